@@ -1,0 +1,22 @@
+"""The array types used throughout, and the unit of rounding."""
+
+import sys
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Seed: TypeAlias = "int | np.random.SeedSequence | np.random.Generator | None"
+
+EPS = sys.float_info.epsilon
+
+_Array = TypeVar("_Array", bound=NDArray[Any])
+
+
+def frozen(array: _Array) -> _Array:
+    """Make an array that nobody else holds read-only, in place."""
+    array.setflags(write=False)
+    return array

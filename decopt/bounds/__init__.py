@@ -1,0 +1,1 @@
+"""Regret bounds with real constants."""

@@ -1,0 +1,75 @@
+"""How results print: a few labelled lines in a terminal, a table in a notebook."""
+
+import math
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from html import escape
+
+import numpy as np
+
+from decopt.arrays import Floats
+from decopt.names import Names
+
+Rows = list[tuple[str, str]]
+
+DIVERGENCES = {
+    "squared": "squared error of the means",
+    "hellinger": "squared Hellinger distance, in [0, 2]",
+    "kl": "KL(model || reference)",
+}
+
+
+class Printable:
+    """Something that prints as a title over labelled rows. Subclasses supply those two."""
+
+    def _title(self) -> str:
+        raise NotImplementedError
+
+    def _rows(self) -> Rows:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        rows = [(plain(label), plain(text)) for label, text in self._rows()]
+        width = max((len(label) for label, _ in rows), default=0)
+        lines = [f"  {label:<{width}}  {text}".rstrip() for label, text in rows]
+        return "\n".join([plain(self._title()), *lines])
+
+    def _repr_html_(self) -> str:
+        left = 'style="text-align:left"'
+        body = "".join(
+            f"<tr><th {left}>{escape(label)}</th><td {left}>{escape(text)}</td></tr>"
+            for label, text in self._rows()
+        )
+        # The class stops MathJax from typesetting a name that holds dollar signs.
+        return (
+            '<table class="tex2jax_ignore mathjax_ignore">'
+            f"<caption {left}>{escape(self._title())}</caption>{body}</table>"
+        )
+
+
+def plain(text: str) -> str:
+    """Spell out control characters, so that a name cannot drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\xa0" else repr(c)[1:-1] for c in text)
+
+
+def interval(lower: float, upper: float, digits: int = 10) -> str:
+    """Write a bracket rounded outward, so that the printed one holds too."""
+    ends = [
+        float(Context(digits, rounding).create_decimal(end)) if math.isfinite(end) else end
+        for end, rounding in ((float(lower), ROUND_FLOOR), (float(upper), ROUND_CEILING))
+    ]
+    return f"[{ends[0] + 0.0:.{digits}g}, {ends[1] + 0.0:.{digits}g}]"
+
+
+def heaviest(names: Names, weights: Floats, most: int = 6) -> str:
+    """List the items of largest weight by name, and sum up the rest."""
+    support = np.flatnonzero(weights)
+    order = support[np.argsort(-weights[support], kind="stable")]
+    parts = [f"{names[int(at)]} ({weights[at]:.3g})" for at in order[:most]]
+    if len(order) > most:
+        parts.append(f"and {len(order) - most:,} more ({weights[order[most:]].sum():.3g})")
+    return ", ".join(parts)
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """Write "1 model" or "1,000 models"."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

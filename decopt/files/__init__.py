@@ -1,0 +1,1 @@
+"""Tables and saved results, in and out."""

@@ -1,0 +1,75 @@
+"""Names of models and decisions: always strings, never repeated."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, overload
+
+from decopt.errors import InputError
+
+Names = Sequence[str]
+
+_MOST_SPELLED_OUT = 10_000
+
+
+@dataclass(frozen=True)
+class _Positions(Sequence[str]):
+    """The names "0", "1", ... made on demand: a million strings cost more than the solve."""
+
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> Names: ...
+    def __getitem__(self, index: int | slice) -> str | Names:
+        chosen = range(self.size)[index]
+        return tuple(map(str, chosen)) if isinstance(chosen, range) else str(chosen)
+
+
+def as_names(given: Iterable[Any] | None, size: int, argument: str) -> Names:
+    """Check ``size`` distinct names. With none given, each item is named by its position."""
+    if given is None:
+        return tuple(map(str, range(size))) if size <= _MOST_SPELLED_OUT else _Positions(size)
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise InputError(f"{argument} is {given!r}; give a list of {size} names.")
+    names = tuple(map(str, given))
+    if len(names) != size:
+        raise InputError(f"{argument} has {len(names)} names for {size} items; give one each.")
+    if len(set(names)) < size:
+        name, times = Counter(names).most_common(1)[0]
+        raise InputError(f'{argument} has "{name}" {times} times; make each name different.')
+    return names
+
+
+def labels(table: Any, axis: str, given: Iterable[Any] | None = None) -> Iterable[Any] | None:
+    """Return ``given``, or else a pandas object's labels along "index" or "columns"."""
+    if given is None and hasattr(table, "iloc"):
+        return getattr(table, axis, None)
+    return given
+
+
+def position(item: Any, names: Names, argument: str) -> int:
+    """Find an item given by its position (an int) or by its name (a str)."""
+    if isinstance(item, str):
+        try:
+            return names.index(item)
+        except ValueError:
+            raise InputError(
+                f'{argument} is "{item}", but the names are {listing(names)}. Give one of those.'
+            ) from None
+    if isinstance(item, bool) or not isinstance(item, Integral) or not 0 <= int(item) < len(names):
+        raise InputError(
+            f"{argument} is {item!r}; give a name, or a position from 0 to {len(names) - 1}."
+        )
+    return int(item)
+
+
+def listing(names: Names, most: int = 8) -> str:
+    """Quote the first few names, for a message."""
+    shown = ", ".join(f'"{name}"' for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

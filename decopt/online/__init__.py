@@ -1,0 +1,1 @@
+"""Estimators, agents and simulation."""

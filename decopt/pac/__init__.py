@@ -1,0 +1,1 @@
+"""PAC experimental design for contextual bandits."""

@@ -1,0 +1,91 @@
+"""References that are not one model: a mixture of members, or a member drawn at random."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from decopt.arrays import Floats, frozen
+from decopt.display import heaviest
+from decopt.errors import InputError
+from decopt.inputs import SUM_TOLERANCE, as_distributions
+from decopt.names import Names
+
+#: A position, a name, a vector of means, a model of the class's own kind, or one of those below.
+Reference: TypeAlias = Any
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Weighted:
+    """A distribution over the members of a class, in the class's order."""
+
+    weights: Floats
+
+    def __init__(self, weights: Any) -> None:
+        object.__setattr__(self, "weights", _distribution(weights))
+
+    def over(self, members: int) -> Floats:
+        """Return the weights, which must be one for each member."""
+        if len(self.weights) != members:
+            raise InputError(
+                f"reference has {len(self.weights)} weights; give one for each of the "
+                f"{members} models."
+            )
+        return self.weights
+
+
+class Mixture(Weighted):
+    """The mixed distribution ``sum_M weights[M] M`` as the reference.
+
+    >>> Mixture([0.25, 0.75]).weights
+    array([0.25, 0.75])
+    """
+
+
+class Randomized(Weighted):
+    """A member drawn by ``weights`` as the reference: the divergence is averaged over members.
+
+    >>> Randomized([0.25, 0.75]).weights
+    array([0.25, 0.75])
+    """
+
+
+def is_member(reference: Reference) -> bool:
+    """Tell whether a reference is a member's position or name."""
+    return isinstance(reference, (str, int, np.integer))
+
+
+def snapshot(reference: Reference) -> Reference:
+    """Copy a reference that its caller could change later, so that a result can keep it."""
+    if isinstance(reference, (np.ndarray, list, tuple)):
+        return frozen(np.array(reference, dtype=float))
+    return reference.copy() if hasattr(reference, "copy") else reference
+
+
+def describe(reference: Reference, model_names: Names | None) -> str:
+    """Say what a reference is, in a few words."""
+    if isinstance(reference, str):
+        return reference
+    if model_names is not None:
+        if isinstance(reference, Integral):
+            return model_names[int(reference)]
+        if isinstance(reference, Weighted):
+            kind = "mixture of" if isinstance(reference, Mixture) else "drawn from"
+            return f"{kind} {heaviest(model_names, reference.weights, 4)}"
+    if isinstance(reference, Mapping):
+        return "the given means"
+    if np.ndim(reference) != 1:
+        return "the given model"
+    means = [f"{mean:.4g}" for mean in np.asarray(reference, dtype=float)[:7]]
+    return f"means ({', '.join(means if len(means) < 7 else [*means[:6], '...'])})"
+
+
+def _distribution(weights: Any) -> Floats:
+    # An agent makes one of these every round, so a valid vector takes the short way.
+    is_vector = type(weights) is np.ndarray and weights.ndim == 1 and weights.dtype == np.float64
+    if is_vector and abs((total := weights.sum()) - 1) <= SUM_TOLERANCE and weights.min() >= 0:
+        normalised: Floats = weights / total
+        return frozen(normalised)
+    return as_distributions(weights, "weights", ("models",))

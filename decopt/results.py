@@ -1,0 +1,143 @@
+"""The base of every result, and the offset DEC's own."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from decopt.arrays import Floats, Ints, frozen
+from decopt.display import DIVERGENCES, Printable, Rows, heaviest, interval
+from decopt.errors import AccuracyError, DecoptWarning
+from decopt.names import Names
+from decopt.references import describe
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Record(Printable):
+    """Frozen data that owns its arrays and prints by name."""
+
+    def __post_init__(self) -> None:
+        for name, value in self.__dict__.items():
+            if type(value) is np.ndarray and value.flags.writeable:
+                self.__dict__[name] = frozen(value.copy())
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Result(Record):
+    """A number with the bracket that holds it.
+
+    Attributes
+    ----------
+    value
+        For a minimisation ``upper``, which the witness achieves; for a regret bound, the
+        certified number.
+    lower, upper
+        The bracket, recomputed from witnesses and padded for rounding.
+    converged
+        Whether the bracket closed to its tolerance.
+    searched
+        Whether an end rests on a search, such as a branching tree, and not on a witness.
+    notes
+        What else a reader should know.
+    """
+
+    value: float
+    lower: float
+    upper: float
+    converged: bool
+    searched: bool = False
+    notes: tuple[str, ...] = ()
+
+    def _details(self) -> Rows:
+        """Return the rows that this kind prints between its bracket and its notes."""
+        return []
+
+    def _rows(self) -> Rows:
+        bracket = interval(self.lower, self.upper) + ("" if self.converged else ", not closed")
+        notes = [*self.notes]
+        if self.searched:
+            notes.append("One end of the bracket rests on a search, not on a witness.")
+        return [("bracket", bracket), *self._details(), *(("note", note) for note in notes)]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class DecResult(Result):
+    """The offset DEC at one gamma.
+
+    Attributes
+    ----------
+    p
+        The distribution over ``decisions`` that achieves ``upper``.
+    prior
+        The adversary's distribution, which achieves ``lower``. It weighs the members of a
+        finite class, and the rows of ``witness`` otherwise.
+    decisions
+        The names of the entries of ``p``.
+    gamma, divergence, reference
+        What was solved. When the worst member was asked for, ``reference`` is its name.
+    models
+        The class.
+    witness
+        For a continuous class, the mean rewards of the finitely many worst models.
+    policies
+        For MDPs, the (N, H, S) actions of the policies that ``p`` weighs.
+    responses
+        For the worst member, one ``p`` for each member as the reference. None of them scores
+        above ``upper``.
+    """
+
+    p: Floats
+    prior: Floats
+    decisions: Names
+    gamma: float
+    divergence: str
+    reference: Any
+    models: Any = field(metadata={"json": False})
+    witness: Floats | None = None
+    policies: Ints | None = None
+    responses: Floats | None = field(default=None, metadata={"json": False})
+
+    def _title(self) -> str:
+        return f"DEC at gamma {self.gamma:g}: {self.value:.6g}"
+
+    def _details(self) -> Rows:
+        model_names = getattr(self.models, "model_names", None)
+        rows = setting(self.models, self.reference, self.divergence)
+        if self.responses is not None:
+            rows[-1] = ("reference", f"{rows[-1][1]}, the worst member")
+        if self.witness is not None:
+            best = self.witness.argmax(axis=1)
+            mass = np.bincount(best, self.prior, len(self.decisions)).astype(float)
+            hard = f"those best at {heaviest(self.decisions, mass)}"
+        else:
+            hard = heaviest(model_names or [str(at) for at in range(len(self.prior))], self.prior)
+        rows += [("play", heaviest(self.decisions, self.p)), ("hard models", hard)]
+        if self.upper < 0:
+            rows.append(("negative", _NEGATIVE))
+        return rows
+
+
+_NEGATIVE = (
+    "The reference lies outside the class: under p, every model reveals more than it costs in "
+    "regret. A member as the reference gives 0 or more."
+)
+
+
+def setting(models: Any, reference: Any, divergence: str) -> Rows:
+    """Return the rows that say which divergence and which reference a result used."""
+    return [
+        ("divergence", DIVERGENCES.get(divergence, divergence)),
+        ("reference", describe(reference, getattr(models, "model_names", None))),
+    ]
+
+
+def report_open(result: Result, tolerance: float, remedy: str) -> None:
+    """Deal with a bracket that did not close: a search warns, and a convex program raises."""
+    message = (
+        f"The bracket {interval(result.lower, result.upper)} holds the value, but did not close "
+        f"to {tolerance:.3g}. {remedy}"
+    )
+    if not result.searched:
+        raise AccuracyError(message, result)
+    warnings.warn(message, DecoptWarning, stacklevel=3)

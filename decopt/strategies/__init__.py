@@ -1,0 +1,1 @@
+"""Closed-form ways to explore: inverse gap weighting and the policy cover."""

@@ -1,0 +1,1 @@
+"""Structural measures of a finite class."""
