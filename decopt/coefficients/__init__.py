@@ -1,0 +1,1 @@
+"""Offset, localized, constrained and information-ratio values."""

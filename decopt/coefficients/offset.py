@@ -1,0 +1,177 @@
+"""The offset DEC: once, or round after round."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from decopt.arrays import Floats, Mask, frozen
+from decopt.coefficients.worst_member import worst_member
+from decopt.errors import InputError
+from decopt.inputs import as_choice, as_number, as_shaped
+from decopt.models.protocol import ModelClass, divergence_of
+from decopt.programs import Program, Solution
+from decopt.programs.protocol import SOLVERS
+from decopt.references import Reference, snapshot
+from decopt.results import DecResult, report_open
+
+_USE_AUTO = ', or use solver="auto".'
+
+
+def dec(
+    models: ModelClass,
+    gamma: float,
+    *,
+    reference: Reference = None,
+    divergence: str | None = None,
+    solver: str = "auto",
+    tolerance: float | None = None,
+) -> DecResult:
+    """Compute the offset DEC, ``min_p max_M E_p[gap_M(a) - gamma D(M(a), reference(a))]``.
+
+    Parameters
+    ----------
+    models
+        The model class.
+    gamma
+        The price of information. Zero is valid for a finite class.
+    reference
+        A member's position or name, the mean of each decision, a ``Mixture`` or a
+        ``Randomized``. ``None`` takes the worst member of a finite class.
+    divergence
+        ``"squared"``, ``"hellinger"`` (in [0, 2], with no half) or ``"kl"`` (of the model from
+        the reference). ``None`` is Hellinger where the class has distributions.
+    solver
+        ``"auto"``, or ``"highs"``, ``"clarabel"``, ``"scs"`` or ``"ecos"`` for a second opinion.
+    tolerance
+        The widest bracket to accept. ``None`` is the solver's own promise.
+
+    Raises
+    ------
+    AccuracyError
+        If the bracket does not close. It carries the best result.
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass
+    >>> needles = FiniteClass([[0.6, 0.5], [0.5, 0.6]])
+    >>> round(dec(needles, 4.0, reference=[0.5, 0.5]).value, 9)
+    0.03
+    """
+    step_solver = StepSolver(models, divergence=divergence, solver=solver, tolerance=tolerance)
+    return step_solver.solve(gamma, reference=reference)
+
+
+def dec_program(
+    models: ModelClass, gamma: float, *, reference: Reference, divergence: str | None = None
+) -> Program:
+    """Compile the program that :func:`dec` solves, to inspect it or to state it in cvxpy.
+
+    >>> from decopt import FiniteClass
+    >>> needles = FiniteClass([[0.6, 0.5], [0.5, 0.6]])
+    >>> problem = dec_program(needles, 4.0, reference=[0.5, 0.5]).to_cvxpy()
+    >>> round(float(problem.solve(solver="CLARABEL")), 6)
+    0.03
+    """
+    divergence = divergence_of(models, divergence)
+    if reference is None:
+        raise InputError("reference is None, but a program is for one reference. Give one.")
+    return models.program(as_number(gamma, "gamma"), reference, divergence)
+
+
+class StepSolver:
+    """Solves one class's DEC again and again, each time from the last answer.
+
+    The options are those of :func:`dec`. A solver keeps state, so give each thread its own.
+
+    >>> from decopt import FiniteClass, Mixture
+    >>> step_solver = StepSolver(FiniteClass.bernoulli([[0.6, 0.5], [0.5, 0.6]]))
+    >>> step_solver.solve(10.0, reference=Mixture([0.5, 0.5])).p.round(6)
+    array([0.5, 0.5])
+    """
+
+    def __init__(
+        self,
+        models: ModelClass,
+        *,
+        divergence: str | None = None,
+        solver: str = "auto",
+        tolerance: float | None = None,
+    ) -> None:
+        self.models = models
+        self.divergence = divergence_of(models, divergence)
+        self.solver = as_choice(solver, "solver", SOLVERS)
+        self.tolerance = (
+            None if tolerance is None else as_number(tolerance, "tolerance", strict=True)
+        )
+        self._warm: Any = None
+
+    def solve(
+        self, gamma: float, *, reference: Reference, active: ArrayLike | None = None
+    ) -> DecResult:
+        """Compute the DEC, as :func:`dec` does.
+
+        ``active`` has one boolean for each member, and the adversary may use only those marked.
+        The reference is still given in terms of the whole class.
+        """
+        gamma = as_number(gamma, "gamma")
+        mask = None if active is None else self._mask(active)
+        if reference is None:
+            member, solution, responses = worst_member(self, gamma, mask)
+            return self._result(gamma, member, solution, responses)
+        solution = self.program(gamma, reference, mask).solve(
+            solver=self.solver, tolerance=self.tolerance, warm=self._warm
+        )
+        self._warm = solution.warm
+        return self._result(gamma, snapshot(reference), solution, None)
+
+    def program(self, gamma: float, reference: Reference, active: Mask | None) -> Program:
+        """Compile one step. A class that cannot mask its members is never asked to.
+
+        :meta private:
+        """
+        if active is None:
+            return self.models.program(gamma, reference, self.divergence)
+        return self.models.program(gamma, reference, self.divergence, active=active)  # type: ignore[call-arg]
+
+    def _mask(self, active: ArrayLike) -> Mask:
+        if "active" not in self.models.program.__code__.co_varnames:
+            raise InputError(
+                f"active masks members, and a {type(self.models).__name__} cannot. Leave it out."
+            )
+        members = len(self.models.model_names)  # type: ignore[attr-defined]
+        mask = as_shaped(active, "active", ("models",))
+        if mask.dtype != bool or len(mask) != members:
+            raise InputError(
+                f"active has {len(mask)} entries of type {mask.dtype}; give True or False for "
+                f"each of the {members} models."
+            )
+        if not mask.any():
+            raise InputError("active is False for every model; keep at least one.")
+        return frozen(np.array(mask))
+
+    def _result(
+        self, gamma: float, reference: Reference, solution: Solution, responses: Floats | None
+    ) -> DecResult:
+        result = DecResult(
+            value=solution.upper,
+            lower=solution.lower,
+            upper=solution.upper,
+            converged=solution.closed,
+            searched=solution.searched,
+            notes=solution.notes,
+            p=frozen(solution.p),
+            prior=frozen(solution.prior),
+            decisions=solution.decisions or self.models.decision_names,
+            gamma=gamma,
+            divergence=self.divergence,
+            reference=reference,
+            models=self.models,
+            witness=solution.witness,
+            policies=solution.policies,
+            responses=responses,
+        )
+        if not result.converged:
+            remedy = "Give a wider tolerance" + ("." if self.solver == "auto" else _USE_AUTO)
+            report_open(result, solution.tolerance, remedy)
+        return result

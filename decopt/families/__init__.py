@@ -1,0 +1,1 @@
+"""Named classes with known values."""

@@ -1,0 +1,41 @@
+"""What a named family gives: a class, a reference, and what is known of their DEC."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from decopt.coefficients.offset import dec
+from decopt.display import Rows
+from decopt.references import Reference
+from decopt.results import DecResult, Record, setting
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Family(Record):
+    """A model class and a reference whose DEC is known at ``gamma``.
+
+    Attributes
+    ----------
+    value, relation, formula
+        The DEC "equals", is "at most", is "at least" or is "about" ``value``, which is
+        ``formula`` at this size and gamma. It comes from theory, never from a solver.
+    """
+
+    name: str
+    models: Any
+    reference: Reference
+    divergence: str
+    gamma: float
+    value: float
+    relation: Literal["equals", "at most", "at least", "about"]
+    formula: str
+
+    def solve(self) -> DecResult:
+        """Compute the DEC, to set beside ``value``."""
+        return dec(self.models, self.gamma, reference=self.reference, divergence=self.divergence)
+
+    def _title(self) -> str:
+        return f"{self.name} at gamma {self.gamma:g}"
+
+    def _rows(self) -> Rows:
+        known = f"{self.relation} {self.formula} = {self.value:.6g}"
+        return [("known DEC", known), *setting(self.models, self.reference, self.divergence)]

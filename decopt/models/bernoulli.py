@@ -1,0 +1,82 @@
+"""Rewards of 0 or 1."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from decopt.arrays import EPS, Floats
+from decopt.errors import InputError
+from decopt.inputs import Axes, refuse_where
+from decopt.models.divergences import kl_terms
+from decopt.models.noise import Model, Noise, sum_error
+from decopt.names import Names
+
+#: Above this mean, a difference of means is taken between the chances of failure.
+_NEAR_ONE = 0.75
+
+
+class Bernoulli(Noise):
+    """Bernoulli rewards. A model's ``parameters`` are its chances of failure.
+
+    Those are kept apart from the means because, for a mixture near 1, ``1 - mean`` has no digits.
+    """
+
+    kind = "bernoulli"
+    divergence_names = ("squared", "hellinger", "kl")
+    rounding = 4 * EPS
+
+    @cached_property
+    def _failures(self) -> Floats:
+        return 1 - self.means
+
+    @property
+    def hellinger_constant(self) -> float:
+        return 1.0
+
+    def member(self, index: int) -> Model:
+        return Model(self.means[index].copy(), 1 - self.means[index])
+
+    def outside(self, reference: Any, decision_names: Names) -> Model:
+        means = super().outside(reference, decision_names).means
+        check_means(means, "reference", [("decision", decision_names)])
+        return Model(means, 1 - means)
+
+    def mix(self, weights: Floats) -> Model:
+        error = sum_error(len(weights))
+        means = np.minimum(weights.dot(self.means), 1.0)
+        return Model(means, weights.dot(self._failures), error, 2 * error)
+
+    def log_likelihood(self, decision: int, outcome: Any) -> Floats:
+        chances = self.means if self.reward(decision, outcome) else self._failures
+        with np.errstate(divide="ignore"):
+            return np.log(chances[:, decision])
+
+    def reward(self, decision: int, outcome: Any) -> float:
+        if np.ndim(outcome) != 0 or outcome not in (0, 1):
+            raise InputError(f"outcome is {outcome!r}; a Bernoulli reward is 0 or 1.")
+        return float(outcome)
+
+    def sample(self, model: Model, decision: int, rng: "np.random.Generator") -> int:
+        return int(rng.random() < model.means[decision])
+
+    def outcome_probabilities(self) -> Floats:
+        return np.stack([self._failures, self.means], axis=-1)
+
+    def _distances(self, model: Model, divergence: str, reverse: bool) -> Floats:
+        means, failures = model.means, model.parameters
+        if divergence == "hellinger":
+            from decopt.solvers.hellinger import bernoulli_hellinger
+
+            return bernoulli_hellinger(self.means.T, means, failures, _NEAR_ONE).T
+        apart = np.where(means > _NEAR_ONE, failures - self._failures, self.means - means)
+        if reverse:
+            return kl_terms(means, self.means, -apart) + kl_terms(failures, self._failures, apart)
+        return kl_terms(self.means, means, apart) + kl_terms(self._failures, failures, -apart)
+
+
+def check_means(means: Floats, argument: str, axes: Axes) -> None:
+    """Refuse means outside [0, 1]."""
+    if means.min() < 0 or means.max() > 1:
+        remedy = "Bernoulli means lie in [0, 1]. Use Gaussian noise for unbounded rewards."
+        refuse_where((means < 0) | (means > 1), means, argument, remedy, axes)

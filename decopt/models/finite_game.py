@@ -1,0 +1,96 @@
+"""How a finite class and a reference compile to a matrix game."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from decopt.arrays import EPS, Floats, Mask
+from decopt.errors import InputError
+from decopt.models.noise import sum_error
+from decopt.programs.game import GameProgram, check_scale
+from decopt.references import Randomized, Reference
+from decopt.solvers.payoff import ALL_ACTIVE, NO_TABLE, NO_VECTOR, Payoff
+
+if TYPE_CHECKING:
+    from decopt.models.finite import FiniteClass
+
+_BLOCK_CELLS = 2**16
+
+
+def compile_game(
+    models: "FiniteClass", gamma: float, reference: Reference, divergence: str, active: Mask | None
+) -> GameProgram:
+    """Build the game. Squared error of means needs no table: the engine computes it as it scans."""
+    noise = models.noise
+    center, spread, table, rounding = NO_VECTOR, NO_VECTOR, NO_TABLE, noise.rounding
+    averaged = isinstance(reference, Randomized)
+    if averaged:
+        weights = reference.over(len(models.means))
+        rounding += sum_error(len(weights))
+    if divergence == "squared" and noise.compares_means:
+        model = noise.mix(weights) if averaged else models.model(reference)
+        center = model.means
+        if averaged:
+            spread = weights.dot(np.square(models.means - center))
+        if gamma > 1e-3:  # No number exceeds 1e150, so a smaller gamma cannot overflow.
+            low, high = noise.mean_range
+            check_scale(gamma, (max(high, -low) + max(map(abs, center.tolist()))) ** 2)
+    else:
+        model = noise.member(0) if averaged else models.model(reference)
+        full = models.divergences(reference, divergence) if averaged else None
+        table = (noise.divergences(model, divergence) if full is None else full).T
+        table = _finite(models, np.ascontiguousarray(table), gamma, divergence, active)
+    return GameProgram(
+        Payoff(
+            models.means.T,
+            models.best_means,
+            center,
+            spread,
+            table,
+            ALL_ACTIVE if active is None else active,
+            gamma,
+            models.max_gap,
+            rounding,
+            2 * noise.mean_error,
+            (2 if averaged else 1) * noise.drift(model, divergence),
+        )
+    )
+
+
+def uniform_play_bounds(models: "FiniteClass", gamma: float) -> Floats:
+    """Bound the squared-error DEC at every member, by the worst case of uniform play.
+
+    Expanding the square turns all pairs of members into one matrix product. That cancels, so
+    the bound is padded by the size of the terms, not of their sum.
+    """
+    count, decisions = models.means.shape
+    pad = 4 * (decisions + 8) * EPS
+    scaled = (models.means - models.means.mean(axis=0)) * np.sqrt(gamma / decisions)
+    norms = np.einsum("ma,ma->m", scaled, scaled)
+    offsets = models.gaps.mean(axis=1) * (1 + pad) - norms * (1 - pad)
+    left = np.column_stack([2 * scaled, np.ones(count)])
+    right = np.vstack([scaled.T, offsets])
+    step = max(16, _BLOCK_CELLS // count)
+    tops = [(left[start : start + step] @ right).max(axis=1) for start in range(0, count, step)]
+    bounds: Floats = np.concatenate(tops) - norms * (1 - pad)
+    return bounds
+
+
+def _finite(
+    models: "FiniteClass", table: Floats, gamma: float, divergence: str, active: Mask | None
+) -> Floats:
+    """Refuse a (decisions, models) table with an infinite divergence that would count."""
+    largest = 2.0 if divergence == "hellinger" else float(table.max())
+    if largest == np.inf:
+        counts = gamma > 0 if active is None else active & (gamma > 0)
+        table = np.where(counts, table, 0.0)
+        decision, model = map(int, np.unravel_index(table.argmax(), table.shape))
+        if (largest := float(table[decision, model])) == np.inf:
+            raise InputError(
+                f'KL is infinite for model "{models.model_names[model]}" at decision '
+                f'"{models.decision_names[decision]}": it has an outcome that the reference rules '
+                'out, so no p attains the DEC. Use divergence="hellinger", or a reference that '
+                "gives every outcome some chance."
+            )
+    check_scale(gamma, largest)
+    return table

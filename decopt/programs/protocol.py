@@ -1,0 +1,63 @@
+"""What every minimax program offers, and what it returns."""
+
+import math
+from typing import Any, NamedTuple, Protocol
+
+from decopt.arrays import Floats, Ints
+from decopt.names import Names
+from decopt.solvers.conic import CONIC_SOLVERS
+
+SOLVERS = ("auto", "highs", *CONIC_SOLVERS)
+
+
+class Solution(NamedTuple):
+    """A bare bracket, with the ``p`` and the prior that it was recomputed from."""
+
+    lower: float
+    upper: float
+    p: Floats
+    prior: Floats
+    #: The widest bracket that counts as closed.
+    tolerance: float
+    #: Whatever lets the next solve of a similar program start from this one. It must pickle.
+    warm: Any = None
+    #: For a continuous class, the mean rewards of the models that ``prior`` weighs.
+    witness: Floats | None = None
+    #: Where the program generates its decisions, the names of those that ``p`` weighs.
+    decisions: Names | None = None
+    policies: Ints | None = None
+    #: Whether an end rests on a search, which may stop at a limit and leave the bracket open.
+    searched: bool = False
+    notes: tuple[str, ...] = ()
+
+    @property
+    def closed(self) -> bool:
+        """Whether the bracket is within its tolerance. Equal infinite ends are."""
+        return self.lower == self.upper or self.upper - self.lower <= self.tolerance < math.inf
+
+
+class Program(Protocol):
+    """``min_p max_M p.(gaps_M - gamma * divergences_M)`` for one class and one reference."""
+
+    def solve(
+        self,
+        *,
+        solver: str = "auto",
+        tolerance: float | None = None,
+        warm: Any = None,
+        cutoff: float = -math.inf,
+    ) -> Solution:
+        """Return the best bracket found, closed or not. Missing the tolerance is no error here.
+
+        ``tolerance`` is an absolute width, and ``None`` is the program's own promise. A program
+        may stop early once its upper end is at most ``cutoff``.
+        """
+
+    def bracket(self, p: Floats, prior: Floats) -> tuple[float, float]:
+        """Recompute ``(lower, upper)`` from a distribution over decisions and a prior."""
+
+    def worst_case(self, p: Floats) -> Solution:
+        """Bracket the adversary's best payoff against ``p``. The prior marks the worst model."""
+
+    def to_cvxpy(self) -> Any:
+        """State the program as a ``cvxpy.Problem`` with a variable named ``p``."""
