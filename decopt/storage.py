@@ -1,0 +1,85 @@
+"""Stored data: JSON that names its format and version, written whole or not at all."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from decopt.errors import InputError
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+def write_json(path: FilePath, document: Mapping[str, Any]) -> None:
+    """Write a document, so that a crash or a full disk leaves any earlier file as it was.
+
+    The document has the keys "format" and "version", and holds lists, not arrays. JSON has no
+    NaN and no infinity, so the caller spells those out.
+    """
+    given = _as_path(path)
+    text = json.dumps(document, allow_nan=False) + "\n"
+    try:
+        # Resolved, so that a link is written through and not replaced.
+        target = Path(os.path.realpath(given))
+        if target.exists() and not target.is_file():
+            raise InputError(f'"{given}" is not a regular file. Give the path of a file.')
+        _replace(target, text)
+    except OSError as error:
+        raise InputError(
+            f'Cannot write "{given}": {error.strerror}. Give a path in a folder that exists, is '
+            "writable and has room."
+        ) from error
+
+
+def read_json(path: FilePath, format: str, newest_version: int) -> dict[str, Any]:
+    """Read a document of this format, in any version from 1 to ``newest_version``.
+
+    No code runs. The fields other than "format" and "version" are the caller's to check.
+    """
+    given = _as_path(path)
+    try:
+        document = json.loads(given.read_bytes())
+    except OSError as error:
+        raise InputError(f'Cannot read "{given}": {error.strerror}. Check the path.') from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f'"{given}" is not JSON, or is damaged: {error}. Give a file that decopt saved.'
+        ) from error
+    found = document.get("format") if isinstance(document, dict) else None
+    if found != format:
+        held = f"has the format {found[:60]!r}" if isinstance(found, str) else "names no format"
+        raise InputError(f'"{given}" {held}; give a file whose format is {format!r}.')
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise InputError(f'"{given}" is damaged: its version is {version!r:.60}. Save it again.')
+    if version > newest_version:
+        raise InputError(
+            f'"{given}" is version {version} of {format!r}, and this release reads up to version '
+            f"{newest_version}. Upgrade decopt to open it."
+        )
+    return dict(document)
+
+
+def _as_path(path: Any) -> Path:
+    text = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise InputError(f"path is {path!r:.60}; give the path of a file.")
+    return Path(os.path.expanduser(text))
+
+
+def _replace(target: Path, text: str) -> None:
+    # Not tempfile, whose files ignore the umask and can be read by their owner alone.
+    draft = target.with_name(f".decopt-{os.urandom(8).hex()}.tmp")
+    try:
+        with draft.open("x", encoding="ascii") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, draft)
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
