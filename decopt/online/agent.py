@@ -1,0 +1,202 @@
+"""What all agents share: the choice that ``act`` returns, and the drawing of it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, TypeAlias
+
+from decopt.arrays import Floats, Ints, Seed, frozen
+from decopt.display import Printable, Rows, counted, heaviest, interval
+from decopt.errors import InputError
+from decopt.inputs import MAX_MAGNITUDE, as_count, as_number, as_rng
+from decopt.names import Names, as_names
+from decopt.results import Record
+
+#: A number, a function of the round (counted from 1), or ``None`` for the agent's own rule.
+Gamma: TypeAlias = float | Callable[[int], float] | None
+
+MAX_DECISIONS = 10**7
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Choice(Record):
+    """One round's decision, with all that ``update`` needs, however late it is called.
+
+    Attributes
+    ----------
+    decision
+        The position in ``decisions`` of what to play. ``name`` is its name.
+    probability, p
+        The propensity ``p[decision]``, and the whole distribution that was drawn from.
+    round
+        The round, counted from 1.
+    context
+        What ``act`` was given.
+    gamma, reference, active
+        The step that was solved, where the agent solves one. ``active`` is ``None`` when every
+        model took part.
+    dec, dec_lower
+        That step's certified DEC, which ``p`` achieves, and the lower end of its bracket.
+    policy
+        For MDPs, the (H, S) actions to follow.
+    """
+
+    decision: int
+    probability: float
+    p: Floats
+    decisions: Names
+    round: int
+    context: Any = None
+    gamma: float | None = None
+    reference: Any = None
+    active: Any = None
+    dec: float | None = None
+    dec_lower: float | None = None
+    policy: Ints | None = None
+
+    @property
+    def name(self) -> str:
+        """The name of the decision."""
+        return self.decisions[self.decision]
+
+    def _title(self) -> str:
+        return f"Round {self.round:,}: play {self.name}"
+
+    def _rows(self) -> Rows:
+        rows = [("probability", f"{self.probability:.3g}"), ("p", heaviest(self.decisions, self.p))]
+        if self.gamma is not None:
+            rows.append(("gamma", f"{self.gamma:.6g}"))
+        if self.dec is not None and self.dec_lower is not None:
+            rows.append(("DEC", interval(self.dec_lower, self.dec, 6)))
+        elif self.dec is not None:
+            rows.append(("DEC", f"at most {self.dec:.6g}"))
+        return rows
+
+
+class Agent(Printable):
+    """The base of the agents. A subclass supplies ``act`` and ``_learn``.
+
+    An agent keeps state, so give each thread its own. It pickles, and then resumes exactly.
+
+    Attributes
+    ----------
+    played, updates
+        How many times ``act`` and ``update`` have succeeded.
+    rng
+        The generator that decisions are drawn with.
+    """
+
+    #: Whether ``act`` takes a context.
+    contextual = False
+
+    def __init__(self, decision_names: Names, rounds: int | None, rng: Seed) -> None:
+        self.decision_names = decision_names
+        self.rounds = None if rounds is None else as_count(rounds, "rounds", high=1e18)
+        self.rng = as_rng(rng)
+        self.played = 0
+        self.updates = 0
+
+    def update(self, choice: Choice, outcome: Any) -> None:
+        """Learn from the outcome of an earlier choice. Choices may come back in any order.
+
+        An outcome that is invalid, or that every model rules out, raises ``InputError`` and
+        leaves the agent as it was.
+        """
+        if not isinstance(choice, Choice):
+            raise InputError(
+                f"choice is a {type(choice).__name__}; give the Choice that act() returned."
+            )
+        names = self.decision_names
+        if choice.policy is None and choice.decisions is not names and choice.decisions != names:
+            raise InputError(
+                "choice was made among other decisions than this agent's; give a Choice that "
+                "this agent's act() returned."
+            )
+        self._learn(choice, outcome)
+        self.updates += 1
+
+    def _learn(self, choice: Choice, outcome: Any) -> None:
+        raise NotImplementedError
+
+    def _choose(
+        self,
+        p: Floats,
+        decisions: Names | None = None,
+        policies: Ints | None = None,
+        **details: Any,
+    ) -> Choice:
+        """Draw from ``p`` and start the next round."""
+        totals = p.cumsum()
+        decision = int(totals.searchsorted(self.rng.random() * totals[-1], "right"))
+        self.played += 1
+        return Choice(
+            decision=decision,
+            probability=float(p[decision]),
+            p=frozen(p),
+            decisions=decisions or self.decision_names,
+            round=self.played,
+            policy=None if policies is None else policies[decision],
+            **details,
+        )
+
+    def _planned(self) -> int:
+        """Return the length of run to tune for: ``rounds``, or this round if that is later."""
+        return max(self.rounds or 0, self.played + 1)
+
+    def _title(self) -> str:
+        return f"{type(self).__name__} after {counted(self.played, 'round')}"
+
+    def _rows(self) -> Rows:
+        return [("awaiting", counted(max(self.played - self.updates, 0), "outcome"))]
+
+
+def as_gamma(gamma: Gamma) -> Gamma:
+    """Check a constant gamma. A schedule is checked each time that it is asked."""
+    return gamma if gamma is None or callable(gamma) else as_number(gamma, "gamma")
+
+
+def gamma_at(gamma: Gamma, played: int, default: Callable[[], float]) -> float:
+    """Return the gamma of the round that follows ``played`` others."""
+    if callable(gamma):
+        return as_number(gamma(played + 1), f"gamma({played + 1})")
+    return default() if gamma is None else gamma
+
+
+def decision_names_of(models: Any) -> Names:
+    """Name the decisions of a class. A count or a list of names may stand in for the class."""
+    if hasattr(models, "decision_names"):
+        names: Names = models.decision_names
+        return names
+    if isinstance(models, Integral):
+        return as_names(None, as_count(models, "models", high=MAX_DECISIONS), "models")
+    if isinstance(models, Iterable) and not isinstance(models, str):
+        given = list(models)
+        if given and all(isinstance(name, str) for name in given) and not hasattr(models, "iloc"):
+            return as_names(given, len(given), "models")
+    raise InputError(
+        f"models is a {type(models).__name__}; give a model class such as FiniteClass(means), "
+        "the number of decisions, or a list of their names."
+    )
+
+
+def reward_of(models: Any, decision: Any, outcome: Any) -> float:
+    """Return what an outcome pays: by the class's own rule if it has one, or else the number."""
+    if hasattr(models, "reward"):
+        return float(models.reward(decision, outcome))
+    return as_number(outcome, "outcome", low=-MAX_MAGNITUDE, high=MAX_MAGNITUDE)
+
+
+def hellinger_constant(models: Any) -> float | None:
+    """Return a ``c`` with ``(f - r)^2 <= c H2``, where the class knows one."""
+    try:
+        return float(getattr(models, "noise", models).hellinger_constant)
+    except (AttributeError, InputError):
+        return None
+
+
+def noise_scale(models: Any, sigma: float | None) -> float:
+    """Check a sub-Gaussian scale of the rewards. By default it is the class's, or else 1."""
+    if sigma is not None:
+        return as_number(sigma, "sigma", low=1e-150, high=MAX_MAGNITUDE)
+    # Rewards in a range L have c = L^2 and scale L / 2; Gaussians have c >= 4 sigma^2.
+    return float((hellinger_constant(models) or 4.0) ** 0.5 / 2)
