@@ -1,0 +1,200 @@
+"""The DEC at the worst mixture of members."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from decopt.arrays import EPS, Floats
+from decopt.coefficients.mixture_search import MixtureSearch
+from decopt.display import Rows, heaviest
+from decopt.errors import InputError
+from decopt.inputs import as_number, check_size
+from decopt.models.finite import FiniteClass
+from decopt.models.protocol import ModelClass, divergence_of, finite_table
+from decopt.names import Names
+from decopt.programs import Solution
+from decopt.programs.game import check_scale
+from decopt.references import Mixture, Randomized
+from decopt.results import Result, report_open, setting
+
+#: The most models x decisions. Each step of the search builds a few tables of this size.
+MAX_CELLS = 10**7
+_ASCENT_STEPS = 20
+#: Keeps KL finite: the reference gives every member this much weight in all.
+_KL_FLOOR = 1e-12
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class MixtureDecResult(Result):
+    """The largest DEC over mixtures as the reference. ``value`` is ``lower``, which one achieves.
+
+    Attributes
+    ----------
+    reference, weights
+        The worst mixture found, and its weight on each member.
+    p, prior
+        The play and the adversary's prior at that reference. The prior achieves ``lower``.
+    boxes
+        How many boxes the search for ``upper`` bounded.
+    """
+
+    reference: Mixture
+    weights: Floats
+    p: Floats
+    prior: Floats
+    decisions: Names
+    gamma: float
+    divergence: str
+    boxes: int
+    models: Any = field(metadata={"json": False})
+
+    def _title(self) -> str:
+        return f"DEC at the worst mixture, gamma {self.gamma:g}: {self.value:.6g}"
+
+    def _details(self) -> Rows:
+        rows = setting(self.models, self.reference, self.divergence)
+        return [*rows, ("play", heaviest(self.decisions, self.p))]
+
+
+def mixture_dec(
+    models: ModelClass,
+    gamma: float,
+    *,
+    divergence: str | None = "squared",
+    time_limit: float = 10.0,
+    tolerance: float | None = None,
+) -> MixtureDecResult:
+    """Bracket the largest DEC over references that are mixtures of members.
+
+    Exponential weights outputs such references, and the worst can be far worse than any member.
+    For squared error the value is ``max_mu min_a [mu.gap(a) - gamma Var_mu f(a)]``. That is not
+    concave, so the upper end comes from branch and bound.
+
+    Parameters
+    ----------
+    models
+        A class with finitely many members.
+    gamma
+        The price of information.
+    divergence
+        For ``"hellinger"`` and ``"kl"`` the upper end is that of squared error at ``gamma / c``,
+        where ``(f - r)^2 <= c H2``, so the bracket seldom closes.
+    time_limit
+        Seconds, after which the bracket is returned as it stands.
+    tolerance
+        The widest bracket to accept. ``None`` is 1e-4 of the value plus 1e-9 of the largest gap.
+
+    Warns
+    -----
+    DecoptWarning
+        If the bracket is open. It still holds the value.
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass
+    >>> needles = FiniteClass(0.5 + 0.1 * np.eye(3))
+    >>> round(mixture_dec(needles, 10.0).value, 5)
+    0.04444
+    """
+    result, width = search_mixtures(models, gamma, divergence, time_limit, tolerance)
+    if not result.converged:
+        remedy = "Give a longer time_limit or a wider tolerance."
+        if result.divergence != "squared":
+            remedy = 'Only divergence="squared" is sure to close, given time.'
+        report_open(result, width, remedy)
+    return result
+
+
+def search_mixtures(
+    models: ModelClass,
+    gamma: float,
+    divergence: str | None,
+    time_limit: float,
+    tolerance: float | None = None,
+) -> tuple[MixtureDecResult, float]:
+    """Do the work of :func:`mixture_dec` without a warning, and return the width aimed for too."""
+    gamma = as_number(gamma, "gamma")
+    time_limit = as_number(time_limit, "time_limit", strict=True)
+    if tolerance is not None:
+        tolerance = as_number(tolerance, "tolerance", strict=True)
+    table = finite_table(models, "mixture_dec")
+    divergence = divergence_of(table, divergence)
+    check_size(table.means.shape, "The table that mixture_dec searches", MAX_CELLS)
+    price, notes = gamma, []
+    if divergence != "squared":
+        constant = table.noise.hellinger_constant
+        # A constant of 0 means that all members have the same means.
+        price = gamma / constant * (1 - 8 * EPS) if constant else 0.0
+        notes.append(f"The upper end is that of squared error at gamma {price:.6g}.")
+    low, high = table.noise.mean_range
+    check_scale(price, (high - low) ** 2)
+
+    # This loads the compiled engine, which is no part of the search's time.
+    table.program(0.0, 0, "squared", active=np.eye(1, len(table.means), dtype=bool)[0]).solve()
+    deadline = time.monotonic() + time_limit
+    search = MixtureSearch(table, price, tolerance)
+    if divergence == "squared":
+        search.run(deadline)
+        reference = Mixture(search.weights)
+        solution = table.program(gamma, reference, divergence).solve()
+    else:
+        search.run(deadline - time_limit / 4)
+        reference, solution = _ascend(table, gamma, divergence, search.weights, deadline)
+        notes += solution.notes
+    # No DEC at a member is below 0, and members are mixtures.
+    lower = max(solution.lower, 0.0)
+    width = search.width(lower)
+    result = MixtureDecResult(
+        value=lower,
+        lower=lower,
+        upper=search.upper,
+        converged=search.upper - lower <= width,
+        searched=True,
+        notes=tuple(notes),
+        reference=reference,
+        weights=reference.weights,
+        p=solution.p,
+        prior=solution.prior,
+        decisions=table.decision_names,
+        gamma=gamma,
+        divergence=divergence,
+        boxes=search.boxes,
+        models=models,
+    )
+    return result, width
+
+
+def _ascend(
+    table: FiniteClass, gamma: float, divergence: str, start: Floats, deadline: float
+) -> tuple[Mixture, Solution]:
+    """Take each prior as the next reference, from a few starts, and keep the worst reference."""
+    uniform = np.full(len(start), 1 / len(start))
+    best = _solve_at(table, gamma, divergence, start)
+    for weights in (best[1].prior, uniform, np.eye(1, len(start), start.argmax())[0]):
+        last = -np.inf
+        for _ in range(_ASCENT_STEPS):
+            if time.monotonic() > deadline:
+                return best
+            reference, solution = _solve_at(table, gamma, divergence, weights)
+            if solution.lower > best[1].lower:
+                best = reference, solution
+            if solution.lower <= last + 1e-6 * abs(solution.lower):
+                break
+            weights, last = solution.prior, solution.lower
+    return best
+
+
+def _solve_at(
+    table: FiniteClass, gamma: float, divergence: str, weights: Floats
+) -> tuple[Mixture, Solution]:
+    """Bound the DEC at one mixture from below."""
+    reference = Mixture(weights + (_KL_FLOOR / len(weights) if divergence == "kl" else 0.0))
+    try:
+        return reference, table.program(gamma, reference, divergence).solve()
+    except InputError:
+        # Where a mixture has no closed form, convexity puts its divergence below the average.
+        solution = table.program(gamma, Randomized(weights), divergence).solve()
+    note = "The lower end, p and the prior are those of Randomized(weights), which is no harder."
+    return Mixture(weights), solution._replace(notes=(note,))
