@@ -1,0 +1,135 @@
+"""The information ratio of one prior, and the distribution of information-directed sampling."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from decopt.arrays import Floats
+from decopt.coefficients.gains import GAINS, Beliefs
+from decopt.display import Rows, heaviest
+from decopt.inputs import as_choice, as_number, as_weights
+from decopt.models.finite import FiniteClass
+from decopt.models.noise import sum_error
+from decopt.models.protocol import ModelClass, finite_table
+from decopt.names import Names
+from decopt.programs.two_point import RATIO_TOLERANCE, best_pair, least_payoff, least_ratio, ratio
+from decopt.results import Result, report_open
+
+_GAIN_NAMES = {
+    "variance": "variance of the mean reward, given the best decision",
+    "mutual": "mutual information of the outcome and the best decision, in nats",
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class InformationRatio(Result):
+    """The least information ratio under one prior.
+
+    Attributes
+    ----------
+    p
+        The distribution of information-directed sampling, on two ``decisions`` at most.
+    thompson_p, thompson_ratio
+        The chance that each decision is best, and the ratio of playing by those chances.
+    regrets, gains
+        Each decision's expected gap, and its gain.
+    prior, gain
+        What was solved.
+    """
+
+    p: Floats
+    thompson_p: Floats
+    thompson_ratio: float
+    regrets: Floats
+    gains: Floats
+    prior: Floats
+    gain: str
+    decisions: Names
+    models: Any = field(metadata={"json": False})
+    _least_regrets: Floats = field(metadata={"json": False})
+    _most_gains: Floats = field(metadata={"json": False})
+
+    def hull_dec_lower_bound(self, gamma: float) -> float:
+        """Return ``min_a regrets[a] - gamma * gains[a]``.
+
+        The DEC of the class's convex hull at ``Mixture(prior)`` is at least this: in squared
+        error for the variance gain, and in KL for mutual information. One prior's ratio gives
+        no upper bound on a DEC; ``worst_information_ratio`` does.
+        """
+        return least_payoff(self._least_regrets, self._most_gains, as_number(gamma, "gamma"))
+
+    def _title(self) -> str:
+        return f"Information ratio: {self.value:.6g}"
+
+    def _details(self) -> Rows:
+        return [
+            ("gain", _GAIN_NAMES[self.gain]),
+            ("prior", heaviest(self.models.model_names, self.prior)),
+            ("play", heaviest(self.decisions, self.p)),
+            ("Thompson sampling", f"ratio {self.thompson_ratio:.6g}"),
+        ]
+
+
+def information_ratio(
+    models: ModelClass, prior: Any, *, gain: str = "variance"
+) -> InformationRatio:
+    """Compute ``min_p (E_p regret(a))^2 / E_p gain(a)`` under a prior, where 0/0 is 0.
+
+    The bracket is for the class's table of means as stored, and closes to 1e-6 of the value. A
+    model with several best decisions counts as having the first.
+
+    Parameters
+    ----------
+    models
+        A class with finitely many members.
+    prior : (models,)
+        One probability for each member, in order or by name.
+    gain
+        ``"variance"`` is the variance, over the best decision, of the expected reward given it.
+        ``"mutual"`` is the mutual information of the outcome and the best decision, and needs
+        finitely many outcomes.
+
+    Examples
+    --------
+    >>> result = information_ratio(FiniteClass([[0.5, 0.3], [0.5, 0.6]]), [0.5, 0.5])
+    >>> round(result.value, 9), result.p.round(6).tolist(), round(result.thompson_ratio, 9)
+    (0.444444444, [0.0, 1.0], 0.5)
+    """
+    table = finite_table(models, "information_ratio")
+    weights = as_weights(prior, "prior", "model", table.model_names)
+    beliefs = Beliefs(table, weights, as_choice(gain, "gain", GAINS))
+    regrets, gains = weights @ table.gaps, beliefs.bracketed_gains()
+    pad = 2 * sum_error(len(weights) + 4)
+    p = best_pair(regrets, gains.low)
+    upper = ratio(float(p @ regrets) * (1 + pad), float(p @ gains.low))
+    lower, _ = least_ratio(regrets * (1 - pad), gains.high)
+    thompson = np.zeros(len(p))
+    thompson[beliefs.candidates] = beliefs.chances
+    tolerance = RATIO_TOLERANCE * lower + np.finfo(float).tiny
+    result = InformationRatio(
+        value=upper,
+        lower=lower,
+        upper=upper,
+        converged=bool(upper <= lower + tolerance),
+        p=p,
+        thompson_p=thompson,
+        thompson_ratio=ratio(float(thompson @ regrets), float(thompson @ gains.values)),
+        regrets=regrets,
+        gains=gains.values,
+        prior=weights,
+        gain=gain,
+        decisions=table.decision_names,
+        models=table,
+        _least_regrets=regrets * (1 - pad),
+        _most_gains=gains.high,
+    )
+    if not result.converged:
+        remedy = "The gains are lost in rounding: rescale the rewards, or drop tiny weights."
+        report_open(result, float(tolerance), remedy)
+    return result
+
+
+def information_directed(models: FiniteClass, prior: Floats, gain: str = "variance") -> Floats:
+    """Return the ``p`` of :func:`information_ratio` quickly, with no check and no bracket."""
+    return best_pair(prior @ models.gaps, Beliefs(models, prior, gain).gains())

@@ -1,0 +1,138 @@
+"""The offset DEC of the models near the reference."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from decopt.arrays import Floats, Mask
+from decopt.coefficients.offset import dec
+from decopt.display import Rows, counted, heaviest
+from decopt.errors import AccuracyError
+from decopt.inputs import as_choice, as_number
+from decopt.models.finite import FiniteClass
+from decopt.models.protocol import ModelClass, finite_table
+from decopt.names import Names
+from decopt.programs import GameProgram
+from decopt.references import Reference
+from decopt.results import DecResult, Result, setting
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class LocalizedResult(Result):
+    """The offset DEC over the members near the reference.
+
+    Attributes
+    ----------
+    p
+        The distribution over ``decisions`` that achieves ``upper``.
+    prior
+        The adversary's distribution over the whole class, which achieves ``lower``.
+    kept
+        For each member, whether it is near the reference. ``prior`` is 0 on the others.
+    gamma, radius, kind, divergence, reference
+        What was solved. When the worst member was asked for, ``reference`` is its name.
+    """
+
+    p: Floats
+    prior: Floats
+    kept: Mask
+    decisions: Names
+    gamma: float
+    radius: float
+    kind: str
+    divergence: str
+    reference: Any
+    models: Any = field(metadata={"json": False})
+
+    def _title(self) -> str:
+        return f"Localized DEC at gamma {self.gamma:g}, radius {self.radius:g}: {self.value:.6g}"
+
+    def _details(self) -> Rows:
+        kept = f"{self.kept.sum():,} of {counted(len(self.kept), 'model')}, by {self.kind}"
+        return [
+            *setting(self.models, self.reference, self.divergence),
+            ("kept", kept),
+            ("play", heaviest(self.decisions, self.p)),
+            ("hard models", heaviest(self.models.model_names, self.prior)),
+        ]
+
+
+def localized_dec(
+    models: ModelClass,
+    gamma: float,
+    radius: float,
+    *,
+    reference: Reference = None,
+    divergence: str | None = None,
+    kind: str = "value",
+) -> LocalizedResult:
+    """Compute the offset DEC with the adversary held to the models near the reference.
+
+    Parameters
+    ----------
+    models
+        A class with finitely many members.
+    gamma, divergence
+        As in :func:`dec`.
+    radius
+        How near a model must be, in units of reward.
+    reference
+        A member, an outside model, or a ``Mixture`` over the whole class. ``None`` takes the
+        worst member, each with the models near itself.
+    kind
+        ``"value"`` keeps the models whose best mean is at most the reference's plus ``radius``.
+        ``"gap"`` keeps those whose gaps are all within ``radius`` of the reference's.
+
+    Examples
+    --------
+    >>> models = FiniteClass([[0.5, 0.4], [0.5, 0.6], [0.0, 1.0]])
+    >>> result = localized_dec(models, 5.0, 0.1, reference=0)
+    >>> round(result.value, 9), result.kept.tolist()
+    (0.025, [True, True, False])
+    """
+    local = _Localized(
+        finite_table(models, "localized_dec"),
+        as_number(radius, "radius"),
+        as_choice(kind, "kind", ("value", "gap")),
+    )
+    try:
+        return local.result(dec(local, gamma, reference=reference, divergence=divergence))
+    except AccuracyError as error:
+        raise AccuracyError(str(error), local.result(error.result)) from None
+
+
+class _Localized:
+    """A model class whose program for each reference masks the members far from it."""
+
+    def __init__(self, table: FiniteClass, radius: float, kind: str) -> None:
+        self.table, self.radius, self.kind = table, radius, kind
+        self.model_names, self.decision_names = table.model_names, table.decision_names
+        self.default_divergence = table.default_divergence
+        # What bounds the DEC of the whole class bounds that of any part.
+        self.member_bounds = table.member_bounds
+
+    def near(self, reference: Reference) -> Mask:
+        kept = set(self.table.localize(reference, self.radius, kind=self.kind).model_names)
+        return np.fromiter(map(kept.__contains__, self.model_names), dtype=bool)
+
+    def program(self, gamma: float, reference: Reference, divergence: str) -> GameProgram:
+        return self.table.program(gamma, reference, divergence, active=self.near(reference))
+
+    def result(self, offset: DecResult) -> LocalizedResult:
+        return LocalizedResult(
+            value=offset.value,
+            lower=offset.lower,
+            upper=offset.upper,
+            converged=offset.converged,
+            p=offset.p,
+            prior=offset.prior,
+            kept=self.near(offset.reference),
+            decisions=offset.decisions,
+            gamma=offset.gamma,
+            radius=self.radius,
+            kind=self.kind,
+            divergence=offset.divergence,
+            reference=offset.reference,
+            models=self.table,
+        )

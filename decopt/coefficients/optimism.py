@@ -1,0 +1,108 @@
+"""The bound on the DEC that an optimistic decision certifies."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from decopt.arrays import EPS, Floats
+from decopt.display import DIVERGENCES, Rows
+from decopt.inputs import as_number
+from decopt.models.protocol import ModelClass, finite_table
+from decopt.names import Names
+from decopt.references import Mixture, Randomized, Reference, snapshot
+from decopt.results import Record
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class OptimisticBound(Record):
+    """An upper bound on the DEC, from playing the decision with the highest mean in any model.
+
+    Attributes
+    ----------
+    value
+        The smaller of ``width`` and ``bonus + 1 / (4 gamma)``, padded for rounding.
+    decision, p
+        The optimistic decision's name, and the distribution that plays it.
+    ucb, lcb
+        Each decision's highest and lowest mean in the class.
+    width
+        ``ucb - lcb`` at the decision. It bounds the DEC for every gamma, reference and divergence.
+    bonus
+        ``ucb`` less the reference's mean at the decision. With no reference it is ``width``.
+    """
+
+    value: float
+    decision: str
+    p: Floats
+    ucb: Floats
+    lcb: Floats
+    width: float
+    bonus: float
+    decisions: Names
+    gamma: float
+    reference: Any
+
+    def _title(self) -> str:
+        return f"Optimism bounds the DEC at gamma {self.gamma:g} by {self.value:.6g}"
+
+    def _rows(self) -> Rows:
+        return [
+            ("divergence", "any" if self.value >= self.width else DIVERGENCES["squared"]),
+            ("play", self.decision),
+            ("width", f"{self.width:.6g}"),
+            ("bonus", f"{self.bonus:.6g}"),
+        ]
+
+
+def optimistic_bound(
+    models: ModelClass, gamma: float = 0.0, *, reference: Reference = None
+) -> OptimisticBound:
+    """Bound the squared-error DEC by playing ``argmax_a max_M f_M(a)``, as UCB does.
+
+    With ``ucb`` and ``lcb`` that decision's highest and lowest mean, and ``r`` the reference's,
+    ``dec <= min(ucb - lcb, ucb - r + 1 / (4 gamma))``. The class plays the part of the
+    confidence set. Among tied decisions, the one with the best bound is played.
+
+    Parameters
+    ----------
+    models
+        A class with finitely many members.
+    gamma, reference
+        As in :func:`dec`. With no reference, the bound holds for all of them.
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass
+    >>> models = FiniteClass([[0.5, 0.1], [0.5, 0.6]])
+    >>> bound = optimistic_bound(models, 10.0, reference=[0.5, 0.55])
+    >>> bound.decision, round(bound.value, 9), round(bound.width, 9)
+    ('1', 0.075, 0.5)
+    """
+    table = finite_table(models, "optimistic_bound")
+    gamma = as_number(gamma, "gamma")
+    ucb, lcb = table.means.max(axis=0), table.means.min(axis=0)
+    center, error = lcb, 2 * table.noise.mean_error
+    if reference is not None:
+        # The average squared error from members is at least that from their mixture.
+        mixed = Mixture(reference.weights) if isinstance(reference, Randomized) else reference
+        model = table.model(mixed)
+        center, error = model.means, error + model.mean_error
+    widths, bonuses = ucb - lcb, ucb - center
+    price = 0.25 / gamma if gamma else np.inf
+    bounds = np.minimum(
+        widths * (1 + 2 * EPS), bonuses + price + 4 * EPS * (np.abs(bonuses) + price)
+    )
+    decision = int(np.lexsort((bounds, -ucb))[0])
+    return OptimisticBound(
+        value=float(bounds[decision] + error),
+        decision=table.decision_names[decision],
+        p=(np.arange(len(ucb)) == decision).astype(float),
+        ucb=ucb,
+        lcb=lcb,
+        width=float(widths[decision]),
+        bonus=float(bonuses[decision]),
+        decisions=table.decision_names,
+        gamma=gamma,
+        reference=snapshot(reference),
+    )
