@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, frozen
+from decopt.arrays import Floats, Ints, Mask, frozen
 from decopt.display import DIVERGENCES, Printable, Rows, heaviest, interval
 from decopt.errors import AccuracyError, DecoptWarning
 from decopt.names import Names
@@ -82,6 +82,8 @@ class DecResult(Result):
         For a continuous class, the mean rewards of the finitely many worst models.
     policies
         For MDPs, the (N, H, S) actions of the policies that ``p`` weighs.
+    active
+        The mask that kept some members only, if one was given.
     responses
         For the worst member, one ``p`` for each member as the reference. None of them scores
         above ``upper``.
@@ -96,6 +98,7 @@ class DecResult(Result):
     models: Any = field(metadata={"json": False})
     witness: Floats | None = None
     policies: Ints | None = None
+    active: Mask | None = None
     responses: Floats | None = field(default=None, metadata={"json": False})
 
     def _title(self) -> str:

@@ -118,12 +118,12 @@ class StepSolver:
         mask = None if active is None else self._mask(active)
         if reference is None:
             member, solution, responses = worst_member(self, gamma, mask)
-            return self._result(gamma, member, solution, responses)
+            return self._result(gamma, member, solution, mask, responses)
         solution = self.program(gamma, reference, mask).solve(
             solver=self.solver, tolerance=self.tolerance, warm=self._warm
         )
         self._warm = solution.warm
-        return self._result(gamma, snapshot(reference), solution, None)
+        return self._result(gamma, snapshot(reference), solution, mask, None)
 
     def program(self, gamma: float, reference: Reference, active: Mask | None) -> Program:
         """Compile one step. A class that cannot mask its members is never asked to.
@@ -151,7 +151,12 @@ class StepSolver:
         return frozen(np.array(mask))
 
     def _result(
-        self, gamma: float, reference: Reference, solution: Solution, responses: Floats | None
+        self,
+        gamma: float,
+        reference: Reference,
+        solution: Solution,
+        active: Mask | None,
+        responses: Floats | None,
     ) -> DecResult:
         result = DecResult(
             value=solution.upper,
@@ -169,6 +174,7 @@ class StepSolver:
             models=self.models,
             witness=solution.witness,
             policies=solution.policies,
+            active=active,
             responses=responses,
         )
         if not result.converged:

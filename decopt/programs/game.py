@@ -29,7 +29,10 @@ class GameProgram:
     """
 
     def __init__(self, payoff: Payoff) -> None:
-        self.payoff = payoff
+        self.payoff = payoff.locked()
+
+    def __reduce__(self) -> tuple[type, tuple[Payoff]]:
+        return type(self), (self.payoff,)  # Unpickled arrays are writable again.
 
     @classmethod
     def from_tables(cls, gaps: ArrayLike, divergences: ArrayLike, gamma: float) -> "GameProgram":

@@ -20,6 +20,11 @@ def writes(dimensions: int, dtype: str = "float64") -> Any:
     return numba.types.Array(getattr(numba, dtype), dimensions, "C")
 
 
+def record(named_tuple: type, *fields: Any) -> Any:
+    """Type a NamedTuple by its fields."""
+    return numba.types.NamedTuple(fields, named_tuple)
+
+
 FLOAT, INT, BOOL = numba.float64, numba.int64, numba.boolean
 
 

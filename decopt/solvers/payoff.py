@@ -34,6 +34,12 @@ class Payoff(NamedTuple):
     #: Absolute error of ``sqrt(D)``, where the reference or the models were computed.
     drift: float = 0.0
 
+    def locked(self) -> "Payoff":
+        """Make the arrays read-only, which is the one form that the kernels are compiled for."""
+        for array in (self.means, self.best, self.center, self.spread, self.table, self.active):
+            array.setflags(False)
+        return self
+
     def entries(self, rows: Ints, columns: Ints) -> Floats:
         """Build the payoff of some models (rows) at some decisions (columns)."""
         cells = np.ix_(columns, rows)
@@ -58,4 +64,4 @@ class Payoff(NamedTuple):
             best=self.best[rows],
             table=self.table.take(rows, axis=1) if self.table.size else NO_TABLE,
             active=ALL_ACTIVE,
-        )
+        ).locked()

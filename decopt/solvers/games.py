@@ -1,0 +1,186 @@
+"""The game engine: the compiled simplex first, then slower routes until the bracket closes."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from decopt.arrays import Floats, Ints, frozen
+from decopt.errors import InputError
+from decopt.solvers import simplex
+from decopt.solvers.exact import ExactSimplex, OutOfWork
+from decopt.solvers.payoff import Payoff
+
+promise = simplex.promise
+
+#: The tableau is dense in the table's shorter side.
+MAX_SHORT_SIDE = 4096
+#: From this many cells, a scan leaves the cache: it is shared among threads, and done rarely.
+_LARGE = 2**21
+_POOL = 4096
+#: What counts as a cancelled cell: a bold guess first, then one that keeps near-ties apart.
+_NOISE, _FINE_NOISE = 1e-12, 1e-15
+_MOST_PAUSES = 1000
+#: In products of 300-bit integers: some tens of seconds.
+_EXACT_ALLOWANCE = 5e7
+_COLD: Ints = frozen(np.empty(0, dtype=np.int64))
+
+
+class Answer(NamedTuple):
+    """A bracket, its witnesses, the width that counts as closed, and a basis to restart from."""
+
+    lower: float
+    upper: float
+    p: Floats
+    prior: Floats
+    tolerance: float
+    warm: tuple[tuple[int, ...], Ints]
+
+
+def solve(
+    game: Payoff,
+    tolerance: float | None,
+    warm: tuple[tuple[int, ...], Ints] | None,
+    cutoff: float,
+) -> Answer:
+    """Solve a game, or stop once its upper end is at most ``cutoff``. The bracket may be open."""
+    decisions, models = shape = game.means.shape
+    # The kernel trusts a basis's indices, so one from a game of another shape is not used.
+    start = warm[1] if warm is not None and warm[0] == shape else _COLD
+    wide = decisions > 2 * models
+    if min(decisions, models) > MAX_SHORT_SIDE:
+        raise InputError(
+            f"The class has {models:,} models and {decisions:,} decisions; one of the two must be "
+            f'at most {MAX_SHORT_SIDE:,}. Use fewer, or try solver="highs".'
+        )
+    if wide and game.active.size:
+        rows = game.active_rows()
+        answer = solve(game.take(rows), tolerance, warm, cutoff)
+        return answer._replace(prior=_spread(answer.prior, rows, models))
+    if not wide and game.means.size >= _LARGE and models >= 8 * _POOL:
+        return _by_pools(game, tolerance, start, cutoff)
+
+    answer = _simplex(game, wide, start, tolerance, cutoff, _NOISE)
+    if _settled(answer, cutoff):
+        return answer
+    # Building the tableau afresh from the last basis clears the error that pivots gathered.
+    for start, noise in ((answer.warm[1], _NOISE), (answer.warm[1], _FINE_NOISE), (_COLD, 1e-14)):
+        again = _simplex(game, wide, start, tolerance, cutoff, noise)
+        answer = _tighter(game, answer, again, tolerance)
+        if _settled(answer, cutoff):
+            return answer
+    return _exactly(game, answer, tolerance, cutoff)
+
+
+def row_bounds(game: Payoff, p: Floats, side: float) -> Floats:
+    """Bound each entry of ``G p`` from above (side 1) or below (side -1)."""
+    bounds = np.empty(len(game.best))
+    threads = numba.config.NUMBA_NUM_THREADS if game.means.size >= _LARGE else 1
+    if threads == 1:
+        simplex.row_bounds(game, p, side, 0, len(bounds), bounds)
+        return bounds
+    # Plain threads, since numba's own pool is not safe to enter from two threads at once.
+    edges = np.linspace(0, len(bounds), min(threads, 8) + 1).astype(int).tolist()
+    with ThreadPoolExecutor(len(edges) - 1) as pool:
+        list(
+            pool.map(
+                lambda *ends: simplex.row_bounds(game, p, side, *ends, bounds),
+                edges[:-1],
+                edges[1:],
+            )
+        )
+    return bounds
+
+
+def bracket(game: Payoff, p: Floats, prior: Floats) -> tuple[float, float]:
+    """Return ``min(prior' G)`` and ``max(G p)``, padded outward."""
+    return float(_column_bounds(game, prior).min()), float(row_bounds(game, p, 1.0).max())
+
+
+def _column_bounds(game: Payoff, prior: Floats) -> Floats:
+    support, bounds = np.flatnonzero(prior), np.empty(len(game.means))
+    simplex.column_bounds(game, support, prior[support], len(support), bounds)
+    return 0.0 - bounds
+
+
+def _settled(answer: Answer, cutoff: float) -> bool:
+    return answer.upper - answer.lower <= answer.tolerance or answer.upper <= cutoff
+
+
+def _spread(weights: Floats, positions: Ints, size: int) -> Floats:
+    full = np.zeros(size)
+    full[positions] = weights
+    return full
+
+
+def _tighter(game: Payoff, old: Answer, new: Answer, tolerance: float | None) -> Answer:
+    """Keep the better of each end: any ``p`` and any prior make a bracket."""
+    low = new if new.lower > old.lower else old
+    high = new if new.upper < old.upper else old
+    allowed = tolerance or promise(game, low.lower, high.upper)
+    return Answer(low.lower, high.upper, high.p, low.prior, allowed, new.warm)
+
+
+def _simplex(
+    game: Payoff, wide: bool, start: Ints, tolerance: float | None, cutoff: float, noise: float
+) -> Answer:
+    for _ in range(_MOST_PAUSES):
+        paused, lower, upper, allowed, p, prior, start = simplex.solve(
+            game, wide, start, tolerance or -1.0, cutoff, noise
+        )
+        if not paused:
+            break
+    return Answer(lower, upper, p, prior, allowed, (game.means.shape, start))
+
+
+def _by_pools(game: Payoff, tolerance: float | None, start: Ints, cutoff: float) -> Answer:
+    """Solve a very tall game on a pool of rows that fits the cache, refilled by each full scan."""
+    decisions, models = game.means.shape
+    candidates = game.active_rows() if game.active.size else range(models)
+    pool = np.array(candidates[:: math.ceil(len(candidates) / _POOL)])
+    found = np.empty(_POOL, dtype=np.int64)
+    for _ in range(100):
+        first_row = start[0] + 1 if len(start) else 0
+        pool = np.union1d(pool, start[first_row:])
+        basis = np.append(start[:first_row], np.searchsorted(pool, start[first_row:]))
+        if game.active.size and not game.active[pool].all():
+            pool, basis = pool[game.active[pool]], _COLD
+        small = solve(game.take(pool), tolerance, ((decisions, len(pool)), basis), -math.inf)
+        start = small.warm[1].copy()
+        start[start[0] + 1 :] = pool[start[start[0] + 1 :]]
+        scores = row_bounds(game, small.p, 1.0)
+        upper = float(scores[simplex.peaks(scores, found)])
+        allowed = tolerance or promise(game, small.lower, upper)
+        if upper - small.lower <= allowed or upper <= max(cutoff, small.upper):
+            break
+        pool = np.append(pool, found[scores[found] > -math.inf])
+    prior = _spread(small.prior, pool[: len(small.prior)], models)
+    return Answer(small.lower, upper, small.p, prior, allowed, (game.means.shape, start))
+
+
+def _exactly(game: Payoff, answer: Answer, tolerance: float | None, cutoff: float) -> Answer:
+    """Solve the game of the strategies' supports exactly, and add each side's best replies."""
+    decisions, models = game.means.shape
+    exact = ExactSimplex(_EXACT_ALLOWANCE)
+    rows, columns = np.flatnonzero(answer.prior), np.flatnonzero(answer.p)
+    with suppress(OutOfWork):
+        while not _settled(answer, cutoff):
+            p, prior = exact.solve(game.entries(rows, columns))
+            p, prior = _spread(p, columns, decisions), _spread(prior, rows, models)
+            highs, lows = row_bounds(game, p, 1.0), _column_bounds(game, prior)
+            found = Answer(float(lows.min()), float(highs.max()), p, prior, 0.0, answer.warm)
+            answer = _tighter(game, answer, found, tolerance)
+            size = len(rows) + len(columns)
+            rows, columns = _with_replies(rows, highs), _with_replies(columns, -lows)
+            if len(rows) + len(columns) == size:
+                break
+    return answer
+
+
+def _with_replies(chosen: Ints, scores: Floats) -> Ints:
+    """Add the highest few of the scores that beat all those chosen."""
+    better = np.flatnonzero(scores > scores[chosen].max())
+    return np.union1d(chosen, better[np.argsort(-scores[better])[: 2 + len(chosen) // 2]])
