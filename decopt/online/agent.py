@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from decopt.arrays import Floats, Ints, Seed, frozen
 from decopt.display import Printable, Rows, counted, heaviest, interval
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_count, as_number, as_rng
+from decopt.models.protocol import finite_table
 from decopt.names import Names, as_names
 from decopt.results import Record
 
@@ -150,18 +153,6 @@ class Agent(Printable):
         return [("awaiting", counted(max(self.played - self.updates, 0), "outcome"))]
 
 
-def as_gamma(gamma: Gamma) -> Gamma:
-    """Check a constant gamma. A schedule is checked each time that it is asked."""
-    return gamma if gamma is None or callable(gamma) else as_number(gamma, "gamma")
-
-
-def gamma_at(gamma: Gamma, played: int, default: Callable[[], float]) -> float:
-    """Return the gamma of the round that follows ``played`` others."""
-    if callable(gamma):
-        return as_number(gamma(played + 1), f"gamma({played + 1})")
-    return default() if gamma is None else gamma
-
-
 def decision_names_of(models: Any) -> Names:
     """Name the decisions of a class. A count or a list of names may stand in for the class."""
     if hasattr(models, "decision_names"):
@@ -177,6 +168,24 @@ def decision_names_of(models: Any) -> Names:
         f"models is a {type(models).__name__}; give a model class such as FiniteClass(means), "
         "the number of decisions, or a list of their names."
     )
+
+
+def contextual_noise(models: Any) -> Any:
+    """Return the noise of a ``FiniteClass.contextual``, and ``None`` for any other class."""
+    noise = getattr(models, "noise", None)
+    return noise if hasattr(noise, "cells") else None
+
+
+def action_names_of(models: Any) -> Names:
+    """Name what an agent that sees the context picks from: actions, and not policies."""
+    noise = contextual_noise(models)
+    return decision_names_of(models if noise is None else noise.actions)
+
+
+def member_means(models: Any, purpose: str) -> Floats:
+    """Return the (models, decisions) mean rewards of a class with finitely many members."""
+    source = models if hasattr(models, "means") else finite_table(models, purpose)
+    return np.asarray(source.means, dtype=float)
 
 
 def reward_of(models: Any, decision: Any, outcome: Any) -> float:

@@ -1,23 +1,18 @@
 """Estimation-to-Decisions: estimate the model, solve the DEC there, and play its minimiser."""
 
 import inspect
-import math
 from typing import Any
 
 from decopt.arrays import Seed
 from decopt.coefficients.offset import StepSolver
 from decopt.display import DIVERGENCES, Rows
 from decopt.errors import AccuracyError, InputError
-from decopt.inputs import as_number
 from decopt.models.protocol import ModelClass
-from decopt.online.agent import Agent, Choice, Gamma, as_gamma, gamma_at, hellinger_constant
-from decopt.online.certificate import Ledger, RegretCertificate
-from decopt.online.estimator import Estimator, estimator_for, typical_error
-
-_BOLDNESS = 1.0
+from decopt.online.agent import Choice, Gamma, hellinger_constant
+from decopt.online.estimator import EstimatingAgent, Estimator, estimator_for
 
 
-class E2D(Agent):
+class E2D(EstimatingAgent):
     """Each round, plays the ``p`` that attains the DEC at the estimator's reference.
 
     Parameters
@@ -50,6 +45,8 @@ class E2D(Agent):
     >>> agent.update(choice, 1)
     """
 
+    _boldness = 1.0
+
     def __init__(
         self,
         models: ModelClass,
@@ -66,24 +63,24 @@ class E2D(Agent):
         if divergence is None:
             divergence = getattr(estimator, "divergence", None)
         self._solver = StepSolver(models, divergence=divergence, solver=solver, tolerance=tolerance)
-        super().__init__(models.decision_names, rounds, rng)
-        self.models = models
-        self.divergence = self._solver.divergence
-        self.gamma = as_gamma(gamma)
-        self.estimator: Any = estimator_for(models, estimator, self.divergence)
-        self._masks = hasattr(self.estimator, "active") and (
-            "active" in inspect.signature(models.program).parameters
+        divergence = self._solver.divergence
+        super().__init__(
+            models.decision_names,
+            estimator_for(models, estimator, divergence),
+            divergence,
+            rounds=rounds,
+            gamma=gamma,
+            confidence=confidence,
+            rng=rng,
         )
-        self._delta = None
-        if confidence is not None:
-            self._delta = 1 - as_number(confidence, "confidence", high=1.0, strict=True)
-            if not self._masks:
-                raise InputError(
-                    "confidence needs a finite class that can mask its members, and an estimator "
-                    "with active(delta), such as ExponentialWeights. Leave it out."
-                )
-        self._rate = _dec_rate(models, self.divergence)
-        self._ledger = Ledger()
+        self.models = models
+        self._rate = _dec_rate(models, divergence)
+        can_mask = "active" in inspect.signature(models.program).parameters
+        self._masks = can_mask and hasattr(self.estimator, "active")
+        if confidence is not None and not can_mask:
+            raise InputError(
+                f"confidence masks members, and a {type(models).__name__} cannot. Leave it out."
+            )
 
     def act(self) -> Choice:
         """Solve this round's DEC and draw a decision.
@@ -91,11 +88,11 @@ class E2D(Agent):
         If the bracket does not close, the best ``p`` found is played, and the certificate counts
         the miss.
         """
-        gamma = gamma_at(self.gamma, self.played, self._default_gamma)
         active = self.estimator.active(self._delta) if self._masks else None
         reference = self.estimator.predict(None)
         if reference is None:
             raise InputError("The estimator's predict() returned None; return a reference.")
+        gamma = self._next_gamma()
         try:
             step = self._solver.solve(gamma, reference=reference, active=active)
         except AccuracyError as error:
@@ -114,32 +111,8 @@ class E2D(Agent):
             dec_lower=step.lower,
         )
 
-    def certificate(self, delta: float = 0.05) -> RegretCertificate:
-        """Bound the regret so far, with probability ``1 - delta``.
-
-        With ``confidence``, the chance that the set loses the truth is added to ``delta``.
-        """
-        delta = as_number(delta, "delta", high=1.0, strict=True)
-        same = getattr(self.estimator, "divergence", self.divergence) == self.divergence
-        bounded = same and hasattr(self.estimator, "error_bound")
-        error = float(self.estimator.error_bound(delta)) if bounded else math.inf
-        return self._ledger.certificate(error, min(delta + (self._delta or 0.0), 1.0))
-
-    def _learn(self, choice: Choice, outcome: Any) -> None:
-        decision = choice.decision if choice.policy is None else choice.policy
-        self.estimator.update(decision, outcome, None)
-
-    def _default_gamma(self) -> float:
-        rounds = self._planned()
-        error = typical_error(self.estimator, rounds, len(self.decision_names))
-        return _BOLDNESS * math.sqrt(self._rate * rounds / error)
-
     def _rows(self) -> Rows:
-        return [
-            ("divergence", DIVERGENCES[self.divergence]),
-            ("estimator", type(self.estimator).__name__),
-            *super()._rows(),
-        ]
+        return [("divergence", DIVERGENCES[self.divergence]), *super()._rows()]
 
 
 def _dec_rate(models: Any, divergence: str) -> float:

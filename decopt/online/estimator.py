@@ -1,9 +1,16 @@
-"""What an estimator offers, and which one a class gets by default."""
+"""What an estimator offers, and the base of the agents that explore around one."""
 
 import math
 from typing import Any, Protocol
 
+from decopt.arrays import Seed
+from decopt.display import Rows
 from decopt.errors import InputError
+from decopt.inputs import MAX_MAGNITUDE, as_number
+from decopt.names import Names
+from decopt.online.agent import Agent, Choice, Gamma
+from decopt.online.certificate import Ledger, RegretCertificate
+from decopt.online.regression import LeastSquares
 from decopt.online.weights import ExponentialWeights
 from decopt.references import Reference
 
@@ -11,9 +18,10 @@ from decopt.references import Reference
 class Estimator(Protocol):
     """An online estimate of the true model. Two methods are all that an agent needs.
 
-    Three more are used if they are there. ``typical_error(rounds)`` is the summed divergence from
-    the truth to tune gamma for. ``error_bound(delta)`` bounds that sum, and completes the regret
-    certificate. ``active(delta)`` marks the members of a confidence set.
+    Four more members are used if they are there. ``divergence`` names what its error is measured
+    in. ``typical_error(rounds)`` is the summed error to tune gamma for. ``error_bound(delta)``
+    bounds that sum, and completes the regret certificate. ``active(delta)`` marks the members of
+    a confidence set.
     """
 
     def predict(self, context: Any = None) -> Reference:
@@ -23,10 +31,75 @@ class Estimator(Protocol):
         """Learn from one outcome. Raise on an invalid one before changing anything."""
 
 
+class EstimatingAgent(Agent):
+    """An agent that pays ``gamma`` for information around an estimate, and keeps the account."""
+
+    #: The ``c`` in ``dec ~ c / gamma``, and the default gamma over ``sqrt(c rounds / error)``.
+    _rate: float
+    _boldness: float
+
+    def __init__(
+        self,
+        decision_names: Names,
+        estimator: Any,
+        divergence: str,
+        *,
+        rounds: int | None,
+        gamma: Gamma,
+        confidence: float | None,
+        rng: Seed,
+    ) -> None:
+        super().__init__(decision_names, rounds, rng)
+        self.estimator = estimator
+        self.divergence = divergence
+        self.gamma = gamma if gamma is None or callable(gamma) else _checked(gamma, "gamma")
+        self._delta: float | None = None
+        if confidence is not None:
+            self._delta = 1 - as_number(confidence, "confidence", high=1.0, strict=True)
+            if not hasattr(estimator, "active"):
+                raise InputError(
+                    "confidence needs a finite class and an estimator with active(delta), such "
+                    "as ExponentialWeights. Leave it out."
+                )
+        self._ledger = Ledger()
+
+    def certificate(self, delta: float = 0.05) -> RegretCertificate:
+        """Bound the regret so far, with probability ``1 - delta``.
+
+        With ``confidence``, the chance that the set loses the truth is added to ``delta``.
+        """
+        delta = as_number(delta, "delta", high=1.0, strict=True)
+        same = getattr(self.estimator, "divergence", self.divergence) == self.divergence
+        bounded = same and hasattr(self.estimator, "error_bound")
+        error = float(self.estimator.error_bound(delta)) if bounded else math.inf
+        return self._ledger.certificate(error, min(delta + (self._delta or 0.0), 1.0))
+
+    def _next_gamma(self) -> float:
+        if callable(self.gamma):
+            return _checked(self.gamma(self.played + 1), f"gamma({self.played + 1})")
+        if self.gamma is not None:
+            return self.gamma
+        rounds = self._planned()
+        if hasattr(self.estimator, "typical_error"):
+            error = as_number(self.estimator.typical_error(rounds), "typical_error", strict=True)
+        else:  # Take it to do as well as an average for each decision.
+            error = len(self.decision_names) * math.log1p(rounds)
+        return self._boldness * math.sqrt(self._rate * rounds / error)
+
+    def _learn(self, choice: Choice, outcome: Any) -> None:
+        decision = choice.decision if choice.policy is None else choice.policy
+        self.estimator.update(decision, outcome, choice.context)
+
+    def _rows(self) -> Rows:
+        return [("estimator", type(self.estimator).__name__), *super()._rows()]
+
+
 def estimator_for(models: Any, estimator: Estimator | None, divergence: str) -> Estimator:
     """Check an estimator, or choose one by what the class offers."""
     if estimator is None:
-        return ExponentialWeights(models, divergence=divergence)
+        if hasattr(models, "model_names"):
+            return ExponentialWeights(models, divergence=divergence)
+        return LeastSquares(models)
     if isinstance(estimator, type) or not all(
         hasattr(estimator, method) for method in ("predict", "update")
     ):
@@ -37,8 +110,5 @@ def estimator_for(models: Any, estimator: Estimator | None, divergence: str) -> 
     return estimator
 
 
-def typical_error(estimator: Any, rounds: int, decisions: int) -> float:
-    """Ask an estimator for its summed error. One that does not say is taken to average by arm."""
-    if hasattr(estimator, "typical_error"):
-        return float(estimator.typical_error(rounds))
-    return decisions * math.log1p(rounds)
+def _checked(gamma: Any, argument: str) -> float:
+    return as_number(gamma, argument, high=MAX_MAGNITUDE)

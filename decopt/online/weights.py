@@ -10,7 +10,7 @@ from decopt.errors import InputError
 from decopt.inputs import as_choice, as_count, as_number, as_weights, refuse_where
 from decopt.models.protocol import check_class, divergence_of, finite_table
 from decopt.names import position
-from decopt.online.agent import hellinger_constant, noise_scale
+from decopt.online.agent import contextual_noise, hellinger_constant, noise_scale
 from decopt.references import Mixture, Randomized, Reference
 
 #: A weight that is not zero stays above e^this. Subnormal numbers would slow every product.
@@ -169,8 +169,7 @@ class ExponentialWeights:
 
     def _locate(self, context: Any) -> tuple[Any, int]:
         """Return a contextual class's noise, and the column at which a context's cells start."""
-        noise: Any = getattr(self.models, "noise", None)
-        if not hasattr(noise, "cells"):
+        if (noise := contextual_noise(self.models)) is None:
             raise InputError(
                 "A context was given, but this class has none. Leave it out, or build the class "
                 "with FiniteClass.contextual."
@@ -192,7 +191,7 @@ class ExponentialWeights:
         reward = table.reward(decision, outcome)
         if context is not None:
             means = table.means[:, decision]
-        elif hasattr(table.noise, "cells"):
+        elif contextual_noise(table):
             # The squared error of a contextual class compares cells, so the loss must too.
             at = int(outcome[0])
             means = self.means_at(at)[
