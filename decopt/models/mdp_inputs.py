@@ -14,6 +14,7 @@ from decopt.inputs import (
     as_shaped,
     refuse_where,
 )
+from decopt.solvers.planning import action_type
 
 _LAYOUT = ("steps", "states", "actions", "next states")
 
@@ -96,7 +97,7 @@ def as_policies(policies: Any, shape: tuple[int, int, int]) -> Ints:
             f"policies has shape {actions.shape}; give (policies, steps, states), here "
             f"(N, {shape[0]}, {shape[1]})."
         )
-    return frozen(actions.astype(np.int32))
+    return frozen(actions.astype(action_type(shape[2])))
 
 
 def as_episode(outcome: Any, shape: tuple[int, int, int]) -> tuple[Ints, Ints, Floats]:

@@ -1,10 +1,17 @@
 """Backward and forward passes over the steps of an MDP, held as arrays."""
 
+from typing import Any
+
 import numpy as np
 
 from decopt.arrays import Floats, Ints, Mask
 
 _BLOCK_CELLS = 2**18
+
+
+def action_type(actions: int) -> Any:
+    """Return a small integer type for actions: a list of policies is the largest array here."""
+    return np.int8 if actions <= 127 else np.int32
 
 
 def action_values(transitions: Floats, rewards: Floats) -> Floats:

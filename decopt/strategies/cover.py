@@ -1,0 +1,310 @@
+"""Policy-cover inverse gap weighting (PC-IGW): the DEC's strategy for tabular MDPs."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from decopt.arrays import Floats, Ints, Mask, Seed, frozen
+from decopt.display import Rows, counted
+from decopt.errors import AccuracyError, InputError
+from decopt.inputs import MAX_MAGNITUDE, as_choice, as_count, as_number, as_rng
+from decopt.models.mdp import TabularMDP, check_mdp, size_of
+from decopt.names import position
+from decopt.programs.occupancy import OccupancyProgram
+from decopt.results import Record
+from decopt.solvers import planning
+from decopt.solvers.reach import best_routes
+from decopt.strategies.inverse_gap import weigh_gaps
+
+RULES = ("paper", "tutorial")
+#: The most actions in a cover before merging, H S A policies of H S each: 1 GB.
+MAX_ACTIONS = 10**9
+#: The most triples, each with its own program, for ``solver="lp"``.
+MAX_PROGRAMS = 5_000
+
+_AGREEMENT = 1e-7
+_MAX_PRICE = 1e300
+#: Room for rounding in a sum of rewards, such as ten tenths.
+_SPAN_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PolicyCover(Record):
+    """A few policies that between them reach everything, each weighted inversely to its gap.
+
+    Attributes
+    ----------
+    policies : (N, H, S)
+        Distinct policies, the optimal one first. Each plays optimally where it never comes.
+    p, gaps : (N,)
+        Each policy's probability, and its shortfall under ``mdp``.
+    index, ratios : (H, S, A)
+        Each triple's policy, and its ``occupancy / (offset + eta * gap)``. An unreachable triple
+        has policy 0 and ratio 0.
+    regret
+        The expected shortfall under ``mdp``.
+    bound
+        What ``p`` is proved to score at most, in Hellinger or KL, against any class in which all
+        episodes' totals lie in one interval of length ``span``. It is ``None`` where there is no
+        proof, and ``notes`` then says why.
+    """
+
+    policies: Ints = field(metadata={"json": False})
+    p: Floats
+    gaps: Floats
+    index: Ints
+    ratios: Floats
+    regret: float
+    bound: float | None
+    gamma: float
+    rule: str
+    offset: float
+    eta: float
+    span: float
+    notes: tuple[str, ...]
+    mdp: TabularMDP = field(metadata={"json": False})
+
+    @cached_property
+    def occupancy(self) -> Floats:
+        """The (H, S, A) chance of each triple, under a policy drawn from ``p``."""
+        mdp = self.mdp
+        return frozen(planning.occupancy(mdp.initial, mdp.transitions, self.policies, self.p))
+
+    @property
+    def unreachable(self) -> Mask:
+        """The (H, S, A) triples that no policy reaches."""
+        return np.broadcast_to(~self.mdp.reachable[..., None], self.mdp.shape)
+
+    @property
+    def coverage(self) -> float:
+        """The least ``occupancy / ratios`` over triples. The paper's rule keeps it at 1 or more.
+
+        Any policy's occupancy is at most ``(offset + eta * gap) / coverage`` times the cover's.
+        """
+        reached = self.ratios > 0
+        return float((self.occupancy[reached] / self.ratios[reached]).min())
+
+    def sample(self, *, rng: Seed = None) -> Ints:
+        """Draw one (H, S) policy from ``p``. ``mdp.sample(policy)`` runs it."""
+        policy: Ints = self.policies[as_rng(rng).choice(len(self.p), p=self.p)].astype(np.int64)
+        return policy
+
+    def _title(self) -> str:
+        policies = counted(len(self.p), "policy", "policies")
+        return f"Policy cover at gamma {self.gamma:g}: {policies}"
+
+    def _rows(self) -> Rows:
+        missed, bound = int(self.unreachable.sum()), "withheld"
+        if self.bound is not None:
+            bound = f"DEC <= {self.bound:.6g}, for totals within {self.span:g} of each other"
+        return [
+            ("MDP", f"{size_of(self.mdp)}; optimal value {self.mdp.optimal_value:.6g}"),
+            ("rule", f"{self.rule}: occupancy / ({self.offset:g} + {self.eta:.6g} gap)"),
+            ("regret", f"{self.regret:.6g} an episode; the optimal policy has p = {self.p[0]:.3g}"),
+            ("coverage", f"each triple is visited at least {self.coverage:.3g} times its ratio"),
+            ("unreachable", f"{missed:,} of {counted(self.ratios.size, 'triple')}"),
+            ("bound", bound),
+            *(("note", note) for note in self.notes),
+        ]
+
+
+class _Candidates(NamedTuple):
+    """For each reachable triple, in order: its policy as bytes, its chance and its gap."""
+
+    policies: list[bytes]
+    reach: Floats
+    gaps: Floats
+
+
+def policy_cover(
+    mdp: TabularMDP, gamma: float, *, rule: str = "paper", solver: str = "auto", span: float = 1.0
+) -> PolicyCover:
+    """Compute PC-IGW: for each (step, state, action) a policy, and weights on them all.
+
+    With occupancy ``d`` and shortfall ``gap`` both under ``mdp``::
+
+        policy[h, s, a] = argmax d_h(s, a) / (offset + eta * gap)
+        p(policy) = 1 / (lambda + eta * gap(policy))
+
+    Parameters
+    ----------
+    mdp
+        The reference, such as the current estimate.
+    gamma
+        The price of information, above 0.
+    rule
+        ``"paper"`` has ``offset = 2 H S A`` and ``eta = gamma / (21 H^2 span^2)``, and certifies
+        ``DEC <= 95 H^3 S A span^2 / gamma``. These constants come from a transcription of Foster,
+        Kakade, Qian and Rakhlin's paper. ``"tutorial"`` has ``offset = 1``, ``eta = gamma`` and no
+        bound.
+    solver
+        ``"auto"`` is a dynamic program. ``"lp"`` gives each triple's :func:`occupancy_program` to
+        HiGHS, for a second opinion. Where policies tie, the two may choose differently.
+    span
+        The length of an interval that holds every episode's total reward, in every model that
+        the bound should cover. It is about what an episode can pay, not its mean.
+
+    Examples
+    --------
+    >>> stay_or_move = [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]
+    >>> mdp = TabularMDP(stay_or_move, [[0, 0], [0.5, 0]], [1, 0], horizon=2)
+    >>> cover = policy_cover(mdp, 1e4)
+    >>> cover.p.round(3).tolist(), cover.bound
+    ([0.95, 0.017, 0.017, 0.017], 0.304)
+    """
+    offset, eta = _constants(mdp, gamma, rule, span)
+    solver = as_choice(solver, "solver", ("auto", "lp"))
+    horizon, states, actions = mdp.shape
+    if (cells := (horizon * states) ** 2 * actions) > MAX_ACTIONS:
+        raise InputError(
+            f"mdp has {size_of(mdp)}, so its cover may hold H^2 S^2 A = {cells:,} actions; the "
+            f"limit is {MAX_ACTIONS:,}. Use a shorter horizon."
+        )
+    notes = _obstacles(mdp, rule, span)
+    bound = None if notes else 95 * horizon**3 * states * actions * span * span / gamma
+
+    def weighted(candidates: _Candidates) -> PolicyCover:
+        policies, gaps, chosen = _merge(mdp, candidates)
+        index, ratios = np.zeros(mdp.shape, dtype=np.int64), np.zeros(mdp.shape)
+        index[mdp.reachable] = chosen.reshape(-1, actions)
+        ratios[mdp.reachable] = (candidates.reach / (offset + eta * gaps[chosen])).reshape(
+            -1, actions
+        )
+        p = weigh_gaps(eta * gaps)
+        return PolicyCover(
+            policies=policies,
+            p=frozen(p),
+            gaps=frozen(gaps),
+            index=frozen(index),
+            ratios=frozen(ratios),
+            regret=float(p @ gaps),
+            bound=bound,
+            gamma=float(gamma),
+            rule=rule,
+            offset=offset,
+            eta=eta,
+            span=float(span),
+            notes=notes,
+            mdp=mdp,
+        )
+
+    proposed = weighted(_by_programs(mdp, offset, eta)) if solver == "lp" else None
+    planned = weighted(_by_planning(mdp, eta / offset))
+    return planned if proposed is None else _checked(proposed, planned)
+
+
+def occupancy_program(
+    mdp: TabularMDP,
+    gamma: float,
+    step: int,
+    state: int | str,
+    action: int | str,
+    *,
+    rule: str = "paper",
+    span: float = 1.0,
+) -> OccupancyProgram:
+    """State one triple's problem of :func:`policy_cover` as a linear program. Steps count from 0.
+
+    >>> stay_or_move = [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]
+    >>> mdp = TabularMDP(stay_or_move, [[0, 0], [0.5, 0]], [1, 0], horizon=2)
+    >>> problem = occupancy_program(mdp, 6.0, 1, 0, 0, rule="tutorial").to_cvxpy()
+    >>> round(float(problem.solve(solver="CLARABEL")), 6)
+    0.25
+    """
+    offset, eta = _constants(mdp, gamma, rule, span)
+    triple = (
+        as_count(step, "step", low=0, high=mdp.horizon - 1),
+        position(state, mdp.state_names, "state"),
+        position(action, mdp.action_names, "action"),
+    )
+    return OccupancyProgram(mdp.initial, mdp.transitions, mdp.gaps, offset, eta, triple)
+
+
+def fits(width: float, span: float) -> bool:
+    """Tell whether totals that lie ``width`` apart meet a bound's assumption of ``span``."""
+    return width <= span * (1 + _SPAN_ROUNDING)
+
+
+def _constants(mdp: TabularMDP, gamma: float, rule: str, span: float) -> tuple[float, float]:
+    """Check the arguments that fix the rule, and return its offset and eta."""
+    horizon, states, actions = check_mdp(mdp, "mdp").shape
+    gamma = as_number(gamma, "gamma", high=MAX_MAGNITUDE, strict=True)
+    span = as_number(span, "span", low=1 / MAX_MAGNITUDE, high=MAX_MAGNITUDE)
+    offset, eta = 1.0, gamma
+    if as_choice(rule, "rule", RULES) == "paper":
+        offset, eta = 2.0 * horizon * states * actions, gamma / (21 * horizon**2) / span / span
+    if eta * max(horizon * float(mdp.gaps.max()), 1.0) > _MAX_PRICE:
+        raise InputError(
+            f"gamma is {gamma:g}, at which eta times a gap passes {_MAX_PRICE:g}. Use a smaller "
+            "gamma, or rescale the rewards."
+        )
+    return offset, eta
+
+
+def _obstacles(mdp: TabularMDP, rule: str, span: float) -> tuple[str, ...]:
+    """Say why the bound cannot be quoted, if it cannot."""
+    if rule != "paper":
+        return ('The tutorial\'s rule has no bound with a constant. Use rule="paper" for one.',)
+    low, high = mdp.total_range
+    if fits(high - low, span):
+        return ()
+    return (
+        f"The bound needs totals within {span:g} of each other, but an episode can pay from "
+        f"{low:g} to {high:g}. Give span={high - low:.15g} to rescale the rule and its bound.",
+    )
+
+
+def _by_planning(mdp: TabularMDP, price: float) -> _Candidates:
+    """The best route to a step and state is the same for every action taken there."""
+    targets, actions = np.argwhere(mdp.reachable), mdp.shape[2]
+    routes = best_routes(mdp.initial, mdp.transitions, mdp.gaps, targets, price)
+    policies = []
+    for route, (step, state) in zip(routes.policies, targets.tolist(), strict=True):
+        for action in range(actions):
+            route[step, state] = action
+            policies.append(route.tobytes())
+    gaps = routes.cost[:, None] + routes.reach[:, None] * mdp.gaps[mdp.reachable]
+    return _Candidates(policies, routes.reach.repeat(actions), gaps.ravel())
+
+
+def _by_programs(mdp: TabularMDP, offset: float, eta: float) -> _Candidates:
+    actions = mdp.shape[2]
+    if (count := int(mdp.reachable.sum()) * actions) > MAX_PROGRAMS:
+        raise InputError(
+            f'solver is "lp", which would solve {count:,} linear programs; the limit is '
+            f'{MAX_PROGRAMS:,}. Use solver="auto".'
+        )
+    first = OccupancyProgram(mdp.initial, mdp.transitions, mdp.gaps, offset, eta, (0, 0, 0))
+    constraints, policies, scores = first.constraints(), [], []
+    for step, state in np.argwhere(mdp.reachable).tolist():
+        for action in range(actions):
+            program = replace(first, triple=(step, state, action))
+            policy = program.propose(constraints)
+            policies.append(policy.astype(planning.action_type(actions)).tobytes())
+            scores.append(program.evaluate(policy))
+    return _Candidates(policies, *np.array(scores).T)
+
+
+def _merge(mdp: TabularMDP, candidates: _Candidates) -> tuple[Ints, Floats, Ints]:
+    """Return the distinct policies, their gaps, and each candidate's position among them."""
+    dtype = planning.action_type(mdp.shape[2])
+    positions = {mdp.optimal_policy.astype(dtype).tobytes(): 0}
+    chosen = np.array([positions.setdefault(key, len(positions)) for key in candidates.policies])
+    gaps = np.zeros(len(positions))
+    gaps[chosen] = candidates.gaps
+    policies = np.frombuffer(b"".join(positions), dtype).reshape(-1, *mdp.shape[:2])
+    return policies, gaps, chosen
+
+
+def _checked(cover: PolicyCover, planned: PolicyCover) -> PolicyCover:
+    """Hold HiGHS to the true maxima: its tolerances are absolute, and hide rare triples."""
+    if cover.bound is not None and (cover.ratios < planned.ratios * (1 - _AGREEMENT)).any():
+        note = 'HiGHS missed the best policy for a rare triple. Use solver="auto" for the bound.'
+        cover = replace(cover, bound=None, notes=(note,))
+    if (shortfall := float((planned.ratios - cover.ratios).max())) > _AGREEMENT:
+        raise AccuracyError(
+            f'HiGHS fell {shortfall:.3g} short of a triple\'s best ratio. Use solver="auto".', cover
+        )
+    return cover
