@@ -1,0 +1,134 @@
+"""What a class proves about the regret of every algorithm."""
+
+from typing import Any
+
+from decopt.arrays import frozen
+from decopt.bounds.change_of_measure import ChangeOfMeasure
+from decopt.bounds.localization import localized_bound
+from decopt.bounds.reference_search import best_reference, compile_program
+from decopt.bounds.results import RegretLowerBound
+from decopt.bounds.setting import checked
+from decopt.errors import InputError
+from decopt.inputs import as_choice, as_number
+from decopt.models.protocol import ModelClass
+from decopt.references import Mixture, Randomized, Reference, snapshot
+from decopt.results import report_open
+
+METHODS = ("change-of-measure", "localized")
+
+
+def regret_lower_bound(
+    models: ModelClass,
+    rounds: int,
+    *,
+    reference: Reference = None,
+    method: str = "change-of-measure",
+    tolerance: float | None = None,
+) -> RegretLowerBound:
+    """Bound from below the worst expected regret of every algorithm after ``rounds`` rounds.
+
+    Change of measure gives ``T r`` for the least ``r`` at which some distribution ``p`` has::
+
+        kl(p.gap_M / B_M, r / B_M) <= T p.KL(reference || M)
+
+    for each model whose first argument is the larger. ``B_M`` is its largest gap, and ``kl`` is
+    the Bernoulli KL.
+
+    Parameters
+    ----------
+    models
+        A class of finitely many members, with distributions.
+    rounds
+        T.
+    reference
+        One model, given as in :func:`dec`. Each gives a valid bound, and ``None`` searches.
+    method
+        ``"change-of-measure"``, or ``"localized"``: ``T / 6`` times the Hellinger DEC near a
+        member, by Theorem 3.2 of Foster, Kakade, Qian and Rakhlin. That needs means in [0, 1],
+        and is far smaller.
+    tolerance
+        For change of measure, the widest bracket to accept. ``None`` is 1e-7 of the value, plus
+        2e-9 of the largest gap, plus rounding.
+
+    Raises
+    ------
+    InputError
+        If an assumption of the method fails.
+    AccuracyError
+        If the bracket does not close. The result that it carries is still a valid bound.
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass
+    >>> needles = FiniteClass.bernoulli([[0.52, 0.5], [0.5, 0.52]])
+    >>> round(regret_lower_bound(needles, 1000).value, 2)
+    4.26
+    """
+    method = as_choice(method, "method", METHODS)
+    if tolerance is not None:
+        tolerance = as_number(tolerance, "tolerance", strict=True)
+    table, rounds = checked(models, rounds, "regret_lower_bound")
+    if method == "localized":
+        if tolerance is not None:
+            raise InputError('tolerance is for method="change-of-measure"; leave it out.')
+        return localized_bound(models, table, rounds, reference)
+
+    notes: tuple[str, ...] = ()
+    if reference is None:
+        reference, tried = best_reference(table, rounds)
+        notes = (tried,)
+    program = _program(table, rounds, reference)
+    found = program.solve(tolerance=tolerance)
+    if dropped := program.infinitely_far:
+        notes += (
+            f"KL(reference || model) is infinite for {dropped:,} of the models: they drop out.",
+        )
+    result = RegretLowerBound(
+        value=found.lower,
+        lower=found.lower,
+        upper=found.upper,
+        converged=found.upper - found.lower <= found.tolerance,
+        notes=notes,
+        rounds=rounds,
+        method=method,
+        reference=snapshot(reference),
+        p=frozen(found.p),
+        prior=frozen(found.prior),
+        multipliers=frozen(found.multipliers),
+        decisions=table.decision_names,
+        models=models,
+    )
+    if not result.converged:
+        report_open(result, found.tolerance, "Its lower end is a valid bound. Widen tolerance.")
+    return result
+
+
+def lower_bound_program(
+    models: ModelClass, rounds: int, *, reference: Reference
+) -> ChangeOfMeasure:
+    """Compile the program that :func:`regret_lower_bound` solves, to state it in cvxpy.
+
+    >>> from decopt import FiniteClass
+    >>> needles = FiniteClass.bernoulli([[0.52, 0.5], [0.5, 0.52]])
+    >>> problem = lower_bound_program(needles, 1000, reference=[0.51, 0.51]).to_cvxpy()
+    >>> round(float(problem.solve(solver="CLARABEL")), 2)
+    4.26
+    """
+    return _program(*checked(models, rounds, "lower_bound_program"), reference)
+
+
+def _program(table: Any, rounds: int, reference: Reference) -> ChangeOfMeasure:
+    if isinstance(reference, Randomized):
+        raise InputError(
+            "reference is a Randomized, but a change of measure starts from one model. Give a "
+            "member or a model, or None to search."
+        )
+    try:
+        return compile_program(table, rounds, reference)
+    except InputError:
+        if isinstance(reference, Mixture) and len(reference.weights) == len(table.means):
+            raise InputError(
+                "reference is a Mixture, and this class has no closed-form KL from one. Give a "
+                "member or a model, or None to search."
+            ) from None
+        raise

@@ -1,0 +1,109 @@
+"""The search for a reference that proves much. Every reference is valid, so it cannot err."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from decopt.arrays import Floats
+from decopt.bounds.change_of_measure import Certificate, ChangeOfMeasure
+from decopt.models.finite import FiniteClass
+from decopt.references import Reference
+
+#: Members are tried until their tables have held this many cells, within the limits below.
+_MEMBER_CELLS = 2_000_000
+_FEWEST_MEMBERS, _MOST_MEMBERS = 4, 200
+_STARTS = 3
+_MAX_CLIMBS = 30
+#: Candidates are compared to this share of their value.
+_COARSE = 1e-4
+
+
+class _Candidate(NamedTuple):
+    reference: Reference
+    found: Certificate
+
+
+def compile_program(table: FiniteClass, rounds: int, reference: Reference) -> ChangeOfMeasure:
+    """Build the change-of-measure program of a class at one reference."""
+    noise, model = table.noise, table.model(reference)
+    return ChangeOfMeasure(
+        table.gaps,
+        noise.divergences(model, "kl", reverse=True),
+        rounds,
+        gap_error=2 * noise.mean_error,
+        rounding=noise.rounding,
+        drift=noise.drift(model, "kl"),
+    )
+
+
+def best_reference(table: FiniteClass, rounds: int) -> tuple[Reference, str]:
+    """Return the best reference found, and a sentence on what was tried.
+
+    Members come first. Then, from the whole class and from the best few members, the search
+    alternates between the certificate and the reference that suits it best.
+    """
+    count = len(table.means)
+    budget = min(max(_MEMBER_CELLS // table.means.size, _FEWEST_MEMBERS), _MOST_MEMBERS, count)
+    leaders: list[_Candidate] = []
+    for member in np.linspace(0, count - 1, budget).round().astype(int).tolist():
+        floor = leaders[-1].found.upper if len(leaders) == _STARTS else 0.0
+        start = leaders[0].found.p if leaders else None
+        program = compile_program(table, rounds, member)
+        found = program.solve(relative=_COARSE, start=start, cutoff=floor)
+        leaders = sorted([*leaders, _Candidate(member, found)], key=_rank)[:_STARTS]
+
+    starts = [np.full(count, 1 / count), *(_with_rivals(leader) for leader in leaders)]
+    blends = [step for weights in starts for step in _climb(table, rounds, weights)]
+    reference = min([*leaders, *blends], key=_rank).reference
+    tried = "every member" if budget == count else f"{budget} of the {count:,} members"
+    tried += f" and {len(blends)} blends of members" if blends else ""
+    name = table.model_names[reference] if isinstance(reference, int) else reference
+    return name, f"The reference is the best of {tried}; another may prove more."
+
+
+def _rank(candidate: _Candidate) -> float:
+    return -candidate.found.lower
+
+
+def _with_rivals(leader: _Candidate) -> Floats:
+    """Weigh a member and its hard models equally: its own prior would never leave it."""
+    weights = leader.found.prior.copy()
+    weights[leader.reference] = 0.0
+    weights[leader.reference] = weights.sum() or 1.0
+    return weights / weights.sum()
+
+
+def _climb(table: FiniteClass, rounds: int, weights: Floats) -> Iterator[_Candidate]:
+    """Alternate while the bound rises. The old certificate holds at each new reference."""
+    value, start = 0.0, None
+    for _ in range(_MAX_CLIMBS):
+        if (reference := _blend(table.noise, weights)) is None:
+            return
+        found = compile_program(table, rounds, reference).solve(relative=_COARSE, start=start)
+        yield _Candidate(reference, found)
+        if found.lower <= value * (1 + _COARSE):
+            return
+        value, start, weights = found.lower, found.p, found.prior
+
+
+def _blend(noise: Any, weights: Floats) -> Floats | None:
+    """Return the ``R`` that minimises ``sum_M weights[M] KL(R || M)``, if the class can state it.
+
+    It is the normalised geometric mean of the members' distributions.
+    """
+    if noise.kind == "contextual":
+        cells = _blend(noise.cells, weights)
+        return None if cells is None else cells.reshape(-1, noise.actions)
+    if noise.kind == "gaussian":
+        return weights @ noise.means if len(noise.sigma) == 1 else None
+    if noise.kind not in ("bernoulli", "categorical"):
+        return None
+    used = np.flatnonzero(weights)
+    chances = noise.take(used).outcome_probabilities()
+    with np.errstate(divide="ignore"):
+        blend = np.exp(np.tensordot(weights[used], np.log(chances), 1))
+    # Where no outcome is possible under them all, some must drop out; the heaviest stays.
+    blend = np.where(blend.any(axis=1, keepdims=True), blend, chances[weights[used].argmax()])
+    normalised: Floats = blend / blend.sum(axis=1, keepdims=True)
+    return normalised[:, 1] if noise.kind == "bernoulli" else normalised

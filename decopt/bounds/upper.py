@@ -1,0 +1,174 @@
+"""What E2D is sure to achieve on a class."""
+
+import math
+import time
+
+import numpy as np
+
+from decopt.arrays import EPS, Floats
+from decopt.bounds.results import RegretUpperBound
+from decopt.bounds.setting import checked
+from decopt.coefficients.mixture_search import MixtureSearch
+from decopt.errors import InputError
+from decopt.inputs import as_number
+from decopt.models.finite import FiniteClass
+from decopt.models.protocol import ModelClass
+from decopt.references import Mixture
+
+#: The default width of the bracket, as a share of the bound.
+_SHARE = 0.01
+#: ExponentialWeights leaves up to this share of its weight out of a Randomized reference.
+_DROPPED_SHARE = 1e-3
+#: The first searches are brief, to find the gamma that deserves the rest of the time.
+_BRIEF_SEARCHES, _MAX_SEARCHES = 12, 40
+
+
+def regret_upper_bound(
+    models: ModelClass, rounds: int, *, time_limit: float = 1.0, tolerance: float | None = None
+) -> RegretUpperBound:
+    """Bound E2D's expected regret after ``rounds`` rounds, on every model, at the best gamma.
+
+    The bound is ``T dec_gamma + gamma Est``, with the Hellinger DEC at the worst reference that
+    exponential weights can output. ``Est`` is ``log |M|`` for the Bayes mixture. Gaussian and MDP
+    classes use ``Randomized`` references, at twice that. The DEC is bounded through squared
+    error, as in :func:`mixture_dec`.
+
+    Parameters
+    ----------
+    models
+        A class of finitely many members, with distributions.
+    rounds
+        T.
+    time_limit
+        Seconds to spend on lowering the bound. It is valid whenever the search stops, so an
+        open bracket gives a note and no warning.
+    tolerance
+        How far above the best that more time could give the bound may be. ``None`` is 1%.
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass
+    >>> needles = FiniteClass.bernoulli([[0.52, 0.5], [0.5, 0.52]])
+    >>> round(regret_upper_bound(needles, 1000).value)
+    10
+    """
+    time_limit = as_number(time_limit, "time_limit", strict=True)
+    if tolerance is not None:
+        tolerance = as_number(tolerance, "tolerance", strict=True)
+    table, rounds = checked(models, rounds, "regret_upper_bound")
+    estimator, references, error = _estimator(table)
+    constant = table.noise.hellinger_constant * (1 + 16 * EPS)
+    search = _GammaSearch(table, rounds, constant * error, tolerance)
+    search.run(time_limit)
+    gamma = search.price * constant
+    upper = (rounds * search.dec + gamma * error) * (1 + 8 * EPS)
+    lower = min(search.floor()[0], upper)
+    converged = upper - lower <= search.width()
+    return RegretUpperBound(
+        value=upper,
+        lower=lower,
+        upper=upper,
+        converged=converged,
+        searched=True,
+        notes=() if converged else ("The bound holds; a longer time_limit may lower it.",),
+        rounds=rounds,
+        gamma=gamma,
+        dec=search.dec,
+        estimation_error=error,
+        estimator=estimator,
+        reference=references,
+        models=models,
+    )
+
+
+def _estimator(table: FiniteClass) -> tuple[str, str, float]:
+    """Name E2D's default estimator and its references, and bound its error."""
+    count = len(table.means)
+    weights = np.zeros(count)
+    weights[:2] = 1 / len(weights[:2])
+    try:
+        table.divergences(Mixture(weights), "hellinger")
+    except InputError:
+        error = 2 * math.log(count) / (1 - _DROPPED_SHARE)
+        return "exponential weights at rate 1/2", "every Randomized reference", error
+    return "the Bayes mixture", "every mixture", math.log(count)
+
+
+class _GammaSearch:
+    """Minimises ``T S(price) + charge * price``, where ``S`` is the worst mixture's squared DEC.
+
+    Each mixture that a search turns up bounds ``S`` from below at every price. The next price
+    is the one at which those bounds leave the most hope.
+    """
+
+    def __init__(
+        self, table: FiniteClass, rounds: int, charge: float, tolerance: float | None
+    ) -> None:
+        self.table, self.rounds, self.charge, self.tolerance = table, rounds, charge, tolerance
+        self._lines: list[tuple[Floats, Floats]] = []
+        blind = table.program(0.0, 0, "squared").solve()
+        #: The best price so far, and the bound on ``S`` there.
+        self.price, self.dec = 0.0, max(blind.upper, 0.0)
+        self._learn(blind.prior)
+
+    @property
+    def value(self) -> float:
+        return self.rounds * self.dec + self.charge * self.price
+
+    def width(self) -> float:
+        rounding = 256 * (len(self.table.decision_names) * EPS * self.table.max_gap)
+        rounding += 8 * self.table.noise.mean_error
+        return self.tolerance or _SHARE * self.value + self.rounds * rounding
+
+    def run(self, time_limit: float) -> None:
+        deadline = time.monotonic() + time_limit
+        if self.value - self.floor()[0] <= self.width():
+            return
+        # The closed form is d / (4 price), so any large price shows d, and d the best price.
+        price = min(self._highest_price(), 1e6 / self.table.max_gap)
+        quarter = price * MixtureSearch(self.table, price, None).upper
+        price = min(math.sqrt(self.rounds * quarter / self.charge), self._highest_price())
+        self._keep(price, MixtureSearch(self.table, price, None).upper)
+        for step in range(_MAX_SEARCHES):
+            floor, price = self.floor()
+            now = time.monotonic()
+            if self.value - floor <= self.width() or now >= deadline:
+                return
+            share = time_limit / (3 * _BRIEF_SEARCHES) if step < _BRIEF_SEARCHES else deadline - now
+            hope = self.tolerance or _SHARE * max(floor, self.charge * price)
+            search = MixtureSearch(self.table, price, hope / (3 * self.rounds))
+            search.run(min(now + share, deadline))
+            self._keep(price, search.upper)
+            self._learn(search.weights)
+
+    def floor(self) -> tuple[float, float]:
+        """Return a number that no price can beat, and the price that comes nearest to it."""
+        if self.charge == 0 or self.value == 0:
+            return 0.0, 0.0
+        prices = self._highest_price() * np.geomspace(1e-3, 1, 4000)
+        least = np.zeros(len(prices))
+        for gaps, variances in self._lines:
+            scores = np.full(len(prices), np.inf)
+            for gap, variance in zip(gaps, variances, strict=True):
+                scores = np.minimum(scores, gap - prices * variance)
+            least = np.maximum(least, scores)
+        # S never rises, so each price's bound holds back to the price before it.
+        floors = self.rounds * least + self.charge * np.append(0.0, prices[:-1])
+        return float(floors.min()), float(prices[floors.argmin()])
+
+    def _highest_price(self) -> float:
+        """Return the price whose charge alone equals the best bound, short of overflow."""
+        low, high = self.table.noise.mean_range
+        return min(self.value / self.charge, 1e290 / max(high - low, 1.0) ** 2)
+
+    def _keep(self, price: float, dec: float) -> None:
+        if self.rounds * dec + self.charge * price < self.value:
+            self.price, self.dec = price, dec
+
+    def _learn(self, weights: Floats) -> None:
+        """Keep a mixture's mean gap and variance at each decision that no other one beats."""
+        gaps = weights @ self.table.gaps * (1 - 1e-8) - 2 * self.table.noise.mean_error
+        variances = weights @ self.table.divergences(Mixture(weights), "squared") * (1 + 1e-8)
+        order = np.argsort(gaps)
+        front = order[variances[order] >= np.maximum.accumulate(variances[order])]
+        self._lines.append((gaps[front], variances[front]))
