@@ -1,1 +1,8 @@
-"""Structural measures of a finite class."""
+"""Structural measures of finite classes: the eluder dimension and its kin."""
+
+from decopt.structure.allocation import graves_lai
+from decopt.structure.bellman import bellman_rank
+from decopt.structure.eluder import eluder_dimension
+from decopt.structure.modulus import modulus_of_continuity
+
+__all__ = ["bellman_rank", "eluder_dimension", "graves_lai", "modulus_of_continuity"]
