@@ -39,6 +39,8 @@ class Beliefs:
         self._table = (_outcomes(models) if self._mutual else models.means[:, :, None])[members]
         # Measured from the likeliest member, a nearly certain prior loses no digits.
         self._offsets = self._table - self._table[weights.argmax()]
+        if self._mutual and models.noise.kind == "bernoulli":  # 1 - mean was rounded.
+            self._offsets[..., 0] = -self._offsets[..., 1]
 
     def gains(self) -> Floats:
         """Return each decision's gain."""

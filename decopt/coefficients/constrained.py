@@ -1,0 +1,213 @@
+"""The constrained DEC, for regret and for PAC."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from decopt.arrays import Floats, Mask
+from decopt.coefficients.tables import divergence_table, radius_range
+from decopt.display import Rows, counted, heaviest
+from decopt.errors import InputError
+from decopt.inputs import MAX_MAGNITUDE, as_choice, as_number
+from decopt.models.finite import FiniteClass
+from decopt.models.protocol import ModelClass, divergence_of, finite_table
+from decopt.names import Names
+from decopt.programs import constrained
+from decopt.programs.ball import MOST_INFORMATION, Ball
+from decopt.references import Randomized, Reference, is_member, snapshot
+from decopt.results import Result, report_open, setting
+
+#: The most models x decisions, and the most decisions.
+MAX_CELLS, MAX_DECISIONS = 200_000, 1_000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ConstrainedResult(Result):
+    """The constrained DEC at one radius.
+
+    Attributes
+    ----------
+    p, q
+        The distributions over ``decisions`` that achieve ``upper``. Gaps are taken under ``p``
+        and divergences under ``q``. For regret they are the same.
+    inside
+        For each member, whether ``q`` leaves it in the ball.
+    radius, kind, divergence, reference
+        What was solved. When the worst member was asked for, ``reference`` is its name.
+    """
+
+    p: Floats
+    q: Floats
+    inside: Mask
+    decisions: Names
+    radius: float
+    kind: str
+    divergence: str
+    reference: Any
+    models: Any = field(metadata={"json": False})
+
+    def _title(self) -> str:
+        return f"Constrained DEC ({self.kind}) at radius {self.radius:g}: {self.value:.6g}"
+
+    def _details(self) -> Rows:
+        explore = [("explore", heaviest(self.decisions, self.q))] if self.kind == "pac" else []
+        return [
+            *setting(self.models, self.reference, self.divergence),
+            ("play", heaviest(self.decisions, self.p)),
+            *explore,
+            ("in the ball", f"{self.inside.sum():,} of {counted(len(self.inside), 'model')}"),
+        ]
+
+
+def constrained_dec(
+    models: ModelClass,
+    radius: float,
+    *,
+    reference: Reference = None,
+    divergence: str | None = None,
+    kind: str = "regret",
+    time_limit: float = 10.0,
+    tolerance: float | None = None,
+) -> ConstrainedResult:
+    """Compute ``inf_{p, q} max { E_p gap_M : E_q D(M, reference) <= radius^2 }``.
+
+    This is not convex. A mixed-integer search chooses the models to push out of the ball, so the
+    lower end may rest on that search; ``p`` and ``q`` always achieve the upper end. The value
+    jumps with the radius. A model on the boundary, to within rounding, is inside. Gaps are those
+    of the class's table of means as stored.
+
+    Parameters
+    ----------
+    models
+        A class with finitely many members.
+    radius
+        The ball's radius. Its square bounds the divergence.
+    reference, divergence
+        As in :func:`dec`. An infinite KL is allowed.
+    kind
+        For ``"regret"``, ``q`` is ``p``, and an outside reference joins the class. For ``"pac"``,
+        ``q`` is free, the reference does not join, and an empty ball gives 0.
+    time_limit
+        Seconds, for all members together when ``reference`` is ``None``. At the limit the result
+        has an open bracket, and a ``DecoptWarning`` is raised.
+    tolerance
+        The widest bracket to accept. ``None`` is 1e-6 of the value, plus rounding.
+
+    Examples
+    --------
+    >>> models = FiniteClass([[0.5, 0.4], [0.5, 0.6]])
+    >>> result = constrained_dec(models, 0.02, reference=0)
+    >>> round(result.value, 9), result.p.round(6).tolist()
+    (0.001, [0.99, 0.01])
+    """
+    table = finite_table(models, "constrained_dec")
+    problem = _Problem(
+        table,
+        as_number(radius, "radius", high=MAX_MAGNITUDE),
+        divergence_of(table, divergence),
+        as_choice(kind, "kind", ("regret", "pac")) == "pac",
+        None if tolerance is None else as_number(tolerance, "tolerance", strict=True),
+    )
+    time_limit = as_number(time_limit, "time_limit", strict=True)
+    count, decisions = table.means.shape
+    if count * decisions > MAX_CELLS or decisions > MAX_DECISIONS:
+        raise InputError(
+            f"The class has {count:,} models x {decisions:,} decisions; the constrained DEC takes "
+            f"at most {MAX_CELLS:,} cells and {MAX_DECISIONS:,} decisions. Use a smaller class, "
+            "or bound it by dec(models, gamma) + gamma * radius^2."
+        )
+    if reference is None:
+        reference, found = problem.worst_member(time_limit)
+    else:
+        found = constrained.solve(problem.ball(reference), problem.tolerance, time_limit)
+    upper, p, q = found.play
+    result = ConstrainedResult(
+        value=upper,
+        lower=found.lower,
+        upper=upper,
+        converged=upper - found.lower <= found.tolerance,
+        searched=found.searched,
+        notes=found.notes,
+        p=p,
+        q=q,
+        inside=~problem.ball(reference).outside(q)[:count],
+        decisions=table.decision_names,
+        radius=problem.radius,
+        kind=kind,
+        divergence=problem.divergence,
+        reference=snapshot(reference),
+        models=table,
+    )
+    if not result.converged:
+        report_open(result, found.tolerance, "Give a longer time_limit, or a wider tolerance.")
+    return result
+
+
+@dataclass(frozen=True)
+class _Problem:
+    """Everything but the reference."""
+
+    table: FiniteClass
+    radius: float
+    divergence: str
+    pac: bool
+    tolerance: float | None
+
+    def ball(self, reference: Reference) -> Ball:
+        """Compile the ball around a reference. If that joins the class, it is the last row."""
+        if isinstance(reference, Randomized) and not self.pac:
+            raise InputError(
+                'reference is Randomized, but kind="regret" adds the reference to the class, so '
+                'it must be one model. Use Mixture(weights), or kind="pac".'
+            )
+        divergences = divergence_table(self.table, reference, self.divergence)
+        inner, outer = radius_range(self.table, divergences, self.radius)
+        with np.errstate(over="ignore"):
+            information = divergences.values / max(outer * outer, np.finfo(float).tiny)
+        gaps, information = self.table.gaps, np.minimum(information, MOST_INFORMATION)
+        if not self.pac and not is_member(reference):
+            means = self.table.model(reference).means
+            gaps = np.vstack([gaps, means.max() - means])
+            information = np.vstack([information, np.zeros(len(means))])
+        return Ball(gaps, information, 1 - (inner / outer) ** 2 if outer else 0.0, self.pac)
+
+    def worst_member(self, time_limit: float) -> tuple[str, constrained.Bracket]:
+        """Return the worst member's name and play, with a bracket on the largest value.
+
+        A quick pass gives each member a play. Then the member whose play scores highest is
+        searched, for as long as that score is above the highest lower end.
+        """
+        deadline, names = time.monotonic() + time_limit, self.table.model_names
+        found: list[constrained.Bracket] = []
+        lower = 0.0
+
+        def solve(member: int, seconds: float, branch: bool) -> constrained.Bracket:
+            return constrained.solve(
+                self.ball(member), self.tolerance, seconds, cutoff=lower, branch=branch
+            )
+
+        while len(found) < len(names) and (not found or time.monotonic() < deadline):
+            share = (deadline - time.monotonic()) / (2 * (len(names) - len(found)))
+            found.append(solve(len(found), share, False))
+            lower = max(lower, found[-1].lower)
+        done: set[int] = set()
+        while True:
+            worst = int(np.argmax([each.play.value for each in found]))
+            closed = found[worst].play.value - lower <= found[worst].tolerance
+            if closed or worst in done or (left := deadline - time.monotonic()) <= 0:
+                break
+            again = solve(worst, left, True)
+            lower = max(lower, again.lower)
+            found[worst] = min(again, found[worst], key=lambda each: each.play.value)
+            done.add(worst)
+        bracket = found[worst]._replace(lower=lower, searched=bool(done) or not closed)
+        if len(found) < len(names):
+            # The game over the whole class bounds the members that there was no time for.
+            ball = self.ball(worst)
+            p = ball.game(np.ones_like(ball.stuck))[0]
+            play = ball.score(p, p, everywhere=True)
+            note = f"Time ran out after {len(found):,} of the {len(names):,} members."
+            bracket = bracket._replace(play=play, searched=True, notes=(note,))
+        return names[worst], bracket

@@ -1,0 +1,123 @@
+"""The information ratios that bound the DEC."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from decopt.arrays import EPS, Floats
+from decopt.coefficients.offset import dec_program
+from decopt.coefficients.tables import divergence_table
+from decopt.display import Rows, heaviest
+from decopt.inputs import as_choice, as_number, check_size
+from decopt.models.finite import FiniteClass
+from decopt.models.protocol import ModelClass, divergence_of, finite_table
+from decopt.names import Names
+from decopt.programs import ratio
+from decopt.programs.two_point import RATIO_TOLERANCE
+from decopt.references import Reference, snapshot
+from decopt.results import Result, report_open, setting
+
+_KINDS = {"bayes": ratio.bayesian, "frequentist": ratio.frequentist}
+#: The most models x decisions.
+MAX_CELLS = 2_000_000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class WorstRatio(Result):
+    """The worst information ratio against a reference. It may be infinite.
+
+    Attributes
+    ----------
+    p
+        Frequentist: the distribution over ``decisions`` that achieves ``upper``. Bayesian: the
+        best reply to ``prior``, on two decisions at most.
+    prior
+        Bayesian: the prior that achieves ``lower``. Frequentist: the weights of the hard models.
+    gamma
+        Bayesian: a gamma at which ``4 gamma dec`` is at least ``lower``. It is very large if
+        the supremum is reached only in the limit.
+    kind, divergence, reference
+        What was solved.
+    """
+
+    p: Floats
+    prior: Floats
+    gamma: float | None
+    decisions: Names
+    kind: str
+    divergence: str
+    reference: Any
+    models: Any = field(metadata={"json": False})
+
+    def dec_upper_bound(self, gamma: float) -> float:
+        """Return ``upper / (4 gamma)``, which the DEC at this reference never exceeds."""
+        return self.upper / (4 * as_number(gamma, "gamma", strict=True)) * (1 + 2 * EPS)
+
+    def _title(self) -> str:
+        return f"Worst information ratio ({self.kind}): {self.value:.6g}"
+
+    def _details(self) -> Rows:
+        rows = setting(self.models, self.reference, self.divergence)
+        hard = ("hard models", heaviest(self.models.model_names, self.prior))
+        if self.lower == math.inf:
+            return [*rows, hard, ("infinite", "Every p costs some model regret and hides it.")]
+        bound = f"at most {self.upper / 4:.6g} / gamma"
+        return [*rows, ("play", heaviest(self.decisions, self.p)), hard, ("DEC", bound)]
+
+
+def worst_information_ratio(
+    models: ModelClass,
+    *,
+    reference: Reference,
+    divergence: str | None = None,
+    kind: str = "bayes",
+) -> WorstRatio:
+    """Compute the worst ``(E_p gap_M)^2 / E_p D(M, reference)``, where 0/0 is 0.
+
+    Either kind gives ``dec <= ratio / (4 gamma)`` for every gamma. The bracket is for the class's
+    table of means as stored, and closes to 1e-6 of the value.
+
+    Parameters
+    ----------
+    models
+        A class with finitely many members.
+    reference, divergence
+        As in :func:`dec`, for one reference.
+    kind
+        ``"bayes"`` is ``max_prior min_p``, with both expectations taken over the prior too. It
+        equals ``sup_gamma 4 gamma dec``. ``"frequentist"`` is ``min_p max_M``, which is at least
+        as large and may be infinite.
+
+    Examples
+    --------
+    >>> needles = FiniteClass([[0.6, 0.5], [0.5, 0.6]])
+    >>> result = worst_information_ratio(needles, reference=[0.5, 0.5])
+    >>> round(result.value, 5), round(result.dec_upper_bound(5.0), 5)
+    (0.5, 0.025)
+    """
+    table: FiniteClass = finite_table(models, "worst_information_ratio")
+    divergence = divergence_of(table, divergence)
+    solve = _KINDS[as_choice(kind, "kind", tuple(_KINDS))]
+    check_size(table.means.shape, "The table of the worst information ratio", MAX_CELLS)
+    dec_program(table, 1e-3, reference=reference, divergence=divergence)  # Refuses an infinite KL.
+    found = solve(
+        ratio.Tables(table.gaps, *divergence_table(table, reference, divergence).bounds())
+    )
+    result = WorstRatio(
+        value=found.upper,
+        lower=found.lower,
+        upper=found.upper,
+        converged=found.upper <= found.lower * (1 + RATIO_TOLERANCE),
+        p=found.p,
+        prior=found.prior,
+        gamma=found.gamma,
+        decisions=table.decision_names,
+        kind=kind,
+        divergence=divergence,
+        reference=snapshot(reference),
+        models=table,
+    )
+    if not result.converged:
+        remedy = "Some divergences may be lost in rounding; try a member as the reference."
+        report_open(result, RATIO_TOLERANCE * found.lower, remedy)
+    return result

@@ -1,0 +1,57 @@
+"""The adapter to HiGHS for mixed-integer programs."""
+
+import math
+import threading
+import warnings
+from concurrent.futures import Future, wait
+from typing import Any, NamedTuple
+
+from decopt.arrays import Floats, Mask
+
+_OPTIONS = {"mip_rel_gap": 1e-8, "mip_abs_gap": 1e-8, "mip_feasibility_tolerance": 1e-8}
+_OPTIMAL, _OUT_OF_TIME, _INFEASIBLE = 0, 1, 2
+
+
+class Proposal(NamedTuple):
+    """The best point that HiGHS found, if any, and its tree's lower bound on the minimum."""
+
+    point: Floats | None
+    bound: float
+
+
+def minimize(
+    cost: Floats,
+    rows: list[tuple[Any, Any, Any]],
+    bounds: tuple[Floats, Floats],
+    whole: Mask,
+    seconds: float,
+) -> Proposal:
+    """Minimise ``cost @ x``, where each of ``rows`` is ``(matrix, least, most)``.
+
+    Every entry must be moderate in size: scipy reports a rejected one as "infeasible".
+    """
+    from scipy.optimize import milp
+
+    outcome: Future[Any] = Future()
+    options = {**_OPTIONS, "time_limit": seconds}
+
+    def run() -> None:
+        try:
+            outcome.set_result(
+                milp(cost, integrality=whole, bounds=bounds, constraints=rows, options=options)
+            )
+        except Exception as error:
+            outcome.set_exception(error)
+
+    with warnings.catch_warnings():
+        # scipy knows only some of HiGHS's options, and warns as it passes the others on.
+        warnings.filterwarnings("ignore", "Unrecognized options")
+        # HiGHS never looks for Ctrl-C, so the caller waits where it can be interrupted.
+        threading.Thread(target=run, daemon=True).start()
+        while not outcome.done():
+            wait([outcome], timeout=0.25)
+    answer = outcome.result()
+    if answer.status == _INFEASIBLE:
+        return Proposal(None, math.inf)
+    known = answer.status in (_OPTIMAL, _OUT_OF_TIME) and answer.mip_dual_bound is not None
+    return Proposal(answer.x, float(answer.mip_dual_bound) if known else -math.inf)
