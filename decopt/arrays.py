@@ -18,5 +18,5 @@ _Array = TypeVar("_Array", bound=NDArray[Any])
 
 def frozen(array: _Array) -> _Array:
     """Make an array that nobody else holds read-only, in place."""
-    array.setflags(write=False)
+    array.setflags(False)
     return array

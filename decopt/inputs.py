@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from math import hypot
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -161,6 +162,11 @@ def as_distributions(values: Any, argument: str, layout: Sequence[str], axes: Ax
 
 def as_vector(values: Any, argument: str, what: str, names: Names) -> Floats:
     """Copy one number for each name. A dict or a labelled Series is matched by name."""
+    # An agent passes one of these every round, so a short valid array takes the short way.
+    is_array = type(values) is np.ndarray and values.dtype.char == "d" and values.ndim == 1
+    if is_array and len(values) == len(names) < 200 and hypot(*values.tolist()) <= MAX_MAGNITUDE:
+        copy: Floats = values.copy()
+        return frozen(copy)
     is_series = hasattr(values, "iloc") and values.ndim == 1
     if isinstance(values, Mapping) or (is_series and list(values.index) != [*range(len(values))]):
         by_name = {str(name): value for name, value in values.items()}

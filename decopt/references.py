@@ -60,7 +60,7 @@ def is_member(reference: Reference) -> bool:
 def snapshot(reference: Reference) -> Reference:
     """Copy a reference that its caller could change later, so that a result can keep it."""
     if isinstance(reference, (np.ndarray, list, tuple)):
-        return frozen(np.array(reference, dtype=float))
+        return frozen(np.array(reference, float))
     return reference.copy() if hasattr(reference, "copy") else reference
 
 

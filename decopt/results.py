@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,6 +21,13 @@ class Record(Printable):
         for name, value in self.__dict__.items():
             if type(value) is np.ndarray and value.flags.writeable:
                 self.__dict__[name] = frozen(value.copy())
+
+    @classmethod
+    def _owning(cls, fields: dict[str, Any]) -> Self:
+        """Make a record of arrays that are frozen already. The constructor costs a small solve."""
+        record = object.__new__(cls)
+        object.__setattr__(record, "__dict__", fields)
+        return record
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

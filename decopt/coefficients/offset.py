@@ -1,5 +1,6 @@
 """The offset DEC: once, or round after round."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -158,25 +159,28 @@ class StepSolver:
         active: Mask | None,
         responses: Floats | None,
     ) -> DecResult:
-        result = DecResult(
-            value=solution.upper,
-            lower=solution.lower,
-            upper=solution.upper,
-            converged=solution.closed,
-            searched=solution.searched,
-            notes=solution.notes,
-            p=frozen(solution.p),
-            prior=frozen(solution.prior),
-            decisions=solution.decisions or self.models.decision_names,
-            gamma=gamma,
-            divergence=self.divergence,
-            reference=reference,
-            models=self.models,
-            witness=solution.witness,
-            policies=solution.policies,
-            active=active,
-            responses=responses,
+        lower, upper, p, prior, _, _, witness, decisions, policies, searched, notes = solution
+        result = DecResult._owning(
+            {
+                "value": upper,
+                "lower": lower,
+                "upper": upper,
+                "converged": solution.closed,
+                "searched": searched,
+                "notes": notes,
+                "p": frozen(p),
+                "prior": frozen(prior),
+                "decisions": decisions or self.models.decision_names,
+                "gamma": gamma,
+                "divergence": self.divergence,
+                "reference": reference,
+                "models": self.models,
+                "witness": None if witness is None else frozen(witness.copy()),
+                "policies": None if policies is None else frozen(policies.view()),
+            }
         )
+        if active is not None or responses is not None:
+            result = replace(result, active=active, responses=responses)
         if not result.converged:
             remedy = "Give a wider tolerance" + ("." if self.solver == "auto" else _USE_AUTO)
             report_open(result, solution.tolerance, remedy)

@@ -40,19 +40,22 @@ def worst_member(
     members = np.arange(len(names)) if active is None else np.flatnonzero(active)
     step.program(gamma, int(members[0]), active)  # A bad setting is refused before any work.
     screen = getattr(models, "member_bounds", None)
-    bounds = screen(gamma, step.divergence) if screen else None
-    if bounds is None:
-        bounds = np.full(len(names), math.inf)
+    unknown = np.zeros(len(names), dtype=int), np.full(len(names), math.inf)
+    decisions, bounds = (screen and screen(gamma, step.divergence)) or unknown
 
     solved: dict[int, Floats] = {}
+    warm, last = None, np.empty(0)
     worst, floor, upper, searched, generated = None, -math.inf, -math.inf, False, False
     for member in members[np.argsort(-bounds[members], kind="stable")].tolist():
         if bounds[member] <= floor:
             break
         solution = step.program(gamma, member, active).solve(
-            solver=step.solver, tolerance=step.tolerance, cutoff=floor
+            solver=step.solver, tolerance=step.tolerance, warm=warm, cutoff=floor
         )
-        solved[member] = solution.p
+        # At small gamma the members' answers are alike, and each is a good start for the next.
+        alike = len(last) == len(solution.p) and 2 * last.dot(solution.p) > last.dot(last) > 0
+        warm = solution.warm if alike else None
+        last = solved[member] = solution.p
         searched |= solution.searched
         generated |= solution.decisions is not None
         floor = max(floor, solution.lower)
@@ -63,6 +66,7 @@ def worst_member(
     solution = solution._replace(searched=searched)
     if generated or active is not None:
         return names[member], solution, None
-    responses = np.full((len(names), len(solution.p)), 1 / len(solution.p))
+    responses = np.zeros((len(names), len(solution.p)))
+    responses[members, decisions] = 1.0
     responses[list(solved)] = list(solved.values())
     return names[member], solution, frozen(responses)

@@ -24,7 +24,7 @@ from decopt.inputs import (
 from decopt.models.bernoulli import Bernoulli, check_means
 from decopt.models.categorical import Categorical
 from decopt.models.contextual import Contextual
-from decopt.models.finite_game import compile_game, uniform_play_bounds
+from decopt.models.finite_game import compile_game, greedy_bounds
 from decopt.models.gaussian import Gaussian, as_sigma
 from decopt.models.noise import Model, Noise
 from decopt.models.protocol import divergence_of
@@ -193,6 +193,8 @@ class FiniteClass(Printable):
 
         :meta private:
         """
+        if type(reference) is np.ndarray and reference.ndim:
+            return self.noise.outside(reference, self.decision_names)
         if isinstance(reference, Mixture):
             weights = reference.over(len(self.means))
             if weights[0] in (0.0, 1.0) and np.count_nonzero(weights) == 1:
@@ -231,14 +233,14 @@ class FiniteClass(Printable):
         """Compile the offset DEC to a matrix game. ``dec_program`` is the checked way in."""
         return compile_game(self, gamma, reference, divergence, active)
 
-    def member_bounds(self, gamma: float, divergence: str) -> Floats | None:
-        """Bound, for each member as the reference, the worst case of uniform play, if cheap.
+    def member_bounds(self, gamma: float, divergence: str) -> tuple[Ints, Floats] | None:
+        """Give each member as the reference a decision and its worst case, where that is cheap.
 
         :meta private:
         """
         if divergence != "squared" or not self.noise.compares_means or self.noise.mean_error:
             return None
-        return uniform_play_bounds(self, gamma)
+        return greedy_bounds(self, gamma)
 
     def log_likelihood(self, decision: int | str, outcome: Any) -> Floats:
         """Return each member's log-likelihood of the outcome of a decision."""

@@ -1,10 +1,11 @@
 """How a finite class and a reference compile to a matrix game."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats, Mask
+from decopt.arrays import EPS, Floats, Ints, Mask
 from decopt.errors import InputError
 from decopt.models.noise import sum_error
 from decopt.programs.game import GameProgram, check_scale
@@ -14,7 +15,7 @@ from decopt.solvers.payoff import ALL_ACTIVE, NO_TABLE, NO_VECTOR, Payoff
 if TYPE_CHECKING:
     from decopt.models.finite import FiniteClass
 
-_BLOCK_CELLS = 2**16
+_BLOCK_CELLS = 2**14
 
 
 def compile_game(
@@ -32,9 +33,9 @@ def compile_game(
         center = model.means
         if averaged:
             spread = weights.dot(np.square(models.means - center))
-        if gamma > 1e-3:  # No number exceeds 1e150, so a smaller gamma cannot overflow.
-            low, high = noise.mean_range
-            check_scale(gamma, (max(high, -low) + max(map(abs, center.tolist()))) ** 2)
+        low, high = noise.mean_range
+        reach = max(high, -low) + math.hypot(*center.tolist())
+        check_scale(gamma, reach * reach)
     else:
         model = noise.member(0) if averaged else models.model(reference)
         full = models.divergences(reference, divergence) if averaged else None
@@ -57,23 +58,20 @@ def compile_game(
     )
 
 
-def uniform_play_bounds(models: "FiniteClass", gamma: float) -> Floats:
-    """Bound the squared-error DEC at every member, by the worst case of uniform play.
-
-    Expanding the square turns all pairs of members into one matrix product. That cancels, so
-    the bound is padded by the size of the terms, not of their sum.
-    """
-    count, decisions = models.means.shape
-    pad = 4 * (decisions + 8) * EPS
-    scaled = (models.means - models.means.mean(axis=0)) * np.sqrt(gamma / decisions)
-    norms = np.einsum("ma,ma->m", scaled, scaled)
-    offsets = models.gaps.mean(axis=1) * (1 + pad) - norms * (1 - pad)
-    left = np.column_stack([2 * scaled, np.ones(count)])
-    right = np.vstack([scaled.T, offsets])
-    step = max(16, _BLOCK_CELLS // count)
-    tops = [(left[start : start + step] @ right).max(axis=1) for start in range(0, count, step)]
-    bounds: Floats = np.concatenate(tops) - norms * (1 - pad)
-    return bounds
+def greedy_bounds(models: "FiniteClass", gamma: float) -> tuple[Ints, Floats]:
+    """Return each member's best decision, and its worst case with that member as the reference."""
+    greedy, bounds = models.means.argmax(axis=1), np.empty(len(models.means))
+    step = max(1, _BLOCK_CELLS // len(bounds))
+    for decision in np.unique(greedy):
+        means, members = models.means[:, decision], np.flatnonzero(greedy == decision)
+        gaps = (models.best_means - means) * (1 + 4 * EPS)
+        for start in range(0, len(members), step):
+            some = members[start : start + step]
+            scores = means - means[some, None]
+            scores *= scores * (-gamma * (1 - 8 * EPS))
+            scores += gaps
+            bounds[some] = scores.max(axis=1)
+    return greedy, bounds
 
 
 def _finite(

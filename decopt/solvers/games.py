@@ -102,7 +102,7 @@ def bracket(game: Payoff, p: Floats, prior: Floats) -> tuple[float, float]:
 
 def _column_bounds(game: Payoff, prior: Floats) -> Floats:
     support, bounds = np.flatnonzero(prior), np.empty(len(game.means))
-    simplex.column_bounds(game, support, prior[support], len(support), bounds)
+    simplex.column_bounds(game, support, prior[support], bounds)
     return 0.0 - bounds
 
 

@@ -47,6 +47,16 @@ def kernel(*arguments: Any, **options: Any) -> Callable[[_Function], _Function]:
     return compiled
 
 
+def inner(function: _Function) -> _Function:
+    """Compile a function that only kernels call and that allocates nothing.
+
+    Such a function needs no wrapper for Python, no cache and no counting of references, each of
+    which would cost time to compile or to run.
+    """
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(_Function, numba.njit(error_model="numpy", **options)(function))
+
+
 class _Announcer(event.Listener):  # type: ignore[misc]
     """Logs once that kernels are being compiled. Loading from the cache raises no event."""
 
