@@ -2,6 +2,14 @@
 
 import os
 
+import pytest
+
 # The tests run in several processes, and BLAS threads on top of those only slow them down.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
+
+
+def pytest_runtest_setup(item):
+    """Skip the cases that name ECOS where it is missing, except in CI: Python 3.13 has no wheel."""
+    if "ecos" in item.name.partition("[")[2] and not os.environ.get("CI"):
+        pytest.importorskip("ecos")

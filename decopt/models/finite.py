@@ -265,6 +265,13 @@ class FiniteClass(Printable):
         >>> models.localize(0, 0.1).model_names
         ('0', '1')
         """
+        return self.take(np.flatnonzero(self.near(reference, radius, kind)))
+
+    def near(self, reference: Reference, radius: float, kind: str) -> Mask:
+        """Mark the models that :meth:`localize` keeps.
+
+        :meta private:
+        """
         radius = as_number(radius, "radius")
         means = self.model(reference).means
         if as_choice(kind, "kind", ("value", "gap")) == "value":
@@ -272,13 +279,13 @@ class FiniteClass(Printable):
         else:
             distances = np.abs(self.gaps - (means.max() - means)).max(axis=1)
         rounding = 4 * np.spacing(np.abs([*self.noise.mean_range, *means]).max())
-        kept = np.flatnonzero(distances <= radius + rounding)
-        if not len(kept):
+        kept: Mask = distances <= radius + rounding
+        if not kept.any():
             raise InputError(
                 f"radius is {radius:g}, which keeps no model; the nearest needs "
                 f"{distances.min():.6g}. Use a larger radius, or a member as the reference."
             )
-        return self.take(kept)
+        return kept
 
     def take(self, rows: Ints) -> Self:
         """Keep the members at the given positions.

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint docs bench
+
+demo: .venv/.core
+	$(BIN)/decopt dec examples/doses.csv --noise bernoulli --gamma 10
+
+test: .venv/.test
+	$(BIN)/python -m pytest -q -n auto
+
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+docs: .venv/.docs
+	$(BIN)/sphinx-build -q -W -b html docs docs/_build
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks $(ONLY)
+
+.venv/.core: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+# Each target installs only its own extra.
+.venv/.test .venv/.lint .venv/.docs .venv/.bench: .venv/.%: .venv/.core
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@

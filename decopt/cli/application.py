@@ -1,0 +1,77 @@
+"""The ``decopt`` program: how a function becomes a command, and how a failure ends it."""
+
+import dataclasses
+import inspect
+import logging
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import typer
+
+from decopt.display import plain
+from decopt.errors import AccuracyError, DecoptWarning, InputError
+
+BAD_INPUT, NOT_CLOSED = 2, 3
+
+app = typer.Typer(
+    help="Certified Decision-Estimation Coefficients, regret bounds, covers and designs.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def command(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Register a command. A parameter that is a dataclass stands for all its fields' options."""
+
+    def register(function: Callable[..., None]) -> Callable[..., None]:
+        groups, parameters = {}, []
+        for parameter in inspect.signature(function).parameters.values():
+            if dataclasses.is_dataclass(parameter.annotation):
+                group: Any = parameter.annotation
+                groups[parameter.name] = group
+                parameters += inspect.signature(group).parameters.values()
+            else:
+                parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
+
+        def run(**options: Any) -> None:
+            for key, group in groups.items():
+                fields = dataclasses.fields(group)
+                options[key] = group(**{field.name: options.pop(field.name) for field in fields})
+            _reporting(function, options)
+
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        app.command(name, help=function.__doc__)(run)
+        return function
+
+    return register
+
+
+def main() -> None:
+    """Run the command line."""
+    logger = logging.getLogger("decopt")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    app(prog_name="decopt")
+
+
+def _reporting(function: Callable[..., None], options: dict[str, Any]) -> None:
+    """Call a command. A warning or an error is one line on the standard error."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", DecoptWarning)
+        warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+        try:
+            function(**options)
+        except (InputError, OSError) as error:
+            _say("error", error)
+            raise typer.Exit(BAD_INPUT) from error
+        except AccuracyError as error:
+            _say("error", error)
+            raise typer.Exit(NOT_CLOSED) from error
+
+
+def _say(kind: str, message: object) -> None:
+    typer.echo(f"{kind}: {plain(str(message))}", err=True)

@@ -1,0 +1,152 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from decopt import InputError, read_class
+from decopt.files import cells
+
+CLEAN = "model,placebo,10 mg\nplat,0.3,0.07\nélevé,0.1,0.575\n"
+MEANS = [[0.3, 0.07], [0.1, 0.575]]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(content, suffix=".csv", **options):
+        path = tmp_path / f"table{suffix}"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_class(path, **options)
+
+    return write_and_read
+
+
+def assert_clean(models):
+    assert models.means.tolist() == MEANS
+    assert (models.model_names, models.decision_names) == (("plat", "élevé"), ("placebo", "10 mg"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace("model", "").replace(",", "\t"),
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "\n \n" + CLEAN.replace("\n", "\n\n,,\n"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", ",,\n"),
+        '"model", "placebo", "10 mg"\n"plat", "0.3", "0.07"\n"élevé", 0.1, 0.575',
+        "model,placebo,10 mg\nplat,30%,7 %\nélevé,1e-1,57.5%\n",
+    ],
+)
+def test_files_as_people_save_them_give_the_clean_result(read, text):
+    assert_clean(read(text))
+
+
+@pytest.mark.parametrize(
+    ("content", "option", "remedy"),
+    [
+        ("Doses\n" + CLEAN, "--skip-rows", {"skip_rows": 1}),
+        ("Doses, 2026 edition\n\n" + CLEAN, "--skip-rows", {"skip_rows": 1}),
+        ("Doses,,\n" + CLEAN, "--skip-rows", {"skip_rows": 1}),
+        ("Doses,by,scenario\n" + CLEAN, "--skip-rows", {"skip_rows": 1}),
+        (CLEAN.replace(",", ";").replace(".", ","), "--decimal", {"decimal": ","}),
+        (CLEAN.replace(",", "|"), "--separator", {"separator": "|"}),
+        (CLEAN.encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
+        (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
+    ],
+)
+def test_a_message_names_the_option_that_settles_it(read, content, option, remedy):
+    with pytest.raises(InputError, match=option):
+        read(content)
+    assert_clean(read(content, **remedy))
+
+
+def test_numbers_are_names_only_under_an_empty_corner_or_when_told(read):
+    models = read(",10,020\n1,0.3,0.07\n2.50,0.1,0.575\n")
+    assert (models.model_names, models.decision_names) == (("1", "2.50"), ("10", "020"))
+    text = "flat,10,20\n1,0.3,0.07\n2,0.1,0.575\n"
+    with pytest.raises(InputError, match="--header if .* --no-header"):
+        read(text)
+    with pytest.raises(InputError, match="--names if .* --no-names"):
+        read(text, header=True)
+    assert read(text, header=True, names=True).means.tolist() == MEANS
+    assert read(text, header=False).means.shape == (3, 2)
+    assert read(text, header=True, names=False).means.shape == (2, 3)
+    assert read("0.3,0.07\n0.1,0.575", header=False, names=False).means.tolist() == MEANS
+
+
+def test_names_that_look_missing_stay_names(read):
+    assert read("model,None,NA\nnull,1,2\nnan,3,4\n").decision_names == ("None", "NA")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("model,a,b\n", "no numbers"),
+        ("model,a,b\nx,1,\n", 'model "x", decision "b" is empty'),
+        ("model,a,b\nx,1\n", 'model "x", decision "b" is empty'),
+        ("model,a,b\nx,1,2\n\ny,1,2,3\n", "ragged.*line 4"),
+        ("model,a,b\nx,1,nan\n", 'decision "b" is "nan"'),
+        ("model,a,b\nx,1,1e999\n", 'decision "b"'),
+        ("model,a,b\nx,1,1_0\n", '"1_0"'),
+        ("model,a,a\nx,1,2\n", '"a" 2 times'),
+        ("model,a,b\nx,1,2\nx,3,4\n", '"x" 2 times'),
+        ("model,a,b\nx,1,2\n,3,4\n", "model 2 has an empty cell"),
+        ("x,0.5,n/a\ny,1,2\n", "--no-header"),
+        ("model,a,b\nx,1,2\x005\n", "NUL"),
+        ("model;dose 1,5\nx;0,5\n", "--decimal"),
+    ],
+)
+def test_bad_tables_name_their_cause(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_workbooks(tmp_path):
+    path = tmp_path / "table.xlsx"
+    frame = pd.DataFrame(MEANS, index=["plat", "élevé"], columns=["placebo", "10 mg"])
+    frame.to_excel(path, startrow=2, startcol=1)
+    assert_clean(read_class(path))
+    with pd.ExcelWriter(path) as writer:
+        (1 - frame).to_excel(writer, sheet_name="old")
+        frame.to_excel(writer, sheet_name="new")
+    with pytest.raises(InputError, match="--sheet"):
+        read_class(path)
+    assert_clean(read_class(path, sheet="new"))
+
+
+def test_arrays_load_without_running_code(tmp_path):
+    np.save(path := tmp_path / "table.npy", MEANS)
+    assert read_class(path, noise="gaussian", sigma=2).means.tolist() == MEANS
+    np.save(path, np.array([[{}]]))
+    with pytest.raises(InputError, match="not a valid table"):
+        read_class(path)
+
+
+def test_missing_and_oversized_files_are_refused(read, tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="absent.csv: No such file"):
+        read_class(tmp_path / "absent.csv")
+    monkeypatch.setattr(cells, "MAX_BYTES", 10)
+    with pytest.raises(InputError, match="too large"):
+        read(CLEAN)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".npy", ".xlsx"])
+def test_spoiled_bytes_are_read_or_refused(read, tmp_path, suffix):
+    rng, path = np.random.default_rng(0), tmp_path / f"clean{suffix}"
+    frame = pd.DataFrame(MEANS)
+    {".csv": frame.to_csv, ".xlsx": frame.to_excel}.get(suffix, lambda to: np.save(to, MEANS))(path)
+    refused = 0
+    for _ in range(150):
+        content = bytearray(path.read_bytes())
+        for at in rng.integers(len(content), size=rng.integers(1, 5)):
+            content[at] = rng.choice([rng.integers(256), *b',;"\n'])
+        try:
+            assert np.isfinite(read(content[: rng.integers(8 * len(content))], suffix).means).all()
+        except InputError:
+            refused += 1
+    assert refused > 50
