@@ -4,6 +4,7 @@ from decopt import families, online, pac, plots, structure
 from decopt.bounds.lower import regret_lower_bound
 from decopt.bounds.upper import regret_upper_bound
 from decopt.checking.verification import verify
+from decopt.coefficients.constrained import constrained_dec
 from decopt.coefficients.curve import DecCurve, dec_curve
 from decopt.coefficients.information import information_ratio
 from decopt.coefficients.localized import localized_dec
@@ -11,11 +12,13 @@ from decopt.coefficients.mixture import mixture_dec
 from decopt.coefficients.offset import StepSolver, dec, dec_program
 from decopt.coefficients.optimism import optimistic_bound
 from decopt.coefficients.scoring import score
+from decopt.coefficients.worst_ratio import worst_information_ratio
 from decopt.errors import AccuracyError, DecoptError, DecoptWarning, InputError
 from decopt.files.saved import load, save
 from decopt.files.tables import read_class
 from decopt.models.finite import FiniteClass
 from decopt.models.mdp import TabularMDP
+from decopt.models.polytope import PolytopeClass
 from decopt.references import Mixture, Randomized
 from decopt.results import DecResult, Result
 from decopt.strategies.cover import occupancy_program, policy_cover
@@ -30,10 +33,12 @@ __all__ = [
     "FiniteClass",
     "InputError",
     "Mixture",
+    "PolytopeClass",
     "Randomized",
     "Result",
     "StepSolver",
     "TabularMDP",
+    "constrained_dec",
     "dec",
     "dec_curve",
     "dec_program",
@@ -56,4 +61,5 @@ __all__ = [
     "score",
     "structure",
     "verify",
+    "worst_information_ratio",
 ]
