@@ -3,14 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from decopt.arrays import Floats
-from decopt.coefficients.offset import dec_program
+from numpy.typing import ArrayLike
+
+from decopt.arrays import Floats, Ints
 from decopt.display import Rows, heaviest
-from decopt.inputs import as_weights
+from decopt.errors import InputError
+from decopt.inputs import as_number, as_weights
 from decopt.models.protocol import ModelClass, divergence_of
 from decopt.names import Names
+from decopt.programs import Solution
 from decopt.references import Reference, snapshot
-from decopt.results import Result, report_open, setting
+from decopt.results import Record, Result, report_open, setting
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -18,6 +21,8 @@ class Score(Result):
     """What the adversary gets against ``p``, which is an upper bound on the DEC.
 
     ``prior`` marks the worst model: a member of a finite class, or else a row of ``witness``.
+    For MDPs, ``policies`` holds the (N, H, S) actions that ``p`` weighs. ``bound`` is a policy
+    cover's proved bound on this value, where its proof applies.
     """
 
     p: Floats
@@ -28,6 +33,8 @@ class Score(Result):
     reference: Any
     models: Any = field(metadata={"json": False})
     witness: Floats | None = None
+    policies: Ints | None = None
+    bound: float | None = None
 
     def _title(self) -> str:
         return f"Worst case against p at gamma {self.gamma:g}: {self.value:.6g}"
@@ -39,6 +46,7 @@ class Score(Result):
         else:
             model = str(getattr(self.models, "model_names", range(len(self.prior)))[worst])
         return [
+            *([] if self.bound is None else [("proved bound", f"{self.bound:.6g}")]),
             *setting(self.models, self.reference, self.divergence),
             ("play", heaviest(self.decisions, self.p)),
             ("worst model", model),
@@ -46,11 +54,19 @@ class Score(Result):
 
 
 def score(
-    models: ModelClass, gamma: float, p: Any, *, reference: Reference, divergence: str | None = None
+    models: ModelClass,
+    gamma: float,
+    p: Any,
+    *,
+    reference: Reference,
+    divergence: str | None = None,
+    policies: ArrayLike | None = None,
 ) -> Score:
     """Compute ``max_M E_p[gap_M(a) - gamma D(M(a), reference(a))]`` for a given ``p``.
 
-    ``p`` has one probability for each decision. The other arguments are those of :func:`dec`.
+    ``p`` has one probability for each decision, or is a result or a policy cover that holds them.
+    For a class of MDPs, it may instead weigh any (N, H, S) ``policies``. The other arguments are
+    those of :func:`dec`.
 
     >>> from decopt import FiniteClass
     >>> needles = FiniteClass([[0.6, 0.5], [0.5, 0.6]])
@@ -58,24 +74,50 @@ def score(
     0.1
     """
     divergence = divergence_of(models, divergence)
-    program = dec_program(models, gamma, reference=reference, divergence=divergence)
-    solution = program.worst_case(as_weights(p, "p", "decision", models.decision_names))
+    gamma, source = as_number(gamma, "gamma"), p
+    if isinstance(source, Record) and hasattr(source, "p"):
+        p, policies = source.p, getattr(source, "policies", None) if policies is None else policies
+    solution = _worst_case(models, gamma, p, reference, divergence, policies)
+    bound, reasons = None, ()
+    if hasattr(source, "guarantee") and policies is source.policies:
+        bound, reasons = source.guarantee(models, gamma, reference, divergence)
     result = Score(
         value=solution.upper,
         lower=solution.lower,
         upper=solution.upper,
         converged=solution.closed,
         searched=solution.searched,
-        notes=solution.notes,
+        notes=(*solution.notes, *reasons),
         p=solution.p,
         prior=solution.prior,
         decisions=solution.decisions or models.decision_names,
-        gamma=float(gamma),
+        gamma=gamma,
         divergence=divergence,
         reference=snapshot(reference),
         models=models,
         witness=solution.witness,
+        policies=solution.policies,
+        bound=bound,
     )
     if not result.converged:
         report_open(result, solution.tolerance, "The error's result has both ends.")
     return result
+
+
+def _worst_case(
+    models: ModelClass, gamma: float, p: Any, reference: Reference, divergence: str, policies: Any
+) -> Solution:
+    if reference is None:
+        raise InputError("reference is None, but a score is against one reference. Give one.")
+    if hasattr(models, "program_over"):
+        program = models.program_over(policies, gamma, reference, divergence)
+        names = program.names or models.decision_names
+    elif policies is None:
+        program, names = models.program(gamma, reference, divergence), models.decision_names
+    else:
+        raise InputError(
+            f"p weighs policies of an MDP, and models is a {type(models).__name__}. Give an "
+            "MDPClass, or one probability for each decision."
+        )
+    solution: Solution = program.worst_case(as_weights(p, "p", "decision", names))
+    return solution

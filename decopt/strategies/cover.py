@@ -11,8 +11,11 @@ from decopt.display import Rows, counted
 from decopt.errors import AccuracyError, InputError
 from decopt.inputs import MAX_MAGNITUDE, as_choice, as_count, as_number, as_rng
 from decopt.models.mdp import TabularMDP, check_mdp, size_of
+from decopt.models.mdp_class import MDPClass
+from decopt.models.trajectories import same_law
 from decopt.names import position
 from decopt.programs.occupancy import OccupancyProgram
+from decopt.references import Reference, Weighted
 from decopt.results import Record
 from decopt.solvers import planning
 from decopt.solvers.reach import best_routes
@@ -90,6 +93,28 @@ class PolicyCover(Record):
         """Draw one (H, S) policy from ``p``. ``mdp.sample(policy)`` runs it."""
         policy: Ints = self.policies[as_rng(rng).choice(len(self.p), p=self.p)].astype(np.int64)
         return policy
+
+    def guarantee(
+        self, models: MDPClass, gamma: float, reference: Reference, divergence: str
+    ) -> tuple[float | None, tuple[str, ...]]:
+        """Return ``bound`` if its proof covers this setting, and else the reason that it does not.
+
+        :meta private:
+        """
+        if self.bound is None:
+            return None, self.notes
+        ends = [mdp.total_range for mdp in (*models.mdps, self.mdp)]
+        if divergence == "squared":
+            reason = "is for Hellinger or KL"
+        elif gamma < self.gamma:
+            reason = f"is for a gamma of at least {self.gamma:g}"
+        elif isinstance(reference, Weighted) or not same_law(models.model(reference), self.mdp):
+            reason = "needs the cover's own MDP as the reference"
+        elif not _fits(width := float(np.ptp(ends)), self.span):
+            reason = f"needs totals within {self.span:g}; for this class give it span={width:.15g}"
+        else:
+            return self.bound, ()
+        return None, (f"The cover's bound {reason}.",)
 
     def _title(self) -> str:
         policies = counted(len(self.p), "policy", "policies")
@@ -222,7 +247,7 @@ def occupancy_program(
     return OccupancyProgram(mdp.initial, mdp.transitions, mdp.gaps, offset, eta, triple)
 
 
-def fits(width: float, span: float) -> bool:
+def _fits(width: float, span: float) -> bool:
     """Tell whether totals that lie ``width`` apart meet a bound's assumption of ``span``."""
     return width <= span * (1 + _SPAN_ROUNDING)
 
@@ -248,7 +273,7 @@ def _obstacles(mdp: TabularMDP, rule: str, span: float) -> tuple[str, ...]:
     if rule != "paper":
         return ('The tutorial\'s rule has no bound with a constant. Use rule="paper" for one.',)
     low, high = mdp.total_range
-    if fits(high - low, span):
+    if _fits(high - low, span):
         return ()
     return (
         f"The bound needs totals within {span:g} of each other, but an episode can pay from "
