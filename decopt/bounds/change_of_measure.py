@@ -25,6 +25,8 @@ from decopt.programs import GameProgram
 RELATIVE_TOLERANCE = 1e-7
 
 _MAX_STEPS = 200
+#: With the rows that are kept, a game stays within the engine's size.
+_MOST_NEW_ROWS = 800
 _MAX_NEWTON_STEPS = 60
 #: A member as the reference has the multiplier 0 in the limit, and these stand in for the limits.
 _LEAST_MULTIPLIER, _MOST_MULTIPLIER = 1e-13, 300.0
@@ -110,12 +112,13 @@ class ChangeOfMeasure:
     ) -> Certificate:
         """Return the best bracket found, closed or not; stop early once it is below ``cutoff``."""
         models, decisions = self._hard.shares.shape
-        scale = self.rounds * self._unit
+        scale, side = self.rounds * self._unit, min(models, decisions, _MOST_NEW_ROWS // 2)
 
         def allowed(rate: float) -> float:
+            rounding = 64 * (side + 4) * EPS
             if tolerance is not None:
-                return tolerance / scale
-            return relative * rate + 1e-9 / self.rounds + 64 * (decisions + 4) * EPS
+                return max(tolerance / scale, rounding)
+            return relative * rate + 1e-9 / self.rounds + rounding
 
         best = p = np.full(decisions, 1 / decisions) if start is None else start
         lower, upper = 0.0, math.inf
@@ -127,7 +130,7 @@ class ChangeOfMeasure:
                 best, upper = p, rate
             if upper - lower <= allowed(lower) / 2 or upper * scale <= cutoff:
                 break
-            worst = np.argsort(-rates)[: 2 * decisions + 8]
+            worst = np.argsort(-rates)[: 2 * side + 8]
             worst = worst[rates[worst] > lower]
             rows, slopes = np.append(rows, worst), np.append(slopes, tangents[worst])
             payoff, row_scales = _cuts(self._easy.take(rows), slopes, upper)
@@ -139,7 +142,7 @@ class ChangeOfMeasure:
             total = total / total.sum()
             if (rate := self._proved_rate(total, mean)) > lower:
                 lower, prior, multipliers = rate, total, mean
-            tightest = np.argsort(-(payoff @ p) - game.prior)[: 8 * decisions + 32]
+            tightest = np.argsort(-(payoff @ p) - game.prior)[: 8 * side + 32]
             rows, slopes = rows[tightest], slopes[tightest]
 
         best = np.where(self._revealing, np.maximum(best, _LEAST_PLAY), best)

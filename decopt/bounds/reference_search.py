@@ -10,7 +10,7 @@ from decopt.bounds.change_of_measure import Certificate, ChangeOfMeasure
 from decopt.models.finite import FiniteClass
 from decopt.references import Reference
 
-#: Members are tried until their tables have held this many cells, within the limits below.
+#: Members are tried, and each climb goes on, until their tables have held this many cells.
 _MEMBER_CELLS = 2_000_000
 _FEWEST_MEMBERS, _MOST_MEMBERS = 4, 200
 _STARTS = 3
@@ -77,7 +77,7 @@ def _with_rivals(leader: _Candidate) -> Floats:
 def _climb(table: FiniteClass, rounds: int, weights: Floats) -> Iterator[_Candidate]:
     """Alternate while the bound rises. The old certificate holds at each new reference."""
     value, start = 0.0, None
-    for _ in range(_MAX_CLIMBS):
+    for _ in range(min(max(_MEMBER_CELLS // table.means.size, 2), _MAX_CLIMBS)):
         if (reference := _blend(table.noise, weights)) is None:
             return
         found = compile_program(table, rounds, reference).solve(relative=_COARSE, start=start)

@@ -64,7 +64,8 @@ class RegretLowerBound(Result):
 
     def _details(self) -> Rows:
         names = self.models.model_names
-        rows = [("method", self.method), ("reference", describe(self.reference, names))]
+        rows = [("", "on the best bound that this method gives at this reference")]
+        rows += [("method", self.method), ("reference", describe(self.reference, names))]
         if self.gamma is not None and self.active is not None:
             kept = f"{self.active.sum():,} of {counted(len(names), 'model')}"
             rows.append(("gamma", f"{self.gamma:.6g}, whose radius keeps {kept}"))
@@ -116,6 +117,7 @@ class RegretUpperBound(Result):
 
     def _details(self) -> Rows:
         return [
+            ("", "on the best bound that this method gives at any gamma"),
             ("gamma", f"{self.gamma:.6g}"),
             ("divergence", DIVERGENCES[self.divergence]),
             ("estimator", f"{self.estimator}, with error at most {self.estimation_error:.4g}"),

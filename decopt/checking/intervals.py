@@ -1,8 +1,8 @@
 """A finite class in interval arithmetic, from its raw numbers and the textbook formulas.
 
 A cell is an arm, or a (context, action) pair. A decision plays one cell, or for a policy one in
-each context. An interval's ``.a`` and ``.b`` are its ends. A comparison of two intervals is
-``True`` only if it holds throughout them, and ``None`` if they leave it open.
+each context. An interval's ``.a`` and ``.b`` are its ends, and only ends are ever ordered.
+``x == 0`` holds only if both ends are 0.
 """
 
 from collections.abc import Callable, Iterable, Sequence
