@@ -160,3 +160,11 @@ def checkpoints(
                 return
     if point is not None:
         yield point
+
+
+def rotated_cones(root: Any, first: Any, second: Any) -> Any:
+    """State ``root^2 <= first * second``, entry by entry, with neither factor negative."""
+    import cvxpy as cp
+
+    root, first, second = (cp.vec(part, order="C") for part in (root, first, second))
+    return cp.SOC(first + second, cp.vstack([2 * root, first - second]), axis=0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from decopt.arrays import EPS, Floats
 from decopt.errors import InputError
-from decopt.programs.convex import ConvexProgram, checkpoints, judge, promise
+from decopt.programs.convex import ConvexProgram, checkpoints, judge, promise, rotated_cones
 from decopt.programs.game import GameProgram, check_scale
 from decopt.programs.protocol import Solution
 from decopt.programs.shape import Shape
@@ -204,11 +204,3 @@ class PolytopeProgram(ConvexProgram):
         gaps = self._gaps + rounding * np.abs(self._gaps)
         upper = float((gaps @ p + multipliers @ room + charges.sum(axis=1)).max())
         return math.inf if math.isnan(upper) else upper, assumed
-
-
-def rotated_cones(root: Any, first: Any, second: Any) -> Any:
-    """State ``root^2 <= first * second``, entry by entry, with neither factor negative."""
-    import cvxpy as cp
-
-    root, first, second = (cp.vec(part, order="C") for part in (root, first, second))
-    return cp.SOC(first + second, cp.vstack([2 * root, first - second]), axis=0)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decopt.arrays import EPS, Floats, Mask
+from decopt.errors import AccuracyError
 
 _OPTIONS = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 #: HiGHS resolves about this share of its unit of length, so each pass magnifies by as much.
@@ -30,7 +31,7 @@ def find_interior(matrix: Floats, bound: Floats) -> Interior:
     """
     center, balance = np.zeros(matrix.shape[1]), np.zeros(len(matrix))
     sizes = np.abs(bound[bound != 0])
-    for _ in range(len(center) + 1):
+    for _ in range(len(matrix)):
         loose = balance == 0
         if not loose.any():
             break
@@ -49,8 +50,25 @@ def find_interior(matrix: Floats, bound: Floats) -> Interior:
             unit *= _ZOOM
         if inside:
             break
-        balance += weights
+        if not weights[loose].any():
+            raise AccuracyError(
+                "No point inside the polytope could be found to working precision. Rescale the "
+                "rewards, or drop rows that are nearly parallel."
+            )
+        # Written equations are taken all at once, where the ball would name one at a time.
+        balance += weights if balance.any() else weights + _opposite_pairs(matrix, bound)
     return Interior(center, balance)
+
+
+def _opposite_pairs(matrix: Floats, bound: Floats) -> Floats:
+    """Weigh the rows whose negation is a row too, so that the weighted rows cancel."""
+    rows = np.column_stack([matrix, bound]) + 0.0
+    places = {row.tobytes(): at for at, row in enumerate(rows)}
+    weights = np.zeros(len(rows))
+    for at, row in enumerate(0.0 - rows):
+        if (other := places.get(row.tobytes())) is not None:
+            weights[[at, other]] += 1 / len(rows)
+    return weights
 
 
 def row_rounding(matrix: Floats, bound: Floats, points: Floats) -> Floats:

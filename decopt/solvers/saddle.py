@@ -25,21 +25,29 @@ _CAREFUL_CHANGE = 0.6
 
 
 class Region:
-    """The directions of a region's inequalities (``walls``) and equations (``flats``)."""
+    """The directions of a region's inequalities (``walls``) and equations (``flats``).
 
-    def __init__(self, walls: Floats, flats: Floats) -> None:
-        from scipy.sparse import csc_array
+    ``walls=None`` says that no coordinate is negative.
+    """
 
-        self.walls, self.flats = walls, flats
-        size = walls.shape[1]
-        first, second = np.divmod(np.arange(size * size), size)
-        is_dense = walls.size * size <= _MAX_DENSE_PRODUCTS or np.mean(walls != 0) > 0.25
-        rows = walls if is_dense else csc_array(walls)
-        self._products: Any = rows[:, first] * rows[:, second]
+    def __init__(self, walls: Floats | None, flats: Floats) -> None:
+        size = flats.shape[1]
+        self.walls, self.flats = -np.eye(size) if walls is None else walls, flats
+        #: Each wall's outer product with itself, as one row.
+        self._products: Any = None
+        if walls is not None:
+            from scipy.sparse import csc_array
+
+            first, second = np.divmod(np.arange(size * size), size)
+            is_dense = walls.size * size <= _MAX_DENSE_PRODUCTS or np.mean(walls != 0) > 0.5
+            rows = walls if is_dense else csc_array(walls)
+            self._products = rows[:, first] * rows[:, second]
 
     def stiffness(self, weights: Floats) -> Floats:
         """Return ``walls' diag(w) walls`` for each row ``w`` of weights."""
         size = self.walls.shape[1]
+        if self._products is None:
+            return -self.walls * weights[:, None]
         return np.reshape(weights @ self._products, (len(weights), size, size))
 
 
