@@ -8,12 +8,15 @@ import numpy as np
 
 from decopt.arrays import EPS, Floats, Ints, Mask
 from decopt.errors import InputError
+from decopt.inputs import check_size
 from decopt.names import Names, as_names
 from decopt.programs.game import check_scale
 from decopt.programs.policies import PolicyTableProgram
 from decopt.solvers.beam import Problem
 from decopt.solvers.chains import Chains
 from decopt.solvers.payoff import NO_VECTOR, Payoff
+
+_BLOCK_CELLS = 2**21
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -42,15 +45,13 @@ class PolicyPayoff:
 
     def over(self, policies: Ints) -> PolicyTableProgram:
         """Make the game of some (N, H, S) policies. Gaps are still taken from ``best``."""
-        totals, members = self.chains.totals(policies), len(self.best)
-        values = totals[:, :members]
-        if self.centers is None:
-            distances = totals[:, members:].reshape(*values.shape, len(self.weights)) @ self.weights
-        else:
-            distances = self._squares(values, values, *[totals @ self.centers] * 2)
-        self._check(distances.max(axis=0))
+        check_size((len(self.active), len(policies)), "The table of models by policies")
         means, table = np.zeros((2, len(policies), len(self.active)))
-        means[:, self.active], table[:, self.active] = values, distances
+        size = max(1, _BLOCK_CELLS // (len(self.best) * (len(self.weights) + 1)))
+        for start in range(0, len(policies), size):
+            block = slice(start, start + size)
+            means[block, self.active], table[block, self.active] = self._columns(policies[block])
+        self._check(table.max(axis=0)[self.active])
         best = means.max(axis=0)
         best[self.active] = np.maximum(best[self.active], self.best)
         errors = self.rounding, 2 * self.mean_error, self.drift
@@ -130,6 +131,15 @@ class PolicyPayoff:
         else:
             check_scale(self.gamma, float(np.ptp(ends)) ** 2)
         return ends, tops - ahead, signs * padding
+
+    def _columns(self, policies: Ints) -> tuple[Floats, Floats]:
+        """Return the (policies, active members) values and divergences."""
+        totals = self.chains.totals(policies)
+        values, distances = np.hsplit(totals, [len(self.best)])
+        if self.centers is None:
+            return values, distances.reshape(*values.shape, len(self.weights)) @ self.weights
+        centers = totals @ self.centers
+        return values, self._squares(values, values, centers, centers)
 
     def _squares(self, most: Floats, least: Floats, high: Floats, low: Floats) -> Floats:
         """Bound each member's squared error, given the ends of its value and of the centers."""
