@@ -150,12 +150,11 @@ class MDPClass(Printable):
 
         :meta private:
         """
-        if policies is None or ("_table" in vars(self) and policies is self.policies):
-            table = self.finite()
-            game = self._payoff(gamma, reference, divergence, None).over(table.noise.policies)
-            return PolicyTableProgram(game.payoff, game.policies)
-        played = as_policies(policies, self.shape)
-        if self._listed:
+        played = (
+            self.finite().noise.policies if policies is None else as_policies(policies, self.shape)
+        )
+        is_own = policies is None
+        if self._listed and not (is_own := np.array_equal(played, self._listed[0])):
             allowed = {policy.tobytes() for policy in self._listed[0]}
             for at, policy in enumerate(played):
                 if policy.tobytes() not in allowed:
@@ -163,7 +162,8 @@ class MDPClass(Printable):
                         f"policies[{at}] is not among the class's listed policies. Score it on "
                         "MDPClass(models.mdps), which has every policy."
                     )
-        return self._payoff(gamma, reference, divergence, None).over(played)
+        game = self._payoff(gamma, reference, divergence, None).over(played)
+        return PolicyTableProgram(game.payoff, played) if is_own else game
 
     def log_likelihood(self, policy: Any, outcome: Any) -> Floats:
         """Return each member's log-likelihood of ``(states, actions, rewards)``.

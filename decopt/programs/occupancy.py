@@ -7,8 +7,10 @@ import numpy as np
 
 from decopt.arrays import Floats, Ints
 from decopt.errors import AccuracyError
+from decopt.inputs import check_size
 from decopt.solvers import planning
 
+MAX_COEFFICIENTS = 2**27
 _OPTIONS = {
     "primal_feasibility_tolerance": 1e-10,
     "dual_feasibility_tolerance": 1e-10,
@@ -38,6 +40,7 @@ class OccupancyProgram:
         from scipy import sparse
 
         horizon, states, actions = self.gaps.shape
+        check_size(self.transitions.shape, "The flow constraints", MAX_COEFFICIENTS)
         leaving = sparse.kron(sparse.eye_array(horizon * states), np.ones((1, actions)))
         blocks = [sparse.coo_array(step.reshape(-1, states).T) for step in self.transitions[:-1]]
         arriving = sparse.block_diag(
@@ -65,8 +68,11 @@ class OccupancyProgram:
         matrix, right = constraints or self.constraints()
         objective = np.zeros(matrix.shape[1])
         objective[self._position()] = -1.0
-        answer = linprog(objective, A_eq=matrix, b_eq=right, options=_OPTIONS)
-        if answer.x is None:
+        for method in ("highs-ds", "highs-ipm"):  # The simplex can stall on very rare moves.
+            answer = linprog(objective, A_eq=matrix, b_eq=right, method=method, options=_OPTIONS)
+            if answer.x is not None:
+                break
+        else:
             raise AccuracyError(f'HiGHS gave no policy for {self.triple}. Use solver="auto".')
         step, state, action = self.triple
         flows, optimal = answer.x[:-1].reshape(self.gaps.shape), self.gaps.argmin(axis=-1)

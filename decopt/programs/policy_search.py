@@ -126,7 +126,7 @@ def _widest(problem: beam.Problem) -> int:
     horizon, states, actions, sides, chains = problem.losses.shape
     squares = chains if sides == 2 else 1
     node = max(states * chains, actions * sides * chains * squares, horizon * states // 8)
-    return _BEAM_CELLS // node
+    return max(_FIRST_WIDTH, _BEAM_CELLS // node)
 
 
 def _refuse() -> NoReturn:

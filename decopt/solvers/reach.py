@@ -17,7 +17,8 @@ from decopt.solvers.planning import action_type
 _SLACK = 1e-11
 #: Each pass at least quarters a product of two floats, so this many cannot be reached.
 _MAX_PASSES = 2_200
-_BLOCK_CELLS = 2**17
+#: A block of targets keeps one step's tables in the cache, and its routes small.
+_BLOCK_CELLS, _BLOCK_ACTIONS = 2**17, 2**22
 _SPARSE_STATES, _SPARSE_SHARE = 48, 0.08
 
 
@@ -57,7 +58,7 @@ def best_routes(
         on_path.append(on_path[-1] @ matrix[:states])
     reach, cost = np.array(on_path)[tuple(targets.T)], np.zeros(len(targets))
     policies = np.empty((len(targets), horizon, states), dtype=action_type(actions))
-    size = max(16, _BLOCK_CELLS // (2 * states * actions))
+    size = max(16, min(_BLOCK_CELLS // (2 * actions), _BLOCK_ACTIONS // horizon) // states)
     for start in range(0, len(targets), size):
         block = slice(start, start + size)
         ranks = _improve(tables, targets[block], price, reach[block], cost[block])

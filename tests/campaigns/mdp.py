@@ -56,7 +56,8 @@ def check_cover(seed: int) -> None:
     np.testing.assert_allclose(cover.p, 1 / (1 / cover.p[0] + cover.eta * gaps), rtol=1e-9)
     assert abs(cover.p.sum() - 1) < 1e-12
     np.testing.assert_allclose(cover.occupancy, np.tensordot(cover.p, visits, 1), rtol=1e-12)
-    assert rule == "tutorial" or cover.coverage >= 1
+    # As gamma grows the coverage tends to 1, and rounding decides the side.
+    assert rule == "tutorial" or cover.coverage >= 1 - 1e-12
 
 
 def check_cover_routes(seed: int) -> None:
