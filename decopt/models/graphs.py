@@ -1,0 +1,100 @@
+"""Feedback graphs: reading one, and how observable it is."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from decopt.arrays import Floats, frozen
+from decopt.errors import InputError
+from decopt.inputs import as_floats, as_shaped, refuse_where
+from decopt.names import Names, as_names, labels, listing
+
+MAX_NODES = 1_000
+
+_LAYOUT = ("decisions played", "decisions revealed")
+
+
+def read_graph(
+    graph: Any, weight: str | None, self_loops: bool, decision_names: Iterable[Any] | None
+) -> tuple[Floats, Names]:
+    """Return the chance that each decision reveals each, and the decisions' names."""
+    remedy = "the chance that one decision reveals another lies in [0, 1]."
+    if hasattr(graph, "nodes"):
+        _check_nodes(len(graph))
+        nodes, table = list(graph), _adjacency(graph, weight)
+        remedy += " Give weight=None if the edges' weights are not chances."
+    elif hasattr(graph, "toarray"):
+        _check_nodes(max(graph.shape))
+        nodes, table = None, graph.toarray()
+    else:
+        nodes, table = labels(graph, "index"), _aligned(graph)
+    shape = as_shaped(table, "graph", _LAYOUT).shape
+    if shape[0] != shape[1]:
+        raise InputError(f"graph has shape {shape}; give one row and one column for each decision.")
+    _check_nodes(shape[0])
+    names = as_names(
+        nodes if decision_names is None else decision_names, shape[0], "decision_names"
+    )
+    axes = [("playing", names), ("revealing", names)]
+    chances = np.array(as_floats(table, "graph", _LAYOUT, axes))
+    if weight is None:
+        chances = 1.0 * (chances != 0)
+    refuse_where((chances < 0) | (chances > 1), chances, "graph", remedy, axes)
+    if self_loops:
+        np.fill_diagonal(chances, 1.0)
+    return frozen(chances), names
+
+
+def observability(chances: Floats, names: Names) -> tuple[str, str]:
+    """Return "strong", "weak" or "none", and a sentence that names the decisions at fault.
+
+    A decision is strongly observable if it reveals itself or if all the others reveal it, and
+    observable if any does. Any positive chance counts.
+    """
+    edges = chances > 0
+    viewers = edges.sum(axis=0)
+    if not viewers.all():
+        unseen = listing([names[at] for at in np.flatnonzero(viewers == 0)])
+        return "none", (
+            f"The graph is not observable: nothing reveals {unseen}. If playing a decision "
+            "reveals its own reward, give self_loops=True."
+        )
+    weak = ~edges.diagonal() & (viewers < len(names) - 1)
+    if weak.any():
+        return "weak", (
+            "The graph is weakly observable. Revealed neither by itself nor by all the others: "
+            f"{listing([names[at] for at in np.flatnonzero(weak)])}."
+        )
+    return "strong", "The graph is strongly observable."
+
+
+def _check_nodes(count: int) -> None:
+    if not 0 < count <= MAX_NODES:
+        raise InputError(f"graph has {count:,} nodes; give from 1 to {MAX_NODES:,}.")
+
+
+def _adjacency(graph: Any, weight: str | None) -> Any:
+    import networkx
+
+    try:
+        return networkx.to_numpy_array(graph, weight=weight)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f'An edge of graph has a "{weight}" that is not a number ({error}). Give each a chance '
+            "in [0, 1], or give weight=None."
+        ) from error
+
+
+def _aligned(table: Any) -> Any:
+    """Put a frame's columns in the order of its rows."""
+    if not hasattr(table, "columns") or table.shape[0] != table.shape[1]:
+        return table
+    rows = as_names(table.index, len(table), "graph's index")
+    columns = as_names(table.columns, len(table), "graph's columns")
+    if set(rows) != set(columns):
+        raise InputError(
+            f"graph has rows {listing(rows)} but columns {listing(columns)}. Label both with the "
+            "decisions, or give an array."
+        )
+    return table.iloc[:, [columns.index(name) for name in rows]]
