@@ -37,7 +37,8 @@ class Beliefs:
         self._shares = weights / self.chances[np.searchsorted(self.candidates, best)]
         self._mutual = gain == "mutual"
         self._table = (_outcomes(models) if self._mutual else models.means[:, :, None])[members]
-        # Measured from the likeliest member, a nearly certain prior loses no digits.
+        # Measured from the likeliest member, and later from the likeliest group, a nearly certain
+        # prior loses no digits.
         self._offsets = self._table - self._table[weights.argmax()]
         if self._mutual and models.noise.kind == "bernoulli":  # 1 - mean was rounded.
             self._offsets[..., 0] = -self._offsets[..., 1]
@@ -49,7 +50,9 @@ class Beliefs:
     def bracketed_gains(self) -> Gains:
         """Return each decision's gain, with bounds on it."""
         unit = 4 * sum_error(len(self._shares) + self._table.shape[2])
-        sizes = self._conditional(np.abs(self._offsets))
+        sizes, likeliest = self._conditional(np.abs(self._offsets)), self.chances.argmax()
+        sizes += sizes[likeliest]
+        sizes[likeliest] = 0.0
         shifts, errors = self._shifts(), unit * (sizes + self._expected(sizes))
         ends = self._terms(shifts - errors), self._terms(shifts + errors)
         low = np.where(np.abs(shifts) <= errors, 0.0, np.minimum(*ends))
@@ -63,6 +66,7 @@ class Beliefs:
     def _shifts(self) -> Floats:
         """Return how far each mean, or outcome's chance, moves on learning the best decision."""
         conditional = self._conditional(self._offsets)
+        conditional -= conditional[self.chances.argmax()]
         return conditional - self._expected(conditional)
 
     def _terms(self, shifts: Floats) -> Floats:

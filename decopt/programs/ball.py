@@ -97,23 +97,25 @@ class Ball:
         """
         kept = ~pushed
         best, (p, cut) = self.score(escape, escape), self.game(kept)
-        warm = None
+        ceiling, rose, warm = math.inf, True, None
         for _ in range(_MOST_STEPS):
             p = self._nudged(p, escape, pushed)
             best = min(best, self.score(p, p), key=lambda play: play.value)
-            if (self.gaps[kept] @ p).max() <= cut.floor * (1 + 1e-9) + self.resolution / 1e3:
+            worst = float((self.gaps[kept] @ p).max())
+            if not rose and worst > ceiling / 2:
                 break
-            level = max(cut.floor, self.resolution / 1e3)
-            rows = np.where(kept[:, None], self.gaps / level - 1, _PENALTY * (1 - self.information))
-            solution = GameProgram.from_payoff(rows).solve(warm=warm)
-            p, warm = solution.p, solution.warm
-            floor = self._floor(solution.prior * kept, solution.prior * pushed * (_PENALTY * level))
-            if floor <= cut.floor:
+            ceiling = min(ceiling, worst)
+            if ceiling <= cut.floor * (1 + 1e-9) + self.resolution / 1e3:
                 break
-            hard = solution.prior > 0
-            cut = Cut(floor, hard & kept, hard & pushed, int((hard & pushed).sum()) - 1)
-        p = self._nudged(p, escape, pushed)
-        return min(best, self.score(p, p), key=lambda play: play.value), cut
+            price = _PENALTY * ceiling
+            rows = np.where(kept[:, None], self.gaps - cut.floor, price * (1 - self.information))
+            solution = GameProgram.from_payoff(rows / ceiling).solve(warm=warm)
+            p, prior, warm = solution.p, solution.prior, solution.warm
+            floor = self._floor(prior * kept, prior * pushed * price)
+            if rose := floor > cut.floor:
+                hard = prior > 0
+                cut = Cut(floor, hard & kept, hard & pushed, int((hard & pushed).sum()) - 1)
+        return best, cut
 
     def _floor(self, prior: Floats, prices: Floats) -> float:
         """Bound the linear program from below by its Lagrangian."""

@@ -70,7 +70,9 @@ def bayesian(tables: Tables) -> Ratio:
     wanted = [float(gaps.max()) / (float(high.max()) or 1.0)]
     while wanted and len(nodes) < _MOST_GAMES:
         for gamma in wanted:
-            solution = GameProgram.from_payoff(gaps - gamma * low).solve(warm=warm)
+            # Exploring a little too much leaves room for rounding where large terms cancel.
+            payoff = gaps - gamma * (1 - RATIO_TOLERANCE / 8) * low
+            solution = GameProgram.from_payoff(payoff).solve(warm=warm)
             prior, warm = solution.prior, solution.warm
             pad = 2 * (int(np.count_nonzero(prior)) + 4) * EPS
             bound, peak = least_ratio(prior @ gaps * (1 - pad), prior @ high * (1 + pad))
