@@ -55,6 +55,8 @@ def labels(table: Any, axis: str, given: Iterable[Any] | None = None) -> Iterabl
 
 def position(item: Any, names: Names, argument: str) -> int:
     """Find an item given by its position (an int) or by its name (a str)."""
+    if type(item) is int and 0 <= item < len(names):
+        return item
     if isinstance(item, str):
         try:
             return names.index(item)

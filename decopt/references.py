@@ -59,6 +59,8 @@ def is_member(reference: Reference) -> bool:
 
 def snapshot(reference: Reference) -> Reference:
     """Copy a reference that its caller could change later, so that a result can keep it."""
+    if isinstance(reference, (Weighted, int, str)):
+        return reference
     if isinstance(reference, (np.ndarray, list, tuple)):
         return frozen(np.array(reference, float))
     return reference.copy() if hasattr(reference, "copy") else reference

@@ -53,7 +53,7 @@ class Bernoulli(Noise):
             return np.log(chances[:, decision])
 
     def reward(self, decision: int, outcome: Any) -> float:
-        if np.ndim(outcome) != 0 or outcome not in (0, 1):
+        if not isinstance(outcome, (int, float, np.generic)) or outcome not in (0, 1):
             raise InputError(f"outcome is {outcome!r}; a Bernoulli reward is 0 or 1.")
         return float(outcome)
 

@@ -32,7 +32,7 @@ class Contextual(Noise):
         super().__init__(self._average(cells.means))
         self.divergence_names = cells.divergence_names
         self.rounding = cells.rounding + sum_error(contexts)
-        self.mean_error = sum_error(contexts) * float(np.abs(cells.mean_range).max())
+        self.mean_error = sum_error(contexts) * cells.largest_mean
 
     @property
     def hellinger_constant(self) -> float:

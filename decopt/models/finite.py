@@ -278,7 +278,7 @@ class FiniteClass(Printable):
             distances = self.best_means - means.max()
         else:
             distances = np.abs(self.gaps - (means.max() - means)).max(axis=1)
-        rounding = 4 * np.spacing(np.abs([*self.noise.mean_range, *means]).max())
+        rounding = 4 * np.spacing(max(self.noise.largest_mean, np.abs(means).max()))
         kept: Mask = distances <= radius + rounding
         if not kept.any():
             raise InputError(

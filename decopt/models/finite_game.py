@@ -33,8 +33,7 @@ def compile_game(
         center = model.means
         if averaged:
             spread = weights.dot(np.square(models.means - center))
-        low, high = noise.mean_range
-        reach = max(high, -low) + math.hypot(*center.tolist())
+        reach = noise.largest_mean + math.hypot(*center.tolist())
         check_scale(gamma, reach * reach)
     else:
         model = noise.member(0) if averaged else models.model(reference)

@@ -47,6 +47,11 @@ class Noise:
         """The least and the largest mean."""
         return float(self.means.min()), float(self.means.max())
 
+    @cached_property
+    def largest_mean(self) -> float:
+        """The largest size of a mean."""
+        return max(map(abs, self.mean_range))
+
     @property
     def hellinger_constant(self) -> float:
         """A ``c`` with ``(f - r)^2 <= c H2``, for members and their mixtures."""
@@ -66,8 +71,7 @@ class Noise:
 
     def mix(self, weights: Floats) -> Model:
         """Return the mixture of the members."""
-        low, high = self.mean_range
-        error = self.mean_error + sum_error(len(weights)) * max(-low, high)
+        error = self.mean_error + sum_error(len(weights)) * self.largest_mean
         return Model(weights.dot(self.means), None, error)
 
     def divergences(self, model: Model, divergence: str, reverse: bool = False) -> Floats:

@@ -29,10 +29,7 @@ class GameProgram:
     """
 
     def __init__(self, payoff: Payoff) -> None:
-        self.payoff = payoff.locked()
-
-    def __reduce__(self) -> tuple[type, tuple[Payoff]]:
-        return type(self), (self.payoff,)  # Unpickled arrays are writable again.
+        self.payoff = payoff
 
     @classmethod
     def from_tables(cls, gaps: ArrayLike, divergences: ArrayLike, gamma: float) -> "GameProgram":

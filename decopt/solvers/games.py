@@ -3,6 +3,7 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numba
@@ -13,8 +14,6 @@ from decopt.errors import InputError
 from decopt.solvers import simplex
 from decopt.solvers.exact import ExactSimplex, OutOfWork
 from decopt.solvers.payoff import Payoff
-
-promise = simplex.promise
 
 #: The tableau is dense in the table's shorter side.
 MAX_SHORT_SIDE = 4096
@@ -75,23 +74,23 @@ def solve(
     return _exactly(game, answer, tolerance, cutoff)
 
 
+def promise(game: Payoff, lower: float, upper: float) -> float:
+    """Return the width within which a bracket counts as closed."""
+    return simplex.promise(game.locked(), lower, upper)
+
+
 def row_bounds(game: Payoff, p: Floats, side: float) -> Floats:
     """Bound each entry of ``G p`` from above (side 1) or below (side -1)."""
     bounds = np.empty(len(game.best))
-    threads = numba.config.NUMBA_NUM_THREADS if game.means.size >= _LARGE else 1
+    scan = partial(simplex.row_bounds, game.locked(), np.arange(len(p)), p, side, out=bounds)
+    threads = min(numba.config.NUMBA_NUM_THREADS, 8) if game.means.size >= _LARGE else 1
     if threads == 1:
-        simplex.row_bounds(game, p, side, 0, len(bounds), bounds)
+        scan(0, len(bounds))
         return bounds
     # Plain threads, since numba's own pool is not safe to enter from two threads at once.
-    edges = np.linspace(0, len(bounds), min(threads, 8) + 1).astype(int).tolist()
-    with ThreadPoolExecutor(len(edges) - 1) as pool:
-        list(
-            pool.map(
-                lambda *ends: simplex.row_bounds(game, p, side, *ends, bounds),
-                edges[:-1],
-                edges[1:],
-            )
-        )
+    edges = [part * len(bounds) // threads for part in range(threads + 1)]
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(scan, edges[:-1], edges[1:]))
     return bounds
 
 
@@ -102,7 +101,7 @@ def bracket(game: Payoff, p: Floats, prior: Floats) -> tuple[float, float]:
 
 def _column_bounds(game: Payoff, prior: Floats) -> Floats:
     support, bounds = np.flatnonzero(prior), np.empty(len(game.means))
-    simplex.column_bounds(game, support, prior[support], bounds)
+    simplex.column_bounds(game.locked(), support, prior[support], bounds)
     return 0.0 - bounds
 
 
@@ -129,7 +128,7 @@ def _simplex(
 ) -> Answer:
     for _ in range(_MOST_PAUSES):
         paused, lower, upper, allowed, p, prior, start = simplex.solve(
-            game, wide, start, tolerance or -1.0, cutoff, noise
+            *game, wide, start, tolerance or -1.0, cutoff, noise
         )
         if not paused:
             break

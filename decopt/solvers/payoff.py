@@ -64,4 +64,4 @@ class Payoff(NamedTuple):
             best=self.best[rows],
             table=self.table.take(rows, axis=1) if self.table.size else NO_TABLE,
             active=ALL_ACTIVE,
-        ).locked()
+        )

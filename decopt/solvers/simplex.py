@@ -13,14 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats, Ints
+from decopt.arrays import EPS, Floats, Ints, Mask
 from decopt.solvers.jit import BOOL, FLOAT, INT, inner, kernel, reads, record, writes
 from decopt.solvers.payoff import Payoff
 from decopt.solvers.vector import LANES, add_scaled, dot
 
-_PAYOFF = record(
-    Payoff, reads(2), reads(1), reads(1), reads(1), reads(2), reads(1, "boolean"), *[FLOAT] * 5
-)
+_PARTS = (reads(2), reads(1), reads(1), reads(1), reads(2), reads(1, "boolean"), *[FLOAT] * 5)
+_PAYOFF = record(Payoff, *_PARTS)
 _BLOCK = 1024
 import os
 
@@ -55,20 +54,25 @@ def promise(game: Payoff, lower: float, upper: float) -> float:
     return 1e-9 * value + 16 * (len(game.means) + 4) * EPS * game.max_gap + 4 * computed
 
 
-@kernel(_PAYOFF, reads(1), FLOAT, INT, INT, writes(1), fastmath=_FUSED)
-def row_bounds(game: Payoff, p: Floats, side: float, first: int, last: int, out: Floats) -> None:
-    """Bound ``G p`` from above (side 1) or below (side -1), for the models in a range."""
+@kernel(_PAYOFF, reads(1, "int64"), reads(1), FLOAT, INT, INT, writes(1), fastmath=_FUSED)
+def row_bounds(
+    game: Payoff, decisions: Ints, p: Floats, side: float, first: int, last: int, out: Floats
+) -> None:
+    """Bound ``G p`` from above (side 1) or below (side -1), for the models in a range.
+
+    ``p`` weighs the listed decisions.
+    """
     # Four decisions share each pass over the sums, and spare places get weight 0.
     block = min(_BLOCK, len(out))
     played, space = np.empty(len(p) + 3, np.int64), np.empty(len(p) + 3 + 2 * block)
     regret, information, weights = space[:block], space[block : 2 * block], space[2 * block :]
     terms, shared, played[0] = np.int64(0), 0.0, 0
-    for a in range(len(p)):
-        if p[a] > 0:
-            played[terms], weights[terms] = a, p[a]
+    for k in range(len(p)):
+        if p[k] > 0:
+            played[terms], weights[terms] = decisions[k], p[k]
             terms += 1
             if len(game.spread):
-                shared += game.gamma * p[a] * game.spread[a]
+                shared += game.gamma * p[k] * game.spread[decisions[k]]
     for k in range(terms, terms + 3):
         played[k], weights[k] = played[0], 0.0
     for start in range(first, last, _BLOCK):
@@ -444,45 +448,31 @@ def peaks(scores: Floats, found: Ints) -> int:
     return top
 
 
-@kernel(no_cpython_wrapper=True)
-def _scan(game: Payoff, wide: bool, x: Floats, scores: Floats) -> None:
-    """Bound every row of ``H x`` from above."""
-    if wide:
-        every = np.empty(len(x), np.int64)
-        for j in range(len(x)):
-            every[j] = j
-        column_bounds(game, every, x, scores)
+@kernel(inline="always")
+def _scan(game: Payoff, by_prior: bool, items: Ints, weights: Floats, out: Floats) -> None:
+    """Bound from above what each reply gets against ``p``, or against a prior."""
+    if by_prior:
+        column_bounds(game, items, weights, out)
     else:
-        row_bounds(game, x, 1.0, 0, len(scores), scores)
+        row_bounds(game, items, weights, 1.0, 0, len(out), out)
 
 
-@kernel(no_cpython_wrapper=True)
-def _guarantee(game: Payoff, wide: bool, rows: Ints, duals: Floats, replies: Floats) -> float:
-    """Bound the least column of ``duals' H`` from below."""
-    if wide:
-        p = np.empty(len(game.means))
-        for a in range(len(p)):
-            p[a] = 0.0
-        for slot in range(len(duals)):
-            p[rows[slot]] = duals[slot]
-        row_bounds(game, p, 1.0, 0, len(replies), replies)
-    else:
-        column_bounds(game, rows, duals, replies)
-    least = math.inf
-    for j in range(len(replies)):
-        least = min(least, -replies[j])
-    return least
-
-
-@kernel(_PAYOFF, BOOL, reads(1, "int64"), FLOAT, FLOAT, FLOAT)
+@kernel(*_PARTS, BOOL, reads(1, "int64"), FLOAT, FLOAT, FLOAT)
 def solve(
-    game: Payoff, wide: bool, start: Ints, tolerance: float, cutoff: float, noise: float
-) -> tuple[bool, float, float, float, Floats, Floats, Ints]:
+    means: Floats, best: Floats, center: Floats, spread: Floats, divergences: Floats, active: Mask,
+    gamma: float, max_gap: float, rounding: float, gap_error: float, drift: float,
+    wide: bool, start: Ints, tolerance: float, cutoff: float, noise: float,
+) -> tuple[bool, float, float, float, Floats, Floats, Ints]:  # fmt: skip
     """Return whether it paused, the bracket, the width allowed, ``p``, the prior and a basis.
 
     A basis lists its size k, k columns (the heaviest first), k rows, and then other rows worth
     keeping. ``start`` is one, or empty. A negative ``tolerance`` asks for :func:`promise`.
+
+    The payoff comes in pieces because passing it whole takes as long as a small solve.
     """
+    game = Payoff(
+        means, best, center, spread, divergences, active, gamma, max_gap, rounding, gap_error, drift
+    )
     decisions, models = game.means.shape
     m, n = (decisions, models) if wide else (models, decisions)
     unit = math.ldexp(0.5, math.frexp(max(game.max_gap, 1e-300) if game.max_gap else 2.0)[1])
@@ -496,14 +486,15 @@ def solve(
     cells, point, errors = grid[2 : capacity + 4], grid[0], grid[1]
     for c in range(width):
         point[c], errors[c], cells[0, c], cells[1, c] = 0.0, 0.0, 0.0, c < n
-    indices, numbers = np.empty(4 * variables + batch, np.int64), np.empty(2 * variables + m)
+    indices, numbers = np.empty(5 * variables + batch, np.int64), np.empty(2 * variables + m)
     basic, nonbasic = indices[: capacity + 2], indices[variables : variables + n + 1]
     place, rows = indices[2 * variables : 3 * variables], indices[3 * variables :][:capacity]
-    found, harm, scores = indices[4 * variables :], numbers[:variables], numbers[2 * variables :]
+    every, found = indices[4 * variables :][: n + 1], indices[5 * variables :]
+    harm, scores = numbers[:variables], numbers[2 * variables :]
     replies, all_duals = numbers[variables:][:n], numbers[variables + n :][:capacity]
     table = _Tableau(cells, basic, nonbasic, place, grid[capacity + 4 :], rows, harm)
     for j in range(n + 1):
-        nonbasic[j], place[j], harm[j] = j, -1 - j, 0.0
+        every[j], nonbasic[j], place[j], harm[j] = j, j, -1 - j, 0.0
     basic[1], place[n + 1] = n + 1, 1
     x, basis = np.empty(n), np.empty(variables, np.int64)
     for k in range(len(start)):
@@ -518,7 +509,7 @@ def solve(
     if not slots:
         for j in range(n):
             x[j] = 1 / n
-        _scan(game, wide, x, scores)
+        _scan(game, wide, every, x, scores)
         _add_row(table, game, wide, unit, slots, peaks(scores, found), noise)
         slots, size, basis[1], waiting = slots + 1, 1, 0, found
         for j in range(n):
@@ -540,14 +531,15 @@ def solve(
         work += (_optimise(table, slots + 2, game.max_gap / unit, noise, most) * slots + m) * n
         _refine(table, slots, point, errors)
         _read_strategies(table, x, all_duals[:slots])
-        _scan(game, wide, x, scores)
+        _scan(game, wide, every, x, scores)
         ceiling, floor = scores[peaks(scores, found)], -math.inf
         violation = cells[place[n], -1 - place[n + 1]] * unit
         last = idle > 1 or done == rounds - 1 or work >= _PAUSE_AFTER
         # The other end is worth computing only once this one has come near the small game's value.
         allowed = promise(game, violation, violation) if tolerance < 0 else tolerance
         if ceiling <= violation + allowed or last or (ceiling <= cutoff or wide):
-            floor = _guarantee(game, wide, rows, all_duals[:slots], replies)
+            _scan(game, not wide, rows, all_duals[:slots], replies)
+            floor = -replies[peaks(replies, every[n:])]
         lower, upper = (-ceiling, -floor) if wide else (floor, ceiling)
         allowed = promise(game, lower, upper) if tolerance < 0 else tolerance
         if upper - lower <= allowed or upper <= cutoff:

@@ -10,6 +10,7 @@ import decopt
 from decopt.programs import GameProgram
 from decopt.solvers import games, simplex
 from decopt.solvers.exact import ExactSimplex, OutOfWork
+from decopt.solvers.payoff import Payoff
 from tests.campaigns import games as campaign
 from tests.oracles import games as exact
 
@@ -27,7 +28,8 @@ def solve_case(case, **options):
 def no_pivots(monkeypatch):
     """Make the compiled simplex give up at once, with the first row and the first column."""
 
-    def useless(game, wide, start, *_):
+    def useless(*arguments):
+        game, start = Payoff(*arguments[:11]), arguments[12]
         p, prior = np.eye(len(game.means))[0], np.eye(len(game.best))[0]
         return False, *games.bracket(game, p, prior), 0.0, p, prior, start
 
