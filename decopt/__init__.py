@@ -17,7 +17,9 @@ from decopt.errors import AccuracyError, DecoptError, DecoptWarning, InputError
 from decopt.files.saved import load, save
 from decopt.files.tables import read_class
 from decopt.models.finite import FiniteClass
+from decopt.models.linear import LinearClass
 from decopt.models.mdp import TabularMDP
+from decopt.models.mdp_class import MDPClass
 from decopt.models.polytope import PolytopeClass
 from decopt.references import Mixture, Randomized
 from decopt.results import DecResult, Result
@@ -32,6 +34,8 @@ __all__ = [
     "DecoptWarning",
     "FiniteClass",
     "InputError",
+    "LinearClass",
+    "MDPClass",
     "Mixture",
     "PolytopeClass",
     "Randomized",

@@ -167,15 +167,16 @@ def as_vector(values: Any, argument: str, what: str, names: Names) -> Floats:
     if is_array and len(values) == len(names) < 200 and hypot(*values.tolist()) <= MAX_MAGNITUDE:
         copy: Floats = values.copy()
         return frozen(copy)
-    is_series = hasattr(values, "iloc") and values.ndim == 1
-    if isinstance(values, Mapping) or (is_series and list(values.index) != [*range(len(values))]):
+    if isinstance(values, Mapping) or (hasattr(values, "iloc") and values.ndim == 1):
         by_name = {str(name): value for name, value in values.items()}
-        if by_name.keys() != set(names) or len(values) != len(names):
+        unlabelled = not isinstance(values, Mapping) and [*values.index] == [*range(len(values))]
+        if by_name.keys() == set(names) and len(values) == len(names):
+            values = [by_name[name] for name in names]
+        elif not unlabelled:
             raise InputError(
                 f"{argument} is labelled {listing(list(by_name))}, but the {what}s are "
                 f"{listing(names)}. Give each of those once, or a plain list in their order."
             )
-        values = [by_name[name] for name in names]
     array = as_shaped(values, argument, (f"{what}s",))
     if len(array) != len(names):
         raise InputError(

@@ -136,9 +136,10 @@ _NEGATIVE = (
 
 def setting(models: Any, reference: Any, divergence: str) -> Rows:
     """Return the rows that say which divergence and which reference a result used."""
+    members = getattr(models, "members", models)  # A hull's references are its finite class's.
     return [
         ("divergence", DIVERGENCES.get(divergence, divergence)),
-        ("reference", describe(reference, getattr(models, "model_names", None))),
+        ("reference", describe(reference, getattr(members, "model_names", None))),
     ]
 
 

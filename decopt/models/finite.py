@@ -26,6 +26,7 @@ from decopt.models.categorical import Categorical
 from decopt.models.contextual import Contextual
 from decopt.models.finite_game import compile_game, greedy_bounds
 from decopt.models.gaussian import Gaussian, as_sigma
+from decopt.models.hull import ConvexHull
 from decopt.models.noise import Model, Noise
 from decopt.models.protocol import divergence_of
 from decopt.names import Names, as_names, labels, listing, position
@@ -266,6 +267,18 @@ class FiniteClass(Printable):
         ('0', '1')
         """
         return self.take(np.flatnonzero(self.near(reference, radius, kind)))
+
+    def convex_hull(self) -> ConvexHull:
+        """Return the class of all mixtures of these models.
+
+        It has squared error and, where outcomes are finitely many, Hellinger.
+
+        >>> from decopt import dec
+        >>> hull = FiniteClass([[0.6, 0.5], [0.5, 0.6]]).convex_hull()
+        >>> round(dec(hull, 100.0, reference=[0.55, 0.55]).value, 6)
+        0.0025
+        """
+        return ConvexHull(self)
 
     def near(self, reference: Reference, radius: float, kind: str) -> Mask:
         """Mark the models that :meth:`localize` keeps.

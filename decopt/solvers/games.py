@@ -20,8 +20,13 @@ MAX_SHORT_SIDE = 4096
 #: From this many cells, a scan leaves the cache: it is shared among threads, and done rarely.
 _LARGE = 2**21
 _POOL = 4096
-#: What counts as a cancelled cell: a bold guess first, then one that keeps near-ties apart.
-_NOISE, _FINE_NOISE = 1e-12, 1e-15
+#: The share of its size below which a cell counts as cancelled. No one share suits every game:
+#: a large one merges near-ties, and a small one lets rounding pass for a pivot.
+_NOISE = 1e-12
+#: Further tries, as whether to drop the last basis, and that share.
+_RETRIES = [(False, 1e-12), (False, 1e-15)] + [
+    retry for noise in (1e-14, 1e-10, 1e-8, 1e-6) for retry in ((True, noise), (False, 1e-13))
+]
 _MOST_PAUSES = 1000
 #: In products of 300-bit integers: some tens of seconds.
 _EXACT_ALLOWANCE = 5e7
@@ -66,8 +71,8 @@ def solve(
     if _settled(answer, cutoff):
         return answer
     # Building the tableau afresh from the last basis clears the error that pivots gathered.
-    for start, noise in ((answer.warm[1], _NOISE), (answer.warm[1], _FINE_NOISE), (_COLD, 1e-14)):
-        again = _simplex(game, wide, start, tolerance, cutoff, noise)
+    for afresh, noise in _RETRIES:
+        again = _simplex(game, wide, _COLD if afresh else answer.warm[1], tolerance, cutoff, noise)
         answer = _tighter(game, answer, again, tolerance)
         if _settled(answer, cutoff):
             return answer

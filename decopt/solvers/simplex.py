@@ -34,9 +34,16 @@ _PAUSE_AFTER = 2e9
 
 
 @inner
+def _underflow(game: Payoff) -> float:
+    """Bound what sums lose below the smallest normal number, and a table lost before them."""
+    return 1e-307 + (game.gamma * 1e-320 if game.table.size else 0.0)
+
+
+@inner
 def _padded(game: Payoff, regret: float, information: float, terms: int, side: float) -> float:
     """Move ``regret - information``, sums of ``terms`` terms, outward by their rounding error."""
     pad = (terms + 3) * EPS * (regret + information) + (9 * EPS + game.rounding) * information
+    pad += _underflow(game) if regret + information > 0 else 0.0
     drift = game.drift * math.sqrt(game.gamma)
     if drift > 0:
         pad += drift * (2 * math.sqrt(information) + drift)
@@ -49,7 +56,7 @@ def promise(game: Payoff, lower: float, upper: float) -> float:
     value = max(lower, -upper, 0.0)
     information = game.max_gap + value
     drift = game.drift * math.sqrt(game.gamma)
-    computed = max(game.rounding - 8 * EPS, 0.0) * information + game.gap_error
+    computed = max(game.rounding - 8 * EPS, 0.0) * information + game.gap_error + _underflow(game)
     computed += drift * (2 * math.sqrt(information) + drift)
     return 1e-9 * value + 16 * (len(game.means) + 4) * EPS * game.max_gap + 4 * computed
 
