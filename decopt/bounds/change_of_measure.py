@@ -148,7 +148,7 @@ class ChangeOfMeasure:
         best = np.where(self._revealing, np.maximum(best, _LEAST_PLAY), best)
         ends = self._scaled(lower, self._feasible_rate(best))
         # What rounding in the tables adds is no fault of the solve, and widens the default.
-        width = allowed(lower) * scale + max(ends[1] - upper * scale, 0.0)
+        width = allowed(lower) * scale + max(ends[1] - upper * scale, 0.0) + 4 * math.ulp(0.0)
         return Certificate(*ends, best, prior, multipliers, tolerance or width)
 
     def bracket(self, p: Floats, prior: Floats, multipliers: Floats) -> tuple[float, float]:
