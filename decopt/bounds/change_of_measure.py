@@ -18,7 +18,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decopt.arrays import EPS, Floats, Ints
+from decopt.inputs import as_vector, as_weights
 from decopt.models.divergences import kl_terms
+from decopt.names import as_names
 from decopt.programs import GameProgram
 
 #: The default width of the bracket, as a share of its value.
@@ -151,8 +153,17 @@ class ChangeOfMeasure:
         width = allowed(lower) * scale + max(ends[1] - upper * scale, 0.0) + 4 * math.ulp(0.0)
         return Certificate(*ends, best, prior, multipliers, tolerance or width)
 
-    def bracket(self, p: Floats, prior: Floats, multipliers: Floats) -> tuple[float, float]:
-        """Recompute the bracket from a distribution ``p`` and a certificate, whoever found them."""
+    def bracket(self, p: Any, prior: Any, multipliers: Any) -> tuple[float, float]:
+        """Recompute the bracket from a distribution ``p`` and a certificate, whoever found them.
+
+        ``prior`` and ``multipliers`` have one entry for each model, and ``prior`` may have any sum.
+        """
+        models, decisions = (as_names(None, size, "names") for size in self._hard.shares.shape)
+        p = as_weights(p, "p", "decision", decisions)
+        prior = np.maximum(as_vector(prior, "prior", "model", models), 0.0)
+        prior /= prior.max() or 1.0
+        multipliers = as_vector(multipliers, "multipliers", "model", models)
+        multipliers = np.clip(multipliers, _LEAST_MULTIPLIER, _MOST_MULTIPLIER)
         return self._scaled(self._proved_rate(prior, multipliers), self._feasible_rate(p))
 
     def to_cvxpy(self) -> Any:

@@ -71,7 +71,8 @@ def _with_rivals(leader: _Candidate) -> Floats:
     weights = leader.found.prior.copy()
     weights[leader.reference] = 0.0
     weights[leader.reference] = weights.sum() or 1.0
-    return weights / weights.sum()
+    shares: Floats = weights / weights.sum()
+    return shares
 
 
 def _climb(table: FiniteClass, rounds: int, weights: Floats) -> Iterator[_Candidate]:

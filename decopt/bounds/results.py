@@ -11,7 +11,7 @@ from decopt.references import describe
 from decopt.results import Result
 
 _LOWER_ASSUMPTIONS = {
-    "change-of-measure": ("rounds are independent, given the model and the decisions",),
+    "change-of-measure": ("each outcome is a fresh draw from the model at the decision played",),
     "localized": (
         "means lie in [0, 1], and the reference is a member",
         "Theorem 3.2 of Foster, Kakade, Qian and Rakhlin, with its constants as transcribed",
@@ -107,7 +107,7 @@ class RegretUpperBound(Result):
     method: str = "E2D"
     divergence: str = "hellinger"
     assumptions: tuple[str, ...] = (
-        "the truth is a member, and rounds are independent given the decisions",
+        "the truth is a member, and each outcome is a fresh draw from it",
         "E2D plays each round's exact minimiser",
     )
 

@@ -20,7 +20,8 @@ _SHARE = 0.01
 #: ExponentialWeights leaves up to this share of its weight out of a Randomized reference.
 _DROPPED_SHARE = 1e-3
 #: The first searches are brief, to find the gamma that deserves the rest of the time.
-_BRIEF_SEARCHES, _MAX_SEARCHES = 12, 40
+_FIRST_SHARE = 1 / 32
+_MAX_SEARCHES = 100
 
 
 def regret_upper_bound(
@@ -129,17 +130,25 @@ class _GammaSearch:
         quarter = price * MixtureSearch(self.table, price, None).upper
         price = min(math.sqrt(self.rounds * quarter / self.charge), self._highest_price())
         self._keep(price, MixtureSearch(self.table, price, None).upper)
-        for step in range(_MAX_SEARCHES):
+        share, too_hard = time_limit * _FIRST_SHARE, 0.0
+        for _ in range(_MAX_SEARCHES):
             floor, price = self.floor()
             now = time.monotonic()
             if self.value - floor <= self.width() or now >= deadline:
                 return
-            share = time_limit / (3 * _BRIEF_SEARCHES) if step < _BRIEF_SEARCHES else deadline - now
+            # A higher price is easier to bound, so it may prove more in the time that there is.
+            if 4 * too_hard > self._highest_price():
+                share, too_hard = 4 * share, 0.0
+            price = max(price, math.sqrt(too_hard) * math.sqrt(self._highest_price()))
             hope = self.tolerance or _SHARE * max(floor, self.charge * price)
-            search = MixtureSearch(self.table, price, hope / (3 * self.rounds))
-            search.run(min(now + share, deadline))
+            search = MixtureSearch(self.table, price, hope / (3 * self.rounds) or None)
+            search.run(deadline if now + 2 * share > deadline else now + share)
             self._keep(price, search.upper)
             self._learn(search.weights)
+            if search.upper - search.best > search.width(search.best):
+                too_hard = price
+            elif too_hard and self.price != price:
+                too_hard = math.inf
 
     def floor(self) -> tuple[float, float]:
         """Return a number that no price can beat, and the price that comes nearest to it."""

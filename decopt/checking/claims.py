@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from decopt.errors import InputError
-from decopt.inputs import as_vector
+from decopt.inputs import as_vector, check_size
 from decopt.names import position
 from decopt.references import Mixture, Randomized, is_member
 from decopt.results import DecResult
@@ -22,6 +22,9 @@ FIELDS = {
     "localized": ("rounds", "gamma", "active"),
 }
 COMMON = ("value", "lower", "upper", "converged", "notes", "p", "prior")
+
+#: The most numbers in any one table. As text that is some hundreds of megabytes.
+MAX_NUMBERS = 10**7
 
 _CERTIFIABLE = "Give a result of dec on a FiniteClass, or of regret_lower_bound."
 
@@ -42,6 +45,7 @@ def claim_of(result: Any) -> Plain:
         raise InputError(
             f"result is for a {type(models).__name__}, which has no checker. {_CERTIFIABLE}"
         )
+    check_size(models.means.shape, "A certificate's class", MAX_NUMBERS)
     names = {"model_names": list(models.model_names), "decision_names": list(models.decision_names)}
     return {
         "claim": kind,
@@ -90,5 +94,6 @@ def _attributes(owner: Any, *names: str) -> Plain:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, (np.ndarray, np.generic)):
+        check_size(value.shape, "A certificate's table", MAX_NUMBERS)
         return value.tolist()
     return list(value) if isinstance(value, tuple) else value

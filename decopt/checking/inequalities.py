@@ -67,7 +67,7 @@ def _check_game(claim: Plain, models: IntervalClass, divergence: str, scale: Int
 
     def check_play(p: Weights, reference: list[tuple[Model, Interval]], label: str) -> None:
         for member in active:
-            payoff = models.total(w * models.gaps(member)[decision] for decision, w in p)
+            payoff = models.total(w * models.gap(member, decision) for decision, w in p)
             for decision, w in p:
                 if payoff.b <= upper.a:  # No price is negative, so the rest could only help.
                     break
@@ -90,7 +90,7 @@ def _check_game(claim: Plain, models: IntervalClass, divergence: str, scale: Int
     _require({at for at, _ in prior} <= {*active}, "prior weighs a model that is not active.")
     for decision, name in enumerate(claim["class"]["decision_names"]):
         payoff = models.total(
-            w * (models.gaps(at)[decision] - price(at, decision, reference)) for at, w in prior
+            w * (models.gap(at, decision) - price(at, decision, reference)) for at, w in prior
         )
         _prove(lower, payoff, f'Against the prior, decision "{name}" gives less than lower.')
 
@@ -108,7 +108,7 @@ def check_change_of_measure(claim: Plain, models: IntervalClass) -> None:
     if claim["lower"] > 0:  # No regret is below 0.
         rate, needed, rows = iv.mpf(claim["lower"]) / rounds, iv.zero, []
         for member, weight in models.normalised(claim["prior"]):
-            span = models.largest(models.gaps(member))
+            span = models.span(member)
             multiplier = iv.mpf(claim["multipliers"][member])
             _require(span.a > 0, f'prior weighs model "{names[member]}", which has no gap.')
             needed += weight * models.log(1 + rate / span * (models.exp(multiplier) - 1))
@@ -116,18 +116,17 @@ def check_change_of_measure(claim: Plain, models: IntervalClass) -> None:
         _require(any(slope.a > 0 for *_, slope in rows), "No model has weight and a multiplier.")
         for decision, name in enumerate(claim["class"]["decision_names"]):
             gained = models.total(
-                w * (slope * models.gaps(at)[decision] - cost(at, decision))
-                for at, w, slope in rows
+                w * (slope * models.gap(at, decision) - cost(at, decision)) for at, w, slope in rows
             )
             _prove(needed, gained, f'The certificate falls short of lower at decision "{name}".')
 
     _require(claim["upper"] >= 0, "upper is below 0.")
     p, rate = models.normalised(claim["p"]), iv.mpf(claim["upper"]) / rounds
     for member, name in enumerate(names):
-        regret = models.total(w * models.gaps(member)[decision] for decision, w in p)
+        regret = models.total(w * models.gap(member, decision) for decision, w in p)
         if regret.b <= rate.a:
             continue
-        span = models.largest(models.gaps(member))
+        span = models.span(member)
         seen, unseen = min((regret / span).b, iv.one), (rate / span.b).a
         needed = models.kl([seen, 1 - seen], [unseen, 1 - unseen]) if unseen < seen else iv.zero
         paid = iv.zero
@@ -158,10 +157,11 @@ def check_localized(claim: Plain, models: IntervalClass) -> None:
     rewards += [mean for table in by_cell for row in table for mean in row]
     settled = rewards and 0 <= min(rewards) <= max(rewards) <= 1
     for member, name in enumerate(raw["model_names"]):
-        for mean in () if settled else models.means(member):
-            _prove(abs(2 * mean - 1), iv.one, f'Model "{name}" has a mean outside [0, 1].')
-        if claim["active"][member] and member != center:
-            pairs = zip(models.gaps(member), models.gaps(center), strict=True)
-            apart = models.largest([abs(own - other) for own, other in pairs])
-            _prove(apart, radius, f'Model "{name}" lies outside the radius that gamma allows.')
+        for decision in range(models.decisions):
+            if not settled:
+                excess = abs(2 * models.mean(member, decision) - 1)
+                _prove(excess, iv.one, f'Model "{name}" has a mean outside [0, 1].')
+            if claim["active"][member] and member != center:
+                apart = abs(models.gap(member, decision) - models.gap(center, decision))
+                _prove(apart, radius, f'Model "{name}" lies outside the radius that gamma allows.')
     _check_game(claim, models, "hellinger", iv.mpf(rounds) / 6)

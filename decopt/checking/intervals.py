@@ -40,7 +40,8 @@ class IntervalClass:
         self.models, self.decisions = len(raw["model_names"]), len(raw["decision_names"])
         # mpmath rounds exp and log from a few guard digits, so their results are widened.
         self._margin = 1 + iv.mpf([-1, 1]) / 2 ** (bits - 8)
-        self.member, self.gaps = cache(self._member), cache(self._gaps)
+        self.member, self.gap = cache(self._member), cache(self._gap)
+        self._extremes = cache(self._least_and_best)
         #: For each decision, the cells that it plays and their chances.
         self.plays: list[Weights] = [[(cell, iv.one)] for cell in range(self.decisions)]
         if "policies" in raw:
@@ -81,15 +82,20 @@ class IntervalClass:
         shared = self.raw.get("sigma", ())
         return [(self._model(value, shared[0] if len(shared) == 1 else None), self.iv.one)]
 
-    def means(self, member: int) -> list[Interval]:
-        """Return a member's mean reward for each decision."""
-        model = self.member(member)
-        return [self.total(w * model(cell).mean for cell, w in play) for play in self.plays]
+    def mean(self, member: int, decision: int) -> Interval:
+        """Return a member's mean reward for a decision."""
+        return self._over_cells(decision, lambda cell: self.member(member)(cell).mean)
+
+    def span(self, member: int) -> Interval:
+        """Return a member's largest gap."""
+        least, best = self._extremes(member)
+        return best - least
 
     def divergence(self, name: str, first: Model, second: Model, decision: int) -> Interval:
         """Return ``D(first(decision), second(decision))``."""
-        play = self.plays[decision]
-        return self.total(w * self._between(name, first(cell), second(cell)) for cell, w in play)
+        return self._over_cells(
+            decision, lambda cell: self._between(name, first(cell), second(cell))
+        )
 
     def kl(self, first: Sequence[Interval], second: Sequence[Interval]) -> Interval:
         """Return ``sum P log(P / Q)`` over outcomes."""
@@ -117,10 +123,19 @@ class IntervalClass:
             return self.log(t / s) + (s**2 - t**2 + shift) / (2 * t**2)
         return 2 - 2 * sqrt(2 * s * t / (s**2 + t**2)) * self.exp(-shift / (4 * (s**2 + t**2)))
 
-    def _gaps(self, member: int) -> list[Interval]:
-        means = self.means(member)
-        best = self.largest(means)
-        return [best - mean for mean in means]
+    def _over_cells(self, decision: int, term: Callable[[int], Interval]) -> Interval:
+        play = self.plays[decision]
+        return term(play[0][0]) if len(play) == 1 else self.total(w * term(at) for at, w in play)
+
+    def _gap(self, member: int, decision: int) -> Interval:
+        return self._extremes(member)[1] - self.mean(member, decision)
+
+    def _least_and_best(self, member: int) -> tuple[Interval, Interval]:
+        if self.noise != "categorical" and "policies" not in self.raw:
+            given = self.raw["means"][member]
+            return self.iv.mpf(min(given)), self.iv.mpf(max(given))
+        means = [self.mean(member, decision) for decision in range(self.decisions)]
+        return -self.largest([-mean for mean in means]), self.largest(means)
 
     def _member(self, member: int) -> Model:
         table = self.raw["probabilities" if self.noise == "categorical" else "means"]

@@ -1,5 +1,6 @@
 """Saved results: a JSON file that holds a class, a claim about it, and the witnesses."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from decopt.arrays import Floats, Mask, frozen
 from decopt.bounds.results import RegretLowerBound
 from decopt.bounds.setting import MAX_ROUNDS
-from decopt.checking.claims import COMMON, FIELDS, Plain, claim_of
+from decopt.checking.claims import COMMON, FIELDS, MAX_NUMBERS, Plain, claim_of
 from decopt.display import DIVERGENCES
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_count, as_distributions, as_floats, check_size
@@ -20,8 +21,6 @@ from decopt.storage import FilePath, read_json, write_json
 
 FORMAT = "decopt-result"
 VERSION = 1
-#: The most numbers in a class's largest table. As text that is some hundreds of megabytes.
-MAX_NUMBERS = 10**7
 
 _NOISES = ("means", "bernoulli", "gaussian", "categorical")
 _REFERENCES = ("member", "outside", "mixture", "randomized")
@@ -41,11 +40,6 @@ def save(result: DecResult | RegretLowerBound, path: FilePath) -> None:
     ...     load(pathlib.Path(folder, "dec.json")).value == result.value
     True
     """
-    models = getattr(result, "models", None)
-    if isinstance(models, FiniteClass):
-        noise = getattr(models.noise, "cells", models.noise)
-        check_size(getattr(noise, "probabilities", noise.means).shape, "The file", MAX_NUMBERS)
-        check_size(np.shape(getattr(result, "responses", ())), "The file", MAX_NUMBERS)
     document = {"format": FORMAT, "version": VERSION, **claim_of(result)}
     try:
         write_json(path, document)
@@ -78,7 +72,7 @@ def _result(document: Plain) -> DecResult | RegretLowerBound:
     kind = as_choice(document.get("claim"), "claim", tuple(FIELDS))
     models = _class(_typed(document, "class", dict))
     count, decisions = models.means.shape
-    readers = {
+    readers: dict[str, Callable[[], Any]] = {
         "converged": lambda: _typed(document, "converged", bool),
         "notes": lambda: tuple(_list_of(document, "notes", str)),
         "p": lambda: _numbers(document, "p", (decisions,)),
@@ -115,7 +109,7 @@ def _class(raw: Plain) -> FiniteClass:
     if "policies" in raw:
         chances = _numbers(raw, "context_probabilities", (None,))
         policies = _numbers(raw, "policies", (None, None))
-        check_size((len(means), len(policies)), "The table of models by policies", 10 * MAX_NUMBERS)
+        check_size((len(means), len(policies)), "The table of models by policies", MAX_NUMBERS)
         names["noise"] = None if noise == "means" else noise
         built = FiniteClass.contextual(means, chances, policies, sigma=sigma, **names)
         parts: Any = built.noise
