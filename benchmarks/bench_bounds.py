@@ -9,6 +9,7 @@ from scipy.special import rel_entr
 
 import decopt
 from benchmarks import measure
+from decopt.bounds.lower import lower_bound_program
 
 MODELS, DECISIONS, ROUNDS = 1000, 20, 1000
 
@@ -36,7 +37,7 @@ def beside_cvxpy(spread: float) -> tuple[str, ...]:
         return decopt.regret_lower_bound(built, ROUNDS, reference=reference)
 
     result, our_time = ours(), measure.seconds(ours)
-    program = decopt.lower_bound_program(models, ROUNDS, reference=reference)
+    program = lower_bound_program(models, ROUNDS, reference=reference)
     runs = []
     for solver in sorted({"CLARABEL", "ECOS", "SCS"} & set(cp.installed_solvers())):
         problem = plain_cvxpy(means, reference, ROUNDS)

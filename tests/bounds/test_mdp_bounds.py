@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+
+from decopt import (
+    FiniteClass,
+    InputError,
+    Randomized,
+    dec,
+    regret_lower_bound,
+    regret_upper_bound,
+    save,
+)
+from decopt.models.mdp import TabularMDP
+from decopt.models.mdp_class import MDPClass
+from tests.oracles.minimax_regret import minimax_regret
+
+
+def bandit(means):
+    """One state and one step, so that a policy is an arm."""
+    return TabularMDP(np.ones((1, len(means), 1)), [means], [1.0], horizon=1)
+
+
+def random_class(seed):
+    rng = np.random.default_rng(seed)
+    return MDPClass(
+        TabularMDP(rng.dirichlet([9, 9], (2, 2)), rng.uniform(0.3, 0.7, (2, 2)), [1, 0], horizon=2)
+        for _ in range(3)
+    )
+
+
+def episode_chances(mdp, policy):
+    """List the chance of each (first reward, second state, second reward), from state 0."""
+    first = policy[0, 0]
+    paid = mdp.rewards[0, 0, first]
+    later = mdp.rewards[1, [0, 1], policy[1]]
+    moved = mdp.transitions[0, 0, first]
+    return np.einsum("i,s,js->isj", [1 - paid, paid], moved, [1 - later, later]).ravel()
+
+
+@pytest.mark.parametrize("method", ["change-of-measure", "localized"])
+def test_one_step_mdps_are_bandits(method):
+    means = [[0.5, 0.5], [0.5001, 0.5], [0.5, 0.5001]]
+    values = [
+        regret_lower_bound(models, 1, reference=0, method=method).value
+        for models in (MDPClass([bandit(row) for row in means]), FiniteClass.bernoulli(means))
+    ]
+    assert values[0] == pytest.approx(values[1], rel=1e-6)
+    assert values[0] > 0
+
+
+def test_an_outside_mdp_serves_as_the_reference():
+    means = [[0.6, 0.5], [0.5, 0.6]]
+    result = regret_lower_bound(MDPClass(map(bandit, means)), 50, reference=bandit([0.55, 0.55]))
+    same = regret_lower_bound(FiniteClass.bernoulli(means), 50, reference=[0.55, 0.55])
+    assert result.value == pytest.approx(same.value, rel=1e-6)
+    assert "the given model" in repr(result)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_exact_minimax_regret_lies_between_the_bounds(seed):
+    models = random_class(seed)
+    table = models.finite()
+    chances = [[episode_chances(mdp, pi) for pi in table.noise.policies] for mdp in models.mdps]
+    exact = minimax_regret(np.array(chances), table.gaps, 2)
+    assert regret_lower_bound(models, 2).value <= exact + 1e-8
+    assert exact - 1e-8 <= regret_upper_bound(models, 2).value
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_upper_bound_covers_randomized_references(seed):
+    models = random_class(seed)
+    result = regret_upper_bound(models, 10**4, time_limit=0.05)
+    assert "Randomized" in result.reference
+    for weights in np.random.default_rng(seed).dirichlet(np.ones(3), 10):
+        assert dec(models, result.gamma, reference=Randomized(weights)).lower <= result.dec
+
+
+def test_saving_says_that_mdps_have_no_checker(tmp_path):
+    models = random_class(0)
+    for result in (regret_lower_bound(models, 10), dec(models.finite(), 1.0, reference=0)):
+        with pytest.raises(InputError, match="no checker"):
+            save(result, tmp_path / "bound.json")

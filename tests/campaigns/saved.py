@@ -1,0 +1,86 @@
+"""Honest results verify and survive a file; false ones and damaged files are turned away."""
+
+import json
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from decopt import InputError, StepSolver, load, save, verify
+from tests.oracles.hard_classes import NOISES, REFERENCES, hard_class, hard_reference
+
+SAMPLES = sorted((Path(__file__).parent.parent / "files" / "version1").glob("*.json"))
+JUNK = (
+    *(None, True, "", "0.5", "kl", "bernoulli", "gaussian", "categorical", "localized", "dec"),
+    *(-1, 0, 2, 0.25, 5e-324, 1e150, 1e308, -1e308, 10**400, float("nan"), float("inf")),
+    *([], {}, [[]], [0.5], [[0.5, 0.5]], ["a", "a"], {"member": 0}, {"mixture": [1, 0, 0]}),
+    json.loads("[" * 80 + "]" * 80),
+)
+
+
+def check_dec_verifies(seed: int) -> None:
+    """For every noise, reference and divergence: the bracket is proved, and no false one is."""
+    rng = np.random.default_rng(seed)
+    noise, kind = NOISES[seed % 8], REFERENCES[seed % 5]
+    models, outside = hard_class(rng, noise)
+    reference = hard_reference(rng, kind, models, outside)
+    unsettled = ("gaussian" in noise and kind == "mixture") or (
+        noise == "gaussian-sigmas" and kind == "outside"
+    )
+    divergence = "squared" if unsettled else str(rng.choice(models.noise.divergence_names))
+    scale = models.max_gap or 1.0
+    gamma = 10 ** rng.uniform(-2, rng.choice([3, 14])) * (rng.random() < 0.95)
+    gamma *= 1 / scale if divergence == "squared" else scale
+    active = rng.random(len(models.means)) < 0.7
+    active = active if active.any() and rng.random() < 0.25 else None
+    solver = StepSolver(models, divergence=divergence)
+    try:
+        result = solver.solve(gamma, reference=reference, active=active)
+    except InputError as error:
+        if "KL is infinite" not in str(error):
+            raise
+        result = StepSolver(models).solve(gamma, reference=reference, active=active)
+    with tempfile.TemporaryDirectory() as folder:
+        first, second = Path(folder, "first.json"), Path(folder, "second.json")
+        save(result, first)
+        loaded = load(first)
+        save(loaded, second)
+        assert first.read_bytes() == second.read_bytes()
+    assert repr(loaded) == repr(result)
+    assert verify(loaded), verify(loaded)
+    above, below = np.nextafter(result.upper, np.inf), np.nextafter(result.lower, -np.inf)
+    assert not verify(replace(loaded, lower=above))
+    assert not verify(replace(loaded, upper=below, value=below))
+
+
+def check_damaged_file(seed: int) -> None:
+    """A damaged file gives an InputError, or a result that prints and that verify can judge."""
+    rng = np.random.default_rng(seed)
+    data = bytearray(SAMPLES[seed % len(SAMPLES)].read_bytes())
+    if rng.random() < 0.15:
+        data[rng.integers(len(data))] = rng.integers(256)
+    else:
+        document = json.loads(data)
+        places = list(_places(document))
+        owner, key = places[rng.integers(len(places))]
+        if rng.random() < 0.1:
+            del owner[key]
+        else:
+            owner[key] = JUNK[rng.integers(len(JUNK))]
+        data = json.dumps(document).encode()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "damaged.json").write_bytes(data)
+        try:
+            result = load(Path(folder, "damaged.json"))
+        except InputError:
+            return
+    assert repr(result)
+    assert repr(verify(result)).startswith(("Verified", "Rejected"))
+
+
+def _places(node):
+    for key, value in node.items() if isinstance(node, dict) else enumerate(node):
+        yield node, key
+        if isinstance(value, (dict, list)):
+            yield from _places(value)
