@@ -81,7 +81,7 @@ def behaviours(branching: Branching, limit: int) -> Ints | None:
         visited = np.unpackbits(ahead, axis=-1, count=states).view(bool)
         layers.append((parent, taken))
     policies = np.empty((len(visited), horizon, states), dtype=dtype)
-    node = np.arange(len(visited))
+    node = np.arange(len(visited), dtype=np.int32)
     for step in reversed(range(horizon)):
         parent, taken = layers.pop()
         policies[:, step], node = taken.take(node, axis=0), parent[node]

@@ -89,7 +89,7 @@ class TabularMDP(Printable):
             )
         # A stationary table keeps one step, and is broadcast on demand.
         self._transitions = table.reshape(-1, states, actions, states)
-        self.noise, self._payouts = mdp_inputs.as_payouts(rewards, table.shape, noise)
+        self.noise, self.payouts = mdp_inputs.as_payouts(rewards, table.shape, noise)
 
     @classmethod
     def from_gymnasium(cls, env: Any, horizon: int, *, initial: ArrayLike | None = None) -> Self:
@@ -103,7 +103,7 @@ class TabularMDP(Printable):
         means = np.zeros(transitions.shape[:2])
         horizon = as_count(horizon, "horizon")
         mdp = cls(transitions, means, start, horizon=horizon, noise="fixed", state_names=names)
-        mdp._payouts = payouts
+        mdp.payouts = payouts
         return mdp
 
     @property
@@ -114,7 +114,7 @@ class TabularMDP(Printable):
     @cached_property
     def rewards(self) -> Floats:
         """The (H, S, A) mean rewards."""
-        means = (self._payouts.amounts * self._payouts.chances).sum(axis=-1)
+        means = (self.payouts.amounts * self.payouts.chances).sum(axis=-1)
         if means.shape[-1] > 1:
             return np.broadcast_to((means * self._transitions).sum(axis=-1), self.shape)
         return np.broadcast_to(means[..., 0], self.shape)
@@ -127,12 +127,14 @@ class TabularMDP(Printable):
     @cached_property
     def gaps(self) -> Floats:
         """The (H, S, A) shortfall of each action from the best one at its step and state."""
-        return frozen(self.q_values.max(axis=-1, keepdims=True) - self.q_values)
+        gaps: Floats = self.q_values.max(axis=-1, keepdims=True) - self.q_values
+        return frozen(gaps)
 
     @cached_property
     def optimal_policy(self) -> Ints:
         """The (H, S) best actions; the first, where several tie."""
-        return frozen(self.q_values.argmax(axis=-1))
+        actions: Ints = self.q_values.argmax(axis=-1)
+        return frozen(actions)
 
     @property
     def optimal_value(self) -> float:
@@ -147,22 +149,13 @@ class TabularMDP(Printable):
     @cached_property
     def total_range(self) -> tuple[float, float]:
         """The least and the largest total reward that one episode can pay."""
-        amounts, chances = self._payouts
+        amounts, chances = self.payouts
         ends = []
         for sign in (-1.0, 1.0):
             most = np.where(chances > 0, sign * amounts, -np.inf).max(axis=-1)
             most = np.broadcast_to(most, self.transitions.shape)
             ends.append(sign * planning.longest_path(self.initial, self.transitions, most) + 0.0)
         return ends[0], ends[1]
-
-    @property
-    def payouts(self) -> mdp_inputs.Payouts:
-        """The reward's distribution at each transition, as (H, S, A, S, atoms) arrays.
-
-        :meta private:
-        """
-        shape = (*self.transitions.shape, self._payouts.chances.shape[-1])
-        return mdp_inputs.Payouts(*(np.broadcast_to(part, shape) for part in self._payouts))
 
     def occupancy(self, policy: ArrayLike) -> Floats:
         """Return the (H, S, A) chance that a policy takes each action at each step and state."""
@@ -177,7 +170,9 @@ class TabularMDP(Printable):
         """Run a policy for one episode, and return ``(states, actions, rewards)``."""
         plan = mdp_inputs.as_policy(policy, self.shape)
         draws = iter(as_rng(rng).random(2 * self.horizon + 1).tolist())
-        transitions, (amounts, chances) = self.transitions, self.payouts
+        transitions = self.transitions
+        shape = (*transitions.shape, self.payouts.chances.shape[-1])
+        amounts, chances = (np.broadcast_to(part, shape) for part in self.payouts)
         states, rewards = np.empty(self.horizon, dtype=np.int64), np.empty(self.horizon)
         state = _pick(self.initial, next(draws))
         for step in range(self.horizon):

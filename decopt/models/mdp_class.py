@@ -78,7 +78,8 @@ class MDPClass(Printable):
         time_limit: float = 10.0,
     ) -> None:
         if isinstance(mdps, Mapping):
-            mdps, model_names = mdps.values(), mdps.keys() if model_names is None else model_names
+            model_names = list(mdps) if model_names is None else model_names
+            mdps = mdps.values()
         self.mdps: tuple[TabularMDP, ...] = _members(mdps)
         self.model_names: Names = as_names(model_names, len(self.mdps), "model_names")
         #: (H, S, A).

@@ -17,10 +17,11 @@ from decopt.inputs import (
 from decopt.solvers.planning import action_type
 
 _LAYOUT = ("steps", "states", "actions", "next states")
+_COIN = frozen(np.array([0.0, 1.0]).reshape(1, 1, 1, 1, 2))
 
 
 class Payouts(NamedTuple):
-    """A reward's distribution. Both arrays broadcast to (H, S, A, S, atoms)."""
+    """A reward's distribution. Both arrays have five axes, and broadcast to (H, S, A, S, atoms)."""
 
     amounts: Floats
     chances: Floats
@@ -74,7 +75,7 @@ def as_payouts(rewards: Any, shape: tuple[int, ...], noise: str) -> tuple[str, P
     means = means.reshape(-1, *shape[-3:-1], shape[-1] if means.ndim == len(shape) else 1, 1)
     if noise == "fixed":
         return noise, Payouts(means, np.ones((1,) * 5))
-    return noise, Payouts(np.array([0.0, 1.0]), np.concatenate([1 - means, means], axis=-1))
+    return noise, Payouts(_COIN, frozen(np.concatenate([1 - means, means], axis=-1)))
 
 
 def as_policy(policy: Any, shape: tuple[int, int, int]) -> Ints:

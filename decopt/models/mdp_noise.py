@@ -70,7 +70,8 @@ class Trajectories(Noise):
         pairs = self._pairs[divergence].T if reverse else self._pairs[divergence]
         if len(used) < count:  # A weight of 0 must not meet an infinite KL.
             weights, pairs = weights[used], pairs[used]
-        return weights.dot(pairs.reshape(len(used), -1)).reshape(-1, count).T
+        by_policy: Floats = weights.dot(pairs.reshape(len(used), -1)).reshape(-1, count)
+        return by_policy.T
 
     def drift(self, model: Model, divergence: str) -> float:
         if divergence == "squared":  # That game is compiled with no call to `divergences`.

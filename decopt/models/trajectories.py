@@ -96,26 +96,36 @@ def same_law(one: TabularMDP, other: TabularMDP) -> bool:
 
 def _aligned(mdps: Sequence[TabularMDP]) -> tuple[Floats, Floats]:
     """Peel off each triple's least remaining reward, until every MDP's mass is placed."""
-    shape = mdps[0].transitions.shape
+    shape, what = mdps[0].transitions.shape, "The table of MDPs by transitions by distinct rewards"
+    check_size((len(mdps), *shape), what, MAX_CELLS)
+    payable = [_payable(mdp) for mdp in mdps]
     levels: list[Floats] = []
     lowest = np.full(shape[:3], -np.inf)
     while True:
-        what = "The table of MDPs by transitions by distinct rewards"
-        check_size((len(mdps), *shape, max(len(levels), 1)), what, MAX_CELLS)
-        above, lowest = lowest[..., None, None], np.full(shape[:3], np.inf)
-        for mdp in mdps:
-            amounts, chances = mdp.payouts
-            left = (amounts > above) & (chances > 0) & (mdp.transitions[..., None] > 0)
-            np.minimum(lowest, amounts.min(axis=(3, 4), where=left, initial=np.inf), out=lowest)
+        above, lowest = lowest[..., None], np.full(shape[:3], np.inf)
+        for amounts in payable:
+            np.minimum(lowest, np.where(amounts > above, amounts, np.inf).min(axis=-1), out=lowest)
         if (lowest == np.inf).all():
             break
         levels.append(lowest)
-    joint = np.empty((*shape, len(levels), len(mdps)))
-    for model, mdp in enumerate(mdps):
+        check_size((len(mdps), *shape, len(levels)), what, MAX_CELLS)
+    stacked = np.stack(levels, axis=-1) + 0.0
+    joint = np.empty((len(mdps), *shape, len(levels)))
+    for own, mdp in zip(joint, mdps, strict=True):
         amounts, chances = mdp.payouts
-        for atom, level in enumerate(levels):
-            share = chances.sum(axis=-1, where=amounts == level[..., None, None])
-            joint[..., atom, model] = mdp.transitions * share
-    joint[-1, :, :, 0] = joint[-1].sum(axis=2)
-    joint[-1, :, :, 1:] = 0.0
-    return np.stack(levels, axis=-1) + 0.0, joint
+        matches = amounts[..., None, :] == stacked[:, :, :, None, :, None]
+        shares = (matches * chances[..., None, :]).sum(axis=-1)
+        np.multiply(mdp.transitions[..., None], shares, out=own)
+    joint[:, -1, :, :, 0] = joint[:, -1].sum(axis=3)
+    joint[:, -1, :, :, 1:] = 0.0
+    return stacked, np.ascontiguousarray(np.moveaxis(joint, 0, -1))
+
+
+def _payable(mdp: TabularMDP) -> Floats:
+    """List the rewards that each triple can pay along the last axis, with infinity for none."""
+    amounts, chances = mdp.payouts
+    possible = chances > 0
+    if max(amounts.shape[3], chances.shape[3]) > 1:
+        possible = possible & (mdp.transitions[..., None] > 0)
+    listed = np.where(possible, amounts, np.inf)
+    return listed.reshape(*listed.shape[:3], -1)

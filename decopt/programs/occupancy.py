@@ -76,10 +76,11 @@ class OccupancyProgram:
             raise AccuracyError(f'HiGHS gave no policy for {self.triple}. Use solver="auto".')
         step, state, action = self.triple
         flows, optimal = answer.x[:-1].reshape(self.gaps.shape), self.gaps.argmin(axis=-1)
-        policy = np.where(flows.max(axis=-1) > 0, flows.argmax(axis=-1), optimal)
+        policy: Ints = np.where(flows.max(axis=-1) > 0, flows.argmax(axis=-1), optimal)
         policy[step:] = optimal[step:]
         policy[step, state] = action
-        return np.where(self._occupancy(policy).any(axis=-1), policy, optimal)
+        np.copyto(policy, optimal, where=~self._occupancy(policy).any(axis=-1))
+        return policy
 
     def evaluate(self, policy: Ints) -> tuple[float, float]:
         """Return a policy's chance of the triple, and its gap."""

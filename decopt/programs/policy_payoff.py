@@ -63,7 +63,8 @@ class PolicyPayoff:
 
     def greedy_policies(self) -> Ints:
         """Return, for each chain, a policy that makes it largest."""
-        return self._extremes[0].argmax(axis=2).transpose(2, 0, 1)
+        policies: Ints = self._extremes[0].argmax(axis=2).transpose(2, 0, 1)
+        return policies
 
     def reply_to(self, prior: Floats) -> tuple[Problem, Callable[[Ints], Floats]]:
         """State the best reply to a prior on the active members: maximise ``value + gamma D``.

@@ -46,7 +46,7 @@ def search(problem: Problem, floor: float, width: int, default: Ints, deadline: 
     bounds, dropped = problem.ceiling(ends), -np.inf
     for step in range(horizon):
         origin, taken = np.arange(len(ends)), policies[:, step]
-        visited = mass.any(axis=-1)
+        visited = np.asarray(mass.any(axis=-1))
         for state in np.flatnonzero(visited.any(axis=0)).tolist():
             if time.monotonic() > deadline:
                 return Found(policies[:0], max(floor, dropped, float(bounds.max())), False)

@@ -1,6 +1,6 @@
 """Quantities that add up along an episode, and their value under many policies."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,11 +32,14 @@ class Chains(NamedTuple):
         from decopt.solvers.walk import walk
 
         totals = np.empty((len(policies), len(self.constants)))
-        parts = [np.ascontiguousarray(part) for part in (*self, self.kernels.any(axis=-1))]
+        parts: list[Any] = [
+            np.ascontiguousarray(part) for part in (*self, self.kernels.any(axis=-1))
+        ]
         size = max(1, _BLOCK_WORK * self.costs.shape[2] // self.kernels.size // 8)
         for start in range(0, len(policies), size):
             block = np.ascontiguousarray(policies[start : start + size], dtype=np.int32)
-            walk(*parts, block, totals[start : start + size])
+            arguments = [*parts, block, totals[start : start + size]]
+            walk(*arguments)
         return totals
 
     def extremes(self, sign: float) -> Floats:

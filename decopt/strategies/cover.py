@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,14 +17,12 @@ from decopt.programs.occupancy import OccupancyProgram
 from decopt.references import Reference, Weighted
 from decopt.results import Record
 from decopt.solvers import planning
-from decopt.solvers.reach import best_routes
+from decopt.strategies.cover_routes import Candidates, by_planning, by_programs, merge
 from decopt.strategies.inverse_gap import weigh_gaps
 
 RULES = ("paper", "tutorial")
 #: The most actions in a cover before merging, H S A policies of H S each: 1 GB.
 MAX_ACTIONS = 10**9
-#: The most triples, each with its own program, for ``solver="lp"``.
-MAX_PROGRAMS = 5_000
 
 _AGREEMENT = 1e-7
 _MAX_PRICE = 1e300
@@ -135,14 +132,6 @@ class PolicyCover(Record):
         ]
 
 
-class _Candidates(NamedTuple):
-    """For each reachable triple, in order: its policy as bytes, its chance and its gap."""
-
-    policies: list[bytes]
-    reach: Floats
-    gaps: Floats
-
-
 def policy_cover(
     mdp: TabularMDP, gamma: float, *, rule: str = "paper", solver: str = "auto", span: float = 1.0
 ) -> PolicyCover:
@@ -190,8 +179,8 @@ def policy_cover(
     notes = _obstacles(mdp, rule, span)
     bound = None if notes else 95 * horizon**3 * states * actions * span * span / gamma
 
-    def weighted(candidates: _Candidates) -> PolicyCover:
-        policies, gaps, chosen = _merge(mdp, candidates)
+    def weighted(candidates: Candidates) -> PolicyCover:
+        policies, gaps, chosen = merge(mdp, candidates)
         index, ratios = np.zeros(mdp.shape, dtype=np.int64), np.zeros(mdp.shape)
         index[mdp.reachable] = chosen.reshape(-1, actions)
         ratios[mdp.reachable] = (candidates.reach / (offset + eta * gaps[chosen])).reshape(
@@ -215,8 +204,8 @@ def policy_cover(
             mdp=mdp,
         )
 
-    proposed = weighted(_by_programs(mdp, offset, eta)) if solver == "lp" else None
-    planned = weighted(_by_planning(mdp, eta / offset))
+    proposed = weighted(by_programs(mdp, offset, eta)) if solver == "lp" else None
+    planned = weighted(by_planning(mdp, eta / offset))
     return planned if proposed is None else _checked(proposed, planned)
 
 
@@ -279,48 +268,6 @@ def _obstacles(mdp: TabularMDP, rule: str, span: float) -> tuple[str, ...]:
         f"The bound needs totals within {span:g} of each other, but an episode can pay from "
         f"{low:g} to {high:g}. Give span={high - low:.15g} to rescale the rule and its bound.",
     )
-
-
-def _by_planning(mdp: TabularMDP, price: float) -> _Candidates:
-    """The best route to a step and state is the same for every action taken there."""
-    targets, actions = np.argwhere(mdp.reachable), mdp.shape[2]
-    routes = best_routes(mdp.initial, mdp.transitions, mdp.gaps, targets, price)
-    policies = []
-    for route, (step, state) in zip(routes.policies, targets.tolist(), strict=True):
-        for action in range(actions):
-            route[step, state] = action
-            policies.append(route.tobytes())
-    gaps = routes.cost[:, None] + routes.reach[:, None] * mdp.gaps[mdp.reachable]
-    return _Candidates(policies, routes.reach.repeat(actions), gaps.ravel())
-
-
-def _by_programs(mdp: TabularMDP, offset: float, eta: float) -> _Candidates:
-    actions = mdp.shape[2]
-    if (count := int(mdp.reachable.sum()) * actions) > MAX_PROGRAMS:
-        raise InputError(
-            f'solver is "lp", which would solve {count:,} linear programs; the limit is '
-            f'{MAX_PROGRAMS:,}. Use solver="auto".'
-        )
-    first = OccupancyProgram(mdp.initial, mdp.transitions, mdp.gaps, offset, eta, (0, 0, 0))
-    constraints, policies, scores = first.constraints(), [], []
-    for step, state in np.argwhere(mdp.reachable).tolist():
-        for action in range(actions):
-            program = replace(first, triple=(step, state, action))
-            policy = program.propose(constraints)
-            policies.append(policy.astype(planning.action_type(actions)).tobytes())
-            scores.append(program.evaluate(policy))
-    return _Candidates(policies, *np.array(scores).T)
-
-
-def _merge(mdp: TabularMDP, candidates: _Candidates) -> tuple[Ints, Floats, Ints]:
-    """Return the distinct policies, their gaps, and each candidate's position among them."""
-    dtype = planning.action_type(mdp.shape[2])
-    positions = {mdp.optimal_policy.astype(dtype).tobytes(): 0}
-    chosen = np.array([positions.setdefault(key, len(positions)) for key in candidates.policies])
-    gaps = np.zeros(len(positions))
-    gaps[chosen] = candidates.gaps
-    policies = np.frombuffer(b"".join(positions), dtype).reshape(-1, *mdp.shape[:2])
-    return policies, gaps, chosen
 
 
 def _checked(cover: PolicyCover, planned: PolicyCover) -> PolicyCover:
