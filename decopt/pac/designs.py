@@ -1,0 +1,170 @@
+"""What the results of ``complexity`` and ``round_design`` share, and the program behind both."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from decopt.arrays import Floats, Ints
+from decopt.display import Rows, heaviest
+from decopt.errors import InputError
+from decopt.inputs import as_distributions, as_number
+from decopt.names import Names
+from decopt.pac import frank_wolfe
+from decopt.pac.frank_wolfe import Solved
+from decopt.pac.problem import ContextualBandit
+from decopt.pac.rivals import rivals_of
+from decopt.pac.search import Budget
+from decopt.programs.design import Objective, Rivals, worst_score
+from decopt.results import Result
+
+_CONTEXTS_SHOWN = 6
+_FINEST = 1e-12
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class DesignResult(Result):
+    """A way to assign actions, with the policies that make it hard.
+
+    Attributes
+    ----------
+    p
+        (contexts, actions): the chance of each action in each context. It achieves ``upper``.
+    weights
+        The dual distribution over ``policies``, which achieves ``lower``.
+    policies, policy_names, gaps
+        The problem's table, or the few policies that an oracle found; their names; and how much
+        less than the baseline each is worth.
+    baseline, baseline_name
+        The actions and the name of the policy that the others are compared with.
+    oracle_calls
+        How many times the oracle was called; 0 for a table.
+    """
+
+    p: Floats
+    weights: Floats
+    policies: Ints = field(metadata={"json": False})
+    policy_names: Names
+    gaps: Floats
+    baseline: Ints
+    baseline_name: str
+    context_names: Names
+    action_names: Names
+    oracle_calls: int
+    problem: ContextualBandit = field(metadata={"json": False})
+
+    def to_frame(self) -> Any:
+        """Return ``p`` as a pandas frame, with contexts in rows and actions in columns."""
+        return design_frame(self.p, self.context_names, self.action_names)
+
+    def _design_rows(self) -> Rows:
+        rows = design_rows(self.p, self.problem)
+        if self.weights.any():
+            rows.append(("hard policies", heaviest(self.policy_names, self.weights)))
+        return rows + [("oracle calls", f"{self.oracle_calls:,}")] * (self.oracle_calls > 0)
+
+
+def design_frame(p: Floats, context_names: Names, action_names: Names) -> Any:
+    """Label a design."""
+    import pandas as pd
+
+    return pd.DataFrame(p, index=list(context_names), columns=list(action_names), copy=True)
+
+
+def design_rows(p: Floats, problem: ContextualBandit) -> Rows:
+    """Print a design in its likeliest contexts."""
+    likeliest = np.argsort(-problem.context_probabilities, kind="stable")[:_CONTEXTS_SHOWN]
+    rows = [
+        (f"in context {problem.context_names[at]}", heaviest(problem.action_names, p[at]))
+        for at in sorted(likeliest.tolist())
+    ]
+    return rows + [(f"in {len(p) - len(rows):,} more", "see p")] * (len(p) > len(rows))
+
+
+def solve_within(
+    problem: ContextualBandit,
+    baseline: Ints,
+    objective: Objective,
+    accuracy: float,
+    tolerance: float | None,
+    budget: Budget,
+) -> Solved | None:
+    """Solve to a relative accuracy, or else to an absolute tolerance."""
+    if tolerance is None:
+        return frank_wolfe.solve(problem, baseline, objective, accuracy, budget)
+    tolerance, rough = as_number(tolerance, "tolerance", strict=True), 0.01
+    solved = frank_wolfe.solve(problem, baseline, objective, rough, budget)
+    if solved is None:
+        return None
+    if solved.closed and solved.design.upper - solved.design.lower > tolerance:
+        accuracy = max(rough * tolerance / solved.tolerance / 2, _FINEST)
+        finer = frank_wolfe.solve(problem, baseline, objective, accuracy, budget) or solved
+        solved = min(solved, finer, key=lambda one: one.design.upper - one.design.lower)
+    return solved._replace(tolerance=tolerance)
+
+
+def result_fields(
+    problem: ContextualBandit, baseline: Ints, solved: Solved, budget: Budget
+) -> dict[str, Any]:
+    """Fill the fields of a :class:`DesignResult`."""
+    listed = problem.policies is not None
+    names = problem.policy_names if listed else tuple(map(problem.name_of, solved.policies))
+    return {
+        "value": solved.design.upper,
+        "lower": solved.design.lower,
+        "upper": solved.design.upper,
+        "converged": solved.closed,
+        "searched": not listed,
+        "p": solved.design.p,
+        "weights": solved.spread(solved.design.prior),
+        "policies": solved.policies,
+        "policy_names": names,
+        "gaps": solved.spread(solved.rivals.gaps),
+        "baseline": baseline,
+        "baseline_name": problem.name_of(baseline),
+        "context_names": problem.context_names,
+        "action_names": problem.action_names,
+        "oracle_calls": budget.calls,
+        "problem": problem,
+    }
+
+
+def remedy(problem: ContextualBandit) -> str:
+    """Say what to do about a bracket that did not close."""
+    return "Give a wider tolerance" + (", or a longer time_limit." if problem.oracle else ".")
+
+
+def no_rival(baseline_name: str) -> InputError:
+    """Make the error for a class in which there is nothing to tell apart."""
+    return InputError(
+        f'No policy differs from "{baseline_name}" in a context that can arrive, so there is '
+        "nothing to learn. Give at least two different policies."
+    )
+
+
+class DesignProgram:
+    """``min_p max_policy score(variance, gap)`` over a table, to inspect or to state in cvxpy."""
+
+    def __init__(self, problem: ContextualBandit, baseline: Ints, objective: Objective) -> None:
+        if problem.policies is None:
+            raise InputError(
+                "A program has a constraint for each policy, and an oracle lists none. Give "
+                "policies as a table, such as the .policies of a result."
+            )
+        rows, rivals = rivals_of(problem, problem.policies, baseline)
+        if rivals is None:
+            raise no_rival(problem.name_of(baseline))
+        self._problem, self._objective, self._rows = problem, objective, rows
+        self._rivals: Rivals = rivals
+
+    def score(self, p: ArrayLike) -> float:
+        """Return the objective at a (contexts, actions) design, which may be infinite."""
+        design = as_distributions(p, "p", ("contexts", "actions"))
+        if design.shape != self._problem.shape:
+            raise InputError(f"p has shape {design.shape}; give {self._problem.shape}.")
+        return worst_score(self._objective, self._rivals, design)
+
+    def to_cvxpy(self) -> Any:
+        """State the primal as a second-order cone program, with a variable named ``p``."""
+        return self._objective.to_cvxpy(self._rivals)

@@ -1,0 +1,132 @@
+"""Argmax oracles: policy classes that are searched, not listed."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from decopt.arrays import Floats, Ints, frozen
+from decopt.errors import InputError
+from decopt.inputs import as_floats, as_indices, as_shaped
+from decopt.names import Names, as_names, labels
+
+
+class Oracle(Protocol):
+    """Any function from (contexts, actions) scores to the actions of a policy with the top total.
+
+    It must be exact, and accept negative scores. It may also have ``log_size(contexts, actions)``,
+    a bound on the log of the number of policies, and ``describe(policy, action_names)``.
+    """
+
+    def __call__(self, scores: Floats, /) -> ArrayLike: ...
+
+
+class TableOracle:
+    """Searches a (policies, contexts) table of action positions.
+
+    A table given straight to ``ContextualBandit`` is solved faster and to a closed bracket. This
+    is for checking the oracle route against it.
+
+    >>> TableOracle([[0, 0], [1, 0]])(np.array([[0.0, 1.0], [0.0, 5.0]]))
+    array([1, 0])
+    """
+
+    def __init__(self, policies: ArrayLike, *, policy_names: Iterable[Any] | None = None) -> None:
+        self.policies = as_indices(policies, "policies", ("policies", "contexts"), 2**31, "action")
+        given = labels(policies, "index", policy_names)
+        self.policy_names = as_names(given, len(self.policies), "policy_names")
+        self._actions = int(self.policies.max()) + 1
+
+    def __call__(self, scores: Floats, /) -> Ints:
+        _check_contexts(self, self.policies.shape[1], scores)
+        if scores.shape[1] < self._actions:
+            raise InputError(
+                f"The TableOracle plays action {self._actions - 1}, but the problem's actions go "
+                f"from 0 to {scores.shape[1] - 1}. Give rewards a column for each action."
+            )
+        totals = scores[np.arange(len(scores)), self.policies].sum(axis=1)
+        return np.asarray(self.policies[totals.argmax()])
+
+    def log_size(self, contexts: int, actions: int) -> float:
+        return math.log(len(self.policies))
+
+    def describe(self, policy: Ints, action_names: Names) -> str | None:
+        rows = np.flatnonzero((self.policies == policy).all(axis=1))
+        return self.policy_names[int(rows[0])] if len(rows) else None
+
+
+class AllMapsOracle:
+    """Searches every map from contexts to actions.
+
+    >>> AllMapsOracle()(np.array([[0.0, 1.0], [7.0, 5.0]]))
+    array([1, 0])
+    """
+
+    def __call__(self, scores: Floats, /) -> Ints:
+        return np.asarray(scores.argmax(axis=1))
+
+
+class StumpOracle:
+    """Searches the rules "one action if a feature is at most a threshold, and another if not".
+
+    ``context_features`` is (contexts, features). Rules that always play one action are included.
+
+    >>> ages = StumpOracle([[25], [40], [70]], feature_names=["age"])
+    >>> policy = ages(np.array([[1.0, 0.0], [1.0, 0.0], [0.0, 1.0]]))
+    >>> ages.describe(policy, ["email", "letter"])
+    'email if age <= 40 else letter'
+    """
+
+    def __init__(
+        self, context_features: ArrayLike, *, feature_names: Iterable[Any] | None = None
+    ) -> None:
+        layout = ("contexts", "features")
+        count = as_shaped(context_features, "context_features", layout).shape[1]
+        given = labels(context_features, "columns", feature_names)
+        default = (f"x{at}" for at in range(count))
+        self.feature_names = as_names(default if given is None else given, count, "feature_names")
+        self.context_features = as_floats(context_features, "context_features", layout)
+        self._order = np.argsort(self.context_features.T, axis=1, kind="stable")
+        self._sorted = frozen(np.take_along_axis(self.context_features.T, self._order, axis=1))
+        # A threshold cannot part equal values. The one above all values gives the constant rules.
+        self._cuts = np.diff(self._sorted, axis=1, append=np.inf) > 0
+
+    def __call__(self, scores: Floats, /) -> Ints:
+        _check_contexts(self, len(self.context_features), scores)
+        left, right = np.full((2, *self._order.shape), -np.inf)
+        for column in scores.T:
+            running = column[self._order].cumsum(axis=1)
+            np.maximum(left, running, out=left)
+            np.maximum(right, running[:, -1:] - running, out=right)
+        totals = np.where(self._cuts, left + right, -np.inf)
+        feature, cut = np.unravel_index(totals.argmax(), totals.shape)
+        below = self.context_features[:, feature] <= self._sorted[feature, cut]
+        return np.where(below, (below @ scores).argmax(), (~below @ scores).argmax())
+
+    def log_size(self, contexts: int, actions: int) -> float:
+        splits = int(self._cuts.sum()) - len(self._cuts)
+        return math.log(actions + splits * actions * (actions - 1))
+
+    def describe(self, policy: Ints, action_names: Names) -> str | None:
+        """Write a rule that plays these actions, if there is one."""
+        if (policy == policy[0]).all():
+            return f"always {action_names[int(policy[0])]}"
+        played = policy[self._order]
+        changes = played[:, 1:] != played[:, :-1]
+        fits = (changes.sum(axis=1) == 1) & (changes & self._cuts[:, :-1]).any(axis=1)
+        if not fits.any():
+            return None
+        feature = int(fits.argmax())
+        threshold = repr(float(self._sorted[feature, changes[feature].argmax()])).removesuffix(".0")
+        low, high = (action_names[int(action)] for action in played[feature, [0, -1]])
+        return f"{low} if {self.feature_names[feature]} <= {threshold} else {high}"
+
+
+def _check_contexts(oracle: Oracle, contexts: int, scores: Floats) -> None:
+    if len(scores) != contexts:
+        raise InputError(
+            f"The {type(oracle).__name__} was made for {contexts:,} contexts, but the problem has "
+            f"{len(scores):,}. Make both from the same contexts, in the same order."
+        )

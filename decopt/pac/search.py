@@ -1,0 +1,139 @@
+"""Finding the rival that scores most under a design, with nothing but an argmax oracle.
+
+A policy's variance and its gap are both sums over contexts, so each policy is a point in a plane,
+and one call finds the point furthest in any direction. The score is quasi-concave, so a few calls
+find its maximum over the points' convex hull. That may lie inside an edge, where no policy is.
+The search then splits the class on a context in which the edge's two ends differ.
+"""
+
+import heapq
+import math
+import time
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from decopt.arrays import EPS, Floats, Ints, Mask
+from decopt.pac.problem import ContextualBandit
+from decopt.pac.rivals import cell_gaps
+from decopt.programs.design import Objective
+from decopt.solvers.cell_design import cell_costs
+
+_MOST_CHORDS = 30
+
+
+class Budget:
+    """Counts oracle calls against a limit on their number and on time."""
+
+    def __init__(self, calls: float = math.inf, seconds: float = math.inf) -> None:
+        self.calls = 0
+        self._most, self._seconds, self._start = calls, seconds, time.monotonic()
+
+    @property
+    def spent(self) -> float:
+        """The share of the budget that is gone."""
+        return max(self.calls / self._most, (time.monotonic() - self._start) / self._seconds)
+
+
+class _Point(NamedTuple):
+    gap: float
+    variance: float
+    policy: Ints
+
+
+class _Part(NamedTuple):
+    """The policies that obey some (context, action, must play it) rules, and an edge of theirs."""
+
+    rules: tuple[tuple[int, int, bool], ...]
+    left: _Point
+    right: _Point
+
+
+class Search:
+    """Brackets the top score, over the policies that leave the baseline, under a positive design.
+
+    ``found`` is the best score of a policy seen, and no policy scores above ``bound``.
+    """
+
+    def __init__(
+        self,
+        problem: ContextualBandit,
+        baseline: Ints,
+        objective: Objective,
+        p: Floats,
+        budget: Budget,
+    ) -> None:
+        self.p, self.found = p, -math.inf
+        #: Each rival seen, with its score.
+        self.seen: dict[bytes, tuple[float, Ints]] = {}
+        self._problem, self._objective, self._budget = problem, objective, budget
+        self._contexts = np.arange(len(baseline))
+        self._gaps = cell_gaps(problem, baseline)
+        self._costs = cell_costs(p, problem.context_probabilities, baseline)
+        self._rounding = EPS * (len(baseline) + 16)
+        self._open: list[tuple[float, int, _Part]] = []
+        self._ties, self._settled = count(), -math.inf
+        self._explore((), math.inf)
+
+    @property
+    def bound(self) -> float:
+        return max(self._settled, -self._open[0][0] if self._open else -math.inf)
+
+    def refine(self, width: float, calls: float = math.inf, until: float = 1.0) -> None:
+        """Split until the bracket is this narrow, or the calls or that share of the budget go."""
+        last = self._budget.calls + calls
+        while self._open and not self.bound <= self.found + width:
+            if self._budget.calls >= last or self._budget.spent >= until:
+                return
+            negated, _, (rules, left, right) = heapq.heappop(self._open)
+            apart = (
+                self._costs[self._contexts, right.policy] - self._costs[self._contexts, left.policy]
+            )
+            context = int(apart.argmax())
+            for required in (True, False):
+                self._explore((*rules, (context, int(left.policy[context]), required)), -negated)
+
+    def _explore(self, rules: tuple[tuple[int, int, bool], ...], inherited: float) -> None:
+        """Bound one part of the class by its hull, and keep it if that leaves anything open."""
+        banned = np.zeros(self._gaps.shape, dtype=bool)
+        for context, action, required in rules:
+            banned[context] |= (np.arange(banned.shape[1]) == action) != required
+        left, right = self._furthest(-self._gaps, banned), self._furthest(self._costs, banned)
+        if right.variance == 0:
+            return
+        bound = -math.inf
+        for _ in range(_MOST_CHORDS):
+            if right.variance <= left.variance or right.gap <= left.gap:
+                return
+            slope = (right.variance - left.variance) / (right.gap - left.gap)
+            middle = self._furthest(self._costs - slope * self._gaps, banned)
+            intercept = max(end.variance - slope * end.gap for end in (left, middle, right))
+            peak = min(max(self._objective.peak(intercept, slope), left.gap), right.gap)
+            noise = self._rounding * (right.variance + slope * (abs(left.gap) + abs(right.gap)))
+            bound = float(self._objective.scores(intercept + slope * peak + noise, peak))
+            on_edge = intercept <= left.variance - slope * left.gap + noise
+            if bound <= self.found or on_edge or not left.gap < middle.gap < right.gap:
+                break
+            left, right = (middle, right) if peak > middle.gap else (left, middle)
+        if bound > self.found:
+            part = _Part(rules, left, right)
+            heapq.heappush(self._open, (-min(bound, inherited), next(self._ties), part))
+
+    def _furthest(self, scores: Floats, banned: Mask) -> _Point:
+        """Call the oracle, with a penalty that outweighs anything a banned cell could gain."""
+        scores = np.where(banned, 0.0, scores)
+        penalty = 2 * np.ptp(scores, axis=1).sum() or 1.0
+        policy = self._problem.argmax(np.where(banned, -penalty, scores))
+        self._budget.calls += 1
+        gaps = self._gaps[self._contexts, policy]
+        point = _Point(float(gaps.sum()), float(self._costs[self._contexts, policy].sum()), policy)
+        if point.variance > 0 and (key := policy.tobytes()) not in self.seen:
+            error = self._rounding * float(np.abs(gaps).sum())
+            signs = np.array([-1.0, 1.0])
+            low, high = self._objective.scores(
+                point.variance * (1 + signs * self._rounding), point.gap - signs * error
+            )
+            self.seen[key] = (float(low), policy)
+            self.found, self._settled = max(self.found, float(low)), max(self._settled, float(high))
+        return point
