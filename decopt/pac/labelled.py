@@ -43,8 +43,8 @@ def as_positions(
     return frozen(positions)
 
 
-def by_context(table: Any, argument: str, axis: str, names: Names) -> Any:
-    """Put a labelled pandas axis in the order of the contexts. Anything else is left as it is."""
+def by_label(table: Any, argument: str, axis: str, what: str, names: Names) -> Any:
+    """Put a labelled pandas axis in the order of ``names``. Anything else is left as it is."""
     if not hasattr(table, "iloc"):
         return table
     given = [str(label) for label in getattr(table, axis)]
@@ -54,6 +54,6 @@ def by_context(table: Any, argument: str, axis: str, names: Names) -> Any:
     if own_labels(table, axis) is None:
         return table
     raise InputError(
-        f"{argument} is labelled {listing(given)}, but the contexts are {listing(names)}. Give "
+        f"{argument} is labelled {listing(given)}, but the {what}s are {listing(names)}. Give "
         "each of those once, or a plain array in their order."
     )

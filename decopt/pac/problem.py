@@ -1,5 +1,6 @@
 """A contextual bandit with a class of policies."""
 
+import copy
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -12,7 +13,7 @@ from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import as_floats, as_indices, as_shaped, as_weights, check_size
 from decopt.names import Names, as_names, listing, position
-from decopt.pac.labelled import as_positions, by_context, own_labels
+from decopt.pac.labelled import as_positions, by_label, own_labels
 from decopt.pac.oracles import Oracle, TableOracle
 
 #: The most entries in a table of policies.
@@ -128,13 +129,22 @@ class ContextualBandit(Printable):
         played = self.rewards[np.arange(self.shape[0]), self.actions_of(policy)]
         return float(self.context_probabilities @ played)
 
+    def with_rewards(self, rewards: Floats) -> "ContextualBandit":
+        """Return the same problem with another table of rewards, which is trusted.
+
+        :meta private:
+        """
+        other = copy.copy(self)
+        other.rewards = frozen(rewards)
+        return other
+
     def actions_of(self, policy: Any, argument: str = "policy") -> Ints:
         """Return a policy's action in each context.
 
         :meta private:
         """
         if isinstance(policy, (list, tuple)) or np.ndim(policy):
-            ordered = by_context(policy, argument, "index", self.context_names)
+            ordered = by_label(policy, argument, "index", "context", self.context_names)
             return self._actions(ordered, argument, ("contexts",))
         listed = self.oracle if isinstance(self.oracle, TableOracle) else self
         if listed.policies is None:
@@ -193,7 +203,7 @@ class ContextualBandit(Printable):
             policy_names = own_labels(policies, "index")
         layout = ("policies", "contexts")
         check_size(as_shaped(policies, "policies", layout).shape, "policies", MAX_TABLE)
-        ordered = by_context(policies, "policies", "columns", self.context_names)
+        ordered = by_label(policies, "policies", "columns", "context", self.context_names)
         self.policies = self._actions(ordered, "policies", layout)
         self.policy_names = as_names(policy_names, len(self.policies), "policy_names")
 

@@ -1,0 +1,72 @@
+"""What a learner asks for."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from decopt.arrays import Floats, Ints, Seed
+from decopt.display import Rows, counted
+from decopt.inputs import as_rng
+from decopt.pac.designs import design_frame, design_rows
+from decopt.pac.labelled import as_positions
+from decopt.pac.problem import ContextualBandit
+from decopt.results import Record
+
+
+class Stage(NamedTuple):
+    """A planned round. ``start`` counts the samples before it."""
+
+    p: Floats
+    size: int
+    start: int
+    baseline: Ints
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Plan(Record):
+    """One round of an experiment.
+
+    Attributes
+    ----------
+    number
+        The round, from 1.
+    p
+        (contexts, actions): the chance with which to play each action, which is its propensity.
+    size, remaining
+        How many samples the round needs, and how many of those are still to be told.
+    """
+
+    number: int
+    p: Floats
+    size: int
+    remaining: int
+    problem: ContextualBandit = field(metadata={"json": False})
+
+    def assign(self, contexts: ArrayLike, *, rng: Seed = None) -> Ints:
+        """Draw an action's position for each arriving context, given by name or by position.
+
+        Across calls, pass one generator: the same integer seed would repeat the same draws.
+        """
+        names = self.problem.context_names
+        arrived = as_positions(listed(contexts), "contexts", ("samples",), "context", names)
+        draws, actions = as_rng(rng).random(len(arrived)), np.zeros(len(arrived), dtype=np.int64)
+        for threshold in self.p.cumsum(axis=1).T[:-1]:
+            actions += draws >= threshold[arrived]
+        return actions
+
+    def to_frame(self) -> Any:
+        """Return ``p`` as a pandas frame, with contexts in rows and actions in columns."""
+        return design_frame(self.p, self.problem.context_names, self.problem.action_names)
+
+    def _title(self) -> str:
+        return f"Round {self.number}: {counted(self.size, 'sample')}, {self.remaining:,} to go"
+
+    def _rows(self) -> Rows:
+        return design_rows(self.p, self.problem)
+
+
+def listed(values: Any) -> Any:
+    """Let one sample stand for a list of one."""
+    return [values] if np.isscalar(values) else values

@@ -1,0 +1,83 @@
+"""Running a learner against a simulator."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from decopt.arrays import Floats, Ints, Seed, frozen
+from decopt.errors import DecoptWarning, InputError
+from decopt.inputs import as_count, as_rng, refuse_where
+from decopt.pac.learner import PACLearner
+from decopt.pac.problem import ContextualBandit
+
+Simulator = Callable[[Ints, Ints, "np.random.Generator"], ArrayLike]
+
+#: The log keeps 16 bytes for each sample.
+MAX_SAMPLES = 2 * 10**8
+_BATCH = 10**6
+
+
+def run_learner(
+    learner: PACLearner,
+    simulator: ContextualBandit | Simulator,
+    *,
+    max_samples: int = 10**7,
+    rng: Seed = None,
+) -> PACLearner:
+    """Ask and tell until the learner is done, and return it.
+
+    Parameters
+    ----------
+    learner
+        A new learner, or one part-way through. Contexts are drawn by its problem's probabilities.
+    simulator
+        ``simulator(contexts, actions, rng)`` gives a reward for each pair of positions. A
+        ``ContextualBandit`` pays one end or the other of the reward range, with its rewards as
+        the means, which is the noisiest case.
+    max_samples
+        A round that would pass this total is not started, and the run ends with a warning.
+
+    Examples
+    --------
+    >>> arms = ContextualBandit([1.0], [[0.3, 0.6]], [[0], [1]], policy_names=["old", "new"])
+    >>> run_learner(PACLearner(arms, 0.1, 0.05), arms, rng=0).policy_name
+    'new'
+    """
+    if not isinstance(learner, PACLearner):
+        raise InputError(f"learner is a {type(learner).__name__}; give a PACLearner.")
+    max_samples, generator = as_count(max_samples, "max_samples", high=MAX_SAMPLES), as_rng(rng)
+    pay = simulator if callable(simulator) else _coin_flips(simulator, learner)
+    probabilities = learner.problem.context_probabilities
+    while not learner.done:
+        plan = learner.ask()
+        if learner.samples + plan.remaining > max_samples:
+            message = (
+                f"Round {plan.number} needs {plan.remaining:,} more samples, past max_samples. The "
+                f"regret is at most {learner.regret_bound:.3g} so far. Raise max_samples."
+            )
+            warnings.warn(message, DecoptWarning, stacklevel=2)
+            break
+        count = min(plan.remaining, _BATCH)
+        contexts = frozen(generator.choice(len(probabilities), count, p=probabilities))
+        actions = frozen(plan.assign(contexts, rng=generator))
+        learner.tell(plan, contexts, actions, pay(contexts, actions, generator))
+    return learner
+
+
+def _coin_flips(truth: ContextualBandit, learner: PACLearner) -> Simulator:
+    if not isinstance(truth, ContextualBandit) or truth.shape != learner.problem.shape:
+        raise InputError(
+            "simulator must be a function of (contexts, actions, rng), or a ContextualBandit with "
+            f"the learner's numbers of contexts and actions, {learner.problem.shape}."
+        )
+    means, (low, high) = truth.rewards, learner.reward_range
+    remedy = f"the learner's reward_range is ({low:g}, {high:g}). Give it a wider one."
+    axes = [("context", truth.context_names), ("action", truth.action_names)]
+    refuse_where((means < low) | (means > high), means, "rewards", remedy, axes)
+
+    def pay(contexts: Ints, actions: Ints, rng: "np.random.Generator") -> Floats:
+        return np.where(rng.uniform(low, high, len(contexts)) < means[contexts, actions], high, low)
+
+    return pay
