@@ -9,12 +9,14 @@ from decopt.online.posterior import InformationDirectedSampling, ThompsonSamplin
 from decopt.online.regression import GradientDescent, LeastSquares, SklearnRegressor
 from decopt.online.simulation import Simulation, simulate
 from decopt.online.squarecb import SquareCB
+from decopt.online.tabular import EpisodeCounts, TabularE2D
 from decopt.online.weights import ExponentialWeights
 
 __all__ = [
     "E2D",
     "UCB",
     "Choice",
+    "EpisodeCounts",
     "Estimator",
     "ExponentialWeights",
     "GradientDescent",
@@ -25,6 +27,7 @@ __all__ = [
     "Simulation",
     "SklearnRegressor",
     "SquareCB",
+    "TabularE2D",
     "ThompsonSampling",
     "simulate",
 ]

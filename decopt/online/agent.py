@@ -138,7 +138,7 @@ class Agent(Printable):
             p=frozen(p),
             decisions=decisions or self.decision_names,
             round=self.played,
-            policy=None if policies is None else policies[decision],
+            policy=None if policies is None else policies[decision].astype(np.int64),
             **details,
         )
 
@@ -198,7 +198,8 @@ def reward_of(models: Any, decision: Any, outcome: Any) -> float:
 def hellinger_constant(models: Any) -> float | None:
     """Return a ``c`` with ``(f - r)^2 <= c H2``, where the class knows one."""
     try:
-        return float(getattr(models, "noise", models).hellinger_constant)
+        table = models.finite() if hasattr(models, "finite") else models
+        return float(getattr(table, "noise", table).hellinger_constant)
     except (AttributeError, InputError):
         return None
 

@@ -1,6 +1,7 @@
 """Estimation-to-Decisions: estimate the model, solve the DEC there, and play its minimiser."""
 
 import inspect
+import math
 from typing import Any
 
 from decopt.arrays import Seed
@@ -117,7 +118,7 @@ class E2D(EstimatingAgent):
 
 def _dec_rate(models: Any, divergence: str) -> float:
     """Return the ``c`` in ``dec ~ c / gamma``: a quarter of the class's smallest dimension."""
-    sizes = [len(models.decision_names)]
+    sizes = [len(models.decision_names) or math.inf]  # Generated policies have no names yet.
     if hasattr(models, "model_names"):
         sizes.append(len(models.model_names))
     if hasattr(models, "features"):

@@ -77,8 +77,9 @@ class EstimatingAgent(Agent):
     def _next_gamma(self) -> float:
         if callable(self.gamma):
             return _checked(self.gamma(self.played + 1), f"gamma({self.played + 1})")
-        if self.gamma is not None:
-            return self.gamma
+        return self._default_gamma() if self.gamma is None else self.gamma
+
+    def _default_gamma(self) -> float:
         rounds = self._planned()
         if hasattr(self.estimator, "typical_error"):
             error = as_number(self.estimator.typical_error(rounds), "typical_error", strict=True)

@@ -121,6 +121,6 @@ class LinUCB(Agent):
 
 
 def _evenly_on_best(scores: Floats) -> Floats:
-    best = scores == scores.max()
+    best = scores == scores[scores.argmax()]
     p: Floats = best / np.count_nonzero(best)
     return p

@@ -10,8 +10,8 @@ from decopt.errors import InputError
 from decopt.inputs import as_choice, as_count, as_number, as_weights, refuse_where
 from decopt.models.protocol import check_class, divergence_of, finite_table
 from decopt.names import position
-from decopt.online.agent import contextual_noise, hellinger_constant, noise_scale
-from decopt.references import Mixture, Randomized, Reference
+from decopt.online.agent import contextual_noise, hellinger_constant, noise_scale, reward_of
+from decopt.references import Mixture, Randomized, Reference, is_member
 
 #: A weight that is not zero stays above e^this. Subnormal numbers would slow every product.
 _LEAST_LOG_WEIGHT = -500.0
@@ -103,14 +103,14 @@ class ExponentialWeights:
         """Reweigh the members. With a context, ``decision`` is an action and not a policy."""
         scores = self._scores(decision, outcome, context)
         logs = self._log_weights + (scores if self.rate == 1 else self.rate * scores)
-        top = logs.max()
+        top = logs[logs.argmax()]  # Quicker than max() on a short vector, and NaN still shows.
         if not -math.inf < top < math.inf:
             raise InputError(
                 f"outcome is {outcome!r}, which every model rules out, given the outcomes so far. "
                 "It was not used. Check it, or use a class that gives every outcome some chance."
             )
         logs -= top
-        if (least := logs.min()) >= _LEAST_LOG_WEIGHT:
+        if (least := logs[logs.argmin()]) >= _LEAST_LOG_WEIGHT:
             weights = np.exp(logs)
         else:
             weights = np.exp(np.maximum(logs, _LEAST_LOG_WEIGHT))
@@ -188,9 +188,11 @@ class ExponentialWeights:
             scores: Floats = source.log_likelihood(decision, outcome)
             return scores
         table: Any = self._table if context is None else source
-        reward = table.reward(decision, outcome)
+        reward = reward_of(source, decision, outcome)
         if context is not None:
             means = table.means[:, decision]
+        elif hasattr(self.models, "mdps") and not is_member(decision):
+            means = np.array([mdp.value(decision) for mdp in self.models.mdps])
         elif contextual_noise(table):
             # The squared error of a contextual class compares cells, so the loss must too.
             at = int(outcome[0])
