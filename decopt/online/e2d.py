@@ -4,7 +4,9 @@ import inspect
 import math
 from typing import Any
 
-from decopt.arrays import Seed
+import numpy as np
+
+from decopt.arrays import EPS, Seed
 from decopt.coefficients.offset import StepSolver
 from decopt.display import DIVERGENCES, Rows
 from decopt.errors import AccuracyError, InputError
@@ -46,7 +48,7 @@ class E2D(EstimatingAgent):
     >>> agent.update(choice, 1)
     """
 
-    _boldness = 1.0
+    _boldness = 4.0
 
     def __init__(
         self,
@@ -76,6 +78,7 @@ class E2D(EstimatingAgent):
         )
         self.models = models
         self._rate = _dec_rate(models, divergence)
+        self._price = _price(models, self.estimator, divergence) if gamma is None else None
         can_mask = "active" in inspect.signature(models.program).parameters
         self._masks = can_mask and hasattr(self.estimator, "active")
         if confidence is not None and not can_mask:
@@ -112,8 +115,35 @@ class E2D(EstimatingAgent):
             dec_lower=step.lower,
         )
 
+    def _default_gamma(self) -> float:
+        """Start at what information is worth, and grow as one member takes the weight.
+
+        A small gamma keeps exploring for models that are all but ruled out, and a large one
+        overpays for the first bits. The floor and the ceiling keep the regret's rate.
+        """
+        ceiling = super()._default_gamma()
+        if self._price is None:
+            return ceiling
+        floor = ceiling / 2 * math.sqrt((self.played + 1) / self._planned())
+        weights = self.estimator.weights
+        doubt = max(1 - float(weights[weights.argmax()]), EPS)
+        return min(max(self._price / (2 * doubt), floor), ceiling)
+
     def _rows(self) -> Rows:
         return [("divergence", DIVERGENCES[self.divergence]), *super()._rows()]
+
+
+def _price(models: Any, estimator: Any, divergence: str) -> float | None:
+    """Return Thompson sampling's regret per unit of divergence at the start, given a table."""
+    if not (hasattr(estimator, "prior") and hasattr(estimator, "weights")):
+        return None
+    if not (hasattr(models, "finite") and models.decision_names):
+        return None
+    table, weights = models.finite(), estimator.weights
+    p = np.bincount(table.means.argmax(axis=1), weights, len(table.decision_names))
+    with np.errstate(invalid="ignore"):  # KL may be infinite.
+        information = float(weights @ table.divergences(estimator.predict(None), divergence) @ p)
+    return float(weights @ table.gaps @ p) / information if information > 0 else None
 
 
 def _dec_rate(models: Any, divergence: str) -> float:
@@ -121,7 +151,7 @@ def _dec_rate(models: Any, divergence: str) -> float:
     sizes = [len(models.decision_names) or math.inf]  # Generated policies have no names yet.
     if hasattr(models, "model_names"):
         sizes.append(len(models.model_names))
-    if hasattr(models, "features"):
-        sizes.append(models.features.shape[1])
+    if hasattr(models, "rank"):
+        sizes.append(max(models.rank, 1))
     unit = 1.0 if divergence == "squared" else hellinger_constant(models) or 1.0
     return unit * min(sizes) / 4

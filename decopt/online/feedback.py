@@ -1,11 +1,12 @@
 """How a class of real-valued means turns a context and an outcome into regression examples."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from decopt.arrays import Floats, frozen
+from decopt.display import counted
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_count, as_floats, as_number, refuse_where
 from decopt.names import position
@@ -38,10 +39,7 @@ class Feedback:
         self._payer = models if noise is None else noise.cells
         self._features: Floats | None = getattr(models, "features", None)
         self._graph: Floats | None = getattr(models, "graph", None)
-        observations = getattr(models, "observations", None)
-        if observations is not None and np.array_equal(observations[:, 0], self._features):
-            observations = observations if observations.shape[1] > 1 else None
-        self._observations: Floats | None = observations
+        self._observations = _observations(models) if self._graph is None else None
 
     def features(self, context: Any) -> Floats:
         """Return the features at a context, or with none the class's own."""
@@ -54,7 +52,7 @@ class Feedback:
             raise InputError(
                 f"context is {context!r}; give a vector of features, or one for each decision."
             )
-        if not np.iterable(next(iter(getattr(context, "values", context)), 0.0)):
+        if getattr(context, "ndim", 0) < 2 and not np.iterable(next(iter(context), 0.0)):
             vector = as_floats(context, "context", ("features",))
             return np.append(vector, 1.0) if self.intercept else vector
         table = as_floats(context, "context", ("decisions", "features"))
@@ -99,16 +97,24 @@ class Feedback:
         return readings
 
 
+def _observations(models: Any) -> Sequence[Floats] | None:
+    """Return each decision's observation matrix, or ``None`` if each observes its own reward."""
+    matrices: Sequence[Floats] | None = getattr(models, "observations", None)
+    if matrices is None or all(map(np.array_equal, matrices, models.features[:, None])):
+        return None
+    return matrices
+
+
 def _seen(rows: Floats, outcome: Any) -> Examples:
     """Keep the rows that were read. NaN marks one that was not."""
     try:
-        readings = np.atleast_1d(np.asarray(outcome, dtype=float))
+        readings = np.atleast_1d(np.asarray(() if outcome is None else outcome, dtype=float))
     except (TypeError, ValueError, OverflowError):
-        readings = np.empty(0)
-    if outcome is None or readings.shape != (len(rows),):
+        readings = np.empty((0, 0))
+    if readings.shape != (len(rows),):
         raise InputError(
-            f"outcome is {outcome!r}; give {len(rows)} readings, one for each thing that this "
-            "class can observe, with NaN for those not seen."
+            f"outcome is {outcome!r}; give {counted(len(rows), 'reading')}: one for each row of "
+            "the decision's observations, or each node of a graph, with NaN for those not seen."
         )
     remedy = "give a finite number, or NaN if it was not seen."
     refuse_where(np.abs(readings) > MAX_MAGNITUDE, readings, "outcome", remedy)

@@ -1,6 +1,7 @@
 """Agents by runs, on paired seeds."""
 
 import copy
+import inspect
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from decopt.display import Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_count, as_jobs, as_number, as_rng, check_size
 from decopt.names import Names, as_names
+from decopt.online.agent import action_names_of, decision_names_of
 from decopt.online.environment import environment
 from decopt.results import Record
 
@@ -143,16 +145,34 @@ def _names_of(agents: Any) -> Names:
         found = "empty" if isinstance(agents, Mapping) else f"a {type(agents).__name__}"
         raise InputError(f'agents is {found}; give a dict by name, such as {{"E2D": E2D}}.')
     for name, agent in agents.items():
-        if not (callable(agent) or _is_agent(agent)):
+        try:
+            if not _is_agent(agent):
+                inspect.signature(agent).bind(None, rounds=1, rng=None)
+        except (TypeError, ValueError):
             raise InputError(
-                f"agents[{name!r}] is a {type(agent).__name__}; give an agent, or a factory such "
-                "as E2D."
-            )
+                f"agents[{name!r}] is {agent!r}; give an agent, or a factory such as E2D that can "
+                "be called as factory(models, rounds=rounds, rng=rng)."
+            ) from None
     return as_names(agents, len(agents), "agents")
 
 
 def _is_agent(player: Any) -> bool:
     return not isinstance(player, type) and hasattr(player, "act") and hasattr(player, "update")
+
+
+def _check_agent(agent: Any, models: Any) -> None:
+    if not _is_agent(agent):
+        raise InputError(f"A factory returned {agent!r}; return an agent, with act and update.")
+    if not (ours := getattr(agent, "decision_names", ())):
+        return
+    if not hasattr(models, "decision_names"):
+        raise InputError("models is one MDP; give agents that choose policies, such as TabularE2D.")
+    theirs = (action_names_of if getattr(agent, "contextual", False) else decision_names_of)(models)
+    if len(ours) != len(theirs):
+        raise InputError(
+            f"A {type(agent).__name__} was built for {len(ours)} other decisions than the class's "
+            f"{len(theirs)}. Build it on the same class."
+        )
 
 
 def _run(
@@ -168,6 +188,7 @@ def _run(
             agent.rng = as_rng(agent_seed)
         else:
             agent = player(models, rounds=rounds, rng=as_rng(agent_seed))
+        _check_agent(agent, models)
         noise = as_rng(noise_seed)
         for at in range(rounds):
             row[at] = world.play(agent, noise)

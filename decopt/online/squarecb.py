@@ -50,7 +50,7 @@ class SquareCB(EstimatingAgent):
     """
 
     contextual = True
-    _boldness = 1.0
+    _boldness = 8.0
 
     def __init__(
         self,

@@ -106,7 +106,7 @@ class TabularE2D(EstimatingAgent):
     (3, 2)
     """
 
-    _boldness = 10.0
+    _boldness = 50.0
 
     def __init__(
         self,

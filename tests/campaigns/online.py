@@ -1,0 +1,67 @@
+"""E2D's regret inequality on every path, with weights and divergences worked out afresh."""
+
+import numpy as np
+
+from decopt import FiniteClass
+from decopt.online import E2D
+from tests.campaigns.games import hard_means
+
+ROUNDS = 12
+
+
+def divergences(chances, rewards, reference, divergence):
+    """The (models, decisions) table, by the textbook formulas in extended precision."""
+    if divergence == "squared":
+        return ((chances - reference) @ rewards) ** 2
+    if divergence == "hellinger":
+        return ((np.sqrt(chances) - np.sqrt(reference)) ** 2).sum(axis=-1)
+    with np.errstate(all="ignore"):
+        return np.where(chances > 0, chances * np.log(chances / reference), 0).sum(axis=-1)
+
+
+def check_pathwise(seed):
+    rng = np.random.default_rng(seed)
+    means = hard_means(rng, *rng.integers(1, [9, 6]))
+    if rng.random() < 0.6:
+        models, rewards = FiniteClass.bernoulli(means), np.array([0.0, 1.0])
+        chances = np.stack([1 - means.astype(np.longdouble), means], axis=-1)
+    else:
+        rewards = rng.normal(size=3) * 10.0 ** rng.uniform(-3, 3)
+        chances = np.stack([means / 2, means / 2, 1 - means], axis=-1)
+        models, chances = FiniteClass.categorical(chances, rewards), chances.astype(np.longdouble)
+    divergence = str(rng.choice(["hellinger", "squared", "kl"]))
+    scale = 10.0 ** rng.uniform(-1, 6)
+    gamma = [None, scale, lambda t: scale / t][rng.integers(3)]
+    confidence = [None, 0.5][rng.integers(2)]
+    agent = E2D(models, gamma=gamma, divergence=divergence, confidence=confidence, rng=seed)
+
+    values = chances @ rewards
+    gaps = values.max(axis=1, keepdims=True) - values
+    size = max(np.abs(rewards).max(), 1.0)
+    truth = int(rng.integers(len(means)))
+    posterior = np.ones(len(means), dtype=np.longdouble)
+    regret, error, slack, stayed = 0.0, 0.0, 0.0, True
+    for _ in range(ROUNDS):
+        choice = agent.act()
+        posterior /= posterior.sum()
+        np.testing.assert_allclose(choice.reference.weights, posterior.astype(float), atol=1e-12)
+        assert choice.probability == choice.p[choice.decision] > 0
+        weights = choice.reference.weights.astype(np.longdouble)
+        mixture = np.tensordot(weights / weights.sum(), chances, 1)
+        active = np.ones(len(means), dtype=bool) if choice.active is None else choice.active
+        assert confidence or (active == (posterior > 0)).all()
+        table = divergences(chances[active], rewards, mixture, divergence)
+        worst = ((gaps[active] - choice.gamma * table) @ choice.p).max()
+        # The formulas above cancel, so they are the less exact side.
+        rounding = 1e-15 * size * (1 + choice.gamma * size * (1 + table.max()))
+        assert choice.dec_lower - rounding <= worst <= choice.dec + rounding
+        if stayed := stayed and active[truth]:
+            regret += gaps[truth] @ choice.p
+            error += table[active[:truth].sum()] @ choice.p
+            slack += rounding
+            certificate = agent.certificate()
+            assert regret <= certificate.dec_sum + certificate.gamma * error + slack
+        outcome = models.sample(truth, choice.decision, rng=rng)
+        agent.update(choice, outcome)
+        posterior *= chances[:, choice.decision, outcome]
+    assert agent.certificate().misses == 0

@@ -1,0 +1,80 @@
+import dataclasses
+import math
+
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from decopt import FiniteClass, InputError
+from decopt.coefficients.information import information_ratio
+from decopt.online import UCB, InformationDirectedSampling, LinUCB, ThompsonSampling, simulate
+
+MEANS = np.random.default_rng(0).random((6, 3))
+MODELS = FiniteClass.bernoulli(MEANS)
+
+
+def tell(agent, decision, outcome, *context):
+    agent.update(dataclasses.replace(agent.act(*context), decision=decision), outcome)
+
+
+def test_ucb_plays_its_index():
+    agent, rng = UCB(MODELS, rng=0), np.random.default_rng(0)
+    history = [[], [], []]
+    for t in range(1, 60):
+        choice = agent.act()
+        index = [
+            np.mean(seen) + math.sqrt(math.log(t) / (2 * len(seen))) if seen else math.inf
+            for seen in history
+        ]
+        assert index[choice.decision] == pytest.approx(max(index))
+        history[choice.decision].append(MODELS.sample(0, choice.decision, rng=rng))
+        agent.update(choice, history[choice.decision][-1])
+
+
+def test_ucb_averages_rewards_and_not_outcome_indices():
+    models = FiniteClass.categorical([[[1, 0], [0, 1]]], [1.0, 0.0])
+    assert simulate(models, {"UCB": UCB}, 100, 1, rng=0).regret[0, -1] < 10
+
+
+def test_linucb_plays_its_index():
+    agent, rng = LinUCB(4, alpha=2.0, ridge=3.0), np.random.default_rng(0)
+    gram, moment = 3 * np.eye(2), np.zeros(2)
+    for table in rng.normal(size=(30, 4, 2)):
+        inverse = np.linalg.inv(gram)
+        index = table @ inverse @ moment + 2 * np.sqrt(np.diag(table @ inverse @ table.T))
+        choice = agent.act(table)
+        assert choice.decision == index.argmax()
+        row, reward = table[choice.decision], rng.normal()
+        agent.update(choice, reward)
+        gram, moment = gram + np.outer(row, row), moment + reward * row
+
+
+def test_thompson_sampling_matches_the_chance_of_being_best():
+    agent = ThompsonSampling(MODELS)
+    tell(agent, 1, 1)
+    posterior = MEANS[:, 1] / MEANS[:, 1].sum()
+    expected = [posterior[MEANS.argmax(axis=1) == decision].sum() for decision in range(3)]
+    assert agent.act().p == pytest.approx(expected)
+
+
+def test_gaussian_thompson_sampling_matches_it_on_average():
+    agent = ThompsonSampling(2, sigma=2.0, rng=0)
+    tell(agent, 0, 5.0)  # The posteriors are now N(1, 0.8) and N(0, 1).
+    share = np.mean([agent.act().p[0] for _ in range(300)])
+    assert share == pytest.approx(norm.cdf(1 / math.sqrt(1.8)), abs=0.012)
+    with pytest.raises(InputError, match="prior"):
+        ThompsonSampling(2, prior=[0.5, 0.5])
+
+
+@pytest.mark.parametrize("gain", ["variance", "mutual"])
+def test_information_directed_sampling_attains_the_least_ratio(gain):
+    agent = InformationDirectedSampling(MODELS, gain=gain)
+    tell(agent, 2, 0)
+    best = information_ratio(MODELS, (1 - MEANS[:, 2]) / (1 - MEANS[:, 2]).sum(), gain=gain)
+    p = agent.act().p
+    assert (p @ best.regrets) ** 2 / (p @ best.gains) == pytest.approx(best.value)
+
+
+def test_information_directed_sampling_survives_a_certain_posterior():
+    models = FiniteClass.bernoulli([[0.999, 0.001], [0.001, 0.999]])
+    assert simulate(models, {"IDS": InformationDirectedSampling}, 200, 2, rng=0).regret.max() < 3

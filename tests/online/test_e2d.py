@@ -1,0 +1,216 @@
+import math
+import pickle
+
+import numpy as np
+import pytest
+
+from decopt import AccuracyError, FiniteClass, InputError, Mixture, Randomized, StepSolver, dec
+from decopt.models.polytope import PolytopeClass
+from decopt.online import E2D, ExponentialWeights, GradientDescent, simulate
+from decopt.programs import GameProgram
+from tests.campaigns.online import check_pathwise
+
+MEANS = 0.3 + 0.4 * np.eye(3)
+NEEDLES = FiniteClass.bernoulli(MEANS)
+
+
+def play(agent, draw, rounds):
+    choices = []
+    for _ in range(rounds):
+        choices.append(agent.act())
+        agent.update(choices[-1], draw(choices[-1].decision))
+    return choices
+
+
+def coin(means, seed=0):
+    rng = np.random.default_rng(seed)
+    return lambda decision: int(rng.random() < means[decision])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_pathwise_inequality_holds(seed):
+    check_pathwise(seed)
+
+
+def test_a_choice_carries_the_step_that_was_solved():
+    for choice in play(E2D(NEEDLES, rounds=100, rng=0), coin(MEANS[1]), 8):
+        step = dec(NEEDLES, choice.gamma, reference=choice.reference, solver="highs")
+        assert choice.dec == pytest.approx(step.value, abs=1e-6)
+    assert (choice.round, choice.name) == (8, str(choice.decision))
+    assert "Round 8: play" in repr(choice)
+
+
+def test_decisions_are_drawn_by_p():
+    agent = E2D(FiniteClass([[0.9, 0.0], [0.0, 0.1]]), gamma=0, rng=0)
+    share = np.mean([agent.act().decision for _ in range(1000)])
+    assert agent.act().p == pytest.approx([0.9, 0.1])
+    assert share == pytest.approx(0.1, abs=0.03)
+
+
+def test_gamma_is_a_number_or_a_schedule():
+    for gamma, expected in [(7, [7, 7, 7]), (lambda t: t * t, [1, 4, 9])]:
+        choices = play(E2D(NEEDLES, gamma=gamma), coin(MEANS[0]), 3)
+        assert [choice.gamma for choice in choices] == expected
+
+
+def test_the_default_gamma_keeps_the_rate_of_the_bound():
+    def sound(rounds):
+        return math.sqrt(3 / 4 * rounds / math.log(3))
+
+    planned = play(E2D(NEEDLES, rounds=200, rng=0), coin(MEANS[0]), 200)
+    assert all(2 * sound(c.round) - 1e-9 <= c.gamma <= 4 * sound(200) + 1e-9 for c in planned)
+    assert planned[-1].gamma == pytest.approx(4 * sound(200))
+    anytime = play(E2D(NEEDLES, rng=0), coin(MEANS[0]), 100)
+    assert all(2 - 1e-9 <= c.gamma / sound(c.round) <= 4 + 1e-9 for c in anytime)
+
+
+def test_a_bad_schedule_leaves_the_round_unplayed():
+    agent = E2D(NEEDLES, gamma=lambda t: -1.0)
+    with pytest.raises(InputError, match=r"gamma\(1\) is -1.0"):
+        agent.act()
+    assert agent.played == agent.certificate().rounds == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"gamma": math.nan}, "gamma is nan"),
+        ({"rounds": 0}, "rounds is 0"),
+        ({"confidence": 1}, "confidence is 1"),
+        ({"estimator": ExponentialWeights}, "give an object with predict"),
+        ({"estimator": GradientDescent(3), "confidence": 0.9}, "active"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(InputError, match=message):
+        E2D(NEEDLES, **options)
+
+
+def test_the_certificate_adds_up_and_holds():
+    agent = E2D(NEEDLES, gamma=20, rng=0)
+    choices = play(agent, coin(MEANS[2]), 100)
+    certificate = agent.certificate(0.1)
+    assert certificate.dec_sum == pytest.approx(sum(choice.dec for choice in choices))
+    assert certificate.bound == pytest.approx(certificate.dec_sum + 20 * math.log(3 / 0.1**2))
+    assert sum(choice.p @ NEEDLES.gaps[2] for choice in choices) < certificate.bound
+    assert "with probability 0.9" in repr(certificate)
+
+
+def test_late_feedback_teaches_the_same_and_withholds_the_bound():
+    agent = E2D(NEEDLES, rounds=50, rng=0)
+    choices = [agent.act() for _ in range(9)]
+    estimator = ExponentialWeights(NEEDLES)
+    for choice in choices:
+        estimator.update(choice.decision, choice.round % 2)
+    for choice in reversed(choices):
+        agent.update(pickle.loads(pickle.dumps(choice)), choice.round % 2)
+    assert agent.estimator.weights == pytest.approx(estimator.weights)
+    assert agent.certificate().bound == math.inf
+    assert "came late" in repr(agent.certificate())
+
+
+def test_an_open_bracket_is_played_and_counted():
+    agent = E2D(NEEDLES, gamma=3, tolerance=1e-300, rng=0)
+    with pytest.raises(AccuracyError):
+        StepSolver(NEEDLES, tolerance=1e-300).solve(3, reference=Mixture([1 / 3] * 3))
+    assert agent.act().p == pytest.approx([1 / 3] * 3)
+    assert agent.certificate().misses == 1
+
+
+def test_an_outcome_that_every_model_rules_out_changes_nothing():
+    agent = E2D(FiniteClass.bernoulli([[1.0], [0.0]]), rng=0)
+    agent.update(agent.act(), 1)
+    choice = agent.act()
+    before = pickle.dumps(agent)
+    with pytest.raises(InputError, match="every model rules out"):
+        agent.update(choice, 0)
+    assert pickle.dumps(agent) == before
+
+
+@pytest.mark.parametrize("options", [{}, {"confidence": 0.9}, {"divergence": "kl"}])
+def test_a_truth_outside_the_class_keeps_it_running(options):
+    models = FiniteClass.bernoulli([[1e-9, 0.2], [0.9, 1e-9], [1e-200, 1e-200]])
+    choices = play(E2D(models, rng=0, **options), coin([0.5, 0.5]), 300)
+    assert all(math.isfinite(choice.dec) for choice in choices)
+
+
+def test_a_confidence_set_stops_exploring_for_unlikely_models():
+    means = [[0.5, 0.4], [0.5, 0.9]]
+    models = FiniteClass.bernoulli(means)
+    whole = play(E2D(models, gamma=1, rng=0), coin(means[0]), 200)[-1]
+    shrunk = play(E2D(models, gamma=1, confidence=0.95, rng=0), coin(means[0]), 200)[-1]
+    assert whole.p[1] > 0.3
+    assert (shrunk.p[1], shrunk.active.tolist()) == (0, [True, False])
+
+
+def test_each_kind_of_finite_class_gets_an_estimator_that_suits_it():
+    gaussian = FiniteClass.gaussian(MEANS, 0.3)
+    for models, options, kind, loss in [
+        (NEEDLES, {}, Mixture, "log"),
+        (gaussian, {}, Randomized, "log"),
+        (gaussian, {"divergence": "squared"}, Mixture, "log"),
+        (FiniteClass(MEANS), {}, Mixture, "square"),
+    ]:
+        agent = E2D(models, rounds=300, rng=0, **options)
+        last = play(agent, coin(MEANS[1]), 300)[-1]
+        assert (type(last.reference), agent.estimator.loss) == (kind, loss)
+        assert last.p[1] > 0.9
+        assert agent.certificate().bound < math.inf
+
+
+def test_it_reads_the_code_arms_that_are_never_best():
+    bits = (np.arange(16)[:, None] >> np.arange(4)) & 1
+    models = FiniteClass.bernoulli(np.hstack([0.5 + 0.1 * np.eye(16), np.where(bits, 0.4, 0.05)]))
+    assert E2D(models, rounds=2000).act().p[16:].sum() > 0.9
+
+
+def test_it_learns_a_polytope():
+    models = PolytopeClass.lipschitz([0, 0.5, 1], 4.0, bounds=(0, 2))
+    result = simulate(models, {"E2D": E2D}, 40, 1, truth=[0.0, 2.0, 0.5], sigma=0.2, rng=0)
+    assert result.regret[0, -1] - result.regret[0, 19] < 0.25 * 20 * 3.5 / 3
+
+
+class Poisson:
+    """A class written to the protocols alone, which takes only a member as the reference."""
+
+    default_divergence = "hellinger"
+    model_names = decision_names = ("north", "south", "west")
+    means = 1 + 2 * np.eye(3)
+
+    def program(self, gamma, reference, divergence):
+        roots = np.sqrt(self.means)
+        distances = -2 * np.expm1(-((roots - roots[reference]) ** 2) / 2)
+        return GameProgram.from_tables(3 - self.means, distances, gamma)
+
+    def log_likelihood(self, decision, outcome):
+        return outcome * np.log(self.means[:, decision]) - self.means[:, decision]
+
+    def sample(self, model, decision, *, rng=None):
+        return np.random.default_rng(rng).poisson(self.means[model, decision])
+
+
+def test_a_class_that_a_user_wrote_works():
+    agent = E2D(Poisson(), rounds=100, rng=0)
+    rng = np.random.default_rng(0)
+    last = play(agent, lambda decision: Poisson().sample(2, decision, rng=rng), 60)[-1]
+    assert (last.reference, last.name) == (2, "west")
+    assert "no bound" in repr(agent.certificate())
+    assert simulate(Poisson(), {"E2D": E2D}, 100, 3, rng=0).regret[0, -1] < 25
+    with pytest.raises(InputError, match="a Poisson cannot"):
+        E2D(Poisson(), confidence=0.9)
+
+
+def test_an_estimator_that_a_user_wrote_works():
+    class Averages:
+        def __init__(self):
+            self.wins, self.pulls = np.ones(3), np.full(3, 2.0)
+
+        def predict(self, context=None):
+            return self.wins / self.pulls
+
+        def update(self, decision, outcome, context=None):
+            self.wins[decision] += outcome
+            self.pulls[decision] += 1
+
+    choices = play(E2D(NEEDLES, rounds=300, estimator=Averages(), rng=0), coin(MEANS[0]), 300)
+    assert np.mean([choice.decision == 0 for choice in choices]) > 0.6
