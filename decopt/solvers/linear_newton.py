@@ -214,9 +214,13 @@ class _Search:
         for _ in range(_MAX_BACKTRACKS):
             p = point.p + along * shift
             trial = point.moved(p / p.sum())
-            if trial.heights.max() - (self.level + along * rise) <= allowed:
-                self.primal = np.concatenate([(self.primal + along * move)[: self.size], trial.p])
-                self.point, self.level = trial, self.level + along * rise
+            level = self.level + along * rise
+            if trial.heights.max() - level <= allowed:
+                # A slack far above the true one would hide its constraint until too late.
+                most = np.maximum(level - trial.heights, 0.0) + product
+                slacks = np.minimum((self.primal + along * move)[: self.size], most)
+                self.primal = np.concatenate([slacks, trial.p])
+                self.point, self.level = trial, level
                 return along
             along *= 0.7
         return 0.0
