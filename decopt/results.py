@@ -9,7 +9,7 @@ import numpy as np
 from decopt.arrays import Floats, Ints, Mask, frozen
 from decopt.display import DIVERGENCES, Printable, Rows, heaviest, interval
 from decopt.errors import AccuracyError, DecoptWarning
-from decopt.names import Names
+from decopt.names import Names, as_names
 from decopt.references import describe
 
 
@@ -108,21 +108,23 @@ class DecResult(Result):
     active: Mask | None = None
     responses: Floats | None = field(default=None, metadata={"json": False})
 
+    def hard_models(self) -> tuple[Names, Floats]:
+        """Return the prior's names and weights. A witness is named by its best decision."""
+        if self.witness is None:
+            names = getattr(self.models, "model_names", None)
+            return names or as_names(None, len(self.prior), "models"), self.prior
+        weights = np.bincount(self.witness.argmax(axis=1), self.prior, len(self.decisions))
+        return [f"best at {name}" for name in self.decisions], weights.astype(float)
+
     def _title(self) -> str:
         return f"DEC at gamma {self.gamma:g}: {self.value:.6g}"
 
     def _details(self) -> Rows:
-        model_names = getattr(self.models, "model_names", None)
         rows = setting(self.models, self.reference, self.divergence)
         if self.responses is not None:
             rows[-1] = ("reference", f"{rows[-1][1]}, the worst member")
-        if self.witness is not None:
-            best = self.witness.argmax(axis=1)
-            mass = np.bincount(best, self.prior, len(self.decisions)).astype(float)
-            hard = f"those best at {heaviest(self.decisions, mass)}"
-        else:
-            hard = heaviest(model_names or [str(at) for at in range(len(self.prior))], self.prior)
-        rows += [("play", heaviest(self.decisions, self.p)), ("hard models", hard)]
+        rows.append(("play", heaviest(self.decisions, self.p)))
+        rows.append(("hard models", heaviest(*self.hard_models())))
         if self.upper < 0:
             rows.append(("negative", _NEGATIVE))
         return rows

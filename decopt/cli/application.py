@@ -4,7 +4,8 @@ import dataclasses
 import inspect
 import logging
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import typer
@@ -12,7 +13,7 @@ import typer
 from decopt.display import plain
 from decopt.errors import AccuracyError, DecoptWarning, InputError
 
-BAD_INPUT, NOT_CLOSED = 2, 3
+FALSE_CLAIM, BAD_INPUT, NOT_CLOSED = 1, 2, 3
 
 app = typer.Typer(
     help="Certified Decision-Estimation Coefficients, regret bounds, covers and designs.",
@@ -37,10 +38,11 @@ def command(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
                 parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
 
         def run(**options: Any) -> None:
-            for key, group in groups.items():
-                fields = dataclasses.fields(group)
-                options[key] = group(**{field.name: options.pop(field.name) for field in fields})
-            _reporting(function, options)
+            with _reporting():
+                for key, group in groups.items():
+                    names = [field.name for field in dataclasses.fields(group)]
+                    options[key] = group(**{name: options.pop(name) for name in names})
+                function(**options)
 
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -58,13 +60,14 @@ def main() -> None:
     app(prog_name="decopt")
 
 
-def _reporting(function: Callable[..., None], options: dict[str, Any]) -> None:
-    """Call a command. A warning or an error is one line on the standard error."""
+@contextmanager
+def _reporting() -> Iterator[None]:
+    """Turn a warning or an error into one line on the standard error."""
     with warnings.catch_warnings():
         warnings.simplefilter("always", DecoptWarning)
         warnings.showwarning = lambda message, *_, **__: _say("warning", message)
         try:
-            function(**options)
+            yield
         except (InputError, OSError) as error:
             _say("error", error)
             raise typer.Exit(BAD_INPUT) from error

@@ -3,16 +3,47 @@
 import dataclasses
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import typer
 
+from decopt.cli import options
+from decopt.errors import InputError, require
+from decopt.inputs import as_choice
+from decopt.plots.canvas import FIGURE
 
-def show(result: Any, as_json: bool, **more: Any) -> None:
-    """Print a result for a reader, or as one JSON object with ``more`` added."""
-    typer.echo(json.dumps({**_data(result), **_data(more)}) if as_json else str(result))
+_FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
+
+
+@dataclasses.dataclass(kw_only=True)
+class Output:
+    """Where a result goes. A figure that could not be written is refused before any work."""
+
+    as_json: options.Json = False
+    plot: options.Plot = None
+
+    def __post_init__(self) -> None:
+        if self.plot is not None:
+            as_choice(self.plot.suffix.lower(), "The ending of --plot", _FIGURE_SUFFIXES)
+            if not self.plot.parent.is_dir():
+                raise InputError(f'--plot is in "{self.plot.parent}"; give a folder that exists.')
+            require("matplotlib", "plot")
+
+    def show(self, result: Any, *, text: str | None = None, **more: Any) -> None:
+        """Print a result (or ``text``) for a reader, or as one JSON object with ``more`` added."""
+        if self.as_json:
+            typer.echo(json.dumps({**_data(result), **_data(more)}))
+        else:
+            typer.echo(text or str(result))
+
+    def draw(self, plot: Callable[..., Any], result: Any) -> None:
+        """Write the result's figure, if one was asked for."""
+        if self.plot is not None:
+            figure = require("matplotlib.figure", "plot").Figure(**FIGURE)
+            plot(result, ax=figure.subplots())
+            figure.savefig(self.plot)
 
 
 def _data(value: Any) -> Any:

@@ -7,10 +7,12 @@ from typer import Option
 
 from decopt.cli import options
 from decopt.cli.application import command
-from decopt.cli.output import show
+from decopt.cli.output import Output
 from decopt.coefficients.curve import dec_curve
 from decopt.coefficients.offset import dec
+from decopt.files import saved
 from decopt.inputs import as_count, as_number
+from decopt.plots import plot_curve, plot_strategies
 
 
 @command("dec")
@@ -21,13 +23,17 @@ def dec_command(
     reference: options.Reference = None,
     divergence: options.Divergence = None,
     solver: options.Solver = "auto",
-    as_json: options.Json = False,
+    save: options.Save = None,
+    output: Output,
     layout: options.LayoutOptions,
 ) -> None:
     """Compute the DEC of a table of models."""
     models = source.read(layout)
     result = dec(models, gamma, reference=reference, divergence=divergence, solver=solver)
-    show(result, as_json, models=models.model_names)
+    if save:
+        saved.save(result, save)
+    output.show(result, models=models.model_names)
+    output.draw(plot_strategies, result)
 
 
 @command("curve")
@@ -43,7 +49,7 @@ def curve_command(
     reference: options.Reference = None,
     divergence: options.Divergence = None,
     solver: options.Solver = "auto",
-    as_json: options.Json = False,
+    output: Output,
     layout: options.LayoutOptions,
 ) -> None:
     """Compute the DEC over a range of gamma, and say how it falls."""
@@ -54,4 +60,5 @@ def curve_command(
     )
     models = source.read(layout)
     curve = dec_curve(models, gammas, reference=reference, divergence=divergence, solver=solver)
-    show(curve, as_json)
+    output.show(curve)
+    output.draw(plot_curve, curve)

@@ -11,7 +11,6 @@ from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import as_floats, as_number, as_shaped, as_vector, refuse_where
 from decopt.names import as_names, labels, listing
-from decopt.programs.game import GameProgram
 from decopt.programs.polytope import PolytopeProgram
 from decopt.programs.shape import Shape
 from decopt.references import Reference, Weighted
