@@ -9,19 +9,21 @@ from benchmarks.peers import HIGHS_SETTINGS, WarmHighs
 from decopt import FiniteClass
 from decopt.online import E2D, Choice
 
-#: Models, decisions and the target.
-SIZES = [(100, 10, None), (1000, 20, 20.0)]
+SHAPE, TARGET = (1000, 20), 20.0
+#: The first class is identified early, after which E2D has nothing to solve. The second never is.
+RANGES = [(0.0, 1.0), (0.45, 0.55)]
 PLANNED = 2000
-RUNS = 3
-#: A stretch of a run that is timed. Early references move the most, which is the hard case.
-STRETCHES = [range(1, 51), range(1000, 1050)]
+RUNS = 2
+#: The peer is timed on a few rounds from each of these on, so that it too sees the whole run.
+STARTS = range(20, PLANNED, 100)
+OPENING = 50
 
 
 def play(models: FiniteClass, seed: int) -> tuple[list[Choice], list[float]]:
     """Return each round's choice, and the time of its ``act`` and ``update``."""
     rng = np.random.default_rng(seed)
     agent, choices, times = E2D(models, rounds=PLANNED, rng=seed + RUNS), [], []
-    for outcomes in (rng.random((STRETCHES[-1].stop, 1)) < models.means[seed]).tolist():
+    for outcomes in (rng.random((PLANNED, 1)) < models.means[seed]).tolist():
         start = time.perf_counter()
         choice = agent.act()
         agent.update(choice, int(outcomes[choice.decision]))
@@ -42,22 +44,35 @@ def highs_seconds(models: FiniteClass, choices: list[Choice], setting: tuple[boo
     return float(np.mean(times[1:]))
 
 
+def compare(
+    work: str, models: FiniteClass, times: list[float], stretches: list[list[Choice]]
+) -> None:
+    """Print the agent's mean time beside that of HiGHS's best setting on the stretches."""
+    sample = stretches[:: len(stretches) // 4 + 1]
+    best = min(HIGHS_SETTINGS, key=lambda it: sum(highs_seconds(models, s, it) for s in sample))
+    theirs = float(np.mean([highs_seconds(models, choices, best) for choices in stretches]))
+    measure.speed_row(work, float(np.mean(times)), "warm highspy, solve alone", theirs, TARGET)
+
+
 def main() -> None:
     """Print the table."""
-    measure.speed_table("A whole round of E2D (act and update; Bernoulli, Hellinger), on average")
-    for count, decisions, target in SIZES:
-        models = FiniteClass.bernoulli(np.random.default_rng(0).random((count, decisions)))
+    measure.speed_table("A mean round of E2D, act and update: 1,000 x 20, Bernoulli, Hellinger")
+    for low, high in RANGES:
+        models = FiniteClass.bernoulli(np.random.default_rng(0).uniform(low, high, SHAPE))
         E2D(models).act()
         runs = [play(models, seed) for seed in range(RUNS)]
-        for stretch in STRETCHES:
-            ours = float(np.mean([times[stretch.start : stretch.stop] for _, times in runs]))
-            games = [choices[stretch.start - 1 : stretch.stop] for choices, _ in runs]
-            theirs = min(
-                float(np.mean([highs_seconds(models, choices, setting) for choices in games]))
-                for setting in HIGHS_SETTINGS
-            )
-            work = f"{count:,} x {decisions}, rounds {stretch.start + 1:,} to {stretch.stop:,}"
-            measure.speed_row(work, ours, "warm highspy, the solve alone", theirs, target)
+        compare(
+            f"Means in [{low:g}, {high:g}], all {PLANNED:,} rounds",
+            models,
+            [taken for _, times in runs for taken in times],
+            [choices[start : start + 6] for choices, _ in runs for start in STARTS],
+        )
+        compare(
+            f"The same, rounds 2 to {OPENING}",
+            models,
+            [taken for _, times in runs for taken in times[1:OPENING]],
+            [choices[:OPENING] for choices, _ in runs],
+        )
 
 
 if __name__ == "__main__":

@@ -130,21 +130,24 @@ class Agent(Printable):
     ) -> Choice:
         """Draw from ``p`` and start the next round."""
         totals = p.cumsum()
-        decision = int(totals.searchsorted(self.rng.random() * totals[-1], "right"))
+        decision = int(totals.searchsorted(self.rng.random() * totals.item(-1), "right"))
         self.played += 1
-        return Choice(
-            decision=decision,
-            probability=float(p[decision]),
-            p=frozen(p),
-            decisions=decisions or self.decision_names,
-            round=self.played,
-            policy=None if policies is None else policies[decision].astype(np.int64),
-            **details,
-        )
+        details["decision"], details["probability"] = decision, p.item(decision)
+        details["p"], details["decisions"] = frozen(p), decisions or self.decision_names
+        details["round"] = self.played
+        if policies is not None:
+            details["policy"] = frozen(policies[decision].astype(np.int64))
+        return Choice._owning(details)
 
     def _planned(self) -> int:
-        """Return the length of run to tune for: ``rounds``, or this round if that is later."""
-        return max(self.rounds or 0, self.played + 1)
+        """Return the length of run to tune for: ``rounds``, or about this round if that is later.
+
+        It moves in steps of an eighth at most, so that a settled step stays the same in between.
+        """
+        if self.rounds is not None and self.played < self.rounds:
+            return self.rounds
+        shift = max(self.played.bit_length() - 4, 0)
+        return ((self.played >> shift) + 1) << shift
 
     def _title(self) -> str:
         return f"{type(self).__name__} after {counted(self.played, 'round')}"

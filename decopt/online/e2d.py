@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import EPS, Seed
+from decopt.arrays import EPS, Mask, Seed
 from decopt.coefficients.offset import StepSolver
 from decopt.display import DIVERGENCES, Rows
 from decopt.errors import AccuracyError, InputError
 from decopt.models.protocol import ModelClass
 from decopt.online.agent import Choice, Gamma, hellinger_constant
 from decopt.online.estimator import EstimatingAgent, Estimator, estimator_for
+from decopt.references import Reference, Weighted, is_member
+from decopt.results import DecResult
 
 
 class E2D(EstimatingAgent):
@@ -79,6 +81,7 @@ class E2D(EstimatingAgent):
         self.models = models
         self._rate = _dec_rate(models, divergence)
         self._price = _price(models, self.estimator, divergence) if gamma is None else None
+        self._step: Any = None
         can_mask = "active" in inspect.signature(models.program).parameters
         self._masks = can_mask and hasattr(self.estimator, "active")
         if confidence is not None and not can_mask:
@@ -97,12 +100,7 @@ class E2D(EstimatingAgent):
         if reference is None:
             raise InputError("The estimator's predict() returned None; return a reference.")
         gamma = self._next_gamma()
-        try:
-            step = self._solver.solve(gamma, reference=reference, active=active)
-        except AccuracyError as error:
-            if error.result is None:
-                raise
-            step = error.result
+        self._step = step = self._solve(gamma, reference, active)
         self._ledger.add(step.upper, gamma, step.converged, self.updates)
         return self._choose(
             step.p,
@@ -110,10 +108,28 @@ class E2D(EstimatingAgent):
             step.policies,
             gamma=gamma,
             reference=step.reference,
-            active=active,
+            active=step.active,
             dec=step.upper,
             dec_lower=step.lower,
         )
+
+    def _solve(self, gamma: float, reference: Reference, active: Mask | None) -> DecResult:
+        """Solve a step, unless it is the last one again, as it is once the estimate settles."""
+        last: DecResult = self._step
+        repeated = last is not None and last.reference is reference and last.gamma == gamma
+        unchanging = isinstance(reference, Weighted) or is_member(reference)
+        if (
+            repeated
+            and unchanging
+            and (last.active is active or np.array_equal(last.active, active))
+        ):
+            return last
+        try:
+            return self._solver.solve(gamma, reference=reference, active=active)
+        except AccuracyError as error:
+            if not isinstance(error.result, DecResult):
+                raise
+            return error.result
 
     def _default_gamma(self) -> float:
         """Start at what information is worth, and grow as one member takes the weight.
@@ -126,7 +142,7 @@ class E2D(EstimatingAgent):
             return ceiling
         floor = ceiling / 2 * math.sqrt((self.played + 1) / self._planned())
         weights = self.estimator.weights
-        doubt = max(1 - float(weights[weights.argmax()]), EPS)
+        doubt = max(1 - weights.item(weights.argmax()), EPS)
         return min(max(self._price / (2 * doubt), floor), ceiling)
 
     def _rows(self) -> Rows:

@@ -11,12 +11,15 @@ from decopt.inputs import as_choice, as_count, as_number, as_weights, refuse_whe
 from decopt.models.protocol import check_class, divergence_of, finite_table
 from decopt.names import position
 from decopt.online.agent import contextual_noise, hellinger_constant, noise_scale, reward_of
-from decopt.references import Mixture, Randomized, Reference, is_member
+from decopt.references import Mixture, Randomized, Reference, Weighted, is_member
 
 #: A weight that is not zero stays above e^this. Subnormal numbers would slow every product.
 _LEAST_LOG_WEIGHT = -500.0
 #: A Randomized reference costs one table for each member in it, so this share is left out.
 _DROPPED_SHARE = 1e-3
+#: A mixture settles on one member when the rest are below this share of their priors, which
+#: befalls the truth with at most this probability.
+_NEGLIGIBLE = 1e-12
 
 
 class ExponentialWeights:
@@ -86,31 +89,45 @@ class ExponentialWeights:
         self._table = finite_table(models, "Square loss") if self.loss == "square" else None
         self._log_weights = np.log(self.prior)
         self._surprise = -float(self._log_weights.min())
+        self._negligible = _NEGLIGIBLE * self.prior
         self._possible: Mask | None = None
+        self._settled: Weighted | None = None
 
     def predict(self, context: Any = None) -> Reference:
         """Return the reference or, given a context, the mixture's mean reward for each action."""
         if context is not None:
             return self.weights @ self.means_at(context)
-        if self.output == "mixture":
-            return Mixture(self.weights)
+        weights, leader = self.weights, int(self.weights.argmax())
         if self.output == "member":
-            return int(self.weights.argmax())
-        kept = np.where(self.weights * len(self.weights) < _DROPPED_SHARE, 0.0, self.weights)
-        return Randomized(kept / kept.sum())
+            return leader
+        if self.output == "randomized":
+            kept = weights >= _DROPPED_SHARE / len(weights)
+            if np.count_nonzero(kept) > 1:
+                return Randomized(weights * kept / (weights @ kept))
+        elif (
+            weights.item(leader) < 1 - 1e-9
+            or self.divergence == "kl"
+            or np.count_nonzero(weights >= self._negligible) > 1
+        ):
+            return Mixture(weights)
+        # One member is left. While it leads, the same object tells an agent that nothing moved.
+        if self._settled is None or not self._settled.weights[leader]:
+            kind = Mixture if self.output == "mixture" else Randomized
+            self._settled = kind(np.eye(1, len(weights), leader)[0])
+        return self._settled
 
     def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
         """Reweigh the members. With a context, ``decision`` is an action and not a policy."""
         scores = self._scores(decision, outcome, context)
         logs = self._log_weights + (scores if self.rate == 1 else self.rate * scores)
-        top = logs[logs.argmax()]  # Quicker than max() on a short vector, and NaN still shows.
+        top = logs.item(logs.argmax())  # Quicker than max(), and a NaN still shows.
         if not -math.inf < top < math.inf:
             raise InputError(
                 f"outcome is {outcome!r}, which every model rules out, given the outcomes so far. "
                 "It was not used. Check it, or use a class that gives every outcome some chance."
             )
         logs -= top
-        if (least := logs[logs.argmin()]) >= _LEAST_LOG_WEIGHT:
+        if (least := logs.item(logs.argmin())) >= _LEAST_LOG_WEIGHT:
             weights = np.exp(logs)
         else:
             weights = np.exp(np.maximum(logs, _LEAST_LOG_WEIGHT))
@@ -126,14 +143,16 @@ class ExponentialWeights:
         By Ville's inequality the truth is marked at all times with probability ``1 - delta``.
         With no ``delta``, mark those not ruled out. ``None`` stands for all.
         """
-        return self._possible if delta is None else self.weights >= delta * self.prior
+        return self._possible if delta is None else frozen(self.weights >= delta * self.prior)
 
     def error_bound(self, delta: float | None = None) -> float:
         """Bound ``sum_t p_t.D(truth, reference_t)`` over a run of any length.
 
-        The bound holds with probability ``1 - delta``, or with no ``delta`` in expectation. It is
-        infinite where these settings have none.
+        The bound holds with probability ``1 - delta``, or with no ``delta`` in expectation, apart
+        from an event of probability 1e-12. It is infinite where these settings have none.
         """
+        if delta is not None:
+            delta = as_number(delta, "delta", high=1.0, strict=True)
         tail = 0.0 if delta is None else -math.log(delta)
         if self.output == "member":
             return math.inf

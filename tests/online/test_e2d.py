@@ -61,7 +61,22 @@ def test_the_default_gamma_keeps_the_rate_of_the_bound():
     assert all(2 * sound(c.round) - 1e-9 <= c.gamma <= 4 * sound(200) + 1e-9 for c in planned)
     assert planned[-1].gamma == pytest.approx(4 * sound(200))
     anytime = play(E2D(NEEDLES, rng=0), coin(MEANS[0]), 100)
-    assert all(2 - 1e-9 <= c.gamma / sound(c.round) <= 4 + 1e-9 for c in anytime)
+    assert all(2 - 1e-9 <= c.gamma / sound(c.round) <= 4 * 1.125**0.5 for c in anytime)
+
+
+@pytest.mark.parametrize("confidence", [None, 0.9])
+def test_a_settled_estimate_is_not_solved_again_and_can_still_change(confidence):
+    models = FiniteClass.bernoulli([[0.9, 0.1], [0.1, 0.9]])
+    agent = E2D(models, gamma=lambda t: 0.1 if t == 40 else 5, confidence=confidence, rng=0)
+    choices = play(agent, coin([1, 0]), 40) + play(agent, coin([0, 1]), 100)
+    assert choices[30].p is choices[31].p
+    assert choices[30].reference.weights.tolist() == [1, 0]
+    assert choices[-1].reference.weights.tolist() == [0, 1]
+    for choice in choices:
+        step = StepSolver(models).solve(
+            choice.gamma, reference=choice.reference, active=choice.active
+        )
+        assert choice.dec == pytest.approx(step.value, abs=1e-9)
 
 
 def test_a_bad_schedule_leaves_the_round_unplayed():
