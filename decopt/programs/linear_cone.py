@@ -30,6 +30,11 @@ class ConeStatement:
         self.guess = guess
         #: The value is ``unit * level``, and ``p`` is ``guess.p * shares``.
         self.unit = float(guess.worst_cases().max())
+        if not 0 < self.unit < np.inf:
+            raise InputError(
+                "The cone program's coefficients are beyond floating point. Bring gamma, the "
+                "features and the observations nearer to one scale."
+            )
         self.level, self.shares = cp.Variable(name="level"), cp.Variable(size, nonneg=True)
         self._rows = np.sqrt(self.unit + np.maximum(gaps, squares(guess.features)))
 

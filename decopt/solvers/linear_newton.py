@@ -232,7 +232,7 @@ def _reach(values: Floats, change: Floats, share: float) -> float:
 
 
 def _inverse_to(gaps: Floats, offset: float) -> Floats:
-    weights = 1 / (offset + gaps) if gaps.any() else np.ones(len(gaps))
+    weights = (offset + gaps.min()) / (offset + gaps) if gaps.any() else np.ones(len(gaps))
     normalised: Floats = weights / weights.sum()
     return normalised
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from decopt import StepSolver, dec, score
-from decopt.models.linear import LinearClass
+from decopt import LinearClass, StepSolver, dec, score
 from tests.oracles.linear import precise_bracket
 
 
@@ -32,7 +31,9 @@ def _setting(rng, means):
 def _disguised(rng, rank):
     """Return a map that repeats, zeroes and rescales columns without any rounding."""
     columns = rng.permutation(np.r_[:rank, rng.integers(rank, size=rng.integers(3))])
-    mixing = np.eye(rank)[:, columns] * 2.0 ** (rng.integers(-40, 40, len(columns)) * rng.integers(2))
+    mixing = np.eye(rank)[:, columns] * 2.0 ** (
+        rng.integers(-40, 40, len(columns)) * rng.integers(2)
+    )
     return np.hstack([mixing, np.zeros((rank, rng.integers(2)))])
 
 
