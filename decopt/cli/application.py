@@ -2,7 +2,9 @@
 
 import dataclasses
 import inspect
+import io
 import logging
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -57,6 +59,8 @@ def main() -> None:
     logger = logging.getLogger("decopt")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may be outside the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="decopt")
 
 

@@ -17,6 +17,7 @@ from decopt.names import Names, as_names
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))(?:[eE]([-+]?\d{1,4}))?\s*(%?)")
 #: What stands in for a number that is missing. A line with these is no likelier to be labels.
 _NO_NUMBER = re.compile(r"|[-+]?(nan|inf|infinity)|n/?a|null|#[\w/]+[!?]?|[-?]", re.IGNORECASE)
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 class Table(NamedTuple):
@@ -96,6 +97,15 @@ def read_table(path: Path, layout: Layout, row: str, column: str) -> Table:
                 f"it has labels but no numbers. Give a header of {column}s, then one row for "
                 f"each {row}, starting with its name."
             )
+        for given, last, option in (
+            (layout.names, cells[-1][0], "names"),
+            (layout.header, cells[0][-1], "header"),
+        ):
+            if given is None and last.lower() in _TOTALS:
+                raise InputError(
+                    f'it ends with "{last}", which looks like a spreadsheet\'s totals. Delete those '
+                    f"cells, or give --{option} if that is a name like any other."
+                )
         return Table(
             body,
             _labels([line[0] for line in cells[header:]], row, "the first column")

@@ -15,10 +15,8 @@ def test_a_saved_claim_verifies_until_it_is_spoiled(run, line):
     run(f"{line} --save claim.json")
     assert run("verify claim.json").startswith("Verified")
     document = json.loads(Path("claim.json").read_text())
-    claim = document.get("claim", document)
     for end in ("value", "lower", "upper"):
-        if end in claim:
-            claim[end] *= 1.5
+        document[end] *= 1.5
     Path("claim.json").write_text(json.dumps(document))
     assert json.loads(run("verify claim.json --json", 1))["valid"] is False
 
