@@ -79,7 +79,7 @@ def score(
         p, policies = source.p, getattr(source, "policies", None) if policies is None else policies
     solution = _worst_case(models, gamma, p, reference, divergence, policies)
     bound, reasons = None, ()
-    if hasattr(source, "guarantee") and policies is source.policies:
+    if hasattr(source, "guarantee") and hasattr(models, "mdps") and policies is source.policies:
         bound, reasons = source.guarantee(models, gamma, reference, divergence)
     result = Score(
         value=solution.upper,

@@ -32,14 +32,12 @@ class Chains(NamedTuple):
         from decopt.solvers.walk import walk
 
         totals = np.empty((len(policies), len(self.constants)))
-        parts: list[Any] = [
-            np.ascontiguousarray(part) for part in (*self, self.kernels.any(axis=-1))
-        ]
+        constants, initial, kernels, costs = map(np.ascontiguousarray, self)
+        possible = np.ascontiguousarray(kernels.any(axis=-1))
         size = max(1, _BLOCK_WORK * self.costs.shape[2] // self.kernels.size // 8)
         for start in range(0, len(policies), size):
-            block = np.ascontiguousarray(policies[start : start + size], dtype=np.int32)
-            arguments = [*parts, block, totals[start : start + size]]
-            walk(*arguments)
+            block: Any = np.ascontiguousarray(policies[start : start + size], dtype=np.int32)
+            walk(constants, initial, kernels, costs, possible, block, totals[start : start + size])
         return totals
 
     def extremes(self, sign: float) -> Floats:

@@ -75,6 +75,8 @@ def test_a_listed_class_takes_only_its_own_policies():
     own = MDPClass(MODELS.mdps, policies=COVER.policies[::-1])
     expected = score(own, GAMMA, COVER.p[::-1], reference=FLAT).value
     assert score(own, GAMMA, COVER, reference=FLAT).value == pytest.approx(expected)
+    table = MDPClass(MODELS.mdps, policies=COVER.policies).finite()
+    assert score(table, GAMMA, COVER, reference=FLAT).value == pytest.approx(expected)
     with pytest.raises(InputError, match=r"policies\[0\] is not among"):
         score(MDPClass(MODELS.mdps, policies=COVER.policies[1:]), GAMMA, COVER, reference=FLAT)
 
