@@ -57,10 +57,11 @@ class Beliefs:
         ends = self._terms(shifts - errors), self._terms(shifts + errors)
         low = np.where(np.abs(shifts) <= errors, 0.0, np.minimum(*ends))
         pad = (16 if self._mutual else 1) * unit
+        underflow = np.finfo(float).tiny * self._offsets.any(axis=(0, 2))
         return Gains(
             self._total(self._terms(shifts)),
             self._total(low) * (1 - pad),
-            self._total(np.maximum(*ends)) * (1 + pad),
+            self._total(np.maximum(*ends)) * (1 + pad) + underflow,
         )
 
     def _shifts(self) -> Floats:

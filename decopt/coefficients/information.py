@@ -13,9 +13,17 @@ from decopt.models.finite import FiniteClass
 from decopt.models.noise import sum_error
 from decopt.models.protocol import ModelClass, finite_table
 from decopt.names import Names
-from decopt.programs.two_point import RATIO_TOLERANCE, best_pair, least_payoff, least_ratio, ratio
+from decopt.programs.two_point import (
+    RATIO_TOLERANCE,
+    best_pair,
+    least_payoff,
+    least_ratio,
+    ratio_at,
+)
 from decopt.results import Result, report_open
 
+#: A smaller weight times a gap could underflow.
+_LEAST_WEIGHT = 1e-250
 _GAIN_NAMES = {
     "variance": "variance of the mean reward, given the best decision",
     "mutual": "mutual information of the outcome and the best decision, in nats",
@@ -84,7 +92,7 @@ def information_ratio(
     models
         A class with finitely many members.
     prior : (models,)
-        One probability for each member, in order or by name.
+        One probability for each member, in order or by name. One below 1e-250 counts as 0.
     gain
         ``"variance"`` is the variance, over the best decision, of the expected reward given it.
         ``"mutual"`` is the mutual information of the outcome and the best decision, and needs
@@ -98,23 +106,24 @@ def information_ratio(
     """
     table = finite_table(models, "information_ratio")
     weights = as_weights(prior, "prior", "model", table.model_names)
+    weights = weights * (weights >= _LEAST_WEIGHT)
     beliefs = Beliefs(table, weights, as_choice(gain, "gain", GAINS))
     regrets, gains = weights @ table.gaps, beliefs.bracketed_gains()
     pad = 2 * sum_error(len(weights) + 4)
     p = best_pair(regrets, gains.low)
-    upper = ratio(float(p @ regrets) * (1 + pad), float(p @ gains.low))
+    upper = ratio_at(p, regrets * (1 + pad), gains.low)
     lower, _ = least_ratio(regrets * (1 - pad), gains.high)
     thompson = np.zeros(len(p))
     thompson[beliefs.candidates] = beliefs.chances
-    tolerance = RATIO_TOLERANCE * lower + np.finfo(float).tiny
+    tolerance = RATIO_TOLERANCE * lower
     result = InformationRatio(
         value=upper,
         lower=lower,
         upper=upper,
-        converged=bool(upper <= lower + tolerance),
+        converged=upper <= lower + tolerance,
         p=p,
         thompson_p=thompson,
-        thompson_ratio=ratio(float(thompson @ regrets), float(thompson @ gains.values)),
+        thompson_ratio=ratio_at(thompson, regrets, gains.values),
         regrets=regrets,
         gains=gains.values,
         prior=weights,
@@ -126,7 +135,7 @@ def information_ratio(
     )
     if not result.converged:
         remedy = "The gains are lost in rounding: rescale the rewards, or drop tiny weights."
-        report_open(result, float(tolerance), remedy)
+        report_open(result, tolerance, remedy)
     return result
 
 

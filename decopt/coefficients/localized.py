@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from decopt.arrays import Floats, Mask
 from decopt.coefficients.offset import dec
 from decopt.display import Rows, counted, heaviest
@@ -113,8 +111,7 @@ class _Localized:
         self.member_bounds = table.member_bounds
 
     def near(self, reference: Reference) -> Mask:
-        kept = set(self.table.localize(reference, self.radius, kind=self.kind).model_names)
-        return np.fromiter(map(kept.__contains__, self.model_names), dtype=bool)
+        return self.table.near(reference, self.radius, self.kind)
 
     def program(self, gamma: float, reference: Reference, divergence: str) -> GameProgram:
         return self.table.program(gamma, reference, divergence, active=self.near(reference))

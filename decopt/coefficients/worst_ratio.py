@@ -8,8 +8,8 @@ from decopt.arrays import EPS, Floats
 from decopt.coefficients.offset import dec_program
 from decopt.coefficients.tables import divergence_table
 from decopt.display import Rows, heaviest
-from decopt.inputs import as_choice, as_number, check_size
-from decopt.models.finite import FiniteClass
+from decopt.errors import InputError
+from decopt.inputs import as_choice, as_number
 from decopt.models.protocol import ModelClass, divergence_of, finite_table
 from decopt.names import Names
 from decopt.programs import ratio
@@ -18,8 +18,8 @@ from decopt.references import Reference, snapshot
 from decopt.results import Result, report_open, setting
 
 _KINDS = {"bayes": ratio.bayesian, "frequentist": ratio.frequentist}
-#: The most models x decisions.
-MAX_CELLS = 2_000_000
+#: The most models x decisions, and the most models.
+MAX_CELLS, MAX_MODELS = 2_000_000, 100_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -51,7 +51,8 @@ class WorstRatio(Result):
 
     def dec_upper_bound(self, gamma: float) -> float:
         """Return ``upper / (4 gamma)``, which the DEC at this reference never exceeds."""
-        return self.upper / (4 * as_number(gamma, "gamma", strict=True)) * (1 + 2 * EPS)
+        bound = self.upper / (4 * as_number(gamma, "gamma", strict=True))
+        return float(bound * (1 + 2 * EPS) + 4 * self.models.noise.mean_error)
 
     def _title(self) -> str:
         return f"Worst information ratio ({self.kind}): {self.value:.6g}"
@@ -74,8 +75,8 @@ def worst_information_ratio(
 ) -> WorstRatio:
     """Compute the worst ``(E_p gap_M)^2 / E_p D(M, reference)``, where 0/0 is 0.
 
-    Either kind gives ``dec <= ratio / (4 gamma)`` for every gamma. The bracket is for the class's
-    table of means as stored, and closes to 1e-6 of the value.
+    Either kind gives ``dec <= ratio / (4 gamma)`` for every gamma. The bracket closes to 1e-6 of
+    the value. A gap or a divergence that rounding cannot tell from 0 counts as 0.
 
     Parameters
     ----------
@@ -95,14 +96,20 @@ def worst_information_ratio(
     >>> round(result.value, 5), round(result.dec_upper_bound(5.0), 5)
     (0.5, 0.025)
     """
-    table: FiniteClass = finite_table(models, "worst_information_ratio")
+    table = finite_table(models, "worst_information_ratio")
     divergence = divergence_of(table, divergence)
     solve = _KINDS[as_choice(kind, "kind", tuple(_KINDS))]
-    check_size(table.means.shape, "The table of the worst information ratio", MAX_CELLS)
+    count, decisions = table.means.shape
+    if count * decisions > MAX_CELLS or count > MAX_MODELS:
+        raise InputError(
+            f"The class has {count:,} models x {decisions:,} decisions; the worst information "
+            f"ratio takes at most {MAX_CELLS:,} cells and {MAX_MODELS:,} models. Use a smaller "
+            "class, or read 4 gamma dec off dec_curve."
+        )
     dec_program(table, 1e-3, reference=reference, divergence=divergence)  # Refuses an infinite KL.
-    found = solve(
-        ratio.Tables(table.gaps, *divergence_table(table, reference, divergence).bounds())
-    )
+    # The frequentist ratio is infinite at the least hidden gap, so rounding must not make one.
+    gaps = table.gaps * (table.gaps > 2 * table.noise.mean_error)
+    found = solve(ratio.Tables(gaps, *divergence_table(table, reference, divergence).bounds()))
     result = WorstRatio(
         value=found.upper,
         lower=found.lower,

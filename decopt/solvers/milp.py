@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 
 from decopt.arrays import Floats, Mask
 
-_OPTIONS = {"mip_rel_gap": 1e-8, "mip_abs_gap": 1e-8, "mip_feasibility_tolerance": 1e-8}
+_OPTIONS = {"mip_rel_gap": 1e-8, "mip_abs_gap": 1e-5, "mip_feasibility_tolerance": 1e-8}
+#: HiGHS asks each new point to beat the last by its row tolerance. At a cost of 1 it meets that by
+#: bending a row, then repairs the point, and some versions print a line as they do.
+_WEIGHT = 1e3
 _OPTIMAL, _OUT_OF_TIME, _INFEASIBLE = 0, 1, 2
 
 
@@ -38,7 +41,13 @@ def minimize(
     def run() -> None:
         try:
             outcome.set_result(
-                milp(cost, integrality=whole, bounds=bounds, constraints=rows, options=options)
+                milp(
+                    cost * _WEIGHT,
+                    integrality=whole,
+                    bounds=bounds,
+                    constraints=rows,
+                    options=options,
+                )
             )
         except Exception as error:
             outcome.set_exception(error)
@@ -54,4 +63,4 @@ def minimize(
     if answer.status == _INFEASIBLE:
         return Proposal(None, math.inf)
     known = answer.status in (_OPTIMAL, _OUT_OF_TIME) and answer.mip_dual_bound is not None
-    return Proposal(answer.x, float(answer.mip_dual_bound) if known else -math.inf)
+    return Proposal(answer.x, answer.mip_dual_bound / _WEIGHT if known else -math.inf)
