@@ -1,26 +1,26 @@
 """One round of the learner: its design and size, its estimate, and what the estimate proves.
 
 For a policy pi and the round's baseline, let ``w = B (sqrt(2 V_pi(p) L / n) + M L / (3 n))``.
-``B`` is half the range of rewards, and ``M`` the largest weight that the estimator gives one
+``B`` is half the range of rewards, and ``M`` the largest weight that pi's estimated gap gives one
 sample. By Bernstein's inequality, the estimated gap is too high by more than ``w`` with
 probability at most ``exp(-L)``, and likewise too low.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from decopt.arrays import Floats, Ints
 from decopt.pac import frank_wolfe
 from decopt.pac.problem import ContextualBandit
-from decopt.pac.rivals import best_policy, feature_differences, rivals_of
-from decopt.pac.search import Budget
+from decopt.pac.rivals import best_policy, cell_gaps, feature_differences, rivals_of, totals
+from decopt.pac.search import Budget, Search
 from decopt.programs.contrasts import Span
 from decopt.programs.design import Optimism, Ratio, uniform_design, worst_score
 
 #: A design within this share of the best costs only that share more samples.
-_ACCURACY = 0.01
+_ACCURACY = 0.03
 #: A limit on calls and not on time, so that a run does not depend on the machine's speed.
 _ORACLE_CALLS = 3_000
 
@@ -32,6 +32,7 @@ class Round(NamedTuple):
     problem: ContextualBandit
     baseline: Ints
     number: int
+    epsilon: float
     delta: float
     reward_range: tuple[float, float]
 
@@ -44,13 +45,21 @@ class Round(NamedTuple):
     def half_range(self) -> float:
         return (self.reward_range[1] - self.reward_range[0]) / 2
 
+    @property
+    def target(self) -> float:
+        """About ``range / 2^l``, scaled so that one round aims at epsilon exactly."""
+        span = 2 * self.half_range
+        if 0 < self.epsilon < span:
+            span *= 2 ** -((math.log2(span) - math.log2(self.epsilon)) % 1)
+        return span * 0.5**self.number
+
     def plan(self, uniform: bool) -> tuple[Floats, int] | None:
         """Choose ``p`` and ``n``, or return ``None`` if there is no other policy.
 
-        With the target ``range / 2^l``, the first term of ``w`` is held to half of each policy's
-        gap plus the target, and the second to a quarter of the target.
+        The first term of ``w`` is held to ``(estimated gap + target) / 2`` for each policy, and
+        the second to an eighth of the gap plus a quarter of the target.
         """
-        target = 2 * self.half_range * 0.5**self.number
+        target = self.target
         objective, flat = Ratio(floor=target, shift=target), uniform_design(self.problem.shape)
         arguments, budget = (self.problem, self.baseline, objective), Budget(_ORACLE_CALLS)
         if uniform:
@@ -62,13 +71,16 @@ class Round(NamedTuple):
         if ratio == -math.inf:
             return None
         designed = max(8 * self.half_range**2 * self.confidence * ratio, 1.0)
+        room: Any = target / 4
+        if (table := self.problem.policies) is not None:
+            room += totals(cell_gaps(self.problem, self.baseline), table)[0].clip(0) / 8
         # Uniform samples are added, which raise no variance, until no one sample weighs too much.
         extra = designed / 256
         while True:
             mixed, size = (designed * p + extra * flat) / (designed + extra), designed + extra
-            if self._tail(mixed, size) <= target / 4:
+            if (self._tails(mixed, size, table) <= room).all():
                 return mixed, math.ceil(size)
-            extra *= 1.25
+            extra *= 1.3
 
     def estimate(self, p: Floats, cells: Ints, rewards: Floats) -> Floats:
         """Return the inverse-propensity estimate of every mean reward.
@@ -86,30 +98,44 @@ class Round(NamedTuple):
 
     def conclude(self, p: Floats, size: int, estimate: Floats) -> tuple[Ints, Ints, float]:
         """Return the next baseline, the policy to recommend, and a bound on the latter's regret."""
-        problem, tail = self.problem.with_rewards(estimate), self._tail(p, size)
+        problem = self.problem.with_rewards(estimate)
         objective = Optimism(2 * self.half_range**2 * self.confidence / size)
-        budget = Budget(_ORACLE_CALLS)
-        _, top = frank_wolfe.top_score(problem, self.baseline, objective, p, budget, _ACCURACY)
-        regret, leader = max(top + tail, 0.0), best_policy(problem)
-        if (rival := rivals_of(problem, leader[None], self.baseline)[1]) is not None:
-            # Its gap plus w, and not minus: the least by which the leader beats the baseline.
-            gain = -worst_score(objective, rival._replace(gaps=-rival.gaps), p) - tail
-            if gain > 0:
-                return leader, leader, max(regret - gain, 0.0)
+
+        def most(policies: Ints, sign: float) -> float:
+            """Return the largest ``w - sign * gap``, over policies other than the baseline."""
+            rows, rivals = rivals_of(problem, policies, self.baseline)
+            if rivals is None:
+                return 0.0
+            gaps = sign * rivals.gaps - self._tails(p, size, policies[rows])
+            return worst_score(objective, rivals._replace(gaps=gaps), p)
+
+        if problem.policies is not None:
+            regret = max(most(problem.policies, 1.0), 0.0)
+        else:
+            search = Search(problem, self.baseline, objective, p, Budget(_ORACLE_CALLS))
+            search.refine(_ACCURACY * self.target / 4)
+            regret = max(search.bound + float(self._tails(p, size, None)[0]), 0.0)
+        leader = best_policy(problem)
+        if (gain := -most(leader[None], -1.0)) > 0:
+            return leader, leader, max(regret - gain, 0.0)
         return leader, self.baseline, regret
 
-    def _tail(self, p: Floats, size: float) -> float:
-        """Return the second term of ``w``."""
+    def _tails(self, p: Floats, size: float, policies: Ints | None) -> Floats:
+        """Return the second term of ``w`` for each policy, or else one that bounds all."""
         possible = self.problem.context_probabilities > 0
-        if self.problem.features is None or self.problem.policies is None:
-            weight = 1 / float(p[possible].min())
-        else:
+        if self.problem.features is not None and policies is not None:
             span = self._whitening(p)
-            differences = feature_differences(self.problem, self.problem.policies, self.baseline)
-            targets = span.coordinates(differences).T
-            cells = span.coordinates(self.problem.features[possible])
-            weight = max(float(np.abs(context @ targets).max()) for context in cells)
-        return self.half_range * weight * self.confidence / (3 * size)
+            targets = span.coordinates(feature_differences(self.problem, policies, self.baseline))
+            weights = np.zeros(len(policies))
+            for context in span.coordinates(self.problem.features[possible]):
+                weights = np.maximum(weights, np.abs(context @ targets.T).max(axis=0))
+        else:
+            home = (np.arange(len(p)), self.baseline)
+            cells = possible[:, None] / np.minimum(p, p[home][:, None])
+            cells[home] = 0.0
+            played = cells.reshape(1, -1) if policies is None else cells[home[0], policies]
+            weights = played.max(axis=1)
+        return self.half_range * weights * self.confidence / (3 * size)
 
     def _whitening(self, p: Floats) -> Span:
         """Return coordinates in which ``A(p)`` is the identity."""

@@ -15,6 +15,8 @@ from decopt.programs.design import Design, Objective, Rivals, uniform_design, wo
 _MOST_HELD, _MOST_ADDED = 5_000, 20
 #: The share of the budget after which no policy is added, and the rest goes to the upper bound.
 _GROWING = 0.7
+#: The share that may go, at the start, to finding a policy for each cell.
+_COVERING = 0.2
 
 
 class Solved(NamedTuple):
@@ -86,6 +88,7 @@ def _frank_wolfe(
     """
     uniform = uniform_design(problem.shape)
     search = Search(problem, baseline, objective, uniform, budget)
+    search.cover(_MOST_HELD // 2, _COVERING)
     held = {key: policy for key, (_, policy) in search.seen.items()}
     if not held:
         return None

@@ -215,7 +215,7 @@ class PACLearner(Printable):
 
     def _round(self, estimate: Floats, baseline: Ints, number: int) -> Round:
         problem = self.problem.with_rewards(estimate)
-        return Round(problem, baseline, number, self.delta, self.reward_range)
+        return Round(problem, baseline, number, self.epsilon, self.delta, self.reward_range)
 
     def _title(self) -> str:
         state = "done" if self.done else f"in round {len(self._stages)}"

@@ -15,7 +15,7 @@ from decopt.inputs import as_count, as_floats, as_number, as_shaped, as_vector, 
 from decopt.names import Names, as_names, labels
 from decopt.pac.labelled import by_label, own_labels
 from decopt.programs.contrasts import FeatureContrasts, Span
-from decopt.programs.design import Design, Ratio, Rivals, uniform_design, worst_score
+from decopt.programs.design import MIN_SCALE, Design, Ratio, Rivals, uniform_design, worst_score
 from decopt.results import Result, report_open
 
 _ACCURACY = 1e-6
@@ -153,7 +153,8 @@ def optimal_design(
 
 def _as_targets(targets: Any, features: Floats, columns: list[Any] | None) -> tuple[Floats, Names]:
     """Check that each target is a combination of the features."""
-    single = np.asarray(targets, dtype=object).ndim == 1 and np.ndim(next(iter(targets), 0)) == 0
+    nested = isinstance(targets, (list, tuple))
+    single = all(map(np.isscalar, targets)) if nested else np.ndim(targets) == 1
     if columns is not None:
         axis = "index" if single else "columns"
         targets = by_label(targets, "targets", axis, "feature", tuple(map(str, columns)))
@@ -163,6 +164,13 @@ def _as_targets(targets: Any, features: Floats, columns: list[Any] | None) -> tu
         raise InputError(
             f"Each target has {wanted.shape[1]} entries, and each feature vector "
             f"{features.shape[1]}. Give them the same length."
+        )
+    units = np.abs(features).max(axis=0)
+    reach = np.abs(wanted).max(axis=0)[units > 0] / units[units > 0].clip(MIN_SCALE)
+    if reach.any() and not 1e-60 < reach.max() < 1e60:
+        raise InputError(
+            f"The targets are {reach.max():.3g} times the size of the features, so variances "
+            "would leave the range of floats. Rescale the targets."
         )
     if (outside := Span.of(features).misses(wanted)).any():
         raise InputError(

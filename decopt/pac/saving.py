@@ -116,7 +116,7 @@ def _problem(document: dict[str, Any], oracle: Oracle | None) -> ContextualBandi
 def _restore(learner: "PACLearner", document: dict[str, Any], oracle: Oracle | None) -> None:
     problem = _problem(document, oracle)
     learner._configure(problem, *(document[name] for name in _SETTINGS))
-    learner.done = document["done"] is True
+    learner.done = document["done"]
     learner.policy = problem.actions_of(list(document["policy"]))
     learner.regret_bound = as_number(document["regret_bound"], "regret_bound")
     learner.estimate = _table(document["estimate"], "estimate", problem)
@@ -136,7 +136,7 @@ def _restore(learner: "PACLearner", document: dict[str, Any], oracle: Oracle | N
     logged = stages[0].start == 0 if stages else learner.samples == 0
     sampled = all(stage.p.all() for stage in stages)
     proved = learner.regret_bound <= learner.epsilon or not learner.done
-    if not (logged and sampled and proved and learner.done == (learner.samples >= end)):
+    if not (logged and sampled and proved and learner.done is (learner.samples >= end)):
         raise InputError("its rounds do not match its data. Use an earlier copy.")
 
 

@@ -94,6 +94,18 @@ class Search:
             for required in (True, False):
                 self._explore((*rules, (context, int(left.policy[context]), required)), -negated)
 
+    def cover(self, most: int, until: float) -> None:
+        """See the best policy that plays each cell, closest first, so none is overlooked."""
+        wanted, last = self._costs > 0, self._budget.calls + most
+        order = np.unravel_index(np.argsort(self._gaps, axis=None, kind="stable"), wanted.shape)
+        for context, action in zip(*order, strict=True):
+            if self._budget.calls >= last or self._budget.spent >= until:
+                return
+            if wanted[context, action]:
+                banned = np.zeros(wanted.shape, dtype=bool)
+                banned[context] = np.arange(wanted.shape[1]) != action
+                wanted[self._contexts, self._furthest(-self._gaps, banned).policy] = False
+
     def _explore(self, rules: tuple[tuple[int, int, bool], ...], inherited: float) -> None:
         """Bound one part of the class by its hull, and keep it if that leaves anything open."""
         banned = np.zeros(self._gaps.shape, dtype=bool)

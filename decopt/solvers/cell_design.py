@@ -16,7 +16,7 @@ from decopt.solvers.barrier import MOST_NEWTON_STEPS, SHRINK, descend, follow, r
 
 #: The most numbers in the dense factor of a Newton step.
 _MOST_DENSE = 10**7
-_FIRST_STEPS, _MOST_STEPS = 30, 20_000
+_FIRST_STEPS, _MOST_STEPS = 30, 10_000
 #: With no more rivals than this, a smaller working set saves nothing.
 _FEW = 60
 
@@ -138,13 +138,27 @@ def _multiply(best: _Best, steps: int) -> None:
 
 
 def _close(best: _Best) -> None:
-    """Take a few cheap steps, then go on with fewer rivals or with a stronger method."""
-    _multiply(best, _FIRST_STEPS)
-    if best.closed:
-        return
+    """Take cheap steps until fewer rivals will do, or until Newton's method costs no more."""
+    size, cells = len(best.prior), math.prod(best.cells.shape)
+    # Rough costs, in units of one entry of a sparse product.
+    step_cost = 10_000 + best.cells.departures.nnz
+    newton_cost = size * cells * (12 + min(size, cells) / 8)
+    steps = _FIRST_STEPS
+    while not best.closed and steps <= _MOST_STEPS:
+        _multiply(best, steps)
+        if not best.closed and size > _FEW:
+            _narrow(best)
+        if not best.closed and size * cells <= _MOST_DENSE and steps * step_cost >= newton_cost:
+            best.visit(_newton(best))
+            return
+        steps *= 2
+
+
+def _narrow(best: _Best) -> None:
+    """Solve over the rivals that still matter, and add any that the answer neglects."""
     start, size = best.floored(best.prior), len(best.prior)
     working = (best.visit(start) > 1 - best.width) | (start > 0.1 * best.width / size)
-    while not best.closed and size > _FEW and working.sum() <= 0.7 * size:
+    while not best.closed and working.sum() <= 0.7 * size:
         rows = np.flatnonzero(working)
         share = start[rows] / start[rows].sum()
         part = _Best(best.cells.take(rows), best.weights[rows], best.accuracy / 2, share)
@@ -155,13 +169,9 @@ def _close(best: _Best) -> None:
         # The part's design may leave out cells that the other rivals need.
         best.offer(part.p + best.accuracy / 4 * (best.p - part.p))
         if not neglected.any():
-            break
+            return
         start[rows] = (start[rows] + 9 * part.prior) / 10
         working |= neglected
-    if not best.closed and size * math.prod(best.cells.shape) <= _MOST_DENSE:
-        best.visit(_newton(best))
-    elif not best.closed:
-        _multiply(best, _MOST_STEPS)
 
 
 def _newton(best: _Best) -> Floats:

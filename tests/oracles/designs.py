@@ -37,8 +37,8 @@ def cell_dual(problem, policies, baseline, mass):
 
 
 def linear_variances(vectors, shares, targets):
-    """z' A^-1 z in 80 digits, with a ridge far too small to matter where z is estimable."""
-    with mp.workdps(80):
+    """z' A^-1 z in 150 digits, with a ridge far too small to matter where z is estimable."""
+    with mp.workdps(150):
         rows = matrix(vectors.tolist())
         gram = rows.T * mp.diag([mpf(float(share)) for share in shares]) * rows
         inverse = (

@@ -1,0 +1,79 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from decopt import InputError
+from decopt.pac import optimal_design
+from tests.campaigns import designs
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_hard_problems(seed):
+    designs.check_optimal_design(seed)
+
+
+def test_a_g_optimal_value_is_the_rank():
+    result = optimal_design([[1, 0, 1], [0, 1, 1], [1, 1, 2]])
+    assert result.lower <= 2 <= result.upper <= 2 + 2e-6
+
+
+def test_cubic_regression_samples_the_legendre_points():
+    inner = 1 / math.sqrt(5)
+    points = np.array([-1, -inner, inner, 1, -0.8, -0.2, 0, 0.3, 0.7])
+    result = optimal_design(np.vander(points, 4))
+    assert result.allocate(40).tolist() == [10] * 4 + [0] * 5
+    assert result.variance(result.allocate(40)) == pytest.approx(0.1)
+
+
+def test_a_singular_design_puts_all_on_the_target():
+    result = optimal_design(np.eye(3), [0, 2, 0])
+    assert result.p.tolist() == [0, 1, 0]
+    assert result.allocate(1).tolist() == [0, 1, 0]
+    assert result.value == pytest.approx(4)
+    assert result.variance([5, 0, 5]) == result.variance([0, 0, 0]) == math.inf
+
+
+@pytest.mark.parametrize(
+    ("features", "target"), [([[1, 0]], [0, 1]), ([[1, 0]], [1, 1e-30]), ([[1, 1]], [1, 1 + 1e-9])]
+)
+def test_a_target_outside_the_span_is_not_estimable(features, target):
+    with pytest.raises(InputError, match="not estimable"):
+        optimal_design(features, target)
+
+
+def test_fewer_samples_than_decisions_in_the_design():
+    angles = np.linspace(0, math.pi, 60, endpoint=False)
+    result = optimal_design(np.column_stack([np.cos(angles), np.sin(angles)]))
+    assert result.allocate(10).sum() == 10
+    assert result.variance(result.allocate(10)) == pytest.approx(2 / 10, rel=0.05)
+    with pytest.raises(InputError, match="at least 2"):
+        result.allocate(1)
+
+
+def test_labels():
+    features = pd.DataFrame([[1, 0], [1, 1]], index=["control", "drug"], columns=["base", "effect"])
+    result = optimal_design(features, pd.Series({"effect": 1, "base": 0}))
+    assert result.variance({"drug": 1, "control": 1}) == pytest.approx(2)
+    assert "control (0.5)" in repr(result)
+
+
+@pytest.mark.parametrize(
+    ("features", "targets", "message"),
+    [
+        ([1, 2], None, r"shape \(decisions, d\)"),
+        ([[0, 0]], None, "all zeros"),
+        ([[1, 0]], [0, 0], "all zeros"),
+        ([[1, 0]], [1], "same length"),
+        ([[1, 0]], [], "empty"),
+        ([[1, 0]], 3, "targets is 3"),
+        ([[1, 0]], [[1, 0], [1]], r"targets\[1\]"),
+        ([[1, 0]], [math.nan, 0], "finite"),
+        ([[1e-150]], [1e150], "Rescale"),
+        (np.eye(300), None, "at most 20,000,000"),
+    ],
+)
+def test_bad_input(features, targets, message):
+    with pytest.raises(InputError, match=message):
+        optimal_design(features, targets)
