@@ -156,13 +156,14 @@ class HullProgram(ConvexProgram):
         rounding = (len(tables.weights) + self.decisions + 8) * EPS
         # An error e in a divergence's root is covered by (x - e)^2 >= (1 - t) x^2 - e^2 / t.
         roots = np.sqrt(penalty.value(features, offsets) @ tables.weights + tables.spread)
-        roots = np.maximum(roots, max(tables.drift, 1e-300))
+        roots = np.maximum(roots, max(2 * tables.drift, 1e-300))
         charged = self.gamma * p * (1 - tables.drift / roots)
         pad = self.gamma * tables.drift * (roots @ p) + 2 * tables.mean_error
         shares = charged @ tables.weights.T
-        near, far, level = (
-            shares * part for part in penalty.tangents(penalty.slope(features, offsets))
-        )
+        # The prices stay those of the iterate: the bound is sharp in them, but not in the shares.
+        prices = self.gamma * (tables.weights @ p) * penalty.slope(features, offsets)
+        slopes = np.divide(prices, shares, out=np.zeros(shares.shape), where=shares > 0)
+        near, far, level = (shares * part for part in penalty.tangents(slopes))
         pad += rounding * np.abs(level).sum(axis=1) - level.sum(axis=1)
         pad -= charged @ tables.spread * (1 - rounding)
         scores: Floats = (self.gaps @ p) * (1 + rounding) - self.gaps.T * (1 - rounding)

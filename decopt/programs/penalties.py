@@ -53,14 +53,15 @@ class Hellinger(Squared):
 
     def slope(self, features: Floats, offsets: Floats) -> Floats:
         slopes = self._apart(features, offsets) / np.sqrt(features + _TINY)
-        return np.where(self.center > 0, np.minimum(slopes, 1 - EPS), 1.0)
+        return np.where(self.center > 0, slopes, 1.0)
 
     def curvature(self, features: Floats, offsets: Floats) -> Floats:
         return np.sqrt(self.center) / (2 * (features + _TINY) ** 1.5)
 
     def tangents(self, slopes: Floats) -> tuple[Floats, Floats, Floats]:
+        slopes = np.minimum(slopes, 1 - EPS)
         # A steep tangent is written from zero, as its two terms from the center would cancel.
-        steep, ratio = slopes < -1, self.center * slopes / np.maximum(1 - slopes, EPS)
+        steep, ratio = slopes < -1, self.center * slopes / (1 - slopes)
         return slopes * ~steep, slopes * steep, np.where(steep, -ratio, -ratio * slopes)
 
     def root_size(self, offsets: Floats) -> float:
