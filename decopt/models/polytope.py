@@ -17,8 +17,8 @@ from decopt.references import Reference, Weighted
 
 #: A step of the solver takes about decisions^4 operations and decisions^3 numbers.
 MAX_DECISIONS = 256
-#: The most inequalities x decisions, and the largest sum over rows of their squared entry counts.
-MAX_ENTRIES = 2 * 10**7
+#: The most inequalities x decisions.
+MAX_ENTRIES = 2 * 10**6
 
 _Labels = Iterable[Any] | None
 
@@ -59,7 +59,6 @@ class PolytopeClass(Printable):
         self.decision_names = as_names(given, decisions, "decision_names")
         _check_entries(rows * decisions, rows)
         self.matrix = as_floats(matrix, "matrix", layout)
-        _check_entries(int(np.square(np.count_nonzero(self.matrix, axis=1)).sum()), rows)
         self.bound = as_floats(bound, "bound", layout[:1])
         if len(self.bound) != rows:
             raise InputError(

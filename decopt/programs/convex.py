@@ -63,7 +63,7 @@ class ConvexProgram(ABC):
         if tolerance is None:
             tolerance = worst.tolerance + _NAMED_SOLVER_SHARE * self._gap_scale(worst.upper)
         return worst._replace(
-            lower=answer.lower, prior=answer.prior, witness=witness, tolerance=tolerance
+            lower=answer.lower, prior=answer.prior, witness=witness, tolerance=tolerance, warm=None
         )
 
     def bracket(self, p: ArrayLike, prior: ArrayLike) -> tuple[float, float]:
@@ -139,7 +139,7 @@ def judge(game: GameProgram, p: Floats | None, prior: Floats | None) -> tuple[fl
 def _tighter(best: Solution, new: Solution) -> Solution:
     """Join the better upper end of two solutions to the better lower end."""
     if not new.lower >= best.lower:
-        new = new._replace(lower=best.lower, prior=best.prior, witness=best.witness)
+        new = new._replace(lower=best.lower, prior=best.prior, witness=best.witness, warm=best.warm)
     if not new.upper <= best.upper:
         new = new._replace(
             upper=best.upper, p=best.p, tolerance=best.tolerance, searched=best.searched
@@ -148,13 +148,12 @@ def _tighter(best: Solution, new: Solution) -> Solution:
 
 
 def checkpoints(
-    path: Iterable[tuple[Iterate, float]], tolerance: float | None, scale: float
+    path: Iterable[Iterate], tolerance: float | None, scale: float
 ) -> Iterable[Iterate]:
     """Yield the iterates that are worth certifying: the late ones, and at least the last."""
     point, checks = None, 0
-    for point, gap in path:
-        value = abs(point.ceiling)
-        if gap <= (tolerance or promise(value, scale)) / 4:
+    for point in path:
+        if point.gap <= (tolerance or promise(point.value, scale)) / 4:
             yield point
             if (checks := checks + 1) > _PATIENCE:
                 return

@@ -39,6 +39,8 @@ class HullProgram(ConvexProgram):
     """The DEC over all mixtures of some members, with one price for each ``b`` and feature.
 
     ``min_{p,z} max_{b,M}  f_M(b) - p.f_M - z_b.(x_M - x_R) + sum_k conjugate_k(z_bk, gamma p)``
+
+    A solution's ``warm`` is the (decisions, members) weights that mix its witness.
     """
 
     def __init__(self, tables: HullTables, gamma: float) -> None:
@@ -80,7 +82,9 @@ class HullProgram(ConvexProgram):
 
     def _proposed_models(self, problem: Any) -> tuple[Floats, GameProgram]:
         weights = np.maximum(problem.constraints[0].dual_value, 1e-300)
-        return self._witness(np.broadcast_to(np.arange(len(self.gaps)), weights.shape), weights)
+        members = np.broadcast_to(np.arange(len(self.gaps)), weights.shape)
+        mixtures, game = self._witness(members, weights)
+        return mixtures @ self.tables.means, game
 
     def _gap_scale(self, value: float) -> float:
         return max(abs(value), float(self.gaps.max()))
@@ -122,7 +126,7 @@ class HullProgram(ConvexProgram):
         p: Floats | None,
         prior: Floats | None,
     ) -> tuple[Solution, Floats]:
-        witness, game = self._witness(mixer.members, point.slacks)
+        mixtures, game = self._witness(mixer.members, point.slacks)
         lower, weights = judge(game, p, prior)
         p = point.p / point.p.sum() if p is None else p
         scores = self._scores(p, *mixer.split(point.position))
@@ -130,10 +134,12 @@ class HullProgram(ConvexProgram):
         if tolerance is None:
             tolerance = promise(min(abs(lower), abs(upper)), self._scale)
             tolerance += 16 * self.tables.mean_error
-        return Solution(lower, upper, p, weights, tolerance, None, witness), scores
+        return Solution(
+            lower, upper, p, weights, tolerance, mixtures, mixtures @ self.tables.means
+        ), scores
 
     def _witness(self, members: Ints, weights: Floats) -> tuple[Floats, GameProgram]:
-        """Mix one model for each ``b``, and build their game with each entry rounded down."""
+        """Return each ``b``'s weights on all members, and their game with entries rounded down."""
         tables = self.tables
         weights = weights / weights.sum(axis=1, keepdims=True)
         full = np.zeros((self.decisions, len(self.gaps)))
@@ -145,7 +151,7 @@ class HullProgram(ConvexProgram):
         terms = tables.penalty.value(full @ tables.features, full @ self.offsets)
         roots = np.sqrt(terms @ tables.weights + tables.spread) * (1 + rounding) + tables.drift
         roots += rounding * tables.penalty.root_size(self.offsets)
-        return full @ tables.means, GameProgram.from_payoff(gaps - self.gamma * roots * roots)
+        return full, GameProgram.from_payoff(gaps - self.gamma * roots * roots)
 
     def _scores(self, p: Floats, features: Floats, offsets: Floats) -> Floats:
         """Bound each member's payoff at each ``b`` from above, by tangents at the given points.
@@ -183,10 +189,10 @@ class _Mixer:
     def __init__(self, program: HullProgram, members: Ints) -> None:
         self.members, self.size = members, members.shape[1]
         self.tables, self.gamma = program.tables, program.gamma
-        self.region = Region(None, np.ones((1, self.size)))
+        self.region = Region.of(-np.eye(self.size), np.ones((1, self.size)))
         self._features, self._offsets = self.tables.features[members], program.offsets[members]
         self._directions = self._features - self._features.mean(axis=1, keepdims=True)
-        gaps = program.gaps[members]
+        gaps = np.ascontiguousarray(program.gaps[members])
         self._gaps = gaps - np.einsum("bmb->bm", gaps)[:, :, None]
 
     def start(self) -> tuple[Floats, Floats]:
@@ -201,14 +207,14 @@ class _Mixer:
     def shift(self, steps: Floats) -> Floats:
         return np.hstack([steps, (steps[:, None] @ self._directions)[:, 0]])
 
-    def payoff(self, position: Floats) -> Floats:
-        terms = self.tables.penalty.value(*self.split(position))
-        gaps: Floats = (position[:, None, : self.size] @ self._gaps)[:, 0]
-        return gaps - self.gamma * (terms @ self.tables.weights + self.tables.spread)
-
-    def gradient(self, position: Floats, p: Floats) -> Floats:
-        prices = self.tables.penalty.slope(*self.split(position)) * (self.tables.weights @ p)
-        return self._gaps @ p - self.gamma * (self._directions @ prices[:, :, None])[:, :, 0]
+    def evaluate(self, position: Floats, p: Floats) -> tuple[Floats, Floats]:
+        point, tables = self.split(position), self.tables
+        divergences = tables.penalty.value(*point) @ tables.weights + tables.spread
+        prices = tables.penalty.slope(*point) * (self.gamma * (tables.weights @ p))
+        return (
+            (position[:, None, : self.size] @ self._gaps)[:, 0] - self.gamma * divergences,
+            self._gaps @ p - (self._directions @ prices[:, :, None])[:, :, 0],
+        )
 
     def derivatives(self, position: Floats, p: Floats) -> tuple[Floats, Floats]:
         point, weights = self.split(position), self.gamma * self.tables.weights

@@ -12,7 +12,7 @@ from decopt.programs.convex import ConvexProgram, checkpoints, judge, promise, r
 from decopt.programs.game import GameProgram, check_scale
 from decopt.programs.protocol import Solution
 from decopt.programs.shape import Shape
-from decopt.solvers.interior import escapes, row_rounding
+from decopt.solvers.interior import escapes
 from decopt.solvers.saddle import Iterate, follow_path
 
 #: Where nothing bounds or charges a mean, it is sought within this many times the witness's size.
@@ -30,8 +30,7 @@ class PolytopeProgram(ConvexProgram):
     def __init__(self, shape: Shape, reference: Floats, gamma: float) -> None:
         super().__init__(len(reference), gamma)
         self.shape, self.reference, self.region = shape, reference, shape.region
-        self._room = shape.bound - shape.matrix @ reference
-        self._room_error = row_rounding(shape.matrix, shape.bound, reference)
+        self._room, self._room_error = shape.room(reference)
         self._identity = np.eye(self.decisions)
         self._gaps = reference[:, None] - reference
         widths = shape.highest - shape.lowest
@@ -46,20 +45,22 @@ class PolytopeProgram(ConvexProgram):
         check_scale(max(gamma, 1e-300), distance * distance)
         self._scale = max(
             float(np.abs(reference).max()), min(self._step, shape.slacks.max(initial=0.0))
-        )
+        ) or min(self._step, 1.0)
 
     def shift(self, steps: Floats) -> Floats:
         return steps
 
-    def payoff(self, position: Floats) -> Floats:
-        return self._gaps + position.diagonal()[:, None] - position * (1 + self.gamma * position)
-
-    def gradient(self, position: Floats, p: Floats) -> Floats:
-        return self._identity - p * (1 + 2 * self.gamma * position)
+    def evaluate(self, position: Floats, p: Floats) -> tuple[Floats, Floats]:
+        charged = self.gamma * position
+        payoff = self._gaps + position.diagonal()[:, None] - position * (1 + charged)
+        return payoff, self._identity - p * (1 + 2 * charged)
 
     def derivatives(self, position: Floats, p: Floats) -> tuple[Floats, Floats]:
-        own = self._identity * (1 + 2 * self.gamma * position)[:, None]
-        return self._identity[:, :, None] - own, self._identity * (2 * self.gamma * p)
+        count, at = self.decisions, np.arange(self.decisions)
+        slopes = np.zeros((count, count, count))
+        slopes.reshape(count, -1)[:, :: count + 1] = -1 - 2 * self.gamma * position
+        slopes[at, at] += 1
+        return slopes, (self._identity * (2 * self.gamma * p))[None]
 
     def worst_case(self, p: Floats) -> Solution:
         """Bracket the adversary's best payoff against ``p``. It may be infinite."""
@@ -200,7 +201,7 @@ class PolytopeProgram(ConvexProgram):
             peaks = np.clip(np.nan_to_num(slopes / (2 * curvature)), low, high)
             linear, square = slopes * peaks, curvature * peaks * peaks
             charges = (linear - square + rounding * (np.abs(linear) + square)).max(axis=0)
-        room = self._room + self._room_error + rounding * np.abs(self._room)
+        room = self._room + self._room_error + shape.give + rounding * np.abs(self._room)
         gaps = self._gaps + rounding * np.abs(self._gaps)
         upper = float((gaps @ p + multipliers @ room + charges.sum(axis=1)).max())
         return math.inf if math.isnan(upper) else upper, assumed

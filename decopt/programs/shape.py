@@ -38,11 +38,13 @@ class Shape:
         self.flat = self.balance > 0
         self.lowest, self.highest = self._stated_range()
         self.center = np.clip(center, self.lowest, self.highest)
-        self.slacks = self.bound - self.matrix @ self.center
+        self.slacks, error = self.room(self.center)
+        #: Equations may conflict by rounding. Loosened by this much, they all hold at the center.
+        self.give = np.maximum(error - self.slacks, 0.0) * self.flat
 
         left, values, right = np.linalg.svd(self.matrix[self.flat], full_matrices=False)
         rank = np.count_nonzero(values > 1e-12)
-        self.region = Region(self.matrix[~self.flat], right[:rank])
+        self.region = Region.of(self.matrix[~self.flat], right[:rank])
         #: The pseudo-inverse of the flat rows is ``flats.T @ unmix``.
         self._unmix = (left[:, :rank] / values[:rank]).T
 
@@ -54,6 +56,17 @@ class Shape:
         for side, at in np.argwhere(np.isinf(reach)):
             reach[side, at] = extent(self.matrix, self.slacks, (2 * side - 1) * axes[at])
         return reach
+
+    def room(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return ``bound - matrix @ f`` for each point, and a bound on its rounding error."""
+        if not self.flat.any():
+            return self.bound - points @ self.matrix.T, row_rounding(
+                self.matrix, self.bound, points
+            )
+        # Equations have large multipliers, so they get what extra digits the platform has.
+        room = (self.bound - points.astype(np.longdouble) @ self.matrix.T).astype(float)
+        gain = float(np.finfo(np.longdouble).eps) / EPS
+        return room, gain * row_rounding(self.matrix, self.bound, points) + EPS * np.abs(room)
 
     def multipliers(self, of_walls: Floats, of_flats: Floats) -> Floats:
         """Turn the region's multipliers into non-negative ones, for the rows of ``matrix``."""
@@ -90,9 +103,8 @@ class Shape:
             points = np.clip(moved, self.lowest, self.highest)
         if not self.flat.any():
             return points, np.zeros(points.shape)
-        flats, level = self.matrix[self.flat], self.bound[self.flat]
-        misses = np.abs(points.astype(np.longdouble) @ flats.T - level).astype(float)
-        misses += row_rounding(flats, level, points) * float(np.finfo(np.longdouble).eps / EPS)
+        room, error = self.room(points)
+        misses = (np.abs(room) + error)[:, self.flat]
         return points, misses @ np.abs(self._unmix.T @ self.region.flats)
 
     @cached_property

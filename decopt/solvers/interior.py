@@ -96,8 +96,8 @@ def _largest_ball(
 ) -> tuple[Floats, Floats]:
     """Move the center by a few units, to clear the loose rows by up to one unit."""
     slacks = bound - matrix @ center
-    # A tight row that is missed by rounding alone must not make the program infeasible.
-    slacks[~loose & (np.abs(slacks) <= 8 * row_rounding(matrix, bound, center))] = 0.0
+    # Rounding alone, once magnified, must not look like a conflict between rows.
+    slacks[np.abs(slacks) <= 8 * row_rounding(matrix, bound, center)] = 0.0
     objective = np.append(np.zeros(len(center)), 1.0)
     limits = [(None, None)] * len(center) + [(None, 1.0)]
     room = np.clip(slacks, -_FAR * unit, _FAR * unit) / unit

@@ -1,8 +1,8 @@
-"""Convex hulls, against a grid of mixtures and against the members alone."""
+"""Convex hulls, against the finite class of the witness and of mixtures around it."""
 
 import numpy as np
 
-from decopt import FiniteClass, Mixture, Randomized
+from decopt import FiniteClass, Mixture, Randomized, dec, dec_program, score
 from decopt.models.hull import ConvexHull
 
 
@@ -43,3 +43,41 @@ def hard_hull(seed):
         reference = np.round(rng.random(finite.means.shape[1]), 1) * unit
     divergence = "squared" if kind == "means" or rng.random() < 0.3 else "hellinger"
     return ConvexHull(finite), 10 ** rng.uniform(-2, 6) / unit, reference, divergence
+
+
+def mixed_class(finite, weights):
+    """Return the finite class of some mixtures, built by the public constructors."""
+    noise = finite.noise
+    if noise.kind == "categorical":
+        return FiniteClass.categorical(np.tensordot(weights, noise.probabilities, 1), noise.rewards)
+    if noise.kind == "contextual":
+        means = np.minimum(weights @ noise.cells.means, 1).reshape(-1, 2, 2)
+        chances, policies = noise.context_probabilities, noise.policies
+        return FiniteClass.contextual(means, chances, policies, noise="bernoulli")
+    means = weights @ finite.means
+    return (
+        FiniteClass(means) if noise.kind == "means" else FiniteClass.bernoulli(np.minimum(means, 1))
+    )
+
+
+def check_hull(seed: int) -> None:
+    hull, gamma, reference, divergence = hard_hull(seed)
+    finite, rng = hull.members, np.random.default_rng(seed)
+    result = dec(hull, gamma, reference=reference, divergence=divergence)
+    count, scale = len(finite.means), np.abs(finite.means).max()
+    assert 0 <= result.upper - result.lower <= 1e-6 * abs(result.value) + 2e-12 * scale
+
+    # The witness is made of mixtures, and its own finite class proves the lower end.
+    weights = hull.program(gamma, reference, divergence).solve().warm
+    assert (weights >= 0).all()
+    assert np.allclose(weights @ finite.means, result.witness, rtol=0, atol=1e-13 * scale)
+    shakes = 10 ** rng.uniform(-9, 0, (300, 1))
+    near = weights[rng.integers(len(weights), size=300)] * (1 - shakes)
+    near += shakes * rng.dirichlet(np.full(count, 0.2), 300)
+    sample = mixed_class(finite, np.vstack([np.eye(count), weights, near]))
+    if isinstance(reference, (Mixture, Randomized)):
+        reference = type(reference)(np.append(reference.weights, np.zeros(len(weights) + 300)))
+    rounding = 1e-12 * (scale + abs(result.value))
+    options = {"reference": reference, "divergence": divergence}
+    assert dec_program(sample, gamma, **options).solve().upper >= result.lower - rounding
+    assert score(sample, gamma, result.p, **options).lower <= result.upper + rounding

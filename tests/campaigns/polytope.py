@@ -1,8 +1,12 @@
-"""Polytope classes, against exact arithmetic on the witness and a plain cvxpy statement."""
+"""Polytope classes, against exact arithmetic on the witness and best responses by SLSQP."""
+
+from fractions import Fraction
 
 import numpy as np
+from scipy.optimize import minimize
 
-from decopt.models.polytope import PolytopeClass
+from decopt import PolytopeClass, dec
+from tests.oracles.rationals import exact, exact_distribution
 
 
 def hard_polytope(seed):
@@ -45,3 +49,53 @@ def hard_polytope(seed):
         reference = inside + rng.standard_normal(size) * 10 ** rng.uniform(-6, 0)
     gamma, unit = 10 ** rng.uniform(-2, 6), 10.0 ** rng.choice([0, 0, 0, -10, 10])
     return PolytopeClass(models.matrix, models.bound * unit), gamma / unit, reference * unit
+
+
+def check_polytope(seed: int) -> None:
+    models, gamma, reference = hard_polytope(seed)
+    result = dec(models, gamma, reference=reference)
+    witness, p = result.witness, result.p
+    scale = max(np.abs(reference).max(), (result.prior @ np.abs(witness)).max(), 1 / gamma)
+    assert 0 <= result.upper - result.lower <= 1e-6 * abs(result.value) + 1e-11 * scale
+
+    # The witness lies in the class: exactly, unless an equation leaves floats no room.
+    misses = exact(witness) @ exact(models.matrix).T - exact(models.bound)
+    rounding = 1e-13 * np.abs(models.matrix).sum(axis=1) * np.abs(witness).max(initial=scale)
+    assert (misses <= rounding * models._shape.flat.any()).all()
+    assert (
+        exact_distribution(result.prior) @ payoff(witness, reference, gamma)
+    ).min() >= result.lower
+
+    # No model that another solver finds does better against p.
+    rivals = best_responses(models, p, reference, gamma, witness)
+    worst = (payoff(rivals, reference, gamma) @ exact_distribution(p)).max()
+    assert worst <= result.upper + 1e-9 * (abs(result.value) + scale) * models._shape.flat.any()
+
+
+def payoff(means, reference, gamma):
+    means, errors = exact(means), exact(means) - exact(reference)
+    return means.max(axis=1, keepdims=True) - means - Fraction(gamma) * errors * errors
+
+
+def best_responses(models, p, reference, gamma, starts):
+    """Improve each start by SLSQP, and pull what it finds back into the class."""
+    unit = max(np.abs(starts - reference).max(), 1e-300)
+    sizes = np.maximum(np.abs(models.matrix).max(axis=1), 1e-300)
+    walls = models.matrix / sizes[:, None]
+    room = (models.bound - models.matrix @ reference) / sizes / unit
+    limits = {"type": "ineq", "fun": lambda x: room - walls @ x, "jac": lambda x: -walls}
+    found = []
+    for gain, start in zip(np.eye(len(p)) - p, starts, strict=True):
+        answer = minimize(
+            lambda x, gain=gain: (
+                gamma * unit * p @ x**2 - gain @ x,
+                2 * gamma * unit * p * x - gain,
+            ),
+            (start - reference) / unit,
+            jac=True,
+            method="SLSQP",
+            constraints=limits,
+            options={"ftol": 1e-15, "maxiter": 50},
+        )
+        found.append(reference + unit * np.nan_to_num(answer.x))
+    return models._shape.pull_inside(np.array(found))[0]
