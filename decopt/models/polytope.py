@@ -75,7 +75,7 @@ class PolytopeClass(Printable):
         >>> PolytopeClass.box(0, [1, 1, 0.5]).bound.tolist()
         [1.0, 1.0, 0.5, 0.0, 0.0, 0.0]
         """
-        given = labels(lower, "index", labels(upper, "index", decision_names))
+        given = labels(upper, "index", labels(lower, "index", decision_names))
         sized = [side for side in (upper, lower, given) if np.iterable(side)]
         if not sized:
             raise InputError(

@@ -38,15 +38,17 @@ class Shape:
         self.flat = self.balance > 0
         self.lowest, self.highest = self._stated_range()
         self.center = np.clip(center, self.lowest, self.highest)
-        self.slacks, error = self.room(self.center)
-        #: Equations may conflict by rounding. Loosened by this much, they all hold at the center.
-        self.give = np.maximum(error - self.slacks, 0.0) * self.flat
+        self.slacks, _ = self.room(self.center)
 
         left, values, right = np.linalg.svd(self.matrix[self.flat], full_matrices=False)
         rank = np.count_nonzero(values > 1e-12)
         self.region = Region.of(self.matrix[~self.flat], right[:rank])
         #: The pseudo-inverse of the flat rows is ``flats.T @ unmix``.
         self._unmix = (left[:, :rank] / values[:rank]).T
+        #: Equations may conflict by rounding. Loosened by this much, they have a solution.
+        self.give = np.zeros(len(self.flat))
+        misses = self.slacks[self.flat]
+        self.give[self.flat] = np.maximum(left[:, :rank] @ (misses @ left[:, :rank]) - misses, 0.0)
 
     @cached_property
     def reach(self) -> Floats:

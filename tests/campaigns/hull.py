@@ -51,13 +51,17 @@ def mixed_class(finite, weights):
     if noise.kind == "categorical":
         return FiniteClass.categorical(np.tensordot(weights, noise.probabilities, 1), noise.rewards)
     if noise.kind == "contextual":
-        means = np.minimum(weights @ noise.cells.means, 1).reshape(-1, 2, 2)
+        means = mixed_chances(weights, noise.cells.means).reshape(-1, 2, 2)
         chances, policies = noise.context_probabilities, noise.policies
         return FiniteClass.contextual(means, chances, policies, noise="bernoulli")
-    means = weights @ finite.means
-    return (
-        FiniteClass(means) if noise.kind == "means" else FiniteClass.bernoulli(np.minimum(means, 1))
-    )
+    if noise.kind == "bernoulli":
+        return FiniteClass.bernoulli(mixed_chances(weights, finite.means))
+    return FiniteClass(weights @ finite.means)
+
+
+def mixed_chances(weights, chances):
+    """Keep a chance of 1 at exactly 1: Hellinger takes the root of the rounding."""
+    return np.where(weights @ chances < 0.5, weights @ chances, 1 - weights @ (1 - chances))
 
 
 def check_hull(seed: int) -> None:

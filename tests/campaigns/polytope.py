@@ -79,8 +79,8 @@ def payoff(means, reference, gamma):
 
 def best_responses(models, p, reference, gamma, starts):
     """Improve each start by SLSQP, and pull what it finds back into the class."""
-    unit = max(np.abs(starts - reference).max(), 1e-300)
-    sizes = np.maximum(np.abs(models.matrix).max(axis=1), 1e-300)
+    unit = max(np.abs(starts - reference).max(), 1e-9 / gamma)
+    sizes = np.abs(models.matrix).max(axis=1) + ~models.matrix.any(axis=1)
     walls = models.matrix / sizes[:, None]
     room = (models.bound - models.matrix @ reference) / sizes / unit
     limits = {"type": "ineq", "fun": lambda x: room - walls @ x, "jac": lambda x: -walls}
