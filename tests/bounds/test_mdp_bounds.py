@@ -4,14 +4,14 @@ import pytest
 from decopt import (
     FiniteClass,
     InputError,
+    MDPClass,
     Randomized,
+    TabularMDP,
     dec,
     regret_lower_bound,
     regret_upper_bound,
     save,
 )
-from decopt.models.mdp import TabularMDP
-from decopt.models.mdp_class import MDPClass
 from tests.oracles.minimax_regret import minimax_regret
 
 
