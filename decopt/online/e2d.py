@@ -27,8 +27,9 @@ class E2D(EstimatingAgent):
     rounds
         The planned length of the run, from which gamma is chosen. Playing on past it is fine.
     gamma
-        A number, or a function of the round, counted from 1. With neither ``gamma`` nor
-        ``rounds``, gamma grows as the root of the round.
+        A number, or a function of the round, counted from 1. By default it is a small multiple
+        of ``sqrt(c rounds / Est)``, which balances the bound ``c rounds / gamma + gamma Est``.
+        With no ``rounds`` either, the round itself stands in.
     divergence, solver, tolerance
         As in ``dec``.
     estimator
@@ -81,7 +82,7 @@ class E2D(EstimatingAgent):
         self.models = models
         self._rate = _dec_rate(models, divergence)
         self._price = _price(models, self.estimator, divergence) if gamma is None else None
-        self._step: Any = None
+        self._step: DecResult | None = None
         can_mask = "active" in inspect.signature(models.program).parameters
         self._masks = can_mask and hasattr(self.estimator, "active")
         if confidence is not None and not can_mask:
@@ -115,13 +116,13 @@ class E2D(EstimatingAgent):
 
     def _solve(self, gamma: float, reference: Reference, active: Mask | None) -> DecResult:
         """Solve a step, unless it is the last one again, as it is once the estimate settles."""
-        last: DecResult = self._step
-        repeated = last is not None and last.reference is reference and last.gamma == gamma
-        unchanging = isinstance(reference, Weighted) or is_member(reference)
+        last = self._step
         if (
-            repeated
-            and unchanging
-            and (last.active is active or np.array_equal(last.active, active))
+            last is not None
+            and last.reference is reference
+            and last.gamma == gamma
+            and (isinstance(reference, Weighted) or is_member(reference))  # Others can change.
+            and (last.active is active or np.array_equal(last.active, active))  # type: ignore[arg-type]
         ):
             return last
         try:
