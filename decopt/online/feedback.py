@@ -45,7 +45,7 @@ class Feedback:
         """Return the features at a context, or with none the class's own."""
         if self._contexts:
             index = as_count(context, "context", low=0, high=self._contexts - 1)
-            return np.eye(1, self._contexts, index)[0]
+            return np.eye(1, self._contexts, index).ravel()
         if context is None:
             return _ONE if self._features is None else self._features
         if not np.iterable(context) or isinstance(context, (str, Mapping)):
