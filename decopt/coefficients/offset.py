@@ -16,6 +16,7 @@ from decopt.programs.protocol import SOLVERS
 from decopt.references import Reference, snapshot
 from decopt.results import DecResult, report_open
 
+_MORE_TIME = "Give the class a longer time_limit, or list its policies."
 _USE_AUTO = ', or use solver="auto".'
 
 
@@ -183,5 +184,5 @@ class StepSolver:
             result = replace(result, active=active, responses=responses)
         if not result.converged:
             remedy = "Give a wider tolerance" + ("." if self.solver == "auto" else _USE_AUTO)
-            report_open(result, solution.tolerance, remedy)
+            report_open(result, solution.tolerance, _MORE_TIME if searched else remedy)
         return result
