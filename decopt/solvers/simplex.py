@@ -54,7 +54,7 @@ def _padded(game: Payoff, regret: float, information: float, terms: int, side: f
 def promise(game: Payoff, lower: float, upper: float) -> float:
     """Return the width within which a bracket is closed, more where the inputs were computed."""
     value = max(lower, -upper, 0.0)
-    information = game.max_gap + value
+    information = game.max_gap + (max(-lower, upper) if upper - lower < math.inf else value)
     drift = game.drift * math.sqrt(game.gamma)
     computed = max(game.rounding - 8 * EPS, 0.0) * information + game.gap_error + _underflow(game)
     computed += drift * (2 * math.sqrt(information) + drift)

@@ -12,6 +12,7 @@ from decopt.solvers import games, simplex
 from decopt.solvers.exact import ExactSimplex, OutOfWork
 from decopt.solvers.payoff import Payoff
 from tests.campaigns import games as campaign
+from tests.campaigns import saved
 from tests.oracles import games as exact
 
 HARD = json.loads((Path(__file__).parents[1] / "data" / "hard-games.json").read_text())
@@ -79,6 +80,10 @@ def test_seeded_hard_games(block):
 def test_seeded_warm_steps():
     for seed in range(60):
         campaign.check_warm_steps(seed)
+
+
+def test_a_value_below_the_rounding_of_a_mixture_still_closes():
+    saved.check_dec_verifies(1132)
 
 
 def test_the_bracket_holds_the_rational_value():
