@@ -20,8 +20,12 @@ from decopt.solvers.whitening import Feedback, whiten
 #: A result's witness is (decisions, decisions).
 MAX_DECISIONS = 10_000
 MAX_FEATURES = 1_000
+#: Newton's system is dense in the decisions that matter, and d^2 / 2 of them may. So a class
+#: stays within one of these two.
+_MOST_DENSE_DECISIONS = 2_000
+_MOST_SPARSE_FEATURES = 50
 #: The most distinct rows in all the observation matrices.
-MAX_OBSERVED_ROWS = 10_000
+MAX_OBSERVED_ROWS = 5_000
 #: How far a reference may lie from a linear model, as a share of its largest mean. Means
 #: rounded to float32 pass.
 _REFERENCE_TOLERANCE = 1e-6
@@ -214,14 +218,21 @@ class LinearClass(Printable):
         return rows if self.graph is None else [*rows, ("graph", self._notes[-1])]
 
 
+def _check_shape(size: int, width: int, argument: str) -> None:
+    """Refuse features with too many decisions or columns."""
+    widest = MAX_FEATURES if size <= _MOST_DENSE_DECISIONS else _MOST_SPARSE_FEATURES
+    if size > MAX_DECISIONS or width > widest:
+        raise InputError(
+            f"{argument} has shape ({size:,}, {width:,}); the limits are {MAX_DECISIONS:,} "
+            f"decisions with {_MOST_SPARSE_FEATURES} features, or {_MOST_DENSE_DECISIONS:,} with "
+            f"{MAX_FEATURES:,}. Use a smaller problem."
+        )
+
+
 def _features(features: Any, argument: str, decision_names: _Labels) -> tuple[Floats, Names]:
     layout = ("decisions", "features")
     size, width = as_shaped(features, argument, layout).shape
-    if size > MAX_DECISIONS or width > MAX_FEATURES:
-        raise InputError(
-            f"{argument} has shape ({size:,}, {width:,}); the limits are {MAX_DECISIONS:,} "
-            f"decisions and {MAX_FEATURES:,} features. Use a smaller problem."
-        )
+    _check_shape(size, width, argument)
     names = as_names(labels(features, "index", decision_names), size, "decision_names")
     return as_floats(features, argument, layout, [("decision", names)]), names
 

@@ -12,7 +12,6 @@ from decopt.inputs import as_weights
 from decopt.names import Names
 from decopt.programs.linear_bounds import Bounds
 from decopt.programs.linear_cone import ConeStatement, check_cones
-from decopt.programs.linear_search import guess_among, search
 from decopt.programs.protocol import Solution
 from decopt.solvers.whitening import Feedback, Frame, whiten
 
@@ -71,6 +70,8 @@ class LinearDecProgram:
             return settled
         if solver != "auto":
             return self._solve_cones(solver, tolerance)
+        from decopt.programs.linear_search import search  # This loads numba.
+
         scale = 4 * self.gamma
         floor = _GAP_SHARE * float(self._scaled_gaps.max())
 
@@ -146,6 +147,8 @@ class LinearDecProgram:
 
     def _guess(self) -> Bounds:
         """Return the class at a first guess of ``p``, which gives the cone program its units."""
+        from decopt.programs.linear_search import guess_among
+
         frame, feedback = self.structure.frame, self.structure.feedback
         check_cones(len(self.gaps), len(frame.probes))
         everyone = np.arange(len(self.gaps))

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from decopt.arrays import Floats
+from decopt.solvers import linear_kernels as kernels
 from decopt.solvers.whitening import divide_by_root, squares
 
 #: The width to reach, given the value.
@@ -22,9 +23,8 @@ Aim = Callable[[float], float]
 
 _MAX_STEPS = 150
 _MAX_BACKTRACKS = 30
-#: The share of the way to the boundary that a step may go, and the most that V may lose in one.
-_TO_BOUNDARY = 0.99
-_MOST_SHRINK = 0.9
+#: The least share of V that a step keeps, in any direction.
+_LEAST_KEPT = 0.1
 #: How much of a warm start is replaced by a fresh one, to move it off the boundary.
 _FRESH_SHARE = 0.03
 
@@ -45,24 +45,23 @@ class Point(NamedTuple):
         """The worst case against ``p``."""
         return float(self.p @ self.gaps + self.heights.max())
 
-    def moved(self, p: Floats) -> "Point":
+    def moved(self, p: Floats, least_kept: float = 0.0) -> "Point":
         """Return the same problem at another ``p``."""
-        return locate(p, self.features, self.probes, self.chances, self.gaps)
-
-
-def locate(p: Floats, features: Floats, probes: Floats, chances: Floats, gaps: Floats) -> Point:
-    """Whiten a problem at ``p``."""
-    # Nearly all of p may sit on one decision, whose offset from the mean would then cancel.
-    offsets = features - features[p.argmax()]
-    points = divide_by_root(np.concatenate([offsets - p @ offsets, probes]), probes, p @ chances)
-    features = points[: len(p)]
-    return Point(p, features, points[len(p) :], chances, gaps, squares(features) - gaps)
+        features, probes, heights = kernels.rewhiten(
+            p, p.argmax(), self.features, self.probes, self.chances, self.gaps, least_kept
+        )
+        return Point(p, features, probes, self.chances, self.gaps, heights)
 
 
 def first_guess(features: Floats, probes: Floats, chances: Floats, gaps: Floats) -> Point:
     """Weigh the decisions inversely to their gaps, ever more sharply for as long as that pays."""
     offset = float(gaps.max())
-    point = locate(_inverse_to(gaps, offset), features, probes, chances, gaps)
+    p = _inverse_to(gaps, offset)
+    # This whitening may have far to go, so it is by QR. Each later one starts from the last.
+    points = np.concatenate([features - p @ features, probes])
+    points = np.ascontiguousarray(divide_by_root(points, probes, p @ chances))
+    features, probes = points[: len(p)], points[len(p) :]
+    point = Point(p, features, probes, chances, gaps, squares(features) - gaps)
     for _ in range(_MAX_STEPS if offset else 0):
         offset /= 16
         sharper = point.moved(_inverse_to(gaps, offset))
@@ -88,147 +87,66 @@ def minimise(
     search = _Search(point, room, None if warm is None else warm[1])
     best = (point.p, search.prior, math.inf)
     for _ in range(_MAX_STEPS):
-        width, wanted = search.width(), aim(search.point.value)
+        width, wanted = search.width, aim(search.point.value)
         if width < best[2] * wanted:
             best = (search.point.p, search.prior, width / wanted)
-        if not width > wanted or not search.step(width, wanted):
+        if not width > wanted or not search.step(wanted):
             break
     return best
 
 
 class _Search:
-    """The iterate of Mehrotra's predictor-corrector method.
-
-    ``primal`` is the constraints' slacks and then ``p``. ``dual`` pairs with it: the prior, and
-    then how much more than the best each decision costs under that prior.
-    """
+    """The iterate of the interior-point method, laid out as ``linear_kernels`` describes."""
 
     def __init__(self, point: Point, room: float, prior: Floats | None) -> None:
-        self.size = len(point.p)
-        self.level = point.heights.max() + room
         slacks = point.heights.max() - point.heights + room
         fresh = _inverse_to(slacks, 0.0)
         prior = fresh if prior is None else _blend(prior, fresh)
-        self.primal = np.concatenate([slacks, point.p])
-        self.dual = np.concatenate([prior, prior @ slacks / self.size / point.p])
-        self._settle(point)
+        dual = np.concatenate([prior, prior @ slacks / len(prior) / point.p])
+        self._settle(point, point.heights.max() + room, slacks, dual)
 
-    @property
-    def prior(self) -> Floats:
-        return self.dual[: self.size]
+    def _settle(self, point: Point, level: float, slacks: Floats, dual: Floats) -> None:
+        self.point, self.level, self.slacks, self.dual = point, level, slacks, dual
+        self.pivot, self.highest = int(point.p.argmax()), point.heights.max()
+        self.prior = dual[: len(slacks)]
+        self.prior /= self.prior.sum()
+        self.slopes = kernels.differentiate(self.pivot, point.features, point.probes, point.chances)
+        self.costs = point.gaps - point.gaps[self.pivot] + self.prior.dot(self.slopes)
+        #: The distance between the bounds that ``p`` and the prior give.
+        self.width = float(
+            self.highest
+            - self.prior.dot(point.heights)
+            + point.p.dot(self.costs)
+            - self.costs.min()
+        )
 
-    def width(self) -> float:
-        """Return the distance between the bounds that ``p`` and the prior give."""
-        point = self.point
-        above = point.heights.max() - self.prior @ point.heights
-        return float(above + point.p @ self.costs - self.costs.min())
-
-    def step(self, width: float, wanted: float) -> bool:
+    def step(self, wanted: float) -> bool:
         """Take one step, or tell that rounding allows none."""
-        direction = self._linearise()
-        if direction is None:
-            return False
-        primal, dual, size = self.primal, self.dual, self.size
-        product = primal @ dual
-        move, change, _ = direction(np.zeros(2 * size))
-        along, across = _reach(primal, move, 1.0), _reach(dual, change, 1.0)
-        predicted = (primal + along * move) @ (dual + across * change)
+        point, pivot, dual, size = self.point, self.pivot, self.dual, len(self.slacks)
+        primal = np.concatenate([self.slacks, point.p])
+        product = primal.dot(dual)
         # The barrier must not fade ahead of the true width, nor far below the width wanted.
-        barrier = max(predicted**2 / product, min(product, 0.01 * width), 0.2 * wanted)
-        move, change, rise = direction(barrier / (2 * size) - along * across * move * change)
+        least = max(min(product, 0.01 * self.width), 0.2 * wanted)
+        hessian = kernels.curvature(pivot, point.features, point.probes, point.chances, self.prior)
+        excess = point.heights - self.level + self.slacks
+        move, change = np.zeros(2 * size), np.zeros(2 * size)
+        rise, along, across = kernels.direct(
+            pivot, hessian, self.slopes, self.costs, excess, primal, dual, least, move, change
+        )
 
-        along = self._advance(move, rise, product)
-        self.dual = dual + _reach(dual, change, _TO_BOUNDARY) * change
-        self.dual[:size] /= self.prior.sum()
-        if along:
-            self._settle(self.point)
-        return bool(along)
-
-    def _settle(self, point: Point) -> None:
-        """Differentiate each height along each move of mass away from the heaviest decision."""
-        self.point, self.pivot = point, int(point.p.argmax())
-        features = point.features
-        self.offsets = features - features[self.pivot]
-        self.extra_chances = point.chances - point.chances[self.pivot]
-        seen = np.square(features @ point.probes.T)
-        self.slopes = -2 * features @ self.offsets.T - seen @ self.extra_chances.T
-        self.costs = point.gaps - point.gaps[self.pivot] + self.prior @ self.slopes
-
-    def _curvature(self) -> Floats:
-        """Return the Hessian of the prior's average height."""
-        features, probes, chances = self.point.features, self.point.probes, self.extra_chances
-        moments = (self.prior * features.T) @ features
-        pulls = chances @ (probes * (probes @ (self.prior @ features))[:, None])
-        overlaps = probes @ probes.T
-        overlaps *= probes @ moments @ probes.T
-        half = self.offsets @ (self.offsets + 2 * pulls).T + chances @ overlaps @ chances.T
-        curvature: Floats = half + half.T
-        return curvature
-
-    def _linearise(self) -> Callable[[Floats], tuple[Floats, Floats, float]] | None:
-        """Factor Newton's system. Return the map from wanted ``primal * dual`` to a direction."""
-        from scipy.linalg import lapack
-
-        size, pivot, prior = self.size, self.pivot, self.prior
-        ratios = self.dual / self.primal
-        stiffness, barrier = ratios[:size], ratios[size:]
-        shares = stiffness / stiffness.sum()
-        mean_slopes = shares @ self.slopes
-        slopes = self.slopes - mean_slopes
-        system = self._curvature() + (stiffness * slopes.T) @ slopes + barrier[pivot]
-        diagonal = np.einsum("ii->i", system)
-        diagonal += barrier
-        system[pivot] = system[:, pivot] = 0.0
-        diagonal[pivot] = 1.0
-        # Where p is not unique, rounding can leave the system just short of definite.
-        for ridge in (1e-15, 1e-14, 1e-12, 1e-9, 0.0):
-            factor, failed = lapack.dpotrf(system, clean=False)
-            if not failed:
-                break
-            diagonal *= 1 + ridge
-        else:
-            return None
-        excess = self.point.heights - self.level + self.primal[:size]
-
-        def direction(products: Floats) -> tuple[Floats, Floats, float]:
-            duals = products / self.primal
-            pull = duals[:size] - prior + stiffness * excess
-            rise = pull.sum() / stiffness.sum()
-            force = duals[size:] - duals[size + pivot] - self.costs - pull @ slopes
-            shift = lapack.dpotrs(factor, force)[0]
-            shift[pivot] = -shift.sum()
-            move = np.concatenate([rise - excess - slopes @ shift, shift])
-            return move, duals - self.dual - ratios * move, rise + mean_slopes @ shift
-
-        return direction
-
-    def _advance(self, move: Floats, rise: float, product: float) -> float:
-        """Move the primal side as far as the constraints stay near their linear model."""
-        from scipy.linalg import lapack
-
-        point, shift = self.point, move[self.size :]
-        change = (shift @ point.chances * point.probes.T) @ point.probes
-        shrink = -lapack.dsyev(change, compute_v=False)[0][0]
-        along = min(_reach(self.primal, move, _TO_BOUNDARY), 1 / max(shrink / _MOST_SHRINK, 1.0))
-        allowed = max(point.heights.max() - self.level, 0.0) + 3 * product
-        for _ in range(_MAX_BACKTRACKS):
-            p = point.p + along * shift
-            trial = point.moved(p / p.sum())
-            level = self.level + along * rise
-            if trial.heights.max() - level <= allowed:
+        # Go only as far as the constraints stay near their linear model.
+        allowed = max(self.highest - self.level, 0.0) + 3 * product
+        for attempt in range(_MAX_BACKTRACKS if along else 0):
+            ahead, level = primal + along * move, self.level + along * rise
+            trial = point.moved(ahead[size:] / ahead[size:].sum(), _LEAST_KEPT)
+            room = level - trial.heights
+            if room.min() >= -allowed:
                 # A slack far above the true one would hide its constraint until too late.
-                most = np.maximum(level - trial.heights, 0.0) + product
-                slacks = np.minimum((self.primal + along * move)[: self.size], most)
-                self.primal = np.concatenate([slacks, trial.p])
-                self.point, self.level = trial, level
-                return along
-            along *= 0.7
-        return 0.0
-
-
-def _reach(values: Floats, change: Floats, share: float) -> float:
-    """Return the longest step, at most 1, that goes ``share`` of the way to the first zero."""
-    return share / max(share, -float((change / values).min()))
+                slacks = np.minimum(ahead[:size], np.maximum(room, 0.0) + product)
+                self._settle(trial, level, slacks, dual + across * change)
+                return True
+            along *= 0.7 if attempt else 0.9
+        return False
 
 
 def _inverse_to(gaps: Floats, offset: float) -> Floats:
