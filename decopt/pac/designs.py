@@ -16,7 +16,7 @@ from decopt.pac.frank_wolfe import Solved
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.rivals import rivals_of
 from decopt.pac.search import Budget
-from decopt.programs.design import Objective, Rivals, worst_score
+from decopt.programs.design import Objective, worst_score
 from decopt.results import Result
 
 _CONTEXTS_SHOWN = 6
@@ -132,7 +132,8 @@ def result_fields(
 
 def remedy(problem: ContextualBandit) -> str:
     """Say what to do about a bracket that did not close."""
-    return "Give a wider tolerance" + (", or a longer time_limit." if problem.oracle else ".")
+    longer = "" if problem.oracle is None else ", or a longer time_limit"
+    return f"Give a wider tolerance{longer}."
 
 
 def no_rival(baseline_name: str) -> InputError:
@@ -156,7 +157,7 @@ class DesignProgram:
         if rivals is None:
             raise no_rival(problem.name_of(baseline))
         self._problem, self._objective, self._rows = problem, objective, rows
-        self._rivals: Rivals = rivals
+        self._rivals = rivals
 
     def score(self, p: ArrayLike) -> float:
         """Return the objective at a (contexts, actions) design, which may be infinite."""

@@ -112,7 +112,7 @@ def complexity(
         raise designs.no_rival(problem.name_of(best))
     flat = uniform_design(problem.shape)
     uniform = worst_score(objective, solved.rivals, flat)
-    if problem.oracle:
+    if problem.oracle is not None:
         extra = Budget(seconds=_UNIFORM_SHARE * time_limit)
         uniform = max(uniform, top_score(problem, best, objective, flat, extra, 1e-4)[0])
         budget.calls += extra.calls

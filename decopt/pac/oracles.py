@@ -103,7 +103,7 @@ class StumpOracle:
         totals = np.where(self._cuts, left + right, -np.inf)
         feature, cut = np.unravel_index(totals.argmax(), totals.shape)
         below = self.context_features[:, feature] <= self._sorted[feature, cut]
-        return np.where(below, (below @ scores).argmax(), (~below @ scores).argmax())
+        return np.asarray(np.where(below, (below @ scores).argmax(), (~below @ scores).argmax()))
 
     def log_size(self, contexts: int, actions: int) -> float:
         splits = int(self._cuts.sum()) - len(self._cuts)

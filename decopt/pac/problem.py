@@ -249,7 +249,8 @@ def _context_labels(probabilities: Any, rewards: Any, policies: Any) -> list[Any
 
 
 def _unknown_rewards(probabilities: Any, action_names: Any) -> tuple[Floats, Any]:
-    if probabilities is None or isinstance(action_names, str) or action_names is None:
+    named = isinstance(action_names, Iterable) and not isinstance(action_names, str)
+    if probabilities is None or not named:
         raise InputError(
             "rewards is None, so it cannot say how many contexts and actions there are. Give "
             "context_probabilities, and a list of action_names."

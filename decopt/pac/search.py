@@ -97,20 +97,21 @@ class Search:
     def cover(self, most: int, until: float) -> None:
         """See the best policy that plays each cell, closest first, so none is overlooked."""
         wanted, last = self._costs > 0, self._budget.calls + most
-        order = np.unravel_index(np.argsort(self._gaps, axis=None, kind="stable"), wanted.shape)
-        for context, action in zip(*order, strict=True):
+        actions = self._problem.shape[1]
+        for cell in np.argsort(self._gaps, axis=None, kind="stable"):
+            context, action = divmod(int(cell), actions)
             if self._budget.calls >= last or self._budget.spent >= until:
                 return
             if wanted[context, action]:
                 banned = np.zeros(wanted.shape, dtype=bool)
-                banned[context] = np.arange(wanted.shape[1]) != action
+                banned[context] = np.arange(actions) != action
                 wanted[self._contexts, self._furthest(-self._gaps, banned).policy] = False
 
     def _explore(self, rules: tuple[tuple[int, int, bool], ...], inherited: float) -> None:
         """Bound one part of the class by its hull, and keep it if that leaves anything open."""
         banned = np.zeros(self._gaps.shape, dtype=bool)
         for context, action, required in rules:
-            banned[context] |= (np.arange(banned.shape[1]) == action) != required
+            banned[context] |= (np.arange(self._problem.shape[1]) == action) != required
         left, right = self._furthest(-self._gaps, banned), self._furthest(self._costs, banned)
         if right.variance == 0:
             return

@@ -14,7 +14,7 @@ from decopt.inputs import check_size
 from decopt.solvers import cell_design, feature_design
 
 #: With features, the most that (cells + targets) * rank * (rank + 1) / 2 may be.
-MAX_MOMENTS = 2 * 10**7
+MAX_MOMENTS = 10**7
 _MOST_IN_CVXPY = 10**7
 
 

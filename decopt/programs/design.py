@@ -85,10 +85,11 @@ class Ratio:
             return total / unit**2 * (1 - EPS * (len(weights) + 8))
 
         # Solvers leave a trace on every rival. It goes if the bracket can spare it.
-        sparse = np.where(prior > 0.01 * accuracy, prior, 0.0) if accuracy < 1e-4 else prior
-        sparse = sparse / sparse.sum()
-        if upper - (lower := bound(sparse)) <= accuracy * lower:
-            return Design(lower, upper, p, sparse)
+        for trace in (1e-5, 1e-7):
+            sparse = np.where(prior > trace * prior.max(), prior, 0.0)
+            sparse /= sparse.sum()
+            if upper - (lower := bound(sparse)) <= accuracy * lower:
+                return Design(lower, upper, p, sparse)
         return Design(bound(prior), upper, p, prior)
 
     def to_cvxpy(self, rivals: Rivals) -> Any:
@@ -195,4 +196,9 @@ def _propose(contrasts: Contrasts, scales: Floats, accuracy: float) -> tuple[Flo
     """Solve with weights ``1 / scales^2``, brought to where the hardest rival scores 1."""
     variances = contrasts.variances(uniform_design(contrasts.shape))
     weights = (scales.min() / scales) ** 2
-    return contrasts.propose(np.maximum(weights / (weights * variances).max(), 1e-100), accuracy)
+    if (hardest := float((weights * variances).max())) < MIN_SCALE**2:
+        raise InputError(
+            f"The policies differ too rarely to compute with: a variance is {hardest:.3g}. Set "
+            "the tiniest context probabilities to 0."
+        )
+    return contrasts.propose(np.maximum(weights / hardest, MIN_SCALE), accuracy)

@@ -15,8 +15,7 @@ from decopt.solvers.barrier import MOST_NEWTON_STEPS, SHRINK, descend, follow, r
 
 def triangle_of(cells: Floats, p: Floats) -> Floats:
     """Return ``R`` with ``R' R = A(p)``, without squaring the condition number."""
-    rows = (cells * np.sqrt(p)[:, :, None]).reshape(-1, cells.shape[2])
-    return np.asarray(np.linalg.qr(rows, mode="r"))
+    return _compressed((cells * np.sqrt(p)[:, :, None]).reshape(-1, cells.shape[2]))
 
 
 def whiten(vectors: Floats, triangle: Floats) -> Floats:
@@ -33,7 +32,7 @@ def dual_bound(cells: Floats, targets: Floats, mass: Floats) -> float:
 
     It follows from ``z' A^-1 z >= 2 t z'z - t^2 z' A z``, at the best ``t``.
     """
-    spread = np.linalg.qr(targets * np.sqrt(mass)[:, None], mode="r")
+    spread = _compressed(targets * np.sqrt(mass)[:, None])
     total = float((spread**2).sum())
     return total * (total / float(((cells @ spread.T) ** 2).sum(axis=2).max(axis=1).sum()))
 
@@ -82,6 +81,11 @@ def solve(cells: Floats, targets: Floats, accuracy: float) -> tuple[Floats, Floa
     return best
 
 
+def _compressed(rows: Floats) -> Floats:
+    """Return a triangle with the same Gram matrix."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
 def _level(scores: Floats, barrier: float) -> tuple[float, Floats]:
     """Find the level above all scores at which the weights ``barrier / slack`` sum to 1."""
     top = float(scores.max())
@@ -120,7 +124,7 @@ def _newton_step(
     shortfall = barrier / slack - prior
     pushes = np.column_stack([target_moments, shortfall / stiffness]) * np.sqrt(stiffness)[:, None]
     if len(pushes) > len(first):
-        pushes = np.linalg.qr(pushes, mode="r")[:-1]
+        pushes = _compressed(pushes)[:-1]
 
     # In these units the barrier's Hessian is the identity. Each context's change sums to zero.
     unit = np.sqrt(p / prices)

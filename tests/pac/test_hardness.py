@@ -108,6 +108,8 @@ def test_bad_input():
         complexity([[0, 1]], 0.1)
     with pytest.raises(InputError, match="overflow"):
         complexity(arms([0, 1e-200]), 0.0)
+    with pytest.raises(InputError, match="too rarely"):
+        complexity(ContextualBandit([1, 1e-320], np.eye(2), [[0, 0], [0, 1]]), 0.1)
     for policies in ([[1], [1]], TableOracle([[1]])):
         with pytest.raises(InputError, match="nothing to learn"):
             complexity(ContextualBandit([1], [[0, 1]], policies), 0.1)

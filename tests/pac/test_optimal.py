@@ -71,7 +71,7 @@ def test_labels():
         ([[1, 0]], [[1, 0], [1]], r"targets\[1\]"),
         ([[1, 0]], [math.nan, 0], "finite"),
         ([[1e-150]], [1e150], "Rescale"),
-        (np.eye(300), None, "at most 20,000,000"),
+        (np.eye(300), None, "at most 10,000,000"),
     ],
 )
 def test_bad_input(features, targets, message):

@@ -49,6 +49,7 @@ def test_contexts_from_a_sample_of_names():
         ({"context_probabilities": [1.2, -0.2]}, 'context "loyal"'),
         ({"rewards": REWARDS.replace(0.9, np.nan)}, 'context "new", action "call"'),
         ({"rewards": None}, "action_names"),
+        ({"rewards": None, "context_probabilities": [1], "action_names": 3}, "action_names"),
         ({"policies": [[0, 2]]}, r"policies\[0, 1\] is 2"),
         ({"policies": [[0, 0.5]]}, "whole number"),
         ({"policies": [["email", "fax"]]}, "is 'fax'; the actions are"),
