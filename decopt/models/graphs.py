@@ -20,6 +20,7 @@ def read_graph(
 ) -> tuple[Floats, Names]:
     """Return the chance that each decision reveals each, and the decisions' names."""
     remedy = "the chance that one decision reveals another lies in [0, 1]."
+    nodes: Iterable[Any] | None
     if hasattr(graph, "nodes"):
         _check_nodes(len(graph))
         nodes, table = list(graph), _adjacency(graph, weight)
@@ -55,7 +56,7 @@ def observability(chances: Floats, names: Names) -> tuple[str, str]:
     edges = chances > 0
     viewers = edges.sum(axis=0)
     if not viewers.all():
-        unseen = listing([names[at] for at in np.flatnonzero(viewers == 0)])
+        unseen = listing([names[at] for at in np.flatnonzero(viewers == 0).tolist()])
         return "none", (
             f"The graph is not observable: nothing reveals {unseen}. If playing a decision "
             "reveals its own reward, give self_loops=True."
@@ -64,7 +65,7 @@ def observability(chances: Floats, names: Names) -> tuple[str, str]:
     if weak.any():
         return "weak", (
             "The graph is weakly observable. Revealed neither by itself nor by all the others: "
-            f"{listing([names[at] for at in np.flatnonzero(weak)])}."
+            f"{listing([names[at] for at in np.flatnonzero(weak).tolist()])}."
         )
     return "strong", "The graph is strongly observable."
 

@@ -109,7 +109,7 @@ class LinearDecProgram:
         best = int(worst.argmax())
         costs = bounds.costs(1.0 * (np.arange(len(p)) == best), bounds.features)[p > 0]
         rounding = (len(costs) + 2) * EPS * np.abs(costs)
-        lower, upper = self._ends(p[p > 0] @ (costs - rounding), worst[best])
+        lower, upper = self._ends(float(p[p > 0] @ (costs - rounding)), worst[best])
         witness = self._witness(bounds, bounds.features[best : best + 1])
         tolerance, notes = self._promise(upper), self.structure.notes
         return Solution(lower, upper, p, np.ones(1), tolerance, witness=witness, notes=notes)

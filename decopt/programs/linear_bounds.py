@@ -73,6 +73,6 @@ class Bounds:
         return shifts @ (self.frame.features @ self.transform).T
 
 
-def _rounding(terms: int) -> float:
+def _rounding(terms: int | np.integer) -> float:
     """Bound the relative error of a sum of products, and of the few operations around it."""
-    return (terms + 8) * EPS / 2
+    return (int(terms) + 8) * EPS / 2

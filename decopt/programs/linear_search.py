@@ -37,7 +37,7 @@ def search(
         return _solve_among(frame, feedback, gaps, np.arange(size), aim, warm)
     batch = max(16, 2 * rank)
     working = _spanning_decisions(frame, feedback, size)
-    working[np.argsort(gaps)[:1]] = True
+    working[gaps.argmin()] = True
     if warm is not None:
         working |= (warm[0] > 1e-6 * np.sort(warm[0])[-rank - 1]) | (warm[1] > 1e-6)
     rough = warm is None

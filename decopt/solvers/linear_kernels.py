@@ -205,7 +205,7 @@ def direct(
         climbs = slopes @ shift
         for at in range(size):
             move[at], move[size + at] = rise - excess[at] - climbs[at], shift[at]
-        rise += mean_slopes @ shift
+        rise += float(mean_slopes @ shift)
         for at in range(2 * size):
             change[at] = wanted[at] - dual[at] * (1 + move[at] / primal[at])
         along, across = _reach(primal, move, share), _reach(dual, change, share)
@@ -213,7 +213,7 @@ def direct(
         predicted = 0.0
         for at in range(2 * size):
             predicted += (primal[at] + along * move[at]) * (dual[at] + across * change[at])
-        barrier = max(predicted * (predicted / (primal @ dual)), least_barrier) / (2 * size)
+        barrier = max(predicted * (predicted / float(primal @ dual)), least_barrier) / (2 * size)
         for at in range(2 * size):
             wanted[at] = (barrier - along * across * move[at] * change[at]) / primal[at]
     return rise, along, across

@@ -48,7 +48,7 @@ class Point(NamedTuple):
     def moved(self, p: Floats, least_kept: float = 0.0) -> "Point":
         """Return the same problem at another ``p``."""
         features, probes, heights = kernels.rewhiten(
-            p, p.argmax(), self.features, self.probes, self.chances, self.gaps, least_kept
+            p, int(p.argmax()), self.features, self.probes, self.chances, self.gaps, least_kept
         )
         return Point(p, features, probes, self.chances, self.gaps, heights)
 

@@ -90,7 +90,7 @@ def weigh_gaps(scaled_gaps: Floats, floor: float = 0.0) -> Floats:
         denominators += excess * total / np.vecdot(free, free)[..., None]
         if excess.max() <= _LAST_EXCESS:
             break
-    p = 1 / denominators
+    p: Floats = 1 / denominators
     if floor:
         return np.maximum(p, floor)
     normalised: Floats = p / p.sum(axis=-1, keepdims=True)

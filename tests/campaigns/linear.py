@@ -120,3 +120,22 @@ def check_named_solver(seed: int, solver: str = "clarabel") -> None:
     ours = dec(models, gamma, reference=reference)
     theirs = dec(models, gamma, reference=reference, solver=solver)
     assert max(ours.lower, theirs.lower) <= min(ours.upper, theirs.upper)
+
+
+def check_observability(seed: int) -> None:
+    """A dense change of basis blurs every zero by rounding, and must not change the verdict."""
+    rng = np.random.default_rng(seed)
+    size, rank = rng.integers(2, 9), rng.integers(1, 5)
+    width = rank + rng.integers(1, 4)
+    features, rows = np.zeros((size, width)), np.zeros((size, rank, width))
+    features[:, :rank], rows[..., :rank] = rng.normal(size=(size, rank)), rng.normal(size=rank)
+    rows[0, :, :rank] = rng.normal(size=(rank, rank))
+    features[:, rank:] = rng.normal(size=width - rank)  # Unseen, but the same for every decision.
+    features[rng.integers(size), -1] += seed % 2 * 10 ** rng.uniform(-5, 0)
+    mixing = rng.normal(size=(width, width)) * 10 ** rng.uniform(-6, 6, width)
+    plain, mixed = (
+        dec(LinearClass(features @ basis, observations=rows @ basis), 1.0, reference=np.zeros(size))
+        for basis in (np.eye(width), mixing)
+    )
+    assert (plain.value == np.inf) == bool(seed % 2)
+    np.testing.assert_allclose(mixed.value, plain.value, rtol=2e-6)

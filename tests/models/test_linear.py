@@ -41,13 +41,14 @@ def small_classes():
 CLASSES = pytest.mark.parametrize("models", small_classes().values(), ids=list(small_classes()))
 
 
-# The last seeds of each once left a slack far above its constraint's room, which jammed the steps.
+# The single seeds once left a slack far above its constraint's room, which jammed the steps.
 @pytest.mark.parametrize(
     ("check", "seeds"),
     [
         (campaigns.check_linear_bandit, [*range(40), 437]),
         (campaigns.check_partial_monitoring, [*range(40), 258, 614, 829]),
         (campaigns.check_graph, [*range(40), 1604]),
+        (campaigns.check_observability, range(20)),
         (campaigns.check_warm_start, [*range(21), 295]),
     ],
 )
