@@ -60,7 +60,8 @@ class Ball:
 
     def outside(self, q: Floats) -> Mask:
         """Mark the models that are outside the ball beyond doubt."""
-        return self.information @ q > 1 + self._pad
+        outside: Mask = self.information @ q > 1 + self._pad
+        return outside
 
     def score(self, p: Floats, q: Floats, *, everywhere: bool = False) -> Play:
         """Bound from above the worst gap under ``p``, among the models that ``q`` leaves inside."""

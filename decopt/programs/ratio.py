@@ -29,7 +29,7 @@ class Tables(NamedTuple):
     @property
     def pad(self) -> float:
         """Bound the relative error of an average over decisions, and of a few steps after it."""
-        return 2 * (self.gaps.shape[1] + 8) * EPS
+        return 2 * (int(self.gaps.shape[1]) + 8) * EPS
 
 
 class Ratio(NamedTuple):
@@ -60,7 +60,7 @@ def bayesian(tables: Tables) -> Ratio:
     ``4 gamma payoff`` is a parabola, and a stretch whose peak is too high gets another game.
     """
     gaps, low, high = tables
-    free = ~gaps.any(axis=0)
+    free = gaps.max(axis=0) == 0
     if free.any():
         return Ratio(0.0, 0.0, _uniform(free), _uniform(np.ones(len(gaps), dtype=bool)), 0.0)
     nearest = gaps[high.max(axis=1).argmin()]
@@ -161,10 +161,14 @@ def frequentist(tables: Tables) -> Ratio:
         for p in (trial, best):
             owned, new = _planes(tables, p, lower, upper)
             rows, owners = np.vstack([rows, new]), np.append(owners, owned)
-        solution = GameProgram.from_payoff(rows).solve()
+        # The game's own promise scales with its largest entry, which an early row can make huge.
+        solution = GameProgram.from_payoff(rows).solve(tolerance=RATIO_TOLERANCE / 100 * upper)
         trial = solution.p
         if solution.lower > lower:
-            lower, prior = solution.lower, np.bincount(owners, solution.prior, len(prior)) * 1.0
+            lower, prior = (
+                solution.lower,
+                np.bincount(owners, solution.prior, len(prior)).astype(float),
+            )
     p = np.zeros(len(allowed))
     p[allowed] = best
     return Ratio(lower, upper, p, prior)
@@ -188,7 +192,7 @@ def _playable(tables: Tables) -> tuple[Mask, Mask]:
     allowed = np.ones(tables.gaps.shape[1], dtype=bool)
     hidden = np.zeros(len(tables.gaps), dtype=bool)
     while allowed.any():
-        hidden = ~tables.high[:, allowed].any(axis=1)
+        hidden = tables.high[:, allowed].max(axis=1) == 0
         costly = tables.gaps[hidden].any(axis=0)
         if not (allowed & costly).any():
             break

@@ -84,7 +84,7 @@ def graves_lai(models: ModelClass, *, reference: Reference) -> GravesLai:
     low, high = divergence_table(table, reference, "kl", reverse=True).bounds()
     gaps = center.means.max() - center.means
     best = gaps <= 2 * center.mean_error
-    alternatives = (table.gaps[:, best] > 2 * table.noise.mean_error).all(axis=1)
+    alternatives = table.gaps[:, best].min(axis=1) > 2 * table.noise.mean_error
     instant = alternatives & np.isinf(low).any(axis=1)
     free = alternatives & ~instant & low[:, best].any(axis=1)
     costly = alternatives & ~instant & ~free

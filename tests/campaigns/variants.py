@@ -7,11 +7,17 @@ from itertools import product
 import mpmath
 import numpy as np
 
-from decopt import FiniteClass, Mixture, dec
-from decopt.coefficients.constrained import constrained_dec
-from decopt.coefficients.information import information_ratio
-from decopt.coefficients.localized import localized_dec
-from decopt.coefficients.worst_ratio import worst_information_ratio
+from decopt import (
+    AccuracyError,
+    FiniteClass,
+    Mixture,
+    constrained_dec,
+    dec,
+    information_ratio,
+    localized_dec,
+    worst_information_ratio,
+)
+from decopt.coefficients.tables import divergence_table
 from tests.oracles.constrained import (
     constrained_value,
     exact_gaps,
@@ -162,7 +168,9 @@ def ratio_problem(rng):
         reference, center = with_reference(rng, means)
         return FiniteClass(means), reference, exact_gaps(means), squared_errors(means, center)
     models = FiniteClass.bernoulli(hard_means(rng))
-    reference = Mixture(rng.dirichlet(np.ones(len(models.means)))) if rng.random() < 0.5 else 0
+    weights = rng.dirichlet(np.ones(len(models.means)))
+    weights[0] += rng.choice([0, 1e3, 1e6])
+    reference = Mixture(weights / weights.sum()) if rng.random() < 0.7 else 0
     table = models.divergences(reference)
     return models, reference, exact_gaps(models.means), fractions(table * (table > 1e-28))
 
@@ -188,7 +196,14 @@ def check_bayesian_ratio(seed):
 def check_frequentist_ratio(seed):
     rng = np.random.default_rng(seed)
     models, reference, gaps, errors = ratio_problem(rng)
-    result = worst_information_ratio(models, reference=reference, kind="frequentist")
+    try:
+        result = worst_information_ratio(models, reference=reference, kind="frequentist")
+    except AccuracyError as error:
+        # Only a mixture's own rounding may keep it open, and only by what that does to the table.
+        result = error.result
+        low, high = divergence_table(models, reference, result.divergence).bounds()
+        assert isinstance(reference, Mixture)
+        assert result.upper / result.lower <= (high[high > 0] / low[high > 0]).max() + 1e-6
 
     def worst(p):
         pairs = [(average(p, g), average(p, e)) for g, e in zip(gaps, errors, strict=True)]

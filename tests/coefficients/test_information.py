@@ -146,6 +146,17 @@ def test_bayes_is_the_peak_of_the_dec_and_frequentist_is_the_cone_program(seed):
     assert bayes.lower <= frequentist.upper
 
 
+@pytest.mark.parametrize("doubt", [1e-9, 1e-12])
+def test_a_mixture_very_near_a_member_has_the_member_s_ratio(doubt):
+    models, weights = random_problem(1, 30, 5)[0], np.full(30, doubt / 29)
+    weights[0] = 1 - doubt
+    near, member = (
+        worst_information_ratio(models, reference=reference, kind="frequentist").value
+        for reference in (Mixture(weights), 0)
+    )
+    assert near == pytest.approx(member, rel=1e-5)
+
+
 def test_the_higher_of_two_peaks_is_found():
     # Two families of needles, whose curves peak a million times apart in gamma.
     means = np.zeros((7, 5))
