@@ -91,6 +91,7 @@ def worst_information_ratio(
 
     Examples
     --------
+    >>> from decopt import FiniteClass
     >>> needles = FiniteClass([[0.6, 0.5], [0.5, 0.6]])
     >>> result = worst_information_ratio(needles, reference=[0.5, 0.5])
     >>> round(result.value, 5), round(result.dec_upper_bound(5.0), 5)
