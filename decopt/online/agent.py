@@ -159,7 +159,7 @@ class Agent(Printable):
 def decision_names_of(models: Any) -> Names:
     """Name the decisions of a class. A count or a list of names may stand in for the class."""
     if hasattr(models, "decision_names"):
-        names: Names = models.decision_names
+        names: Names = models.decision_names or finite_table(models, "This").decision_names
         return names
     if isinstance(models, Integral):
         return as_names(None, as_count(models, "models", high=MAX_DECISIONS), "models")

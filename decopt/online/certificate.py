@@ -66,7 +66,8 @@ class Ledger:
         """Enter a round that was played after ``updates`` outcomes."""
         self.on_time &= updates == self.rounds
         self.rounds += 1
-        self.dec_sum = math.nextafter(self.dec_sum + dec, math.inf)
+        if dec:
+            self.dec_sum = math.nextafter(self.dec_sum + dec, math.inf)
         self.gamma = max(self.gamma, gamma)
         self.misses += not closed
 

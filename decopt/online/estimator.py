@@ -14,6 +14,8 @@ from decopt.online.regression import LeastSquares
 from decopt.online.weights import ExponentialWeights
 from decopt.references import Reference
 
+_NOT_BY_MEANS = ("categorical", "contextual")
+
 
 class Estimator(Protocol):
     """An online estimate of the true model. Two methods are all that an agent needs.
@@ -100,6 +102,11 @@ def estimator_for(models: Any, estimator: Estimator | None, divergence: str) -> 
     if estimator is None:
         if hasattr(models, "model_names"):
             return ExponentialWeights(models, divergence=divergence)
+        if hasattr(models, "members") and models.members.noise.kind in _NOT_BY_MEANS:
+            raise InputError(
+                "estimator is None, but least squares gives mean rewards, and this hull's reference "
+                "is more than those. Give an estimator whose predict() returns one."
+            )
         return LeastSquares(models)
     if isinstance(estimator, type) or not all(
         hasattr(estimator, method) for method in ("predict", "update")
@@ -108,6 +115,13 @@ def estimator_for(models: Any, estimator: Estimator | None, divergence: str) -> 
         if hasattr(estimator, "partial_fit"):
             remedy = "wrap it as SklearnRegressor(models, regressor)."
         raise InputError(f"estimator is {estimator!r}; {remedy}")
+    ours = getattr(models, "model_names", ())
+    theirs = getattr(getattr(estimator, "models", None), "model_names", ())
+    if len(ours) and len(theirs) not in (0, len(ours)):
+        raise InputError(
+            f"estimator weighs {len(theirs)} models, but the class has {len(ours)}. Build it on "
+            "the same class."
+        )
     return estimator
 
 

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from decopt import FiniteClass, InputError
-from decopt.coefficients.information import information_ratio
+from decopt import FiniteClass, InputError, information_ratio
 from decopt.online import UCB, InformationDirectedSampling, LinUCB, ThompsonSampling, simulate
 
 MEANS = np.random.default_rng(0).random((6, 3))

@@ -4,8 +4,16 @@ import pickle
 import numpy as np
 import pytest
 
-from decopt import AccuracyError, FiniteClass, InputError, Mixture, Randomized, StepSolver, dec
-from decopt.models.polytope import PolytopeClass
+from decopt import (
+    AccuracyError,
+    FiniteClass,
+    InputError,
+    Mixture,
+    PolytopeClass,
+    Randomized,
+    StepSolver,
+    dec,
+)
 from decopt.online import E2D, ExponentialWeights, GradientDescent, simulate
 from decopt.programs import GameProgram
 from tests.campaigns.online import check_pathwise
@@ -93,6 +101,7 @@ def test_a_bad_schedule_leaves_the_round_unplayed():
         ({"rounds": 0}, "rounds is 0"),
         ({"confidence": 1}, "confidence is 1"),
         ({"estimator": ExponentialWeights}, "give an object with predict"),
+        ({"estimator": ExponentialWeights(FiniteClass([[0, 1, 0]]))}, "the same class"),
         ({"estimator": GradientDescent(3), "confidence": 0.9}, "active"),
     ],
 )
@@ -183,6 +192,12 @@ def test_it_learns_a_polytope():
     models = PolytopeClass.lipschitz([0, 0.5, 1], 4.0, bounds=(0, 2))
     result = simulate(models, {"E2D": E2D}, 40, 1, truth=[0.0, 2.0, 0.5], sigma=0.2, rng=0)
     assert result.regret[0, -1] - result.regret[0, 19] < 0.25 * 20 * 3.5 / 3
+
+
+def test_it_plays_a_hull_whose_reference_is_its_means():
+    assert play(E2D(NEEDLES.convex_hull(), rng=0), coin(MEANS[0]), 2)[-1].dec < math.inf
+    with pytest.raises(InputError, match="Give an estimator"):
+        E2D(FiniteClass.categorical([[[0.5, 0.5]]], [0, 1]).convex_hull())
 
 
 class Poisson:

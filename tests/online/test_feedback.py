@@ -7,8 +7,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from decopt import InputError
-from decopt.models.linear import LinearClass
+from decopt import InputError, LinearClass
 from decopt.online import E2D, LeastSquares, ThompsonSampling, simulate
 
 ARMS = np.random.default_rng(0).normal(size=(6, 2))

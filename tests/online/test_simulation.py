@@ -5,8 +5,7 @@ import joblib
 import numpy as np
 import pytest
 
-from decopt import FiniteClass, InputError
-from decopt.models.polytope import PolytopeClass
+from decopt import FiniteClass, InputError, PolytopeClass
 from decopt.online import E2D, UCB, ThompsonSampling, simulate
 
 MODELS = FiniteClass.bernoulli(0.3 + 0.4 * np.eye(3), model_names=["x", "y", "z"])

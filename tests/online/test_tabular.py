@@ -4,9 +4,7 @@ import pickle
 import numpy as np
 import pytest
 
-from decopt import InputError, Randomized, dec
-from decopt.models.mdp import TabularMDP
-from decopt.models.mdp_class import MDPClass
+from decopt import InputError, MDPClass, Randomized, TabularMDP, policy_cover, score
 from decopt.online import (
     E2D,
     UCB,
@@ -60,11 +58,13 @@ def test_it_learns_an_mdp(rule):
     assert (late[-1].dec is None) == (rule == "tutorial")
 
 
-def test_the_certified_step_is_above_the_exact_dec():
+def test_the_certified_step_bounds_what_its_policies_score():
     mdp = random_mdp(2)
     choice = run(TabularE2D(mdp, rounds=10**6, rng=0), mdp, 5)[-1]
     rivals = MDPClass([choice.reference, *map(random_mdp, range(4))])
-    assert dec(rivals, choice.gamma, reference=0).lower <= choice.dec < 1
+    cover = policy_cover(choice.reference, choice.gamma, span=2)
+    assert cover.p.tolist() == choice.p.tolist()
+    assert score(rivals, choice.gamma, cover, reference=0).upper <= choice.dec < 1
 
 
 def test_it_resumes_exactly_and_a_bad_episode_changes_nothing():

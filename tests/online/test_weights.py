@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from decopt import FiniteClass, InputError
-from decopt.models.polytope import PolytopeClass
+from decopt import FiniteClass, InputError, PolytopeClass
 from decopt.online import ExponentialWeights
 
 MEANS = np.random.default_rng(0).uniform(0.1, 0.9, (8, 2))
