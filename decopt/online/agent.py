@@ -129,7 +129,7 @@ class Agent(Printable):
         **details: Any,
     ) -> Choice:
         """Draw from ``p`` and start the next round."""
-        totals = p.cumsum()
+        totals = np.add.accumulate(p)
         decision = int(totals.searchsorted(self.rng.random() * totals.item(-1), "right"))
         self.played += 1
         details["decision"], details["probability"] = decision, p.item(decision)

@@ -104,7 +104,7 @@ def estimator_for(models: Any, estimator: Estimator | None, divergence: str) -> 
             return ExponentialWeights(models, divergence=divergence)
         if hasattr(models, "members") and models.members.noise.kind in _NOT_BY_MEANS:
             raise InputError(
-                "estimator is None, but least squares gives mean rewards, and this hull's reference "
+                "estimator is None, but least squares gives means, and this hull's reference "
                 "is more than those. Give an estimator whose predict() returns one."
             )
         return LeastSquares(models)
