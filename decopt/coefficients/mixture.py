@@ -14,7 +14,7 @@ from decopt.inputs import as_number, check_size
 from decopt.models.finite import FiniteClass
 from decopt.models.protocol import ModelClass, divergence_of, finite_table
 from decopt.names import Names
-from decopt.programs import Solution
+from decopt.programs import GameProgram, Solution
 from decopt.programs.game import check_scale
 from decopt.references import Mixture, Randomized
 from decopt.results import Result, report_open, setting
@@ -132,7 +132,7 @@ def search_mixtures(
     check_scale(price, (high - low) ** 2)
 
     # This loads the compiled engine, which is no part of the search's time.
-    table.program(0.0, 0, "squared", active=np.eye(1, len(table.means), dtype=bool)[0]).solve()
+    GameProgram.from_payoff(np.eye(2)).solve()
     deadline = time.monotonic() + time_limit
     search = MixtureSearch(table, price, tolerance)
     if divergence == "squared":
@@ -172,7 +172,7 @@ def _ascend(
     """Take each prior as the next reference, from a few starts, and keep the worst reference."""
     uniform = np.full(len(start), 1 / len(start))
     best = _solve_at(table, gamma, divergence, start)
-    for weights in (best[1].prior, uniform, np.eye(1, len(start), start.argmax())[0]):
+    for weights in (best[1].prior, uniform, np.eye(1, len(start), int(start.argmax()))[0]):
         last = -np.inf
         for _ in range(_ASCENT_STEPS):
             if time.monotonic() > deadline:

@@ -1,4 +1,4 @@
-"""Classes of mean rewards that linear inequalities cut out: boxes, Lipschitz functions, and more."""
+"""Mean rewards cut out by linear inequalities, such as boxes and Lipschitz functions."""
 
 from collections.abc import Iterable
 from typing import Any, Self
@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import EPS, Floats
+from decopt.arrays import EPS, Floats, Ints
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import as_floats, as_number, as_shaped, as_vector, refuse_where
-from decopt.names import as_names, labels, listing
+from decopt.names import Names, as_names, labels, listing
 from decopt.programs.polytope import PolytopeProgram
 from decopt.programs.shape import Shape
 from decopt.references import Reference, Weighted
@@ -76,7 +76,7 @@ class PolytopeClass(Printable):
         [1.0, 1.0, 0.5, 0.0, 0.0, 0.0]
         """
         given = labels(upper, "index", labels(lower, "index", decision_names))
-        sized = [side for side in (upper, lower, given) if np.iterable(side)]
+        sized: list[Any] = [side for side in (upper, lower, given) if np.iterable(side)]
         if not sized:
             raise InputError(
                 "lower and upper are both single numbers, so the decisions cannot be counted. "
@@ -84,9 +84,8 @@ class PolytopeClass(Printable):
             )
         _check_decisions(len(sized[0]))
         names = as_names(given, len(sized[0]), "decision_names")
-        return cls(
-            *_padded(*_range_rows(lower, upper, names, ("lower", "upper"))), decision_names=names
-        )
+        matrix, bound = _range_rows(lower, upper, names, ("lower", "upper"))
+        return cls(*_padded(matrix, bound), decision_names=names)
 
     @classmethod
     def lipschitz(
@@ -114,7 +113,7 @@ class PolytopeClass(Printable):
         bounds = (-np.inf, np.inf) if bounds is None else bounds
         if not isinstance(bounds, (tuple, list, np.ndarray)) or len(bounds) != 2:
             raise InputError(f"bounds is {bounds!r}; give the pair (lower, upper), or None.")
-        limits, levels = _range_rows(*bounds, names, ("bounds[0]", "bounds[1]"))
+        limits, levels = _range_rows(bounds[0], bounds[1], names, ("bounds[0]", "bounds[1]"))
         first, second, distances = _neighbours(places.reshape(len(places), -1))
         _check_entries(2 * len(first) * len(names), 2 * len(first))
         slopes = np.eye(len(names))[first] - np.eye(len(names))[second]
@@ -161,7 +160,7 @@ def _check_entries(entries: int, rows: int) -> None:
 
 
 def _range_rows(
-    lower: Any, upper: Any, names: Any, arguments: tuple[str, str]
+    lower: Any, upper: Any, names: Names, arguments: tuple[str, str]
 ) -> tuple[Floats, Floats]:
     """Return the rows that keep each mean within its finite limits."""
     low, high = (
@@ -174,18 +173,17 @@ def _range_rows(
     return np.vstack([axes, 0.0 - axes])[levels < np.inf], levels[levels < np.inf]
 
 
-def _side(values: Any, argument: str, names: Any, no_limit: float) -> Floats:
+def _side(values: Any, argument: str, names: Names, no_limit: float) -> Floats:
     """Check one limit for each decision, letting through the infinity that means no limit."""
-    if hasattr(values, "items") and set(map(str, dict(values.items()))) == set(names):
+    if not np.iterable(values):
+        values = [values] * len(names)
+    if hasattr(values, "items") and set(map(str, dict(values))) == set(names):
         by_name = {str(name): value for name, value in values.items()}
         values = [by_name[name] for name in names]
-    entries = list(values) if np.iterable(values) else [values] * len(names)
-    absent = [entry is None or (np.isscalar(entry) and entry == no_limit) for entry in entries]
-    finite = [0.0 if gone else entry for entry, gone in zip(entries, absent, strict=True)]
-    checked = as_vector(
-        values if not any(absent) and np.iterable(values) else finite, argument, "decision", names
-    )
-    return np.where(absent, no_limit, checked)
+    absent = [entry is None or (np.isscalar(entry) and entry == no_limit) for entry in values]
+    if any(absent):
+        values = [0.0 if gone else entry for entry, gone in zip(values, absent, strict=True)]
+    return np.where(absent, no_limit, as_vector(values, argument, "decision", names))
 
 
 def _padded(matrix: Floats, bound: Floats) -> tuple[Floats, Floats]:
@@ -193,7 +191,7 @@ def _padded(matrix: Floats, bound: Floats) -> tuple[Floats, Floats]:
     return (matrix, bound) if len(bound) else (np.zeros((1, matrix.shape[1])), np.zeros(1))
 
 
-def _neighbours(places: Floats) -> tuple[Any, Any, Floats]:
+def _neighbours(places: Floats) -> tuple[Ints, Ints, Floats]:
     """List the pairs of points that have no third on the segment between them, with distances."""
     distances = np.array([np.hypot.reduce(np.abs(places - place), axis=1) for place in places])
     needed = np.triu(np.ones(distances.shape, dtype=bool), 1)

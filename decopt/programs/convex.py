@@ -21,8 +21,9 @@ from decopt.solvers.saddle import Iterate
 _VALUE_SHARE = 1e-6
 _SCALE_SHARE = 1e-12
 _NAMED_SOLVER_SHARE = 1e-6
-#: The path is left once the bracket has failed to shrink on this many checks.
+#: The path is left after this many late iterates, as rounding has taken over by then.
 _PATIENCE = 6
+#: What is added to a distribution whose entries must be positive.
 _FLOOR = 1e-13
 
 
@@ -43,7 +44,10 @@ class ConvexProgram(ABC):
         warm: Any = None,
         cutoff: float = -math.inf,
     ) -> Solution:
-        """Solve the program. Whoever proposes ``p`` and the models, the bracket is recomputed."""
+        """Solve the program. Whoever proposes ``p`` and the models, the bracket is recomputed.
+
+        The interior-point method starts afresh, so ``warm`` and ``cutoff`` change nothing.
+        """
         if solver == "highs":
             raise InputError(
                 'solver is "highs", which solves linear programs, and this is a cone program. '
@@ -73,9 +77,8 @@ class ConvexProgram(ABC):
         """
         names = as_names(None, self.decisions, "decisions")
         p = as_weights(p, "p", "decision", names)
-        prior = conic.to_distribution(
-            as_weights(prior, "prior", "decision", names) + _FLOOR, len(p)
-        )
+        prior = as_weights(prior, "prior", "decision", names)
+        prior = conic.to_distribution(prior + _FLOOR, self.decisions)
         return self._search(None, prior=prior).lower, self.worst_case(p).upper
 
     def worst_case(self, p: Floats) -> Solution:

@@ -48,7 +48,7 @@ class HullProgram(ConvexProgram):
         self.tables = tables
         self.gaps = tables.means.max(axis=1, keepdims=True) - tables.means
         self.offsets = tables.features - tables.penalty.center
-        self._scale = float(np.abs(tables.means).max())
+        self._scale = float(np.abs(tables.means).max()) or 1.0
 
     def to_cvxpy(self) -> Any:
         """State the program as a second-order cone program.
@@ -105,7 +105,7 @@ class HullProgram(ConvexProgram):
             if members.size * members.shape[1] > _MAX_NEWTON_CELLS:
                 return
             mixer = _Mixer(self, members)
-            level = self._gap_scale(0.0) or self._scale or 1.0
+            level = self._gap_scale(0.0) or self._scale
             path = follow_path(mixer, *mixer.start(), level, p=p, prior=prior, careful=careful)
             for point in checkpoints(path, tolerance, self._scale):
                 solution, scores = self._certify(mixer, point, tolerance, p, prior)

@@ -8,6 +8,7 @@ import numpy as np
 
 from decopt.arrays import EPS, Floats
 from decopt.errors import InputError
+from decopt.inputs import MAX_MAGNITUDE
 from decopt.programs.convex import ConvexProgram, checkpoints, judge, promise, rotated_cones
 from decopt.programs.game import GameProgram, check_scale
 from decopt.programs.protocol import Solution
@@ -41,11 +42,14 @@ class PolytopeProgram(ConvexProgram):
             )
         #: About how far the adversary moves from the reference, or from the class's nearest point.
         self._step = min(float(widths.max()), self.decisions / gamma if gamma else math.inf)
-        distance = float(np.abs(shape.center - reference).max()) + self._step
-        check_scale(max(gamma, 1e-300), distance * distance)
-        self._scale = max(
-            float(np.abs(reference).max()), min(self._step, shape.slacks.max(initial=0.0))
-        ) or min(self._step, 1.0)
+        if self._step > MAX_MAGNITUDE * 10:
+            raise InputError(
+                f"gamma is {gamma:g}, so the worst means could exceed {MAX_MAGNITUDE:g}. Use a "
+                "larger gamma, or bound each mean by a row of its own."
+            )
+        check_scale(gamma, (float(np.abs(shape.center - reference).max()) + self._step) ** 2)
+        size = min(self._step, float(shape.slacks.max(initial=0.0)))
+        self._scale = max(float(np.abs(reference).max()), size) or min(self._step, 1.0)
 
     def shift(self, steps: Floats) -> Floats:
         return steps
@@ -64,16 +68,12 @@ class PolytopeProgram(ConvexProgram):
 
     def worst_case(self, p: Floats) -> Solution:
         """Bracket the adversary's best payoff against ``p``. It may be infinite."""
-        unplayed = np.flatnonzero(p == 0) if self.gamma else []
-        for at in unplayed:
-            if self.shape.highest[at] == np.inf and escapes(
-                self.shape.matrix, self._identity[at], p > 0
-            ):
+        shape = self.shape
+        for at in np.flatnonzero((p == 0) & (shape.highest == np.inf)):
+            if self.gamma and escapes(shape.matrix, self._identity[at], p > 0):
                 note = f"p never plays decision {at}, whose mean the class leaves unbounded."
-                witness = self.shape.center[None]
-                return Solution(
-                    math.inf, math.inf, p, np.ones(1), 0.0, None, witness, notes=(note,)
-                )
+                worst = Solution(math.inf, math.inf, p, np.ones(1), 0.0)
+                return worst._replace(witness=shape.center[None], notes=(note,))
         return super().worst_case(p)
 
     def to_cvxpy(self) -> Any:
@@ -89,9 +89,9 @@ class PolytopeProgram(ConvexProgram):
         value = cp.Variable(name="value")
         unmet = cp.Variable((count, count), name="unmet")
         costs = (self.reference - self.reference.max()) / unit
+        sizes = np.maximum(np.abs(self._room) / unit, 1.0)
         scores, pushback = costs - costs @ p, 0
-        if len(self._room):
-            sizes = np.maximum(np.abs(self._room) / unit, 1.0)
+        if len(sizes):
             multipliers = cp.Variable((count, len(sizes)), nonneg=True, name="multipliers")
             scores = scores + multipliers @ (self._room / unit / sizes)
             pushback = multipliers @ (self.shape.matrix / sizes[:, None])
@@ -112,9 +112,10 @@ class PolytopeProgram(ConvexProgram):
         """Return a unit of reward, and a guess at each entry of ``p``."""
         outside = float(np.maximum(-self._room, 0.0).max(initial=0.0))
         unit = max(self._step, outside, 1e-6 * self._scale) or 1.0
-        return unit, 1 / (
-            1 + self.gamma * (self.reference.max() - self.reference)
-        ) if not outside else np.ones(self.decisions)
+        gaps = self.reference.max() - self.reference
+        return unit, np.ones(self.decisions) if outside > 1e-9 * unit else 1 / (
+            1 + self.gamma * gaps
+        )
 
     def _proposed_models(self, problem: Any) -> tuple[Floats, GameProgram]:
         prior, moments = (problem.constraints[at].dual_value for at in (0, 1))
@@ -123,7 +124,8 @@ class PolytopeProgram(ConvexProgram):
         return self._witness(offsets)
 
     def _gap_scale(self, value: float) -> float:
-        return max(abs(value), self._step, float(np.ptp(self.reference)))
+        step = min(self._step, float(self.shape.reach.sum(axis=0).max()))
+        return max(abs(value), step, float(np.ptp(self.reference)))
 
     def _candidates(
         self, tolerance: float | None, p: Floats | None, prior: Floats | None, careful: bool
@@ -142,12 +144,10 @@ class PolytopeProgram(ConvexProgram):
         room, slacks = self._room[loose] - self.region.walls @ nearest, self.shape.slacks[loose]
         misses = np.maximum(-room, 0.0)
         share = 2 * (misses / (misses + slacks)).max(initial=0.0)
-        share += self._step / (np.abs(offset).max() + 1e-300) if self._step < 1e8 else 1
-        share = min(share, 1.0)
-        tiles = (self.decisions, 1)
-        return np.tile(nearest + share * offset, tiles), np.tile(
-            (1 - share) * room + share * slacks, tiles
-        )
+        distance = float(np.abs(offset).max())
+        share = min(share + self._step / distance, 1.0) if self._step < distance else 1.0
+        position, slacks = nearest + share * offset, (1 - share) * room + share * slacks
+        return np.tile(position, (self.decisions, 1)), np.tile(slacks, (self.decisions, 1))
 
     def _certify(
         self,

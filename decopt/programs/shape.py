@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats
+from decopt.arrays import EPS, Floats, Mask
 from decopt.errors import InputError
 from decopt.solvers.interior import extent, find_interior, row_rounding
 from decopt.solvers.saddle import Region
@@ -43,8 +43,9 @@ class Shape:
         left, values, right = np.linalg.svd(self.matrix[self.flat], full_matrices=False)
         rank = np.count_nonzero(values > 1e-12)
         self.region = Region.of(self.matrix[~self.flat], right[:rank])
-        #: The pseudo-inverse of the flat rows is ``flats.T @ unmix``.
+        #: Writes each of the region's flats as a sum of flat rows.
         self._unmix = (left[:, :rank] / values[:rank]).T
+        self._inverse = self._unmix.T @ self.region.flats
         #: Equations may conflict by rounding. Loosened by this much, they have a solution.
         self.give = np.zeros(len(self.flat))
         misses = self.slacks[self.flat]
@@ -86,7 +87,8 @@ class Shape:
         if not self.flat.any():
             return points
         misses = self.bound[self.flat] - points @ self.matrix[self.flat].T
-        return points + misses @ self._unmix.T @ self.region.flats
+        moved: Floats = points + misses @ self._inverse
+        return moved
 
     def pull_inside(self, points: Floats) -> tuple[Floats, Floats]:
         """Move points towards the center until each wall holds by more than its rounding.
@@ -107,12 +109,14 @@ class Shape:
             return points, np.zeros(points.shape)
         room, error = self.room(points)
         misses = (np.abs(room) + error)[:, self.flat]
-        return points, misses @ np.abs(self._unmix.T @ self.region.flats)
+        return points, misses @ np.abs(self._inverse)
 
     @cached_property
-    def _is_single(self) -> Floats:
+    def _is_single(self) -> Mask:
         """Mark the rows that bound one coordinate by an exact number."""
-        return np.abs(self.matrix).sum(axis=1) == 1
+        alone = np.count_nonzero(self.matrix, axis=1) == 1
+        single: Mask = alone & (np.abs(self.matrix).max(axis=1) == 1)
+        return single
 
     def _stated_range(self) -> tuple[Floats, Floats]:
         rows, bound = self.matrix[self._is_single], self.bound[self._is_single, None]

@@ -43,7 +43,7 @@ def find_interior(matrix: Floats, bound: Floats) -> Interior:
             inside = (slacks > rounding)[loose].all() and (slacks >= -rounding).all()
             if inside and slacks[loose].min() > _ZOOM * unit:
                 return Interior(center, balance)
-            if radius < -max(_ZOOM * unit, weights @ rounding):
+            if radius < -max(_ZOOM * unit, float(weights @ rounding)):
                 return Interior(None, weights)
             if _ZOOM * unit <= weights @ rounding:
                 break
@@ -74,7 +74,8 @@ def _opposite_pairs(matrix: Floats, bound: Floats) -> Floats:
 def row_rounding(matrix: Floats, bound: Floats, points: Floats) -> Floats:
     """Bound the rounding error of ``bound - points @ matrix.T``."""
     terms = np.count_nonzero(matrix, axis=1) + 2
-    return terms * EPS * (np.abs(bound) + np.abs(points) @ np.abs(matrix).T)
+    rounding: Floats = terms * EPS * (np.abs(bound) + np.abs(points) @ np.abs(matrix).T)
+    return rounding
 
 
 def extent(matrix: Floats, slacks: Floats, direction: Floats) -> float:

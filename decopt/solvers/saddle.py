@@ -37,7 +37,8 @@ class Region(NamedTuple):
         """Index the walls' nonzero entries. The flats must be independent."""
         rows, columns = np.nonzero(walls)
         starts = np.searchsorted(rows, np.arange(len(walls) + 1))
-        return cls(*map(np.ascontiguousarray, (walls, starts, columns, flats)))
+        contiguous = np.ascontiguousarray
+        return cls(contiguous(walls), starts, contiguous(columns), contiguous(flats))
 
 
 class Adversary(Protocol):

@@ -65,8 +65,9 @@ def _solve_many(factors: Floats, pivots: Ints, sides: Floats) -> None:
         for row in range(at + 1, size):
             if factors[at, row] != 0:
                 _subtract(sides[at], factors[at, row], sides[row])
+        inverse = 1 / factors[at, at]
         for column in range(width):
-            sides[at, column] /= factors[at, at]
+            sides[at, column] *= inverse
 
 
 @kernel(reads(1), reads(1), fastmath={"reassoc", "contract"})
@@ -272,5 +273,6 @@ def step(
             force = multiplier * closing - wanted[PRODUCTS + face] / own[PRIOR]
             out[SLACKS + faces + face] = force / own[SLACKS + face] - multiplier * of_prior
         for at in range(P, SLACKS + 2 * faces):
-            steepest = max(steepest, -out[at] / own[at])
+            if -out[at] > steepest * own[at]:
+                steepest = -out[at] / own[at]
     return points, 1 / steepest

@@ -68,7 +68,7 @@ def check_hull(seed: int) -> None:
     hull, gamma, reference, divergence = hard_hull(seed)
     finite, rng = hull.members, np.random.default_rng(seed)
     result = dec(hull, gamma, reference=reference, divergence=divergence)
-    count, scale = len(finite.means), np.abs(finite.means).max()
+    count, scale = len(finite.means), np.abs(finite.means).max() or 1.0
     assert 0 <= result.upper - result.lower <= 1e-6 * abs(result.value) + 2e-12 * scale
 
     # The witness is made of mixtures, and its own finite class proves the lower end.

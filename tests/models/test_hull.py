@@ -20,8 +20,8 @@ MEANS = np.array([[0.9, 0.5, 0.1], [0.3, 0.8, 0.0], [0.2, 0.4, 1.0], [0.5, 0.5, 
 HULL = ConvexHull(FiniteClass.bernoulli(MEANS))
 
 
-# The later seeds once failed, at a huge gamma with the reference inside the hull.
-@pytest.mark.parametrize("seed", [*range(40), 81, 188, 258, 264, 371])
+# The later seeds once failed: a huge gamma with the reference inside, and means that are all 0.
+@pytest.mark.parametrize("seed", [*range(40), 81, 188, 258, 264, 371, 452])
 def test_hard_hulls(seed):
     check_hull(seed)
 
