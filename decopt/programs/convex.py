@@ -55,7 +55,11 @@ class ConvexProgram(ABC):
             )
         if solver == "auto":
             return self._search(tolerance)
-        problem = self.to_cvxpy()
+        import cvxpy as cp
+
+        # General solvers have absolute tolerances, so they get the value in the statement's units.
+        statement = self.to_cvxpy()
+        problem = cp.Problem(cp.Minimize(statement.var_dict["value"]), statement.constraints)
         solved = conic.run(problem, solver)
         p = conic.to_distribution(problem.var_dict["p"].value if solved else None, self.decisions)
         # Against an entry of exactly 0, an unbounded class may be infinitely bad.
@@ -87,7 +91,7 @@ class ConvexProgram(ABC):
 
     @abstractmethod
     def to_cvxpy(self) -> Any:
-        """State the program as a second-order cone program."""
+        """State the program as a cone program that minimises a multiple of ``value``."""
 
     def _search(
         self, tolerance: float | None, p: Floats | None = None, prior: Floats | None = None

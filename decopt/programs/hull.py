@@ -58,7 +58,7 @@ class HullProgram(ConvexProgram):
         import cvxpy as cp
 
         tables, count = self.tables, self.decisions
-        gap = self._gap_scale(0.0) or 1.0
+        gap = self._gap_scale(0.0) or self._scale
         size = tables.penalty.root_size(self.offsets) or 1.0
         unit = min(gap, gap * gap / (self.gamma * size * size)) if self.gamma else gap
         p = cp.Variable(count, nonneg=True, name="p")

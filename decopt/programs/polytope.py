@@ -16,7 +16,7 @@ from decopt.programs.shape import Shape
 from decopt.solvers.interior import escapes
 from decopt.solvers.saddle import Iterate, follow_path
 
-#: Where nothing bounds or charges a mean, it is sought within this many times the witness's size.
+#: Where nothing bounds or charges a mean, it is sought within this many times the problem's size.
 _HORIZON = 100.0
 
 
@@ -111,7 +111,7 @@ class PolytopeProgram(ConvexProgram):
     def _units(self) -> tuple[float, Floats]:
         """Return a unit of reward, and a guess at each entry of ``p``."""
         outside = float(np.maximum(-self._room, 0.0).max(initial=0.0))
-        unit = max(self._step, outside, 1e-6 * self._scale) or 1.0
+        unit = max(self._bounded_step(), outside, 1e-6 * self._scale) or 1.0
         gaps = self.reference.max() - self.reference
         return unit, np.ones(self.decisions) if outside > 1e-9 * unit else 1 / (
             1 + self.gamma * gaps
@@ -124,15 +124,16 @@ class PolytopeProgram(ConvexProgram):
         return self._witness(offsets)
 
     def _gap_scale(self, value: float) -> float:
-        step = min(self._step, float(self.shape.reach.sum(axis=0).max()))
-        return max(abs(value), step, float(np.ptp(self.reference)))
+        return max(abs(value), self._bounded_step(), float(np.ptp(self.reference)))
+
+    def _bounded_step(self) -> float:
+        return min(self._step, float(self.shape.reach.sum(axis=0).max()))
 
     def _candidates(
         self, tolerance: float | None, p: Floats | None, prior: Floats | None, careful: bool
     ) -> Iterator[Solution]:
-        path = follow_path(
-            self, *self._start(), self._step or 1.0, p=p, prior=prior, careful=careful
-        )
+        scale = self._step or 1.0
+        path = follow_path(self, *self._start(), scale, p=p, prior=prior, careful=careful)
         for point in checkpoints(path, tolerance, self._scale):
             yield self._certify(point, tolerance, p, prior, careful)
 
@@ -194,7 +195,8 @@ class PolytopeProgram(ConvexProgram):
             reach = 2 * shape.reach + np.abs(shape.center - self.reference) + self._scale
             endless = np.isinf(reach) & free
             assumed = bool(endless.any())
-            reach[endless] = _HORIZON * (np.abs(position).max() + self._step)
+            played = np.abs(position[:, ~free]).max(initial=0.0) + self._step
+            reach[endless] = _HORIZON * (played + np.abs(self._room).max(initial=0.0))
             low, high = np.maximum(low, -reach[0]), np.minimum(high, reach[1])
         slopes = np.array([unmet - error, unmet + error])
         with np.errstate(all="ignore"):

@@ -20,8 +20,8 @@ MEANS = np.array([[0.9, 0.5, 0.1], [0.3, 0.8, 0.0], [0.2, 0.4, 1.0], [0.5, 0.5, 
 HULL = ConvexHull(FiniteClass.bernoulli(MEANS))
 
 
-# The later seeds once failed: a huge gamma with the reference inside, and means that are all 0.
-@pytest.mark.parametrize("seed", [*range(40), 81, 188, 258, 264, 371, 452])
+# The later seeds once failed, at a huge gamma with the reference inside the hull.
+@pytest.mark.parametrize("seed", [*range(40), 81, 188, 258, 264, 371])
 def test_hard_hulls(seed):
     check_hull(seed)
 
@@ -33,6 +33,11 @@ def test_the_hull_of_a_cubes_corners_is_the_box(gamma):
     hull = dec(ConvexHull(FiniteClass(corners)), gamma, reference=reference)
     box = dec(PolytopeClass.box(0, [1] * 6), gamma, reference=reference)
     assert max(hull.lower, box.lower) <= min(hull.upper, box.upper)
+
+
+def test_means_that_are_all_zero():
+    hull = ConvexHull(FiniteClass.bernoulli(np.zeros((2, 2))))
+    assert dec(hull, 3.0, reference=Mixture([0.5, 0.5])).value == pytest.approx(0, abs=1e-12)
 
 
 def test_hellinger_on_a_segment_matches_a_fine_grid():
