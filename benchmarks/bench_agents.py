@@ -126,16 +126,16 @@ def digits() -> None:
     measure.table(title, "Learner", "Settings", "Mistakes", "Against Vowpal Wabbit")
     setting, peer = tuned(
         theirs,
-        gamma_scale=(3, 10, 30, 100, 300),
-        learning_rate=(0.25, 0.5, 1, 2),
+        gamma_scale=(10, 30, 100, 300),
+        learning_rate=(0.5, 1, 2, 4, 8),
         right_cost=(-1, 0),
     )
     measure.row(f"Vowpal Wabbit {vowpalwabbit.__version__}", setting, mean_and_error(peer), "")
-    scales = (0.3, 1, 3, 10)
+    scales = (1, 3, 10, 30)
     for name, kind, grid, target in [
         ("least squares", LeastSquares, {"gamma_scale": scales}, 1.1),
         ("least squares", LeastSquares, {"gamma_scale": (None,)}, None),
-        ("gradient descent", GradientDescent, {"gamma_scale": scales, "step": (0.3, 1.0)}, 1.1),
+        ("gradient descent", GradientDescent, {"gamma_scale": scales, "step": (1.0, 3.0)}, 1.1),
     ]:
         setting, totals = tuned(ours(kind), **grid)
         measure.row(

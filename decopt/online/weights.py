@@ -206,22 +206,22 @@ class ExponentialWeights:
         if self._table is None:
             scores: Floats = source.log_likelihood(decision, outcome)
             return scores
-        table: Any = self._table if context is None else source
         reward = reward_of(source, decision, outcome)
-        if context is not None:
-            means = table.means[:, decision]
-        elif hasattr(self.models, "mdps") and not is_member(decision):
-            means = np.array([mdp.value(decision) for mdp in self.models.mdps])
-        elif contextual_noise(table):
-            # The squared error of a contextual class compares cells, so the loss must too.
-            at = int(outcome[0])
-            means = self.means_at(at)[
-                :, table.noise.policies[position(decision, table.decision_names, "decision"), at]
-            ]
-        else:
-            means = table.means[:, position(decision, table.decision_names, "decision")]
+        means = self._means(decision, outcome) if context is None else source.means[:, decision]
         with np.errstate(over="ignore"):
             return np.asarray(np.square((means - reward) / self.sigma) / -2)
+
+    def _means(self, decision: Any, outcome: Any) -> Floats:
+        """Return the reward that each member expected of a checked outcome."""
+        if hasattr(self.models, "mdps") and not is_member(decision):
+            return np.array([mdp.value(decision) for mdp in self.models.mdps])
+        table = self.models.finite()
+        column = position(decision, table.decision_names, "decision")
+        if noise := contextual_noise(table):
+            # The squared error of a contextual class compares cells, so the loss must too.
+            context = int(outcome[0])
+            return self.means_at(context)[:, noise.policies[column, context]]
+        return np.asarray(table.means[:, column])
 
     def _unit(self) -> float:
         """Return the most divergence that one unit of Hellinger allows."""
