@@ -10,7 +10,7 @@ from decopt import FiniteClass
 from decopt.online import E2D, Choice
 
 SHAPE, TARGET = (1000, 20), 20.0
-#: The first class is identified early, after which E2D has nothing to solve. The second never is.
+#: On the first class p soon rests on a few decisions. On the second it keeps using nearly all.
 RANGES = [(0.0, 1.0), (0.45, 0.55)]
 PLANNED = 2000
 RUNS = 2
