@@ -19,14 +19,17 @@ _MOST_DENSE = 10**7
 _FIRST_STEPS, _MOST_STEPS = 30, 10_000
 #: With no more rivals than this, a smaller working set saves nothing.
 _FEW = 60
+_ENTRIES_PER_CALL = 10**8
 
 
 class Cells:
     """Where each rival leaves the baseline, as a sparse (rivals, cells) matrix of ones."""
 
     def __init__(self, departures: Any, probabilities: Floats, baseline: Ints) -> None:
+        # The kernel reads these as 32 bits, and scipy is free to have widened them.
+        departures.indices = departures.indices.astype(np.int32, copy=False)
         self.departures, self._arrivals = departures, departures.T
-        self.probabilities, self.baseline = probabilities, baseline
+        self.probabilities, self.baseline = probabilities, np.ascontiguousarray(baseline)
         self.shape = (len(baseline), departures.shape[1] // len(baseline))
         self._home = (np.arange(len(baseline)), baseline)
 
@@ -36,9 +39,8 @@ class Cells:
 
     def variances(self, p: Floats) -> Floats:
         """Return each rival's ``V(p)``."""
-        return np.asarray(
-            self.departures @ cell_costs(p, self.probabilities, self.baseline).ravel()
-        )
+        costs = cell_costs(p, self.probabilities, self.baseline)
+        return np.asarray(self.departures @ costs.ravel())
 
     def roots(self, mass: Floats) -> Floats:
         """Return ``sqrt(m)``. A rival that leaves the baseline needs the baseline's cell too."""
@@ -124,31 +126,37 @@ class _Best:
 
 
 def _multiply(best: _Best, steps: int) -> None:
-    """Multiply the prior by its squared gradient, which never lowers D, and add momentum."""
-    prior, run = best.floored(best.prior), 0
-    last = prior
-    for _ in range(steps):
-        gradient = best.visit(prior)
+    """Take multiplicative steps, a few at a time so that Ctrl-C is heard."""
+    from decopt.solvers.cell_steps import multiply
+
+    cells, departures = best.cells, best.cells.departures
+    prior = best.floored(best.prior)
+    last, top_prior, top_design = prior.copy(), best.prior.copy(), best.p.copy()
+    state = np.array([best.lower, best.upper, 0.0])
+    batch = 1 + _ENTRIES_PER_CALL // departures.nnz
+    starts, columns = departures.indptr.astype(np.uint32), departures.indices.view(np.uint32)
+    given = (starts, columns, cells.probabilities, cells.baseline, best.weights, best.accuracy)
+    for done in range(0, steps, batch):
+        multiply(*given, min(batch, steps - done), prior, last, top_prior, top_design, state)
+        best.lower, best.upper = float(state[0]), float(state[1])
+        best.prior, best.p = top_prior, top_design
         if best.closed:
             return
-        stepped = best.floored(prior * gradient**2)
-        run = run + 1 if (gradient - 1) @ (stepped - last) > 0 else 0
-        prior = best.floored(stepped * (stepped / last) ** (run / (run + 3)))
-        last = stepped
 
 
 def _close(best: _Best) -> None:
     """Take cheap steps until fewer rivals will do, or until Newton's method costs no more."""
     size, cells = len(best.prior), math.prod(best.cells.shape)
     # Rough costs, in units of one entry of a sparse product.
-    step_cost = 10_000 + best.cells.departures.nnz
-    newton_cost = size * cells * (12 + min(size, cells) / 8)
+    step_cost = 2_000 + best.cells.departures.nnz
+    newton_cost = size * cells * (12 + min(size, cells) / 8) + 10**6
     steps = _FIRST_STEPS
     while not best.closed and steps <= _MOST_STEPS:
         _multiply(best, steps)
         if not best.closed and size > _FEW:
             _narrow(best)
-        if not best.closed and size * cells <= _MOST_DENSE and steps * step_cost >= newton_cost:
+        due = steps * step_cost >= newton_cost or 2 * steps > _MOST_STEPS
+        if not best.closed and due and size * cells <= _MOST_DENSE:
             best.visit(_newton(best))
             return
         steps *= 2
