@@ -49,6 +49,7 @@ class ConvexHull(Printable):
                 f"most {MAX_DECISIONS}."
             )
         self._cells = cells_of(self.members.noise)
+        check_size(self._cells.noise.means.shape, "The hull's table of members", MAX_CELLS)
         self._probabilities = self._cells.noise.outcome_probabilities()
 
     @property
