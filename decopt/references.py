@@ -86,8 +86,9 @@ def describe(reference: Reference, model_names: Names | None) -> str:
 
 def _distribution(weights: Any) -> Floats:
     # An agent makes one of these every round, so a valid vector takes the short way.
-    is_vector = type(weights) is np.ndarray and weights.ndim == 1 and weights.dtype == np.float64
-    if is_vector and abs((total := weights.sum()) - 1) <= SUM_TOLERANCE and weights.min() >= 0:
+    is_vector = type(weights) is np.ndarray and weights.ndim == 1 and weights.dtype.char == "d"
+    sums_to_one = is_vector and abs((total := float(np.add.reduce(weights))) - 1) <= SUM_TOLERANCE
+    if sums_to_one and weights.item(weights.argmin()) >= 0:
         normalised: Floats = weights / total
         return frozen(normalised)
     return as_distributions(weights, "weights", ("models",))

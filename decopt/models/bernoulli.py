@@ -1,11 +1,11 @@
 """Rewards of 0 or 1."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats
+from decopt.arrays import EPS, Floats, frozen
 from decopt.errors import InputError
 from decopt.inputs import Axes, refuse_where
 from decopt.models.divergences import kl_terms
@@ -30,6 +30,19 @@ class Bernoulli(Noise):
     def _failures(self) -> Floats:
         return 1 - self.means
 
+    @cached_property
+    def _roots(self) -> Floats:
+        """The (outcomes, decisions, models) roots of the chances."""
+        roots = np.stack([1 - self.means.T, self.means.T])
+        return np.sqrt(roots, out=roots)
+
+    @cached_property
+    def _logs(self) -> Floats:
+        """The (outcomes, decisions, models) log-likelihoods."""
+        logs = np.stack([1 - self.means.T, self.means.T])
+        with np.errstate(divide="ignore"):
+            return frozen(np.log(logs, out=logs))
+
     @property
     def hellinger_constant(self) -> float:
         return 1.0
@@ -43,14 +56,12 @@ class Bernoulli(Noise):
         return Model(means, 1 - means)
 
     def mix(self, weights: Floats) -> Model:
-        error = sum_error(len(weights))
-        means = np.minimum(weights.dot(self.means), 1.0)
-        return Model(means, weights.dot(self._failures), error, 2 * error)
+        error = sum_error(len(weights) + 2)
+        return Model(*_kernels().mixture(self._roots, weights), error, 2 * error)
 
     def log_likelihood(self, decision: int, outcome: Any) -> Floats:
-        chances = self.means if self.reward(decision, outcome) else self._failures
-        with np.errstate(divide="ignore"):
-            return np.log(chances[:, decision])
+        logs: Floats = self._logs[int(self.reward(decision, outcome)), decision]
+        return logs
 
     def reward(self, decision: int, outcome: Any) -> float:
         if not isinstance(outcome, (int, float, np.generic)) or outcome not in (0, 1):
@@ -66,13 +77,24 @@ class Bernoulli(Noise):
     def _distances(self, model: Model, divergence: str, reverse: bool) -> Floats:
         means, failures = model.means, model.parameters
         if divergence == "hellinger":
-            from decopt.solvers.hellinger import bernoulli_hellinger
-
-            return bernoulli_hellinger(self.means.T, means, failures, _NEAR_ONE).T
+            # A mixture's drift is several times what the quicker form loses.
+            if model.probability_error:
+                table: Floats = _kernels().from_roots(self._roots, means, failures)
+            else:
+                table = _kernels().from_means(self.means.T, means, failures, _NEAR_ONE)
+            return table.T
         apart = np.where(means > _NEAR_ONE, failures - self._failures, self.means - means)
         if reverse:
             return kl_terms(means, self.means, -apart) + kl_terms(failures, self._failures, apart)
         return kl_terms(self.means, means, apart) + kl_terms(self._failures, failures, -apart)
+
+
+@cache
+def _kernels() -> Any:
+    """Load the kernels, and numba with them, at first use."""
+    from decopt.solvers import hellinger
+
+    return hellinger
 
 
 def check_means(means: Floats, argument: str, axes: Axes) -> None:

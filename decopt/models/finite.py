@@ -198,7 +198,7 @@ class FiniteClass(Printable):
             return self.noise.outside(reference, self.decision_names)
         if isinstance(reference, Mixture):
             weights = reference.over(len(self.means))
-            if weights[0] in (0.0, 1.0) and np.count_nonzero(weights) == 1:
+            if weights.item(0) in (0.0, 1.0) and np.count_nonzero(weights) == 1:
                 return self.noise.member(int(weights.argmax()))
             return self.noise.mix(weights)
         if is_member(reference):

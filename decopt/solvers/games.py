@@ -60,11 +60,13 @@ def solve(
             f"The class has {models:,} models and {decisions:,} decisions; one of the two must be "
             f'at most {MAX_SHORT_SIDE:,}. Use fewer, or try solver="highs".'
         )
-    if wide and game.active.size:
+    large = not wide and game.means.size >= _LARGE and models >= 8 * _POOL
+    if game.active.size and (wide or large):
         rows = game.active_rows()
+        # Positions shift with the mask, but any basis in range is a valid start.
         answer = solve(game.take(rows), tolerance, warm, cutoff)
         return answer._replace(prior=_spread(answer.prior, rows, models))
-    if not wide and game.means.size >= _LARGE and models >= 8 * _POOL:
+    if large:
         return _by_pools(game, tolerance, start, cutoff)
 
     answer = _simplex(game, wide, start, tolerance, cutoff, _NOISE)
@@ -143,15 +145,12 @@ def _simplex(
 def _by_pools(game: Payoff, tolerance: float | None, start: Ints, cutoff: float) -> Answer:
     """Solve a very tall game on a pool of rows that fits the cache, refilled by each full scan."""
     decisions, models = game.means.shape
-    candidates = game.active_rows() if game.active.size else range(models)
-    pool = np.array(candidates[:: math.ceil(len(candidates) / _POOL)])
+    pool = np.arange(0, models, models // _POOL)
     found = np.empty(_POOL, dtype=np.int64)
     for _ in range(100):
         first_row = start[0] + 1 if len(start) else 0
         pool = np.union1d(pool, start[first_row:])
         basis = np.append(start[:first_row], np.searchsorted(pool, start[first_row:]))
-        if game.active.size and not game.active[pool].all():
-            pool, basis = pool[game.active[pool]], _COLD
         small = solve(game.take(pool), tolerance, ((decisions, len(pool)), basis), -math.inf)
         start = small.warm[1].copy()
         start[start[0] + 1 :] = pool[start[start[0] + 1 :]]
@@ -160,7 +159,7 @@ def _by_pools(game: Payoff, tolerance: float | None, start: Ints, cutoff: float)
         allowed = tolerance or promise(game, small.lower, upper)
         if upper - small.lower <= allowed or upper <= max(cutoff, small.upper):
             break
-        pool = np.append(pool, found[scores[found] > -math.inf])
+        pool = np.append(pool, found)
     prior = _spread(small.prior, pool[: len(small.prior)], models)
     return Answer(small.lower, upper, small.p, prior, allowed, (game.means.shape, start))
 

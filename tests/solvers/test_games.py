@@ -120,7 +120,8 @@ def test_larger_hard_games_close():
 def test_very_tall_games_by_pools_match_the_direct_route(noise, monkeypatch):
     rng = np.random.default_rng(2)
     models = campaign.build(rng.random((40_000, 6)), noise)
-    steps = [(rng.random(6), rng.random(40_000) < share) for share in (1, 1, 0.5, 0.001, 1)]
+    steps = [(rng.random(6), rng.random(40_000) < share) for share in (1, 1, 0.9, 0.001, 1)]
+    steps.append((rng.random(6), np.arange(40_000) == 7))
     direct = [decopt.StepSolver(models).solve(5, reference=r, active=a) for r, a in steps]
     monkeypatch.setattr(games, "_LARGE", 1000)
     step_solver = decopt.StepSolver(models)
