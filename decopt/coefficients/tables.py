@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from decopt.arrays import EPS, Floats
+from decopt.models.divergences import TERMS
 from decopt.models.finite import FiniteClass
-from decopt.references import Reference
+from decopt.models.noise import sum_error
+from decopt.references import Mixture, Reference
 
 
 class Divergences(NamedTuple):
@@ -32,6 +34,39 @@ def divergence_table(
     values = models.divergences(reference, divergence, reverse=reverse)
     game = models.program(0.0, reference, divergence).payoff
     return Divergences(values, game.rounding + 16 * EPS, game.drift)
+
+
+def divergence_bounds(
+    models: FiniteClass, reference: Reference, divergence: str, *, reverse: bool = False
+) -> tuple[Floats, Floats]:
+    """Bound each divergence. One that rounding cannot tell from 0 counts as 0.
+
+    A mixture's rounded mean blurs its distance from a member that has nearly all the weight, as
+    in a posterior. Where the means are given and settle the divergence, that distance is taken
+    again, through offsets from the heaviest member, which loses no digits.
+    """
+    low, high = divergence_table(models, reference, divergence, reverse=reverse).bounds()
+    noise = models.noise
+    by_means = divergence == "squared" or noise.kind == "bernoulli"
+    if not isinstance(reference, Mixture) or noise.mean_error or not by_means:
+        return low, high
+    weights, rounding = reference.weights, sum_error(len(low) + 8)
+    offsets = models.means - models.means[weights.argmax()]
+    shifts, sizes = offsets - weights @ offsets, np.abs(offsets)
+    values = shifts * shifts
+    if divergence != "squared":
+        mixed, terms = models.model(reference), TERMS[divergence]
+        outcomes = (
+            (models.means, mixed.means, shifts),
+            (1 - models.means, mixed.parameters, -shifts),
+        )
+        values = np.add(*(terms(q, p, -d) if reverse else terms(p, q, d) for p, q, d in outcomes))
+    # Each divergence is about quadratic in the shift; the factors leave room for KL's other terms.
+    with np.errstate(all="ignore"):
+        error = rounding * (4 * (sizes + weights @ sizes) / np.abs(shifts) + 64)
+        sharp = (high > 0) & (error < 0.1) & (values > 1e-290)
+        low = np.where(sharp, np.maximum(low, values * (1 - error)), low)
+        return low, np.where(sharp, np.minimum(high, values * (1 + error)), high)
 
 
 def typing_error(models: FiniteClass, radius: float) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 from decopt.arrays import EPS, Floats
 from decopt.coefficients.offset import dec_program
-from decopt.coefficients.tables import divergence_table
+from decopt.coefficients.tables import divergence_bounds
 from decopt.display import Rows, heaviest
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_number
@@ -110,7 +110,7 @@ def worst_information_ratio(
     dec_program(table, 1e-3, reference=reference, divergence=divergence)  # Refuses an infinite KL.
     # The frequentist ratio is infinite at the least hidden gap, so rounding must not make one.
     gaps = table.gaps * (table.gaps > 2 * table.noise.mean_error)
-    found = solve(ratio.Tables(gaps, *divergence_table(table, reference, divergence).bounds()))
+    found = solve(ratio.Tables(gaps, *divergence_bounds(table, reference, divergence)))
     result = WorstRatio(
         value=found.upper,
         lower=found.lower,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from decopt.arrays import Floats, Mask
-from decopt.coefficients.tables import divergence_table
+from decopt.coefficients.tables import divergence_bounds
 from decopt.display import Rows, heaviest
 from decopt.models.noise import sum_error
 from decopt.models.protocol import ModelClass, finite_table
@@ -81,7 +81,7 @@ def graves_lai(models: ModelClass, *, reference: Reference) -> GravesLai:
     """
     table = finite_table(models, "graves_lai")
     center = table.model(reference)
-    low, high = divergence_table(table, reference, "kl", reverse=True).bounds()
+    low, high = divergence_bounds(table, reference, "kl", reverse=True)
     gaps = center.means.max() - center.means
     best = gaps <= 2 * center.mean_error
     alternatives = table.gaps[:, best].min(axis=1) > 2 * table.noise.mean_error

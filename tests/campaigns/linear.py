@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from decopt import LinearClass, StepSolver, dec, score
+from decopt import AccuracyError, LinearClass, StepSolver, dec, score
 from tests.oracles.linear import precise_bracket
 
 
@@ -37,6 +37,15 @@ def _disguised(rng, rank):
     return np.hstack([mixing, np.zeros((rank, rng.integers(2)))])
 
 
+def _closer(result):
+    tolerance = (result.upper - result.lower) / 1000
+    try:
+        closer = dec(result.models, result.gamma, reference=result.reference, tolerance=tolerance)
+    except AccuracyError as error:  # Only its strategies are used.
+        closer = error.result
+    return closer.p, closer.prior
+
+
 def _assert_certified(result, features, observations, reference):
     if (features == features[0]).all():
         assert result.lower == result.upper == 0
@@ -45,8 +54,12 @@ def _assert_certified(result, features, observations, reference):
         features, observations, reference, result.gamma, result.p, result.prior
     )
     assert result.lower <= upper <= result.upper
-    # The result's lower end is for the worst models as rounded, which may score a trifle more.
-    assert result.lower <= lower + abs(lower) / 10**9
+    if result.lower > lower:
+        # The result's witnesses are the worst models as rounded, which may score a trifle more
+        # than the oracle's. A closer p and prior then prove its lower end.
+        p, prior = _closer(result)
+        lower, _ = precise_bracket(features, observations, reference, result.gamma, p, prior)
+    assert result.lower <= lower
     assert result.upper - result.lower <= 1e-6 * result.value + 1e-12 * np.ptp(reference)
     scored = score(result.models, result.gamma, result.p, reference=reference)
     assert scored.lower <= upper <= scored.upper

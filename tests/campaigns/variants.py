@@ -8,7 +8,6 @@ import mpmath
 import numpy as np
 
 from decopt import (
-    AccuracyError,
     FiniteClass,
     Mixture,
     constrained_dec,
@@ -17,7 +16,7 @@ from decopt import (
     localized_dec,
     worst_information_ratio,
 )
-from decopt.coefficients.tables import divergence_table
+from decopt.coefficients.tables import divergence_bounds
 from tests.oracles.constrained import (
     constrained_value,
     exact_gaps,
@@ -161,8 +160,42 @@ def check_information_ratio(seed):
     assert result.lower <= result.thompson_ratio * (1 + 1e-6) <= means.shape[1] * (1 + 2e-6)
 
 
+def coin_divergence(first, second, name):
+    """Return the divergence between two coins with rational means, to 100 digits."""
+    with mpmath.workdps(150):
+        pairs = [[*map(mpmath.mpmathify, x)] for x in ((first, second), (1 - first, 1 - second))]
+        if name == "hellinger":
+            total = sum((mpmath.sqrt(p) - mpmath.sqrt(q)) ** 2 for p, q in pairs)
+        else:
+            total = sum(p * mpmath.log(p / q) for p, q in pairs)
+        return Fraction(mpmath.nstr(total, 100))
+
+
+def coin_table(means, weights, name, reverse=False):
+    """Return each coin's divergence from the mixture of its column."""
+    rows = fractions(means)
+    mixed = [average(weights, column) for column in zip(*rows, strict=True)]
+    if name == "squared":
+        return [[(f - r) ** 2 for f, r in zip(row, mixed, strict=True)] for row in rows]
+    pairs = [zip(*((mixed, row) if reverse else (row, mixed)), strict=True) for row in rows]
+    return [[coin_divergence(*pair, name) for pair in row] for row in pairs]
+
+
+def check_mixture_divergences(seed):
+    rng = np.random.default_rng(seed)
+    means = hard_means(rng)
+    means = [means, means ** rng.uniform(1, 30), 1 - means ** rng.uniform(1, 10)][rng.integers(3)]
+    weights = 10.0 ** (rng.uniform(-1, 0, len(means)) * rng.choice([0, 2, 14]))
+    mixture, reverse = Mixture(weights / weights.sum()), bool(rng.integers(2))
+    name = ("squared", "hellinger", "kl")[seed % 3]
+    low, high = divergence_bounds(FiniteClass.bernoulli(means), mixture, name, reverse=reverse)
+    exact = np.array(coin_table(means, mixture.weights, name, reverse))
+    assert (low <= exact).all()
+    assert (exact <= np.where(high > 0, high, 1e-27)).all()
+
+
 def ratio_problem(rng):
-    """Draw a class, a reference and the exact tables; Hellinger's are taken as computed."""
+    """Draw a class, a reference and the exact tables, with 0 for what rounding cannot see."""
     if rng.random() < 0.7:
         means, _ = scaled_means(rng)
         reference, center = with_reference(rng, means)
@@ -171,8 +204,10 @@ def ratio_problem(rng):
     weights = rng.dirichlet(np.ones(len(models.means)))
     weights[0] += rng.choice([0, 1e3, 1e6])
     reference = Mixture(weights / weights.sum()) if rng.random() < 0.7 else 0
-    table = models.divergences(reference)
-    return models, reference, exact_gaps(models.means), fractions(table * (table > 1e-28))
+    shares = reference.weights if reference else np.eye(len(weights))[0]
+    seen = divergence_bounds(models, reference, "hellinger")[1] > 0
+    table = np.where(seen, coin_table(models.means, shares, "hellinger"), 0).tolist()
+    return models, reference, exact_gaps(models.means), table
 
 
 def check_bayesian_ratio(seed):
@@ -196,14 +231,7 @@ def check_bayesian_ratio(seed):
 def check_frequentist_ratio(seed):
     rng = np.random.default_rng(seed)
     models, reference, gaps, errors = ratio_problem(rng)
-    try:
-        result = worst_information_ratio(models, reference=reference, kind="frequentist")
-    except AccuracyError as error:
-        # Only a mixture's own rounding may keep it open, and only by what that does to the table.
-        result = error.result
-        low, high = divergence_table(models, reference, result.divergence).bounds()
-        assert isinstance(reference, Mixture)
-        assert result.upper / result.lower <= (high[high > 0] / low[high > 0]).max() + 1e-6
+    result = worst_information_ratio(models, reference=reference, kind="frequentist")
 
     def worst(p):
         pairs = [(average(p, g), average(p, e)) for g, e in zip(gaps, errors, strict=True)]

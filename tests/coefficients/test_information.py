@@ -37,7 +37,12 @@ def test_bayesian_ratio_lies_between_its_prior_and_the_dec(seed):
     variants.check_bayesian_ratio(seed)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(60))
+def test_a_mixture_s_divergences_are_bracketed(seed):
+    variants.check_mixture_divergences(seed)
+
+
+@pytest.mark.parametrize("seed", [*range(30), 146, 179, 1164])
 def test_no_distribution_beats_the_frequentist_ratio(seed):
     variants.check_frequentist_ratio(seed)
 

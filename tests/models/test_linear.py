@@ -46,7 +46,7 @@ CLASSES = pytest.mark.parametrize("models", small_classes().values(), ids=list(s
     ("check", "seeds"),
     [
         (campaigns.check_linear_bandit, [*range(40), 437]),
-        (campaigns.check_partial_monitoring, [*range(40), 258, 614, 829]),
+        (campaigns.check_partial_monitoring, [*range(40), 258, 528, 614, 701, 829]),
         (campaigns.check_graph, [*range(40), 1604]),
         (campaigns.check_observability, range(20)),
         (campaigns.check_warm_start, [*range(21), 295]),
