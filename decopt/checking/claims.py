@@ -26,7 +26,7 @@ COMMON = ("value", "lower", "upper", "converged", "notes", "p", "prior")
 #: The most numbers in any one table. As text that is some hundreds of megabytes.
 MAX_NUMBERS = 10**7
 
-_CERTIFIABLE = "Give a result of dec on a FiniteClass, or of regret_lower_bound."
+_CERTIFIABLE = "Give a result of dec or of regret_lower_bound, on a FiniteClass."
 
 
 def claim_of(result: Any) -> Plain:

@@ -39,6 +39,8 @@ def check_form(claim: Plain) -> None:
     plays = [("p", claim["p"]), *(("A response", row) for row in claim.get("responses") or ())]
     vectors = [(name, play, decisions) for name, play in plays]
     vectors += [(name, claim[name], models) for name in ("prior", "multipliers") if name in claim]
+    mixed = claim["reference"].keys() & {"mixture", "randomized"}
+    vectors += [("reference", claim["reference"][kind], models) for kind in mixed]
     for name, vector, size in vectors:
         _require(len(vector) == size, f"{name} has {len(vector)} entries, not {size}.")
         signed = all(0 <= entry < math.inf for entry in vector)

@@ -6,7 +6,7 @@ from typing import Any
 from decopt.checking import inequalities
 from decopt.checking.claims import Plain, claim_of
 from decopt.checking.intervals import IntervalClass
-from decopt.display import Rows, interval
+from decopt.display import Rows, counted, interval
 from decopt.errors import InputError
 from decopt.results import Record
 
@@ -60,7 +60,7 @@ class Verification(Record):
 def verify(result: Any) -> Verification:
     """Check a result's bracket again, in interval arithmetic, from the class and the witnesses.
 
-    ``result`` comes from ``dec`` on a ``FiniteClass``, from ``regret_lower_bound``, or from
+    ``result`` comes from ``dec`` or ``regret_lower_bound`` on a ``FiniteClass``, or from
     ``load``. Each float stands for its exact value, and weights for their exact normalisation.
 
     Raises
@@ -79,6 +79,8 @@ def verify(result: Any) -> Verification:
     claim = claim_of(result)
     failure = _first_failure(claim)
     reason = failure or _CHECKS[claim["claim"]][1]
+    if failure is None and claim["claim"] == "change-of-measure" and claim["lower"] <= 0:
+        reason = "No regret is below 0, so the claim needs no certificate."
     return Verification(valid=failure is None, claim=_in_words(claim), reason=reason)
 
 
@@ -121,12 +123,21 @@ def _in_words(claim: Plain) -> str:
         if claim["claim"] != "dec":
             least = bracket[1:].partition(",")[0]
             return (
-                f"In {claim['rounds']:,} rounds, every algorithm has an expected regret of at "
-                f"least {least} on some model."
+                f"In {counted(claim['rounds'], 'round')}, every algorithm has an expected regret "
+                f"of at least {least} on some model."
             )
         of = " of the active models" if claim["active"] is not None else ""
-        at = " and the worst member" if claim["responses"] is not None else ""
-        divergence = claim["divergence"]
-        return f"The {divergence} DEC{of} at gamma {claim['gamma']:g}{at} lies in {bracket}."
+        at = f"gamma {claim['gamma']:g} and {_reference_in_words(claim)}"
+        return f"The {claim['divergence']} DEC{of} at {at} lies in {bracket}."
     except (TypeError, ValueError, OverflowError):
         return "The claim cannot be read."
+
+
+def _reference_in_words(claim: Plain) -> str:
+    """Name the reference, lest a bracket at one be read as a bracket at the worst."""
+    if claim["responses"] is not None:
+        return "the worst member"
+    ((kind, value),) = claim["reference"].items()
+    if kind == "member":
+        return f'the member "{claim["class"]["model_names"][value]}"'
+    return f"the given {kind} reference"

@@ -29,7 +29,7 @@ _REFERENCES = ("member", "outside", "mixture", "randomized")
 def save(result: DecResult | RegretLowerBound, path: FilePath) -> None:
     """Write a result as JSON, with its class and its witnesses, for anyone to :func:`verify`.
 
-    ``result`` comes from ``dec`` on a ``FiniteClass``, or from ``regret_lower_bound``. A save
+    ``result`` comes from ``dec`` or ``regret_lower_bound`` on a ``FiniteClass``. A save
     that fails leaves any earlier file whole.
 
     >>> import pathlib, tempfile

@@ -153,6 +153,32 @@ def test_a_spoiled_localized_bound_is_rejected():
 
 
 @pytest.mark.parametrize(
+    ("reference", "words"),
+    [
+        (None, "the worst member"),
+        (1, 'the member "l"'),
+        ([0.5, 0.5], "the given outside reference"),
+        (Mixture([0.5, 0.5, 0]), "the given mixture reference"),
+        (Randomized([0.5, 0.5, 0]), "the given randomized reference"),
+    ],
+)
+def test_the_claim_names_its_reference(reference, words):
+    assert f"at gamma 4 and {words} lies in" in verify(dec(COINS, 4.0, reference=reference)).claim
+
+
+@pytest.mark.parametrize("kind", [Mixture, Randomized])
+def test_a_reference_weighs_every_model(kind):
+    result = dec(COINS, 4.0, reference=kind([0.5, 0.5, 0]))
+    rejected(result, "reference has 2 entries", reference=kind([0.5, 0.5]))
+
+
+def test_a_bound_of_zero_credits_no_certificate():
+    report = verify(replace(regret_lower_bound(COINS, 1), value=0.0, lower=0.0, prior=np.zeros(3)))
+    assert report.claim.startswith("In 1 round,")
+    assert "needs no certificate" in report.reason
+
+
+@pytest.mark.parametrize(
     ("make", "message"),
     [
         (lambda: "bound.json", r"load\(path\)"),
