@@ -19,6 +19,8 @@ from decopt.references import Mixture
 _SHARE = 0.01
 #: ExponentialWeights leaves up to this share of its weight out of a Randomized reference.
 _DROPPED_SHARE = 1e-3
+#: It settles a mixture on one member when the rest are negligible, wrongly with this chance.
+_SETTLING_RISK = 1e-12
 #: The first searches are brief, to find the gamma that deserves the rest of the time.
 _FIRST_SHARE = 1 / 32
 _MAX_SEARCHES = 100
@@ -57,7 +59,7 @@ def regret_upper_bound(
     if tolerance is not None:
         tolerance = as_number(tolerance, "tolerance", strict=True)
     table, rounds = checked(models, rounds, "regret_upper_bound")
-    estimator, references, error = _estimator(table)
+    estimator, references, error = _estimator(table, rounds)
     constant = table.noise.hellinger_constant * (1 + 16 * EPS)
     search = _GammaSearch(table, rounds, constant * error, tolerance)
     search.run(time_limit)
@@ -82,7 +84,7 @@ def regret_upper_bound(
     )
 
 
-def _estimator(table: FiniteClass) -> tuple[str, str, float]:
+def _estimator(table: FiniteClass, rounds: int) -> tuple[str, str, float]:
     """Name E2D's default estimator and its references, and bound its error."""
     count = len(table.means)
     weights = np.zeros(count)
@@ -92,7 +94,8 @@ def _estimator(table: FiniteClass) -> tuple[str, str, float]:
     except InputError:
         error = 2 * math.log(count) / (1 - _DROPPED_SHARE)
         return "exponential weights at rate 1/2", "every Randomized reference", error
-    return "the Bayes mixture", "every mixture", math.log(count)
+    wrongly_settled = 2 * rounds * _SETTLING_RISK if count > 1 else 0.0  # H2 is at most 2.
+    return "the Bayes mixture", "every mixture", math.log(count) + wrongly_settled
 
 
 class _GammaSearch:

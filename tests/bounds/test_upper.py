@@ -97,3 +97,8 @@ def test_one_model_has_no_regret():
 def test_bad_input(models, options, message):
     with pytest.raises(InputError, match=message):
         regret_upper_bound(models, 10, **options)
+
+
+def test_the_error_covers_settling_on_the_wrong_member():
+    result = regret_upper_bound(FiniteClass.bernoulli([[0.9, 0.1], [0.1, 0.9]]), 10**12)
+    assert result.estimation_error == pytest.approx(np.log(2) + 2)
