@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from decopt.arrays import Floats, Mask
-from decopt.coefficients.tables import divergence_table, radius_range
+from decopt.coefficients.tables import divergence_table, radius_range, reference_model
 from decopt.display import Rows, counted, heaviest
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_choice, as_number
@@ -168,7 +168,7 @@ class _Problem:
             information = divergences.values / max(outer * outer, np.finfo(float).tiny)
         gaps, information = self.table.gaps, np.minimum(information, MOST_INFORMATION)
         if not self.pac and not is_member(reference):
-            means = self.table.model(reference).means
+            means = reference_model(self.table, reference).means
             gaps = np.vstack([gaps, means.max() - means])
             information = np.vstack([information, np.zeros(len(means))])
         return Ball(gaps, information, 1 - (inner / outer) ** 2 if outer else 0.0, self.pac)

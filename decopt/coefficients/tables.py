@@ -7,7 +7,7 @@ import numpy as np
 from decopt.arrays import EPS, Floats
 from decopt.models.divergences import TERMS
 from decopt.models.finite import FiniteClass
-from decopt.models.noise import sum_error
+from decopt.models.noise import Model, sum_error
 from decopt.references import Mixture, Reference
 
 
@@ -67,6 +67,17 @@ def divergence_bounds(
         sharp = (high > 0) & (error < 0.1) & (values > 1e-290)
         low = np.where(sharp, np.maximum(low, values * (1 - error)), low)
         return low, np.where(sharp, np.minimum(high, values * (1 + error)), high)
+
+
+def reference_model(models: FiniteClass, reference: Reference) -> Model:
+    """Resolve a reference whose own means count, and not only its divergences.
+
+    A table of MDPs may lack the policies that matter to those means. It refuses such a reference
+    when asked about squared error.
+    """
+    model = models.model(reference)
+    models.noise.drift(model, "squared")
+    return model
 
 
 def typing_error(models: FiniteClass, radius: float) -> float:

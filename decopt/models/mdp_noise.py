@@ -57,7 +57,7 @@ class Trajectories(Noise):
         return Model(means, reference, own.mean_error, own.probability_error)
 
     def divergences(self, model: Model, divergence: str, reverse: bool = False) -> Floats:
-        self._check(model, divergence)
+        self.check(model, divergence)
         return super().divergences(model, divergence, reverse)
 
     def averaged_divergences(self, weights: Floats, divergence: str, reverse: bool) -> Floats:
@@ -75,7 +75,7 @@ class Trajectories(Noise):
 
     def drift(self, model: Model, divergence: str) -> float:
         if divergence == "squared":  # That game is compiled with no call to `divergences`.
-            self._check(model, divergence)
+            self.check(model, divergence)
         return super().drift(model, divergence)
 
     def serves(self, reference: TabularMDP, divergence: str) -> bool:
@@ -83,6 +83,14 @@ class Trajectories(Noise):
         if self.branching is None or reference in self.laws.mdps:
             return True
         return self.branching.serves(branching_of(Laws([reference])), divergence)
+
+    def check(self, model: Model, divergence: str) -> None:
+        """Refuse a reference for which other policies than these matter."""
+        if model.parameters is not None and not self.serves(model.parameters, divergence):
+            raise InputError(
+                "reference tells apart policies that are alike in every member, and this table "
+                "holds one of each kind. Make the reference a member, or give the class policies=."
+            )
 
     def log_likelihood(self, decision: int, outcome: Any) -> Floats:
         return self.laws.log_likelihood(*followed(self.laws, self.policies[decision], outcome))
@@ -100,13 +108,6 @@ class Trajectories(Noise):
         chains = laws.distances(*(pair[::-1] if reverse else pair), divergence)
         return chains.totals(self.policies).T
 
-    def _check(self, model: Model, divergence: str) -> None:
-        if model.parameters is not None and not self.serves(model.parameters, divergence):
-            raise InputError(
-                "reference tells apart policies that are alike in every member, and this table "
-                "holds one of each kind. Make the reference a member, or give the class policies=."
-            )
-
 
 class PolicyTable(FiniteClass):
     """A finite class whose decisions are policies, and whose results say which."""
@@ -118,6 +119,10 @@ class PolicyTable(FiniteClass):
     ) -> PolicyTableProgram:
         game = super().program(gamma, reference, divergence, active=active)
         return PolicyTableProgram(game.payoff, self.noise.policies)
+
+    def near(self, reference: Reference, radius: float, kind: str) -> Mask:
+        self.noise.check(self.model(reference), "squared")  # Its own best policy must be listed.
+        return super().near(reference, radius, kind)
 
     def program_over(
         self, policies: Any, gamma: float, reference: Reference, divergence: str

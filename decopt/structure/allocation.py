@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from decopt.arrays import Floats, Mask
-from decopt.coefficients.tables import divergence_bounds
+from decopt.coefficients.tables import divergence_bounds, reference_model
 from decopt.display import Rows, heaviest
 from decopt.models.noise import sum_error
 from decopt.models.protocol import ModelClass, finite_table
@@ -80,7 +80,7 @@ def graves_lai(models: ModelClass, *, reference: Reference) -> GravesLai:
     (1.0, [0.0, 2.0])
     """
     table = finite_table(models, "graves_lai")
-    center = table.model(reference)
+    center = reference_model(table, reference)
     low, high = divergence_bounds(table, reference, "kl", reverse=True)
     gaps = center.means.max() - center.means
     best = gaps <= 2 * center.mean_error

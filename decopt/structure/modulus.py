@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from decopt.arrays import EPS, Floats
-from decopt.coefficients.tables import divergence_table, radius_range
+from decopt.coefficients.tables import divergence_table, radius_range, reference_model
 from decopt.display import Rows
 from decopt.inputs import MAX_MAGNITUDE, as_number
 from decopt.models.protocol import ModelClass, divergence_of, finite_table
@@ -76,7 +76,7 @@ def modulus_of_continuity(
     table = finite_table(models, "modulus_of_continuity")
     radius = as_number(radius, "radius", high=MAX_MAGNITUDE)
     divergence = divergence_of(table, divergence)
-    center = table.model(reference)
+    center = reference_model(table, reference)
     divergences = divergence_table(table, reference, divergence)
     inside = divergences.values <= radius_range(table, divergences, radius)[1] ** 2
     shifts = np.where(inside, np.abs(table.means - center.means), -1.0)

@@ -5,11 +5,22 @@ import numpy as np
 import pytest
 
 import decopt
-from decopt import DecoptWarning, InputError, Mixture, Randomized, StepSolver, dec, score
+from decopt import (
+    DecoptWarning,
+    InputError,
+    Mixture,
+    Randomized,
+    StepSolver,
+    constrained_dec,
+    dec,
+    localized_dec,
+    score,
+)
 from decopt.models import mdp_noise
 from decopt.models.mdp import TabularMDP
 from decopt.models.mdp_class import MDPClass
 from decopt.programs import policy_search
+from decopt.structure import graves_lai, modulus_of_continuity
 from tests.campaigns.mdp import blend, check_dec, check_generated_dec
 from tests.oracles.mdp import distance, every_policy, random_mdp, random_tables, trajectories
 
@@ -61,6 +72,30 @@ def test_one_policy_of_each_kind_gives_the_dec_of_them_all(seed):
             result = dec(distinct, 0.7, **options)
             assert result.value == pytest.approx(dec(every, 0.7, **options).value, abs=1e-9)
             assert len(result.policies) == len(result.p) == len(result.decisions)
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [
+        lambda models, reference: localized_dec(models, 0.1, 0.0, reference=reference),
+        lambda models, reference: constrained_dec(models, 0.9, reference=reference),
+        lambda models, reference: modulus_of_continuity(models, 1.0, reference=reference),
+        lambda models, reference: graves_lai(models, reference=reference),
+    ],
+)
+def test_a_reference_s_own_value_is_not_taken_from_too_few_policies(measure):
+    """The reference alone reaches state 1, where only an unlisted policy collects its reward."""
+
+    def mdp(leak, first, hidden):
+        transitions, rewards = np.zeros((2, 2, 2, 2)), np.zeros((2, 2, 2))
+        transitions[..., 0], transitions[0, 0] = 1.0, (1 - leak, leak)
+        rewards[0, 0], rewards[1, 1, 1] = first, hidden
+        return TabularMDP(transitions, rewards, [1, 0])
+
+    mdps, reference = [mdp(0, [0.5, 0.4], 0), mdp(0, [0.5, 0.7], 0)], mdp(0.3, [0.5, 0.4], 1)
+    assert measure(MDPClass(mdps, policies=every_policy(2, 2, 2)), reference).converged
+    with pytest.raises(InputError, match="tells apart"):
+        measure(MDPClass(mdps), reference)
 
 
 def test_a_reference_that_tells_equal_actions_apart_gets_them_both():
