@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -25,6 +25,13 @@ class Weighted:
 
     def __init__(self, weights: Any) -> None:
         object.__setattr__(self, "weights", _distribution(weights))
+
+    @classmethod
+    def _owning(cls, weights: Floats) -> Self:
+        """Wrap frozen weights that were just normalised, as an estimator does every round."""
+        reference = object.__new__(cls)
+        reference.__dict__["weights"] = weights
+        return reference
 
     def over(self, members: int) -> Floats:
         """Return the weights, which must be one for each member."""

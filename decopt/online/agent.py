@@ -1,5 +1,6 @@
 """What all agents share: the choice that ``act`` returns, and the drawing of it."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Integral
@@ -130,7 +131,7 @@ class Agent(Printable):
     ) -> Choice:
         """Draw from ``p`` and start the next round."""
         totals = np.add.accumulate(p)
-        decision = int(totals.searchsorted(self.rng.random() * totals.item(-1), "right"))
+        decision = bisect_right(totals.data, self.rng.random() * totals.item(-1))
         self.played += 1
         details["decision"], details["probability"] = decision, p.item(decision)
         details["p"], details["decisions"] = frozen(p), decisions or self.decision_names

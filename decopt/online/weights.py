@@ -109,7 +109,7 @@ class ExponentialWeights:
             or self.divergence == "kl"
             or np.count_nonzero(weights >= self._negligible) > 1
         ):
-            return Mixture(weights)
+            return Mixture._owning(weights)
         # One member is left. While it leads, the same object tells an agent that nothing moved.
         if self._settled is None or not self._settled.weights[leader]:
             kind = Mixture if self.output == "mixture" else Randomized
@@ -134,7 +134,7 @@ class ExponentialWeights:
             if least == -math.inf:
                 self._possible = frozen(logs > -math.inf)
                 weights *= self._possible
-        weights /= weights.sum()
+        weights /= np.add.reduce(weights)
         self._log_weights, self.weights = logs, frozen(weights)
 
     def active(self, delta: float | None = None) -> Mask | None:

@@ -21,9 +21,6 @@ from decopt.solvers.vector import LANES, add_scaled, dot
 _PARTS = (reads(2), reads(1), reads(1), reads(1), reads(2), reads(1, "boolean"), *[FLOAT] * 5)
 _PAYOFF = record(Payoff, *_PARTS)
 _BLOCK = 1024
-import os
-
-BATCH, KEEP, EAGER = map(int, os.environ.get("TUNE", "4,5,20").split(","))
 _FUSED = {"contract"}
 
 #: Tableau cells to update before handing control back, so that Ctrl-C is heard.
@@ -483,10 +480,10 @@ def solve(
     decisions, models = game.means.shape
     m, n = (decisions, models) if wide else (models, decisions)
     unit = math.ldexp(0.5, math.frexp(max(game.max_gap, 1e-300) if game.max_gap else 2.0)[1])
-    batch = min(m, BATCH * n // 4 + 4)
-    capacity = min(m, KEEP * n // 4 + 4 + batch)
+    batch = min(m, n + 4)
+    capacity = min(m, 5 * n // 4 + 4 + batch)
     # Where scans cost more than pivots, rows that are not violated yet are worth a place too.
-    eager = m > EAGER * capacity
+    eager = m > 20 * capacity
 
     width, variables = (n // LANES + 1) * LANES, n + 2 + capacity
     grid = np.empty((2 * capacity + 4, width))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from decopt import FiniteClass, Mixture, Randomized, dec, dec_program
+from decopt import FiniteClass, Mixture, Randomized, dec, score
 from decopt.models.hull import ConvexHull
 
 
@@ -82,6 +82,6 @@ def check_hull(seed: int) -> None:
     if isinstance(reference, (Mixture, Randomized)):
         reference = type(reference)(np.append(reference.weights, np.zeros(len(weights) + 300)))
     rounding = 1e-12 * (scale + abs(result.value))
-    game = dec_program(sample, gamma, reference=reference, divergence=divergence)
-    assert game.solve().upper >= result.lower - rounding
-    assert game.worst_case(result.p).lower <= result.upper + rounding
+    setting = {"reference": reference, "divergence": divergence}
+    assert dec(sample, gamma, **setting).upper >= result.lower - rounding
+    assert score(sample, gamma, result.p, **setting).lower <= result.upper + rounding
