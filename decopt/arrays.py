@@ -18,5 +18,5 @@ _Array = TypeVar("_Array", bound=NDArray[Any])
 
 def frozen(array: _Array) -> _Array:
     """Make an array that nobody else holds read-only, in place."""
-    array.setflags(False)
+    array.setflags(False)  # type: ignore[call-arg]  # The keyword form takes twice as long.
     return array

@@ -30,7 +30,8 @@ def command(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Register a command. A parameter that is a dataclass stands for all its fields' options."""
 
     def register(function: Callable[..., None]) -> Callable[..., None]:
-        groups, parameters = {}, []
+        groups = {}
+        parameters: list[inspect.Parameter] = []
         for parameter in inspect.signature(function).parameters.values():
             if dataclasses.is_dataclass(parameter.annotation):
                 group: Any = parameter.annotation

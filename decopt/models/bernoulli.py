@@ -57,7 +57,8 @@ class Bernoulli(Noise):
 
     def mix(self, weights: Floats) -> Model:
         error = sum_error(len(weights) + 2)
-        return Model(*_kernels().mixture(self._roots, weights), error, 2 * error)
+        means, failures = _kernels().mixture(self._roots, weights)
+        return Model(means, failures, error, 2 * error)
 
     def log_likelihood(self, decision: int, outcome: Any) -> Floats:
         logs: Floats = self._logs[int(self.reward(decision, outcome)), decision]

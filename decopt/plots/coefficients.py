@@ -63,7 +63,8 @@ def plot_strategies(result: DecResult, *, ax: "Axes | None" = None) -> Axes:
     """Draw the decisions to play beside the models that make the problem hard."""
     ax = axes(ax, result, "hard_models", "dec")
     groups = [_bars(result.decisions, result.p), _bars(*result.hard_models())]
-    start, places, handles = 0, [], []
+    start, handles = 0, []
+    places: list[int] = []
     for (_, weights), colour in zip(groups, (BLUE, ORANGE), strict=True):
         places += range(start, start + len(weights))
         handles.append(ax.bar(places[-len(weights) :], weights, color=colour))

@@ -11,7 +11,7 @@ import numpy as np
 
 from decopt.arrays import Floats, Ints, frozen
 from decopt.errors import InputError
-from decopt.solvers import simplex
+from decopt.solvers import scans, simplex
 from decopt.solvers.exact import ExactSimplex, OutOfWork
 from decopt.solvers.payoff import Payoff
 
@@ -83,13 +83,13 @@ def solve(
 
 def promise(game: Payoff, lower: float, upper: float) -> float:
     """Return the width within which a bracket counts as closed."""
-    return simplex.promise(game.locked(), lower, upper)
+    return scans.promise(game.locked(), lower, upper)
 
 
 def row_bounds(game: Payoff, p: Floats, side: float) -> Floats:
     """Bound each entry of ``G p`` from above (side 1) or below (side -1)."""
     bounds = np.empty(len(game.best))
-    scan = partial(simplex.row_bounds, game.locked(), np.arange(len(p)), p, side, out=bounds)
+    scan = partial(scans.row_bounds, game.locked(), np.arange(len(p)), p, side, out=bounds)
     threads = min(numba.config.NUMBA_NUM_THREADS, 8) if game.means.size >= _LARGE else 1
     if threads == 1:
         scan(0, len(bounds))
@@ -108,7 +108,7 @@ def bracket(game: Payoff, p: Floats, prior: Floats) -> tuple[float, float]:
 
 def _column_bounds(game: Payoff, prior: Floats) -> Floats:
     support, bounds = np.flatnonzero(prior), np.empty(len(game.means))
-    simplex.column_bounds(game.locked(), support, prior[support], bounds)
+    scans.column_bounds(game.locked(), support, prior[support], bounds)
     return 0.0 - bounds
 
 
@@ -155,7 +155,7 @@ def _by_pools(game: Payoff, tolerance: float | None, start: Ints, cutoff: float)
         start = small.warm[1].copy()
         start[start[0] + 1 :] = pool[start[start[0] + 1 :]]
         scores = row_bounds(game, small.p, 1.0)
-        upper = float(scores[simplex.peaks(scores, found)])
+        upper = float(scores[scans.peaks(scores, found)])
         allowed = tolerance or promise(game, small.lower, upper)
         if upper - small.lower <= allowed or upper <= max(cutoff, small.upper):
             break

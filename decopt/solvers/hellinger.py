@@ -55,9 +55,9 @@ def from_roots(roots: Floats, center: Floats, failures: Floats) -> Floats:
     unless the center is already as uncertain.
     """
     table = np.empty(roots.shape[1:])
-    for a in range(table.shape[0]):
+    for a in range(roots.shape[1]):
         root, failure_root = math.sqrt(center[a]), math.sqrt(failures[a])
-        for model in range(table.shape[1]):
+        for model in range(roots.shape[2]):
             first, second = roots[0, a, model] - failure_root, roots[1, a, model] - root
             table[a, model] = first * first + second * second
     return table

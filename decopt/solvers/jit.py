@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -25,6 +26,9 @@ def record(named_tuple: type, *fields: Any) -> Any:
     return numba.types.NamedTuple(fields, named_tuple)
 
 
+#: A kernel that is passed a literal number is compiled once more, for that number alone.
+not_literal = cast(Callable[[int], int], np.int64)
+
 FLOAT, INT, BOOL = numba.float64, numba.int64, numba.boolean
 
 
@@ -33,7 +37,8 @@ def kernel(*arguments: Any, **options: Any) -> Callable[[_Function], _Function]:
 
     A kernel that Python calls lists its argument types, so that it is compiled once and not
     again for each memory order or read-only flag. numba's cache misses edits to a callee in
-    another file, so kernels that call each other share a file.
+    another file, so kernels that call each other share a file, or keep a digest as
+    ``simplex.CALLEES`` does.
     """
     signature = [arguments] if arguments else None
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}

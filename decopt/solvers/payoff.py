@@ -37,7 +37,7 @@ class Payoff(NamedTuple):
     def locked(self) -> "Payoff":
         """Make the arrays read-only, which is the one form that the kernels are compiled for."""
         for array in (self.means, self.best, self.center, self.spread, self.table, self.active):
-            array.setflags(False)
+            frozen(array)
         return self
 
     def entries(self, rows: Ints, columns: Ints) -> Floats:
