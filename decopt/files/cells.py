@@ -70,7 +70,9 @@ def read_cells(path: Path, layout: Layout) -> list[list[str]]:
             f"{MAX_BYTES // 10**6} MB. Save the table as .npy."
         )
     reader = _sheet if path.suffix.lower() == ".xlsx" else _text
-    rows = [[cell.replace("\xa0", " ").strip() for cell in row] for row in reader(path, layout, skipped)]
+    rows = [
+        [cell.replace("\xa0", " ").strip() for cell in row] for row in reader(path, layout, skipped)
+    ]
     columns = [column for column in zip(*filter(any, rows), strict=True) if any(column)]
     if not columns:
         raise InputError("it is empty. Give a header of decisions, then one row for each model.")

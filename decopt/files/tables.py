@@ -97,21 +97,23 @@ def read_table(path: Path, layout: Layout, row: str, column: str) -> Table:
                 f"it has labels but no numbers. Give a header of {column}s, then one row for "
                 f"each {row}, starting with its name."
             )
-        for given, last, option in (
-            (layout.names, cells[-1][0], "names"),
-            (layout.header, cells[0][-1], "header"),
-        ):
-            if given is None and last.lower() in _TOTALS:
-                raise InputError(
-                    f'it ends with "{last}", which looks like a spreadsheet\'s totals. Delete those '
-                    f"cells, or give --{option} if that is a name like any other."
-                )
+        if layout.names is None:
+            _refuse_totals(cells[-1][0], "--names")
+        if layout.header is None:
+            _refuse_totals(cells[0][-1], "--header")
+        down, across = [line[0] for line in cells[header:]], cells[0][names:]
         return Table(
             body,
-            _labels([line[0] for line in cells[header:]], row, "the first column")
-            if names
-            else None,
-            _labels(cells[0][names:], column, "the header") if header else None,
+            _labels(down, row, "the first column") if names else None,
+            _labels(across, column, "the header") if header else None,
+        )
+
+
+def _refuse_totals(last: str, option: str) -> None:
+    if last.lower() in _TOTALS:
+        raise InputError(
+            f'it ends with "{last}", which looks like a spreadsheet\'s totals. Delete those '
+            f"cells, or give {option} if that is a name like any other."
         )
 
 

@@ -17,7 +17,7 @@ from decopt.solvers.scans import PAYOFF_PARTS, column_bounds, peaks, promise, ro
 
 #: numba's cache misses edits to a callee in another file. A test keeps this digest of those files
 #: current, so that such an edit changes this file too.
-CALLEES = "0ad4d0cda972"
+CALLEES = "115dcc5d2d62"
 #: Tableau cells to update before handing control back, so that Ctrl-C is heard.
 _PAUSE_AFTER = 2e9
 

@@ -312,7 +312,7 @@ def read_strategies(table: Tableau, x: Floats, duals: Floats) -> None:
 
 @inner
 def read_basis(table: Tableau, slots: int, x: Floats, basis: Ints) -> int:
-    """List the basis in the form that ``simplex.solve`` starts from, and return the list's length."""
+    """List the basis in the form that ``simplex.solve`` starts from, and return its length."""
     n, size = len(x), 0
     for j in range(n):
         if table.place[j] >= 0:

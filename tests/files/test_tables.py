@@ -69,9 +69,9 @@ def test_numbers_are_names_only_under_an_empty_corner_or_when_told(read):
     models = read(",10,020\n1,0.3,0.07\n2.50,0.1,0.575\n")
     assert (models.model_names, models.decision_names) == (("1", "2.50"), ("10", "020"))
     text = "flat,10,20\n1,0.3,0.07\n2,0.1,0.575\n"
-    with pytest.raises(InputError, match="--header if .* --no-header"):
+    with pytest.raises(InputError, match=r"--header if .* --no-header"):
         read(text)
-    with pytest.raises(InputError, match="--names if .* --no-names"):
+    with pytest.raises(InputError, match=r"--names if .* --no-names"):
         read(text, header=True)
     assert read(text, header=True, names=True).means.tolist() == MEANS
     assert read(text, header=False).means.shape == (3, 2)
@@ -131,7 +131,7 @@ def test_arrays_load_without_running_code(tmp_path):
 
 
 def test_missing_and_oversized_files_are_refused(read, tmp_path, monkeypatch):
-    with pytest.raises(InputError, match="absent.csv: No such file"):
+    with pytest.raises(InputError, match=r"absent\.csv: No such file"):
         read_class(tmp_path / "absent.csv")
     monkeypatch.setattr(cells, "MAX_BYTES", 10)
     with pytest.raises(InputError, match="too large"):
