@@ -1,7 +1,7 @@
 """References that are not one model: a mixture of members, or a member drawn at random."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, Self, TypeAlias
 
@@ -11,7 +11,7 @@ from decopt.arrays import Floats, frozen
 from decopt.display import heaviest
 from decopt.errors import InputError
 from decopt.inputs import SUM_TOLERANCE, as_distributions
-from decopt.names import Names
+from decopt.names import Names, listing
 
 #: A position, a name, a vector of means, a model of the class's own kind, or one of those below.
 Reference: TypeAlias = Any
@@ -22,8 +22,15 @@ class Weighted:
     """A distribution over the members of a class, in the class's order."""
 
     weights: Floats
+    #: The labels of a dict or a Series, kept only to catch weights given in another order.
+    _labels: Names | None = field(default=None, repr=False)
 
     def __init__(self, weights: Any) -> None:
+        if isinstance(weights, Mapping) or (hasattr(weights, "iloc") and weights.ndim == 1):
+            items = list(weights.items())
+            if [label for label, _ in items] != [*range(len(items))]:
+                object.__setattr__(self, "_labels", tuple(str(label) for label, _ in items))
+            weights = [weight for _, weight in items]
         object.__setattr__(self, "weights", _distribution(weights))
 
     @classmethod
@@ -33,12 +40,17 @@ class Weighted:
         reference.__dict__["weights"] = weights
         return reference
 
-    def over(self, members: int) -> Floats:
+    def over(self, model_names: Names) -> Floats:
         """Return the weights, which must be one for each member."""
-        if len(self.weights) != members:
+        if len(self.weights) != len(model_names):
             raise InputError(
                 f"reference has {len(self.weights)} weights; give one for each of the "
-                f"{members} models."
+                f"{len(model_names)} models."
+            )
+        if self._labels is not None and self._labels != tuple(model_names):
+            raise InputError(
+                f"reference's weights are labelled {listing(self._labels)}, but the models are "
+                f"{listing(model_names)}. Give the weights in the models' order."
             )
         return self.weights
 

@@ -197,7 +197,7 @@ class FiniteClass(Printable):
         if type(reference) is np.ndarray and reference.ndim:
             return self.noise.outside(reference, self.decision_names)
         if isinstance(reference, Mixture):
-            weights = reference.over(len(self.means))
+            weights = reference.over(self.model_names)
             if weights.item(0) in (0.0, 1.0) and np.count_nonzero(weights) == 1:
                 return self.noise.member(int(weights.argmax()))
             return self.noise.mix(weights)
@@ -225,7 +225,7 @@ class FiniteClass(Printable):
         divergence = divergence_of(self, divergence)
         if not isinstance(reference, Randomized):
             return self.noise.divergences(self.model(reference), divergence, reverse)
-        weights = reference.over(len(self.means))
+        weights = reference.over(self.model_names)
         return self.noise.averaged_divergences(weights, divergence, reverse)
 
     def program(

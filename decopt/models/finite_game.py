@@ -26,7 +26,7 @@ def compile_game(
     center, spread, table, rounding = NO_VECTOR, NO_VECTOR, NO_TABLE, noise.rounding
     averaged = isinstance(reference, Randomized)
     if averaged:
-        weights = reference.over(len(models.means))
+        weights = reference.over(models.model_names)
         rounding += sum_error(len(weights))
     if divergence == "squared" and noise.compares_means:
         model = noise.mix(weights) if averaged else models.model(reference)

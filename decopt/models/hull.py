@@ -78,7 +78,7 @@ class ConvexHull(Printable):
 
         if isinstance(reference, Randomized):
             # An averaged squared distance is the distance to the average, plus the spread.
-            shares = reference.over(len(features))
+            shares = reference.over(self.members.model_names)
             places = features if table is None else np.sqrt(features)
             middle = shares @ places
             spread = shares @ np.square(places - middle) @ weights

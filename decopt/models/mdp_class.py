@@ -218,7 +218,7 @@ class MDPClass(Printable):
         active = np.ones(len(self.mdps), dtype=bool) if active is None else active
         members, laws = np.flatnonzero(active), self._laws
         if isinstance(reference, Weighted):
-            sources = np.flatnonzero(reference.over(len(self.mdps)))
+            sources = np.flatnonzero(reference.over(self.model_names))
             weights = reference.weights[sources]
         else:
             laws, at = laws.including(self.model(reference))

@@ -139,6 +139,11 @@ def test_labelled_vectors_are_matched_by_name():
     assert score(models, 4, {"right": 0.1, "left": 0.9}, reference=reference).value == expected
 
 
+def test_weights_may_carry_the_models_names():
+    named = dec(FiniteClass(NAMED), 4, reference=Mixture({"west": 0.1, "east": 0.9}))
+    assert named.value == dec(FiniteClass(NAMED), 4, reference=Mixture([0.1, 0.9])).value
+
+
 def test_a_result_prints_by_name_and_explains_a_negative_value():
     text = str(dec(FiniteClass(NAMED), 100, reference=[0.5, 0.5]))
     for expected in ("-0.45", "left (0.5)", "east (0.5)", "squared error", "outside the class"):
@@ -180,6 +185,7 @@ def test_a_result_is_frozen_and_owns_its_arrays():
         ({"reference": {"left": 1, "up": 2}}, "is labelled"),
         ({"reference": Mixture([1.0])}, "each of the 2 models"),
         ({"reference": Randomized([0.2, 0.3, 0.5])}, "each of the 2 models"),
+        ({"reference": Mixture(pd.Series({"east": 0.9, "west": 0.1}))}, "the models' order"),
         ({"divergence": "hellinger"}, "FiniteClass.bernoulli"),
         ({"divergence": "tv"}, "choose from"),
         ({"solver": "gurobi"}, "choose from"),
