@@ -26,6 +26,8 @@ from decopt.results import DecResult, Result
 from decopt.strategies.cover import occupancy_program, policy_cover
 from decopt.strategies.inverse_gap import inverse_gap_weighting
 
+__version__ = "0.1.0"
+
 __all__ = [
     "AccuracyError",
     "DecCurve",

@@ -12,6 +12,8 @@ from decopt.errors import InputError
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
+MAX_BYTES = 2 * 10**9
+
 
 def write_json(path: FilePath, document: Mapping[str, Any]) -> None:
     """Write a document, so that a crash or a full disk leaves any earlier file as it was.
@@ -21,6 +23,10 @@ def write_json(path: FilePath, document: Mapping[str, Any]) -> None:
     """
     given = _as_path(path)
     text = json.dumps(document, allow_nan=False) + "\n"
+    if len(text) > MAX_BYTES:
+        raise InputError(
+            f'"{given}" would be over {MAX_BYTES // 10**9} GB. Save a smaller problem.'
+        )
     try:
         # Resolved, so that a link is written through and not replaced.
         target = Path(os.path.realpath(given))
@@ -40,6 +46,8 @@ def read_json(path: FilePath, format: str, newest_version: int) -> dict[str, Any
     No code runs. The fields other than "format" and "version" are the caller's to check.
     """
     given = _as_path(path)
+    if os.path.isfile(given) and os.path.getsize(given) > MAX_BYTES:
+        raise InputError(f'"{given}" is over {MAX_BYTES // 10**9} GB, which decopt never saves.')
     try:
         document = json.loads(given.read_bytes())
     except OSError as error:

@@ -1,6 +1,7 @@
 """The command line: parse arguments, call one function, print."""
 
-from decopt.cli import certificates, experiments, exploration, values
+# Importing a module registers its commands, and --help lists them in this order.
+from decopt.cli import values, certificates, exploration, experiments  # noqa: I001
 from decopt.cli.application import app, main
 
 __all__ = ["app", "certificates", "experiments", "exploration", "main", "values"]

@@ -3,15 +3,15 @@
 import dataclasses
 import inspect
 import io
-import logging
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
+from decopt import __version__
 from decopt.display import plain
 from decopt.errors import AccuracyError, DecoptWarning, InputError
 
@@ -24,6 +24,21 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"decopt {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    _: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", callback=_show_version)
+    ] = False,
+) -> None:
+    pass
 
 
 def command(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -57,9 +72,6 @@ def command(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
 
 def main() -> None:
     """Run the command line."""
-    logger = logging.getLogger("decopt")
-    logger.addHandler(logging.StreamHandler())
-    logger.setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may be outside the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="decopt")

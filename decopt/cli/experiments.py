@@ -44,7 +44,7 @@ def simulate_command(
     output: Output,
     layout: options.LayoutOptions,
 ) -> None:
-    """Play E2D and the baselines on a table of models, and report their regret."""
+    """Measure the regret of E2D and the baselines on a table."""
     chosen = [as_choice(name.lower(), "--agent", [*_AGENTS]) for name in agent or [*_AGENTS][:3]]
     models, agents = source.read(layout), dict(_AGENTS[name] for name in chosen)
     result = online.simulate(

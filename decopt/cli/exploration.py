@@ -66,7 +66,7 @@ def design_command(
     output: Output,
     layout: options.LayoutOptions,
 ) -> None:
-    """Say how to assign actions to find the best policy, and how many samples it takes."""
+    """Design the experiment that finds the best policy."""
     result = complexity(
         read_bandit(rewards, policies, Layout(**vars(layout))), epsilon, delta=delta
     )

@@ -61,7 +61,8 @@ class Bernoulli(Noise):
         return Model(means, failures, error, 2 * error)
 
     def log_likelihood(self, decision: int, outcome: Any) -> Floats:
-        logs: Floats = self._logs[int(self.reward(decision, outcome)), decision]
+        reward = int(self.reward(decision, outcome))
+        logs: Floats = self._logs[reward, decision]
         return logs
 
     def reward(self, decision: int, outcome: Any) -> float:

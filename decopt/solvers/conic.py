@@ -1,12 +1,12 @@
 """The adapter to cvxpy: run a named solver with tight settings, and believe nothing it says."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from decopt.arrays import Floats
 from decopt.errors import InputError
+from decopt.solvers.waiting import interruptibly
 
 _SETTINGS: dict[str, dict[str, float]] = {
     "clarabel": {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12, "max_iter": 300},
@@ -14,6 +14,8 @@ _SETTINGS: dict[str, dict[str, float]] = {
     "ecos": {"abstol": 1e-12, "reltol": 1e-12, "feastol": 1e-12, "max_iters": 300},
 }
 CONIC_SOLVERS = tuple(_SETTINGS)
+#: These two take Ctrl-C themselves, and report it so.
+_INTERRUPTED = {"scs": {"status_val": -5}, "ecos": {"exitFlag": -4}}
 
 
 def run(problem: Any, solver: str) -> bool:
@@ -31,12 +33,21 @@ def run(problem: Any, solver: str) -> bool:
             f'solver is "{solver}", which is not installed. Run `pip install {solver}`, or '
             f"choose from {', '.join(present)}."
         )
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+    # These are the steps of Problem.solve, which would warn of an inaccurate answer and hide that
+    # a solver was interrupted.
+    settings = dict(_SETTINGS[solver])
+    with np.errstate(all="ignore"):
         try:
-            problem.solve(solver=solver.upper(), **_SETTINGS[solver])
+            data, chain, inverse = problem.get_problem_data(solver.upper(), solver_opts=settings)
+            raw = interruptibly(lambda: chain.solve_via_data(problem, data, solver_opts=settings))
         except cvxpy.SolverError:
             return False
+        if solver in _INTERRUPTED and _INTERRUPTED[solver].items() <= raw["info"].items():
+            raise KeyboardInterrupt
+        solution = chain.invert(raw, inverse)
+        if solution.status in cvxpy.settings.ERROR:
+            return False
+        problem.unpack(solution)
     values = [variable.value for variable in problem.variables()]
     return all(value is not None and np.isfinite(value).all() for value in values)
 

@@ -1,9 +1,12 @@
 """The adapter to HiGHS for matrix games."""
 
+from functools import partial
+
 import numpy as np
 
 from decopt.arrays import Floats
 from decopt.solvers.conic import to_distribution
+from decopt.solvers.waiting import interruptibly
 
 _OPTIONS = {
     "primal_feasibility_tolerance": 1e-10,
@@ -18,7 +21,8 @@ def solve_game(payoff: Floats) -> tuple[Floats, Floats]:
     from scipy.optimize import linprog
 
     rows, columns = payoff.shape
-    answer = linprog(
+    solve = partial(
+        linprog,
         np.append(np.zeros(columns), 1.0),
         A_ub=np.column_stack([payoff, -np.ones(rows)]),
         b_ub=np.zeros(rows),
@@ -27,6 +31,7 @@ def solve_game(payoff: Floats) -> tuple[Floats, Floats]:
         bounds=[(0, None)] * columns + [(None, None)],
         options=_OPTIONS,
     )
+    answer = interruptibly(solve)
     if answer.x is None:
         return to_distribution(None, columns), to_distribution(None, rows)
     return to_distribution(answer.x[:-1], columns), to_distribution(-answer.ineqlin.marginals, rows)

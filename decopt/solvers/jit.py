@@ -2,11 +2,14 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from functools import cache
+from typing import Any, TypeVar, cast, get_args
 
 import numba
 import numpy as np
 from numba.core import event
+
+from decopt.arrays import Floats
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -45,11 +48,34 @@ def kernel(*arguments: Any, **options: Any) -> Callable[[_Function], _Function]:
 
     def compiled(function: _Function) -> _Function:
         try:
-            return cast(_Function, numba.njit(signature, cache=True, **options)(function))
-        except RuntimeError:  # There is nowhere to write the cache.
-            return cast(_Function, numba.njit(signature, **options)(function))
+            dispatcher = numba.njit(signature, cache=True, **options)(function)
+        except RuntimeError:
+            _say_once("decopt cannot cache its kernels. Set NUMBA_CACHE_DIR to a writable folder.")
+            dispatcher = numba.njit(signature, **options)(function)
+        returned = function.__annotations__["return"]
+        boxes_arrays = getattr(returned, "__origin__", None) is tuple and Floats in get_args(
+            returned
+        )
+        return cast(_Function, _passing_interrupts(dispatcher) if boxes_arrays else dispatcher)
 
     return compiled
+
+
+def _passing_interrupts(dispatcher: Any) -> Callable[..., Any]:
+    """Restore Ctrl-C, which numba reports as a SystemError when it returns a tuple of arrays."""
+
+    def call(*arguments: Any) -> Any:
+        try:
+            return dispatcher(*arguments)
+        except SystemError as error:
+            cause: BaseException = error
+            while cause.__cause__ is not None:
+                cause = cause.__cause__
+            if isinstance(cause, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
+
+    return call
 
 
 def inner(function: _Function) -> _Function:
@@ -62,15 +88,17 @@ def inner(function: _Function) -> _Function:
     return cast(_Function, numba.njit(error_model="numpy", **options)(function))
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
-    """Logs once that kernels are being compiled. Loading from the cache raises no event."""
+@cache
+def _say_once(message: str) -> None:
+    logging.getLogger("decopt").warning(message)
 
-    announced = False
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Explains the wait while kernels compile. Loading from the cache raises no event."""
 
     def on_start(self, started: Any) -> None:
-        if not self.announced and started.data["dispatcher"].__module__.startswith("decopt."):
-            self.announced = True
-            logging.getLogger("decopt").info("Compiling the solver; later runs skip this step.")
+        if started.data["dispatcher"].__module__.startswith("decopt."):
+            _say_once("Compiling decopt's kernels, which are then cached for later runs.")
 
     def on_end(self, ended: Any) -> None:
         pass

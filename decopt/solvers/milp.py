@@ -1,12 +1,11 @@
 """The adapter to HiGHS for mixed-integer programs."""
 
 import math
-import threading
 import warnings
-from concurrent.futures import Future, wait
 from typing import Any, NamedTuple
 
 from decopt.arrays import Floats, Mask
+from decopt.solvers.waiting import interruptibly
 
 _OPTIONS = {"mip_rel_gap": 1e-8, "mip_abs_gap": 1e-5, "mip_feasibility_tolerance": 1e-8}
 #: HiGHS asks each new point to beat the last by its row tolerance. At a cost of 1 it meets that by
@@ -35,31 +34,12 @@ def minimize(
     """
     from scipy.optimize import milp
 
-    outcome: Future[Any] = Future()
     options = {**_OPTIONS, "time_limit": seconds}
-
-    def run() -> None:
-        try:
-            outcome.set_result(
-                milp(
-                    cost * _WEIGHT,
-                    integrality=whole,
-                    bounds=bounds,
-                    constraints=rows,
-                    options=options,
-                )
-            )
-        except Exception as error:
-            outcome.set_exception(error)
-
+    problem = {"integrality": whole, "bounds": bounds, "constraints": rows, "options": options}
     with warnings.catch_warnings():
         # scipy knows only some of HiGHS's options, and warns as it passes the others on.
         warnings.filterwarnings("ignore", "Unrecognized options")
-        # HiGHS never looks for Ctrl-C, so the caller waits where it can be interrupted.
-        threading.Thread(target=run, daemon=True).start()
-        while not outcome.done():
-            wait([outcome], timeout=0.25)
-    answer = outcome.result()
+        answer = interruptibly(lambda: milp(cost * _WEIGHT, **problem))
     if answer.status == _INFEASIBLE:
         return Proposal(None, math.inf)
     known = answer.status in (_OPTIMAL, _OUT_OF_TIME) and answer.mip_dual_bound is not None

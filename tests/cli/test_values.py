@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import decopt
+
 NEEDLES = "model,left,right\nwest,0.6,0.5\neast,0.5,0.6\n"
 
 
@@ -60,3 +62,7 @@ def test_help_and_import_load_no_heavy_package():
     )
     assert "curve" in outcome.stdout
     assert not {line.rpartition("|")[2].strip() for line in outcome.stderr.splitlines()} & {*heavy}
+
+
+def test_version(run):
+    assert run("--version") == f"decopt {decopt.__version__}\n"

@@ -51,7 +51,7 @@ def test_a_failing_solver_raises_with_a_true_bracket(monkeypatch):
     def fail(*_, **__):
         raise cvxpy.SolverError
 
-    monkeypatch.setattr(cvxpy.Problem, "solve", fail)
+    monkeypatch.setattr(cvxpy.Problem, "get_problem_data", fail)
     with pytest.raises(decopt.AccuracyError, match='solver="auto"') as caught:
         dec(FiniteClass(MEANS), 8, reference=2, solver="clarabel")
     result = pickle.loads(pickle.dumps(caught.value)).result
