@@ -1,5 +1,6 @@
 """The finite-class engine: uniform random tables, squared error, through the public API."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -123,6 +124,7 @@ def start_up() -> None:
     table("The command line", "Command", "Time", "About")
     doses = str(Path(__file__).parents[1] / "examples" / "doses.csv")
     solve = ["dec", doses, "--noise", "bernoulli", "--gamma", "10"]
+    compileall.compile_dir(Path(decopt.__file__).parent, quiet=1)  # As an installer does.
     with tempfile.TemporaryDirectory() as cache:
         options = {"env": {**os.environ, "NUMBA_CACHE_DIR": cache}, "capture_output": True}
         for name, arguments, limit in [

@@ -1,6 +1,7 @@
 """A whole round of E2D, against one warm solve of the same game by highspy."""
 
 import time
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,23 +14,27 @@ SHAPE, TARGET = (1000, 20), 20.0
 #: On the first class p soon rests on a few decisions. On the second it keeps using nearly all.
 RANGES = [(0.0, 1.0), (0.45, 0.55)]
 PLANNED = 2000
-RUNS = 2
+RUNS, REPLAYS = 2, 5
 #: The peer is timed on a few rounds from each of these on, so that it too sees the whole run.
 STARTS = range(20, PLANNED, 100)
 OPENING = 50
 
 
-def play(models: FiniteClass, seed: int) -> tuple[list[Choice], list[float]]:
-    """Return each round's choice, and the time of its ``act`` and ``update``."""
+def play(models: FiniteClass, seed: int) -> Iterator[tuple[Choice, float]]:
+    """Yield each round's choice, and the time of its ``act`` and ``update``."""
     rng = np.random.default_rng(seed)
-    agent, choices, times = E2D(models, rounds=PLANNED, rng=seed + RUNS), [], []
+    agent = E2D(models, rounds=PLANNED, rng=seed + RUNS)
     for outcomes in (rng.random((PLANNED, 1)) < models.means[seed]).tolist():
         start = time.perf_counter()
         choice = agent.act()
         agent.update(choice, int(outcomes[choice.decision]))
-        times.append(time.perf_counter() - start)
-        choices.append(choice)
-    return choices, times
+        yield choice, time.perf_counter() - start
+
+
+def record(models: FiniteClass, seed: int) -> tuple[list[Choice], list[float]]:
+    """Return a run's choices, and each round's median time over replays that keep no choice."""
+    replays = [[taken for _, taken in play(models, seed)] for _ in range(REPLAYS)]
+    return [choice for choice, _ in play(models, seed)], np.median(replays, axis=0).tolist()
 
 
 def highs_seconds(models: FiniteClass, choices: list[Choice], setting: tuple[bool, int]) -> float:
@@ -50,7 +55,8 @@ def compare(
     """Print the agent's mean time beside that of HiGHS's best setting on the stretches."""
     sample = stretches[:: len(stretches) // 4 + 1]
     best = min(HIGHS_SETTINGS, key=lambda it: sum(highs_seconds(models, s, it) for s in sample))
-    theirs = float(np.mean([highs_seconds(models, choices, best) for choices in stretches]))
+    replays = [[highs_seconds(models, each, best) for each in stretches] for _ in range(REPLAYS)]
+    theirs = float(np.median(replays, axis=0).mean())
     measure.speed_row(work, float(np.mean(times)), "warm highspy, solve alone", theirs, TARGET)
 
 
@@ -60,7 +66,7 @@ def main() -> None:
     for low, high in RANGES:
         models = FiniteClass.bernoulli(np.random.default_rng(0).uniform(low, high, SHAPE))
         E2D(models).act()
-        runs = [play(models, seed) for seed in range(RUNS)]
+        runs = [record(models, seed) for seed in range(RUNS)]
         compare(
             f"Means in [{low:g}, {high:g}], all {PLANNED:,} rounds",
             models,
@@ -73,7 +79,3 @@ def main() -> None:
             [taken for _, times in runs for taken in times[1:OPENING]],
             [choices[:OPENING] for choices, _ in runs],
         )
-
-
-if __name__ == "__main__":
-    main()

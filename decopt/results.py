@@ -138,7 +138,8 @@ _NEGATIVE = (
 
 def setting(models: Any, reference: Any, divergence: str) -> Rows:
     """Return the rows that say which divergence and which reference a result used."""
-    members = getattr(models, "members", models)  # A hull's references are its finite class's.
+    # A hull's references are those of its finite class.
+    members = models if hasattr(models, "model_names") else getattr(models, "members", None)
     return [
         ("divergence", DIVERGENCES.get(divergence, divergence)),
         ("reference", describe(reference, getattr(members, "model_names", None))),

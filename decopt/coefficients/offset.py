@@ -1,6 +1,7 @@
 """The offset DEC: once, or round after round."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -117,6 +118,10 @@ class StepSolver:
         The reference is still given in terms of the whole class.
         """
         gamma = as_number(gamma, "gamma")
+        steps = self._warm is not None and active is None and self._steps
+        if steps and (step := steps.solve(gamma, reference, self._warm)):
+            self._warm = step[1].warm
+            return self._result(gamma, step[0], step[1], None, None)
         mask = None if active is None else self._mask(active)
         if reference is None:
             member, solution, responses = worst_member(self, gamma, mask)
@@ -126,6 +131,13 @@ class StepSolver:
         )
         self._warm = solution.warm
         return self._result(gamma, snapshot(reference), solution, mask, None)
+
+    @cached_property
+    def _steps(self) -> Any:
+        """The class's own short way through a warm step, if it has one for these options."""
+        usual = self.solver == "auto" and self.tolerance is None
+        offer = getattr(self.models, "warm_steps", None)
+        return usual and offer and offer(self.divergence)
 
     def program(self, gamma: float, reference: Reference, active: Mask | None) -> Program:
         """Compile one step. A class that cannot mask its members is never asked to.

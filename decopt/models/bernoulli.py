@@ -57,8 +57,13 @@ class Bernoulli(Noise):
 
     def mix(self, weights: Floats) -> Model:
         error = sum_error(len(weights) + 2)
-        means, failures = _kernels().mixture(self._roots, weights)
-        return Model(means, failures, error, 2 * error)
+        means = np.minimum(weights.dot(self.means), 1.0)
+        return Model(means, weights.dot(self._failures), error, 2 * error)
+
+    def hellinger_from_mixture(self, weights: Floats) -> Floats:
+        """Return the (decisions, models) distances from a mixture, mixing in the same pass."""
+        table: Floats = _kernels().from_mixture(self._roots, weights)
+        return table
 
     def log_likelihood(self, decision: int, outcome: Any) -> Floats:
         reward = int(self.reward(decision, outcome))
@@ -79,11 +84,7 @@ class Bernoulli(Noise):
     def _distances(self, model: Model, divergence: str, reverse: bool) -> Floats:
         means, failures = model.means, model.parameters
         if divergence == "hellinger":
-            # A mixture's drift is several times what the quicker form loses.
-            if model.probability_error:
-                table: Floats = _kernels().from_roots(self._roots, means, failures)
-            else:
-                table = _kernels().from_means(self.means.T, means, failures, _NEAR_ONE)
+            table: Floats = _kernels().from_means(self.means.T, means, failures, _NEAR_ONE)
             return table.T
         apart = np.where(means > _NEAR_ONE, failures - self._failures, self.means - means)
         if reverse:

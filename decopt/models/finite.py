@@ -25,6 +25,7 @@ from decopt.models.bernoulli import Bernoulli, check_means
 from decopt.models.categorical import Categorical
 from decopt.models.contextual import Contextual
 from decopt.models.finite_game import compile_game, greedy_bounds
+from decopt.models.finite_steps import COVERED, WarmSteps
 from decopt.models.gaussian import Gaussian, as_sigma
 from decopt.models.hull import ConvexHull
 from decopt.models.noise import Model, Noise
@@ -242,6 +243,13 @@ class FiniteClass(Printable):
         if divergence != "squared" or not self.noise.compares_means or self.noise.mean_error:
             return None
         return greedy_bounds(self, gamma)
+
+    def warm_steps(self, divergence: str) -> WarmSteps | None:
+        """Give a quicker way through a run of warm steps, where there is one.
+
+        :meta private:
+        """
+        return WarmSteps(self, divergence) if (self.noise.kind, divergence) in COVERED else None
 
     def log_likelihood(self, decision: int | str, outcome: Any) -> Floats:
         """Return each member's log-likelihood of the outcome of a decision."""

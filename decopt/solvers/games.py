@@ -20,6 +20,8 @@ MAX_SHORT_SIDE = 4096
 #: From this many cells, a scan leaves the cache: it is shared among threads, and done rarely.
 _LARGE = 2**21
 _POOL = 4096
+#: A table with this many decisions for each model is solved as its transpose.
+_WIDE = 2
 #: The share of its size below which a cell counts as cancelled. No one share suits every game:
 #: a large one merges near-ties, and a small one lets rounding pass for a pivot.
 _NOISE = 1e-12
@@ -54,7 +56,7 @@ def solve(
     decisions, models = shape = game.means.shape
     # The kernel trusts a basis's indices, so one from a game of another shape is not used.
     start = warm[1] if warm is not None and warm[0] == shape else _COLD
-    wide = decisions > 2 * models
+    wide = decisions > _WIDE * models
     if min(decisions, models) > MAX_SHORT_SIDE:
         raise InputError(
             f"The class has {models:,} models and {decisions:,} decisions; one of the two must be "
@@ -79,6 +81,24 @@ def solve(
         if _settled(answer, cutoff):
             return answer
     return _exactly(game, answer, tolerance, cutoff)
+
+
+def restart(
+    game: Payoff, center: Floats, table: Floats, gamma: float, warm: tuple[tuple[int, ...], Ints]
+) -> tuple[float, float, Floats, Floats, float, tuple[tuple[int, ...], Ints]] | None:
+    """Try once to solve a game again at another reference and gamma, from its last basis.
+
+    This gives the fields of an :class:`Answer` that is closed, and otherwise ``None``.
+    """
+    means, best, _, spread, _, active, _, max_gap, rounding, gap_error, drift = game
+    shape, start = warm
+    if shape != means.shape or means.size >= _LARGE:
+        return None
+    _, lower, upper, allowed, p, prior, basis = simplex.solve(
+        means, best, center, spread, table, active, gamma, max_gap, rounding, gap_error, drift,
+        shape[0] > _WIDE * shape[1], start, -1.0, -math.inf, _NOISE,
+    )  # fmt: skip
+    return (lower, upper, p, prior, allowed, (shape, basis)) if upper - lower <= allowed else None
 
 
 def promise(game: Payoff, lower: float, upper: float) -> float:

@@ -1,4 +1,4 @@
-"""Bernoulli mixtures and Hellinger tables, compiled because an agent builds them every round.
+"""Bernoulli Hellinger tables, compiled because an agent builds one every round.
 
 Tables are (decisions, models), as the game engine holds them.
 """
@@ -9,22 +9,6 @@ import numpy as np
 
 from decopt.arrays import Floats
 from decopt.solvers.jit import FLOAT, kernel, reads
-
-
-@kernel(reads(3), reads(1), fastmath={"contract", "reassoc"})
-def mixture(roots: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Return the chances of success and of failure, from the members' ``roots[outcome, a, M]``.
-
-    Working from the roots leaves them in the cache for :func:`from_roots`.
-    """
-    successes, failures = np.empty(roots.shape[1]), np.empty(roots.shape[1])
-    for a in range(roots.shape[1]):
-        success, failure = 0.0, 0.0
-        for model in range(len(weights)):
-            failure += weights[model] * roots[0, a, model] * roots[0, a, model]
-            success += weights[model] * roots[1, a, model] * roots[1, a, model]
-        successes[a], failures[a] = min(success, 1.0), failure
-    return successes, failures
 
 
 @kernel(reads(2), reads(1), reads(1), FLOAT)
@@ -47,17 +31,21 @@ def from_means(means: Floats, center: Floats, failures: Floats, near_one: float)
     return table
 
 
-@kernel(reads(3), reads(1), reads(1), fastmath={"contract"})
-def from_roots(roots: Floats, center: Floats, failures: Floats) -> Floats:
-    """Return the same table from the members' ``roots[outcome, a, M]``, several times as fast.
+@kernel(reads(3), reads(1), fastmath={"contract", "reassoc"})
+def from_mixture(roots: Floats, weights: Floats) -> Floats:
+    """Return the same table for a mixture, from the members' ``roots[outcome, a, M]``.
 
-    Subtracting roots leaves an error of a few epsilons in the distance itself, which matters
-    unless the center is already as uncertain.
+    Subtracting roots is several times as fast. It leaves an error of a few epsilons in the distance
+    itself, which is less than a mixture's own rounding does.
     """
     table = np.empty(roots.shape[1:])
     for a in range(roots.shape[1]):
-        root, failure_root = math.sqrt(center[a]), math.sqrt(failures[a])
-        for model in range(roots.shape[2]):
+        success, failure = 0.0, 0.0
+        for model in range(len(weights)):
+            failure += weights[model] * roots[0, a, model] * roots[0, a, model]
+            success += weights[model] * roots[1, a, model] * roots[1, a, model]
+        root, failure_root = math.sqrt(success), math.sqrt(failure)
+        for model in range(len(weights)):
             first, second = roots[0, a, model] - failure_root, roots[1, a, model] - root
             table[a, model] = first * first + second * second
     return table

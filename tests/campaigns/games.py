@@ -86,7 +86,8 @@ def check_warm_steps(seed):
     for _ in range(4):
         active = rng.random(len(means)) < rng.choice([0.5, 1.0])
         active[rng.integers(len(means))] = True
-        result = step_solver.solve(gamma, reference=reference, active=active)
+        mask = None if active.all() else active
+        result = step_solver.solve(gamma, reference=reference, active=mask)
         assert not result.prior[~active].any()
         kept = replace(result, prior=result.prior[active])
         assert_promise(kept, means[active], reference.tolist(), noise)

@@ -107,6 +107,25 @@ def test_warm_steps_match_cold_solves_and_survive_pickling():
         step_solver = pickle.loads(pickle.dumps(step_solver, protocol=4))
 
 
+@pytest.mark.parametrize("build", [FiniteClass, FiniteClass.bernoulli])
+@pytest.mark.parametrize("means", [MEANS, MEANS.T], ids=["tall", "wide"])
+def test_warm_squared_steps_match_cold_ones_and_check_their_input(build, means):
+    rng, models = np.random.default_rng(3), build(means)
+    step_solver = StepSolver(models, divergence="squared")
+    for step in range(30):
+        weights, gamma = rng.dirichlet(np.full(len(means), 0.3)), 10 ** rng.uniform(0, 6)
+        reference = [Mixture(weights), weights @ means, rng.random(means.shape[1])][step % 3]
+        warm = step_solver.solve(gamma, reference=reference)
+        cold = dec(models, gamma, reference=reference, divergence="squared")
+        assert (warm.lower, warm.upper) == pytest.approx((cold.lower, cold.upper), rel=1e-9)
+        assert warm.reference is not reference or step % 3 == 0
+        step_solver = pickle.loads(pickle.dumps(step_solver))
+    spoiled = np.where(np.arange(means.shape[1]) == 2, np.nan, 0.5)
+    for gamma, reference in [(1, spoiled), (1, means[0, :3]), (1e305, means[0])]:
+        with pytest.raises(InputError):
+            step_solver.solve(gamma, reference=reference)
+
+
 def test_a_mask_also_limits_the_worst_member():
     active = np.arange(30) % 3 == 0
     result = StepSolver(FiniteClass(MEANS)).solve(4, reference=None, active=active)

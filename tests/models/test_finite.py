@@ -67,11 +67,11 @@ def test_weighted_references_hold_their_exact_value(divergence, kind):
             weight * np.array(exact.payoff(rows, center, gamma, "bernoulli", divergence))
             for weight, center in parts
         )
-        result = dec(
-            FiniteClass.bernoulli(means), gamma, reference=reference, divergence=divergence
-        )
-        lower, upper = exact.scores(game.tolist(), result.p, result.prior)
-        assert Fraction(result.lower) <= lower <= upper <= Fraction(result.upper)
+        step_solver = StepSolver(FiniteClass.bernoulli(means), divergence=divergence)
+        for _ in ("cold", "warm"):
+            result = step_solver.solve(gamma, reference=reference)
+            lower, upper = exact.scores(game.tolist(), result.p, result.prior)
+            assert Fraction(result.lower) <= lower <= upper <= Fraction(result.upper)
 
 
 @pytest.mark.parametrize("divergence", ["hellinger", "kl"])
