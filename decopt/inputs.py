@@ -28,7 +28,10 @@ def as_number(
 ) -> float:
     """Check a finite number from ``low`` to ``high``; ``strict`` leaves the ends out."""
     if type(value) is float or (isinstance(value, Real) and not isinstance(value, bool)):
-        number = float(value)
+        try:
+            number = float(value)
+        except OverflowError:  # A whole number or a fraction past the largest float.
+            number = math.nan
         if low < number < high or (not strict and number in (low, high) and math.isfinite(number)):
             return number
     wanted = "a finite number"

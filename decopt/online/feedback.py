@@ -36,7 +36,8 @@ class Feedback:
         self.intercept = intercept
         noise = contextual_noise(models)
         self._contexts = 0 if noise is None else len(noise.context_probabilities)
-        self._payer = models if noise is None else noise.cells
+        self._coins = _coins(models)
+        self._payer = (self._coins or models) if noise is None else noise.cells
         self._features: Floats | None = getattr(models, "features", None)
         self._graph: Floats | None = getattr(models, "graph", None)
         self._observations = _observations(models) if self._graph is None else None
@@ -76,7 +77,12 @@ class Feedback:
         return Examples(0, features[played : played + 1], reward)
 
     def sample(self, means: Floats, decision: int, sigma: float, rng: "np.random.Generator") -> Any:
-        """Draw an outcome with Gaussian noise, from the least model that has these means."""
+        """Draw an outcome from the least model that has these means.
+
+        The noise is Gaussian, unless the class mixes Bernoulli models.
+        """
+        if self._coins is not None:
+            return self._coins.sample(means, decision, rng=rng)
         if self._graph is not None:
             readings = means + sigma * rng.standard_normal(len(means))
             return np.where(rng.random(len(means)) < self._graph[decision], readings, np.nan)
@@ -97,6 +103,13 @@ class Feedback:
         return readings
 
 
+def _coins(models: Any) -> Any:
+    """Return the members of a Bernoulli hull, whose estimated means must stay in [0, 1]."""
+    members = getattr(models, "members", None)
+    kind = getattr(getattr(members, "noise", None), "kind", None)
+    return members if kind == "bernoulli" else None
+
+
 def _observations(models: Any) -> Sequence[Floats] | None:
     """Return each decision's observation matrix, or ``None`` if each observes its own reward."""
     matrices: Sequence[Floats] | None = getattr(models, "observations", None)
@@ -108,7 +121,8 @@ def _observations(models: Any) -> Sequence[Floats] | None:
 def _seen(rows: Floats, outcome: Any) -> Examples:
     """Keep the rows that were read. NaN marks one that was not."""
     try:
-        readings = np.atleast_1d(np.asarray(() if outcome is None else outcome, dtype=float))
+        given = np.atleast_1d(() if outcome is None else outcome)
+        readings = np.empty((0, 0)) if np.iscomplexobj(given) else given.astype(float)
     except (TypeError, ValueError, OverflowError):
         readings = np.empty((0, 0))
     if readings.shape != (len(rows),):

@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from decopt import InputError, LinearClass
+from decopt import FiniteClass, InputError, LinearClass
 from decopt.online import E2D, LeastSquares, ThompsonSampling, simulate
 
 ARMS = np.random.default_rng(0).normal(size=(6, 2))
@@ -39,7 +39,7 @@ def test_a_graph_outcome_is_a_dict_or_a_vector_with_gaps():
     by_place.update(0, [2.0, 4.0, np.nan])
     assert by_name.predict() == pytest.approx([1, 2, 0])
     assert by_place.predict() == pytest.approx([1, 2, 0])
-    for outcome in (1.0, None, {"9": 1.0}, {0: "high"}, [1, 2, np.inf]):
+    for outcome in (1.0, None, {"9": 1.0}, {0: "high"}, [1, 2, np.inf], np.array([1j, 1, 1])):
         with pytest.raises(InputError, match="outcome"):
             by_name.update(0, outcome)
     assert by_name.predict() == pytest.approx([1, 2, 0])
@@ -70,3 +70,30 @@ def test_simulated_agents_beat_uniform_play(models, truth):
     agents = {"E2D": E2D, "Thompson": ThompsonSampling}
     regret = simulate(models, agents, 60, 2, truth=truth, sigma=0.3, rng=0).regret[:, -1]
     assert (regret < 60 * (np.max(truth) - np.mean(truth)) / 2).all()
+
+
+COINS = FiniteClass.bernoulli([[0.6, 0.5, 0.1], [0.5, 0.6, 0.1]]).convex_hull()
+
+
+@pytest.mark.parametrize("outcome", [-1, 0.5, 5])
+def test_a_bernoulli_hull_refuses_other_rewards_and_plays_on(outcome):
+    agent = E2D(COINS, rng=0)
+    choice = agent.act()
+    with pytest.raises(InputError, match="a Bernoulli reward is 0 or 1"):
+        agent.update(choice, outcome)
+    assert agent.estimator.predict().tolist() == [0, 0, 0]
+    agent.update(choice, 1)
+    assert agent.act().round == 2
+
+
+def test_a_bernoulli_hull_is_simulated_with_bernoulli_rewards():
+    agent = E2D(COINS, rng=0)
+    rng, means = np.random.default_rng(0), np.array([0.55, 0.55, 0.1])
+    assert {agent.estimator.feedback.sample(means, 0, 1.0, rng) for _ in range(30)} == {0, 1}
+    result = simulate(COINS, {"E2D": E2D}, 20, 2, truth=means, rng=0)
+    assert np.isfinite(result.regret).all()
+
+
+def test_a_reward_too_large_for_a_float_is_refused():
+    with pytest.raises(InputError, match="outcome"):
+        LeastSquares(2).update(0, 10**400)
