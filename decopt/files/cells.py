@@ -46,6 +46,15 @@ class Layout:
     sheet: str | None = None
     encoding: str = "utf-8-sig"
 
+    def __post_init__(self) -> None:
+        # pandas' header=0 means that there is a header, and here it would mean the opposite.
+        for option, value in (("header", self.header), ("names", self.names)):
+            if value is not None and not isinstance(value, bool):
+                raise InputError(
+                    f"{option} is {value!r}; give True for labels, False for data, or None. "
+                    "For lines above the table, give skip_rows."
+                )
+
 
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:

@@ -57,7 +57,7 @@ def read_class(
     """
     if noise is not None:
         as_choice(noise, "noise", ("bernoulli", "gaussian"))
-    if noise != "gaussian" and sigma != 1.0:
+    if noise != "gaussian" and not np.array_equal(sigma, 1.0):
         raise InputError(
             f"sigma is {sigma!r}, but the noise is not gaussian. Give both or neither."
         )

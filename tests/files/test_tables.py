@@ -153,3 +153,15 @@ def test_spoiled_bytes_are_read_or_refused(read, tmp_path, suffix):
         except InputError:
             refused += 1
     assert refused > 50
+
+
+@pytest.mark.parametrize("option", ["header", "names"])
+@pytest.mark.parametrize("value", [0, 2, "infer"])
+def test_a_row_number_is_not_taken_for_yes_or_no(read, option, value):
+    with pytest.raises(InputError, match=f"{option} is {value!r}; give True"):
+        read("model,10,20\na,1,2\nb,3,4\n", **{option: value})
+
+
+def test_several_sigmas_need_gaussian_noise(read):
+    with pytest.raises(InputError, match="not gaussian"):
+        read(CLEAN, sigma=np.array([1.0, 2.0]))
