@@ -139,6 +139,8 @@ def search_mixtures(
         search.run(deadline)
         reference = Mixture(search.weights)
         solution = table.program(gamma, reference, divergence).solve()
+        if (floor := search.floor()) > solution.lower:
+            solution = solution._replace(lower=floor, prior=reference.weights)
     else:
         search.run(deadline - time_limit / 4)
         reference, solution = _ascend(table, gamma, divergence, search.weights, deadline)

@@ -83,6 +83,17 @@ class MixtureSearch:
             self._visit(above, box.high, -box.negated_bound, deadline)
         self.upper = max(self._settled, -self._open[0].negated_bound if self._open else 0.0)
 
+    def floor(self) -> float:
+        """Bound the best mixture's value from below, with no allowance for rounding in its mean.
+
+        The variance is at most the mean square about any center, the rounded mean included.
+        """
+        errors = self.cells.by_decision(np.square(self.means - self.weights @ self.means))
+        regret = self.weights @ self.table.gaps
+        information = self.gamma * (1 + 4 * _SLACK) * (self.weights @ errors)
+        rounding = (len(self.means) + 8) * EPS * (regret + information)
+        return float((regret - information - rounding).min()) - 2 * self.pad
+
     def _goal(self) -> float:
         # The margin is for the padding of the lower end, once it is certified.
         return self.best + 0.9 * self.width(self.best)

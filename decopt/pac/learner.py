@@ -128,7 +128,8 @@ class PACLearner(Printable):
         """Take samples whose actions were drawn from ``plan``, in one batch or in many.
 
         Contexts and actions are names or positions. The batch that fills the round ends it, and
-        any samples over its size count too. A call that fails changes nothing.
+        any samples over its size count too, so choose a batch's size without looking at its
+        rewards. A call that fails changes nothing.
         """
         current = self.ask()
         if not isinstance(plan, Plan):

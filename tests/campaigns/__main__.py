@@ -17,7 +17,7 @@ GAME_FACTOR = 50
 def checks():
     for path in sorted(Path(__file__).parent.glob("[a-z]*.py")):
         module = import_module(f"tests.campaigns.{path.stem}")
-        for name, check in vars(module).items():
+        for name, check in list(vars(module).items()):
             if name.startswith("check_") and check.__module__ == module.__name__:
                 yield f"{path.stem}.{name.removeprefix('check_')}", check
 

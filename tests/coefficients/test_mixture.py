@@ -83,3 +83,7 @@ def test_gaussian_mixtures_are_bounded_through_a_randomized_reference():
 def test_bad_input_is_named(models, options, message):
     with pytest.raises(InputError, match=message):
         mixture_dec(models, 1.0, **options)
+
+
+def test_a_value_near_the_rounding_of_the_mixtures_mean_closes():
+    check_mixture(5163)

@@ -60,7 +60,7 @@ def test_hard_classes(check, seeds):
 @pytest.mark.parametrize("solver", CONIC)
 def test_named_solvers_close_on_hard_classes(solver):
     for seed in range(9):
-        campaigns.check_named_solver(seed, solver)
+        assert campaigns.check_named_solver(seed, solver)
 
 
 @CLASSES
