@@ -23,6 +23,8 @@ def read_bandit(rewards: Path, policies: Path, layout: Layout) -> ContextualBand
     means = _frame(read_numbers(rewards, layout, "context", "action"))
     table = read_table(policies, layout, "policy", "context")
     actions = _frame(table)
+    if isinstance(table.body, np.ndarray):  # Whole numbers may have been saved as floats.
+        actions = actions.map(lambda cell: str(cell).removesuffix(".0"))
     column = next((name for name in means.columns if str(name).lower() == PROBABILITY), None)
     chances = None if column is None else means.pop(column).to_numpy()
     with reading(policies, "table"):

@@ -45,6 +45,9 @@ def test_design_matches_the_closed_form(run):
         Path("each.csv").write_text("policy,all\n" + "".join(f"play {c},{c}\n" for c in cells))
         answer = json.loads(run("design arms.csv each.csv --json"))
         assert answer["value"] == pytest.approx((1 + 2) ** 2 / 0.1**2)
+    np.save("arms.npy", [[0.6, 0.5, 0.5, 0.5, 0.5]])
+    np.save("each.npy", np.arange(5.0)[:, None])
+    assert json.loads(run("design arms.npy each.npy --json"))["value"] == pytest.approx(900)
 
 
 def test_design_matches_contexts_by_name_and_reads_every_format(run):
