@@ -1,6 +1,5 @@
 """How results print: a few labelled lines in a terminal, a table in a notebook."""
 
-import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from html import escape
 
@@ -53,11 +52,13 @@ def plain(text: str) -> str:
 
 def interval(lower: float, upper: float, digits: int = 10) -> str:
     """Write a bracket rounded outward, so that the printed one holds too."""
-    ends = [
-        float(Context(digits, rounding).create_decimal(end)) if math.isfinite(end) else end
-        for end, rounding in ((float(lower), ROUND_FLOOR), (float(upper), ROUND_CEILING))
-    ]
-    return f"[{ends[0] + 0.0:.{digits}g}, {ends[1] + 0.0:.{digits}g}]"
+    return f"[{rounded(lower, ROUND_FLOOR, digits)}, {rounded(upper, ROUND_CEILING, digits)}]"
+
+
+def rounded(number: float, rounding: str, digits: int = 6) -> str:
+    """Write a bound, rounded the way that keeps it true: ``decimal``'s floor or ceiling."""
+    kept = float(Context(digits, rounding, traps=[]).create_decimal(float(number)))
+    return f"{kept + 0.0:.{digits}g}"
 
 
 def heaviest(names: Names, weights: Floats, most: int = 6) -> str:

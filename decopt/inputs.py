@@ -42,6 +42,11 @@ def as_number(
     raise InputError(f"{argument} is {_shown(value)}; give {wanted}.")
 
 
+def as_tolerance(tolerance: Any) -> float | None:
+    """Check the widest bracket to accept. ``None`` leaves it to the solver."""
+    return None if tolerance is None else as_number(tolerance, "tolerance", strict=True)
+
+
 def as_count(value: Any, argument: str, *, low: int = 1, high: float = math.inf) -> int:
     """Check a whole number from ``low`` to ``high``. A float such as 1e4 passes."""
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())

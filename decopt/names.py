@@ -9,6 +9,8 @@ from typing import Any, overload
 from decopt.errors import InputError
 
 Names = Sequence[str]
+#: Names as a caller gives them, if at all.
+Labels = Iterable[Any] | None
 
 _MOST_SPELLED_OUT = 10_000
 

@@ -98,7 +98,7 @@ def _best_gamma(
     """
     radii: Floats = np.unique(np.abs(table.gaps - table.gaps[member]).max(axis=1))
     # Gamma's own radius covers every model that localize keeps, rounding and all.
-    rounding = 16 * np.spacing(np.abs(table.noise.mean_range).max()) + 4 * table.noise.mean_error
+    rounding = 16 * np.spacing(table.noise.largest_mean) + 4 * table.noise.mean_error
 
     def solve(first: int, last: int) -> LocalizedResult:
         gamma, name = float(radii[first] + rounding) * unit, table.model_names[member]

@@ -9,7 +9,7 @@ from decopt.bounds.reference_search import best_reference, compile_program
 from decopt.bounds.results import RegretLowerBound
 from decopt.bounds.setting import checked
 from decopt.errors import InputError
-from decopt.inputs import as_choice, as_number
+from decopt.inputs import as_choice, as_tolerance
 from decopt.models.protocol import ModelClass
 from decopt.references import Mixture, Randomized, Reference, snapshot
 from decopt.results import report_open
@@ -65,8 +65,7 @@ def regret_lower_bound(
     4.26
     """
     method = as_choice(method, "method", METHODS)
-    if tolerance is not None:
-        tolerance = as_number(tolerance, "tolerance", strict=True)
+    tolerance = as_tolerance(tolerance)
     table, rounds = checked(models, rounds, "regret_lower_bound")
     if method == "localized":
         if tolerance is not None:

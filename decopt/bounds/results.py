@@ -1,11 +1,11 @@
 """The results of the two regret bounds."""
 
 from dataclasses import dataclass, field
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from decimal import ROUND_CEILING, ROUND_FLOOR
 from typing import Any
 
 from decopt.arrays import Floats, Mask
-from decopt.display import DIVERGENCES, Rows, counted, heaviest
+from decopt.display import DIVERGENCES, Rows, counted, heaviest, rounded
 from decopt.names import Names
 from decopt.references import describe
 from decopt.results import Result
@@ -59,7 +59,7 @@ class RegretLowerBound(Result):
         object.__setattr__(self, "assumptions", _LOWER_ASSUMPTIONS.get(self.method, ()))
 
     def _title(self) -> str:
-        least = _rounded(self.value, ROUND_FLOOR)
+        least = rounded(self.value, ROUND_FLOOR)
         return f"Regret in {counted(self.rounds, 'round')}: at least {least}, for any algorithm"
 
     def _details(self) -> Rows:
@@ -112,7 +112,7 @@ class RegretUpperBound(Result):
     )
 
     def _title(self) -> str:
-        most = _rounded(self.value, ROUND_CEILING)
+        most = rounded(self.value, ROUND_CEILING)
         return f"Regret in {counted(self.rounds, 'round')}: at most {most}, for E2D"
 
     def _details(self) -> Rows:
@@ -121,11 +121,6 @@ class RegretUpperBound(Result):
             ("gamma", f"{self.gamma:.6g}"),
             ("divergence", DIVERGENCES[self.divergence]),
             ("estimator", f"{self.estimator}, with error at most {self.estimation_error:.4g}"),
-            ("DEC", f"at most {_rounded(self.dec, ROUND_CEILING)}, at {self.reference}"),
+            ("DEC", f"at most {rounded(self.dec, ROUND_CEILING)}, at {self.reference}"),
             *(("assumes", assumption) for assumption in self.assumptions),
         ]
-
-
-def _rounded(number: float, rounding: str) -> str:
-    """Write six digits, rounded so that the printed bound holds too."""
-    return f"{float(Context(6, rounding, traps=[]).create_decimal(float(number))):.6g}"

@@ -10,7 +10,7 @@ from decopt.bounds.results import RegretUpperBound
 from decopt.bounds.setting import checked
 from decopt.coefficients.mixture_search import MixtureSearch
 from decopt.errors import InputError
-from decopt.inputs import as_number
+from decopt.inputs import as_number, as_tolerance
 from decopt.models.finite import FiniteClass
 from decopt.models.protocol import ModelClass
 from decopt.references import Mixture
@@ -56,8 +56,7 @@ def regret_upper_bound(
     10
     """
     time_limit = as_number(time_limit, "time_limit", strict=True)
-    if tolerance is not None:
-        tolerance = as_number(tolerance, "tolerance", strict=True)
+    tolerance = as_tolerance(tolerance)
     table, rounds = checked(models, rounds, "regret_upper_bound")
     estimator, references, error = _estimator(table, rounds)
     constant = table.noise.hellinger_constant * (1 + 16 * EPS)

@@ -10,7 +10,7 @@ from decopt.arrays import Floats, Mask
 from decopt.coefficients.tables import divergence_table, radius_range, reference_model
 from decopt.display import Rows, counted, heaviest
 from decopt.errors import InputError
-from decopt.inputs import MAX_MAGNITUDE, as_choice, as_number
+from decopt.inputs import MAX_MAGNITUDE, as_choice, as_number, as_tolerance
 from decopt.models.finite import FiniteClass
 from decopt.models.protocol import ModelClass, divergence_of, finite_table
 from decopt.names import Names
@@ -108,7 +108,7 @@ def constrained_dec(
         as_number(radius, "radius", high=MAX_MAGNITUDE),
         divergence_of(table, divergence),
         as_choice(kind, "kind", ("regret", "pac")) == "pac",
-        None if tolerance is None else as_number(tolerance, "tolerance", strict=True),
+        as_tolerance(tolerance),
     )
     time_limit = as_number(time_limit, "time_limit", strict=True)
     count, decisions = table.means.shape

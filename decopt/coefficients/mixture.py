@@ -10,7 +10,7 @@ from decopt.arrays import EPS, Floats
 from decopt.coefficients.mixture_search import MixtureSearch
 from decopt.display import Rows, heaviest
 from decopt.errors import InputError
-from decopt.inputs import as_number, check_size
+from decopt.inputs import as_number, as_tolerance, check_size
 from decopt.models.finite import FiniteClass
 from decopt.models.protocol import ModelClass, divergence_of, finite_table
 from decopt.names import Names
@@ -117,8 +117,7 @@ def search_mixtures(
     """Do the work of :func:`mixture_dec` without a warning, and return the width aimed for too."""
     gamma = as_number(gamma, "gamma")
     time_limit = as_number(time_limit, "time_limit", strict=True)
-    if tolerance is not None:
-        tolerance = as_number(tolerance, "tolerance", strict=True)
+    tolerance = as_tolerance(tolerance)
     table = finite_table(models, "mixture_dec")
     divergence = divergence_of(table, divergence)
     check_size(table.means.shape, "The table that mixture_dec searches", MAX_CELLS)

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from decopt.arrays import Floats, Mask, frozen
 from decopt.coefficients.worst_member import worst_member
 from decopt.errors import InputError
-from decopt.inputs import as_choice, as_number, as_shaped
-from decopt.models.protocol import ModelClass, divergence_of
+from decopt.inputs import as_choice, as_number, as_shaped, as_tolerance
+from decopt.models.protocol import ModelClass, can_mask, divergence_of
 from decopt.programs import Program, Solution
 from decopt.programs.protocol import SOLVERS
 from decopt.references import Reference, snapshot
@@ -104,9 +104,7 @@ class StepSolver:
         self.models = models
         self.divergence = divergence_of(models, divergence)
         self.solver = as_choice(solver, "solver", SOLVERS)
-        self.tolerance = (
-            None if tolerance is None else as_number(tolerance, "tolerance", strict=True)
-        )
+        self.tolerance = as_tolerance(tolerance)
         self._warm: Any = None
 
     def solve(
@@ -133,6 +131,10 @@ class StepSolver:
         return self._result(gamma, snapshot(reference), solution, mask, None)
 
     @cached_property
+    def _can_mask(self) -> bool:
+        return can_mask(self.models)
+
+    @cached_property
     def _steps(self) -> Any:
         """The class's own short way through a warm step, if it has one for these options."""
         usual = self.solver == "auto" and self.tolerance is None
@@ -149,7 +151,7 @@ class StepSolver:
         return self.models.program(gamma, reference, self.divergence, active=active)  # type: ignore[call-arg]
 
     def _mask(self, active: ArrayLike) -> Mask:
-        if "active" not in self.models.program.__code__.co_varnames:
+        if not self._can_mask:
             raise InputError(
                 f"active masks members, and a {type(self.models).__name__} cannot. Leave it out."
             )

@@ -82,7 +82,7 @@ def reference_model(models: FiniteClass, reference: Reference) -> Model:
 
 def typing_error(models: FiniteClass, radius: float) -> float:
     """Return the room that a radius needs for means typed as decimals: 0.4 is within 0.3 of 0.1."""
-    return min(4 * float(np.spacing(np.abs(models.noise.mean_range).max())), 1e-9 * radius)
+    return min(4 * float(np.spacing(models.noise.largest_mean)), 1e-9 * radius)
 
 
 def radius_range(models: FiniteClass, table: Divergences, radius: float) -> tuple[float, float]:

@@ -1,6 +1,5 @@
 """A finite class: a table of models by decisions."""
 
-from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Self
 
@@ -30,11 +29,9 @@ from decopt.models.gaussian import Gaussian, as_sigma
 from decopt.models.hull import ConvexHull
 from decopt.models.noise import Model, Noise
 from decopt.models.protocol import divergence_of
-from decopt.names import Names, as_names, labels, listing, position
+from decopt.names import Labels, Names, as_names, labels, listing, position
 from decopt.programs import GameProgram
 from decopt.references import Mixture, Randomized, Reference, is_member
-
-_Labels = Iterable[Any] | None
 
 
 class FiniteClass(Printable):
@@ -62,14 +59,14 @@ class FiniteClass(Printable):
     decision_names: Names
 
     def __init__(
-        self, means: ArrayLike, *, model_names: _Labels = None, decision_names: _Labels = None
+        self, means: ArrayLike, *, model_names: Labels = None, decision_names: Labels = None
     ) -> None:
         table, axes = _table(means, model_names, decision_names)
         self._adopt(Noise(table), axes[0][1], axes[1][1])
 
     @classmethod
     def bernoulli(
-        cls, means: ArrayLike, *, model_names: _Labels = None, decision_names: _Labels = None
+        cls, means: ArrayLike, *, model_names: Labels = None, decision_names: Labels = None
     ) -> Self:
         """Rewards of 0 or 1, with the given (models, decisions) means."""
         table, axes = _table(means, model_names, decision_names)
@@ -82,8 +79,8 @@ class FiniteClass(Printable):
         means: ArrayLike,
         sigma: ArrayLike = 1.0,
         *,
-        model_names: _Labels = None,
-        decision_names: _Labels = None,
+        model_names: Labels = None,
+        decision_names: Labels = None,
     ) -> Self:
         """Gaussian rewards. ``sigma`` broadcasts against the (models, decisions) means."""
         table, axes = _table(means, model_names, decision_names)
@@ -95,8 +92,8 @@ class FiniteClass(Printable):
         probabilities: ArrayLike,
         rewards: ArrayLike,
         *,
-        model_names: _Labels = None,
-        decision_names: _Labels = None,
+        model_names: Labels = None,
+        decision_names: Labels = None,
     ) -> Self:
         """Finitely many outcomes, which may tell more than their rewards do.
 
@@ -126,8 +123,8 @@ class FiniteClass(Printable):
         *,
         noise: str | None = None,
         sigma: ArrayLike = 1.0,
-        model_names: _Labels = None,
-        decision_names: _Labels = None,
+        model_names: Labels = None,
+        decision_names: Labels = None,
     ) -> Self:
         """A contextual bandit whose decisions are the given policies.
 
@@ -328,14 +325,14 @@ class FiniteClass(Printable):
         return [("models", listing(self.model_names)), ("decisions", listing(self.decision_names))]
 
 
-def _axes(shape: tuple[int, ...], model_names: _Labels, decision_names: _Labels) -> Axes:
+def _axes(shape: tuple[int, ...], model_names: Labels, decision_names: Labels) -> Axes:
     return [
         ("model", as_names(model_names, shape[0], "model_names")),
         ("decision", as_names(decision_names, shape[1], "decision_names")),
     ]
 
 
-def _table(means: Any, model_names: _Labels, decision_names: _Labels) -> tuple[Floats, Axes]:
+def _table(means: Any, model_names: Labels, decision_names: Labels) -> tuple[Floats, Axes]:
     layout = ("models", "decisions")
     array = as_shaped(means, "means", layout)
     axes = _axes(

@@ -36,10 +36,12 @@ def compile_game(
         reach = noise.largest_mean + math.hypot(*center.tolist())
         check_scale(gamma, reach * reach)
     else:
-        model = noise.member(0) if averaged else models.model(reference)
-        full = models.divergences(reference, divergence) if averaged else None
-        table = (noise.divergences(model, divergence) if full is None else full).T
-        table = _finite(models, np.ascontiguousarray(table), gamma, divergence, active)
+        if averaged:  # Any member stands for all in the rounding.
+            model, table = noise.member(0), noise.averaged_divergences(weights, divergence, False)
+        else:
+            model = models.model(reference)
+            table = noise.divergences(model, divergence)
+        table = _finite(models, np.ascontiguousarray(table.T), gamma, divergence, active)
     return GameProgram(
         Payoff(
             models.means.T,

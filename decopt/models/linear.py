@@ -1,6 +1,6 @@
 """Mean rewards that are linear in known features, under any linear feedback."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_count, as_floats, as_shaped, as_vector, cell, check_size
 from decopt.models.graphs import observability, read_graph
-from decopt.names import Names, as_names, labels, listing
+from decopt.names import Labels, Names, as_names, labels, listing
 from decopt.programs.linear import LinearDecProgram, LinearStructure
 from decopt.references import Reference, Weighted
 from decopt.solvers.whitening import Feedback, whiten
@@ -30,7 +30,6 @@ MAX_OBSERVED_ROWS = 5_000
 #: rounded to float32 pass.
 _REFERENCE_TOLERANCE = 1e-6
 
-_Labels = Iterable[Any] | None
 _OBSERVED = "The squared error is that of what a decision observes, not of its own reward."
 
 
@@ -72,7 +71,7 @@ class LinearClass(Printable):
     observability: str | None = None
 
     def __init__(
-        self, features: ArrayLike, *, observations: Any = None, decision_names: _Labels = None
+        self, features: ArrayLike, *, observations: Any = None, decision_names: Labels = None
     ) -> None:
         table, names = _features(features, "features", decision_names)
         if observations is None:
@@ -84,7 +83,7 @@ class LinearClass(Printable):
         )
 
     @classmethod
-    def bandit(cls, arms: int | ArrayLike, *, decision_names: _Labels = None) -> Self:
+    def bandit(cls, arms: int | ArrayLike, *, decision_names: Labels = None) -> Self:
         """A bandit: each arm observes its own reward.
 
         ``arms`` is the (arms, d) features, or a count of unrelated arms, whose class is all of R^A.
@@ -107,7 +106,7 @@ class LinearClass(Printable):
         *,
         weight: str | None = "weight",
         self_loops: bool = False,
-        decision_names: _Labels = None,
+        decision_names: Labels = None,
     ) -> Self:
         """Unrelated decisions, where playing a reveals the reward of j with chance ``W[a, j]``.
 
@@ -229,7 +228,7 @@ def _check_shape(size: int, width: int, argument: str) -> None:
         )
 
 
-def _features(features: Any, argument: str, decision_names: _Labels) -> tuple[Floats, Names]:
+def _features(features: Any, argument: str, decision_names: Labels) -> tuple[Floats, Names]:
     layout = ("decisions", "features")
     size, width = as_shaped(features, argument, layout).shape
     _check_shape(size, width, argument)

@@ -1,6 +1,5 @@
 """One episodic MDP with finitely many states and actions."""
 
-from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -13,14 +12,12 @@ from decopt.errors import InputError
 from decopt.inputs import as_count, as_distributions, as_rng, check_size
 from decopt.models import mdp_inputs
 from decopt.models.gym_table import read_environment
-from decopt.names import Names, as_names
+from decopt.names import Labels, Names, as_names
 from decopt.solvers import planning
 
 MAX_HORIZON = 100_000
 #: The most (step, state, action) triples.
 MAX_TRIPLES = 10**8
-
-_Labels = Iterable[Any] | None
 
 
 class Episode(NamedTuple):
@@ -68,8 +65,8 @@ class TabularMDP(Printable):
         *,
         horizon: int | None = None,
         noise: str = "auto",
-        state_names: _Labels = None,
-        action_names: _Labels = None,
+        state_names: Labels = None,
+        action_names: Labels = None,
     ) -> None:
         if horizon is not None:
             horizon = as_count(horizon, "horizon", high=MAX_HORIZON)

@@ -17,7 +17,7 @@ from decopt.models.mdp_inputs import as_policies, as_policy
 from decopt.models.mdp_noise import PolicyTable, Trajectories, followed, no_mixture
 from decopt.models.noise import sum_error
 from decopt.models.trajectories import Laws
-from decopt.names import Names, as_names, listing, position
+from decopt.names import Labels, Names, as_names, listing, position
 from decopt.programs import Program
 from decopt.programs.policies import PolicyTableProgram
 from decopt.programs.policy_payoff import PolicyPayoff
@@ -29,8 +29,6 @@ from decopt.solvers.chains import joined
 MAX_POLICIES = 2**22
 MAX_TABLE_CELLS = 2**25
 MAX_POLICY_CELLS = 2**29
-
-_Labels = Iterable[Any] | None
 
 
 class MDPClass(Printable):
@@ -72,8 +70,8 @@ class MDPClass(Printable):
         mdps: Iterable[TabularMDP] | Mapping[Any, TabularMDP],
         *,
         policies: ArrayLike | None = None,
-        model_names: _Labels = None,
-        decision_names: _Labels = None,
+        model_names: Labels = None,
+        decision_names: Labels = None,
         max_policies: int = MAX_POLICIES,
         time_limit: float = 10.0,
     ) -> None:

@@ -1,6 +1,5 @@
 """Mean rewards cut out by linear inequalities, such as boxes and Lipschitz functions."""
 
-from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +9,7 @@ from decopt.arrays import EPS, Floats, Ints
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import as_floats, as_number, as_shaped, as_vector, refuse_where
-from decopt.names import Names, as_names, labels, listing
+from decopt.names import Labels, Names, as_names, labels, listing
 from decopt.programs.polytope import PolytopeProgram
 from decopt.programs.shape import Shape
 from decopt.references import Reference, Weighted
@@ -19,8 +18,6 @@ from decopt.references import Reference, Weighted
 MAX_DECISIONS = 256
 #: The most inequalities x decisions.
 MAX_ENTRIES = 2 * 10**6
-
-_Labels = Iterable[Any] | None
 
 
 class PolytopeClass(Printable):
@@ -50,7 +47,7 @@ class PolytopeClass(Printable):
     default_divergence = "squared"
 
     def __init__(
-        self, matrix: ArrayLike, bound: ArrayLike, *, decision_names: _Labels = None
+        self, matrix: ArrayLike, bound: ArrayLike, *, decision_names: Labels = None
     ) -> None:
         layout = ("inequalities", "decisions")
         rows, decisions = as_shaped(matrix, "matrix", layout).shape
@@ -67,7 +64,7 @@ class PolytopeClass(Printable):
         self._shape = Shape(self.matrix, self.bound)
 
     @classmethod
-    def box(cls, lower: ArrayLike, upper: ArrayLike, *, decision_names: _Labels = None) -> Self:
+    def box(cls, lower: ArrayLike, upper: ArrayLike, *, decision_names: Labels = None) -> Self:
         """Independent arms, each with its mean from ``lower`` to ``upper``.
 
         One of the two may be a single number, and an infinite entry is no limit.
@@ -94,7 +91,7 @@ class PolytopeClass(Printable):
         constant: float = 1.0,
         *,
         bounds: tuple[Any, Any] | None = (0, 1),
-        decision_names: _Labels = None,
+        decision_names: Labels = None,
     ) -> Self:
         """Means with ``|f(x) - f(y)| <= constant * |x - y|``, in Euclidean distance.
 

@@ -1,5 +1,6 @@
 """What a model class offers. Anything with these members works in ``dec`` and the agents."""
 
+import inspect
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -63,6 +64,11 @@ def divergence_of(models: ModelClass, divergence: str | None) -> str:
     if divergence is None:
         return models.default_divergence
     return as_choice(divergence, "divergence", tuple(DIVERGENCES))
+
+
+def can_mask(models: ModelClass) -> bool:
+    """Tell whether the class's ``program`` takes ``active``."""
+    return "active" in inspect.signature(models.program).parameters
 
 
 def finite_table(models: Any, purpose: str) -> "FiniteClass":

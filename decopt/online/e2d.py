@@ -1,6 +1,5 @@
 """Estimation-to-Decisions: estimate the model, solve the DEC there, and play its minimiser."""
 
-import inspect
 import math
 from typing import Any
 
@@ -10,7 +9,7 @@ from decopt.arrays import EPS, Mask, Seed
 from decopt.coefficients.offset import StepSolver
 from decopt.display import DIVERGENCES, Rows
 from decopt.errors import AccuracyError, InputError
-from decopt.models.protocol import ModelClass
+from decopt.models.protocol import ModelClass, can_mask
 from decopt.online.agent import Choice, Gamma, hellinger_constant
 from decopt.online.estimator import EstimatingAgent, Estimator, estimator_for
 from decopt.references import Reference, Weighted, is_member
@@ -83,9 +82,8 @@ class E2D(EstimatingAgent):
         self._rate = _dec_rate(models, divergence)
         self._price = _price(models, self.estimator, divergence) if gamma is None else None
         self._step: DecResult | None = None
-        can_mask = "active" in inspect.signature(models.program).parameters
-        self._masks = can_mask and hasattr(self.estimator, "active")
-        if confidence is not None and not can_mask:
+        self._masks = can_mask(models) and hasattr(self.estimator, "active")
+        if confidence is not None and not can_mask(models):
             raise InputError(
                 f"confidence masks members, and a {type(models).__name__} cannot. Leave it out."
             )
