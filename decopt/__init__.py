@@ -16,11 +16,11 @@ from decopt.coefficients.worst_ratio import worst_information_ratio
 from decopt.errors import AccuracyError, DecoptError, DecoptWarning, InputError
 from decopt.files.saved import load, save
 from decopt.files.tables import read_class
-from decopt.models.finite import FiniteClass
-from decopt.models.linear import LinearClass
-from decopt.models.mdp import TabularMDP
-from decopt.models.mdp_class import MDPClass
-from decopt.models.polytope import PolytopeClass
+from decopt.models.continuous.linear import LinearClass
+from decopt.models.continuous.polytope import PolytopeClass
+from decopt.models.finite.table import FiniteClass
+from decopt.models.mdp.model_class import MDPClass
+from decopt.models.mdp.tabular import TabularMDP
 from decopt.references import Mixture, Randomized
 from decopt.results import DecResult, Result
 from decopt.strategies.cover import occupancy_program, policy_cover

@@ -19,8 +19,8 @@ import numpy as np
 
 from decopt.arrays import EPS, Floats, Ints
 from decopt.inputs import as_vector, as_weights
-from decopt.models.divergences import kl_terms
 from decopt.names import as_names
+from decopt.noise.divergences import kl_terms
 from decopt.programs import GameProgram
 
 #: The default width of the bracket, as a share of its value.

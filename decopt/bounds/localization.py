@@ -11,8 +11,8 @@ from decopt.bounds.results import RegretLowerBound
 from decopt.coefficients.localized import LocalizedResult, localized_dec
 from decopt.errors import InputError
 from decopt.inputs import refuse_where
-from decopt.models.cells import cells_of
-from decopt.models.finite import FiniteClass
+from decopt.models.finite.cells import cells_of
+from decopt.models.finite.table import FiniteClass
 from decopt.names import position
 from decopt.references import Reference, is_member
 

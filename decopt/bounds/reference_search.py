@@ -7,7 +7,7 @@ import numpy as np
 
 from decopt.arrays import Floats
 from decopt.bounds.change_of_measure import Certificate, ChangeOfMeasure
-from decopt.models.finite import FiniteClass
+from decopt.models.finite.table import FiniteClass
 from decopt.references import Reference
 
 #: Members are tried, and each climb goes on, until their tables have held this many cells.

@@ -3,7 +3,7 @@
 from typing import Any
 
 from decopt.inputs import as_count, check_size
-from decopt.models.finite import FiniteClass
+from decopt.models.finite.table import FiniteClass
 from decopt.models.protocol import finite_table
 
 MAX_ROUNDS = 10**12

@@ -11,7 +11,7 @@ from decopt.bounds.setting import checked
 from decopt.coefficients.mixture_search import MixtureSearch
 from decopt.errors import InputError
 from decopt.inputs import as_number, as_tolerance
-from decopt.models.finite import FiniteClass
+from decopt.models.finite.table import FiniteClass
 from decopt.models.protocol import ModelClass
 from decopt.references import Mixture
 

@@ -12,7 +12,7 @@ from decopt.errors import InputError
 from decopt.files.cells import Layout
 from decopt.files.designs import read_bandit
 from decopt.files.mdps import read_mdp
-from decopt.models.mdp import TabularMDP
+from decopt.models.mdp.tabular import TabularMDP
 from decopt.pac import complexity
 from decopt.plots import plot_cover, plot_design
 from decopt.strategies.cover import policy_cover

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from decopt.files.cells import Layout
 from decopt.files.tables import read_class
-from decopt.models.finite import FiniteClass
+from decopt.models.finite.table import FiniteClass
 
 Gamma = Annotated[float, Option(help="The price of information.", metavar="G")]
 Rounds = Annotated[int, Option(help="The number of rounds.", metavar="T")]

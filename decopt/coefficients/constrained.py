@@ -11,11 +11,11 @@ from decopt.coefficients.tables import divergence_table, radius_range, reference
 from decopt.display import Rows, counted, heaviest
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_choice, as_number, as_tolerance
-from decopt.models.finite import FiniteClass
+from decopt.models.finite.table import FiniteClass
 from decopt.models.protocol import ModelClass, divergence_of, finite_table
 from decopt.names import Names
-from decopt.programs import constrained
-from decopt.programs.ball import MOST_INFORMATION, Ball
+from decopt.programs.finite import constrained
+from decopt.programs.finite.ball import MOST_INFORMATION, Ball
 from decopt.references import Randomized, Reference, is_member, snapshot
 from decopt.results import Result, report_open, setting
 

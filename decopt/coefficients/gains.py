@@ -6,9 +6,9 @@ import numpy as np
 
 from decopt.arrays import Floats
 from decopt.errors import InputError
-from decopt.models.divergences import kl_terms
-from decopt.models.finite import FiniteClass
-from decopt.models.noise import sum_error
+from decopt.models.finite.members import sum_error
+from decopt.models.finite.table import FiniteClass
+from decopt.noise.divergences import kl_terms
 
 GAINS = ("variance", "mutual")
 

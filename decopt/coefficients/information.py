@@ -9,11 +9,11 @@ from decopt.arrays import Floats
 from decopt.coefficients.gains import GAINS, Beliefs
 from decopt.display import Rows, heaviest
 from decopt.inputs import as_choice, as_number, as_weights
-from decopt.models.finite import FiniteClass
-from decopt.models.noise import sum_error
+from decopt.models.finite.members import sum_error
+from decopt.models.finite.table import FiniteClass
 from decopt.models.protocol import ModelClass, finite_table
 from decopt.names import Names
-from decopt.programs.two_point import (
+from decopt.programs.finite.two_point import (
     RATIO_TOLERANCE,
     best_pair,
     least_payoff,

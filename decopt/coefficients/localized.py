@@ -8,7 +8,7 @@ from decopt.coefficients.offset import dec
 from decopt.display import Rows, counted, heaviest
 from decopt.errors import AccuracyError
 from decopt.inputs import as_choice, as_number
-from decopt.models.finite import FiniteClass
+from decopt.models.finite.table import FiniteClass
 from decopt.models.protocol import ModelClass, finite_table
 from decopt.names import Names
 from decopt.programs import GameProgram

@@ -11,11 +11,11 @@ from decopt.coefficients.mixture_search import MixtureSearch
 from decopt.display import Rows, heaviest
 from decopt.errors import InputError
 from decopt.inputs import as_number, as_tolerance, check_size
-from decopt.models.finite import FiniteClass
+from decopt.models.finite.table import FiniteClass
 from decopt.models.protocol import ModelClass, divergence_of, finite_table
 from decopt.names import Names
 from decopt.programs import GameProgram, Solution
-from decopt.programs.game import check_scale
+from decopt.programs.finite.game import check_scale
 from decopt.references import Mixture, Randomized
 from decopt.results import Result, report_open, setting
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from decopt.arrays import EPS, Floats
-from decopt.models.cells import cells_of
-from decopt.models.finite import FiniteClass
+from decopt.models.finite.cells import cells_of
+from decopt.models.finite.table import FiniteClass
 from decopt.programs import GameProgram
 
 #: The default width is this share of the value, plus ``GAP_SHARE`` of the largest gap.

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from decopt.arrays import EPS, Floats
-from decopt.models.divergences import TERMS
-from decopt.models.finite import FiniteClass
-from decopt.models.noise import Model, sum_error
+from decopt.models.finite.members import Model, sum_error
+from decopt.models.finite.table import FiniteClass
+from decopt.noise.divergences import TERMS
 from decopt.references import Mixture, Reference
 
 

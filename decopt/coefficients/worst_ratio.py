@@ -12,8 +12,8 @@ from decopt.errors import InputError
 from decopt.inputs import as_choice, as_number
 from decopt.models.protocol import ModelClass, divergence_of, finite_table
 from decopt.names import Names
-from decopt.programs import ratio
-from decopt.programs.two_point import RATIO_TOLERANCE
+from decopt.programs.finite import ratio
+from decopt.programs.finite.two_point import RATIO_TOLERANCE
 from decopt.references import Reference, snapshot
 from decopt.results import Result, report_open, setting
 

@@ -5,8 +5,8 @@ import numpy as np
 from decopt.arrays import Floats, Seed
 from decopt.families.family import Family
 from decopt.inputs import as_count, as_number, as_rng
-from decopt.models.finite import FiniteClass
-from decopt.models.linear import MAX_DECISIONS, MAX_FEATURES, LinearClass
+from decopt.models.continuous.linear import MAX_DECISIONS, MAX_FEATURES, LinearClass
+from decopt.models.finite.table import FiniteClass
 
 
 def all_bandits(arms: int, gamma: float) -> Family:

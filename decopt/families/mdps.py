@@ -10,9 +10,9 @@ from decopt.arrays import Seed
 from decopt.errors import InputError
 from decopt.families.family import Family
 from decopt.inputs import as_count, as_indices, as_number, as_rng, check_size
-from decopt.models.mdp import MAX_HORIZON, TabularMDP
-from decopt.models.mdp_class import MDPClass
-from decopt.models.trajectories import MAX_CELLS
+from decopt.models.mdp.model_class import MDPClass
+from decopt.models.mdp.tabular import MAX_HORIZON, TabularMDP
+from decopt.models.mdp.trajectories import MAX_CELLS
 
 _LEFT, _RIGHT = 0, 1
 

@@ -7,7 +7,7 @@ import numpy as np
 from decopt.errors import InputError
 from decopt.files.cells import reading
 from decopt.inputs import MAX_CELLS
-from decopt.models.mdp import TabularMDP
+from decopt.models.mdp.tabular import TabularMDP
 from decopt.names import listing
 
 _NEEDED = ("transitions", "rewards", "initial")

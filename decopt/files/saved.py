@@ -12,9 +12,9 @@ from decopt.checking.claims import COMMON, FIELDS, MAX_NUMBERS, Plain, claim_of
 from decopt.display import DIVERGENCES
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_count, as_distributions, as_floats, check_size
-from decopt.models.categorical import Categorical
-from decopt.models.contextual import Contextual
-from decopt.models.finite import FiniteClass
+from decopt.models.finite.categorical import Categorical
+from decopt.models.finite.contextual import Contextual
+from decopt.models.finite.table import FiniteClass
 from decopt.references import Mixture, Randomized, Reference
 from decopt.results import DecResult
 from decopt.storage import FilePath, read_json, write_json

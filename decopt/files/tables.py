@@ -11,7 +11,7 @@ from decopt.arrays import Floats
 from decopt.errors import InputError
 from decopt.files.cells import TITLE_HINT, Layout, read_cells, reading
 from decopt.inputs import as_choice, as_shaped
-from decopt.models.finite import FiniteClass
+from decopt.models.finite.table import FiniteClass
 from decopt.names import Names, as_names
 
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))(?:[eE]([-+]?\d{1,4}))?\s*(%?)")

@@ -14,7 +14,7 @@ from decopt.programs import Program
 from decopt.references import Reference
 
 if TYPE_CHECKING:
-    from decopt.models.finite import FiniteClass
+    from decopt.models.finite.table import FiniteClass
 
 
 class ModelClass(Protocol):

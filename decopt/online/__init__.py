@@ -1,16 +1,16 @@
 """Agents that learn round by round, their estimators, and simulation."""
 
-from decopt.online.agent import Choice
-from decopt.online.certificate import RegretCertificate
-from decopt.online.e2d import E2D
-from decopt.online.estimator import Estimator
-from decopt.online.optimism import UCB, LinUCB
-from decopt.online.posterior import InformationDirectedSampling, ThompsonSampling
-from decopt.online.regression import GradientDescent, LeastSquares, SklearnRegressor
-from decopt.online.simulation import Simulation, simulate
-from decopt.online.squarecb import SquareCB
-from decopt.online.tabular import EpisodeCounts, TabularE2D
-from decopt.online.weights import ExponentialWeights
+from decopt.online.agents.base import Choice
+from decopt.online.agents.certificate import RegretCertificate
+from decopt.online.agents.e2d import E2D
+from decopt.online.agents.optimism import UCB, LinUCB
+from decopt.online.agents.posterior import InformationDirectedSampling, ThompsonSampling
+from decopt.online.agents.squarecb import SquareCB
+from decopt.online.agents.tabular import EpisodeCounts, TabularE2D
+from decopt.online.estimators.base import Estimator
+from decopt.online.estimators.regression import GradientDescent, LeastSquares, SklearnRegressor
+from decopt.online.estimators.weights import ExponentialWeights
+from decopt.online.simulation.runs import Simulation, simulate
 
 __all__ = [
     "E2D",

@@ -16,7 +16,7 @@ from decopt.pac.frank_wolfe import Solved
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.rivals import rivals_of
 from decopt.pac.search import Budget
-from decopt.programs.design import Objective, worst_score
+from decopt.programs.designs.program import Objective, worst_score
 from decopt.results import Result
 
 _CONTEXTS_SHOWN = 6

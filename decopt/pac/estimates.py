@@ -16,8 +16,8 @@ from decopt.pac import frank_wolfe
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.rivals import best_policy, cell_gaps, feature_differences, rivals_of, totals
 from decopt.pac.search import Budget, Search
-from decopt.programs.contrasts import Span
-from decopt.programs.design import Optimism, Ratio, uniform_design, worst_score
+from decopt.programs.designs.contrasts import Span
+from decopt.programs.designs.program import Optimism, Ratio, uniform_design, worst_score
 
 #: A design within this share of the best costs only that share more samples.
 _ACCURACY = 0.03

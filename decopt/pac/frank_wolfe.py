@@ -9,7 +9,7 @@ from decopt.arrays import Floats, Ints
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.rivals import rivals_of
 from decopt.pac.search import Budget, Search
-from decopt.programs.design import Design, Objective, Rivals, uniform_design, worst_score
+from decopt.programs.designs.program import Design, Objective, Rivals, uniform_design, worst_score
 
 #: The most policies that Frank-Wolfe holds, and the most that one step adds.
 _MOST_HELD, _MOST_ADDED = 5_000, 20

@@ -15,8 +15,8 @@ from decopt.pac.frank_wolfe import top_score
 from decopt.pac.problem import ContextualBandit, check_problem
 from decopt.pac.rivals import best_policy, cell_gaps, rivals_of, totals
 from decopt.pac.search import Budget
-from decopt.programs.contrasts import Span
-from decopt.programs.design import Ratio, Rivals, uniform_design, worst_score
+from decopt.programs.designs.contrasts import Span
+from decopt.programs.designs.program import Ratio, Rivals, uniform_design, worst_score
 from decopt.results import report_open
 
 _ACCURACY = 1e-6

@@ -14,8 +14,15 @@ from decopt.errors import InputError
 from decopt.inputs import as_count, as_floats, as_number, as_shaped, as_vector, refuse_where
 from decopt.names import Names, as_names, labels
 from decopt.pac.labelled import by_label, own_labels
-from decopt.programs.contrasts import FeatureContrasts, Span
-from decopt.programs.design import MIN_SCALE, Design, Ratio, Rivals, uniform_design, worst_score
+from decopt.programs.designs.contrasts import FeatureContrasts, Span
+from decopt.programs.designs.program import (
+    MIN_SCALE,
+    Design,
+    Ratio,
+    Rivals,
+    uniform_design,
+    worst_score,
+)
 from decopt.results import Result, report_open
 
 _ACCURACY = 1e-6

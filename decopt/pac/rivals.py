@@ -4,8 +4,8 @@ import numpy as np
 
 from decopt.arrays import EPS, Floats, Ints
 from decopt.pac.problem import ContextualBandit
-from decopt.programs.contrasts import CellContrasts, Contrasts, FeatureContrasts
-from decopt.programs.design import Rivals
+from decopt.programs.designs.contrasts import CellContrasts, Contrasts, FeatureContrasts
+from decopt.programs.designs.program import Rivals
 
 #: The rounding of a pairwise sum of up to 2^30 rounded terms, as a share of their magnitudes.
 _PAIRWISE = 24 * EPS

@@ -15,7 +15,7 @@ from decopt.pac import designs
 from decopt.pac.designs import DesignProgram, DesignResult
 from decopt.pac.problem import ContextualBandit, check_problem
 from decopt.pac.search import Budget
-from decopt.programs.design import MIN_SCALE, Optimism
+from decopt.programs.designs.program import MIN_SCALE, Optimism
 from decopt.results import report_open
 
 _ACCURACY = 1e-5

@@ -17,8 +17,8 @@ import numpy as np
 from decopt.arrays import EPS, Floats, Ints, Mask
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.rivals import cell_gaps
-from decopt.programs.design import Objective
-from decopt.solvers.cell_design import cell_costs
+from decopt.programs.designs.program import Objective
+from decopt.solvers.designs.cell_design import cell_costs
 
 _MOST_CHORDS = 30
 

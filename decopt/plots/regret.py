@@ -6,7 +6,7 @@ import numpy as np
 
 from decopt.bounds.results import RegretLowerBound, RegretUpperBound
 from decopt.errors import InputError
-from decopt.online.simulation import Simulation
+from decopt.online.simulation.runs import Simulation
 from decopt.plots.canvas import BLUE, ORANGE, Axes, axes, legend
 
 _MOST_POINTS = 1000

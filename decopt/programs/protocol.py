@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 from decopt.arrays import Floats, Ints
 from decopt.names import Names
-from decopt.solvers.conic import CONIC_SOLVERS
+from decopt.solvers.backends.conic import CONIC_SOLVERS
 
 SOLVERS = ("auto", "highs", *CONIC_SOLVERS)
 

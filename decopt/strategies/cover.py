@@ -9,14 +9,14 @@ from decopt.arrays import Floats, Ints, Mask, Seed, frozen
 from decopt.display import Rows, counted
 from decopt.errors import AccuracyError, InputError
 from decopt.inputs import MAX_MAGNITUDE, as_choice, as_count, as_number, as_rng
-from decopt.models.mdp import TabularMDP, check_mdp, size_of
-from decopt.models.mdp_class import MDPClass
-from decopt.models.trajectories import same_law
+from decopt.models.mdp.model_class import MDPClass
+from decopt.models.mdp.tabular import TabularMDP, check_mdp, size_of
+from decopt.models.mdp.trajectories import same_law
 from decopt.names import position
-from decopt.programs.occupancy import OccupancyProgram
+from decopt.programs.mdp.occupancy import OccupancyProgram
 from decopt.references import Reference, Weighted
 from decopt.results import Record
-from decopt.solvers import planning
+from decopt.solvers.mdp import planning
 from decopt.strategies.cover_routes import Candidates, by_planning, by_programs, merge
 from decopt.strategies.inverse_gap import weigh_gaps
 

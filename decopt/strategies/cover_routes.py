@@ -7,10 +7,10 @@ import numpy as np
 
 from decopt.arrays import Floats, Ints
 from decopt.errors import InputError
-from decopt.models.mdp import TabularMDP
-from decopt.programs.occupancy import OccupancyProgram
-from decopt.solvers import planning
-from decopt.solvers.reach import best_routes
+from decopt.models.mdp.tabular import TabularMDP
+from decopt.programs.mdp.occupancy import OccupancyProgram
+from decopt.solvers.mdp import planning
+from decopt.solvers.mdp.reach import best_routes
 
 #: The most triples, each with its own program, for ``solver="lp"``.
 MAX_PROGRAMS = 5_000

@@ -9,7 +9,7 @@ import numpy as np
 from decopt.arrays import Floats, Mask
 from decopt.coefficients.tables import divergence_bounds, reference_model
 from decopt.display import Rows, heaviest
-from decopt.models.noise import sum_error
+from decopt.models.finite.members import sum_error
 from decopt.models.protocol import ModelClass, finite_table
 from decopt.names import Names
 from decopt.programs import GameProgram

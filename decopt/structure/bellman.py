@@ -10,9 +10,9 @@ from decopt.arrays import Floats, Ints
 from decopt.display import Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import as_floats, as_number, check_size
-from decopt.models.mdp import TabularMDP, check_mdp
-from decopt.models.mdp_inputs import as_policies
-from decopt.models.noise import sum_error
+from decopt.models.finite.members import sum_error
+from decopt.models.mdp.inputs import as_policies
+from decopt.models.mdp.tabular import TabularMDP, check_mdp
 from decopt.results import Record
 
 #: The most steps x policies x Q-functions.

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from decopt import FiniteClass, InputError, Randomized, dec, regret_upper_bound
-from decopt.online.e2d import E2D
-from decopt.online.weights import ExponentialWeights
+from decopt.online.agents.e2d import E2D
+from decopt.online.estimators.weights import ExponentialWeights
 from tests.campaigns import bounds as campaigns
 
 NEEDLES = 0.5 + 0.1 * np.eye(5)

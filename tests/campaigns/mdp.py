@@ -4,8 +4,8 @@ import mpmath
 import numpy as np
 
 from decopt import InputError, Mixture, Randomized, StepSolver, score
-from decopt.models.mdp import TabularMDP
-from decopt.models.mdp_class import MDPClass
+from decopt.models.mdp.model_class import MDPClass
+from decopt.models.mdp.tabular import TabularMDP
 from decopt.strategies.cover import policy_cover
 from tests.oracles.mdp import (
     distance,

@@ -14,7 +14,7 @@ from decopt import (
     constrained_dec,
     dec,
 )
-from decopt.programs import constrained
+from decopt.programs.finite import constrained
 from tests.campaigns.variants import check_constrained
 
 KINDS = ("regret", "pac")

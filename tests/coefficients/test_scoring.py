@@ -5,8 +5,8 @@ import pytest
 
 from decopt import FiniteClass, InputError, Randomized, dec, score
 from decopt.families.mdps import tree
-from decopt.models.mdp import TabularMDP
-from decopt.models.mdp_class import MDPClass
+from decopt.models.mdp.model_class import MDPClass
+from decopt.models.mdp.tabular import TabularMDP
 from decopt.strategies.cover import policy_cover
 from tests.campaigns.mdp import check_cover_bound
 

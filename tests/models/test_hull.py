@@ -13,7 +13,7 @@ from decopt import (
     dec_program,
     score,
 )
-from decopt.models.hull import ConvexHull
+from decopt.models.finite.hull import ConvexHull
 from tests.campaigns.hull import check_hull
 
 MEANS = np.array([[0.9, 0.5, 0.1], [0.3, 0.8, 0.0], [0.2, 0.4, 1.0], [0.5, 0.5, 0.5]])

@@ -16,10 +16,10 @@ from decopt import (
     localized_dec,
     score,
 )
-from decopt.models import mdp_noise
-from decopt.models.mdp import TabularMDP
-from decopt.models.mdp_class import MDPClass
-from decopt.programs import policy_search
+from decopt.models.mdp import policy_table as mdp_noise
+from decopt.models.mdp.model_class import MDPClass
+from decopt.models.mdp.tabular import TabularMDP
+from decopt.programs.mdp import policy_search
 from decopt.structure import graves_lai, modulus_of_continuity
 from tests.campaigns.mdp import blend, check_dec, check_generated_dec
 from tests.oracles.mdp import distance, every_policy, random_mdp, random_tables, trajectories

@@ -9,9 +9,10 @@ from scipy.optimize import linprog
 
 import decopt
 from decopt.programs import GameProgram
-from decopt.solvers import games, simplex
-from decopt.solvers.exact import ExactSimplex, OutOfWork
-from decopt.solvers.payoff import Payoff
+from decopt.solvers.finite import engine as games
+from decopt.solvers.finite import simplex
+from decopt.solvers.finite.exact import ExactSimplex, OutOfWork
+from decopt.solvers.finite.payoff import Payoff
 from tests.campaigns import games as campaign
 from tests.campaigns import saved
 from tests.oracles import games as exact

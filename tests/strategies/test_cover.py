@@ -5,9 +5,9 @@ import pytest
 
 from decopt import AccuracyError, InputError
 from decopt.families.mdps import combination_lock, river_swim
-from decopt.models.mdp import TabularMDP
-from decopt.programs.occupancy import OccupancyProgram
-from decopt.solvers import reach
+from decopt.models.mdp.tabular import TabularMDP
+from decopt.programs.mdp.occupancy import OccupancyProgram
+from decopt.solvers.mdp import reach
 from decopt.strategies.cover import occupancy_program, policy_cover
 from tests.campaigns.mdp import check_cover, check_cover_routes
 from tests.oracles.mdp import random_mdp

@@ -1,0 +1,1 @@
+"""Classes with infinitely many members."""

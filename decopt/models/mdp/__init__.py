@@ -1,0 +1,1 @@
+"""Tabular MDPs and classes of them."""

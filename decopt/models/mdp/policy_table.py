@@ -1,0 +1,162 @@
+"""MDPs as a table of members by policies, in which an outcome is a whole episode."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from decopt.arrays import EPS, Floats, Ints, Mask
+from decopt.errors import InputError
+from decopt.inputs import refuse_where
+from decopt.models.finite.members import Model, Noise
+from decopt.models.finite.table import FiniteClass
+from decopt.models.mdp.behaviours import Branching, branching_of
+from decopt.models.mdp.inputs import as_episode
+from decopt.models.mdp.tabular import Episode, TabularMDP, check_mdp
+from decopt.models.mdp.trajectories import Laws
+from decopt.names import Names
+from decopt.programs.mdp.policies import PolicyTableProgram
+from decopt.references import Reference
+
+#: Up to this many numbers (64 MB), the divergences of all pairs of members are kept.
+_MAX_PAIR_CELLS = 2**23
+
+
+class Trajectories(Noise):
+    """Episodes of the members under ``policies``. A model's ``parameters`` are its TabularMDP.
+
+    ``branching`` is given when the policies stand for every deterministic one.
+    """
+
+    kind = "mdp"
+    divergence_names = ("squared", "hellinger", "kl")
+
+    def __init__(self, laws: Laws, policies: Ints, branching: Branching | None) -> None:
+        super().__init__(laws.values.totals(policies).T)
+        self.laws, self.policies, self.branching = laws, policies, branching
+        self.mean_error, self.rounding = laws.mean_error, 2 * laws.rounding
+        self.probability_error = laws.probability_error
+        self._pairs: dict[str, Floats] = {}
+
+    @cached_property
+    def hellinger_constant(self) -> float:
+        ends = [mdp.total_range for mdp in self.laws.mdps]
+        return float(np.ptp(ends) + 2 * len(self.laws.joint) * EPS * np.abs(ends).max()) ** 2
+
+    def take(self, rows: Ints) -> Self:
+        laws = Laws([self.laws.mdps[row] for row in rows])
+        return type(self)(laws, self.policies, self.branching)
+
+    def member(self, index: int) -> Model:
+        errors = self.mean_error, self.probability_error
+        return Model(self.means[index].copy(), self.laws.mdps[index], *errors)
+
+    def outside(self, reference: Any, decision_names: Names) -> Model:
+        own = Laws([check_mdp(reference, "reference", self.laws.mdps[0])])
+        means = own.values.totals(self.policies)[:, 0]
+        return Model(means, reference, own.mean_error, own.probability_error)
+
+    def divergences(self, model: Model, divergence: str, reverse: bool = False) -> Floats:
+        self.check(model, divergence)
+        return super().divergences(model, divergence, reverse)
+
+    def averaged_divergences(self, weights: Floats, divergence: str, reverse: bool) -> Floats:
+        count, used = len(weights), np.flatnonzero(weights)
+        if divergence == "squared" or count * self.means.size > _MAX_PAIR_CELLS:
+            return super().averaged_divergences(weights, divergence, reverse)
+        if divergence not in self._pairs:
+            tables = [self._distances(self.member(at), divergence, False) for at in range(count)]
+            self._pairs[divergence] = np.ascontiguousarray(np.transpose(tables, (0, 2, 1)))
+        pairs = self._pairs[divergence].T if reverse else self._pairs[divergence]
+        if len(used) < count:  # A weight of 0 must not meet an infinite KL.
+            weights, pairs = weights[used], pairs[used]
+        by_policy: Floats = weights.dot(pairs.reshape(len(used), -1)).reshape(-1, count)
+        return by_policy.T
+
+    def drift(self, model: Model, divergence: str) -> float:
+        if divergence == "squared":  # That game is compiled with no call to `divergences`.
+            self.check(model, divergence)
+        return super().drift(model, divergence)
+
+    def serves(self, reference: TabularMDP, divergence: str) -> bool:
+        """Tell whether the policies are still all that matter, once a reference is added."""
+        if self.branching is None or reference in self.laws.mdps:
+            return True
+        return self.branching.serves(branching_of(Laws([reference])), divergence)
+
+    def check(self, model: Model, divergence: str) -> None:
+        """Refuse a reference for which other policies than these matter."""
+        if model.parameters is not None and not self.serves(model.parameters, divergence):
+            raise InputError(
+                "reference tells apart policies that are alike in every member, and this table "
+                "holds one of each kind. Make the reference a member, or give the class policies=."
+            )
+
+    def log_likelihood(self, decision: int, outcome: Any) -> Floats:
+        return self.laws.log_likelihood(*followed(self.laws, self.policies[decision], outcome))
+
+    def reward(self, decision: int, outcome: Any) -> float:
+        return float(followed(self.laws, self.policies[decision], outcome)[2].sum())
+
+    def sample(self, model: Model, decision: int, rng: "np.random.Generator") -> Episode:
+        return _mdp_of(model).sample(self.policies[decision], rng=rng)
+
+    def _distances(self, model: Model, divergence: str, reverse: bool) -> Floats:
+        laws, at = self.laws.including(_mdp_of(model))
+        members = np.arange(len(self.means))
+        pair = (members, np.full_like(members, at))
+        chains = laws.distances(*(pair[::-1] if reverse else pair), divergence)
+        return chains.totals(self.policies).T
+
+
+class PolicyTable(FiniteClass):
+    """A finite class whose decisions are policies, and whose results say which."""
+
+    noise: Trajectories
+
+    def program(
+        self, gamma: float, reference: Reference, divergence: str, *, active: Mask | None = None
+    ) -> PolicyTableProgram:
+        game = super().program(gamma, reference, divergence, active=active)
+        return PolicyTableProgram(game.payoff, self.noise.policies)
+
+    def near(self, reference: Reference, radius: float, kind: str) -> Mask:
+        self.noise.check(self.model(reference), "squared")  # Its own best policy must be listed.
+        return super().near(reference, radius, kind)
+
+    def program_over(
+        self, policies: Any, gamma: float, reference: Reference, divergence: str
+    ) -> PolicyTableProgram:
+        """Compile the game that scores a result, which must be over this table's own policies.
+
+        :meta private:
+        """
+        if policies is not None and not np.array_equal(policies, self.noise.policies):
+            raise InputError("p weighs other policies than this table's. Score it on the MDPClass.")
+        return self.program(gamma, reference, divergence)
+
+
+def followed(laws: Laws, policy: Ints, outcome: Any) -> tuple[Ints, Ints, Floats]:
+    """Check an episode, and that the policy took its actions."""
+    states, actions, rewards = as_episode(outcome, laws.mdps[0].shape)
+    strayed = policy[np.arange(len(states)), states] != actions
+    refuse_where(strayed, actions, "actions", "the policy takes another. Give the policy that ran.")
+    if laws.mdps[0].noise == "bernoulli":
+        remedy = "a Bernoulli reward is 0 or 1."
+        refuse_where((rewards != 0) & (rewards != 1), rewards, "rewards", remedy)
+    return states, actions, rewards
+
+
+def no_mixture() -> InputError:
+    """Explain why a mixture of MDPs serves squared error alone."""
+    return InputError(
+        "A Mixture of MDPs is not an MDP, and has no closed-form Hellinger or KL. Use "
+        'Randomized with the same weights, or divergence="squared".'
+    )
+
+
+def _mdp_of(model: Model) -> TabularMDP:
+    if model.parameters is None:
+        raise no_mixture()
+    mdp: TabularMDP = model.parameters
+    return mdp

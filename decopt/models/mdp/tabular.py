@@ -1,0 +1,215 @@
+"""One episodic MDP with finitely many states and actions."""
+
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from decopt.arrays import Floats, Ints, Mask, Seed, frozen
+from decopt.display import Printable, Rows, counted
+from decopt.errors import InputError
+from decopt.inputs import as_count, as_distributions, as_rng, check_size
+from decopt.models.mdp import inputs as mdp_inputs
+from decopt.models.mdp.gym_table import read_environment
+from decopt.names import Labels, Names, as_names
+from decopt.solvers.mdp import planning
+
+MAX_HORIZON = 100_000
+#: The most (step, state, action) triples.
+MAX_TRIPLES = 10**8
+
+
+class Episode(NamedTuple):
+    """What one run shows: H states, H actions and H rewards. The last next state is unseen."""
+
+    states: Ints
+    actions: Ints
+    rewards: Floats
+
+
+class TabularMDP(Printable):
+    """An MDP with H steps, S states and A actions. Larger total reward is better.
+
+    A policy is an (H, S) array of actions, or (S,) if it is the same at every step.
+
+    Parameters
+    ----------
+    transitions : (H, S, A, S)
+        The chance of each next state.
+    rewards : (H, S, A) or (H, S, A, S)
+        The mean reward, which may depend on the next state.
+    initial : (S,)
+        The chance of each first state.
+    horizon
+        H, for a stationary MDP. The two tables then have no H axis.
+    noise
+        ``"bernoulli"`` pays 0 or 1, and ``"fixed"`` pays the number in ``rewards``. ``"auto"`` is
+        Bernoulli if every mean lies in [0, 1], and fixed otherwise.
+    state_names, action_names
+        Distinct names; by default the positions, as strings.
+
+    Examples
+    --------
+    >>> stay_or_move = [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]
+    >>> mdp = TabularMDP(stay_or_move, [[0.1, 0], [0.5, 0]], [1, 0], horizon=3)
+    >>> mdp.optimal_value, mdp.optimal_policy[0].tolist()
+    (1.0, [1, 0])
+    """
+
+    def __init__(
+        self,
+        transitions: ArrayLike,
+        rewards: ArrayLike,
+        initial: ArrayLike,
+        *,
+        horizon: int | None = None,
+        noise: str = "auto",
+        state_names: Labels = None,
+        action_names: Labels = None,
+    ) -> None:
+        if horizon is not None:
+            horizon = as_count(horizon, "horizon", high=MAX_HORIZON)
+        table = mdp_inputs.as_transitions(transitions, horizon)
+        states, actions = table.shape[-3:-1]
+        self.horizon: int = as_count(horizon or len(table), "horizon", high=MAX_HORIZON)
+        #: (H, S, A).
+        self.shape: tuple[int, int, int] = (self.horizon, states, actions)
+        check_size(self.shape, "The table of steps by states by actions", MAX_TRIPLES)
+        self.state_names: Names = as_names(state_names, states, "state_names")
+        self.action_names: Names = as_names(action_names, actions, "action_names")
+        self.initial: Floats = as_distributions(initial, "initial", ("states",))
+        if len(self.initial) != states:
+            raise InputError(
+                f"initial has {len(self.initial)} entries; give the chance of starting in each "
+                f"of the {states} states."
+            )
+        # A stationary table keeps one step, and is broadcast on demand.
+        self._transitions = table.reshape(-1, states, actions, states)
+        self.noise, self.payouts = mdp_inputs.as_payouts(rewards, table.shape, noise)
+
+    @classmethod
+    def from_gymnasium(cls, env: Any, horizon: int, *, initial: ArrayLike | None = None) -> Self:
+        """Read a Gymnasium environment, or its name, that has a transition table ``P``.
+
+        Rewards are paid as the table lists them, and a terminal state absorbs and pays 0. If some
+        state ends the episode only now and then, one more state, "terminated", takes those
+        endings. ``initial`` replaces the environment's ``initial_state_distrib``.
+        """
+        transitions, payouts, start, names = read_environment(env, initial)
+        means = np.zeros(transitions.shape[:2])
+        horizon = as_count(horizon, "horizon")
+        mdp = cls(transitions, means, start, horizon=horizon, noise="fixed", state_names=names)
+        mdp.payouts = payouts
+        return mdp
+
+    @property
+    def transitions(self) -> Floats:
+        """The (H, S, A, S) chances of each next state."""
+        return np.broadcast_to(self._transitions, (*self.shape, self.shape[1]))
+
+    @cached_property
+    def rewards(self) -> Floats:
+        """The (H, S, A) mean rewards."""
+        means = (self.payouts.amounts * self.payouts.chances).sum(axis=-1)
+        if means.shape[-1] > 1:
+            return np.broadcast_to((means * self._transitions).sum(axis=-1), self.shape)
+        return np.broadcast_to(means[..., 0], self.shape)
+
+    @cached_property
+    def q_values(self) -> Floats:
+        """The (H, S, A) reward still to come after an action, under optimal play from then on."""
+        return frozen(planning.action_values(self.transitions, self.rewards))
+
+    @cached_property
+    def gaps(self) -> Floats:
+        """The (H, S, A) shortfall of each action from the best one at its step and state."""
+        gaps: Floats = self.q_values.max(axis=-1, keepdims=True) - self.q_values
+        return frozen(gaps)
+
+    @cached_property
+    def optimal_policy(self) -> Ints:
+        """The (H, S) best actions; the first, where several tie."""
+        actions: Ints = self.q_values.argmax(axis=-1)
+        return frozen(actions)
+
+    @property
+    def optimal_value(self) -> float:
+        """The largest expected total reward."""
+        return float(self.initial @ self.q_values[0].max(axis=-1))
+
+    @cached_property
+    def reachable(self) -> Mask:
+        """The (H, S) states that some policy can be in at each step."""
+        return frozen(planning.reachable(self.initial > 0, self.transitions))
+
+    @cached_property
+    def total_range(self) -> tuple[float, float]:
+        """The least and the largest total reward that one episode can pay."""
+        amounts, chances = self.payouts
+        ends = []
+        for sign in (-1.0, 1.0):
+            most = np.where(chances > 0, sign * amounts, -np.inf).max(axis=-1)
+            most = np.broadcast_to(most, self.transitions.shape)
+            ends.append(sign * planning.longest_path(self.initial, self.transitions, most) + 0.0)
+        return ends[0], ends[1]
+
+    def occupancy(self, policy: ArrayLike) -> Floats:
+        """Return the (H, S, A) chance that a policy takes each action at each step and state."""
+        actions = mdp_inputs.as_policy(policy, self.shape)
+        return planning.occupancy(self.initial, self.transitions, actions[None], np.ones(1))
+
+    def value(self, policy: ArrayLike) -> float:
+        """Return a policy's expected total reward."""
+        return float((self.occupancy(policy) * self.rewards).sum())
+
+    def sample(self, policy: ArrayLike, *, rng: Seed = None) -> Episode:
+        """Run a policy for one episode, and return ``(states, actions, rewards)``."""
+        plan = mdp_inputs.as_policy(policy, self.shape)
+        draws = iter(as_rng(rng).random(2 * self.horizon + 1).tolist())
+        transitions = self.transitions
+        shape = (*transitions.shape, self.payouts.chances.shape[-1])
+        amounts, chances = (np.broadcast_to(part, shape) for part in self.payouts)
+        states, rewards = np.empty(self.horizon, dtype=np.int64), np.empty(self.horizon)
+        state = _pick(self.initial, next(draws))
+        for step in range(self.horizon):
+            states[step] = state
+            triple = (step, state, plan[step, state])
+            state = _pick(transitions[triple], next(draws))
+            rewards[step] = amounts[triple][state, _pick(chances[triple][state], next(draws))]
+        return Episode(states, plan[np.arange(self.horizon), states], rewards)
+
+    def _title(self) -> str:
+        return f"TabularMDP: {size_of(self)}"
+
+    def _rows(self) -> Rows:
+        low, high = self.total_range
+        return [
+            ("optimal value", f"{self.optimal_value:.6g}"),
+            ("rewards", f"{self.noise}; an episode pays from {low:g} to {high:g}"),
+        ]
+
+
+def size_of(mdp: TabularMDP) -> str:
+    """Write "3 steps, 2 states, 2 actions"."""
+    return ", ".join(map(counted, mdp.shape, ("step", "state", "action")))
+
+
+def check_mdp(mdp: Any, argument: str, like: TabularMDP | None = None) -> TabularMDP:
+    """Refuse what is not a TabularMDP, or not one of the same size as ``like``."""
+    if not isinstance(mdp, TabularMDP):
+        raise InputError(
+            f"{argument} is a {type(mdp).__name__}; give a TabularMDP(transitions, rewards, "
+            "initial), or read an environment with TabularMDP.from_gymnasium."
+        )
+    if like is not None and mdp.shape != like.shape:
+        raise InputError(
+            f"{argument} has {size_of(mdp)}, but the class has {size_of(like)}. Give every MDP "
+            "the same size."
+        )
+    return mdp
+
+
+def _pick(chances: Floats, draw: float) -> int:
+    totals = chances.cumsum()
+    return int(totals.searchsorted(draw * totals[-1], side="right"))

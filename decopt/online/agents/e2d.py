@@ -1,0 +1,172 @@
+"""Estimation-to-Decisions: estimate the model, solve the DEC there, and play its minimiser."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from decopt.arrays import EPS, Mask, Seed
+from decopt.coefficients.offset import StepSolver
+from decopt.display import DIVERGENCES, Rows
+from decopt.errors import AccuracyError, InputError
+from decopt.models.protocol import ModelClass, can_mask
+from decopt.online.agents.base import Choice, Gamma, hellinger_constant
+from decopt.online.estimators.base import EstimatingAgent, Estimator, estimator_for
+from decopt.references import Reference, Weighted, is_member
+from decopt.results import DecResult
+
+
+class E2D(EstimatingAgent):
+    """Each round, plays the ``p`` that attains the DEC at the estimator's reference.
+
+    Parameters
+    ----------
+    models
+        Any model class that ``dec`` takes.
+    rounds
+        The planned length of the run, from which gamma is chosen. Playing on past it is fine.
+    gamma
+        A number, or a function of the round, counted from 1. By default it is a small multiple
+        of ``sqrt(c rounds / Est)``, which balances the bound ``c rounds / gamma + gamma Est``.
+        With no ``rounds`` either, the round itself stands in.
+    divergence, solver, tolerance
+        As in ``dec``.
+    estimator
+        An :class:`Estimator`, which the agent goes on to update. The default is exponential
+        weights for a finite class, and least squares otherwise.
+    confidence
+        A level such as 0.95. The adversary may then use only the members of a confidence set,
+        which holds the truth in every round with that probability.
+    rng
+        A seed or a generator.
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass
+    >>> agent = E2D(FiniteClass.bernoulli([[0.6, 0.5], [0.5, 0.6]]), rounds=100, rng=0)
+    >>> choice = agent.act()
+    >>> choice.p.round(6)
+    array([0.5, 0.5])
+    >>> agent.update(choice, 1)
+    """
+
+    _boldness = 4.0
+
+    def __init__(
+        self,
+        models: ModelClass,
+        *,
+        rounds: int | None = None,
+        gamma: Gamma = None,
+        divergence: str | None = None,
+        estimator: Estimator | None = None,
+        confidence: float | None = None,
+        solver: str = "auto",
+        tolerance: float | None = None,
+        rng: Seed = None,
+    ) -> None:
+        if divergence is None:
+            divergence = getattr(estimator, "divergence", None)
+        self._solver = StepSolver(models, divergence=divergence, solver=solver, tolerance=tolerance)
+        divergence = self._solver.divergence
+        super().__init__(
+            models.decision_names,
+            estimator_for(models, estimator, divergence),
+            divergence,
+            rounds=rounds,
+            gamma=gamma,
+            confidence=confidence,
+            rng=rng,
+        )
+        self.models = models
+        self._rate = _dec_rate(models, divergence)
+        self._price = _price(models, self.estimator, divergence) if gamma is None else None
+        self._step: DecResult | None = None
+        self._masks = can_mask(models) and hasattr(self.estimator, "active")
+        if confidence is not None and not can_mask(models):
+            raise InputError(
+                f"confidence masks members, and a {type(models).__name__} cannot. Leave it out."
+            )
+
+    def act(self) -> Choice:
+        """Solve this round's DEC and draw a decision.
+
+        If the bracket does not close, the best ``p`` found is played, and the certificate counts
+        the miss.
+        """
+        active = self.estimator.active(self._delta) if self._masks else None
+        reference = self.estimator.predict(None)
+        if reference is None:
+            raise InputError("The estimator's predict() returned None; return a reference.")
+        gamma = self._next_gamma()
+        self._step = step = self._solve(gamma, reference, active)
+        self._ledger.add(step.upper, gamma, step.converged, self.updates)
+        return self._choose(
+            step.p,
+            step.decisions,
+            step.policies,
+            gamma=gamma,
+            reference=step.reference,
+            active=step.active,
+            dec=step.upper,
+            dec_lower=step.lower,
+        )
+
+    def _solve(self, gamma: float, reference: Reference, active: Mask | None) -> DecResult:
+        """Solve a step, unless it is the last one again, as it is once the estimate settles."""
+        last = self._step
+        if (
+            last is not None
+            and last.reference is reference
+            and last.gamma == gamma
+            and (isinstance(reference, Weighted) or is_member(reference))  # Others can change.
+            and (last.active is active or np.array_equal(last.active, active))  # type: ignore[arg-type]
+        ):
+            return last
+        try:
+            return self._solver.solve(gamma, reference=reference, active=active)
+        except AccuracyError as error:
+            if not isinstance(error.result, DecResult):
+                raise
+            return error.result
+
+    def _default_gamma(self) -> float:
+        """Start at what information is worth, and grow as one member takes the weight.
+
+        A small gamma keeps exploring for models that are all but ruled out, and a large one
+        overpays for the first bits. The floor and the ceiling keep the regret's rate.
+        """
+        ceiling = super()._default_gamma()
+        if self._price is None:
+            return ceiling
+        floor = ceiling / 2 * math.sqrt((self.played + 1) / self._planned())
+        weights = self.estimator.weights
+        doubt = max(1 - weights.item(weights.argmax()), EPS)
+        return min(max(self._price / (2 * doubt), floor), ceiling)
+
+    def _rows(self) -> Rows:
+        return [("divergence", DIVERGENCES[self.divergence]), *super()._rows()]
+
+
+def _price(models: Any, estimator: Any, divergence: str) -> float | None:
+    """Return Thompson sampling's regret per unit of divergence at the start, given a table."""
+    if not (hasattr(estimator, "prior") and hasattr(estimator, "weights")):
+        return None
+    if not (hasattr(models, "finite") and models.decision_names):
+        return None
+    table, weights = models.finite(), estimator.weights
+    p = np.bincount(table.means.argmax(axis=1), weights, len(table.decision_names))
+    with np.errstate(invalid="ignore"):  # KL may be infinite.
+        information = float(weights @ table.divergences(estimator.predict(None), divergence) @ p)
+    return float(weights @ table.gaps @ p) / information if information > 0 else None
+
+
+def _dec_rate(models: Any, divergence: str) -> float:
+    """Return the ``c`` in ``dec ~ c / gamma``: a quarter of the class's smallest dimension."""
+    sizes = [len(models.decision_names) or math.inf]  # Generated policies have no names yet.
+    if hasattr(models, "model_names"):
+        sizes.append(len(models.model_names))
+    if hasattr(models, "rank"):
+        sizes.append(max(models.rank, 1))
+    unit = 1.0 if divergence == "squared" else hellinger_constant(models) or 1.0
+    return unit * min(sizes) / 4

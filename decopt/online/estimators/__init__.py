@@ -1,0 +1,1 @@
+"""Online estimators of the true model."""

@@ -1,0 +1,1 @@
+"""Agents played against a true model."""

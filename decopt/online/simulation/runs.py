@@ -1,0 +1,195 @@
+"""Agents by runs, on paired seeds."""
+
+import copy
+import inspect
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from decopt.arrays import Floats, Seed
+from decopt.display import Rows, counted
+from decopt.errors import InputError
+from decopt.inputs import MAX_MAGNITUDE, as_count, as_jobs, as_number, as_rng, check_size
+from decopt.names import Names, as_names
+from decopt.online.agents.base import action_names_of, decision_names_of
+from decopt.online.simulation.environment import environment
+from decopt.results import Record
+
+#: The most points in the regret curves, agents x rounds, and in the totals, agents x runs.
+MAX_POINTS = 10**8
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Simulation(Record):
+    """The regret of each agent: the summed gaps, under the truth, of the decisions it played.
+
+    Attributes
+    ----------
+    agents
+        The agents' names.
+    regret, standard_error : (agents, rounds)
+        The mean over runs of the regret after each round, and that mean's standard error, which
+        is NaN for a single run.
+    totals : (agents, runs)
+        Each run's final regret. A column shares its truth and its seeds, so the differences of
+        two rows are a paired comparison.
+    """
+
+    agents: Names
+    rounds: int
+    runs: int
+    regret: Floats
+    standard_error: Floats
+    totals: Floats
+
+    def to_frame(self) -> Any:
+        """Return a pandas frame of agent, round, regret and standard_error."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            {
+                "agent": np.repeat(np.array(self.agents, dtype=object), self.rounds),
+                "round": np.tile(np.arange(1, self.rounds + 1), len(self.agents)),
+                "regret": self.regret.ravel(),
+                "standard_error": self.standard_error.ravel(),
+            }
+        )
+
+    def _title(self) -> str:
+        return f"Regret after {counted(self.rounds, 'round')}, over {counted(self.runs, 'run')}"
+
+    def _rows(self) -> Rows:
+        ends = zip(self.agents, self.regret[:, -1], self.standard_error[:, -1], strict=True)
+        return [
+            (name, f"{mean:.4g}" + ("" if math.isnan(error) else f" (standard error {error:.2g})"))
+            for name, mean, error in ends
+        ]
+
+
+def simulate(
+    models: Any,
+    agents: Mapping[str, Any],
+    rounds: int,
+    runs: int = 100,
+    *,
+    truth: Any = None,
+    sigma: float = 1.0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    rng: Seed = None,
+) -> Simulation:
+    """Play each agent for ``runs`` runs of ``rounds`` rounds, and measure its regret.
+
+    Within a run, all agents meet the same truth and the same random numbers. An agent's figures
+    depend on ``rng`` alone, not on ``n_jobs`` or on which other agents take part.
+
+    Parameters
+    ----------
+    models
+        The class that outcomes come from, or one ``TabularMDP``.
+    agents
+        By name, either an agent, which is copied and reseeded for each run, or a factory that is
+        called as ``factory(models, rounds=rounds, rng=rng)``. Each agent class is such a factory.
+    truth
+        ``None`` draws a member uniformly for each run. A member's name or position, or a model
+        spelled out as a reference is, fixes it. A function is called with each run's generator.
+    sigma
+        The Gaussian noise on outcomes of a continuous class. A finite class has its own noise.
+    n_jobs
+        joblib's count of workers. Under ``joblib.parallel_config(backend="dask")`` the runs go to
+        the current Dask cluster.
+    progress
+        Whether to show a progress bar. By default it shows on a terminal.
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass
+    >>> from decopt.online import E2D, UCB
+    >>> models = FiniteClass.bernoulli([[0.9, 0.1], [0.1, 0.9]])
+    >>> simulate(models, {"E2D": E2D, "UCB": UCB}, 50, runs=4, rng=0).regret.shape
+    (2, 50)
+    """
+    from joblib import Parallel, delayed
+    from tqdm.auto import tqdm
+
+    names = _names_of(agents)
+    rounds, runs = as_count(rounds, "rounds"), as_count(runs, "runs")
+    check_size((len(names), rounds), "The regret curves", MAX_POINTS)
+    check_size((len(names), runs), "The table of totals", MAX_POINTS)
+    sigma = as_number(sigma, "sigma", high=MAX_MAGNITUDE)
+    entropy = as_rng(rng).integers(2**63, size=2).tolist()
+    players = list(agents.values())
+    curves = Parallel(n_jobs=as_jobs(n_jobs), return_as="generator")(
+        delayed(_run)(models, players, truth, sigma, rounds, [*entropy, run]) for run in range(runs)
+    )
+    hidden = None if progress is None else not progress
+    mean, squares = np.zeros((2, len(names), rounds))
+    totals = np.empty((len(names), runs))
+    # Welford's sums, in the order of the runs, so that memory and rounding ignore the workers.
+    for run, regret in enumerate(tqdm(curves, total=runs, unit="run", disable=hidden, leave=False)):
+        surprise = regret - mean
+        mean += surprise / (run + 1)
+        squares += surprise * (regret - mean)
+        totals[:, run] = regret[:, -1]
+    error = np.sqrt(squares / (runs * (runs - 1) or math.nan))
+    return Simulation(
+        agents=names, rounds=rounds, runs=runs, regret=mean, standard_error=error, totals=totals
+    )
+
+
+def _names_of(agents: Any) -> Names:
+    if not isinstance(agents, Mapping) or not agents:
+        found = "empty" if isinstance(agents, Mapping) else f"a {type(agents).__name__}"
+        raise InputError(f'agents is {found}; give a dict by name, such as {{"E2D": E2D}}.')
+    for name, agent in agents.items():
+        try:
+            if not _is_agent(agent):
+                inspect.signature(agent).bind(None, rounds=1, rng=None)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"agents[{name!r}] is {agent!r}; give an agent, or a factory such as E2D that can "
+                "be called as factory(models, rounds=rounds, rng=rng)."
+            ) from None
+    return as_names(agents, len(agents), "agents")
+
+
+def _is_agent(player: Any) -> bool:
+    return not isinstance(player, type) and hasattr(player, "act") and hasattr(player, "update")
+
+
+def _check_agent(agent: Any, models: Any) -> None:
+    if not _is_agent(agent):
+        raise InputError(f"A factory returned {agent!r}; return an agent, with act and update.")
+    if not (ours := getattr(agent, "decision_names", ())):
+        return
+    if not hasattr(models, "decision_names"):
+        raise InputError("models is one MDP; give agents that choose policies, such as TabularE2D.")
+    theirs = (action_names_of if getattr(agent, "contextual", False) else decision_names_of)(models)
+    if len(ours) != len(theirs):
+        raise InputError(
+            f"A {type(agent).__name__} was built for {len(ours)} other decisions than the class's "
+            f"{len(theirs)}. Build it on the same class."
+        )
+
+
+def _run(
+    models: Any, players: list[Any], truth: Any, sigma: float, rounds: int, entropy: list[int]
+) -> Floats:
+    """Return one run's (agents, rounds) regret."""
+    truth_seed, noise_seed, agent_seed = np.random.SeedSequence(entropy).spawn(3)
+    world = environment(models, truth, sigma, as_rng(truth_seed))
+    gaps = np.empty((len(players), rounds))
+    for row, player in zip(gaps, players, strict=True):
+        if _is_agent(player):
+            agent = copy.deepcopy(player, {id(models): models})
+            agent.rng = as_rng(agent_seed)
+        else:
+            agent = player(models, rounds=rounds, rng=as_rng(agent_seed))
+        _check_agent(agent, models)
+        noise = as_rng(noise_seed)
+        for at in range(rounds):
+            row[at] = world.play(agent, noise)
+    return gaps.cumsum(axis=1)

@@ -1,0 +1,1 @@
+"""The DEC of a polytope or a convex hull."""

@@ -1,0 +1,209 @@
+"""The offset DEC of a polytope of mean rewards, under squared error."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from decopt.arrays import EPS, Floats
+from decopt.errors import InputError
+from decopt.inputs import MAX_MAGNITUDE
+from decopt.programs.convex.program import ConvexProgram, checkpoints, judge, promise, rotated_cones
+from decopt.programs.convex.shape import Shape
+from decopt.programs.finite.game import GameProgram, check_scale
+from decopt.programs.protocol import Solution
+from decopt.solvers.convex.interior import escapes
+from decopt.solvers.convex.saddle import Iterate, follow_path
+
+#: Where nothing bounds or charges a mean, it is sought within this many times the problem's size.
+_HORIZON = 100.0
+
+
+class PolytopeProgram(ConvexProgram):
+    """The DEC of ``{f : C f <= c}`` at the reference ``r``, with multipliers ``y_b >= 0``.
+
+    ``min_{p,y} max_b  r(b) - p.r + (c - C r).y_b + sum_j (e_b - p - C'y_b)_j^2 / (4 gamma p_j)``
+
+    The adversary's position is ``f - r``, which keeps its digits when a huge gamma makes it tiny.
+    """
+
+    def __init__(self, shape: Shape, reference: Floats, gamma: float) -> None:
+        super().__init__(len(reference), gamma)
+        self.shape, self.reference, self.region = shape, reference, shape.region
+        self._room, self._room_error = shape.room(reference)
+        self._identity = np.eye(self.decisions)
+        self._gaps = reference[:, None] - reference
+        widths = shape.highest - shape.lowest
+        if gamma == 0 and np.isinf(widths := shape.reach.sum(axis=0)).any():
+            raise InputError(
+                f"gamma is 0, and the polytope leaves the mean of decision {widths.argmax()} "
+                "unbounded. Give a positive gamma, or add bounds."
+            )
+        #: About how far the adversary moves from the reference, or from the class's nearest point.
+        self._step = min(float(widths.max()), self.decisions / gamma if gamma else math.inf)
+        if self._step > MAX_MAGNITUDE * 10:
+            raise InputError(
+                f"gamma is {gamma:g}, so the worst means could exceed {MAX_MAGNITUDE:g}. Use a "
+                "larger gamma, or bound each mean by a row of its own."
+            )
+        check_scale(gamma, (float(np.abs(shape.center - reference).max()) + self._step) ** 2)
+        size = min(self._step, float(shape.slacks.max(initial=0.0)))
+        self._scale = max(float(np.abs(reference).max()), size) or min(self._step, 1.0)
+
+    def shift(self, steps: Floats) -> Floats:
+        return steps
+
+    def evaluate(self, position: Floats, p: Floats) -> tuple[Floats, Floats]:
+        charged = self.gamma * position
+        payoff = self._gaps + position.diagonal()[:, None] - position * (1 + charged)
+        return payoff, self._identity - p * (1 + 2 * charged)
+
+    def derivatives(self, position: Floats, p: Floats) -> tuple[Floats, Floats]:
+        count, at = self.decisions, np.arange(self.decisions)
+        slopes = np.zeros((count, count, count))
+        slopes.reshape(count, -1)[:, :: count + 1] = -1 - 2 * self.gamma * position
+        slopes[at, at] += 1
+        return slopes, (self._identity * (2 * self.gamma * p))[None]
+
+    def worst_case(self, p: Floats) -> Solution:
+        """Bracket the adversary's best payoff against ``p``. It may be infinite."""
+        shape = self.shape
+        for at in np.flatnonzero((p == 0) & (shape.highest == np.inf)):
+            if self.gamma and escapes(shape.matrix, self._identity[at], p > 0):
+                note = f"p never plays decision {at}, whose mean the class leaves unbounded."
+                worst = Solution(math.inf, math.inf, p, np.ones(1), 0.0)
+                return worst._replace(witness=shape.center[None], notes=(note,))
+        return super().worst_case(p)
+
+    def to_cvxpy(self) -> Any:
+        """State the program as a second-order cone program, scaled about the reference.
+
+        The duals of the first two constraints are the prior, and the prior times the worst
+        models' offsets from the reference, each up to scale.
+        """
+        import cvxpy as cp
+
+        count, unit, shares = self.decisions, *self._units()
+        p = cp.Variable(count, nonneg=True, name="p")
+        value = cp.Variable(name="value")
+        unmet = cp.Variable((count, count), name="unmet")
+        costs = (self.reference - self.reference.max()) / unit
+        sizes = np.maximum(np.abs(self._room) / unit, 1.0)
+        scores, pushback = costs - costs @ p, 0
+        if len(sizes):
+            multipliers = cp.Variable((count, len(sizes)), nonneg=True, name="multipliers")
+            scores = scores + multipliers @ (self._room / unit / sizes)
+            pushback = multipliers @ (self.shape.matrix / sizes[:, None])
+        plays = np.ones((count, 1)) @ cp.reshape(p, (1, count), order="C")
+        if self.gamma:
+            charges = cp.Variable((count, count), name="charges")
+            scores = scores + cp.sum(charges, axis=1)
+            root = np.tile(1 / np.sqrt(4 * self.gamma * unit * shares), (count, 1))
+            cones = [rotated_cones(cp.multiply(root, unmet), charges, plays / shares[None])]
+        else:
+            cones = [unmet == 0]
+        balance = self._identity - plays - pushback == unmet
+        return cp.Problem(
+            cp.Minimize(unit * value), [scores <= value, balance, cp.sum(p) == 1, *cones]
+        )
+
+    def _units(self) -> tuple[float, Floats]:
+        """Return a unit of reward, and a guess at each entry of ``p``."""
+        outside = float(np.maximum(-self._room, 0.0).max(initial=0.0))
+        unit = max(self._bounded_step(), outside, 1e-6 * self._scale) or 1.0
+        gaps = self.reference.max() - self.reference
+        return unit, np.ones(self.decisions) if outside > 1e-9 * unit else 1 / (
+            1 + self.gamma * gaps
+        )
+
+    def _proposed_models(self, problem: Any) -> tuple[Floats, GameProgram]:
+        prior, moments = (problem.constraints[at].dual_value for at in (0, 1))
+        least = 1e-14 * np.abs(prior).max() + 1e-300
+        offsets = self._units()[0] * moments / np.maximum(prior, least)[:, None]
+        return self._witness(offsets)
+
+    def _gap_scale(self, value: float) -> float:
+        return max(abs(value), self._bounded_step(), float(np.ptp(self.reference)))
+
+    def _bounded_step(self) -> float:
+        return min(self._step, float(self.shape.reach.sum(axis=0).max()))
+
+    def _candidates(
+        self, tolerance: float | None, p: Floats | None, prior: Floats | None, careful: bool
+    ) -> Iterator[Solution]:
+        scale = self._step or 1.0
+        path = follow_path(self, *self._start(), scale, p=p, prior=prior, careful=careful)
+        for point in checkpoints(path, tolerance, self._scale):
+            yield self._certify(point, tolerance, p, prior, careful)
+
+    def _start(self) -> tuple[Floats, Floats]:
+        """Start every ``b`` on the way from the reference to the center."""
+        loose = ~self.shape.flat
+        nearest = self.shape.flatten(self.reference) - self.reference
+        offset = self.shape.center - self.reference - nearest
+        room, slacks = self._room[loose] - self.region.walls @ nearest, self.shape.slacks[loose]
+        misses = np.maximum(-room, 0.0)
+        share = 2 * (misses / (misses + slacks)).max(initial=0.0)
+        distance = float(np.abs(offset).max())
+        share = min(share + self._step / distance, 1.0) if self._step < distance else 1.0
+        position, slacks = nearest + share * offset, (1 - share) * room + share * slacks
+        return np.tile(position, (self.decisions, 1)), np.tile(slacks, (self.decisions, 1))
+
+    def _certify(
+        self,
+        point: Iterate,
+        tolerance: float | None,
+        p: Floats | None,
+        prior: Floats | None,
+        careful: bool,
+    ) -> Solution:
+        witness, game = self._witness(point.position)
+        lower, weights = judge(game, p, prior)
+        p = point.p / point.p.sum() if p is None else p
+        multipliers = self.shape.multipliers(point.multipliers, point.flat_multipliers)
+        upper, assumed = self._upper(p, multipliers, point.position, careful)
+        if tolerance is None:
+            scale = max(self._scale, float((weights @ np.abs(witness)).max()))
+            tolerance = promise(min(abs(lower), abs(upper)), scale)
+        return Solution(lower, upper, p, weights, tolerance, None, witness, searched=assumed)
+
+    def _witness(self, position: Floats) -> tuple[Floats, GameProgram]:
+        means, error = self.shape.pull_inside(self.reference + position)
+        gaps, apart = means.max(axis=1, keepdims=True) - means, np.abs(means - self.reference)
+        gaps = gaps * (1 - 2 * EPS) - 2 * error.max(axis=1, keepdims=True)
+        charges = self.gamma * np.square(apart + error) * (1 + 8 * EPS)
+        return means, GameProgram.from_payoff(gaps - charges)
+
+    def _upper(
+        self, p: Floats, multipliers: Floats, position: Floats, careful: bool
+    ) -> tuple[float, bool]:
+        """Bound the worst case of ``p`` by any multipliers, and say if that assumed a range.
+
+        What the multipliers leave unmet is maximised one mean at a time, within its range.
+        """
+        shape, rounding = self.shape, (self.decisions + len(self._room) + 8) * EPS
+        unmet = self._identity - p - multipliers @ shape.matrix
+        terms = np.count_nonzero(shape.matrix, axis=0) + self.decisions + 4
+        error = terms * EPS * (self._identity + p + multipliers @ np.abs(shape.matrix))
+        low = np.nextafter(shape.lowest - self.reference, -np.inf)
+        high = np.nextafter(shape.highest - self.reference, np.inf)
+        curvature, assumed = self.gamma * p * (1 - rounding), False
+        free = (curvature == 0) & np.isinf(high - low)
+        if careful or free.any():
+            # These ranges bind only where little is unmet, so they can be generous.
+            reach = 2 * shape.reach + np.abs(shape.center - self.reference) + self._scale
+            endless = np.isinf(reach) & free
+            assumed = bool(endless.any())
+            played = np.abs(position[:, ~free]).max(initial=0.0) + self._step
+            reach[endless] = _HORIZON * (played + np.abs(self._room).max(initial=0.0))
+            low, high = np.maximum(low, -reach[0]), np.minimum(high, reach[1])
+        slopes = np.array([unmet - error, unmet + error])
+        with np.errstate(all="ignore"):
+            peaks = np.clip(np.nan_to_num(slopes / (2 * curvature)), low, high)
+            linear, square = slopes * peaks, curvature * peaks * peaks
+            charges = (linear - square + rounding * (np.abs(linear) + square)).max(axis=0)
+        room = self._room + self._room_error + shape.give + rounding * np.abs(self._room)
+        gaps = self._gaps + rounding * np.abs(self._gaps)
+        upper = float((gaps @ p + multipliers @ room + charges.sum(axis=1)).max())
+        return math.inf if math.isnan(upper) else upper, assumed

@@ -1,0 +1,132 @@
+"""A polytope's geometry, worked out once for all the programs on it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from decopt.arrays import EPS, Floats, Mask
+from decopt.errors import InputError
+from decopt.solvers.convex.interior import extent, find_interior, row_rounding
+from decopt.solvers.convex.saddle import Region
+
+
+class Shape:
+    """The set ``matrix @ f <= bound``, with a point inside it.
+
+    Rows are scaled by powers of two, which changes no point's membership. Rows that are tight
+    everywhere are ``flat``; the others are the walls of ``region``.
+    """
+
+    def __init__(self, matrix: Floats, bound: Floats) -> None:
+        sizes = np.abs(matrix).max(axis=1)
+        if len(hopeless := np.flatnonzero((sizes == 0) & (bound < 0))):
+            raise _empty(hopeless[:1].tolist())
+        kept = np.flatnonzero(sizes)
+        exponents = 1 - np.frexp(sizes[kept])[1]
+        self.matrix = np.ldexp(matrix[kept], exponents[:, None])
+        with np.errstate(over="ignore"):
+            self.bound = np.ldexp(bound[kept], exponents)
+        if not (np.abs(self.bound) < 1e152).all():
+            row = kept[np.abs(self.bound).argmax()]
+            raise InputError(
+                f"bound[{row}] is {bound[row]:g} and that row's entries are at most "
+                f"{sizes[row]:g}, which puts its face beyond 1e+150. Drop the row."
+            )
+        center, self.balance = find_interior(self.matrix, self.bound)
+        if center is None:
+            raise _empty(kept[self.balance > 0].tolist())
+        self.flat = self.balance > 0
+        self.lowest, self.highest = self._stated_range()
+        self.center = np.clip(center, self.lowest, self.highest)
+        self.slacks, _ = self.room(self.center)
+
+        left, values, right = np.linalg.svd(self.matrix[self.flat], full_matrices=False)
+        rank = np.count_nonzero(values > 1e-12)
+        self.region = Region.of(self.matrix[~self.flat], right[:rank])
+        #: Writes each of the region's flats as a sum of flat rows.
+        self._unmix = (left[:, :rank] / values[:rank]).T
+        self._inverse = self._unmix.T @ self.region.flats
+        #: Equations may conflict by rounding. Loosened by this much, they have a solution.
+        self.give = np.zeros(len(self.flat))
+        misses = self.slacks[self.flat]
+        self.give[self.flat] = np.maximum(left[:, :rank] @ (misses @ left[:, :rank]) - misses, 0.0)
+
+    @cached_property
+    def reach(self) -> Floats:
+        """How far each coordinate can fall and rise from the center, by linear programs."""
+        axes = np.eye(len(self.center))
+        reach = np.array([self.center - self.lowest, self.highest - self.center])
+        for side, at in np.argwhere(np.isinf(reach)):
+            reach[side, at] = extent(self.matrix, self.slacks, (2 * side - 1) * axes[at])
+        return reach
+
+    def room(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return ``bound - matrix @ f`` for each point, and a bound on its rounding error."""
+        if not self.flat.any():
+            return self.bound - points @ self.matrix.T, row_rounding(
+                self.matrix, self.bound, points
+            )
+        # Equations have large multipliers, so they get what extra digits the platform has.
+        room = (self.bound - points.astype(np.longdouble) @ self.matrix.T).astype(float)
+        gain = float(np.finfo(np.longdouble).eps) / EPS
+        return room, gain * row_rounding(self.matrix, self.bound, points) + EPS * np.abs(room)
+
+    def multipliers(self, of_walls: Floats, of_flats: Floats) -> Floats:
+        """Turn the region's multipliers into non-negative ones, for the rows of ``matrix``."""
+        if not self.flat.any():
+            return of_walls
+        signed, balance = of_flats @ self._unmix, self.balance[self.flat]
+        lift = np.maximum((-signed / balance).max(axis=1, keepdims=True), 0.0)
+        multipliers = np.empty((len(signed), len(self.flat)))
+        multipliers[:, ~self.flat] = of_walls
+        multipliers[:, self.flat] = np.maximum(signed + lift * balance, 0.0)
+        return multipliers
+
+    def flatten(self, points: Floats) -> Floats:
+        """Move points the shortest way onto the flat rows."""
+        if not self.flat.any():
+            return points
+        misses = self.bound[self.flat] - points @ self.matrix[self.flat].T
+        moved: Floats = points + misses @ self._inverse
+        return moved
+
+    def pull_inside(self, points: Floats) -> tuple[Floats, Floats]:
+        """Move points towards the center until each wall holds by more than its rounding.
+
+        Floats can seldom meet an equation exactly, so also return how far each entry can lie from
+        that of an exact member.
+        """
+        points = np.clip(self.flatten(points), self.lowest, self.highest)
+        walls, bound = self.region.walls, self.bound[~self.flat]
+        rounding = row_rounding(walls, bound, points)
+        misses = np.where(self._is_single[~self.flat], 0.0, points @ walls.T - bound + 2 * rounding)
+        if (misses > 0).any():
+            misses = np.maximum(misses, 0.0)
+            shares = (misses / (misses + self.slacks[~self.flat] / 2)).max(axis=1, keepdims=True)
+            moved = np.where(shares < 1, points + shares * (self.center - points), self.center)
+            points = np.clip(moved, self.lowest, self.highest)
+        if not self.flat.any():
+            return points, np.zeros(points.shape)
+        room, error = self.room(points)
+        misses = (np.abs(room) + error)[:, self.flat]
+        return points, misses @ np.abs(self._inverse)
+
+    @cached_property
+    def _is_single(self) -> Mask:
+        """Mark the rows that bound one coordinate by an exact number."""
+        alone = np.count_nonzero(self.matrix, axis=1) == 1
+        single: Mask = alone & (np.abs(self.matrix).max(axis=1) == 1)
+        return single
+
+    def _stated_range(self) -> tuple[Floats, Floats]:
+        rows, bound = self.matrix[self._is_single], self.bound[self._is_single, None]
+        lowest = np.where(rows == -1, -bound, -np.inf).max(axis=0, initial=-np.inf)
+        return lowest, np.where(rows == 1, bound, np.inf).min(axis=0, initial=np.inf)
+
+
+def _empty(rows: list[int]) -> InputError:
+    shown = ", ".join(map(str, rows[:8])) + (f" and {len(rows) - 8:,} more" * (len(rows) > 8))
+    return InputError(
+        f"The polytope is empty: no mean rewards satisfy {'rows' if len(rows) > 1 else 'row'} "
+        f"{shown} of matrix @ f <= bound. Loosen or drop one of those."
+    )

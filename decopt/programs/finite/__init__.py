@@ -1,0 +1,1 @@
+"""Programs over a table: the matrix game, the constrained DEC and the ratios."""

@@ -1,0 +1,146 @@
+"""The offset DEC of a finite class: a matrix game."""
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from decopt.arrays import Floats
+from decopt.errors import InputError
+from decopt.inputs import as_floats, as_number, as_weights, refuse_where
+from decopt.names import as_names
+from decopt.programs.protocol import Solution
+from decopt.solvers.backends import conic, highs
+from decopt.solvers.finite.payoff import ALL_ACTIVE, NO_VECTOR, Payoff
+
+#: A named solver must close the bracket to this share of the largest gap.
+_NAMED_SOLVER_SHARE = 1e-6
+_MAX_PAYOFF = 1e300
+
+
+class GameProgram:
+    """``min_p max_M (G p)[M]``, where ``G = gaps - gamma * divergences``.
+
+    >>> program = GameProgram.from_tables([[0, 1], [1, 0]], [[0, 0], [1, 1]], gamma=0.5)
+    >>> round(program.solve().upper, 9)
+    0.25
+    """
+
+    def __init__(self, payoff: Payoff) -> None:
+        self.payoff = payoff
+
+    @classmethod
+    def from_tables(cls, gaps: ArrayLike, divergences: ArrayLike, gamma: float) -> "GameProgram":
+        """Make the game of two (models, decisions) tables, neither with a negative entry."""
+        gamma = as_number(gamma, "gamma")
+        layout = ("models", "decisions")
+        gaps = as_floats(gaps, "gaps", layout, order="F")
+        divergences = as_floats(divergences, "divergences", layout, order="F")
+        if gaps.shape != divergences.shape:
+            raise InputError(
+                f"gaps has shape {gaps.shape} and divergences {divergences.shape}; "
+                "give both one row a model and one column a decision."
+            )
+        refuse_where(gaps < 0, gaps, "gaps", "a gap is at least 0.")
+        refuse_where(divergences < 0, divergences, "divergences", "a divergence is at least 0.")
+        check_scale(gamma, float(divergences.max()))
+        return cls._from_parts(gaps, divergences, gamma)
+
+    @classmethod
+    def from_payoff(cls, payoff: Floats) -> "GameProgram":
+        """Make the game of any finite matrix, in which the rows maximise."""
+        return cls._from_parts(np.maximum(payoff, 0.0), np.maximum(-payoff, 0.0), 1.0)
+
+    @classmethod
+    def _from_parts(cls, gaps: Floats, divergences: Floats, gamma: float) -> "GameProgram":
+        means, table = np.ascontiguousarray(-gaps.T), np.ascontiguousarray(divergences.T)
+        best, max_gap = np.zeros(len(gaps)), float(gaps.max())
+        return cls(Payoff(means, best, NO_VECTOR, NO_VECTOR, table, ALL_ACTIVE, gamma, max_gap))
+
+    def solve(
+        self,
+        *,
+        solver: str = "auto",
+        tolerance: float | None = None,
+        warm: Any = None,
+        cutoff: float = -math.inf,
+    ) -> Solution:
+        """Solve the game. Whoever proposes ``p`` and the prior, the bracket is recomputed."""
+        engine = _engine()
+        if solver == "auto":
+            return Solution(*engine.solve(self.payoff, tolerance, warm, cutoff))
+        p, prior = self._propose(solver)
+        lower, upper = engine.bracket(self.payoff, p, prior)
+        if tolerance is None:
+            promise = engine.promise(self.payoff, lower, upper)
+            tolerance = promise + _NAMED_SOLVER_SHARE * self.payoff.max_gap
+        return Solution(lower, upper, p, prior, tolerance)
+
+    def bracket(self, p: ArrayLike, prior: ArrayLike) -> tuple[float, float]:
+        """Return ``min(prior' G)`` and ``max(G p)``, each padded outward for rounding."""
+        decisions, models = self.payoff.means.shape
+        p = as_weights(p, "p", "decision", as_names(None, decisions, "decisions"))
+        prior = as_weights(prior, "prior", "model", as_names(None, models, "models"))
+        if self.payoff.active.size:
+            refuse_where((prior > 0) & ~self.payoff.active, prior, "prior", "it is not active.")
+        lower, upper = _engine().bracket(self.payoff, p, prior)
+        return lower, upper
+
+    def worst_case(self, p: Floats) -> Solution:
+        """Bracket ``max(G p)``."""
+        engine = _engine()
+        upper = engine.row_bounds(self.payoff, p, 1.0)
+        lower = engine.row_bounds(self.payoff, p, -1.0)
+        prior = np.zeros(len(lower))
+        prior[lower.argmax()] = 1.0
+        ends = float(lower.max()), float(upper.max())
+        return Solution(*ends, p, prior, engine.promise(self.payoff, *ends))
+
+    def to_cvxpy(self) -> Any:
+        """State the game as a linear program. The first constraint's dual is the prior."""
+        return _statement(self._matrix())
+
+    def _matrix(self) -> Floats:
+        return self.payoff.entries(self.payoff.active_rows(), np.arange(len(self.payoff.means)))
+
+    def _propose(self, solver: str) -> tuple[Floats, Floats]:
+        matrix = self._matrix()
+        # General solvers have absolute tolerances, so the value is brought to about 1.
+        matrix /= max(self.payoff.max_gap, -matrix.max(axis=0).min()) or 1.0
+        if solver == "highs":
+            p, weights = highs.solve_game(matrix)
+        else:
+            problem = _statement(matrix)
+            conic.run(problem, solver)
+            p = conic.to_distribution(problem.var_dict["p"].value, matrix.shape[1])
+            weights = conic.to_distribution(problem.constraints[0].dual_value, len(matrix))
+        prior = np.zeros(len(self.payoff.best))
+        prior[self.payoff.active_rows()] = weights
+        return p, prior
+
+
+def check_scale(gamma: float, largest_divergence: float) -> None:
+    """Refuse a game whose entries would overflow."""
+    if gamma * largest_divergence > _MAX_PAYOFF:
+        raise InputError(
+            f"gamma is {gamma:g} and divergences reach {largest_divergence:g}; their product "
+            f"must stay below {_MAX_PAYOFF:g}. Use a smaller gamma, or rescale the rewards."
+        )
+
+
+def _statement(matrix: Floats) -> Any:
+    import cvxpy as cp
+
+    p = cp.Variable(matrix.shape[1], nonneg=True, name="p")
+    value = cp.Variable(name="value")
+    return cp.Problem(cp.Minimize(value), [matrix @ p <= value, cp.sum(p) == 1])
+
+
+@cache
+def _engine() -> Any:
+    """Load the compiled engine, and numba with it, at first use."""
+    from decopt.solvers.finite import engine as games
+
+    return games

@@ -1,0 +1,1 @@
+"""The DEC of a linear class."""

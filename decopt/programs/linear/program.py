@@ -1,0 +1,224 @@
+"""The offset DEC of a linear class."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from decopt.arrays import EPS, Floats, frozen
+from decopt.errors import InputError
+from decopt.inputs import as_weights
+from decopt.names import Names
+from decopt.programs.linear.bounds import Bounds
+from decopt.programs.linear.cone import ConeStatement, check_cones
+from decopt.programs.protocol import Solution
+from decopt.solvers.linear.whitening import Feedback, Frame, whiten
+
+#: The promised width is this share of the value, plus the next of the reference's largest gap.
+_VALUE_SHARE = 1e-6
+_GAP_SHARE = 1e-12
+#: A named solver is allowed this share of the largest gap as well.
+_NAMED_SOLVER_SHARE = 1e-6
+#: Newton's method aims at this share of the tolerance, which leaves the rest for the padding.
+_AIM_SHARE = 0.2
+_MAX_RESCALINGS = 3
+
+
+class LinearStructure(NamedTuple):
+    """What a linear program needs of its class, whatever gamma and the reference are."""
+
+    features: Floats
+    feedback: Feedback
+    frame: Frame
+    decision_names: Names
+    notes: tuple[str, ...]
+
+
+class LinearDecProgram:
+    """``min_p max_b  r(b) - p.r + |x_b - X'p|^2 in V(p)^-1, over 4 gamma``.
+
+    Entry b of a prior weighs the model that hurts ``p`` most if decision b is the best:
+    ``theta_R + V(p)^-1 (x_b - X'p) / (2 gamma)``.
+    """
+
+    def __init__(self, structure: LinearStructure, gamma: float, reference: Floats) -> None:
+        self.structure, self.gamma, self.reference = structure, gamma, reference
+        self.gaps = reference.max() - reference
+        self._scaled_gaps = 4 * gamma * self.gaps
+
+    # Overflow and its kin end as an open bracket, which the caller reports.
+    @np.errstate(all="ignore")
+    def solve(
+        self,
+        *,
+        solver: str = "auto",
+        tolerance: float | None = None,
+        warm: Any = None,
+        cutoff: float = -math.inf,
+    ) -> Solution:
+        """Solve the program. Whoever proposes ``p`` and the prior, the bracket is recomputed."""
+        if solver == "highs":
+            raise InputError(
+                'solver is "highs", but a linear class gives a cone program and not an LP. '
+                'Choose "auto", "clarabel", "scs" or "ecos".'
+            )
+        frame, feedback = self.structure.frame, self.structure.feedback
+        greedy = np.zeros(len(self.gaps))
+        greedy[self.gaps.argmin()] = 1.0
+        if settled := self._settled(frame, greedy):
+            return settled
+        if solver != "auto":
+            return self._solve_cones(solver, tolerance)
+        from decopt.programs.linear.search import search  # This loads numba.
+
+        scale = 4 * self.gamma
+        floor = _GAP_SHARE * float(self._scaled_gaps.max())
+
+        def aim(value: float) -> float:
+            promise = _VALUE_SHARE * abs(value) + floor
+            return _AIM_SHARE * (promise if tolerance is None else scale * tolerance)
+
+        p, prior = search(frame, feedback, self._scaled_gaps, aim, warm)
+        bounds = self._bounds(frame, p)
+        solution = self._solution(bounds, prior, bounds, bounds.features)
+        return solution._replace(tolerance=tolerance or solution.tolerance, warm=(p, prior))
+
+    @np.errstate(all="ignore")
+    def bracket(self, p: ArrayLike, prior: ArrayLike) -> tuple[float, float]:
+        """Return the prior's least payoff and ``p``'s worst case, padded outward for rounding."""
+        names = self.structure.decision_names
+        p = as_weights(p, "p", "decision", names)
+        if settled := self._settled(self.structure.frame, p):
+            return (0.0 if settled.upper < math.inf else math.inf), settled.upper
+        prior = as_weights(prior, "prior", "decision", names)
+        frame = self._frame_of(p)
+        if frame.hidden is not None:
+            return 0.0, math.inf  # The reference is a member, and no gap is negative.
+        bounds = self._bounds(frame, p)
+        return self._ends(bounds.costs(prior, bounds.features).min(), bounds.worst_cases().max())
+
+    @np.errstate(all="ignore")
+    def worst_case(self, p: Floats) -> Solution:
+        """Bracket the payoff of the worst model against ``p``, which is the one witness."""
+        frame = self._frame_of(p)
+        if settled := self._settled(frame, p):
+            return settled
+        bounds = self._bounds(frame, p)
+        worst = bounds.worst_cases()
+        best = int(worst.argmax())
+        costs = bounds.costs(1.0 * (np.arange(len(p)) == best), bounds.features)[p > 0]
+        rounding = (len(costs) + 2) * EPS * np.abs(costs)
+        lower, upper = self._ends(float(p[p > 0] @ (costs - rounding)), worst[best])
+        witness = self._witness(bounds, bounds.features[best : best + 1])
+        tolerance, notes = self._promise(upper), self.structure.notes
+        return Solution(lower, upper, p, np.ones(1), tolerance, witness=witness, notes=notes)
+
+    def to_cvxpy(self) -> Any:
+        """State the program as an SOCP, whitened and scaled so that general solvers can bear it."""
+        import cvxpy as cp
+
+        size = len(self.gaps)
+        settled = self._settled(self.structure.frame, np.full(size, 1 / size))
+        if settled is None:
+            return ConeStatement(self._guess()).in_reward_units(self.gamma)
+        if settled.upper == math.inf:
+            raise InputError(f"There is no program to state. {settled.notes[-1]}")
+        p = cp.Variable(size, nonneg=True, name="p")
+        return cp.Problem(cp.Minimize(self.gaps @ p), [cp.sum(p) == 1])
+
+    def _solve_cones(self, solver: str, tolerance: float | None) -> Solution:
+        guess = self._guess()
+        attempts = [self._solution(guess, guess.p, guess, guess.features)]
+        for _ in range(_MAX_RESCALINGS):
+            proposal = ConeStatement(guess).propose(solver)
+            if proposal is not None:
+                p, prior, shifts = proposal
+                bounds = self._bounds(guess.frame, p)
+                attempts.append(self._solution(bounds, prior, guess, shifts))
+            best = min(attempts, key=lambda attempt: attempt.upper - attempt.lower)
+            allowance = _NAMED_SOLVER_SHARE * float(self.gaps.max())
+            best = best._replace(tolerance=tolerance or best.tolerance + allowance)
+            if best.closed or proposal is None:
+                break
+            # The solver's own answer is a better guess at the units.
+            guess = self._bounds(guess.frame, 0.99 * p + 0.01 * guess.p)
+        return best
+
+    def _guess(self) -> Bounds:
+        """Return the class at a first guess of ``p``, which gives the cone program its units."""
+        from decopt.programs.linear.search import guess_among
+
+        frame, feedback = self.structure.frame, self.structure.feedback
+        check_cones(len(self.gaps), len(frame.probes))
+        everyone = np.arange(len(self.gaps))
+        return self._bounds(frame, guess_among(frame, feedback, self._scaled_gaps, everyone).p)
+
+    def _bounds(self, frame: Frame, p: Floats) -> Bounds:
+        return Bounds(frame, self.structure.feedback, self._scaled_gaps, p)
+
+    def _frame_of(self, p: Floats) -> Frame:
+        """Return a frame of the directions that ``p`` observes."""
+        feedback = self.structure.feedback
+        seen = feedback.weights(p) > 0
+        if seen.all():
+            return self.structure.frame
+        return whiten(self.structure.features, feedback.probes, np.flatnonzero(seen))
+
+    def _solution(self, played: Bounds, prior: Floats, shifted: Bounds, shifts: Floats) -> Solution:
+        """Bracket the ``p`` of ``played``, and a prior on shifts in the frame of ``shifted``."""
+        lower, upper = self._ends(shifted.costs(prior, shifts).min(), played.worst_cases().max())
+        witness, notes = self._witness(shifted, shifts), self.structure.notes
+        tolerance = self._promise(upper)
+        return Solution(lower, upper, played.p, prior, tolerance, witness=witness, notes=notes)
+
+    def _ends(self, lower: float, upper: float) -> tuple[float, float]:
+        """Bring a bracket to the rewards' units. An end that overflowed says nothing."""
+        lower, upper = float(lower / (4 * self.gamma)), float(upper / (4 * self.gamma))
+        return (
+            lower - 2 * EPS * abs(lower) if math.isfinite(lower) else 0.0,
+            upper + 2 * EPS * abs(upper) if math.isfinite(upper) else math.inf,
+        )
+
+    def _promise(self, value: float) -> float:
+        return _VALUE_SHARE * abs(value) + _GAP_SHARE * float(self.gaps.max())
+
+    def _witness(self, bounds: Bounds, shifts: Floats) -> Floats:
+        means = bounds.means(shifts / (2 * self.gamma))
+        means += self.reference
+        return frozen(means)
+
+    def _settled(self, frame: Frame, p: Floats) -> Solution | None:
+        """Return ``p``'s worst case where it takes no solve: it is infinite, or nothing varies."""
+        features, notes = self.structure.features, self.structure.notes
+        if frame.hidden is not None:
+            return self._infinite(p, frame.hidden, self._unrevealed(frame))
+        if not frame.probes.shape[1] or (features == features[0]).all():
+            regret = float(p @ self.gaps)
+            rounding = (len(p) + 2) * EPS * regret
+            ends, witness = (regret - rounding, regret + rounding), self.reference[None, :]
+            return Solution(*ends, p, np.ones(1), self._promise(regret), None, witness, notes=notes)
+        if self.gamma == 0:
+            note = (
+                "Infinite: at gamma 0 information is free, and a linear class has no largest gap."
+            )
+            return self._infinite(p, features[:, np.ptp(features, axis=0).argmax()], note)
+        return None
+
+    def _infinite(self, p: Floats, direction: Floats, note: str) -> Solution:
+        """Give as witnesses two models that pay no price, however far apart they are drawn."""
+        step = direction / np.ptp(direction) * (1 + 2 * self.gaps.max())
+        witness = frozen(self.reference + np.array([step, -step]))
+        notes = (*self.structure.notes, note)
+        return Solution(math.inf, math.inf, p, np.full(2, 0.5), 0.0, None, witness, notes=notes)
+
+    def _unrevealed(self, frame: Frame) -> str:
+        """Name the decision that the hidden direction moves most, and a typical one."""
+        means, names = np.asarray(frame.hidden), self.structure.decision_names
+        typical = int(np.argsort(np.abs(means), kind="stable")[(len(means) - 1) // 2])
+        odd = int(np.abs(means - means[typical]).argmax())
+        played = "" if self.structure.frame.hidden is not None else " that p plays"
+        return (
+            f'Infinite: no decision{played} reveals how the reward of "{names[odd]}" compares '
+            f'with that of "{names[typical]}".'
+        )

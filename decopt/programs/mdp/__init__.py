@@ -1,0 +1,1 @@
+"""Programs whose decisions are the policies of an MDP."""

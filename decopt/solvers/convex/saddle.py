@@ -1,0 +1,179 @@
+"""A primal-dual interior-point method for the DEC of a convex class.
+
+For each decision ``b`` the adversary holds a point ``z_b`` of a region, and is paid as if ``b``
+were best there::
+
+    min_p max_b max_z  p.payoff_b(z)        with walls @ z <= room and flats @ z fixed
+
+The payoff is concave in ``z``. Given ``p`` and the prior over ``b``, the points do not interact,
+so a Newton step is one small solve for each ``b`` and one that joins them. The path followed is
+the cone program's central path, without the variables that only serve to state the cones.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from decopt.arrays import Floats, Ints
+
+_MAX_STEPS = 200
+#: A careful step keeps this share of the gap, and moves p and the prior by at most the other.
+_CAREFUL_CENTERING = 0.3
+_CAREFUL_CHANGE = 0.6
+
+
+class Region(NamedTuple):
+    """The directions of a region's inequalities (``walls``) and of its equations (``flats``)."""
+
+    walls: Floats
+    #: Where each wall's nonzero entries start in ``columns``, which says where they lie.
+    starts: Ints
+    columns: Ints
+    flats: Floats
+
+    @classmethod
+    def of(cls, walls: Floats, flats: Floats) -> "Region":
+        """Index the walls' nonzero entries. The flats must be independent."""
+        rows, columns = np.nonzero(walls)
+        starts = np.searchsorted(rows, np.arange(len(walls) + 1))
+        contiguous = np.ascontiguousarray
+        return cls(contiguous(walls), starts, contiguous(columns), contiguous(flats))
+
+
+class Adversary(Protocol):
+    """The payoff on a region. A position has one row for each ``b``, in the adversary's form."""
+
+    region: Region
+
+    def shift(self, steps: Floats) -> Floats:
+        """Turn steps of ``z`` into steps of the position."""
+
+    def evaluate(self, position: Floats, p: Floats) -> tuple[Floats, Floats]:
+        """Return the (b, decisions) payoffs, and the (b, z) gradient of ``p.payoff``."""
+
+    def derivatives(self, position: Floats, p: Floats) -> tuple[Floats, Floats]:
+        """Return the payoff's (b, z, decisions) slopes, and minus the Hessian of ``p.payoff``.
+
+        There is one Hessian for each ``b``, or one for all.
+        """
+
+
+class Iterate(NamedTuple):
+    """A point near the path. ``value`` and ``gap`` are the method's own, and prove nothing."""
+
+    p: Floats
+    position: Floats
+    slacks: Floats
+    multipliers: Floats
+    flat_multipliers: Floats
+    value: float
+    gap: float
+
+
+def follow_path(
+    adversary: Adversary,
+    position: Floats,
+    slacks: Floats,
+    scale: float,
+    *,
+    p: Floats | None = None,
+    prior: Floats | None = None,
+    careful: bool = False,
+) -> Iterator[Iterate]:
+    """Yield iterates, from a start inside the region. The caller stops when it is content.
+
+    ``scale`` is a generous guess at the payoffs that matter. A ``p`` or a positive ``prior`` that
+    is given stays fixed. A ``careful`` run takes short steps that stay near the path.
+    """
+    path = _Path(adversary, position, slacks, scale, p, prior)
+    for _ in range(_MAX_STEPS):
+        with np.errstate(all="ignore"):
+            point = path.advance(careful)
+        if not 0 < point.gap < np.inf:
+            return
+        yield point
+
+
+class _Path:
+    """The unknowns, laid out as :mod:`decopt.solvers.convex.saddle_steps` says."""
+
+    def __init__(
+        self,
+        adversary: Adversary,
+        position: Floats,
+        slacks: Floats,
+        scale: float,
+        p: Floats | None,
+        prior: Floats | None,
+    ) -> None:
+        from decopt.solvers.convex import saddle_steps as steps
+
+        self.steps, self.adversary, self.held_p = steps, adversary, p
+        self.holds = p is not None, prior is not None
+        count, self.faces = slacks.shape
+        # The products of p and of the prior stand for many cones each, so they aim higher.
+        weight = max(1.0, self.faces / 2)
+        shares = np.append([weight, weight], np.ones(self.faces))
+        self.shares = shares / (count * shares.sum())
+        self.products = slice(steps.P_PRODUCT, steps.PRODUCTS + self.faces)
+
+        uniform = np.full(count, 1 / count)
+        prior = uniform if prior is None else prior
+        payoff, _ = adversary.evaluate(position, uniform)
+        level, middle = scale + float(np.abs(payoff).max()), float(payoff.mean())
+        shortfall = level / (count * prior)
+        head = np.empty((count, steps.SLACKS))
+        head[:, steps.CEILING] = middle + level * (1 + self.faces / weight)
+        head[:, steps.FLOOR], head[:, steps.EXCESS] = middle - level, level
+        head[:, steps.P], head[:, steps.PRIOR], head[:, steps.SHORTFALL] = uniform, prior, shortfall
+        flats = np.zeros((count, len(adversary.region.flats)))
+        self._settle(
+            np.hstack([head, slacks, shortfall[:, None] / weight / slacks, flats]), position
+        )
+
+    def advance(self, careful: bool) -> Iterate:
+        """Take one predictor-corrector step."""
+        steps, adversary, state, now = self.steps, self.adversary, self.state, self.residuals
+        slopes, curvature = adversary.derivatives(self.position, self.p)
+        local = steps.factor_points(*adversary.region, state, curvature)
+        products = np.ascontiguousarray(now[:, self.products])
+        joint = steps.factor_joint(
+            *local, state, self.p, self.payoff, slopes, products, *self.holds
+        )
+        system, change = (
+            (*adversary.region[:3], *local, *joint, state, slopes),
+            np.empty_like(state),
+        )
+        if careful:
+            aim, centering, ease = now, _CAREFUL_CENTERING, 0.0
+        else:
+            points, reach = steps.step(*system, now, change)
+            ease = min(1.0, 0.99 * reach)
+            _, _, trial, gap = self._measure(
+                state + ease * change, self.position + ease * adversary.shift(points)
+            )
+            centering = min(1.0, abs(gap) / self.gap) ** 2
+            # What the trial shows beyond the linear model is the equations' curvature on the step.
+            aim = 2 * now + np.divide(trial - now, ease)
+        aim[:, self.products] -= centering * self.gap * self.shares
+        points, reach = steps.step(*system, aim, change)
+        length = min(1.0, (0.9 + 0.099 * min(ease, reach) ** 4) * reach)
+        if careful:
+            both = slice(steps.P, steps.PRIOR + 1)
+            length = min(length, _CAREFUL_CHANGE / np.abs(change[:, both] / state[:, both]).max())
+        state = state + length * change
+        self._settle(state, self.position + length * adversary.shift(points))
+        rest, faces = state[:, steps.SLACKS :], self.faces
+        parts = rest[:, :faces], rest[:, faces : 2 * faces], rest[:, 2 * faces :]
+        value = state[0, steps.FLOOR if self.holds[1] else steps.CEILING]
+        return Iterate(self.p, self.position, *parts, float(value), self.gap)
+
+    def _settle(self, state: Floats, position: Floats) -> None:
+        self.state, self.position = state, position
+        self.p, self.payoff, self.residuals, self.gap = self._measure(state, position)
+
+    def _measure(self, state: Floats, position: Floats) -> tuple[Floats, Floats, Floats, float]:
+        p = state[:, self.steps.P].copy() if self.held_p is None else self.held_p
+        payoff, gradient = self.adversary.evaluate(position, p)
+        return p, payoff, *self.steps.measure(*self.adversary.region, state, p, payoff, gradient)

@@ -1,0 +1,209 @@
+"""The game engine: the compiled simplex first, then slower routes until the bracket closes."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from decopt.arrays import Floats, Ints, frozen
+from decopt.errors import InputError
+from decopt.solvers.finite import scans, simplex
+from decopt.solvers.finite.exact import ExactSimplex, OutOfWork
+from decopt.solvers.finite.payoff import Payoff
+
+#: The tableau is dense in the table's shorter side.
+MAX_SHORT_SIDE = 4096
+#: From this many cells, a scan leaves the cache: it is shared among threads, and done rarely.
+_LARGE = 2**21
+_POOL = 4096
+#: A table with this many decisions for each model is solved as its transpose.
+_WIDE = 2
+#: The share of its size below which a cell counts as cancelled. No one share suits every game:
+#: a large one merges near-ties, and a small one lets rounding pass for a pivot.
+_NOISE = 1e-12
+#: Further tries, as whether to drop the last basis, and that share.
+_RETRIES = [(False, 1e-12), (False, 1e-15)] + [
+    retry for noise in (1e-14, 1e-10, 1e-8, 1e-6) for retry in ((True, noise), (False, 1e-13))
+]
+_MOST_PAUSES = 1000
+#: In products of 300-bit integers: some tens of seconds.
+_EXACT_ALLOWANCE = 5e7
+_COLD: Ints = frozen(np.empty(0, dtype=np.int64))
+
+
+class Answer(NamedTuple):
+    """A bracket, its witnesses, the width that counts as closed, and a basis to restart from."""
+
+    lower: float
+    upper: float
+    p: Floats
+    prior: Floats
+    tolerance: float
+    warm: tuple[tuple[int, ...], Ints]
+
+
+def solve(
+    game: Payoff,
+    tolerance: float | None,
+    warm: tuple[tuple[int, ...], Ints] | None,
+    cutoff: float,
+) -> Answer:
+    """Solve a game, or stop once its upper end is at most ``cutoff``. The bracket may be open."""
+    decisions, models = shape = game.means.shape
+    # The kernel trusts a basis's indices, so one from a game of another shape is not used.
+    start = warm[1] if warm is not None and warm[0] == shape else _COLD
+    wide = decisions > _WIDE * models
+    if min(decisions, models) > MAX_SHORT_SIDE:
+        raise InputError(
+            f"The class has {models:,} models and {decisions:,} decisions; one of the two must be "
+            f'at most {MAX_SHORT_SIDE:,}. Use fewer, or try solver="highs".'
+        )
+    large = not wide and game.means.size >= _LARGE and models >= 8 * _POOL
+    if game.active.size and (wide or large):
+        rows = game.active_rows()
+        # Positions shift with the mask, but any basis in range is a valid start.
+        answer = solve(game.take(rows), tolerance, warm, cutoff)
+        return answer._replace(prior=_spread(answer.prior, rows, models))
+    if large:
+        return _by_pools(game, tolerance, start, cutoff)
+
+    answer = _simplex(game, wide, start, tolerance, cutoff, _NOISE)
+    if _settled(answer, cutoff):
+        return answer
+    # Building the tableau afresh from the last basis clears the error that pivots gathered.
+    for afresh, noise in _RETRIES:
+        again = _simplex(game, wide, _COLD if afresh else answer.warm[1], tolerance, cutoff, noise)
+        answer = _tighter(game, answer, again, tolerance)
+        if _settled(answer, cutoff):
+            return answer
+    return _exactly(game, answer, tolerance, cutoff)
+
+
+def restart(
+    game: Payoff, center: Floats, table: Floats, gamma: float, warm: tuple[tuple[int, ...], Ints]
+) -> tuple[float, float, Floats, Floats, float, tuple[tuple[int, ...], Ints]] | None:
+    """Try once to solve a game again at another reference and gamma, from its last basis.
+
+    This gives the fields of an :class:`Answer` that is closed, and otherwise ``None``.
+    """
+    means, best, _, spread, _, active, _, max_gap, rounding, gap_error, drift = game
+    shape, start = warm
+    if shape != means.shape or means.size >= _LARGE:
+        return None
+    _, lower, upper, allowed, p, prior, basis = simplex.solve(
+        means, best, center, spread, table, active, gamma, max_gap, rounding, gap_error, drift,
+        shape[0] > _WIDE * shape[1], start, -1.0, -math.inf, _NOISE,
+    )  # fmt: skip
+    return (lower, upper, p, prior, allowed, (shape, basis)) if upper - lower <= allowed else None
+
+
+def promise(game: Payoff, lower: float, upper: float) -> float:
+    """Return the width within which a bracket counts as closed."""
+    return scans.promise(game.locked(), lower, upper)
+
+
+def row_bounds(game: Payoff, p: Floats, side: float) -> Floats:
+    """Bound each entry of ``G p`` from above (side 1) or below (side -1)."""
+    bounds = np.empty(len(game.best))
+    scan = partial(scans.row_bounds, game.locked(), np.arange(len(p)), p, side, out=bounds)
+    threads = min(numba.config.NUMBA_NUM_THREADS, 8) if game.means.size >= _LARGE else 1
+    if threads == 1:
+        scan(0, len(bounds))
+        return bounds
+    # Plain threads, since numba's own pool is not safe to enter from two threads at once.
+    edges = [part * len(bounds) // threads for part in range(threads + 1)]
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(scan, edges[:-1], edges[1:]))
+    return bounds
+
+
+def bracket(game: Payoff, p: Floats, prior: Floats) -> tuple[float, float]:
+    """Return ``min(prior' G)`` and ``max(G p)``, padded outward."""
+    return float(_column_bounds(game, prior).min()), float(row_bounds(game, p, 1.0).max())
+
+
+def _column_bounds(game: Payoff, prior: Floats) -> Floats:
+    support, bounds = np.flatnonzero(prior), np.empty(len(game.means))
+    scans.column_bounds(game.locked(), support, prior[support], bounds)
+    return 0.0 - bounds
+
+
+def _settled(answer: Answer, cutoff: float) -> bool:
+    return answer.upper - answer.lower <= answer.tolerance or answer.upper <= cutoff
+
+
+def _spread(weights: Floats, positions: Ints, size: int) -> Floats:
+    full = np.zeros(size)
+    full[positions] = weights
+    return full
+
+
+def _tighter(game: Payoff, old: Answer, new: Answer, tolerance: float | None) -> Answer:
+    """Keep the better of each end: any ``p`` and any prior make a bracket."""
+    low = new if new.lower > old.lower else old
+    high = new if new.upper < old.upper else old
+    allowed = tolerance or promise(game, low.lower, high.upper)
+    return Answer(low.lower, high.upper, high.p, low.prior, allowed, new.warm)
+
+
+def _simplex(
+    game: Payoff, wide: bool, start: Ints, tolerance: float | None, cutoff: float, noise: float
+) -> Answer:
+    for _ in range(_MOST_PAUSES):
+        paused, lower, upper, allowed, p, prior, start = simplex.solve(
+            *game, wide, start, tolerance or -1.0, cutoff, noise
+        )
+        if not paused:
+            break
+    return Answer(lower, upper, p, prior, allowed, (game.means.shape, start))
+
+
+def _by_pools(game: Payoff, tolerance: float | None, start: Ints, cutoff: float) -> Answer:
+    """Solve a very tall game on a pool of rows that fits the cache, refilled by each full scan."""
+    decisions, models = game.means.shape
+    pool = np.arange(0, models, models // _POOL)
+    found = np.empty(_POOL, dtype=np.int64)
+    for _ in range(100):
+        first_row = start[0] + 1 if len(start) else 0
+        pool = np.union1d(pool, start[first_row:])
+        basis = np.append(start[:first_row], np.searchsorted(pool, start[first_row:]))
+        small = solve(game.take(pool), tolerance, ((decisions, len(pool)), basis), -math.inf)
+        start = small.warm[1].copy()
+        start[start[0] + 1 :] = pool[start[start[0] + 1 :]]
+        scores = row_bounds(game, small.p, 1.0)
+        upper = float(scores[scans.peaks(scores, found)])
+        allowed = tolerance or promise(game, small.lower, upper)
+        if upper - small.lower <= allowed or upper <= max(cutoff, small.upper):
+            break
+        pool = np.append(pool, found)
+    prior = _spread(small.prior, pool[: len(small.prior)], models)
+    return Answer(small.lower, upper, small.p, prior, allowed, (game.means.shape, start))
+
+
+def _exactly(game: Payoff, answer: Answer, tolerance: float | None, cutoff: float) -> Answer:
+    """Solve the game of the strategies' supports exactly, and add each side's best replies."""
+    decisions, models = game.means.shape
+    exact = ExactSimplex(_EXACT_ALLOWANCE)
+    rows, columns = np.flatnonzero(answer.prior), np.flatnonzero(answer.p)
+    with suppress(OutOfWork):
+        while not _settled(answer, cutoff):
+            p, prior = exact.solve(game.entries(rows, columns))
+            p, prior = _spread(p, columns, decisions), _spread(prior, rows, models)
+            highs, lows = row_bounds(game, p, 1.0), _column_bounds(game, prior)
+            found = Answer(float(lows.min()), float(highs.max()), p, prior, 0.0, answer.warm)
+            answer = _tighter(game, answer, found, tolerance)
+            size = len(rows) + len(columns)
+            rows, columns = _with_replies(rows, highs), _with_replies(columns, -lows)
+            if len(rows) + len(columns) == size:
+                break
+    return answer
+
+
+def _with_replies(chosen: Ints, scores: Floats) -> Ints:
+    """Add the highest few of the scores that beat all those chosen."""
+    better = np.flatnonzero(scores > scores[chosen].max())
+    return np.union1d(chosen, better[np.argsort(-scores[better])[: 2 + len(chosen) // 2]])

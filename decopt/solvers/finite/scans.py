@@ -1,0 +1,141 @@
+"""A game's certificates: bounds on every row against ``p``, and every column against a prior."""
+
+import math
+
+import numpy as np
+
+from decopt.arrays import EPS, Floats, Ints
+from decopt.solvers.finite.payoff import Payoff
+from decopt.solvers.jit import FLOAT, INT, inner, kernel, not_literal, reads, record, writes
+
+PAYOFF_PARTS = (*map(reads, (2, 1, 1, 1, 2)), reads(1, "boolean"), *[FLOAT] * 5)
+_PAYOFF = record(Payoff, *PAYOFF_PARTS)
+_BLOCK = 1024
+_FUSED = {"contract"}
+
+
+@inner
+def _underflow(game: Payoff) -> float:
+    """Bound what sums lose below the smallest normal number, and a table lost before them."""
+    return 1e-307 + (game.gamma * 1e-320 if game.table.size else 0.0)
+
+
+@inner
+def _padded(game: Payoff, regret: float, information: float, terms: int, side: float) -> float:
+    """Move ``regret - information``, sums of ``terms`` terms, outward by their rounding error."""
+    pad = (terms + 3) * EPS * (regret + information) + (9 * EPS + game.rounding) * information
+    pad += _underflow(game) if regret + information > 0 else 0.0
+    drift = game.drift * math.sqrt(game.gamma)
+    if drift > 0:
+        pad += drift * (2 * math.sqrt(information) + drift)
+    return regret - information + side * (pad + game.gap_error)
+
+
+@kernel(_PAYOFF, FLOAT, FLOAT)
+def promise(game: Payoff, lower: float, upper: float) -> float:
+    """Return the width within which a bracket is closed, more where the inputs were computed."""
+    value = max(lower, -upper, 0.0)
+    information = game.max_gap + (max(-lower, upper) if upper - lower < math.inf else value)
+    drift = game.drift * math.sqrt(game.gamma)
+    computed = max(game.rounding - 8 * EPS, 0.0) * information + game.gap_error + _underflow(game)
+    computed += drift * (2 * math.sqrt(information) + drift)
+    return 1e-9 * value + 16 * (len(game.means) + 4) * EPS * game.max_gap + 4 * computed
+
+
+@kernel(_PAYOFF, reads(1, "int64"), reads(1), FLOAT, INT, INT, writes(1), fastmath=_FUSED)
+def row_bounds(
+    game: Payoff, decisions: Ints, p: Floats, side: float, first: int, last: int, out: Floats
+) -> None:
+    """Bound ``G p`` from above (side 1) or below (side -1), for the models in a range.
+
+    ``p`` weighs the listed decisions.
+    """
+    # Four decisions share each pass over the sums, and spare places get weight 0.
+    block = min(_BLOCK, len(out))
+    played, space = np.empty(len(p) + 3, np.int64), np.empty(len(p) + 3 + 2 * block)
+    regret, information, weights = space[:block], space[block : 2 * block], space[2 * block :]
+    terms, shared, played[0] = not_literal(0), 0.0, 0
+    for k in range(len(p)):
+        if p[k] > 0:
+            played[terms], weights[terms] = decisions[k], p[k]
+            terms += 1
+            if len(game.spread):
+                shared += game.gamma * p[k] * game.spread[decisions[k]]
+    for k in range(terms, terms + 3):
+        played[k], weights[k] = played[0], 0.0
+    for start in range(first, last, _BLOCK):
+        stop = min(start + _BLOCK, last)
+        best, bounds = game.best[start:stop], out[start:stop]
+        for i in range(len(best)):
+            regret[i], information[i] = 0.0, shared
+        for k in range(0, terms, 4):
+            a, b, c, d = played[k], played[k + 1], played[k + 2], played[k + 3]
+            pa, pb, pc, pd = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
+            qa, qb, qc, qd = game.gamma * pa, game.gamma * pb, game.gamma * pc, game.gamma * pd
+            fa, fb = game.means[a, start:stop], game.means[b, start:stop]
+            fc, fd = game.means[c, start:stop], game.means[d, start:stop]
+            if game.table.size:
+                ta, tb = game.table[a, start:stop], game.table[b, start:stop]
+                tc, td = game.table[c, start:stop], game.table[d, start:stop]
+                for i in range(len(best)):
+                    top = best[i]
+                    gaps = pa * (top - fa[i]) + pb * (top - fb[i]) + pc * (top - fc[i])
+                    regret[i] += gaps + pd * (top - fd[i])
+                    information[i] += qa * ta[i] + qb * tb[i] + qc * tc[i] + qd * td[i]
+            else:
+                ra, rb, rc, rd = game.center[a], game.center[b], game.center[c], game.center[d]
+                for i in range(len(best)):
+                    top, xa, xb, xc, xd = best[i], fa[i], fb[i], fc[i], fd[i]
+                    ea, eb, ec, ed = xa - ra, xb - rb, xc - rc, xd - rd
+                    gaps = regret[i] + pa * (top - xa) + pb * (top - xb)
+                    regret[i] = gaps + pc * (top - xc) + pd * (top - xd)
+                    squares = information[i] + qa * ea * ea + qb * eb * eb
+                    information[i] = squares + qc * ec * ec + qd * ed * ed
+        for i in range(len(best)):
+            bounds[i] = _padded(game, regret[i], information[i], terms, side)
+    if len(game.active):
+        for model in range(first, last):
+            if not game.active[model]:
+                out[model] = -math.inf
+
+
+@inner
+def cell_information(game: Payoff, model: int, a: int) -> float:
+    """Return ``gamma * D`` for one cell."""
+    if game.table.size:
+        return float(game.gamma * game.table[a, model])
+    error = game.means[a, model] - game.center[a]
+    spread = game.spread[a] if len(game.spread) else 0.0
+    return float(game.gamma * error * error + game.gamma * spread)
+
+
+@kernel(_PAYOFF, reads(1, "int64"), reads(1), writes(1), fastmath=_FUSED)
+def column_bounds(game: Payoff, models: Ints, weights: Floats, out: Floats) -> None:
+    """Bound ``-prior' G`` from above, for the prior that puts ``weights`` on ``models``."""
+    for a in range(len(out)):
+        regret, information, terms = 0.0, 0.0, not_literal(0)
+        for k in range(len(weights)):
+            if weights[k] > 0:
+                regret += weights[k] * (game.best[models[k]] - game.means[a, models[k]])
+                information += weights[k] * cell_information(game, models[k], a)
+                terms += 1
+        out[a] = -_padded(game, regret, information, terms, -1.0)
+
+
+@kernel(reads(1), writes(1, "int64"))
+def peaks(scores: Floats, found: Ints) -> int:
+    """Find the highest score in each of ``len(found)`` stretches, and return the highest of all.
+
+    That picks nearly the same rows as a partial sort would, in one pass.
+    """
+    top, start = 0, 0
+    for k in range(len(found)):
+        stop = (k + 1) * len(scores) // len(found)
+        stretch = scores[start:stop]
+        best, high = 0, stretch[0]
+        for i in range(len(stretch)):
+            if stretch[i] > high:
+                best, high = i, stretch[i]
+        found[k] = start + best
+        top, start = start + best if high > scores[top] else top, stop
+    return top

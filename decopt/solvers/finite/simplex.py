@@ -1,0 +1,122 @@
+"""The compiled game solver: a simplex over a working set of rows.
+
+The small game of the working rows is solved, every row is scanned for violators, and the worst are
+added. Its matrix ``H`` is the payoff, or for a wide table minus its transpose, so that the long
+side is always the one scanned.
+"""
+
+import math
+
+import numpy as np
+
+from decopt.arrays import Floats, Ints, Mask
+from decopt.solvers.finite import tableau
+from decopt.solvers.finite.payoff import Payoff
+from decopt.solvers.finite.scans import PAYOFF_PARTS, column_bounds, peaks, promise, row_bounds
+from decopt.solvers.jit import BOOL, FLOAT, kernel, not_literal, reads
+
+#: numba's cache misses edits to a callee in another file. A test keeps this digest of those files
+#: current, so that such an edit changes this file too.
+CALLEES = "c442d4ae2738"
+#: Tableau cells to update before handing control back, so that Ctrl-C is heard.
+_PAUSE_AFTER = 2e9
+
+
+@kernel(inline="always")
+def _scan(game: Payoff, by_prior: bool, items: Ints, weights: Floats, out: Floats) -> None:
+    """Bound from above what each reply gets against ``p``, or against a prior."""
+    if by_prior:
+        column_bounds(game, items, weights, out)
+    else:
+        row_bounds(game, items, weights, 1.0, 0, len(out), out)
+
+
+@kernel(*PAYOFF_PARTS, BOOL, reads(1, "int64"), FLOAT, FLOAT, FLOAT)
+def solve(
+    means: Floats, best: Floats, center: Floats, spread: Floats, divergences: Floats, active: Mask,
+    gamma: float, max_gap: float, rounding: float, gap_error: float, drift: float,
+    wide: bool, start: Ints, tolerance: float, cutoff: float, noise: float,
+) -> tuple[bool, float, float, float, Floats, Floats, Ints]:  # fmt: skip
+    """Return whether it paused, the bracket, the width allowed, ``p``, the prior and a basis.
+
+    A basis lists its size k, k columns (the heaviest first), k rows, and then other rows worth
+    keeping. ``start`` is one, or empty. A negative ``tolerance`` asks for :func:`promise`.
+
+    The payoff comes in pieces because passing it whole takes as long as a small solve.
+    """
+    game = Payoff(
+        means, best, center, spread, divergences, active, gamma, max_gap, rounding, gap_error, drift
+    )
+    decisions, models = game.means.shape
+    m, n = (decisions, models) if wide else (models, decisions)
+    unit = math.ldexp(0.5, math.frexp(max(game.max_gap, 1e-300) if game.max_gap else 2.0)[1])
+    batch = min(m, n + 4)
+    capacity = min(m, 5 * n // 4 + 4 + batch)
+    # Where scans cost more than pivots, rows that are not violated yet are worth a place too.
+    eager = m > 20 * capacity
+
+    table = tableau.empty_tableau(n, capacity)
+    x, replies, duals, scores = np.empty(n), np.empty(n), np.empty(capacity), np.empty(m)
+    every, found = np.empty(n + 1, np.int64), np.empty(batch, np.int64)
+    basis = np.empty(n + 2 + capacity, np.int64)
+    for j in range(n):
+        every[j], x[j] = j, 1 / n
+    for k in range(len(start)):
+        basis[k] = start[k]
+
+    slots, size = not_literal(0), basis[0] if len(start) else 0
+    for k in range(size + 1, 2 * size + 1):
+        if not len(active) or active[basis[k]]:
+            tableau.add_row(table, game, wide, unit, slots, basis[k], noise)
+            slots += 1
+    waiting = basis[2 * size + 1 : len(start) if eager else 0]
+    if not slots:  # Start from the best reply to uniform play, and the best reply to that.
+        _scan(game, wide, every, x, scores)
+        tableau.add_row(table, game, wide, unit, slots, peaks(scores, found), noise)
+        slots, size, waiting = slots + 1, 1, found
+        basis[1] = peaks(table.slacks[0, :n], every[n:])
+    tableau.enter_basis(table, slots, basis[1 : size + 1], noise)
+
+    lower, upper, allowed, value = -math.inf, math.inf, 0.0, 0.0
+    rounds, idle, work = 40 + 4 * n, 0, 0.0
+    for done in range(rounds):
+        # A round that finds no new violator only refines the basis, which helps twice at most.
+        idle += 1
+        for k in range(len(waiting)):
+            row = waiting[k]
+            violated = done == 0 or scores[row] > value + allowed / 2
+            wanted = (violated or eager) and slots < capacity and (not len(active) or active[row])
+            if wanted and not tableau.holds(table, slots, row):
+                tableau.add_row(table, game, wide, unit, slots, row, noise)
+                slots, idle = slots + 1, 0 if violated else idle
+        most = int(min(20 * (n + slots), _PAUSE_AFTER / (n * slots) + 1))
+        work += (tableau.optimise(table, slots + 2, max_gap / unit, noise, most) * slots + m) * n
+        value = tableau.refine(table, slots) * unit
+        tableau.read_strategies(table, x, duals[:slots])
+        _scan(game, wide, every, x, scores)
+        ceiling, floor = scores[peaks(scores, found)], -math.inf
+        last = idle > 2 or done == rounds - 1 or work >= _PAUSE_AFTER
+        # The other end is worth computing only once this one has come near the small game's value.
+        allowed = promise(game, value, value) if tolerance < 0 else tolerance
+        if ceiling <= max(value + allowed, cutoff) or last or wide:
+            _scan(game, not wide, table.rows, duals[:slots], replies)
+            floor = -replies[peaks(replies, every[n:])]
+        lower, upper = (-ceiling, -floor) if wide else (floor, ceiling)
+        allowed = promise(game, lower, upper) if tolerance < 0 else tolerance
+        if upper - lower <= allowed or upper <= cutoff:
+            work = 0.0
+            break
+        if last:
+            break
+        if capacity < m:
+            slots = tableau.drop_slack_rows(table, slots, capacity - batch)
+        waiting = found
+
+    weights = scores
+    for row in range(m):
+        weights[row] = 0.0
+    for slot in range(slots):
+        weights[table.rows[slot]] = duals[slot]
+    p, prior = (weights, x) if wide else (x, weights)
+    length = tableau.read_basis(table, slots, x, basis)
+    return work >= _PAUSE_AFTER, lower + 0.0, upper + 0.0, allowed, p, prior, basis[:length]

@@ -1,0 +1,329 @@
+"""A dense simplex tableau for the small game ``min v: H x <= v, sum x = 1, x >= 0``.
+
+With n columns in the game, variable j < n is x[j], n is v, n + 1 is sum(x), and n + 2 + s is the
+slack of working row s. Each line gives a basic variable in terms of the n + 1 others. Of those,
+sum(x) is 1 and the rest are 0, so the column of sum(x) holds the values. Line 0 is the cost that
+the dual simplex follows.
+
+These are plain loops, because array expressions and sorting multiply the time to compile.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from decopt.arrays import EPS, Floats, Ints
+from decopt.solvers.finite.payoff import Payoff
+from decopt.solvers.finite.scans import cell_information
+from decopt.solvers.finite.vector import LANES, add_scaled, dot
+from decopt.solvers.jit import inner, kernel, not_literal
+
+
+class Tableau(NamedTuple):
+    """Room for the working rows, of which the first ``slots`` are in use."""
+
+    cells: Floats
+    #: The variable of each line and of each column; a variable's line, or -1 - its column.
+    basic: Ints
+    nonbasic: Ints
+    place: Ints
+    #: Each working row's slack in terms of (x, v), and the row's position in the whole game.
+    slacks: Floats
+    rows: Ints
+    #: For each variable, how far the bracket moves if one unit of it (or its dual) is clipped.
+    harm: Floats
+    scratch: Floats
+
+
+@kernel(no_cpython_wrapper=True)
+def empty_tableau(n: int, capacity: int) -> Tableau:
+    """Make the tableau of a game with n columns and no rows yet."""
+    width, variables = (n // LANES + 1) * LANES, n + 2 + capacity
+    cells, harm = np.empty((capacity + 2, width)), np.empty(variables)
+    basic, nonbasic = np.empty(capacity + 2, np.int64), np.empty(n + 1, np.int64)
+    place, rows = np.empty(variables, np.int64), np.empty(capacity, np.int64)
+    slacks, scratch = np.empty((capacity, width)), np.empty((2, width))
+    for c in range(width):
+        cells[0, c], cells[1, c], scratch[0, c], scratch[1, c] = 0.0, c < n, 0.0, 0.0
+    for j in range(n + 1):
+        nonbasic[j], place[j], harm[j] = j, -1 - j, 0.0
+    basic[1], place[n + 1] = n + 1, 1
+    return Tableau(cells, basic, nonbasic, place, slacks, rows, harm, scratch)
+
+
+@inner
+def _pivot(table: Tableau, lines: int, line: int, column: int, noise: float) -> None:
+    """Exchange a line's variable with a column's."""
+    cells, solved = table.cells, table.cells[line]
+    inverse = 1 / solved[column]
+    for c in range(len(solved)):
+        solved[c] *= -inverse
+    solved[column] = inverse
+    for r in range(lines):
+        factor = cells[r, column]
+        if factor != 0 and r != line:
+            add_scaled(cells[r], solved, factor, noise)
+            cells[r, column] = factor * inverse
+    leaving, entering = table.basic[line], table.nonbasic[column]
+    table.basic[line], table.nonbasic[column] = entering, leaving
+    table.place[entering], table.place[leaving] = line, -1 - column
+
+
+@inner
+def _write_line(table: Tableau, line: int, factors: Floats, noise: float) -> None:
+    """Write ``factors . (x, v)`` into a line, in terms of the nonbasic variables."""
+    target, n = table.cells[line], len(table.nonbasic) - 1
+    for c in range(len(target)):
+        target[c] = factors[table.nonbasic[c]] if c <= n and table.nonbasic[c] <= n else 0.0
+    for j in range(n + 1):
+        if table.place[j] >= 0:
+            add_scaled(target, table.cells[table.place[j]], factors[j], noise)
+
+
+@inner
+def add_row(
+    table: Tableau, game: Payoff, wide: bool, unit: float, slot: int, row: int, noise: float
+) -> None:
+    """Put a row of the game in a free slot, with its slack ``v - H[row] x`` basic."""
+    n = len(table.nonbasic) - 1
+    factors, deepest, scale = table.slacks[slot], 0.0, (1 if wide else -1) / unit
+    for j in range(n):
+        model, a = (j, row) if wide else (row, j)
+        factor = (
+            game.best[model] - game.means[a, model] - cell_information(game, model, a)
+        ) * scale
+        factors[j], deepest, table.harm[j] = (
+            factor,
+            max(deepest, factor),
+            max(table.harm[j], -factor),
+        )
+    for j in range(n, len(factors)):
+        factors[j] = j == n
+    table.rows[slot], table.harm[n + 2 + slot] = row, deepest
+    table.basic[slot + 2], table.place[n + 2 + slot] = n + 2 + slot, slot + 2
+    _write_line(table, slot + 2, factors, noise)
+
+
+@inner
+def holds(table: Tableau, slots: int, row: int) -> bool:
+    """Tell whether a row of the game is a working row."""
+    known = False
+    for slot in range(slots):
+        known |= table.rows[slot] == row
+    return known
+
+
+@inner
+def drop_slack_rows(table: Tableau, slots: int, keep: int) -> int:
+    """Free the slots of the slackest rows until ``keep`` are left, and return how many are."""
+    cells, n = table.cells, len(table.nonbasic) - 1
+    values = -1 - table.place[n + 1]
+    while slots > keep:
+        line, most = -1, -math.inf
+        for r in range(1, slots + 2):
+            if table.basic[r] > n + 1 and cells[r, values] > most:
+                line, most = r, cells[r, values]
+        if line < 0:
+            break
+        slots -= 1
+        freed, moved, last = table.basic[line], n + 2 + slots, slots + 2
+        for c in range(n + 1):
+            cells[line, c] = cells[last, c]
+            table.slacks[freed - n - 2, c] = table.slacks[slots, c]
+        table.basic[line] = table.basic[last]
+        table.place[table.basic[line]] = line
+        if freed != moved:
+            table.rows[freed - n - 2], table.harm[freed] = table.rows[slots], table.harm[moved]
+            place = table.place[freed] = table.place[moved]
+            if place < 0:
+                table.nonbasic[-1 - place] = freed
+            else:
+                table.basic[place] = freed
+    return slots
+
+
+@inner
+def _dual_step(table: Tableau, lines: int, size: float, slack: float) -> tuple[int, int]:
+    """Choose the steepest negative variable to leave, and the column that replaces it."""
+    cells, n = table.cells, len(table.nonbasic) - 1
+    values = -1 - table.place[n + 1]
+    line, column, best = -1, -1, 0.0
+    for r in range(1, lines):
+        value, variable = cells[r, values], table.basic[r]
+        if value < 0 and variable != n:
+            harm = max(table.harm[variable], size) if variable < n else 1.0
+            steepness = value * value / (1 + dot(cells[r], cells[r]))
+            if value * harm < -slack and (line < 0 or steepness > best):
+                line, best = r, steepness
+    if line < 0:
+        return line, column
+    # Harris's test: of the columns that nearly tie for the least ratio, the largest pivot.
+    reach, best = math.inf, 0.0
+    for c in range(n + 1):
+        if cells[line, c] > 0:
+            variable = table.nonbasic[c]
+            harm = 1.0 if variable < n else max(table.harm[variable], size)
+            reach = min(reach, (max(cells[0, c], 0.0) + slack / harm / 2) / cells[line, c])
+    for c in range(n + 1):
+        if cells[0, c] <= reach * cells[line, c] * (1 + 2 * EPS) and cells[line, c] > best:
+            column, best = c, cells[line, c]
+    return line, column
+
+
+@inner
+def _primal_step(table: Tableau, lines: int, size: float, slack: float) -> tuple[int, int]:
+    """Choose the steepest column that lowers ``v`` to enter, and the line that it replaces."""
+    cells, n = table.cells, len(table.nonbasic) - 1
+    values, value_line = -1 - table.place[n + 1], table.place[n]
+    line, column, best = -1, -1, 0.0
+    for c in range(n + 1):
+        cost, variable = cells[value_line, c], table.nonbasic[c]
+        harm = 1.0 if variable < n else max(table.harm[variable], size)
+        if cost * harm < -slack and c != values:
+            length = 1.0
+            for r in range(1, lines):
+                length += cells[r, c] * cells[r, c]
+            if column < 0 or cost * cost / length > best:
+                column, best = c, cost * cost / length
+    if column < 0:
+        return line, column
+    reach, best = math.inf, 0.0
+    for r in range(1, lines):
+        if cells[r, column] < 0 and r != value_line:
+            variable = table.basic[r]
+            harm = max(table.harm[variable], size) if variable < n else 1.0
+            reach = min(reach, (max(cells[r, values], 0.0) + slack / harm / 2) / -cells[r, column])
+    for r in range(1, lines):
+        step = -cells[r, column]
+        if cells[r, values] <= reach * step * (1 + 2 * EPS) and step > best and r != value_line:
+            line, best = r, step
+    return line, column
+
+
+@inner
+def optimise(table: Tableau, lines: int, gap: float, noise: float, most: int) -> int:
+    """Pivot until the small game is solved, at most ``most`` times, and return how many.
+
+    A warm basis may be feasible for neither player. The dual simplex first follows costs whose
+    wrong signs were flipped, then the primal simplex follows the true ones.
+    """
+    cells, n = table.cells, len(table.nonbasic) - 1
+    values, value_line = -1 - table.place[n + 1], table.place[n]
+    for c in range(n + 1):
+        cells[0, c] = abs(cells[value_line, c])
+    dual, line, column = True, -1, -1
+    for pivots in range(most):
+        size = gap + abs(cells[value_line, values])
+        slack = (n + 8) * EPS / 4 * size
+        if dual:
+            line, column = _dual_step(table, lines, size, slack)
+            dual = line >= 0
+        if not dual:
+            line, column = _primal_step(table, lines, size, slack)
+        if line < 0 or column < 0:
+            return pivots
+        _pivot(table, lines, line, column, noise)
+    return most
+
+
+@inner
+def refine(table: Tableau, slots: int) -> float:
+    """Re-solve the basis from the payoffs themselves, for both players, and return ``v``.
+
+    This is one step of iterative refinement, with the tableau as the inverse. It makes each
+    equation hold to the rounding of its own terms, even where weights differ by 1e20.
+    """
+    cells, n = table.cells, len(table.nonbasic) - 1
+    values, value_line = -1 - table.place[n + 1], table.place[n]
+    point, errors, total = table.scratch[0], table.scratch[1], 0.0
+    for j in range(n + 1):
+        point[j] = cells[table.place[j], values] if table.place[j] >= 0 else 0.0
+        errors[j] = 0.0
+        total += point[j] if j < n else -1.0
+    errors[values] = total
+    for slot in range(slots):
+        slack, place = dot(table.slacks[slot], point), table.place[n + 2 + slot]
+        if place < 0:
+            errors[-1 - place] = slack
+        else:
+            cells[place, values] = slack
+    for r in range(1, slots + 2):
+        cells[r, values] -= dot(cells[r], errors)
+
+    # v is the duals' combination of the constraints, plus what that leaves over in (x, v).
+    for j in range(n + 1):
+        errors[j] = -cells[value_line, values] if j < n else 1.0
+    for c in range(n + 1):
+        if table.nonbasic[c] > n + 1:
+            add_scaled(errors, table.slacks[table.nonbasic[c] - n - 2], -cells[value_line, c], 0.0)
+    _write_line(table, not_literal(0), errors, 0.0)
+    for c in range(n + 1):
+        if c != values:
+            dual = cells[value_line, c] if table.nonbasic[c] > n else 0.0
+            cells[value_line, c] = dual + cells[0, c]
+    return float(cells[value_line, values])
+
+
+@inner
+def enter_basis(table: Tableau, slots: int, columns: Ints, noise: float) -> None:
+    """Make ``v`` and the columns basic, in place of the sum and the working rows' slacks."""
+    n = len(table.nonbasic) - 1
+    # The first two pivots subtract a row and a column from all others, so they take the shallowest
+    # row and the heaviest column, whose entries are the least likely to swamp the rest.
+    shallowest = 0
+    for slot in range(slots):
+        if table.harm[n + 2 + slot] < table.harm[n + 2 + shallowest]:
+            shallowest = slot
+    for k in range(-1, len(columns)):
+        column = n if k < 0 else columns[k]
+        line, best = (shallowest + 2 if k < 0 else 1 if k == 0 else -1), 0.0
+        if k > 0:
+            for r in range(2, slots + 2):
+                if table.basic[r] > n + 1 and abs(table.cells[r, column]) > best:
+                    line, best = r, abs(table.cells[r, column])
+        if line >= 0:
+            _pivot(table, slots + 2, line, column, noise)
+
+
+@inner
+def _normalise(weights: Floats) -> None:
+    """Make a distribution, whatever the pivots left."""
+    total = 0.0
+    for k in range(len(weights)):
+        weights[k] = weights[k] if weights[k] > 0 else 0.0
+        total += weights[k]
+    for k in range(len(weights)):
+        weights[k] = weights[k] / total if 0 < total < math.inf else 1 / len(weights)
+
+
+@inner
+def read_strategies(table: Tableau, x: Floats, duals: Floats) -> None:
+    """Read off the columns' weights and the working rows'."""
+    cells, n = table.cells, len(x)
+    for j in range(n):
+        x[j] = cells[table.place[j], -1 - table.place[n + 1]] if table.place[j] >= 0 else 0.0
+    for slot in range(len(duals)):
+        place = table.place[n + 2 + slot]
+        duals[slot] = cells[table.place[n], -1 - place] if place < 0 else 0.0
+    _normalise(x)
+    _normalise(duals)
+
+
+@inner
+def read_basis(table: Tableau, slots: int, x: Floats, basis: Ints) -> int:
+    """List the basis in the form that ``simplex.solve`` starts from, and return its length."""
+    n, size = len(x), 0
+    for j in range(n):
+        if table.place[j] >= 0:
+            size += 1
+            basis[size] = j
+            if x[j] > x[basis[1]]:
+                basis[1], basis[size] = j, basis[1]
+    basis[0], tight, loose = size, size + 1, 2 * size + 1
+    for slot in range(slots):
+        if table.place[n + 2 + slot] < 0:
+            basis[tight], tight = table.rows[slot], tight + 1
+        else:
+            basis[loose], loose = table.rows[slot], loose + 1
+    return loose
