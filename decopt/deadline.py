@@ -1,0 +1,33 @@
+"""The clock of every search that has a time limit."""
+
+import math
+import time
+
+
+class Deadline:
+    """The moment ``seconds`` from now. With none given, it never comes.
+
+    >>> Deadline().passed, Deadline(0.0).passed
+    (False, True)
+    """
+
+    def __init__(self, seconds: float = math.inf) -> None:
+        self._end = time.monotonic() + seconds
+
+    @property
+    def left(self) -> float:
+        """The seconds that remain, which is 0 once it has passed."""
+        return max(self._end - time.monotonic(), 0.0)
+
+    @property
+    def passed(self) -> bool:
+        """Whether time is up."""
+        return time.monotonic() >= self._end
+
+    def share(self, fraction: float) -> "Deadline":
+        """Return the deadline for a part of the work, which gets this share of what is left."""
+        return Deadline(fraction * self.left)
+
+    def within(self, seconds: float) -> "Deadline":
+        """Return the earlier of this deadline and ``seconds`` from now."""
+        return Deadline(min(seconds, self.left))
