@@ -58,11 +58,13 @@ class DesignResult(Result):
         """Return ``p`` as a pandas frame, with contexts in rows and actions in columns."""
         return design_frame(self.p, self.context_names, self.action_names)
 
-    def _design_rows(self) -> Rows:
-        rows = design_rows(self.p, self.problem)
-        if self.weights.any():
-            rows.append(("hard policies", heaviest(self.policy_names, self.weights)))
-        return rows + [("oracle calls", f"{self.oracle_calls:,}")] * (self.oracle_calls > 0)
+
+def result_rows(result: DesignResult) -> Rows:
+    """Print a result's design, and the policies that make it hard."""
+    rows = design_rows(result.p, result.problem)
+    if result.weights.any():
+        rows.append(("hard policies", heaviest(result.policy_names, result.weights)))
+    return rows + [("oracle calls", f"{result.oracle_calls:,}")] * (result.oracle_calls > 0)
 
 
 def design_frame(p: Floats, context_names: Names, action_names: Names) -> Any:
@@ -156,16 +158,16 @@ class DesignProgram:
         rows, rivals = rivals_of(problem, problem.policies, baseline)
         if rivals is None:
             raise no_rival(problem.name_of(baseline))
-        self._problem, self._objective, self._rows = problem, objective, rows
-        self._rivals = rivals
+        self.problem, self.objective, self.rows = problem, objective, rows
+        self.rivals = rivals
 
     def score(self, p: ArrayLike) -> float:
         """Return the objective at a (contexts, actions) design, which may be infinite."""
         design = as_distributions(p, "p", ("contexts", "actions"))
-        if design.shape != self._problem.shape:
-            raise InputError(f"p has shape {design.shape}; give {self._problem.shape}.")
-        return worst_score(self._objective, self._rivals, design)
+        if design.shape != self.problem.shape:
+            raise InputError(f"p has shape {design.shape}; give {self.problem.shape}.")
+        return worst_score(self.objective, self.rivals, design)
 
     def to_cvxpy(self) -> Any:
         """State the primal as a second-order cone program, with a variable named ``p``."""
-        return self._objective.to_cvxpy(self._rivals)
+        return self.objective.to_cvxpy(self.rivals)

@@ -60,10 +60,10 @@ class Round(NamedTuple):
         the second to an eighth of the gap plus a quarter of the target.
         """
         target = self.target
-        objective, flat = Ratio(floor=target, shift=target), uniform_design(self.problem.shape)
+        objective, equal = Ratio(floor=target, shift=target), uniform_design(self.problem.shape)
         arguments, budget = (self.problem, self.baseline, objective), Budget(_ORACLE_CALLS)
         if uniform:
-            p, ratio = flat, frank_wolfe.top_score(*arguments, flat, budget, _ACCURACY)[1]
+            p, ratio = equal, frank_wolfe.top_score(*arguments, equal, budget, _ACCURACY)[1]
         elif solved := frank_wolfe.solve(*arguments, _ACCURACY, budget):
             p, ratio = solved.design.p, solved.design.upper
         else:
@@ -71,14 +71,14 @@ class Round(NamedTuple):
         if ratio == -math.inf:
             return None
         designed = max(8 * self.half_range**2 * self.confidence * ratio, 1.0)
-        room: Any = target / 4
+        allowed: Any = target / 4
         if (table := self.problem.policies) is not None:
-            room += totals(cell_gaps(self.problem, self.baseline), table)[0].clip(0) / 8
+            allowed += totals(cell_gaps(self.problem, self.baseline), table)[0].clip(0) / 8
         # Uniform samples are added, which raise no variance, until no one sample weighs too much.
         extra = designed / 256
         while True:
-            mixed, size = (designed * p + extra * flat) / (designed + extra), designed + extra
-            if (self._tails(mixed, size, table) <= room).all():
+            mixed, size = (designed * p + extra * equal) / (designed + extra), designed + extra
+            if (self._range_terms(mixed, size, table) <= allowed).all():
                 return mixed, math.ceil(size)
             extra *= 1.3
 
@@ -106,7 +106,7 @@ class Round(NamedTuple):
             rows, rivals = rivals_of(problem, policies, self.baseline)
             if rivals is None:
                 return 0.0
-            gaps = sign * rivals.gaps - self._tails(p, size, policies[rows])
+            gaps = sign * rivals.gaps - self._range_terms(p, size, policies[rows])
             return worst_score(objective, rivals._replace(gaps=gaps), p)
 
         if problem.policies is not None:
@@ -114,13 +114,13 @@ class Round(NamedTuple):
         else:
             search = Search(problem, self.baseline, objective, p, Budget(_ORACLE_CALLS))
             search.refine(_ACCURACY * self.target / 4)
-            regret = max(search.bound + float(self._tails(p, size, None)[0]), 0.0)
+            regret = max(search.bound + float(self._range_terms(p, size, None)[0]), 0.0)
         leader = best_policy(problem)
         if (gain := -most(leader[None], -1.0)) > 0:
             return leader, leader, max(regret - gain, 0.0)
         return leader, self.baseline, regret
 
-    def _tails(self, p: Floats, size: float, policies: Ints | None) -> Floats:
+    def _range_terms(self, p: Floats, size: float, policies: Ints | None) -> Floats:
         """Return the second term of ``w`` for each policy, or else one that bounds all."""
         possible = self.problem.context_probabilities > 0
         if self.problem.features is not None and policies is not None:

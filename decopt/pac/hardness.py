@@ -65,7 +65,7 @@ class ComplexityResult(DesignResult):
             ("best policy", self.baseline_name),
             ("samples", f"at least {least} to find it at delta {self.delta:g}, with unit noise"),
             ("saving", f"{self.saving:.3g} times fewer samples than uniform sampling"),
-            *self._design_rows(),
+            *designs.result_rows(self),
         ]
 
 
@@ -110,11 +110,11 @@ def complexity(
     solved = designs.solve_within(problem, best, objective, _ACCURACY, tolerance, budget)
     if solved is None:
         raise designs.no_rival(problem.name_of(best))
-    flat = uniform_design(problem.shape)
-    uniform = worst_score(objective, solved.rivals, flat)
+    equal = uniform_design(problem.shape)
+    uniform = worst_score(objective, solved.rivals, equal)
     if problem.oracle is not None:
         extra = Budget(seconds=_UNIFORM_SHARE * time_limit)
-        uniform = max(uniform, top_score(problem, best, objective, flat, extra, 1e-4)[0])
+        uniform = max(uniform, top_score(problem, best, objective, equal, extra, 1e-4)[0])
         budget.calls += extra.calls
     result = ComplexityResult(
         **designs.result_fields(problem, best, solved, budget),

@@ -1,6 +1,5 @@
 """The PAC algorithm, as ask and tell."""
 
-from array import array
 from typing import Any
 
 import numpy as np
@@ -9,17 +8,14 @@ from numpy.typing import ArrayLike
 from decopt.arrays import Floats, Ints, frozen
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
-from decopt.inputs import as_choice, as_floats, as_number, refuse_where
 from decopt.pac.estimates import Round
-from decopt.pac.labelled import as_positions
 from decopt.pac.oracles import Oracle
 from decopt.pac.plan import Plan, Stage, listed
-from decopt.pac.problem import ContextualBandit, check_problem
+from decopt.pac.problem import ContextualBandit
 from decopt.pac.rivals import best_policy
-from decopt.pac.saving import load_learner, save_learner
+from decopt.pac.saving import load_state, save_state
+from decopt.pac.state import State
 from decopt.storage import FilePath
-
-_SAMPLES = ("samples",)
 
 
 class PACLearner(Printable):
@@ -40,16 +36,6 @@ class PACLearner(Printable):
         The least and the most that one reward can be.
     sampling
         ``"optimal"``, or ``"uniform"`` for the same rounds and stopping rule with no design.
-
-    Attributes
-    ----------
-    done
-        Whether ``policy`` is proved good enough.
-    policy, regret_bound
-        The actions of the policy recommended so far, and how far from the best it can be.
-    estimate
-        The last finished round's estimate of the mean rewards. It is unbiased, and may leave the
-        range in cells that were seldom sampled.
 
     Examples
     --------
@@ -73,27 +59,57 @@ class PACLearner(Printable):
         reward_range: tuple[float, float] = (0.0, 1.0),
         sampling: str = "optimal",
     ) -> None:
-        self._configure(problem, epsilon, delta, reward_range, sampling)
-        self.policy = frozen(np.array(best_policy(self.problem)))
+        self._state = State(problem, epsilon, delta, reward_range, sampling)
+        self._state.policy = frozen(np.array(best_policy(self.problem)))
         if first := self._planned(self.estimate, self.policy, 0):
-            self._stages.append(first)
+            self._state.stages.append(first)
         else:
-            self.done, self.regret_bound = True, 0.0
+            self._state.done, self._state.regret_bound = True, 0.0
 
-    def _configure(
-        self, problem: Any, epsilon: Any, delta: Any, reward_range: Any, sampling: Any
-    ) -> None:
-        """Check the settings, and start with no round planned."""
-        self.problem = check_problem(problem).with_rewards(np.zeros(problem.shape))
-        self.epsilon = as_number(epsilon, "epsilon")
-        self.delta = as_number(delta, "delta", high=1, strict=True)
-        self.reward_range = _as_range(reward_range)
-        self.sampling = as_choice(sampling, "sampling", ("optimal", "uniform"))
-        self.estimate = self.problem.rewards
-        self.done, self.regret_bound = False, self.reward_range[1] - self.reward_range[0]
-        self._stages: list[Stage] = []
-        # Arrays that grow in place, so that telling one sample at a time stays cheap.
-        self._cells, self._rewards = array("q"), array("d")
+    @property
+    def problem(self) -> ContextualBandit:
+        """The problem, without its rewards."""
+        return self._state.problem
+
+    @property
+    def epsilon(self) -> float:
+        """The regret to accept."""
+        return self._state.epsilon
+
+    @property
+    def delta(self) -> float:
+        """The chance of exceeding it."""
+        return self._state.delta
+
+    @property
+    def reward_range(self) -> tuple[float, float]:
+        """The least and the most that one reward can be."""
+        return self._state.reward_range
+
+    @property
+    def sampling(self) -> str:
+        """How actions are drawn."""
+        return self._state.sampling
+
+    @property
+    def done(self) -> bool:
+        """Whether ``policy`` is proved good enough."""
+        return self._state.done
+
+    @property
+    def policy(self) -> Ints:
+        """The actions of the policy recommended so far."""
+        return self._state.policy
+
+    @property
+    def regret_bound(self) -> float:
+        """How far from the best ``policy`` can be."""
+        return self._state.regret_bound
+
+    @property
+    def estimate(self) -> Floats:
+        """The last finished round's unbiased estimate of the mean rewards."""
+        return self._state.estimate
 
     @property
     def policy_name(self) -> str:
@@ -103,21 +119,21 @@ class PACLearner(Printable):
     @property
     def samples(self) -> int:
         """How many samples have been told."""
-        return len(self._rewards)
+        return len(self._state.rewards)
 
     @property
     def rounds(self) -> int:
         """How many rounds are finished."""
-        return len(self._stages) - (not self.done)
+        return len(self._state.stages) - (not self.done)
 
     def ask(self) -> Plan:
         """Return the current round's design and size. Asking changes nothing."""
         if self.done:
             raise InputError("The learner is done, and needs no more data. Read its .policy.")
-        stage = self._stages[-1]
+        stage = self._state.stages[-1]
         remaining = stage.start + stage.size - self.samples
         return Plan(
-            number=len(self._stages),
+            number=len(self._state.stages),
             p=stage.p,
             size=stage.size,
             remaining=remaining,
@@ -139,78 +155,58 @@ class PACLearner(Printable):
                 f"plan is not the design of round {current.number}, which is now open, so these "
                 "samples have other propensities. Leave them out, and call ask() again."
             )
-        cells, values = self._checked(listed(contexts), listed(actions), listed(rewards))
+        cells, values = self._state.checked(listed(contexts), listed(actions), listed(rewards))
         if len(cells) >= current.remaining:
             self._close_round(cells, values)
-        self._record(cells, values)
+        self._state.record(cells, values)
 
     def log(self) -> Any:
         """Return a pandas frame of each sample's round, context, action, reward and propensity."""
         import pandas as pd
 
-        cells = np.array(self._cells, dtype=np.int64)
+        cells = np.array(self._state.cells, dtype=np.int64)
         contexts, actions = np.divmod(cells, self.problem.shape[1])
-        starts = [stage.start for stage in self._stages]
+        starts = [stage.start for stage in self._state.stages]
         numbers = np.searchsorted(starts, np.arange(len(cells)), side="right")
-        designs = np.reshape([stage.p for stage in self._stages], (-1, *self.problem.shape))
+        designs = np.reshape([stage.p for stage in self._state.stages], (-1, *self.problem.shape))
         columns = {
             "round": numbers,
             "context": pd.Categorical.from_codes(contexts, list(self.problem.context_names)),
             "action": pd.Categorical.from_codes(actions, list(self.problem.action_names)),
-            "reward": np.array(self._rewards),
+            "reward": np.array(self._state.rewards),
             "propensity": designs[numbers - 1, contexts, actions],
         }
         return pd.DataFrame(columns)
 
     def save(self, path: FilePath) -> None:
         """Write the learner and its data as JSON, atomically. Later releases can open it."""
-        save_learner(self, path)
+        save_state(self._state, path)
 
     @classmethod
     def load(cls, path: FilePath, *, oracle: Oracle | None = None) -> "PACLearner":
         """Open a saved learner. No code is stored, so an oracle of your own is given again."""
-        return load_learner(cls.__new__(cls), path, oracle)
-
-    def _checked(self, contexts: Any, actions: Any, rewards: Any) -> tuple[Ints, Floats]:
-        problem, (low, high) = self.problem, self.reward_range
-        arrived = as_positions(contexts, "contexts", _SAMPLES, "context", problem.context_names)
-        played = as_positions(actions, "actions", _SAMPLES, "action", problem.action_names)
-        values = as_floats(rewards, "rewards", _SAMPLES)
-        if not len(arrived) == len(played) == len(values):
-            raise InputError(
-                f"contexts, actions and rewards have {len(arrived)}, {len(played)} and "
-                f"{len(values)} entries; give one of each for every sample."
-            )
-        remedy = (
-            f"reward_range is ({low:g}, {high:g}). Clip the rewards, or start with a wider one."
-        )
-        refuse_where((values < low) | (values > high), values, "rewards", remedy)
-        remedy = "that context has probability 0. Leave it out, or start with other probabilities."
-        refuse_where(problem.context_probabilities[arrived] == 0, arrived, "contexts", remedy)
-        return arrived * problem.shape[1] + played, values
-
-    def _record(self, cells: Ints, values: Floats) -> None:
-        self._cells.frombytes(cells.tobytes())
-        self._rewards.frombytes(values.tobytes())
+        learner = cls.__new__(cls)
+        learner._state = load_state(path, oracle)
+        return learner
 
     def _close_round(self, cells: Ints, values: Floats) -> None:
-        stage = self._stages[-1]
-        cells = np.concatenate([np.array(self._cells[stage.start :], dtype=np.int64), cells])
-        values = np.concatenate([self._rewards[stage.start :], values])
-        ending = self._round(self.estimate, stage.baseline, len(self._stages))
+        stage = self._state.stages[-1]
+        cells = np.concatenate([np.array(self._state.cells[stage.start :], dtype=np.int64), cells])
+        values = np.concatenate([self._state.rewards[stage.start :], values])
+        ending = self._round(self.estimate, stage.baseline, len(self._state.stages))
         estimate = ending.estimate(stage.p, cells, values)
         leader, policy, bound = ending.conclude(stage.p, len(cells), estimate)
         following = None
         if bound > self.epsilon:
             following = self._planned(estimate, leader, stage.start + len(cells))
         # Only now, so that an oracle that fails or a Ctrl-C leaves the learner as it was.
-        self._stages += [following] if following else []
-        self.estimate, self.done = frozen(estimate), following is None
+        self._state.stages += [following] if following else []
+        self._state.estimate, self._state.done = frozen(estimate), following is None
         if bound <= self.regret_bound:
-            self.policy, self.regret_bound = frozen(np.array(policy)), bound
+            self._state.policy, self._state.regret_bound = frozen(np.array(policy)), bound
 
     def _planned(self, estimate: Floats, baseline: Ints, start: int) -> Stage | None:
-        coming = self._round(estimate, baseline, len(self._stages) + 1)
+        coming = self._round(estimate, baseline, len(self._state.stages) + 1)
         plan = coming.plan(self.sampling == "uniform")
         return None if plan is None else Stage(frozen(plan[0]), plan[1], start, baseline)
 
@@ -219,7 +215,7 @@ class PACLearner(Printable):
         return Round(problem, baseline, number, self.epsilon, self.delta, self.reward_range)
 
     def _title(self) -> str:
-        state = "done" if self.done else f"in round {len(self._stages)}"
+        state = "done" if self.done else f"in round {len(self._state.stages)}"
         return f"PAC learner at epsilon {self.epsilon:g} and delta {self.delta:g}: {state}"
 
     def _rows(self) -> Rows:
@@ -231,13 +227,3 @@ class PACLearner(Printable):
                 f"{counted(self.samples, 'sample')}, {counted(self.rounds, 'finished round')}",
             ),
         ]
-
-
-def _as_range(reward_range: Any) -> tuple[float, float]:
-    ends = as_floats(reward_range, "reward_range", ("2",)).tolist()
-    if len(ends) != 2 or not 1e-50 <= ends[1] - ends[0] <= 1e50:
-        raise InputError(
-            f"reward_range is {ends}; give the least and the most that a reward can be, in that "
-            "order, from 1e-50 to 1e50 apart."
-        )
-    return ends[0], ends[1]

@@ -23,6 +23,37 @@ class Oracle(Protocol):
     def __call__(self, scores: Floats, /) -> ArrayLike: ...
 
 
+class AdaptedOracle:
+    """A user's oracle with every optional member filled in, and its answers checked."""
+
+    def __init__(self, oracle: Oracle, contexts: int, action_names: Names) -> None:
+        if isinstance(oracle, type):
+            raise InputError(f"policies is a class; give an instance, {oracle.__name__}(...).")
+        self._oracle, self._contexts, self._action_names = oracle, contexts, action_names
+        self._describe = getattr(oracle, "describe", None)
+        self.name: str = getattr(oracle, "__name__", type(oracle).__name__)
+        #: A bound on the log of the number of policies.
+        self.log_size = contexts * math.log(len(action_names))
+        if (log_size := getattr(oracle, "log_size", None)) is not None:
+            self.log_size = min(self.log_size, float(log_size(contexts, len(action_names))))
+
+    def argmax(self, scores: Floats) -> Ints:
+        """Return the actions of a policy with the largest total."""
+        argument, actions = "The oracle's answer", len(self._action_names)
+        answer = as_indices(self._oracle(scores.copy()), argument, ("contexts",), actions, "action")
+        if len(answer) != self._contexts:
+            raise InputError(
+                f"{argument} has {len(answer)} entries; return an action for each of the "
+                f"{self._contexts} contexts."
+            )
+        return answer
+
+    def describe(self, policy: Ints) -> str | None:
+        """Name a policy, if the oracle can."""
+        name = self._describe(policy, self._action_names) if self._describe else None
+        return str(name) if name else None
+
+
 class TableOracle:
     """Searches a (policies, contexts) table of action positions.
 

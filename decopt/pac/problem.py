@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from decopt.arrays import Floats, Ints, frozen
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
-from decopt.inputs import as_floats, as_indices, as_shaped, as_weights, check_size
+from decopt.inputs import as_floats, as_shaped, as_weights, check_size
 from decopt.names import Names, as_names, listing, position
 from decopt.pac.labelled import as_positions, by_label, own_labels
-from decopt.pac.oracles import Oracle, TableOracle
+from decopt.pac.oracles import AdaptedOracle, Oracle, TableOracle
 
 #: The most entries in a table of policies.
 MAX_TABLE = 2 * 10**8
@@ -88,6 +88,7 @@ class ContextualBandit(Printable):
                 )
 
         self.oracle: Oracle | None = None
+        self._adapted: AdaptedOracle | None = None
         self.policies: Ints | None = None
         self.policy_names: Names = ()
         if callable(policies):
@@ -118,11 +119,7 @@ class ContextualBandit(Printable):
     @property
     def log_policies(self) -> float:
         """The log of the number of policies, or a bound on it."""
-        if self.policies is not None:
-            return math.log(len(self.policies))
-        all_maps = self.shape[0] * math.log(self.shape[1])
-        own = getattr(self.oracle, "log_size", None)
-        return all_maps if own is None else min(all_maps, float(own(*self.shape)))
+        return self._adapted.log_size if self._adapted else math.log(len(self.policy_names))
 
     def value(self, policy: Any) -> float:
         """Return the mean reward of a policy, given by name, by position or as its actions."""
@@ -163,9 +160,8 @@ class ContextualBandit(Printable):
             rows = np.flatnonzero((self.policies == policy).all(axis=1))
             if len(rows):
                 return self.policy_names[int(rows[0])]
-        describe = getattr(self.oracle, "describe", None)
-        name = describe(policy, self.action_names) if describe else None
-        return str(name or "/".join(self.action_names[action] for action in policy.tolist()))
+        name = self._adapted.describe(policy) if self._adapted else None
+        return name or "/".join(self.action_names[action] for action in policy.tolist())
 
     def argmax(self, scores: Floats) -> Ints:
         """Return the actions of a policy with the largest total of (contexts, actions) scores.
@@ -175,19 +171,11 @@ class ContextualBandit(Printable):
         if self.policies is not None:
             totals = scores[np.arange(len(scores)), self.policies].sum(axis=1)
             return np.asarray(self.policies[totals.argmax()])
-        assert self.oracle is not None
-        argument, (contexts, actions) = "The oracle's answer", self.shape
-        answer = as_indices(self.oracle(scores.copy()), argument, ("contexts",), actions, "action")
-        if len(answer) != contexts:
-            raise InputError(
-                f"{argument} has {len(answer)} entries; return an action for each of the "
-                f"{contexts} contexts."
-            )
-        return answer
+        assert self._adapted is not None
+        return self._adapted.argmax(scores)
 
     def _take_oracle(self, oracle: Oracle, policy_names: Iterable[Any] | None) -> None:
-        if isinstance(oracle, type):
-            raise InputError(f"policies is a class; give an instance, {oracle.__name__}(...).")
+        self._adapted = AdaptedOracle(oracle, self.shape[0], self.action_names)
         if self.features is not None:
             raise InputError(
                 "With features a policy's variance is not a sum over contexts, so an argmax oracle "
@@ -224,11 +212,11 @@ class ContextualBandit(Printable):
         return f"Contextual bandit{kind}"
 
     def _rows(self) -> Rows:
-        searched = f"searched by {getattr(self.oracle, '__name__', type(self.oracle).__name__)}"
+        adapted = self._adapted
         return [
             ("contexts", listing(self.context_names)),
             ("actions", listing(self.action_names)),
-            ("policies", searched if self.policies is None else listing(self.policy_names)),
+            ("policies", f"searched by {adapted.name}" if adapted else listing(self.policy_names)),
         ]
 
 

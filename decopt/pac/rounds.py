@@ -42,7 +42,7 @@ class RoundResult(DesignResult):
         return f"Design for {self.samples:,} samples at delta {self.delta:g}: {self.value:.6g}"
 
     def _details(self) -> Rows:
-        return [("baseline", self.baseline_name), *self._design_rows()]
+        return [("baseline", self.baseline_name), *designs.result_rows(self)]
 
 
 def round_design(
@@ -100,7 +100,7 @@ def round_design(
 class RoundProgram(DesignProgram):
     """One round's program over a table of policies, with its dual."""
 
-    _objective: Optimism
+    objective: Optimism
 
     def dual(self, weights: ArrayLike, gammas: ArrayLike) -> float:
         """Evaluate ``h(lambda, gamma)``, whose max over lambda of min over gamma is the value.
@@ -109,20 +109,20 @@ class RoundProgram(DesignProgram):
         ``m = sum_pi lambda_pi gamma_pi t_pi`` and ``L = log(1 / delta)``. Both arguments have an
         entry for each policy.
         """
-        if self._problem.features is not None:
+        if self.problem.features is not None:
             raise InputError(
                 "h has a closed form only without features. Use to_cvxpy() or score()."
             )
-        names = self._problem.policy_names
+        names = self.problem.policy_names
         prior = as_weights(weights, "weights", "policy", names)
         prices = as_vector(gammas, "gammas", "policy", names)
-        axes, same = [("policy", names)], ~np.isin(np.arange(len(names)), self._rows)
+        axes, same = [("policy", names)], ~np.isin(np.arange(len(names)), self.rows)
         refuse_where(same & (prior > 0), prior, "weights", "the baseline takes no weight.", axes)
         remedy = "a policy with weight needs a positive gamma."
         refuse_where((prior > 0) & (prices <= 0), prices, "gammas", remedy, axes)
-        prior, prices = prior[self._rows], np.where(prior > 0, prices, 1.0)[self._rows]
-        variance = self._rivals.contrasts.least_total(prior * prices, np.empty(0))
-        return float(prior @ (self._objective.rate / (4 * prices) - self._rivals.gaps) + variance)
+        prior, prices = prior[self.rows], np.where(prior > 0, prices, 1.0)[self.rows]
+        variance = self.rivals.contrasts.least_total(prior * prices, np.empty(0))
+        return float(prior @ (self.objective.rate / (4 * prices) - self.rivals.gaps) + variance)
 
 
 def round_program(

@@ -5,7 +5,7 @@ one, and adds a sample file to the tests. Designs are stored and never solved ag
 logged propensities stay those that were used.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,20 +15,18 @@ from decopt.inputs import as_choice, as_count, as_distributions, as_floats, as_n
 from decopt.pac.oracles import AllMapsOracle, Oracle, StumpOracle, TableOracle
 from decopt.pac.plan import Stage
 from decopt.pac.problem import ContextualBandit
+from decopt.pac.state import State
 from decopt.storage import FilePath, read_json, write_json
-
-if TYPE_CHECKING:
-    from decopt.pac.learner import PACLearner
 
 FORMAT, VERSION = "decopt-pac-learner", 1
 _SETTINGS = ("epsilon", "delta", "reward_range", "sampling")
 _CELLS = ("contexts", "actions")
 
 
-def save_learner(learner: "PACLearner", path: FilePath) -> None:
+def save_state(learner: State, path: FilePath) -> None:
     """Write a learner."""
     problem = learner.problem
-    contexts, actions = np.divmod(np.array(learner._cells, dtype=np.int64), problem.shape[1])
+    contexts, actions = np.divmod(np.array(learner.cells, dtype=np.int64), problem.shape[1])
     document = {
         "format": FORMAT,
         "version": VERSION,
@@ -44,20 +42,20 @@ def save_learner(learner: "PACLearner", path: FilePath) -> None:
         "estimate": learner.estimate.tolist(),
         "rounds": [
             {"p": p.tolist(), "size": size, "start": start, "baseline": baseline.tolist()}
-            for p, size, start, baseline in learner._stages
+            for p, size, start, baseline in learner.stages
         ],
         "contexts": contexts.tolist(),
         "actions": actions.tolist(),
-        "rewards": learner._rewards.tolist(),
+        "rewards": learner.rewards.tolist(),
     }
     write_json(path, document)
 
 
-def load_learner(blank: "PACLearner", path: FilePath, oracle: Oracle | None) -> "PACLearner":
-    """Fill a blank learner from a file, checking all of it as if a user had typed it."""
+def load_state(path: FilePath, oracle: Oracle | None) -> State:
+    """Read a learner, checking all of it as if a user had typed it."""
     document = read_json(path, FORMAT, VERSION)
     try:
-        _restore(blank, document, oracle)
+        return _restored(document, oracle)
     except InputError as error:
         raise InputError(f'Cannot load "{path}": {error}') from error
     except (KeyError, TypeError, OverflowError) as error:
@@ -65,7 +63,6 @@ def load_learner(blank: "PACLearner", path: FilePath, oracle: Oracle | None) -> 
             f'"{path}" is damaged: a field is missing or of the wrong kind ({error!r}). Use an '
             "earlier copy."
         ) from error
-    return blank
 
 
 def _stored_policies(problem: ContextualBandit) -> dict[str, Any]:
@@ -113,31 +110,32 @@ def _problem(document: dict[str, Any], oracle: Oracle | None) -> ContextualBandi
     return problem
 
 
-def _restore(learner: "PACLearner", document: dict[str, Any], oracle: Oracle | None) -> None:
+def _restored(document: dict[str, Any], oracle: Oracle | None) -> State:
     problem = _problem(document, oracle)
-    learner._configure(problem, *(document[name] for name in _SETTINGS))
+    learner = State(problem, *(document[name] for name in _SETTINGS))
     learner.done = document["done"]
     learner.policy = problem.actions_of(list(document["policy"]))
     learner.regret_bound = as_number(document["regret_bound"], "regret_bound")
     learner.estimate = _table(document["estimate"], "estimate", problem)
     data = [document[name] for name in ("contexts", "actions", "rewards")]
     if any(data):
-        learner._record(*learner._checked(*data))
+        learner.record(*learner.checked(*data))
     end = 0
     for stored in document["rounds"]:
         p = _table(stored["p"], "A round's p", problem)
         as_distributions(p, "A round's p", _CELLS)
-        start = as_count(stored["start"], "A round's start", low=end, high=learner.samples)
+        start = as_count(stored["start"], "A round's start", low=end, high=len(learner.rewards))
         size = as_count(stored["size"], "A round's size")
         baseline = problem.actions_of(list(stored["baseline"]), "A round's baseline")
-        learner._stages.append(Stage(p, size, start, baseline))
+        learner.stages.append(Stage(p, size, start, baseline))
         end = start + size
-    stages = learner._stages
-    logged = stages[0].start == 0 if stages else learner.samples == 0
+    stages = learner.stages
+    logged = stages[0].start == 0 if stages else len(learner.rewards) == 0
     sampled = all(stage.p.all() for stage in stages)
     proved = learner.regret_bound <= learner.epsilon or not learner.done
-    if not (logged and sampled and proved and learner.done is (learner.samples >= end)):
+    if not (logged and sampled and proved and learner.done is (len(learner.rewards) >= end)):
         raise InputError("its rounds do not match its data. Use an earlier copy.")
+    return learner
 
 
 def _table(values: Any, argument: str, problem: ContextualBandit) -> Floats:

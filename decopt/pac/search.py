@@ -8,13 +8,13 @@ The search then splits the class on a context in which the edge's two ends diffe
 
 import heapq
 import math
-import time
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from decopt.arrays import EPS, Floats, Ints, Mask
+from decopt.deadline import Deadline
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.rivals import cell_gaps
 from decopt.programs.designs.program import Objective
@@ -28,12 +28,13 @@ class Budget:
 
     def __init__(self, calls: float = math.inf, seconds: float = math.inf) -> None:
         self.calls = 0
-        self._most, self._seconds, self._start = calls, seconds, time.monotonic()
+        self._most, self._seconds, self._deadline = calls, seconds, Deadline(seconds)
 
     @property
     def spent(self) -> float:
         """The share of the budget that is gone."""
-        return max(self.calls / self._most, (time.monotonic() - self._start) / self._seconds)
+        elapsed = 0.0 if self._seconds == math.inf else 1 - self._deadline.left / self._seconds
+        return max(self.calls / self._most, elapsed)
 
 
 class _Point(NamedTuple):
@@ -123,9 +124,9 @@ class Search:
             middle = self._furthest(self._costs - slope * self._gaps, banned)
             intercept = max(end.variance - slope * end.gap for end in (left, middle, right))
             peak = min(max(self._objective.peak(intercept, slope), left.gap), right.gap)
-            noise = self._rounding * (right.variance + slope * (abs(left.gap) + abs(right.gap)))
-            bound = float(self._objective.scores(intercept + slope * peak + noise, peak))
-            on_edge = intercept <= left.variance - slope * left.gap + noise
+            error = self._rounding * (right.variance + slope * (abs(left.gap) + abs(right.gap)))
+            bound = float(self._objective.scores(intercept + slope * peak + error, peak))
+            on_edge = intercept <= left.variance - slope * left.gap + error
             if bound <= self.found or on_edge or not left.gap < middle.gap < right.gap:
                 break
             left, right = (middle, right) if peak > middle.gap else (left, middle)
