@@ -5,35 +5,56 @@ from typing import Any, NamedTuple, Protocol
 
 from decopt.arrays import Floats, Ints
 from decopt.names import Names
+from decopt.programs.bracket import is_closed
 from decopt.solvers.backends.conic import CONIC_SOLVERS
 
 SOLVERS = ("auto", "highs", *CONIC_SOLVERS)
 
 
 class Solution(NamedTuple):
-    """A bare bracket, with the ``p`` and the prior that it was recomputed from."""
+    """A bare bracket, with the ``p`` and the prior that it was recomputed from.
+
+    Parameters
+    ----------
+    lower, upper
+        The least that ``prior`` earns the adversary, and the most that ``p`` concedes.
+    p, prior
+        The distributions over decisions and over models.
+    tolerance
+        The widest bracket that counts as closed.
+    warm
+        Whatever lets the next solve of a similar program start from this one. It must pickle.
+    witness
+        For a continuous class, the mean rewards of the models that ``prior`` weighs.
+    decisions, policies
+        Where the program generates its decisions, those that ``p`` weighs.
+    searched
+        Whether an end rests on a search, which may stop at a limit and leave the bracket open.
+    notes
+        What else a reader of the result should know.
+
+    Examples
+    --------
+    >>> Solution(0.25, 0.25 + 1e-12, p=[0.5, 0.5], prior=[0.5, 0.5], tolerance=1e-9).closed
+    True
+    """
 
     lower: float
     upper: float
     p: Floats
     prior: Floats
-    #: The widest bracket that counts as closed.
     tolerance: float
-    #: Whatever lets the next solve of a similar program start from this one. It must pickle.
     warm: Any = None
-    #: For a continuous class, the mean rewards of the models that ``prior`` weighs.
     witness: Floats | None = None
-    #: Where the program generates its decisions, the names of those that ``p`` weighs.
     decisions: Names | None = None
     policies: Ints | None = None
-    #: Whether an end rests on a search, which may stop at a limit and leave the bracket open.
     searched: bool = False
     notes: tuple[str, ...] = ()
 
     @property
     def closed(self) -> bool:
         """Whether the bracket is within its tolerance. Equal infinite ends are."""
-        return self.lower == self.upper or self.upper - self.lower <= self.tolerance < math.inf
+        return is_closed(self.lower, self.upper, self.tolerance)
 
 
 class Program(Protocol):
@@ -49,8 +70,8 @@ class Program(Protocol):
     ) -> Solution:
         """Return the best bracket found, closed or not. Missing the tolerance is no error here.
 
-        ``tolerance`` is an absolute width, and ``None`` is the program's own promise. A program
-        may stop early once its upper end is at most ``cutoff``.
+        ``tolerance`` is an absolute width, and ``None`` is the program's default. A program may
+        stop early once its upper end is at most ``cutoff``.
         """
 
     def bracket(self, p: Floats, prior: Floats) -> tuple[float, float]:

@@ -33,17 +33,23 @@ def hard_polytope(seed):
         matrix = rng.standard_normal((int(rng.integers(1, 4 * size + 1)), size))
         if kind == 4:
             matrix = np.round(matrix)
-        room = rng.random(len(matrix)) * 10 ** rng.uniform(-3, 0.5)
+        right_side = rng.random(len(matrix)) * 10 ** rng.uniform(-3, 0.5)
         if kind == 5:  # Equations.
             pairs = int(rng.integers(1, size + 1))
-            room[:pairs] = 0
-            matrix, room = np.vstack([matrix, -matrix[:pairs]]), np.append(room, room[:pairs])
+            right_side[:pairs] = 0
+            matrix, right_side = (
+                np.vstack([matrix, -matrix[:pairs]]),
+                np.append(right_side, right_side[:pairs]),
+            )
         if kind == 6:  # A corner at the inside point, and a repeated row.
-            room *= rng.random(len(room)) < 0.5
+            right_side *= rng.random(len(right_side)) < 0.5
             matrix *= np.where(matrix.sum(axis=1) > 0, -1, 1)[:, None]
-            matrix, room = np.vstack([matrix, matrix[:1]]), np.append(room, room[0])
+            matrix, right_side = (
+                np.vstack([matrix, matrix[:1]]),
+                np.append(right_side, right_side[0]),
+            )
         scales = 10.0 ** rng.integers(-6, 7, len(matrix))
-        models = PolytopeClass(matrix * scales[:, None], (matrix @ inside + room) * scales)
+        models = PolytopeClass(matrix * scales[:, None], (matrix @ inside + right_side) * scales)
     reference = inside
     if rng.random() < 0.35:
         reference = inside + rng.standard_normal(size) * 10 ** rng.uniform(-6, 0)
@@ -58,10 +64,10 @@ def check_polytope(seed: int) -> None:
     scale = max(np.abs(reference).max(), (result.prior @ np.abs(witness)).max(), 1 / gamma)
     assert 0 <= result.upper - result.lower <= 1e-6 * abs(result.value) + 1e-11 * scale
 
-    # The witness lies in the class: exactly, unless an equation leaves floats no room.
+    # The witness lies in the class: exactly, unless an equation leaves floats no choice.
     misses = exact(witness) @ exact(models.matrix).T - exact(models.bound)
     rounding = 1e-13 * np.abs(models.matrix).sum(axis=1) * np.abs(witness).max(initial=scale)
-    assert (misses <= rounding * models._shape.flat.any()).all()
+    assert (misses <= rounding * models._shape.is_equality.any()).all()
     assert (
         exact_distribution(result.prior) @ payoff(witness, reference, gamma)
     ).min() >= result.lower
@@ -69,7 +75,9 @@ def check_polytope(seed: int) -> None:
     # No model that another solver finds does better against p.
     rivals = best_responses(models, p, reference, gamma, witness)
     worst = (payoff(rivals, reference, gamma) @ exact_distribution(p)).max()
-    assert worst <= result.upper + 1e-9 * (abs(result.value) + scale) * models._shape.flat.any()
+    assert (
+        worst <= result.upper + 1e-9 * (abs(result.value) + scale) * models._shape.is_equality.any()
+    )
 
 
 def payoff(means, reference, gamma):
@@ -81,9 +89,13 @@ def best_responses(models, p, reference, gamma, starts):
     """Improve each start by SLSQP, and pull what it finds back into the class."""
     unit = max(np.abs(starts - reference).max(), 1e-9 / gamma)
     sizes = np.abs(models.matrix).max(axis=1) + ~models.matrix.any(axis=1)
-    walls = models.matrix / sizes[:, None]
-    room = (models.bound - models.matrix @ reference) / sizes / unit
-    limits = {"type": "ineq", "fun": lambda x: room - walls @ x, "jac": lambda x: -walls}
+    inequalities = models.matrix / sizes[:, None]
+    right_side = (models.bound - models.matrix @ reference) / sizes / unit
+    limits = {
+        "type": "ineq",
+        "fun": lambda x: right_side - inequalities @ x,
+        "jac": lambda x: -inequalities,
+    }
     found = []
     for gain, start in zip(np.eye(len(p)) - p, starts, strict=True):
         answer = minimize(

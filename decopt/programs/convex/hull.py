@@ -7,7 +7,12 @@ import numpy as np
 
 from decopt.arrays import EPS, Floats, Ints
 from decopt.programs.convex.penalties import Squared
-from decopt.programs.convex.program import ConvexProgram, checkpoints, judge, promise
+from decopt.programs.convex.program import (
+    ConvexProgram,
+    checkpoints,
+    default_tolerance,
+    lower_bound,
+)
 from decopt.programs.finite.game import GameProgram
 from decopt.programs.protocol import Solution
 from decopt.solvers.convex.saddle import Iterate, Region, follow_path
@@ -127,12 +132,12 @@ class HullProgram(ConvexProgram):
         prior: Floats | None,
     ) -> tuple[Solution, Floats]:
         mixtures, game = self._witness(mixer.members, point.slacks)
-        lower, weights = judge(game, p, prior)
+        lower, weights = lower_bound(game, p, prior)
         p = point.p / point.p.sum() if p is None else p
         scores = self._scores(p, *mixer.split(point.position))
         upper = float(scores.max())
         if tolerance is None:
-            tolerance = promise(min(abs(lower), abs(upper)), self._scale)
+            tolerance = default_tolerance(min(abs(lower), abs(upper)), self._scale)
             tolerance += 16 * self.tables.mean_error
         return Solution(
             lower, upper, p, weights, tolerance, mixtures, mixtures @ self.tables.means

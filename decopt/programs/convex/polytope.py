@@ -9,7 +9,13 @@ import numpy as np
 from decopt.arrays import EPS, Floats
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE
-from decopt.programs.convex.program import ConvexProgram, checkpoints, judge, promise, rotated_cones
+from decopt.programs.convex.program import (
+    ConvexProgram,
+    checkpoints,
+    default_tolerance,
+    lower_bound,
+    rotated_cones,
+)
 from decopt.programs.convex.shape import Shape
 from decopt.programs.finite.game import GameProgram, check_scale
 from decopt.programs.protocol import Solution
@@ -31,7 +37,7 @@ class PolytopeProgram(ConvexProgram):
     def __init__(self, shape: Shape, reference: Floats, gamma: float) -> None:
         super().__init__(len(reference), gamma)
         self.shape, self.reference, self.region = shape, reference, shape.region
-        self._room, self._room_error = shape.room(reference)
+        self._right_side, self._right_side_error = shape.slacks_at(reference)
         self._identity = np.eye(self.decisions)
         self._gaps = reference[:, None] - reference
         widths = shape.highest - shape.lowest
@@ -89,11 +95,11 @@ class PolytopeProgram(ConvexProgram):
         value = cp.Variable(name="value")
         unmet = cp.Variable((count, count), name="unmet")
         costs = (self.reference - self.reference.max()) / unit
-        sizes = np.maximum(np.abs(self._room) / unit, 1.0)
+        sizes = np.maximum(np.abs(self._right_side) / unit, 1.0)
         scores, pushback = costs - costs @ p, 0
         if len(sizes):
             multipliers = cp.Variable((count, len(sizes)), nonneg=True, name="multipliers")
-            scores = scores + multipliers @ (self._room / unit / sizes)
+            scores = scores + multipliers @ (self._right_side / unit / sizes)
             pushback = multipliers @ (self.shape.matrix / sizes[:, None])
         plays = np.ones((count, 1)) @ cp.reshape(p, (1, count), order="C")
         if self.gamma:
@@ -110,7 +116,7 @@ class PolytopeProgram(ConvexProgram):
 
     def _units(self) -> tuple[float, Floats]:
         """Return a unit of reward, and a guess at each entry of ``p``."""
-        outside = float(np.maximum(-self._room, 0.0).max(initial=0.0))
+        outside = float(np.maximum(-self._right_side, 0.0).max(initial=0.0))
         unit = max(self._bounded_step(), outside, 1e-6 * self._scale) or 1.0
         gaps = self.reference.max() - self.reference
         return unit, np.ones(self.decisions) if outside > 1e-9 * unit else 1 / (
@@ -139,15 +145,18 @@ class PolytopeProgram(ConvexProgram):
 
     def _start(self) -> tuple[Floats, Floats]:
         """Start every ``b`` on the way from the reference to the center."""
-        loose = ~self.shape.flat
-        nearest = self.shape.flatten(self.reference) - self.reference
+        loose = ~self.shape.is_equality
+        nearest = self.shape.project(self.reference) - self.reference
         offset = self.shape.center - self.reference - nearest
-        room, slacks = self._room[loose] - self.region.walls @ nearest, self.shape.slacks[loose]
-        misses = np.maximum(-room, 0.0)
+        right_side, slacks = (
+            self._right_side[loose] - self.region.inequalities @ nearest,
+            self.shape.slacks[loose],
+        )
+        misses = np.maximum(-right_side, 0.0)
         share = 2 * (misses / (misses + slacks)).max(initial=0.0)
         distance = float(np.abs(offset).max())
         share = min(share + self._step / distance, 1.0) if self._step < distance else 1.0
-        position, slacks = nearest + share * offset, (1 - share) * room + share * slacks
+        position, slacks = nearest + share * offset, (1 - share) * right_side + share * slacks
         return np.tile(position, (self.decisions, 1)), np.tile(slacks, (self.decisions, 1))
 
     def _certify(
@@ -159,13 +168,13 @@ class PolytopeProgram(ConvexProgram):
         careful: bool,
     ) -> Solution:
         witness, game = self._witness(point.position)
-        lower, weights = judge(game, p, prior)
+        lower, weights = lower_bound(game, p, prior)
         p = point.p / point.p.sum() if p is None else p
-        multipliers = self.shape.multipliers(point.multipliers, point.flat_multipliers)
+        multipliers = self.shape.multipliers(point.multipliers, point.equality_multipliers)
         upper, assumed = self._upper(p, multipliers, point.position, careful)
         if tolerance is None:
             scale = max(self._scale, float((weights @ np.abs(witness)).max()))
-            tolerance = promise(min(abs(lower), abs(upper)), scale)
+            tolerance = default_tolerance(min(abs(lower), abs(upper)), scale)
         return Solution(lower, upper, p, weights, tolerance, None, witness, searched=assumed)
 
     def _witness(self, position: Floats) -> tuple[Floats, GameProgram]:
@@ -182,7 +191,7 @@ class PolytopeProgram(ConvexProgram):
 
         What the multipliers leave unmet is maximised one mean at a time, within its range.
         """
-        shape, rounding = self.shape, (self.decisions + len(self._room) + 8) * EPS
+        shape, rounding = self.shape, (self.decisions + len(self._right_side) + 8) * EPS
         unmet = self._identity - p - multipliers @ shape.matrix
         terms = np.count_nonzero(shape.matrix, axis=0) + self.decisions + 4
         error = terms * EPS * (self._identity + p + multipliers @ np.abs(shape.matrix))
@@ -196,14 +205,19 @@ class PolytopeProgram(ConvexProgram):
             endless = np.isinf(reach) & free
             assumed = bool(endless.any())
             played = np.abs(position[:, ~free]).max(initial=0.0) + self._step
-            reach[endless] = _HORIZON * (played + np.abs(self._room).max(initial=0.0))
+            reach[endless] = _HORIZON * (played + np.abs(self._right_side).max(initial=0.0))
             low, high = np.maximum(low, -reach[0]), np.minimum(high, reach[1])
         slopes = np.array([unmet - error, unmet + error])
         with np.errstate(all="ignore"):
             peaks = np.clip(np.nan_to_num(slopes / (2 * curvature)), low, high)
             linear, square = slopes * peaks, curvature * peaks * peaks
             charges = (linear - square + rounding * (np.abs(linear) + square)).max(axis=0)
-        room = self._room + self._room_error + shape.give + rounding * np.abs(self._room)
+        right_side = (
+            self._right_side
+            + self._right_side_error
+            + shape.loosening
+            + rounding * np.abs(self._right_side)
+        )
         gaps = self._gaps + rounding * np.abs(self._gaps)
-        upper = float((gaps @ p + multipliers @ room + charges.sum(axis=1)).max())
+        upper = float((gaps @ p + multipliers @ right_side + charges.sum(axis=1)).max())
         return math.inf if math.isnan(upper) else upper, assumed

@@ -17,7 +17,7 @@ from decopt.programs.protocol import Solution
 from decopt.solvers.backends import conic
 from decopt.solvers.convex.saddle import Iterate
 
-#: The promise: the bracket is within this share of the value, plus a share of the rewards' scale.
+#: The default tolerance is this share of the value, plus a share of the rewards' scale.
 _VALUE_SHARE = 1e-6
 _SCALE_SHARE = 1e-12
 _NAMED_SOLVER_SHARE = 1e-6
@@ -127,15 +127,15 @@ class ConvexProgram(ABC):
 
     @abstractmethod
     def _gap_scale(self, value: float) -> float:
-        """Return the size of a gap, by which a named solver is judged."""
+        """Return the size of a gap, which sets a named solver's tolerance."""
 
 
-def promise(value: float, scale: float) -> float:
+def default_tolerance(value: float, scale: float) -> float:
     """Return the width that counts as closed, given the scale of the rewards."""
     return _VALUE_SHARE * abs(value) + _SCALE_SHARE * scale
 
 
-def judge(game: GameProgram, p: Floats | None, prior: Floats | None) -> tuple[float, Floats]:
+def lower_bound(game: GameProgram, p: Floats | None, prior: Floats | None) -> tuple[float, Floats]:
     """Return the lower end that the game of a witness gives, with its prior."""
     if prior is not None:
         return game.bracket(prior, prior)[0], prior
@@ -160,7 +160,7 @@ def checkpoints(
     """Yield the iterates that are worth certifying: the late ones, and at least the last."""
     point, checks = None, 0
     for point in path:
-        if point.gap <= (tolerance or promise(point.value, scale)) / 4:
+        if point.gap <= (tolerance or default_tolerance(point.value, scale)) / 4:
             yield point
             if (checks := checks + 1) > _PATIENCE:
                 return

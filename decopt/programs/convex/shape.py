@@ -14,7 +14,7 @@ class Shape:
     """The set ``matrix @ f <= bound``, with a point inside it.
 
     Rows are scaled by powers of two, which changes no point's membership. Rows that are tight
-    everywhere are ``flat``; the others are the walls of ``region``.
+    everywhere are equalities; the others are the inequalities of ``region``.
     """
 
     def __init__(self, matrix: Floats, bound: Floats) -> None:
@@ -35,21 +35,27 @@ class Shape:
         center, self.balance = find_interior(self.matrix, self.bound)
         if center is None:
             raise _empty(kept[self.balance > 0].tolist())
-        self.flat = self.balance > 0
+        self.is_equality = self.balance > 0
         self.lowest, self.highest = self._stated_range()
         self.center = np.clip(center, self.lowest, self.highest)
-        self.slacks, _ = self.room(self.center)
+        self.slacks, _ = self.slacks_at(self.center)
 
-        left, values, right = np.linalg.svd(self.matrix[self.flat], full_matrices=False)
+        left, values, right = np.linalg.svd(self.matrix[self.is_equality], full_matrices=False)
         rank = np.count_nonzero(values > 1e-12)
-        self.region = Region.of(self.matrix[~self.flat], right[:rank])
-        #: Writes each of the region's flats as a sum of flat rows.
+        self.region = Region.of(self.matrix[~self.is_equality], right[:rank])
+        #: Writes each of the region's equalities as a sum of equality rows.
         self._unmix = (left[:, :rank] / values[:rank]).T
-        self._inverse = self._unmix.T @ self.region.flats
+        self._inverse = self._unmix.T @ self.region.equalities
         #: Equations may conflict by rounding. Loosened by this much, they have a solution.
-        self.give = np.zeros(len(self.flat))
-        misses = self.slacks[self.flat]
-        self.give[self.flat] = np.maximum(left[:, :rank] @ (misses @ left[:, :rank]) - misses, 0.0)
+        self.loosening = np.zeros(len(self.is_equality))
+        misses = self.slacks[self.is_equality]
+        self.loosening[self.is_equality] = np.maximum(
+            left[:, :rank] @ (misses @ left[:, :rank]) - misses, 0.0
+        )
+
+    def __setstate__(self, state: dict[str, Floats]) -> None:
+        """Work the rest out again from the rows, so that a pickle outlives a change of names."""
+        self.__dict__.update(Shape(state["matrix"], state["bound"]).__dict__)
 
     @cached_property
     def reach(self) -> Floats:
@@ -60,55 +66,59 @@ class Shape:
             reach[side, at] = extent(self.matrix, self.slacks, (2 * side - 1) * axes[at])
         return reach
 
-    def room(self, points: Floats) -> tuple[Floats, Floats]:
+    def slacks_at(self, points: Floats) -> tuple[Floats, Floats]:
         """Return ``bound - matrix @ f`` for each point, and a bound on its rounding error."""
-        if not self.flat.any():
+        if not self.is_equality.any():
             return self.bound - points @ self.matrix.T, row_rounding(
                 self.matrix, self.bound, points
             )
         # Equations have large multipliers, so they get what extra digits the platform has.
-        room = (self.bound - points.astype(np.longdouble) @ self.matrix.T).astype(float)
+        slacks = (self.bound - points.astype(np.longdouble) @ self.matrix.T).astype(float)
         gain = float(np.finfo(np.longdouble).eps) / EPS
-        return room, gain * row_rounding(self.matrix, self.bound, points) + EPS * np.abs(room)
+        return slacks, gain * row_rounding(self.matrix, self.bound, points) + EPS * np.abs(slacks)
 
-    def multipliers(self, of_walls: Floats, of_flats: Floats) -> Floats:
+    def multipliers(self, of_inequalities: Floats, of_equalities: Floats) -> Floats:
         """Turn the region's multipliers into non-negative ones, for the rows of ``matrix``."""
-        if not self.flat.any():
-            return of_walls
-        signed, balance = of_flats @ self._unmix, self.balance[self.flat]
+        if not self.is_equality.any():
+            return of_inequalities
+        signed, balance = of_equalities @ self._unmix, self.balance[self.is_equality]
         lift = np.maximum((-signed / balance).max(axis=1, keepdims=True), 0.0)
-        multipliers = np.empty((len(signed), len(self.flat)))
-        multipliers[:, ~self.flat] = of_walls
-        multipliers[:, self.flat] = np.maximum(signed + lift * balance, 0.0)
+        multipliers = np.empty((len(signed), len(self.is_equality)))
+        multipliers[:, ~self.is_equality] = of_inequalities
+        multipliers[:, self.is_equality] = np.maximum(signed + lift * balance, 0.0)
         return multipliers
 
-    def flatten(self, points: Floats) -> Floats:
-        """Move points the shortest way onto the flat rows."""
-        if not self.flat.any():
+    def project(self, points: Floats) -> Floats:
+        """Move points the shortest way onto the equality rows."""
+        if not self.is_equality.any():
             return points
-        misses = self.bound[self.flat] - points @ self.matrix[self.flat].T
+        misses = self.bound[self.is_equality] - points @ self.matrix[self.is_equality].T
         moved: Floats = points + misses @ self._inverse
         return moved
 
     def pull_inside(self, points: Floats) -> tuple[Floats, Floats]:
-        """Move points towards the center until each wall holds by more than its rounding.
+        """Move points towards the center until each inequality holds by more than its rounding.
 
         Floats can seldom meet an equation exactly, so also return how far each entry can lie from
         that of an exact member.
         """
-        points = np.clip(self.flatten(points), self.lowest, self.highest)
-        walls, bound = self.region.walls, self.bound[~self.flat]
-        rounding = row_rounding(walls, bound, points)
-        misses = np.where(self._is_single[~self.flat], 0.0, points @ walls.T - bound + 2 * rounding)
+        points = np.clip(self.project(points), self.lowest, self.highest)
+        inequalities, bound = self.region.inequalities, self.bound[~self.is_equality]
+        rounding = row_rounding(inequalities, bound, points)
+        misses = np.where(
+            self._is_single[~self.is_equality], 0.0, points @ inequalities.T - bound + 2 * rounding
+        )
         if (misses > 0).any():
             misses = np.maximum(misses, 0.0)
-            shares = (misses / (misses + self.slacks[~self.flat] / 2)).max(axis=1, keepdims=True)
+            shares = (misses / (misses + self.slacks[~self.is_equality] / 2)).max(
+                axis=1, keepdims=True
+            )
             moved = np.where(shares < 1, points + shares * (self.center - points), self.center)
             points = np.clip(moved, self.lowest, self.highest)
-        if not self.flat.any():
+        if not self.is_equality.any():
             return points, np.zeros(points.shape)
-        room, error = self.room(points)
-        misses = (np.abs(room) + error)[:, self.flat]
+        slacks, error = self.slacks_at(points)
+        misses = (np.abs(slacks) + error)[:, self.is_equality]
         return points, misses @ np.abs(self._inverse)
 
     @cached_property

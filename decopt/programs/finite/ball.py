@@ -44,14 +44,15 @@ class Ball:
     ----------
     gaps, information : (models, decisions)
         ``information`` is ``divergence / radius^2``, rounded down.
-    doubt
-        The true entries are at most ``information / (1 - doubt)``.
+    error
+        The true entries are at most ``information / (1 - error)``.
     pac
         Whether ``q`` is free. Otherwise it is ``p``, and some model has no information.
     """
 
-    def __init__(self, gaps: Floats, information: Floats, doubt: float, pac: bool) -> None:
-        self.gaps, self.information, self.doubt, self.pac = gaps, information, doubt, pac
+    def __init__(self, gaps: Floats, information: Floats, error: float, pac: bool) -> None:
+        self.gaps, self.information, self.pac = gaps, information, pac
+        self.information_error = error
         self._pad = 2 * (gaps.shape[1] + 4) * EPS
         #: A difference in value that rounding hides.
         self.resolution = 8 * self._pad * float(gaps.max())
@@ -59,7 +60,7 @@ class Ball:
         self.stuck: Mask = information.max(axis=1) <= 1 + self._pad
 
     def outside(self, q: Floats) -> Mask:
-        """Mark the models that are outside the ball beyond doubt."""
+        """Mark the models that are outside the ball beyond rounding."""
         outside: Mask = self.information @ q > 1 + self._pad
         return outside
 
@@ -122,10 +123,10 @@ class Ball:
         """Bound the linear program from below by its Lagrangian."""
         if not prior.any():
             return 0.0
-        # Slightly lower prices leave room for rounding where large terms cancel.
+        # Slightly lower prices allow for rounding where large terms cancel.
         prices = prices * (1 - 1e-11)
         pad = (np.count_nonzero(prior + prices) + 4) * EPS
-        costs = (prior @ self.gaps + prices.sum() * (1 - self.doubt)) * (1 - pad)
+        costs = (prior @ self.gaps + prices.sum() * (1 - self.information_error)) * (1 - pad)
         return float((costs - prices @ self.information * (1 + pad)).min() / prior.sum()) * (
             1 - pad
         )

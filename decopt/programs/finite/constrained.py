@@ -6,12 +6,12 @@ So the solver's tolerances can cost another round, and never reach the upper end
 """
 
 import math
-import time
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from decopt.arrays import Floats, Mask
+from decopt.deadline import Deadline
 from decopt.programs.finite.ball import Ball, Cut, Play
 from decopt.solvers.backends import milp
 
@@ -46,7 +46,7 @@ def solve(
 
     Without ``branch``, only the quick descent is tried.
     """
-    search = _Search(ball, tolerance, time.monotonic() + time_limit, cutoff)
+    search = _Search(ball, tolerance, Deadline(time_limit), cutoff)
     search.descend(~ball.stuck)
     search.descend(np.zeros_like(ball.stuck))
     searched = not search.is_closed()
@@ -58,7 +58,9 @@ def solve(
 class _Search:
     """The best play so far, the lower end, and the cuts."""
 
-    def __init__(self, ball: Ball, tolerance: float | None, deadline: float, cutoff: float) -> None:
+    def __init__(
+        self, ball: Ball, tolerance: float | None, deadline: Deadline, cutoff: float
+    ) -> None:
         self.ball, self._tolerance, self._deadline, self._cutoff = ball, tolerance, deadline, cutoff
         p, cut = ball.game(ball.stuck)
         self.lower, self.best = cut.floor, ball.score(p, p)
@@ -72,7 +74,7 @@ class _Search:
 
     def is_open(self) -> bool:
         wanted = self.best.value > self._cutoff and not self.is_closed()
-        return wanted and time.monotonic() < self._deadline
+        return wanted and not self._deadline.passed
 
     def descend(self, pushed: Mask) -> None:
         """Settle a choice, then push out one hard model after another for as long as that helps."""
@@ -96,7 +98,7 @@ class _Search:
         scale = self.best.value
         ceiling = scale - self.tolerance() / 2
         pushed, bound = _Relaxation(self.ball, self.lower / scale, scale).minimize(
-            self._cuts, ceiling / scale, max(self._deadline - time.monotonic(), 1e-3)
+            self._cuts, ceiling / scale, max(self._deadline.left, 1e-3)
         )
         floors = [cut.floor for cut in self._cuts]
         self.lower = max(self.lower, min((bound - _SLACK) * scale, ceiling, *floors))
@@ -166,7 +168,9 @@ class _Relaxation:
         scaled = (information - least[:, None]) * (1.0 if self.ball.pac else self.units)
         cheap = scaled.max(axis=1) > _LARGEST
         scaled[cheap] = 0.0
-        needs = np.where(cheap, 0.0, np.maximum(1 - self.ball.doubt - _SLACK - least, 0.0))
+        needs = np.where(
+            cheap, 0.0, np.maximum(1 - self.ball.information_error - _SLACK - least, 0.0)
+        )
         matrix = self._rows(scaled, self.value_at - self.decisions)
         return matrix - self._switches(needs, self.free[self.free]), 0.0, math.inf
 

@@ -74,8 +74,8 @@ class GameProgram:
         p, prior = self._propose(solver)
         lower, upper = engine.bracket(self.payoff, p, prior)
         if tolerance is None:
-            promise = engine.promise(self.payoff, lower, upper)
-            tolerance = promise + _NAMED_SOLVER_SHARE * self.payoff.max_gap
+            default_tolerance = engine.default_tolerance(self.payoff, lower, upper)
+            tolerance = default_tolerance + _NAMED_SOLVER_SHARE * self.payoff.max_gap
         return Solution(lower, upper, p, prior, tolerance)
 
     def bracket(self, p: ArrayLike, prior: ArrayLike) -> tuple[float, float]:
@@ -96,7 +96,7 @@ class GameProgram:
         prior = np.zeros(len(lower))
         prior[lower.argmax()] = 1.0
         ends = float(lower.max()), float(upper.max())
-        return Solution(*ends, p, prior, engine.promise(self.payoff, *ends))
+        return Solution(*ends, p, prior, engine.default_tolerance(self.payoff, *ends))
 
     def to_cvxpy(self) -> Any:
         """State the game as a linear program. The first constraint's dual is the prior."""

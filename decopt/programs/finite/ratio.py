@@ -70,7 +70,7 @@ def bayesian(tables: Tables) -> Ratio:
     wanted = [float(gaps.max()) / (float(high.max()) or 1.0)]
     while wanted and len(nodes) < _MOST_GAMES:
         for gamma in wanted:
-            # Exploring a little too much leaves room for rounding where large terms cancel.
+            # Exploring a little too much allows for rounding where large terms cancel.
             payoff = gaps - gamma * (1 - RATIO_TOLERANCE / 8) * low
             solution = GameProgram.from_payoff(payoff).solve(warm=warm)
             prior, warm = solution.prior, solution.warm
@@ -105,7 +105,7 @@ def _peaks(
 ) -> list[float]:
     """Bound ``4 gamma dec`` before the first node, between each two, and after the last."""
     # A node below the target serves a somewhat larger gamma than its own. There it explores more
-    # than it must, which leaves room for the straight line to the next node.
+    # than it must, which allows for the straight line to the next node.
     moved = [
         node._replace(gamma=node.gamma * math.sqrt(max(target / max(node.height, target / 4), 1)))
         if target > 0
@@ -161,7 +161,7 @@ def frequentist(tables: Tables) -> Ratio:
         for p in (trial, best):
             owned, new = _planes(tables, p, lower, upper)
             rows, owners = np.vstack([rows, new]), np.append(owners, owned)
-        # The game's own promise scales with its largest entry, which an early row can make huge.
+        # A game's default tolerance grows with its largest entry, which an early row can make huge.
         solution = GameProgram.from_payoff(rows).solve(tolerance=RATIO_TOLERANCE / 100 * upper)
         trial = solution.p
         if solution.lower > lower:

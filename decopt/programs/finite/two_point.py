@@ -46,7 +46,7 @@ def least_ratio(regrets: Floats, gains: Floats) -> tuple[float, float]:
     regret, gain = float(p @ regrets), float(p @ (gains / unit))
     if regret == 0 or not gains.any():
         return _ratio(regret, 0.0), math.inf
-    # Just short of the best gamma, the differences that cancel have room for their rounding.
+    # Just short of the best gamma, the differences that cancel can absorb their rounding.
     gamma = min((1 - 1e-11) * regret / (2 * max(gain, math.ulp(0.0))) / unit, 1e300 / max(unit, 1))
     return max(4 * (gamma * least_payoff(regrets, gains, gamma)) * (1 - 2 * EPS), 0.0), gamma
 

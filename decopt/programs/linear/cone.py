@@ -49,10 +49,10 @@ class ConeStatement:
         parts, terms = cp.Variable((size, probes)), cp.Variable((size, probes))
         tiled = np.ones((size, 1)) @ weights[None, :]
         targets = guess.features / self._rows[:, None] - (1 / self._rows)[:, None] @ centre[None, :]
-        room = gaps + self.unit * (self.level - regret)
+        right_side = gaps + self.unit * (self.level - regret)
         sides = [cp.vec(side, order="C") for side in (terms + tiled, 2 * parts, terms - tiled)]
         self.constraints = [
-            cp.sum(terms, axis=1) <= cp.multiply(self._rows**-2, room),
+            cp.sum(terms, axis=1) <= cp.multiply(self._rows**-2, right_side),
             targets - parts @ (np.sqrt(guess.weights)[:, None] * guess.probes) == 0,
             cp.SOC(sides[0], cp.vstack(sides[1:])),
             weights == (seen * guess.p / guess.weights[:, None]) @ self.shares,

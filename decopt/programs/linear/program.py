@@ -15,13 +15,13 @@ from decopt.programs.linear.cone import ConeStatement, check_cones
 from decopt.programs.protocol import Solution
 from decopt.solvers.linear.whitening import Feedback, Frame, whiten
 
-#: The promised width is this share of the value, plus the next of the reference's largest gap.
+#: The default tolerance is this share of the value, plus the next of the reference's largest gap.
 _VALUE_SHARE = 1e-6
 _GAP_SHARE = 1e-12
 #: A named solver is allowed this share of the largest gap as well.
 _NAMED_SOLVER_SHARE = 1e-6
 #: Newton's method aims at this share of the tolerance, which leaves the rest for the padding.
-_AIM_SHARE = 0.2
+_TARGET_SHARE = 0.2
 _MAX_RESCALINGS = 3
 
 
@@ -75,11 +75,11 @@ class LinearDecProgram:
         scale = 4 * self.gamma
         floor = _GAP_SHARE * float(self._scaled_gaps.max())
 
-        def aim(value: float) -> float:
-            promise = _VALUE_SHARE * abs(value) + floor
-            return _AIM_SHARE * (promise if tolerance is None else scale * tolerance)
+        def target(value: float) -> float:
+            default = _VALUE_SHARE * abs(value) + floor
+            return _TARGET_SHARE * (default if tolerance is None else scale * tolerance)
 
-        p, prior = search(frame, feedback, self._scaled_gaps, aim, warm)
+        p, prior = search(frame, feedback, self._scaled_gaps, target, warm)
         bounds = self._bounds(frame, p)
         solution = self._solution(bounds, prior, bounds, bounds.features)
         return solution._replace(tolerance=tolerance or solution.tolerance, warm=(p, prior))
@@ -111,7 +111,7 @@ class LinearDecProgram:
         rounding = (len(costs) + 2) * EPS * np.abs(costs)
         lower, upper = self._ends(float(p[p > 0] @ (costs - rounding)), worst[best])
         witness = self._witness(bounds, bounds.features[best : best + 1])
-        tolerance, notes = self._promise(upper), self.structure.notes
+        tolerance, notes = self._default_tolerance(upper), self.structure.notes
         return Solution(lower, upper, p, np.ones(1), tolerance, witness=witness, notes=notes)
 
     def to_cvxpy(self) -> Any:
@@ -169,7 +169,7 @@ class LinearDecProgram:
         """Bracket the ``p`` of ``played``, and a prior on shifts in the frame of ``shifted``."""
         lower, upper = self._ends(shifted.costs(prior, shifts).min(), played.worst_cases().max())
         witness, notes = self._witness(shifted, shifts), self.structure.notes
-        tolerance = self._promise(upper)
+        tolerance = self._default_tolerance(upper)
         return Solution(lower, upper, played.p, prior, tolerance, witness=witness, notes=notes)
 
     def _ends(self, lower: float, upper: float) -> tuple[float, float]:
@@ -180,7 +180,7 @@ class LinearDecProgram:
             upper + 2 * EPS * abs(upper) if math.isfinite(upper) else math.inf,
         )
 
-    def _promise(self, value: float) -> float:
+    def _default_tolerance(self, value: float) -> float:
         return _VALUE_SHARE * abs(value) + _GAP_SHARE * float(self.gaps.max())
 
     def _witness(self, bounds: Bounds, shifts: Floats) -> Floats:
@@ -197,7 +197,9 @@ class LinearDecProgram:
             regret = float(p @ self.gaps)
             rounding = (len(p) + 2) * EPS * regret
             ends, witness = (regret - rounding, regret + rounding), self.reference[None, :]
-            return Solution(*ends, p, np.ones(1), self._promise(regret), None, witness, notes=notes)
+            return Solution(
+                *ends, p, np.ones(1), self._default_tolerance(regret), None, witness, notes=notes
+            )
         if self.gamma == 0:
             note = (
                 "Infinite: at gamma 0 information is free, and a linear class has no largest gap."

@@ -6,7 +6,7 @@ import numpy as np
 
 from decopt.arrays import Floats, Ints, Mask
 from decopt.programs.linear.bounds import Bounds
-from decopt.solvers.linear.newton import Aim, Point, first_guess, minimise
+from decopt.solvers.linear.newton import Point, Target, first_guess, minimise
 from decopt.solvers.linear.whitening import Feedback, Frame
 
 Proposal = tuple[Floats, Floats]
@@ -25,7 +25,7 @@ def guess_among(frame: Frame, feedback: Feedback, gaps: Floats, chosen: Ints) ->
 
 
 def search(
-    frame: Frame, feedback: Feedback, gaps: Floats, aim: Aim, warm: Proposal | None
+    frame: Frame, feedback: Feedback, gaps: Floats, target: Target, warm: Proposal | None
 ) -> Proposal:
     """Propose ``p`` and a prior.
 
@@ -34,7 +34,7 @@ def search(
     """
     size, rank = frame.features.shape
     if size <= max(_FEW_DECISIONS, 4 * rank):
-        return _solve_among(frame, feedback, gaps, np.arange(size), aim, warm)
+        return _solve_among(frame, feedback, gaps, np.arange(size), target, warm)
     batch = max(16, 2 * rank)
     working = _spanning_decisions(frame, feedback, size)
     working[gaps.argmin()] = True
@@ -42,15 +42,17 @@ def search(
         working |= (warm[0] > 1e-6 * np.sort(warm[0])[-rank - 1]) | (warm[1] > 1e-6)
     rough = warm is None
 
-    def rough_aim(value: float) -> float:
-        return max(aim(value), _ROUGH * value)
+    def rough_target(value: float) -> float:
+        return max(target(value), _ROUGH * value)
 
     for _ in range(_MAX_ROUNDS):
         chosen = np.flatnonzero(working)
-        p, prior = _solve_among(frame, feedback, gaps, chosen, rough_aim if rough else aim, warm)
+        p, prior = _solve_among(
+            frame, feedback, gaps, chosen, rough_target if rough else target, warm
+        )
         bounds = Bounds(frame, feedback, gaps, p)
         worst, costs = bounds.worst_cases(), bounds.costs(prior, bounds.features)
-        if worst.max() - costs.min() <= aim(worst.max()):
+        if worst.max() - costs.min() <= target(worst.max()):
             break
         joining = np.concatenate([_beyond(worst, working, batch), _beyond(-costs, working, batch)])
         if not len(joining) and not rough:
@@ -62,14 +64,19 @@ def search(
 
 
 def _solve_among(
-    frame: Frame, feedback: Feedback, gaps: Floats, chosen: Ints, aim: Aim, warm: Proposal | None
+    frame: Frame,
+    feedback: Feedback,
+    gaps: Floats,
+    chosen: Ints,
+    target: Target,
+    warm: Proposal | None,
 ) -> Proposal:
     guess = guess_among(frame, feedback, gaps, chosen)
     found = guess.p, guess.p, math.inf
     if warm is not None:
-        found = minimise(guess, aim, (warm[0][chosen], warm[1][chosen]))
+        found = minimise(guess, target, (warm[0][chosen], warm[1][chosen]))
     if found[2] > 1:
-        found = min(minimise(guess, aim), found, key=lambda attempt: attempt[2])
+        found = min(minimise(guess, target), found, key=lambda attempt: attempt[2])
     p, prior = np.zeros((2, len(gaps)))
     p[chosen], prior[chosen] = found[:2]
     return p, prior

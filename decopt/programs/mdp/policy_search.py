@@ -1,12 +1,12 @@
 """The offset DEC over every deterministic policy, by generating the few that matter."""
 
 import math
-import time
 from typing import Any, NoReturn
 
 import numpy as np
 
 from decopt.arrays import Floats, Ints, frozen
+from decopt.deadline import Deadline
 from decopt.display import counted
 from decopt.errors import InputError
 from decopt.names import as_names
@@ -40,7 +40,7 @@ class PolicySearch:
         cutoff: float = -math.inf,
     ) -> Solution:
         """Generate policies until the bracket closes, the beam is at its widest, or time is up."""
-        payoff, deadline = self.payoff, time.monotonic() + self.time_limit
+        payoff, deadline = self.payoff, Deadline(self.time_limit)
         seeds = payoff.greedy_policies().astype(planning.action_type(payoff.choices.shape[2]))
         pool = np.unique(seeds if warm is None else np.concatenate([seeds, warm]), axis=0)
         lower, prior = self._single_model_bound()
@@ -61,7 +61,7 @@ class PolicySearch:
             found = beam.search(problem, floor, width, starts[0], deadline)
             if (bound := payoff.lower_end(weights, found.cap)) > lower:
                 lower, prior = bound, weights
-            if time.monotonic() > deadline:
+            if deadline.passed:
                 break
             replies = found.policies[:_NEW_POLICIES]
             if not found.complete:
@@ -112,12 +112,12 @@ class PolicySearch:
         return max(bounds), priors[np.argmax(bounds)]
 
 
-def _climb(problem: beam.Problem, policies: list[Ints], deadline: float) -> Ints:
+def _climb(problem: beam.Problem, policies: list[Ints], deadline: Deadline) -> Ints:
     """Take each policy to a local maximum, which a narrow beam often misses."""
     for at in range(len(policies)):
         for _ in range(_MAX_CLIMB):
             before, policies[at] = policies[at], beam.ascend(problem, policies[at])
-            if (policies[at] == before).all() or time.monotonic() > deadline:
+            if (policies[at] == before).all() or deadline.passed:
                 break
     return np.array(policies)
 

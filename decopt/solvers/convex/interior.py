@@ -101,15 +101,15 @@ def _largest_ball(
     slacks[np.abs(slacks) <= 8 * row_rounding(matrix, bound, center)] = 0.0
     objective = np.append(np.zeros(len(center)), 1.0)
     limits = [(None, None)] * len(center) + [(None, 1.0)]
-    room = np.clip(slacks, -_FAR * unit, _FAR * unit) / unit
-    answer = _maximise(objective, np.column_stack([matrix, loose]), room, limits)
+    right_side = np.clip(slacks, -_FAR * unit, _FAR * unit) / unit
+    answer = _maximise(objective, np.column_stack([matrix, loose]), right_side, limits)
     if answer.status != 0:
         return center, np.zeros(len(matrix))
     weights = -answer.ineqlin.marginals
     return center + unit * answer.x[:-1], np.where(weights > 1e-11, weights, 0.0)
 
 
-def _maximise(objective: Floats, matrix: Floats, room: Floats, limits: Any) -> Any:
+def _maximise(objective: Floats, matrix: Floats, right_side: Floats, limits: Any) -> Any:
     from scipy.optimize import linprog
 
-    return linprog(-objective, A_ub=matrix, b_ub=room, bounds=limits, options=_OPTIONS)
+    return linprog(-objective, A_ub=matrix, b_ub=right_side, bounds=limits, options=_OPTIONS)

@@ -3,7 +3,8 @@
 For each decision ``b`` the adversary holds a point ``z_b`` of a region, and is paid as if ``b``
 were best there::
 
-    min_p max_b max_z  p.payoff_b(z)        with walls @ z <= room and flats @ z fixed
+    min_p max_b max_z  p.payoff_b(z)
+    with inequalities @ z <= right_side and equalities @ z fixed
 
 The payoff is concave in ``z``. Given ``p`` and the prior over ``b``, the points do not interact,
 so a Newton step is one small solve for each ``b`` and one that joins them. The path followed is
@@ -24,21 +25,21 @@ _CAREFUL_CHANGE = 0.6
 
 
 class Region(NamedTuple):
-    """The directions of a region's inequalities (``walls``) and of its equations (``flats``)."""
+    """The directions of a region's inequalities and of its equalities."""
 
-    walls: Floats
-    #: Where each wall's nonzero entries start in ``columns``, which says where they lie.
+    inequalities: Floats
+    #: Where each inequality's nonzero entries start in ``columns``, which says where they lie.
     starts: Ints
     columns: Ints
-    flats: Floats
+    equalities: Floats
 
     @classmethod
-    def of(cls, walls: Floats, flats: Floats) -> "Region":
-        """Index the walls' nonzero entries. The flats must be independent."""
-        rows, columns = np.nonzero(walls)
-        starts = np.searchsorted(rows, np.arange(len(walls) + 1))
+    def of(cls, inequalities: Floats, equalities: Floats) -> "Region":
+        """Index the inequalities' nonzero entries. The equalities must be independent."""
+        rows, columns = np.nonzero(inequalities)
+        starts = np.searchsorted(rows, np.arange(len(inequalities) + 1))
         contiguous = np.ascontiguousarray
-        return cls(contiguous(walls), starts, contiguous(columns), contiguous(flats))
+        return cls(contiguous(inequalities), starts, contiguous(columns), contiguous(equalities))
 
 
 class Adversary(Protocol):
@@ -66,7 +67,7 @@ class Iterate(NamedTuple):
     position: Floats
     slacks: Floats
     multipliers: Floats
-    flat_multipliers: Floats
+    equality_multipliers: Floats
     value: float
     gap: float
 
@@ -127,9 +128,9 @@ class _Path:
         head[:, steps.CEILING] = middle + level * (1 + self.faces / weight)
         head[:, steps.FLOOR], head[:, steps.EXCESS] = middle - level, level
         head[:, steps.P], head[:, steps.PRIOR], head[:, steps.SHORTFALL] = uniform, prior, shortfall
-        flats = np.zeros((count, len(adversary.region.flats)))
+        equalities = np.zeros((count, len(adversary.region.equalities)))
         self._settle(
-            np.hstack([head, slacks, shortfall[:, None] / weight / slacks, flats]), position
+            np.hstack([head, slacks, shortfall[:, None] / weight / slacks, equalities]), position
         )
 
     def advance(self, careful: bool) -> Iterate:

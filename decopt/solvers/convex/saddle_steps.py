@@ -1,8 +1,9 @@
 """The compiled Newton equations of :mod:`decopt.solvers.convex.saddle`.
 
-With ``G`` the payoffs, ``mu`` the prior, ``s`` the slacks and ``y`` their multipliers, they are::
+With ``G`` the payoffs, ``mu`` the prior, ``A`` and ``E`` the inequalities and the equalities,
+``s`` the slacks and ``y`` their multipliers, they are::
 
-    gradient_b = walls' y_b + flats' beta_b         mu_b y_b s_b = target
+    gradient_b = A' y_b + E' beta_b                mu_b y_b s_b = target
     G_b.p + y_b.s_b + shortfall_b = ceiling         mu_b shortfall_b = target
     mu.G(a) - excess_a = floor                      p_a excess_a = target
 
@@ -15,13 +16,13 @@ import numpy as np
 from decopt.arrays import Floats, Ints
 from decopt.solvers.jit import BOOL, FLOAT, kernel, reads, writes
 
-#: Columns of the unknowns. Then come the slacks, their multipliers, and those of the flats. The
+#: Columns of the unknowns. Then come the slacks, their multipliers, and the equalities' ones. The
 #: ceiling and the floor are repeated in every row.
 CEILING, FLOOR, P, PRIOR, SHORTFALL, EXCESS, SLACKS = range(7)
-#: Columns of the residuals. Then come the products of the walls, and the gradient.
+#: Columns of the residuals. Then come the products of the inequalities, and the gradient.
 ROW, COLUMN, P_PRODUCT, PRIOR_PRODUCT, PRODUCTS = range(5)
 
-#: The walls, where each row's nonzero entries start, those entries' columns, and the flats.
+#: The fields of ``saddle.Region``.
 _REGION = (reads(2), reads(1, "int64"), reads(1, "int64"), reads(2))
 _FEW_ENTRIES = 8
 
@@ -89,11 +90,11 @@ def _solve_one(factors: Floats, pivots: Ints, side: Floats) -> None:
 
 @kernel(*_REGION, reads(2), reads(1), reads(2), reads(2))
 def measure(
-    walls: Floats, starts: Ints, columns: Ints, flats: Floats,
+    inequalities: Floats, starts: Ints, columns: Ints, equalities: Floats,
     state: Floats, p: Floats, payoff: Floats, gradient: Floats,
 ) -> tuple[Floats, float]:  # fmt: skip
     """Return the residuals at a target of 0, and the sum of all products."""
-    count, (faces, size) = len(state), walls.shape
+    count, (faces, size) = len(state), inequalities.shape
     residuals, gap = np.zeros((count, PRODUCTS + faces + size)), 0.0
     for b in range(count):
         own, out = state[b], residuals[b]
@@ -104,9 +105,9 @@ def measure(
             inner += multiplier * own[SLACKS + face]
             out[PRODUCTS + face] = own[PRIOR] * multiplier * own[SLACKS + face]
             for at in range(starts[face], starts[face + 1]):
-                unmet[columns[at]] -= multiplier * walls[face, columns[at]]
-        for flat in range(len(flats)):
-            _subtract(unmet, own[SLACKS + 2 * faces + flat], flats[flat])
+                unmet[columns[at]] -= multiplier * inequalities[face, columns[at]]
+        for equality in range(len(equalities)):
+            _subtract(unmet, own[SLACKS + 2 * faces + equality], equalities[equality])
         out[ROW] = _dot(payoff[b], p) + inner + own[SHORTFALL] - own[CEILING]
         for other in range(count):
             out[COLUMN] += state[other, PRIOR] * payoff[other, b]
@@ -118,11 +119,16 @@ def measure(
 
 @kernel(*_REGION, reads(2), reads(3))
 def factor_points(
-    walls: Floats, starts: Ints, columns: Ints, flats: Floats, state: Floats, curvature: Floats
+    inequalities: Floats,
+    starts: Ints,
+    columns: Ints,
+    equalities: Floats,
+    state: Floats,
+    curvature: Floats,
 ) -> tuple[Floats, Ints, Floats]:
-    """Factor each point's own system, and return the walls' push on each point too."""
-    count, (faces, size) = len(state), walls.shape
-    full = size + len(flats)
+    """Factor each point's own system, and return the inequalities' push on each point too."""
+    count, (faces, size) = len(state), inequalities.shape
+    full = size + len(equalities)
     factors, pivots = np.zeros((count, full, full)), np.zeros((count, full), dtype=np.int64)
     push = np.zeros((count, size))
     for b in range(count):
@@ -132,19 +138,25 @@ def factor_points(
             weight = multiplier / state[b, SLACKS + face]
             for at in range(starts[face], starts[face + 1]):
                 row = columns[at]
-                push[b, row] += multiplier * walls[face, row]
+                push[b, row] += multiplier * inequalities[face, row]
                 if starts[face + 1] - starts[face] > _FEW_ENTRIES:
-                    _subtract(matrix[row, :size], -weight * walls[face, row], walls[face])
+                    _subtract(
+                        matrix[row, :size], -weight * inequalities[face, row], inequalities[face]
+                    )
                     continue
                 for other in range(starts[face], starts[face + 1]):
                     column = columns[other]
-                    matrix[row, column] += weight * walls[face, row] * walls[face, column]
+                    matrix[row, column] += (
+                        weight * inequalities[face, row] * inequalities[face, column]
+                    )
         for row in range(size):
             _subtract(matrix[row, :size], -1.0, curvature[b % len(curvature), row])
             # A direction that nothing bends or blocks must not give a pivot of zero.
             matrix[row, row] += 1e-15 * matrix[row, row] + 1e-300
-            for flat in range(len(flats)):
-                matrix[row, size + flat] = matrix[size + flat, row] = flats[flat, row]
+            for equality in range(len(equalities)):
+                matrix[row, size + equality] = matrix[size + equality, row] = equalities[
+                    equality, row
+                ]
         _decompose(matrix, pivots[b])
     return factors, pivots, push
 
@@ -217,7 +229,7 @@ def factor_joint(
     reads(1), reads(2), reads(3), reads(2), writes(2),
 )  # fmt: skip
 def step(
-    walls: Floats, starts: Ints, columns: Ints, factors: Floats, pivots: Ints, push: Floats,
+    inequalities: Floats, starts: Ints, columns: Ints, factors: Floats, pivots: Ints, push: Floats,
     moves: Floats, joint: Floats, joint_pivots: Ints, scales: Floats,
     state: Floats, slopes: Floats, residuals: Floats, change: Floats,
 ) -> tuple[Floats, float]:  # fmt: skip
@@ -225,7 +237,7 @@ def step(
 
     Return the points' steps, and the length at which the step first hits a bound.
     """
-    count, (faces, size) = len(state), walls.shape
+    count, (faces, size) = len(state), inequalities.shape
     local, right = np.zeros((count, factors.shape[1])), np.zeros(2 * count + 2)
     right[-2] = right[-1] = 1.0
     for b in range(count):
@@ -235,7 +247,7 @@ def step(
             release = wanted[PRODUCTS + face] / (own[PRIOR] * own[SLACKS + face])
             right[count + b] += wanted[PRODUCTS + face]
             for at in range(starts[face], starts[face + 1]):
-                drift[columns[at]] += release * walls[face, columns[at]]
+                drift[columns[at]] += release * inequalities[face, columns[at]]
         _solve_one(factors[b], pivots[b], drift)
         for at in range(size):
             _subtract(right[:count], own[PRIOR] * drift[at], slopes[b, at])
@@ -268,7 +280,7 @@ def step(
         for face in range(faces):
             closing, multiplier = 0.0, own[SLACKS + faces + face]
             for at in range(starts[face], starts[face + 1]):
-                closing += walls[face, columns[at]] * points[b, columns[at]]
+                closing += inequalities[face, columns[at]] * points[b, columns[at]]
             out[SLACKS + face] = -closing
             force = multiplier * closing - wanted[PRODUCTS + face] / own[PRIOR]
             out[SLACKS + faces + face] = force / own[SLACKS + face] - multiplier * of_prior

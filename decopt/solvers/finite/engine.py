@@ -24,10 +24,12 @@ _POOL = 4096
 _WIDE = 2
 #: The share of its size below which a cell counts as cancelled. No one share suits every game:
 #: a large one merges near-ties, and a small one lets rounding pass for a pivot.
-_NOISE = 1e-12
+_CANCELLATION = 1e-12
 #: Further tries, as whether to drop the last basis, and that share.
 _RETRIES = [(False, 1e-12), (False, 1e-15)] + [
-    retry for noise in (1e-14, 1e-10, 1e-8, 1e-6) for retry in ((True, noise), (False, 1e-13))
+    retry
+    for cancellation in (1e-14, 1e-10, 1e-8, 1e-6)
+    for retry in ((True, cancellation), (False, 1e-13))
 ]
 _MOST_PAUSES = 1000
 #: In products of 300-bit integers: some tens of seconds.
@@ -71,12 +73,14 @@ def solve(
     if large:
         return _by_pools(game, tolerance, start, cutoff)
 
-    answer = _simplex(game, wide, start, tolerance, cutoff, _NOISE)
+    answer = _simplex(game, wide, start, tolerance, cutoff, _CANCELLATION)
     if _settled(answer, cutoff):
         return answer
     # Building the tableau afresh from the last basis clears the error that pivots gathered.
-    for afresh, noise in _RETRIES:
-        again = _simplex(game, wide, _COLD if afresh else answer.warm[1], tolerance, cutoff, noise)
+    for afresh, cancellation in _RETRIES:
+        again = _simplex(
+            game, wide, _COLD if afresh else answer.warm[1], tolerance, cutoff, cancellation
+        )
         answer = _tighter(game, answer, again, tolerance)
         if _settled(answer, cutoff):
             return answer
@@ -96,14 +100,14 @@ def restart(
         return None
     _, lower, upper, allowed, p, prior, basis = simplex.solve(
         means, best, center, spread, table, active, gamma, max_gap, rounding, gap_error, drift,
-        shape[0] > _WIDE * shape[1], start, -1.0, -math.inf, _NOISE,
+        shape[0] > _WIDE * shape[1], start, -1.0, -math.inf, _CANCELLATION,
     )  # fmt: skip
     return (lower, upper, p, prior, allowed, (shape, basis)) if upper - lower <= allowed else None
 
 
-def promise(game: Payoff, lower: float, upper: float) -> float:
+def default_tolerance(game: Payoff, lower: float, upper: float) -> float:
     """Return the width within which a bracket counts as closed."""
-    return scans.promise(game.locked(), lower, upper)
+    return scans.default_tolerance(game.locked(), lower, upper)
 
 
 def row_bounds(game: Payoff, p: Floats, side: float) -> Floats:
@@ -146,16 +150,21 @@ def _tighter(game: Payoff, old: Answer, new: Answer, tolerance: float | None) ->
     """Keep the better of each end: any ``p`` and any prior make a bracket."""
     low = new if new.lower > old.lower else old
     high = new if new.upper < old.upper else old
-    allowed = tolerance or promise(game, low.lower, high.upper)
+    allowed = tolerance or default_tolerance(game, low.lower, high.upper)
     return Answer(low.lower, high.upper, high.p, low.prior, allowed, new.warm)
 
 
 def _simplex(
-    game: Payoff, wide: bool, start: Ints, tolerance: float | None, cutoff: float, noise: float
+    game: Payoff,
+    wide: bool,
+    start: Ints,
+    tolerance: float | None,
+    cutoff: float,
+    cancellation: float,
 ) -> Answer:
     for _ in range(_MOST_PAUSES):
         paused, lower, upper, allowed, p, prior, start = simplex.solve(
-            *game, wide, start, tolerance or -1.0, cutoff, noise
+            *game, wide, start, tolerance or -1.0, cutoff, cancellation
         )
         if not paused:
             break
@@ -176,7 +185,7 @@ def _by_pools(game: Payoff, tolerance: float | None, start: Ints, cutoff: float)
         start[start[0] + 1 :] = pool[start[start[0] + 1 :]]
         scores = row_bounds(game, small.p, 1.0)
         upper = float(scores[scans.peaks(scores, found)])
-        allowed = tolerance or promise(game, small.lower, upper)
+        allowed = tolerance or default_tolerance(game, small.lower, upper)
         if upper - small.lower <= allowed or upper <= max(cutoff, small.upper):
             break
         pool = np.append(pool, found)

@@ -32,7 +32,7 @@ def _padded(game: Payoff, regret: float, information: float, terms: int, side: f
 
 
 @kernel(_PAYOFF, FLOAT, FLOAT)
-def promise(game: Payoff, lower: float, upper: float) -> float:
+def default_tolerance(game: Payoff, lower: float, upper: float) -> float:
     """Return the width within which a bracket is closed, more where the inputs were computed."""
     value = max(lower, -upper, 0.0)
     information = game.max_gap + (max(-lower, upper) if upper - lower < math.inf else value)

@@ -12,12 +12,18 @@ import numpy as np
 from decopt.arrays import Floats, Ints, Mask
 from decopt.solvers.finite import tableau
 from decopt.solvers.finite.payoff import Payoff
-from decopt.solvers.finite.scans import PAYOFF_PARTS, column_bounds, peaks, promise, row_bounds
+from decopt.solvers.finite.scans import (
+    PAYOFF_PARTS,
+    column_bounds,
+    default_tolerance,
+    peaks,
+    row_bounds,
+)
 from decopt.solvers.jit import BOOL, FLOAT, kernel, not_literal, reads
 
 #: numba's cache misses edits to a callee in another file. A test keeps this digest of those files
 #: current, so that such an edit changes this file too.
-CALLEES = "c442d4ae2738"
+CALLEES = "28d9979fcb6b"
 #: Tableau cells to update before handing control back, so that Ctrl-C is heard.
 _PAUSE_AFTER = 2e9
 
@@ -35,12 +41,12 @@ def _scan(game: Payoff, by_prior: bool, items: Ints, weights: Floats, out: Float
 def solve(
     means: Floats, best: Floats, center: Floats, spread: Floats, divergences: Floats, active: Mask,
     gamma: float, max_gap: float, rounding: float, gap_error: float, drift: float,
-    wide: bool, start: Ints, tolerance: float, cutoff: float, noise: float,
+    wide: bool, start: Ints, tolerance: float, cutoff: float, cancellation: float,
 ) -> tuple[bool, float, float, float, Floats, Floats, Ints]:  # fmt: skip
     """Return whether it paused, the bracket, the width allowed, ``p``, the prior and a basis.
 
     A basis lists its size k, k columns (the heaviest first), k rows, and then other rows worth
-    keeping. ``start`` is one, or empty. A negative ``tolerance`` asks for :func:`promise`.
+    keeping. ``start`` is one, or empty. A negative ``tolerance`` asks for the default.
 
     The payoff comes in pieces because passing it whole takes as long as a small solve.
     """
@@ -67,15 +73,15 @@ def solve(
     slots, size = not_literal(0), basis[0] if len(start) else 0
     for k in range(size + 1, 2 * size + 1):
         if not len(active) or active[basis[k]]:
-            tableau.add_row(table, game, wide, unit, slots, basis[k], noise)
+            tableau.add_row(table, game, wide, unit, slots, basis[k], cancellation)
             slots += 1
     waiting = basis[2 * size + 1 : len(start) if eager else 0]
     if not slots:  # Start from the best reply to uniform play, and the best reply to that.
         _scan(game, wide, every, x, scores)
-        tableau.add_row(table, game, wide, unit, slots, peaks(scores, found), noise)
+        tableau.add_row(table, game, wide, unit, slots, peaks(scores, found), cancellation)
         slots, size, waiting = slots + 1, 1, found
         basis[1] = peaks(table.slacks[0, :n], every[n:])
-    tableau.enter_basis(table, slots, basis[1 : size + 1], noise)
+    tableau.enter_basis(table, slots, basis[1 : size + 1], cancellation)
 
     lower, upper, allowed, value = -math.inf, math.inf, 0.0, 0.0
     rounds, idle, work = 40 + 4 * n, 0, 0.0
@@ -87,22 +93,24 @@ def solve(
             violated = done == 0 or scores[row] > value + allowed / 2
             wanted = (violated or eager) and slots < capacity and (not len(active) or active[row])
             if wanted and not tableau.holds(table, slots, row):
-                tableau.add_row(table, game, wide, unit, slots, row, noise)
+                tableau.add_row(table, game, wide, unit, slots, row, cancellation)
                 slots, idle = slots + 1, 0 if violated else idle
         most = int(min(20 * (n + slots), _PAUSE_AFTER / (n * slots) + 1))
-        work += (tableau.optimise(table, slots + 2, max_gap / unit, noise, most) * slots + m) * n
+        work += (
+            tableau.optimise(table, slots + 2, max_gap / unit, cancellation, most) * slots + m
+        ) * n
         value = tableau.refine(table, slots) * unit
         tableau.read_strategies(table, x, duals[:slots])
         _scan(game, wide, every, x, scores)
         ceiling, floor = scores[peaks(scores, found)], -math.inf
         last = idle > 2 or done == rounds - 1 or work >= _PAUSE_AFTER
         # The other end is worth computing only once this one has come near the small game's value.
-        allowed = promise(game, value, value) if tolerance < 0 else tolerance
+        allowed = default_tolerance(game, value, value) if tolerance < 0 else tolerance
         if ceiling <= max(value + allowed, cutoff) or last or wide:
             _scan(game, not wide, table.rows, duals[:slots], replies)
             floor = -replies[peaks(replies, every[n:])]
         lower, upper = (-ceiling, -floor) if wide else (floor, ceiling)
-        allowed = promise(game, lower, upper) if tolerance < 0 else tolerance
+        allowed = default_tolerance(game, lower, upper) if tolerance < 0 else tolerance
         if upper - lower <= allowed or upper <= cutoff:
             work = 0.0
             break

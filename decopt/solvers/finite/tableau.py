@@ -21,7 +21,7 @@ from decopt.solvers.jit import inner, kernel, not_literal
 
 
 class Tableau(NamedTuple):
-    """Room for the working rows, of which the first ``slots`` are in use."""
+    """Storage for the working rows, of which the first ``slots`` are in use."""
 
     cells: Floats
     #: The variable of each line and of each column; a variable's line, or -1 - its column.
@@ -32,7 +32,7 @@ class Tableau(NamedTuple):
     slacks: Floats
     rows: Ints
     #: For each variable, how far the bracket moves if one unit of it (or its dual) is clipped.
-    harm: Floats
+    sensitivity: Floats
     scratch: Floats
 
 
@@ -40,20 +40,20 @@ class Tableau(NamedTuple):
 def empty_tableau(n: int, capacity: int) -> Tableau:
     """Make the tableau of a game with n columns and no rows yet."""
     width, variables = (n // LANES + 1) * LANES, n + 2 + capacity
-    cells, harm = np.empty((capacity + 2, width)), np.empty(variables)
+    cells, sensitivity = np.empty((capacity + 2, width)), np.empty(variables)
     basic, nonbasic = np.empty(capacity + 2, np.int64), np.empty(n + 1, np.int64)
     place, rows = np.empty(variables, np.int64), np.empty(capacity, np.int64)
     slacks, scratch = np.empty((capacity, width)), np.empty((2, width))
     for c in range(width):
         cells[0, c], cells[1, c], scratch[0, c], scratch[1, c] = 0.0, c < n, 0.0, 0.0
     for j in range(n + 1):
-        nonbasic[j], place[j], harm[j] = j, -1 - j, 0.0
+        nonbasic[j], place[j], sensitivity[j] = j, -1 - j, 0.0
     basic[1], place[n + 1] = n + 1, 1
-    return Tableau(cells, basic, nonbasic, place, slacks, rows, harm, scratch)
+    return Tableau(cells, basic, nonbasic, place, slacks, rows, sensitivity, scratch)
 
 
 @inner
-def _pivot(table: Tableau, lines: int, line: int, column: int, noise: float) -> None:
+def _pivot(table: Tableau, lines: int, line: int, column: int, cancellation: float) -> None:
     """Exchange a line's variable with a column's."""
     cells, solved = table.cells, table.cells[line]
     inverse = 1 / solved[column]
@@ -63,7 +63,7 @@ def _pivot(table: Tableau, lines: int, line: int, column: int, noise: float) -> 
     for r in range(lines):
         factor = cells[r, column]
         if factor != 0 and r != line:
-            add_scaled(cells[r], solved, factor, noise)
+            add_scaled(cells[r], solved, factor, cancellation)
             cells[r, column] = factor * inverse
     leaving, entering = table.basic[line], table.nonbasic[column]
     table.basic[line], table.nonbasic[column] = entering, leaving
@@ -71,19 +71,19 @@ def _pivot(table: Tableau, lines: int, line: int, column: int, noise: float) -> 
 
 
 @inner
-def _write_line(table: Tableau, line: int, factors: Floats, noise: float) -> None:
+def _write_line(table: Tableau, line: int, factors: Floats, cancellation: float) -> None:
     """Write ``factors . (x, v)`` into a line, in terms of the nonbasic variables."""
     target, n = table.cells[line], len(table.nonbasic) - 1
     for c in range(len(target)):
         target[c] = factors[table.nonbasic[c]] if c <= n and table.nonbasic[c] <= n else 0.0
     for j in range(n + 1):
         if table.place[j] >= 0:
-            add_scaled(target, table.cells[table.place[j]], factors[j], noise)
+            add_scaled(target, table.cells[table.place[j]], factors[j], cancellation)
 
 
 @inner
 def add_row(
-    table: Tableau, game: Payoff, wide: bool, unit: float, slot: int, row: int, noise: float
+    table: Tableau, game: Payoff, wide: bool, unit: float, slot: int, row: int, cancellation: float
 ) -> None:
     """Put a row of the game in a free slot, with its slack ``v - H[row] x`` basic."""
     n = len(table.nonbasic) - 1
@@ -93,16 +93,16 @@ def add_row(
         factor = (
             game.best[model] - game.means[a, model] - cell_information(game, model, a)
         ) * scale
-        factors[j], deepest, table.harm[j] = (
+        factors[j], deepest, table.sensitivity[j] = (
             factor,
             max(deepest, factor),
-            max(table.harm[j], -factor),
+            max(table.sensitivity[j], -factor),
         )
     for j in range(n, len(factors)):
         factors[j] = j == n
-    table.rows[slot], table.harm[n + 2 + slot] = row, deepest
+    table.rows[slot], table.sensitivity[n + 2 + slot] = row, deepest
     table.basic[slot + 2], table.place[n + 2 + slot] = n + 2 + slot, slot + 2
-    _write_line(table, slot + 2, factors, noise)
+    _write_line(table, slot + 2, factors, cancellation)
 
 
 @inner
@@ -134,7 +134,10 @@ def drop_slack_rows(table: Tableau, slots: int, keep: int) -> int:
         table.basic[line] = table.basic[last]
         table.place[table.basic[line]] = line
         if freed != moved:
-            table.rows[freed - n - 2], table.harm[freed] = table.rows[slots], table.harm[moved]
+            table.rows[freed - n - 2], table.sensitivity[freed] = (
+                table.rows[slots],
+                table.sensitivity[moved],
+            )
             place = table.place[freed] = table.place[moved]
             if place < 0:
                 table.nonbasic[-1 - place] = freed
@@ -152,9 +155,9 @@ def _dual_step(table: Tableau, lines: int, size: float, slack: float) -> tuple[i
     for r in range(1, lines):
         value, variable = cells[r, values], table.basic[r]
         if value < 0 and variable != n:
-            harm = max(table.harm[variable], size) if variable < n else 1.0
+            sensitivity = max(table.sensitivity[variable], size) if variable < n else 1.0
             steepness = value * value / (1 + dot(cells[r], cells[r]))
-            if value * harm < -slack and (line < 0 or steepness > best):
+            if value * sensitivity < -slack and (line < 0 or steepness > best):
                 line, best = r, steepness
     if line < 0:
         return line, column
@@ -163,8 +166,8 @@ def _dual_step(table: Tableau, lines: int, size: float, slack: float) -> tuple[i
     for c in range(n + 1):
         if cells[line, c] > 0:
             variable = table.nonbasic[c]
-            harm = 1.0 if variable < n else max(table.harm[variable], size)
-            reach = min(reach, (max(cells[0, c], 0.0) + slack / harm / 2) / cells[line, c])
+            sensitivity = 1.0 if variable < n else max(table.sensitivity[variable], size)
+            reach = min(reach, (max(cells[0, c], 0.0) + slack / sensitivity / 2) / cells[line, c])
     for c in range(n + 1):
         if cells[0, c] <= reach * cells[line, c] * (1 + 2 * EPS) and cells[line, c] > best:
             column, best = c, cells[line, c]
@@ -179,8 +182,8 @@ def _primal_step(table: Tableau, lines: int, size: float, slack: float) -> tuple
     line, column, best = -1, -1, 0.0
     for c in range(n + 1):
         cost, variable = cells[value_line, c], table.nonbasic[c]
-        harm = 1.0 if variable < n else max(table.harm[variable], size)
-        if cost * harm < -slack and c != values:
+        sensitivity = 1.0 if variable < n else max(table.sensitivity[variable], size)
+        if cost * sensitivity < -slack and c != values:
             length = 1.0
             for r in range(1, lines):
                 length += cells[r, c] * cells[r, c]
@@ -192,8 +195,10 @@ def _primal_step(table: Tableau, lines: int, size: float, slack: float) -> tuple
     for r in range(1, lines):
         if cells[r, column] < 0 and r != value_line:
             variable = table.basic[r]
-            harm = max(table.harm[variable], size) if variable < n else 1.0
-            reach = min(reach, (max(cells[r, values], 0.0) + slack / harm / 2) / -cells[r, column])
+            sensitivity = max(table.sensitivity[variable], size) if variable < n else 1.0
+            reach = min(
+                reach, (max(cells[r, values], 0.0) + slack / sensitivity / 2) / -cells[r, column]
+            )
     for r in range(1, lines):
         step = -cells[r, column]
         if cells[r, values] <= reach * step * (1 + 2 * EPS) and step > best and r != value_line:
@@ -202,7 +207,7 @@ def _primal_step(table: Tableau, lines: int, size: float, slack: float) -> tuple
 
 
 @inner
-def optimise(table: Tableau, lines: int, gap: float, noise: float, most: int) -> int:
+def optimise(table: Tableau, lines: int, gap: float, cancellation: float, most: int) -> int:
     """Pivot until the small game is solved, at most ``most`` times, and return how many.
 
     A warm basis may be feasible for neither player. The dual simplex first follows costs whose
@@ -223,7 +228,7 @@ def optimise(table: Tableau, lines: int, gap: float, noise: float, most: int) ->
             line, column = _primal_step(table, lines, size, slack)
         if line < 0 or column < 0:
             return pivots
-        _pivot(table, lines, line, column, noise)
+        _pivot(table, lines, line, column, cancellation)
     return most
 
 
@@ -266,14 +271,14 @@ def refine(table: Tableau, slots: int) -> float:
 
 
 @inner
-def enter_basis(table: Tableau, slots: int, columns: Ints, noise: float) -> None:
+def enter_basis(table: Tableau, slots: int, columns: Ints, cancellation: float) -> None:
     """Make ``v`` and the columns basic, in place of the sum and the working rows' slacks."""
     n = len(table.nonbasic) - 1
     # The first two pivots subtract a row and a column from all others, so they take the shallowest
     # row and the heaviest column, whose entries are the least likely to swamp the rest.
     shallowest = 0
     for slot in range(slots):
-        if table.harm[n + 2 + slot] < table.harm[n + 2 + shallowest]:
+        if table.sensitivity[n + 2 + slot] < table.sensitivity[n + 2 + shallowest]:
             shallowest = slot
     for k in range(-1, len(columns)):
         column = n if k < 0 else columns[k]
@@ -283,7 +288,7 @@ def enter_basis(table: Tableau, slots: int, columns: Ints, noise: float) -> None
                 if table.basic[r] > n + 1 and abs(table.cells[r, column]) > best:
                     line, best = r, abs(table.cells[r, column])
         if line >= 0:
-            _pivot(table, slots + 2, line, column, noise)
+            _pivot(table, slots + 2, line, column, cancellation)
 
 
 @inner

@@ -18,8 +18,8 @@ _FUSED = ("contract",)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def add_scaled(typing: Any, target: Any, source: Any, factor: Any, noise: Any) -> Any:
-    """Do ``target += factor * source``. A cell that cancels to ``noise`` of its size becomes 0.
+def add_scaled(typing: Any, target: Any, source: Any, factor: Any, cancellation: Any) -> Any:
+    """Do ``target += factor * source``. A cell that cancels to that share of its size becomes 0.
 
     That test needs no scale, and it leaves no rounding residue to be taken for a pivot later.
     """

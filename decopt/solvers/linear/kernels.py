@@ -1,4 +1,4 @@
-"""The compiled parts of one step of ``linear_newton``, whose docstring states the problem.
+"""The compiled parts of one step of ``newton``, whose docstring states the problem.
 
 ``primal`` is the constraints' slacks and then ``p``. ``dual`` pairs with it: the prior, and then
 how much more than the best each decision costs under that prior. Mass moves to or from the pivot,
@@ -184,7 +184,7 @@ def direct(
 
     # The dual that would meet the barrier with no move: 0 to predict, and then to correct.
     wanted, pull = np.zeros(2 * size), np.empty(size)
-    rise = along = across = 0.0
+    rise = primal_step = dual_step = 0.0
     for share in (1.0, 0.99):
         rise = 0.0
         for at in range(size):
@@ -208,12 +208,12 @@ def direct(
         rise += float(mean_slopes @ shift)
         for at in range(2 * size):
             change[at] = wanted[at] - dual[at] * (1 + move[at] / primal[at])
-        along, across = _reach(primal, move, share), _reach(dual, change, share)
+        primal_step, dual_step = _reach(primal, move, share), _reach(dual, change, share)
 
         predicted = 0.0
         for at in range(2 * size):
-            predicted += (primal[at] + along * move[at]) * (dual[at] + across * change[at])
+            predicted += (primal[at] + primal_step * move[at]) * (dual[at] + dual_step * change[at])
         barrier = max(predicted * (predicted / float(primal @ dual)), least_barrier) / (2 * size)
         for at in range(2 * size):
-            wanted[at] = (barrier - along * across * move[at] * change[at]) / primal[at]
-    return rise, along, across
+            wanted[at] = (barrier - primal_step * dual_step * move[at] * change[at]) / primal[at]
+    return rise, primal_step, dual_step

@@ -19,7 +19,7 @@ from decopt.solvers.linear import kernels
 from decopt.solvers.linear.whitening import divide_by_root, squares
 
 #: The width to reach, given the value.
-Aim = Callable[[float], float]
+Target = Callable[[float], float]
 
 _MAX_STEPS = 150
 _MAX_BACKTRACKS = 30
@@ -72,22 +72,22 @@ def first_guess(features: Floats, probes: Floats, chances: Floats, gaps: Floats)
 
 
 def minimise(
-    guess: Point, aim: Aim, warm: tuple[Floats, Floats] | None = None
+    guess: Point, target: Target, warm: tuple[Floats, Floats] | None = None
 ) -> tuple[Floats, Floats, float]:
-    """Return the best ``p`` and prior found from a guess, and their width as a multiple of the aim.
+    """Return the best ``p`` and prior found from a guess, and their width over the target.
 
     ``warm`` is the ``p`` and the prior of a similar problem.
     """
-    point, room = guess, guess.value
+    point, margin = guess, guess.value
     if warm is not None:
         point = guess.moved(_blend(warm[0], guess.p))
-        room = _FRESH_SHARE * point.value
-    if not 0 < room < math.inf:
+        margin = _FRESH_SHARE * point.value
+    if not 0 < margin < math.inf:
         return guess.p, guess.p, math.inf
-    search = _Search(point, room, None if warm is None else warm[1])
+    search = _Search(point, margin, None if warm is None else warm[1])
     best = (point.p, search.prior, math.inf)
     for _ in range(_MAX_STEPS):
-        width, wanted = search.width, aim(search.point.value)
+        width, wanted = search.width, target(search.point.value)
         if width < best[2] * wanted:
             best = (search.point.p, search.prior, width / wanted)
         if not width > wanted or not search.step(wanted):
@@ -96,14 +96,14 @@ def minimise(
 
 
 class _Search:
-    """The iterate of the interior-point method, laid out as ``linear_kernels`` describes."""
+    """The iterate of the interior-point method, laid out as ``kernels`` describes."""
 
-    def __init__(self, point: Point, room: float, prior: Floats | None) -> None:
-        slacks = point.heights.max() - point.heights + room
+    def __init__(self, point: Point, margin: float, prior: Floats | None) -> None:
+        slacks = point.heights.max() - point.heights + margin
         fresh = _inverse_to(slacks, 0.0)
         prior = fresh if prior is None else _blend(prior, fresh)
         dual = np.concatenate([prior, prior @ slacks / len(prior) / point.p])
-        self._settle(point, point.heights.max() + room, slacks, dual)
+        self._settle(point, point.heights.max() + margin, slacks, dual)
 
     def _settle(self, point: Point, level: float, slacks: Floats, dual: Floats) -> None:
         self.point, self.level, self.slacks, self.dual = point, level, slacks, dual
@@ -130,22 +130,22 @@ class _Search:
         hessian = kernels.curvature(pivot, point.features, point.probes, point.chances, self.prior)
         excess = point.heights - self.level + self.slacks
         move, change = np.zeros(2 * size), np.zeros(2 * size)
-        rise, along, across = kernels.direct(
+        rise, primal_step, dual_step = kernels.direct(
             pivot, hessian, self.slopes, self.costs, excess, primal, dual, least, move, change
         )
 
         # Go only as far as the constraints stay near their linear model.
         allowed = max(self.highest - self.level, 0.0) + 3 * product
-        for attempt in range(_MAX_BACKTRACKS if along else 0):
-            ahead, level = primal + along * move, self.level + along * rise
+        for attempt in range(_MAX_BACKTRACKS if primal_step else 0):
+            ahead, level = primal + primal_step * move, self.level + primal_step * rise
             trial = point.moved(ahead[size:] / ahead[size:].sum(), _LEAST_KEPT)
-            room = level - trial.heights
-            if room.min() >= -allowed:
+            margin = level - trial.heights
+            if margin.min() >= -allowed:
                 # A slack far above the true one would hide its constraint until too late.
-                slacks = np.minimum(ahead[:size], np.maximum(room, 0.0) + product)
-                self._settle(trial, level, slacks, dual + across * change)
+                slacks = np.minimum(ahead[:size], np.maximum(margin, 0.0) + product)
+                self._settle(trial, level, slacks, dual + dual_step * change)
                 return True
-            along *= 0.7 if attempt else 0.9
+            primal_step *= 0.7 if attempt else 0.9
         return False
 
 

@@ -5,13 +5,13 @@ bound lets each quantity choose the remaining actions for itself, and is exact o
 When the beam overflows, the best bound that it drops still caps what was missed.
 """
 
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from decopt.arrays import Floats, Ints, Mask
+from decopt.deadline import Deadline
 from decopt.solvers.mdp.chains import Chains
 
 
@@ -38,7 +38,7 @@ class Found(NamedTuple):
     complete: bool
 
 
-def search(problem: Problem, floor: float, width: int, default: Ints, deadline: float) -> Found:
+def search(problem: Problem, floor: float, width: int, default: Ints, deadline: Deadline) -> Found:
     """Look for policies above ``floor``. They follow ``default`` where no quantity has mass."""
     kernels = problem.chains.kernels
     horizon, states = default.shape
@@ -48,7 +48,7 @@ def search(problem: Problem, floor: float, width: int, default: Ints, deadline: 
         origin, taken = np.arange(len(ends)), policies[:, step]
         visited = np.asarray(mass.any(axis=-1))
         for state in np.flatnonzero(visited.any(axis=0)).tolist():
-            if time.monotonic() > deadline:
+            if deadline.passed:
                 return Found(policies[:0], max(floor, dropped, float(bounds.max())), False)
             actions = np.flatnonzero(problem.choices[step, state])
             losses = mass[origin, state][:, None, None] * problem.losses[step, state, actions]
