@@ -7,6 +7,8 @@ import pytest
 # The tests run in several processes, and BLAS threads on top of those only slow them down.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
+# Otherwise the order of the tests would decide which of them meet the compiled kernels.
+os.environ.setdefault("DECOPT_COMPILE", "always")
 
 
 def pytest_runtest_setup(item):

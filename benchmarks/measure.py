@@ -1,9 +1,13 @@
 """Timing, memory and the lines that every benchmark prints."""
 
+import os
 import statistics
 import time
 import tracemalloc
 from collections.abc import Callable
+
+# A benchmark times the steady state, not the first calls that run uncompiled.
+os.environ.setdefault("DECOPT_COMPILE", "always")
 
 
 def seconds(work: Callable[[], object], *, budget: float = 1.0, warm_up: bool = True) -> float:

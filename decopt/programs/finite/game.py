@@ -1,7 +1,6 @@
 """The offset DEC of a finite class: a matrix game."""
 
 import math
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from decopt.inputs import as_floats, as_number, as_weights, refuse_where
 from decopt.names import as_names
 from decopt.programs.protocol import Solution
 from decopt.solvers.backends import conic, highs
+from decopt.solvers.finite import engine
 from decopt.solvers.finite.payoff import ALL_ACTIVE, NO_VECTOR, Payoff
 
 #: A named solver must close the bracket to this share of the largest gap.
@@ -68,7 +68,6 @@ class GameProgram:
         cutoff: float = -math.inf,
     ) -> Solution:
         """Solve the game. Whoever proposes ``p`` and the prior, the bracket is recomputed."""
-        engine = _engine()
         if solver == "auto":
             return Solution(*engine.solve(self.payoff, tolerance, warm, cutoff))
         p, prior = self._propose(solver)
@@ -85,12 +84,10 @@ class GameProgram:
         prior = as_weights(prior, "prior", "model", as_names(None, models, "models"))
         if self.payoff.active.size:
             refuse_where((prior > 0) & ~self.payoff.active, prior, "prior", "it is not active.")
-        lower, upper = _engine().bracket(self.payoff, p, prior)
-        return lower, upper
+        return engine.bracket(self.payoff, p, prior)
 
     def worst_case(self, p: Floats) -> Solution:
         """Bracket ``max(G p)``."""
-        engine = _engine()
         upper = engine.row_bounds(self.payoff, p, 1.0)
         lower = engine.row_bounds(self.payoff, p, -1.0)
         prior = np.zeros(len(lower))
@@ -136,11 +133,3 @@ def _statement(matrix: Floats) -> Any:
     p = cp.Variable(matrix.shape[1], nonneg=True, name="p")
     value = cp.Variable(name="value")
     return cp.Problem(cp.Minimize(value), [matrix @ p <= value, cp.sum(p) == 1])
-
-
-@cache
-def _engine() -> Any:
-    """Load the compiled engine, and numba with it, at first use."""
-    from decopt.solvers.finite import engine as games
-
-    return games

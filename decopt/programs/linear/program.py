@@ -12,6 +12,7 @@ from decopt.inputs import as_weights
 from decopt.names import Names
 from decopt.programs.linear.bounds import Bounds
 from decopt.programs.linear.cone import ConeStatement, check_cones
+from decopt.programs.linear.search import guess_among, search
 from decopt.programs.protocol import Solution
 from decopt.solvers.linear.whitening import Feedback, Frame, whiten
 
@@ -70,7 +71,6 @@ class LinearDecProgram:
             return settled
         if solver != "auto":
             return self._solve_cones(solver, tolerance)
-        from decopt.programs.linear.search import search  # This loads numba.
 
         scale = 4 * self.gamma
         floor = _GAP_SHARE * float(self._scaled_gaps.max())
@@ -147,8 +147,6 @@ class LinearDecProgram:
 
     def _guess(self) -> Bounds:
         """Return the class at a first guess of ``p``, which gives the cone program its units."""
-        from decopt.programs.linear.search import guess_among
-
         frame, feedback = self.structure.frame, self.structure.feedback
         check_cones(len(self.gaps), len(frame.probes))
         everyone = np.arange(len(self.gaps))

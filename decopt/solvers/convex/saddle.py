@@ -17,6 +17,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from decopt.arrays import Floats, Ints
+from decopt.solvers.convex import saddle_steps as steps
 
 _MAX_STEPS = 200
 #: A careful step keeps this share of the gap, and moves p and the prior by at most the other.
@@ -108,9 +109,7 @@ class _Path:
         p: Floats | None,
         prior: Floats | None,
     ) -> None:
-        from decopt.solvers.convex import saddle_steps as steps
-
-        self.steps, self.adversary, self.held_p = steps, adversary, p
+        self.adversary, self.held_p = adversary, p
         self.holds = p is not None, prior is not None
         count, self.faces = slacks.shape
         # The products of p and of the prior stand for many cones each, so they aim higher.
@@ -135,7 +134,7 @@ class _Path:
 
     def advance(self, careful: bool) -> Iterate:
         """Take one predictor-corrector step."""
-        steps, adversary, state, now = self.steps, self.adversary, self.state, self.residuals
+        adversary, state, now = self.adversary, self.state, self.residuals
         slopes, curvature = adversary.derivatives(self.position, self.p)
         local = steps.factor_points(*adversary.region, state, curvature)
         products = np.ascontiguousarray(now[:, self.products])
@@ -175,6 +174,6 @@ class _Path:
         self.p, self.payoff, self.residuals, self.gap = self._measure(state, position)
 
     def _measure(self, state: Floats, position: Floats) -> tuple[Floats, Floats, Floats, float]:
-        p = state[:, self.steps.P].copy() if self.held_p is None else self.held_p
+        p = state[:, steps.P].copy() if self.held_p is None else self.held_p
         payoff, gradient = self.adversary.evaluate(position, p)
-        return p, payoff, *self.steps.measure(*self.adversary.region, state, p, payoff, gradient)
+        return p, payoff, *steps.measure(*self.adversary.region, state, p, payoff, gradient)

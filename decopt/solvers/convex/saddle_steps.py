@@ -14,7 +14,8 @@ skips zeros, so a banded class, such as Lipschitz functions on a line, costs lit
 import numpy as np
 
 from decopt.arrays import Floats, Ints
-from decopt.solvers.jit import BOOL, FLOAT, kernel, reads, writes
+from decopt.solvers.jit import BOOL, inner, kernel, reads, writes
+from decopt.solvers.vectors import dot
 
 #: Columns of the unknowns. Then come the slacks, their multipliers, and the equalities' ones. The
 #: ceiling and the floor are repeated in every row.
@@ -27,14 +28,14 @@ _REGION = (reads(2), reads(1, "int64"), reads(1, "int64"), reads(2))
 _FEW_ENTRIES = 8
 
 
-@kernel(writes(1), FLOAT, reads(1))
+@inner
 def _subtract(target: Floats, factor: float, source: Floats) -> None:
     if factor != 0:
         for at in range(len(target)):
             target[at] -= factor * source[at]
 
 
-@kernel()
+@inner
 def _decompose(matrix: Floats, pivots: Ints) -> None:
     """Overwrite a matrix with its LU factors, by partial pivoting."""
     size = len(matrix)
@@ -52,7 +53,7 @@ def _decompose(matrix: Floats, pivots: Ints) -> None:
                 _subtract(matrix[row, at + 1 :], matrix[row, at], matrix[at, at + 1 :])
 
 
-@kernel()
+@inner
 def _solve_many(factors: Floats, pivots: Ints, sides: Floats) -> None:
     size, width = sides.shape
     for at in range(size):
@@ -71,21 +72,13 @@ def _solve_many(factors: Floats, pivots: Ints, sides: Floats) -> None:
             sides[at, column] *= inverse
 
 
-@kernel(reads(1), reads(1), fastmath={"reassoc", "contract"})
-def _dot(first: Floats, second: Floats) -> float:
-    total = 0.0
-    for at in range(len(first)):
-        total += first[at] * second[at]
-    return total
-
-
-@kernel(reads(2), reads(1, "int64"), writes(1))
+@inner
 def _solve_one(factors: Floats, pivots: Ints, side: Floats) -> None:
     for at in range(len(side)):
         side[pivots[at]], side[at] = side[at], side[pivots[at]]
-        side[at] -= _dot(factors[at, :at], side)
+        side[at] -= dot(factors[at, :at], side)
     for at in range(len(side) - 1, -1, -1):
-        side[at] = (side[at] - _dot(factors[at, at + 1 :], side[at + 1 :])) / factors[at, at]
+        side[at] = (side[at] - dot(factors[at, at + 1 :], side[at + 1 :])) / factors[at, at]
 
 
 @kernel(*_REGION, reads(2), reads(1), reads(2), reads(2))
@@ -98,22 +91,22 @@ def measure(
     residuals, gap = np.zeros((count, PRODUCTS + faces + size)), 0.0
     for b in range(count):
         own, out = state[b], residuals[b]
-        unmet, inner = out[PRODUCTS + faces :], 0.0
+        unmet, products = out[PRODUCTS + faces :], 0.0
         _subtract(unmet, -1.0, gradient[b])
         for face in range(faces):
             multiplier = own[SLACKS + faces + face]
-            inner += multiplier * own[SLACKS + face]
+            products += multiplier * own[SLACKS + face]
             out[PRODUCTS + face] = own[PRIOR] * multiplier * own[SLACKS + face]
             for at in range(starts[face], starts[face + 1]):
                 unmet[columns[at]] -= multiplier * inequalities[face, columns[at]]
         for equality in range(len(equalities)):
             _subtract(unmet, own[SLACKS + 2 * faces + equality], equalities[equality])
-        out[ROW] = _dot(payoff[b], p) + inner + own[SHORTFALL] - own[CEILING]
+        out[ROW] = dot(payoff[b], p) + products + own[SHORTFALL] - own[CEILING]
         for other in range(count):
             out[COLUMN] += state[other, PRIOR] * payoff[other, b]
         out[COLUMN] -= own[EXCESS] + own[FLOOR]
         out[P_PRODUCT], out[PRIOR_PRODUCT] = own[P] * own[EXCESS], own[PRIOR] * own[SHORTFALL]
-        gap += out[P_PRODUCT] + out[PRIOR_PRODUCT] + own[PRIOR] * inner
+        gap += out[P_PRODUCT] + out[PRIOR_PRODUCT] + own[PRIOR] * products
     return residuals, gap
 
 
@@ -251,9 +244,7 @@ def step(
         _solve_one(factors[b], pivots[b], drift)
         for at in range(size):
             _subtract(right[:count], own[PRIOR] * drift[at], slopes[b, at])
-        right[count + b] += wanted[PRIOR_PRODUCT] - own[PRIOR] * (
-            wanted[ROW] + _dot(push[b], drift)
-        )
+        right[count + b] += wanted[PRIOR_PRODUCT] - own[PRIOR] * (wanted[ROW] + dot(push[b], drift))
         right[-2] -= own[PRIOR]
         right[-1] -= own[P]
     for a in range(count):
@@ -266,9 +257,7 @@ def step(
     for b in range(count):
         own, wanted, out, of_prior = state[b], residuals[b], change[b], right[count + b]
         for at in range(local.shape[1]):
-            total = (
-                local[b, at] + _dot(right[:count], moves[b, at]) + moves[b, at, count] * of_prior
-            )
+            total = local[b, at] + dot(right[:count], moves[b, at]) + moves[b, at, count] * of_prior
             if at < size:
                 points[b, at] = total
             else:

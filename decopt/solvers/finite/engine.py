@@ -1,12 +1,10 @@
 """The game engine: the compiled simplex first, then slower routes until the bracket closes."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from decopt.arrays import Floats, Ints, frozen
@@ -113,11 +111,15 @@ def default_tolerance(game: Payoff, lower: float, upper: float) -> float:
 def row_bounds(game: Payoff, p: Floats, side: float) -> Floats:
     """Bound each entry of ``G p`` from above (side 1) or below (side -1)."""
     bounds = np.empty(len(game.best))
-    scan = partial(scans.row_bounds, game.locked(), np.arange(len(p)), p, side, out=bounds)
-    threads = min(numba.config.NUMBA_NUM_THREADS, 8) if game.means.size >= _LARGE else 1
-    if threads == 1:
+    scan = partial(scans.row_bounds, game.locked(), np.arange(len(p)), p, side, bounds)
+    if game.means.size < _LARGE:
         scan(0, len(bounds))
         return bounds
+    from concurrent.futures import ThreadPoolExecutor
+
+    from numba import config
+
+    threads = min(config.NUMBA_NUM_THREADS, 8)
     # Plain threads, since numba's own pool is not safe to enter from two threads at once.
     edges = [part * len(bounds) // threads for part in range(threads + 1)]
     with ThreadPoolExecutor(threads) as pool:

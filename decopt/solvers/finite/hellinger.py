@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from decopt.arrays import Floats
-from decopt.solvers.jit import FLOAT, kernel, reads
+from decopt.solvers.jit import FLOAT, SMALL, inner, kernel, reads
+from decopt.solvers.vectors import repeatable_dot
 
 
 @kernel(reads(2), reads(1), reads(1), FLOAT)
@@ -31,21 +32,25 @@ def from_means(means: Floats, center: Floats, failures: Floats, near_one: float)
     return table
 
 
-@kernel(reads(3), reads(1), fastmath={"contract", "reassoc"})
+@kernel(reads(3), reads(1))
 def from_mixture(roots: Floats, weights: Floats) -> Floats:
     """Return the same table for a mixture, from the members' ``roots[outcome, a, M]``.
 
     Subtracting roots is several times as fast. It leaves an error of a few epsilons in the distance
     itself, which is less than a mixture's own rounding does.
     """
-    table = np.empty(roots.shape[1:])
+    table, small = np.empty(roots.shape[1:]), roots.size <= SMALL
     for a in range(roots.shape[1]):
-        success, failure = 0.0, 0.0
-        for model in range(len(weights)):
-            failure += weights[model] * roots[0, a, model] * roots[0, a, model]
-            success += weights[model] * roots[1, a, model] * roots[1, a, model]
-        root, failure_root = math.sqrt(success), math.sqrt(failure)
+        failure_root = _mixed_root(roots[0, a], weights, table[a], small)
+        root = _mixed_root(roots[1, a], weights, table[a], small)
         for model in range(len(weights)):
             first, second = roots[0, a, model] - failure_root, roots[1, a, model] - root
             table[a, model] = first * first + second * second
     return table
+
+
+@inner
+def _mixed_root(roots: Floats, weights: Floats, scratch: Floats, small: bool) -> float:
+    for model in range(len(weights)):
+        scratch[model] = roots[model] * roots[model]
+    return math.sqrt(repeatable_dot(weights, scratch, small))

@@ -6,12 +6,22 @@ import numpy as np
 
 from decopt.arrays import EPS, Floats, Ints
 from decopt.solvers.finite.payoff import Payoff
-from decopt.solvers.jit import FLOAT, INT, inner, kernel, not_literal, reads, record, writes
+from decopt.solvers.jit import (
+    FLOAT,
+    INT,
+    SMALL,
+    fused,
+    inner,
+    kernel,
+    not_literal,
+    reads,
+    record,
+    writes,
+)
 
 PAYOFF_PARTS = (*map(reads, (2, 1, 1, 1, 2)), reads(1, "boolean"), *[FLOAT] * 5)
 _PAYOFF = record(Payoff, *PAYOFF_PARTS)
 _BLOCK = 1024
-_FUSED = {"contract"}
 
 
 @inner
@@ -42,9 +52,42 @@ def default_tolerance(game: Payoff, lower: float, upper: float) -> float:
     return 1e-9 * value + 16 * (len(game.means) + 4) * EPS * game.max_gap + 4 * computed
 
 
-@kernel(_PAYOFF, reads(1, "int64"), reads(1), FLOAT, INT, INT, writes(1), fastmath=_FUSED)
+@inner
+def _add_four(
+    game: Payoff, played: Ints, weights: Floats, start: int, stop: int,
+    regret: Floats, information: Floats,
+) -> None:  # fmt: skip
+    """Add four decisions' weighted gaps and divergences to the sums of a block of models."""
+    a, b, c, d = played[0], played[1], played[2], played[3]
+    pa, pb, pc, pd = weights[0], weights[1], weights[2], weights[3]
+    qa, qb, qc, qd = game.gamma * pa, game.gamma * pb, game.gamma * pc, game.gamma * pd
+    best, fa, fb = game.best[start:stop], game.means[a, start:stop], game.means[b, start:stop]
+    fc, fd = game.means[c, start:stop], game.means[d, start:stop]
+    if game.table.size:
+        ta, tb = game.table[a, start:stop], game.table[b, start:stop]
+        tc, td = game.table[c, start:stop], game.table[d, start:stop]
+        for i in range(len(best)):
+            top = best[i]
+            gaps = regret[i] + pa * (top - fa[i]) + pb * (top - fb[i])
+            regret[i] = gaps + pc * (top - fc[i]) + pd * (top - fd[i])
+            information[i] = information[i] + qa * ta[i] + qb * tb[i] + qc * tc[i] + qd * td[i]
+    else:
+        ra, rb, rc, rd = game.center[a], game.center[b], game.center[c], game.center[d]
+        for i in range(len(best)):
+            top, xa, xb, xc, xd = best[i], fa[i], fb[i], fc[i], fd[i]
+            ea, eb, ec, ed = xa - ra, xb - rb, xc - rc, xd - rd
+            gaps = regret[i] + pa * (top - xa) + pb * (top - xb)
+            regret[i] = gaps + pc * (top - xc) + pd * (top - xd)
+            squares = information[i] + qa * ea * ea + qb * eb * eb
+            information[i] = squares + qc * ec * ec + qd * ed * ed
+
+
+_add_four_fused = fused(_add_four, reorder=False)
+
+
+@kernel(_PAYOFF, reads(1, "int64"), reads(1), FLOAT, writes(1), INT, INT)
 def row_bounds(
-    game: Payoff, decisions: Ints, p: Floats, side: float, first: int, last: int, out: Floats
+    game: Payoff, decisions: Ints, p: Floats, side: float, out: Floats, first: int, last: int
 ) -> None:
     """Bound ``G p`` from above (side 1) or below (side -1), for the models in a range.
 
@@ -65,33 +108,15 @@ def row_bounds(
         played[k], weights[k] = played[0], 0.0
     for start in range(first, last, _BLOCK):
         stop = min(start + _BLOCK, last)
-        best, bounds = game.best[start:stop], out[start:stop]
-        for i in range(len(best)):
+        bounds = out[start:stop]
+        for i in range(len(bounds)):
             regret[i], information[i] = 0.0, shared
         for k in range(0, terms, 4):
-            a, b, c, d = played[k], played[k + 1], played[k + 2], played[k + 3]
-            pa, pb, pc, pd = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
-            qa, qb, qc, qd = game.gamma * pa, game.gamma * pb, game.gamma * pc, game.gamma * pd
-            fa, fb = game.means[a, start:stop], game.means[b, start:stop]
-            fc, fd = game.means[c, start:stop], game.means[d, start:stop]
-            if game.table.size:
-                ta, tb = game.table[a, start:stop], game.table[b, start:stop]
-                tc, td = game.table[c, start:stop], game.table[d, start:stop]
-                for i in range(len(best)):
-                    top = best[i]
-                    gaps = pa * (top - fa[i]) + pb * (top - fb[i]) + pc * (top - fc[i])
-                    regret[i] += gaps + pd * (top - fd[i])
-                    information[i] += qa * ta[i] + qb * tb[i] + qc * tc[i] + qd * td[i]
+            if game.means.size <= SMALL:
+                _add_four(game, played[k:], weights[k:], start, stop, regret, information)
             else:
-                ra, rb, rc, rd = game.center[a], game.center[b], game.center[c], game.center[d]
-                for i in range(len(best)):
-                    top, xa, xb, xc, xd = best[i], fa[i], fb[i], fc[i], fd[i]
-                    ea, eb, ec, ed = xa - ra, xb - rb, xc - rc, xd - rd
-                    gaps = regret[i] + pa * (top - xa) + pb * (top - xb)
-                    regret[i] = gaps + pc * (top - xc) + pd * (top - xd)
-                    squares = information[i] + qa * ea * ea + qb * eb * eb
-                    information[i] = squares + qc * ec * ec + qd * ed * ed
-        for i in range(len(best)):
+                _add_four_fused(game, played[k:], weights[k:], start, stop, regret, information)
+        for i in range(len(bounds)):
             bounds[i] = _padded(game, regret[i], information[i], terms, side)
     if len(game.active):
         for model in range(first, last):
@@ -109,7 +134,7 @@ def cell_information(game: Payoff, model: int, a: int) -> float:
     return float(game.gamma * error * error + game.gamma * spread)
 
 
-@kernel(_PAYOFF, reads(1, "int64"), reads(1), writes(1), fastmath=_FUSED)
+@kernel(_PAYOFF, reads(1, "int64"), reads(1), writes(1))
 def column_bounds(game: Payoff, models: Ints, weights: Floats, out: Floats) -> None:
     """Bound ``-prior' G`` from above, for the prior that puts ``weights`` on ``models``."""
     for a in range(len(out)):

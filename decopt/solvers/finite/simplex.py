@@ -10,7 +10,6 @@ import math
 import numpy as np
 
 from decopt.arrays import Floats, Ints, Mask
-from decopt.solvers.finite import tableau
 from decopt.solvers.finite.payoff import Payoff
 from decopt.solvers.finite.scans import (
     PAYOFF_PARTS,
@@ -19,11 +18,19 @@ from decopt.solvers.finite.scans import (
     peaks,
     row_bounds,
 )
-from decopt.solvers.jit import BOOL, FLOAT, kernel, not_literal, reads
+from decopt.solvers.finite.tableau import (
+    add_row,
+    drop_slack_rows,
+    empty_tableau,
+    enter_basis,
+    holds,
+    optimise,
+    read_basis,
+    read_strategies,
+    refine,
+)
+from decopt.solvers.jit import BOOL, FLOAT, SMALL, kernel, not_literal, reads
 
-#: numba's cache misses edits to a callee in another file. A test keeps this digest of those files
-#: current, so that such an edit changes this file too.
-CALLEES = "28d9979fcb6b"
 #: Tableau cells to update before handing control back, so that Ctrl-C is heard.
 _PAUSE_AFTER = 2e9
 
@@ -34,7 +41,7 @@ def _scan(game: Payoff, by_prior: bool, items: Ints, weights: Floats, out: Float
     if by_prior:
         column_bounds(game, items, weights, out)
     else:
-        row_bounds(game, items, weights, 1.0, 0, len(out), out)
+        row_bounds(game, items, weights, 1.0, out, 0, len(out))
 
 
 @kernel(*PAYOFF_PARTS, BOOL, reads(1, "int64"), FLOAT, FLOAT, FLOAT)
@@ -61,7 +68,7 @@ def solve(
     # Where scans cost more than pivots, rows that are not violated yet are worth a place too.
     eager = m > 20 * capacity
 
-    table = tableau.empty_tableau(n, capacity)
+    table = empty_tableau(n, capacity, means.size <= SMALL)
     x, replies, duals, scores = np.empty(n), np.empty(n), np.empty(capacity), np.empty(m)
     every, found = np.empty(n + 1, np.int64), np.empty(batch, np.int64)
     basis = np.empty(n + 2 + capacity, np.int64)
@@ -73,15 +80,15 @@ def solve(
     slots, size = not_literal(0), basis[0] if len(start) else 0
     for k in range(size + 1, 2 * size + 1):
         if not len(active) or active[basis[k]]:
-            tableau.add_row(table, game, wide, unit, slots, basis[k], cancellation)
+            add_row(table, game, wide, unit, slots, basis[k], cancellation)
             slots += 1
     waiting = basis[2 * size + 1 : len(start) if eager else 0]
     if not slots:  # Start from the best reply to uniform play, and the best reply to that.
         _scan(game, wide, every, x, scores)
-        tableau.add_row(table, game, wide, unit, slots, peaks(scores, found), cancellation)
+        add_row(table, game, wide, unit, slots, peaks(scores, found), cancellation)
         slots, size, waiting = slots + 1, 1, found
         basis[1] = peaks(table.slacks[0, :n], every[n:])
-    tableau.enter_basis(table, slots, basis[1 : size + 1], cancellation)
+    enter_basis(table, slots, basis[1 : size + 1], cancellation)
 
     lower, upper, allowed, value = -math.inf, math.inf, 0.0, 0.0
     rounds, idle, work = 40 + 4 * n, 0, 0.0
@@ -92,15 +99,13 @@ def solve(
             row = waiting[k]
             violated = done == 0 or scores[row] > value + allowed / 2
             wanted = (violated or eager) and slots < capacity and (not len(active) or active[row])
-            if wanted and not tableau.holds(table, slots, row):
-                tableau.add_row(table, game, wide, unit, slots, row, cancellation)
+            if wanted and not holds(table, slots, row):
+                add_row(table, game, wide, unit, slots, row, cancellation)
                 slots, idle = slots + 1, 0 if violated else idle
         most = int(min(20 * (n + slots), _PAUSE_AFTER / (n * slots) + 1))
-        work += (
-            tableau.optimise(table, slots + 2, max_gap / unit, cancellation, most) * slots + m
-        ) * n
-        value = tableau.refine(table, slots) * unit
-        tableau.read_strategies(table, x, duals[:slots])
+        work += (optimise(table, slots + 2, max_gap / unit, cancellation, most) * slots + m) * n
+        value = refine(table, slots) * unit
+        read_strategies(table, x, duals[:slots])
         _scan(game, wide, every, x, scores)
         ceiling, floor = scores[peaks(scores, found)], -math.inf
         last = idle > 2 or done == rounds - 1 or work >= _PAUSE_AFTER
@@ -117,7 +122,7 @@ def solve(
         if last:
             break
         if capacity < m:
-            slots = tableau.drop_slack_rows(table, slots, capacity - batch)
+            slots = drop_slack_rows(table, slots, capacity - batch)
         waiting = found
 
     weights = scores
@@ -126,5 +131,5 @@ def solve(
     for slot in range(slots):
         weights[table.rows[slot]] = duals[slot]
     p, prior = (weights, x) if wide else (x, weights)
-    length = tableau.read_basis(table, slots, x, basis)
+    length = read_basis(table, slots, x, basis)
     return work >= _PAUSE_AFTER, lower + 0.0, upper + 0.0, allowed, p, prior, basis[:length]

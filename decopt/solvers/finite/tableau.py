@@ -16,8 +16,8 @@ import numpy as np
 from decopt.arrays import EPS, Floats, Ints
 from decopt.solvers.finite.payoff import Payoff
 from decopt.solvers.finite.scans import cell_information
-from decopt.solvers.finite.vector import LANES, add_scaled, dot
 from decopt.solvers.jit import inner, kernel, not_literal
+from decopt.solvers.vectors import repeatable_dot
 
 
 class Tableau(NamedTuple):
@@ -34,12 +34,14 @@ class Tableau(NamedTuple):
     #: For each variable, how far the bracket moves if one unit of it (or its dual) is clipped.
     sensitivity: Floats
     scratch: Floats
+    #: Whether the game may be run uncompiled.
+    small: bool
 
 
-@kernel(no_cpython_wrapper=True)
-def empty_tableau(n: int, capacity: int) -> Tableau:
+@kernel()
+def empty_tableau(n: int, capacity: int, small: bool) -> Tableau:
     """Make the tableau of a game with n columns and no rows yet."""
-    width, variables = (n // LANES + 1) * LANES, n + 2 + capacity
+    width, variables = n + 1, n + 2 + capacity
     cells, sensitivity = np.empty((capacity + 2, width)), np.empty(variables)
     basic, nonbasic = np.empty(capacity + 2, np.int64), np.empty(n + 1, np.int64)
     place, rows = np.empty(variables, np.int64), np.empty(capacity, np.int64)
@@ -49,7 +51,18 @@ def empty_tableau(n: int, capacity: int) -> Tableau:
     for j in range(n + 1):
         nonbasic[j], place[j], sensitivity[j] = j, -1 - j, 0.0
     basic[1], place[n + 1] = n + 1, 1
-    return Tableau(cells, basic, nonbasic, place, slacks, rows, sensitivity, scratch)
+    return Tableau(cells, basic, nonbasic, place, slacks, rows, sensitivity, scratch, small)
+
+
+@inner
+def _add_scaled(target: Floats, source: Floats, factor: float, cancellation: float) -> None:
+    """Do ``target += factor * source``. A cell that cancels to that share of its size becomes 0.
+
+    That test needs no scale, and it leaves no rounding residue to be taken for a pivot later.
+    """
+    for c in range(len(target)):
+        total = target[c] + factor * source[c]
+        target[c] = total if abs(total) > cancellation * abs(target[c]) else 0.0
 
 
 @inner
@@ -63,7 +76,7 @@ def _pivot(table: Tableau, lines: int, line: int, column: int, cancellation: flo
     for r in range(lines):
         factor = cells[r, column]
         if factor != 0 and r != line:
-            add_scaled(cells[r], solved, factor, cancellation)
+            _add_scaled(cells[r], solved, factor, cancellation)
             cells[r, column] = factor * inverse
     leaving, entering = table.basic[line], table.nonbasic[column]
     table.basic[line], table.nonbasic[column] = entering, leaving
@@ -75,10 +88,10 @@ def _write_line(table: Tableau, line: int, factors: Floats, cancellation: float)
     """Write ``factors . (x, v)`` into a line, in terms of the nonbasic variables."""
     target, n = table.cells[line], len(table.nonbasic) - 1
     for c in range(len(target)):
-        target[c] = factors[table.nonbasic[c]] if c <= n and table.nonbasic[c] <= n else 0.0
+        target[c] = factors[table.nonbasic[c]] if table.nonbasic[c] <= n else 0.0
     for j in range(n + 1):
         if table.place[j] >= 0:
-            add_scaled(target, table.cells[table.place[j]], factors[j], cancellation)
+            _add_scaled(target, table.cells[table.place[j]], factors[j], cancellation)
 
 
 @inner
@@ -98,8 +111,7 @@ def add_row(
             max(deepest, factor),
             max(table.sensitivity[j], -factor),
         )
-    for j in range(n, len(factors)):
-        factors[j] = j == n
+    factors[n] = 1.0
     table.rows[slot], table.sensitivity[n + 2 + slot] = row, deepest
     table.basic[slot + 2], table.place[n + 2 + slot] = n + 2 + slot, slot + 2
     _write_line(table, slot + 2, factors, cancellation)
@@ -156,7 +168,7 @@ def _dual_step(table: Tableau, lines: int, size: float, slack: float) -> tuple[i
         value, variable = cells[r, values], table.basic[r]
         if value < 0 and variable != n:
             sensitivity = max(table.sensitivity[variable], size) if variable < n else 1.0
-            steepness = value * value / (1 + dot(cells[r], cells[r]))
+            steepness = value * value / (1 + repeatable_dot(cells[r], cells[r], table.small))
             if value * sensitivity < -slack and (line < 0 or steepness > best):
                 line, best = r, steepness
     if line < 0:
@@ -248,20 +260,23 @@ def refine(table: Tableau, slots: int) -> float:
         total += point[j] if j < n else -1.0
     errors[values] = total
     for slot in range(slots):
-        slack, place = dot(table.slacks[slot], point), table.place[n + 2 + slot]
+        slack, place = (
+            repeatable_dot(table.slacks[slot], point, table.small),
+            table.place[n + 2 + slot],
+        )
         if place < 0:
             errors[-1 - place] = slack
         else:
             cells[place, values] = slack
     for r in range(1, slots + 2):
-        cells[r, values] -= dot(cells[r], errors)
+        cells[r, values] -= repeatable_dot(cells[r], errors, table.small)
 
     # v is the duals' combination of the constraints, plus what that leaves over in (x, v).
     for j in range(n + 1):
         errors[j] = -cells[value_line, values] if j < n else 1.0
     for c in range(n + 1):
         if table.nonbasic[c] > n + 1:
-            add_scaled(errors, table.slacks[table.nonbasic[c] - n - 2], -cells[value_line, c], 0.0)
+            _add_scaled(errors, table.slacks[table.nonbasic[c] - n - 2], -cells[value_line, c], 0.0)
     _write_line(table, not_literal(0), errors, 0.0)
     for c in range(n + 1):
         if c != values:

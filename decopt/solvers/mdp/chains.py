@@ -6,6 +6,7 @@ import numpy as np
 
 from decopt.arrays import Floats, Ints
 from decopt.solvers.mdp import planning
+from decopt.solvers.mdp.walk import walk
 
 _BLOCK_WORK = 2**26
 
@@ -29,8 +30,6 @@ class Chains(NamedTuple):
 
     def totals(self, policies: Ints) -> Floats:
         """Return the (N, K) totals of (N, H, S) policies. Sorted policies share their work."""
-        from decopt.solvers.mdp.walk import walk
-
         totals = np.empty((len(policies), len(self.constants)))
         constants, initial, kernels, costs = map(np.ascontiguousarray, self)
         possible = np.ascontiguousarray(kernels.any(axis=-1))

@@ -1,12 +1,21 @@
 """The forward pass over a long list of policies, compiled."""
 
+from typing import Any
+
 import numpy as np
 
 from decopt.arrays import Floats, Ints, Mask
 from decopt.solvers.jit import kernel, reads, writes
 
 
-@kernel(reads(1), reads(2), reads(5), reads(4), reads(4, "boolean"), reads(3, "int32"), writes(2))
+def _size(constants: Floats, initial: Floats, kernels: Floats, *rest: Any) -> float:
+    return len(rest[-1]) * kernels.size / int(kernels.shape[2]) / 64
+
+
+@kernel(
+    *(reads(1), reads(2), reads(5), reads(4), reads(4, "boolean"), reads(3, "int32"), writes(2)),
+    size=_size,
+)
 def walk(
     constants: Floats,
     initial: Floats,
