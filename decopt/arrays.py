@@ -20,3 +20,8 @@ def frozen(array: _Array) -> _Array:
     """Make an array that nobody else holds read-only, in place."""
     array.setflags(False)  # type: ignore[call-arg]  # The keyword form takes twice as long.
     return array
+
+
+def sum_error(terms: int) -> float:
+    """Bound the relative error of an average over ``terms`` weights that were normalised."""
+    return (terms + 2) * EPS

@@ -10,7 +10,7 @@ import numpy as np
 
 from decopt.arrays import Floats, Ints, Mask, Seed, frozen
 from decopt.errors import InputError
-from decopt.names import Names, listing
+from decopt.names import Names, is_keyed, listing
 
 #: The most numbers in any one array, given or derived: 8 GB.
 MAX_CELLS = 10**9
@@ -175,7 +175,7 @@ def as_vector(values: Any, argument: str, what: str, names: Names) -> Floats:
     if is_array and len(values) == len(names) < 200 and hypot(*values.tolist()) <= MAX_MAGNITUDE:
         copy: Floats = values.copy()
         return frozen(copy)
-    if isinstance(values, Mapping) or (hasattr(values, "iloc") and values.ndim == 1):
+    if is_keyed(values):
         by_name = {str(name): value for name, value in values.items()}
         unlabelled = not isinstance(values, Mapping) and [*values.index] == [*range(len(values))]
         if by_name.keys() == set(names) and len(values) == len(names):

@@ -1,7 +1,7 @@
 """Names of models and decisions: always strings, never repeated."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, overload
@@ -48,9 +48,19 @@ def as_names(given: Iterable[Any] | None, size: int, argument: str) -> Names:
     return names
 
 
+def is_labelled(value: Any) -> bool:
+    """Tell whether a value is a pandas frame or Series, without importing pandas."""
+    return hasattr(value, "iloc")
+
+
+def is_keyed(value: Any) -> bool:
+    """Tell whether a value is a dict or a Series, whose ``items()`` are labels and entries."""
+    return isinstance(value, Mapping) or (is_labelled(value) and value.ndim == 1)
+
+
 def labels(table: Any, axis: str, given: Iterable[Any] | None = None) -> Iterable[Any] | None:
     """Return ``given``, or else a pandas object's labels along "index" or "columns"."""
-    if given is None and hasattr(table, "iloc"):
+    if given is None and is_labelled(table):
         return getattr(table, axis, None)
     return given
 

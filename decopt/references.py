@@ -11,7 +11,7 @@ from decopt.arrays import Floats, frozen
 from decopt.display import heaviest
 from decopt.errors import InputError
 from decopt.inputs import SUM_TOLERANCE, as_distributions
-from decopt.names import Names, listing
+from decopt.names import Names, is_keyed, is_labelled, listing
 
 #: A position, a name, a vector of means, a model of the class's own kind, or one of those below.
 Reference: TypeAlias = Any
@@ -26,7 +26,7 @@ class Weighted:
     _labels: Names | None = field(default=None, repr=False)
 
     def __init__(self, weights: Any) -> None:
-        if isinstance(weights, Mapping) or (hasattr(weights, "iloc") and weights.ndim == 1):
+        if is_keyed(weights):
             items = list(weights.items())
             if [label for label, _ in items] != [*range(len(items))]:
                 object.__setattr__(self, "_labels", tuple(str(label) for label, _ in items))
@@ -34,8 +34,11 @@ class Weighted:
         object.__setattr__(self, "weights", _distribution(weights))
 
     @classmethod
-    def _owning(cls, weights: Floats) -> Self:
-        """Wrap frozen weights that were just normalised, as an estimator does every round."""
+    def owning(cls, weights: Floats) -> Self:
+        """Wrap frozen weights that were just normalised, as an estimator does every round.
+
+        :meta private:
+        """
         reference = object.__new__(cls)
         reference.__dict__["weights"] = weights
         return reference
@@ -82,7 +85,7 @@ def snapshot(reference: Reference) -> Reference:
         return reference
     if isinstance(reference, (np.ndarray, list, tuple)):
         return frozen(np.array(reference, float))
-    return reference.copy() if hasattr(reference, "copy") else reference
+    return reference.copy() if isinstance(reference, dict) or is_labelled(reference) else reference
 
 
 def describe(reference: Reference, model_names: Names | None) -> str:

@@ -23,8 +23,11 @@ class Record(Printable):
                 self.__dict__[name] = frozen(value.copy())
 
     @classmethod
-    def _owning(cls, fields: dict[str, Any]) -> Self:
-        """Make a record of arrays that are frozen already. The constructor costs a small solve."""
+    def owning(cls, fields: dict[str, Any]) -> Self:
+        """Make a record of arrays that are frozen already. The constructor costs a small solve.
+
+        :meta private:
+        """
         record = object.__new__(cls)
         object.__setattr__(record, "__dict__", fields)
         return record
@@ -94,6 +97,8 @@ class DecResult(Result):
     responses
         For the worst member, one ``p`` for each member as the reference. None of them scores
         above ``upper``.
+    model_names
+        The names of the class's members, if it has any.
     """
 
     p: Floats
@@ -107,12 +112,12 @@ class DecResult(Result):
     policies: Ints | None = None
     active: Mask | None = None
     responses: Floats | None = field(default=None, metadata={"json": False})
+    model_names: Names | None = field(default=None, metadata={"json": False})
 
     def hard_models(self) -> tuple[Names, Floats]:
         """Return the prior's names and weights. A witness is named by its best decision."""
         if self.witness is None:
-            names = getattr(self.models, "model_names", None)
-            return names or as_names(None, len(self.prior), "models"), self.prior
+            return self.model_names or as_names(None, len(self.prior), "models"), self.prior
         weights = np.bincount(self.witness.argmax(axis=1), self.prior, len(self.decisions))
         return [f"best at {name}" for name in self.decisions], weights.astype(float)
 
@@ -120,7 +125,7 @@ class DecResult(Result):
         return f"DEC at gamma {self.gamma:g}: {self.value:.6g}"
 
     def _details(self) -> Rows:
-        rows = setting(self.models, self.reference, self.divergence)
+        rows = setting(self.model_names, self.reference, self.divergence)
         if self.responses is not None:
             rows[-1] = ("reference", f"{rows[-1][1]}, the worst member")
         rows.append(("play", heaviest(self.decisions, self.p)))
@@ -136,13 +141,11 @@ _NEGATIVE = (
 )
 
 
-def setting(models: Any, reference: Any, divergence: str) -> Rows:
+def setting(model_names: Names | None, reference: Any, divergence: str) -> Rows:
     """Return the rows that say which divergence and which reference a result used."""
-    # A hull's references are those of its finite class.
-    members = models if hasattr(models, "model_names") else getattr(models, "members", None)
     return [
         ("divergence", DIVERGENCES.get(divergence, divergence)),
-        ("reference", describe(reference, getattr(members, "model_names", None))),
+        ("reference", describe(reference, model_names)),
     ]
 
 

@@ -3,16 +3,33 @@
 import json
 import os
 import shutil
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from decopt.errors import InputError
+from decopt.names import Names
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
 MAX_BYTES = 2 * 10**9
+
+
+class Saveable(ABC):
+    """A class of models that can state itself as names and arrays."""
+
+    model_names: Names
+
+    @property
+    @abstractmethod
+    def decision_names(self) -> Names:
+        """One name for each decision."""
+
+    @abstractmethod
+    def saved(self) -> dict[str, Any] | None:
+        """Return what a file holds of the class, or ``None`` where a part is the user's own."""
 
 
 def write_json(path: FilePath, document: Mapping[str, Any]) -> None:

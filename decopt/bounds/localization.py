@@ -2,7 +2,6 @@
 
 import heapq
 import math
-from typing import Any
 
 import numpy as np
 
@@ -11,8 +10,8 @@ from decopt.bounds.results import RegretLowerBound
 from decopt.coefficients.localized import LocalizedResult, localized_dec
 from decopt.errors import InputError
 from decopt.inputs import refuse_where
-from decopt.models.finite.cells import cells_of
-from decopt.models.finite.table import FiniteClass
+from decopt.models.finite.model_class import FiniteClass
+from decopt.models.protocol import ModelClass
 from decopt.names import position
 from decopt.references import Reference, is_member
 
@@ -23,7 +22,7 @@ _CLOSE_ENOUGH = 1e-3
 
 
 def localized_bound(
-    models: Any, table: FiniteClass, rounds: int, reference: Reference
+    models: ModelClass, table: FiniteClass, rounds: int, reference: Reference
 ) -> RegretLowerBound:
     """Maximise ``(T / 6) dec_gamma`` of the models within ``gamma / (2^11 T log min(2T, V))``."""
     _check_means(table)
@@ -52,8 +51,14 @@ def localized_bound(
 
 
 def _check_means(table: FiniteClass) -> None:
-    noise, axes = table.noise, [("model", table.model_names), ("decision", table.decision_names)]
-    outside = (table.means < -noise.mean_error) | (table.means > 1 + noise.mean_error)
+    if not table.sees_rewards:
+        raise InputError(
+            "The localized theorem is for rewards that are seen, and this class's are separate. "
+            'Use method="change-of-measure".'
+        )
+    axes = [("model", table.model_names), ("decision", table.decision_names)]
+    error = table.distributions.mean_error
+    outside = (table.means < -error) | (table.means > 1 + error)
     remedy = (
         'the localized bound needs means in [0, 1]. Rescale, or use method="change-of-measure".'
     )
@@ -78,14 +83,14 @@ def _members(table: FiniteClass, reference: Reference) -> list[int]:
 
 def _likelihood_ratio(table: FiniteClass) -> float:
     """Return V, at least e. Infinity is always safe, as it only shrinks the radius."""
-    cells = cells_of(table.noise)
-    if (chances := cells.noise.outcome_probabilities()) is None:
+    cells = table.distributions.cells("hellinger")
+    if (chances := cells.distributions.outcome_probabilities()) is None:
         return math.inf
     most, least = chances.max(axis=0), chances.min(axis=0)
     played = cells.by_cell(np.ones(len(table.decision_names))) > 0
     with np.errstate(all="ignore"):
         ratios = np.where(most > 0, most / least, 1.0)[played]
-    return max(float(ratios.max()) * (1 + 4 * cells.noise.probability_error), math.e)
+    return max(float(ratios.max()) * (1 + 4 * cells.distributions.probability_error), math.e)
 
 
 def _best_gamma(
@@ -98,7 +103,9 @@ def _best_gamma(
     """
     radii: Floats = np.unique(np.abs(table.gaps - table.gaps[member]).max(axis=1))
     # Gamma's own radius covers every model that localize keeps, rounding and all.
-    rounding = 16 * np.spacing(table.noise.largest_mean) + 4 * table.noise.mean_error
+    rounding = (
+        16 * np.spacing(table.distributions.largest_mean) + 4 * table.distributions.mean_error
+    )
 
     def solve(first: int, last: int) -> LocalizedResult:
         gamma, name = float(radii[first] + rounding) * unit, table.model_names[member]

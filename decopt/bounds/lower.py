@@ -1,6 +1,6 @@
 """What a class proves about the regret of every algorithm."""
 
-from typing import Any
+import numpy as np
 
 from decopt.arrays import frozen
 from decopt.bounds.change_of_measure import ChangeOfMeasure
@@ -10,6 +10,7 @@ from decopt.bounds.results import RegretLowerBound
 from decopt.bounds.setting import checked
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_tolerance
+from decopt.models.finite.model_class import FiniteClass
 from decopt.models.protocol import ModelClass
 from decopt.references import Mixture, Randomized, Reference, snapshot
 from decopt.results import report_open
@@ -66,7 +67,8 @@ def regret_lower_bound(
     """
     method = as_choice(method, "method", METHODS)
     tolerance = as_tolerance(tolerance)
-    table, rounds = checked(models, rounds, "regret_lower_bound")
+    divergence = "hellinger" if method == "localized" else "kl"
+    table, rounds = checked(models, rounds, "regret_lower_bound", divergence)
     if method == "localized":
         if tolerance is not None:
             raise InputError('tolerance is for method="change-of-measure"; leave it out.')
@@ -113,21 +115,20 @@ def lower_bound_program(
     >>> round(float(problem.solve(solver="CLARABEL")), 2)
     4.26
     """
-    return _program(*checked(models, rounds, "lower_bound_program"), reference)
+    return _program(*checked(models, rounds, "lower_bound_program", "kl"), reference)
 
 
-def _program(table: Any, rounds: int, reference: Reference) -> ChangeOfMeasure:
+def _program(table: FiniteClass, rounds: int, reference: Reference) -> ChangeOfMeasure:
     if isinstance(reference, Randomized):
         raise InputError(
             "reference is a Randomized, but a change of measure starts from one model. Give a "
             "member or a model, or None to search."
         )
-    try:
-        return compile_program(table, rounds, reference)
-    except InputError:
-        if isinstance(reference, Mixture) and len(reference.weights) == len(table.means):
-            raise InputError(
-                "reference is a Mixture, and this class has no closed-form KL from one. Give a "
-                "member or a model, or None to search."
-            ) from None
-        raise
+    is_mixed = isinstance(reference, Mixture) and np.count_nonzero(reference.weights) > 1
+    if is_mixed and not table.distributions.mixes:
+        reference.over(table.model_names)
+        raise InputError(
+            "reference is a Mixture, and this class has no closed-form KL from one. Give a "
+            "member or a model, or None to search."
+        )
+    return compile_program(table, rounds, reference)

@@ -1,13 +1,13 @@
 """The search for a reference that proves much. Every reference is valid, so it cannot err."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from decopt.arrays import Floats
 from decopt.bounds.change_of_measure import Certificate, ChangeOfMeasure
-from decopt.models.finite.table import FiniteClass
+from decopt.models.finite.model_class import FiniteClass
 from decopt.references import Reference
 
 #: Members are tried, and each climb goes on, until their tables have held this many cells.
@@ -26,14 +26,14 @@ class _Candidate(NamedTuple):
 
 def compile_program(table: FiniteClass, rounds: int, reference: Reference) -> ChangeOfMeasure:
     """Build the change-of-measure program of a class at one reference."""
-    noise, model = table.noise, table.model(reference)
+    distributions, model = table.distributions, table.model(reference)
     return ChangeOfMeasure(
         table.gaps,
-        noise.divergences(model, "kl", reverse=True),
+        distributions.divergences(model, "kl", reverse=True),
         rounds,
-        gap_error=2 * noise.mean_error,
-        rounding=noise.rounding,
-        drift=noise.drift(model, "kl"),
+        gap_error=2 * distributions.mean_error,
+        rounding=distributions.rounding,
+        drift=distributions.drift(model, "kl"),
     )
 
 
@@ -79,32 +79,10 @@ def _climb(table: FiniteClass, rounds: int, weights: Floats) -> Iterator[_Candid
     """Alternate while the bound rises. The old certificate holds at each new reference."""
     value, start = 0.0, None
     for _ in range(min(max(_MEMBER_CELLS // table.means.size, 2), _MAX_CLIMBS)):
-        if (reference := _blend(table.noise, weights)) is None:
+        if (reference := table.distributions.geometric_mean(weights)) is None:
             return
         found = compile_program(table, rounds, reference).solve(relative=_COARSE, start=start)
         yield _Candidate(reference, found)
         if found.lower <= value * (1 + _COARSE):
             return
         value, start, weights = found.lower, found.p, found.prior
-
-
-def _blend(noise: Any, weights: Floats) -> Floats | None:
-    """Return the ``R`` that minimises ``sum_M weights[M] KL(R || M)``, if the class can state it.
-
-    It is the normalised geometric mean of the members' distributions.
-    """
-    if noise.kind == "contextual":
-        cells = _blend(noise.cells, weights)
-        return None if cells is None else cells.reshape(-1, noise.actions)
-    if noise.kind == "gaussian":
-        return weights @ noise.means if len(noise.sigma) == 1 else None
-    if noise.kind not in ("bernoulli", "categorical"):
-        return None
-    used = np.flatnonzero(weights)
-    chances = noise.take(used).outcome_probabilities()
-    with np.errstate(divide="ignore"):
-        blend = np.exp(np.tensordot(weights[used], np.log(chances), 1))
-    # Where no outcome is possible under them all, some must drop out; the heaviest stays.
-    blend = np.where(blend.any(axis=1, keepdims=True), blend, chances[weights[used].argmax()])
-    normalised: Floats = blend / blend.sum(axis=1, keepdims=True)
-    return normalised[:, 1] if noise.kind == "bernoulli" else normalised

@@ -1,29 +1,28 @@
 """What E2D is sure to achieve on a class."""
 
 import math
-import time
 
 import numpy as np
 
 from decopt.arrays import EPS, Floats
+from decopt.bounds.estimation import DROPPED_SHARE, SETTLING_RISK
 from decopt.bounds.results import RegretUpperBound
 from decopt.bounds.setting import checked
+from decopt.coefficients.mixture import no_constant
 from decopt.coefficients.mixture_search import MixtureSearch
+from decopt.deadline import Deadline
 from decopt.errors import InputError
-from decopt.inputs import as_number, as_tolerance
-from decopt.models.finite.table import FiniteClass
+from decopt.inputs import as_number, as_tolerance, check_size
+from decopt.models.finite.model_class import FiniteClass
 from decopt.models.protocol import ModelClass
 from decopt.references import Mixture
 
 #: The default width of the bracket, as a share of the bound.
 _SHARE = 0.01
-#: ExponentialWeights leaves up to this share of its weight out of a Randomized reference.
-_DROPPED_SHARE = 1e-3
-#: It settles a mixture on one member when the rest are negligible, wrongly with this chance.
-_SETTLING_RISK = 1e-12
 #: The first searches are brief, to find the gamma that deserves the rest of the time.
 _FIRST_SHARE = 1 / 32
 _MAX_SEARCHES = 100
+_MAX_PAIR_CELLS = 10**8
 
 
 def regret_upper_bound(
@@ -32,9 +31,9 @@ def regret_upper_bound(
     """Bound E2D's expected regret after ``rounds`` rounds, on every model, at the best gamma.
 
     The bound is ``T dec_gamma + gamma Est``, with the Hellinger DEC at the worst reference that
-    exponential weights can output. ``Est`` is ``log |M|`` for the Bayes mixture. Gaussian and MDP
-    classes use ``Randomized`` references, at twice that. The DEC is bounded through squared
-    error, as in :func:`mixture_dec`.
+    exponential weights can output. ``Est`` is ``log |M|`` for the Bayes mixture. Classes whose
+    mixtures have no closed form use ``Randomized`` references, at twice that. The DEC is bounded
+    through squared error, as in :func:`mixture_dec`.
 
     Parameters
     ----------
@@ -57,9 +56,9 @@ def regret_upper_bound(
     """
     time_limit = as_number(time_limit, "time_limit", strict=True)
     tolerance = as_tolerance(tolerance)
-    table, rounds = checked(models, rounds, "regret_upper_bound")
+    table, rounds = checked(models, rounds, "regret_upper_bound", "hellinger")
     estimator, references, error = _estimator(table, rounds)
-    constant = table.noise.hellinger_constant * (1 + 16 * EPS)
+    constant = _hellinger_constant(table) * (1 + 16 * EPS)
     search = _GammaSearch(table, rounds, constant * error, tolerance)
     search.run(time_limit)
     gamma = search.price * constant
@@ -86,15 +85,32 @@ def regret_upper_bound(
 def _estimator(table: FiniteClass, rounds: int) -> tuple[str, str, float]:
     """Name E2D's default estimator and its references, and bound its error."""
     count = len(table.means)
-    weights = np.zeros(count)
-    weights[:2] = 1 / len(weights[:2])
-    try:
-        table.divergences(Mixture(weights), "hellinger")
-    except InputError:
-        error = 2 * math.log(count) / (1 - _DROPPED_SHARE)
+    if not table.distributions.mixes:
+        error = 2 * math.log(count) / (1 - DROPPED_SHARE)
         return "exponential weights at rate 1/2", "every Randomized reference", error
-    wrongly_settled = 2 * rounds * _SETTLING_RISK if count > 1 else 0.0  # H2 is at most 2.
+    wrongly_settled = 2 * rounds * SETTLING_RISK if count > 1 else 0.0  # H2 is at most 2.
     return "the Bayes mixture", "every mixture", math.log(count) + wrongly_settled
+
+
+def _hellinger_constant(table: FiniteClass) -> float:
+    """Return a ``c`` with squared error at most ``c H2``, at the references that E2D uses."""
+    if table.hellinger_constant is not None:
+        return table.hellinger_constant
+    if table.distributions.mixes:
+        raise no_constant(table)
+    # A Randomized reference averages over members, so their pairs are all that count.
+    check_size((len(table.means), *table.means.shape), "The pairs of members", _MAX_PAIR_CELLS)
+    constant = 0.0
+    for member in range(len(table.means)):
+        squared, hellinger = (table.divergences(member, name) for name in ("squared", "hellinger"))
+        with np.errstate(divide="ignore"):
+            ratios = squared[squared > 0] / hellinger[squared > 0]
+        constant = max(constant, float(ratios.max(initial=0.0)))
+    if constant == math.inf:
+        raise InputError(
+            "Two members differ in their means, but not in Hellinger. Mend its formula."
+        )
+    return constant * (1 + table.distributions.rounding + 32 * EPS)
 
 
 class _GammaSearch:
@@ -120,11 +136,11 @@ class _GammaSearch:
 
     def width(self) -> float:
         rounding = 256 * (len(self.table.decision_names) * EPS * self.table.max_gap)
-        rounding += 8 * self.table.noise.mean_error
+        rounding += 8 * self.table.distributions.mean_error
         return self.tolerance or _SHARE * self.value + self.rounds * rounding
 
     def run(self, time_limit: float) -> None:
-        deadline = time.monotonic() + time_limit
+        deadline = Deadline(time_limit)
         if self.value - self.floor()[0] <= self.width():
             return
         # The closed form is d / (4 price), so any large price shows d, and d the best price.
@@ -135,8 +151,7 @@ class _GammaSearch:
         share, too_hard = time_limit * _FIRST_SHARE, 0.0
         for _ in range(_MAX_SEARCHES):
             floor, price = self.floor()
-            now = time.monotonic()
-            if self.value - floor <= self.width() or now >= deadline:
+            if self.value - floor <= self.width() or deadline.passed:
                 return
             # A higher price is easier to bound, so it may prove more in the time that there is.
             if 4 * too_hard > self._highest_price():
@@ -144,7 +159,7 @@ class _GammaSearch:
             price = max(price, math.sqrt(too_hard) * math.sqrt(self._highest_price()))
             hope = self.tolerance or _SHARE * max(floor, self.charge * price)
             search = MixtureSearch(self.table, price, hope / (3 * self.rounds) or None)
-            search.run(deadline if now + 2 * share > deadline else now + share)
+            search.run(deadline if 2 * share > deadline.left else Deadline(share))
             self._keep(price, search.upper)
             self._learn(search.weights)
             if search.upper - search.best > search.width(search.best):
@@ -169,8 +184,8 @@ class _GammaSearch:
 
     def _highest_price(self) -> float:
         """Return the price whose charge alone equals the best bound, short of overflow."""
-        low, high = self.table.noise.mean_range
-        return min(self.value / self.charge, 1e290 / max(high - low, 1.0) ** 2)
+        largest = max(self.table.distributions.largest_squared_error, 1.0)
+        return min(self.value / self.charge, 1e290 / largest)
 
     def _keep(self, price: float, dec: float) -> None:
         if self.rounds * dec + self.charge * price < self.value:
@@ -178,7 +193,7 @@ class _GammaSearch:
 
     def _learn(self, weights: Floats) -> None:
         """Keep a mixture's mean gap and variance at each decision that no other one beats."""
-        gaps = weights @ self.table.gaps * (1 - 1e-8) - 2 * self.table.noise.mean_error
+        gaps = weights @ self.table.gaps * (1 - 1e-8) - 2 * self.table.distributions.mean_error
         variances = weights @ self.table.divergences(Mixture(weights), "squared") * (1 + 1e-8)
         order = np.argsort(gaps)
         front = order[variances[order] >= np.maximum.accumulate(variances[order])]

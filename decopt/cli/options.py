@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from decopt.files.cells import Layout
 from decopt.files.tables import read_class
-from decopt.models.finite.table import FiniteClass
+from decopt.models.finite.model_class import FiniteClass
 
 Gamma = Annotated[float, Option(help="The price of information.", metavar="G")]
 Rounds = Annotated[int, Option(help="The number of rounds.", metavar="T")]
@@ -57,10 +57,26 @@ class ClassFile:
         Argument(help="Mean rewards: a header of decisions, and a row for each named model."),
     ]
     noise: Annotated[
-        str | None, Option(help="bernoulli or gaussian. By default, means alone.", metavar="KIND")
+        str | None,
+        Option(
+            help="bernoulli, gaussian, poisson, exponential or binomial. By default, means alone.",
+            metavar="KIND",
+        ),
     ] = None
     sigma: Annotated[float, Option(help="The Gaussians' standard deviation.", metavar="S")] = 1.0
+    trials: Annotated[int | None, Option(help="The binomials' trials.", metavar="N")] = None
+    rewards: Annotated[
+        Path | None,
+        Option(help="A table of mean rewards, if they are not the outcomes.", metavar="FILE"),
+    ] = None
 
     def read(self, layout: LayoutOptions) -> FiniteClass:
         """Read the class."""
-        return read_class(self.file, noise=self.noise, sigma=self.sigma, **vars(layout))
+        return read_class(
+            self.file,
+            noise=self.noise,
+            sigma=self.sigma,
+            trials=self.trials,
+            rewards=self.rewards,
+            **vars(layout),
+        )

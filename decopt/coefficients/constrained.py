@@ -1,18 +1,19 @@
 """The constrained DEC, for regret and for PAC."""
 
-import time
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from decopt.arrays import Floats, Mask
-from decopt.coefficients.tables import divergence_table, radius_range, reference_model
+from decopt.coefficients.tables import divergence_table, radius_range
+from decopt.deadline import Deadline
 from decopt.display import Rows, counted, heaviest
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_choice, as_number, as_tolerance
-from decopt.models.finite.table import FiniteClass
-from decopt.models.protocol import ModelClass, divergence_of, finite_table
+from decopt.models.adapter import divergence_of, finite_table
+from decopt.models.finite.model_class import FiniteClass
+from decopt.models.protocol import ModelClass
 from decopt.names import Names
 from decopt.programs.finite import constrained
 from decopt.programs.finite.ball import MOST_INFORMATION, Ball
@@ -54,7 +55,7 @@ class ConstrainedResult(Result):
     def _details(self) -> Rows:
         explore = [("explore", heaviest(self.decisions, self.q))] if self.kind == "pac" else []
         return [
-            *setting(self.models, self.reference, self.divergence),
+            *setting(self.models.model_names, self.reference, self.divergence),
             ("play", heaviest(self.decisions, self.p)),
             *explore,
             ("in the ball", f"{self.inside.sum():,} of {counted(len(self.inside), 'model')}"),
@@ -168,7 +169,7 @@ class _Problem:
             information = divergences.values / max(outer * outer, np.finfo(float).tiny)
         gaps, information = self.table.gaps, np.minimum(information, MOST_INFORMATION)
         if not self.pac and not is_member(reference):
-            means = reference_model(self.table, reference).means
+            means = self.table.rewarded_model(reference).means
             gaps = np.vstack([gaps, means.max() - means])
             information = np.vstack([information, np.zeros(len(means))])
         return Ball(gaps, information, 1 - (inner / outer) ** 2 if outer else 0.0, self.pac)
@@ -179,7 +180,7 @@ class _Problem:
         A quick pass gives each member a play. Then the member whose play scores highest is
         searched, for as long as that score is above the highest lower end.
         """
-        deadline, names = time.monotonic() + time_limit, self.table.model_names
+        deadline, names = Deadline(time_limit), self.table.model_names
         found: list[constrained.Bracket] = []
         lower = 0.0
 
@@ -188,17 +189,17 @@ class _Problem:
                 self.ball(member), self.tolerance, seconds, cutoff=lower, branch=branch
             )
 
-        while len(found) < len(names) and (not found or time.monotonic() < deadline):
-            share = (deadline - time.monotonic()) / (2 * (len(names) - len(found)))
+        while len(found) < len(names) and (not found or not deadline.passed):
+            share = deadline.left / (2 * (len(names) - len(found)))
             found.append(solve(len(found), share, False))
             lower = max(lower, found[-1].lower)
         done: set[int] = set()
         while True:
             worst = int(np.argmax([each.play.value for each in found]))
             closed = found[worst].play.value - lower <= found[worst].tolerance
-            if closed or worst in done or (left := deadline - time.monotonic()) <= 0:
+            if closed or worst in done or deadline.passed:
                 break
-            again = solve(worst, left, True)
+            again = solve(worst, deadline.left, True)
             lower = max(lower, again.lower)
             found[worst] = min(again, found[worst], key=lambda each: each.play.value)
             done.add(worst)

@@ -9,7 +9,8 @@ from decopt.arrays import Floats, Ints
 from decopt.coefficients.offset import dec
 from decopt.display import Rows, interval
 from decopt.inputs import as_floats, as_jobs, refuse_where
-from decopt.models.protocol import ModelClass, divergence_of
+from decopt.models.adapter import declared, divergence_of
+from decopt.models.protocol import Finite, ModelClass
 from decopt.references import Reference
 from decopt.results import DecResult, Record, setting
 
@@ -52,7 +53,7 @@ class DecCurve(Record):
 
     def _rows(self) -> Rows:
         first = self.results[0]
-        rows = setting(first.models, first.reference, self.divergence)
+        rows = setting(first.model_names, first.reference, self.divergence)
         if self.reference is None:
             rows[-1] = ("reference", "the worst member at each gamma")
         for result, sign in zip(self.results, self.signs, strict=True):
@@ -65,7 +66,7 @@ class DecCurve(Record):
         if self.zero_from is None:
             if self.rate is None:
                 return "none: it takes a finite DEC at two positive gammas"
-            finite = hasattr(self.results[0].models, "model_names")
+            finite = isinstance(declared(self.results[0].models), Finite)
             caveat = ", for these models alone and not a class that they sample" if finite else ""
             return f"about gamma^{self.rate:.2f}{caveat}"
         turns = []

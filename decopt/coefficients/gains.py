@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decopt.arrays import Floats
+from decopt.arrays import Floats, sum_error
 from decopt.errors import InputError
-from decopt.models.finite.members import sum_error
-from decopt.models.finite.table import FiniteClass
+from decopt.models.finite.model_class import FiniteClass
 from decopt.noise.divergences import kl_terms
 
 GAINS = ("variance", "mutual")
@@ -35,12 +34,12 @@ class Beliefs:
         self.candidates = best[self._starts]
         self.chances = np.add.reduceat(weights, self._starts)
         self._shares = weights / self.chances[np.searchsorted(self.candidates, best)]
-        self._mutual = gain == "mutual"
-        self._table = (_outcomes(models) if self._mutual else models.means[:, :, None])[members]
+        self._mutual, seen = gain == "mutual", models.distributions
+        self._table = (_outcomes(models) if self._mutual else seen.observed_means())[members]
         # Measured from the likeliest member, and later from the likeliest group, a nearly certain
         # prior loses no digits.
         self._offsets = self._table - self._table[weights.argmax()]
-        if self._mutual and models.noise.kind == "bernoulli":  # 1 - mean was rounded.
+        if self._mutual and seen.is_binary:  # 1 - mean was rounded.
             self._offsets[..., 0] = -self._offsets[..., 1]
 
     def gains(self) -> Floats:
@@ -91,9 +90,10 @@ class Beliefs:
 
 
 def _outcomes(models: FiniteClass) -> Floats:
-    if (table := models.noise.outcome_probabilities()) is None:
+    if (table := models.distributions.outcome_probabilities()) is None:
         raise InputError(
-            f'gain is "mutual", which needs a table of outcomes, and this {models.noise.kind} '
-            'class has none. Use gain="variance", or a Bernoulli or categorical class.'
+            'gain is "mutual", which needs a table of outcomes, and this '
+            f'{models.distributions.kind} class has none. Use gain="variance", or a noise that '
+            "gives probabilities()."
         )
     return table

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats
+from decopt.arrays import Floats, sum_error
 from decopt.coefficients.gains import GAINS, Beliefs
 from decopt.display import Rows, heaviest
 from decopt.inputs import as_choice, as_number, as_weights
-from decopt.models.finite.members import sum_error
-from decopt.models.finite.table import FiniteClass
-from decopt.models.protocol import ModelClass, finite_table
+from decopt.models.adapter import finite_table
+from decopt.models.finite.model_class import FiniteClass
+from decopt.models.protocol import ModelClass
 from decopt.names import Names
 from decopt.programs.finite.two_point import (
     RATIO_TOLERANCE,
@@ -94,7 +94,8 @@ def information_ratio(
     prior : (models,)
         One probability for each member, in order or by name. One below 1e-250 counts as 0.
     gain
-        ``"variance"`` is the variance, over the best decision, of the expected reward given it.
+        ``"variance"`` is the variance, over the best decision, of the expected reward given it;
+        where rewards are separate, of the expected outcome.
         ``"mutual"`` is the mutual information of the outcome and the best decision, and needs
         finitely many outcomes.
 

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from decopt.arrays import Floats, Mask
+from decopt.arrays import Floats, Ints, Mask
 from decopt.coefficients.offset import dec
 from decopt.display import Rows, counted, heaviest
 from decopt.errors import AccuracyError
 from decopt.inputs import as_choice, as_number
-from decopt.models.finite.table import FiniteClass
-from decopt.models.protocol import ModelClass, finite_table
+from decopt.models.adapter import finite_table
+from decopt.models.finite.model_class import FiniteClass
+from decopt.models.protocol import Finite, ModelClass
 from decopt.names import Names
 from decopt.programs import GameProgram
 from decopt.references import Reference
@@ -49,7 +50,7 @@ class LocalizedResult(Result):
     def _details(self) -> Rows:
         kept = f"{self.kept.sum():,} of {counted(len(self.kept), 'model')}, by {self.kind}"
         return [
-            *setting(self.models, self.reference, self.divergence),
+            *setting(self.models.model_names, self.reference, self.divergence),
             ("kept", kept),
             ("play", heaviest(self.decisions, self.p)),
             ("hard models", heaviest(self.models.model_names, self.prior)),
@@ -100,20 +101,28 @@ def localized_dec(
         raise AccuracyError(str(error), local.result(error.result)) from None
 
 
-class _Localized:
+class _Localized(Finite):
     """A model class whose program for each reference masks the members far from it."""
+
+    decision_names: Names = ()
+    default_divergence = "squared"
+    can_mask = False
 
     def __init__(self, table: FiniteClass, radius: float, kind: str) -> None:
         self.table, self.radius, self.kind = table, radius, kind
         self.model_names, self.decision_names = table.model_names, table.decision_names
         self.default_divergence = table.default_divergence
+
+    def member_bounds(self, gamma: float, divergence: str) -> tuple[Ints, Floats] | None:
         # What bounds the DEC of the whole class bounds that of any part.
-        self.member_bounds = table.member_bounds
+        return self.table.member_bounds(gamma, divergence)
 
     def near(self, reference: Reference) -> Mask:
         return self.table.near(reference, self.radius, self.kind)
 
-    def program(self, gamma: float, reference: Reference, divergence: str) -> GameProgram:
+    def program(
+        self, gamma: float, reference: Reference, divergence: str, *, active: Mask | None = None
+    ) -> GameProgram:
         return self.table.program(gamma, reference, divergence, active=self.near(reference))
 
     def result(self, offset: DecResult) -> LocalizedResult:

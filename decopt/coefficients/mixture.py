@@ -1,6 +1,5 @@
 """The DEC at the worst mixture of members."""
 
-import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,11 +7,13 @@ import numpy as np
 
 from decopt.arrays import EPS, Floats
 from decopt.coefficients.mixture_search import MixtureSearch
+from decopt.deadline import Deadline
 from decopt.display import Rows, heaviest
 from decopt.errors import InputError
 from decopt.inputs import as_number, as_tolerance, check_size
-from decopt.models.finite.table import FiniteClass
-from decopt.models.protocol import ModelClass, divergence_of, finite_table
+from decopt.models.adapter import divergence_of, finite_table
+from decopt.models.finite.model_class import FiniteClass
+from decopt.models.protocol import ModelClass
 from decopt.names import Names
 from decopt.programs import GameProgram, Solution
 from decopt.programs.finite.game import check_scale
@@ -54,7 +55,7 @@ class MixtureDecResult(Result):
         return f"DEC at the worst mixture, gamma {self.gamma:g}: {self.value:.6g}"
 
     def _details(self) -> Rows:
-        rows = setting(self.models, self.reference, self.divergence)
+        rows = setting(self.models.model_names, self.reference, self.divergence)
         return [*rows, ("play", heaviest(self.decisions, self.p))]
 
 
@@ -123,16 +124,17 @@ def search_mixtures(
     check_size(table.means.shape, "The table that mixture_dec searches", MAX_CELLS)
     price, notes = gamma, []
     if divergence != "squared":
-        constant = table.noise.hellinger_constant
+        table.distributions.require(divergence)
+        if (constant := table.hellinger_constant) is None:
+            raise no_constant(table)
         # A constant of 0 means that all members have the same means.
         price = gamma / constant * (1 - 8 * EPS) if constant else 0.0
         notes.append(f"The upper end is that of squared error at gamma {price:.6g}.")
-    low, high = table.noise.mean_range
-    check_scale(price, (high - low) ** 2)
+    check_scale(price, table.distributions.largest_squared_error)
 
     # This loads the compiled engine, which is no part of the search's time.
     GameProgram.from_payoff(np.eye(2)).solve()
-    deadline = time.monotonic() + time_limit
+    deadline = Deadline(time_limit)
     search = MixtureSearch(table, price, tolerance)
     if divergence == "squared":
         search.run(deadline)
@@ -141,7 +143,7 @@ def search_mixtures(
         if (floor := search.floor()) > solution.lower:
             solution = solution._replace(lower=floor, prior=reference.weights)
     else:
-        search.run(deadline - time_limit / 4)
+        search.run(deadline.share(3 / 4))
         reference, solution = _ascend(table, gamma, divergence, search.weights, deadline)
         notes += solution.notes
     # No DEC at a member is below 0, and members are mixtures.
@@ -167,8 +169,18 @@ def search_mixtures(
     return result, width
 
 
+def no_constant(table: FiniteClass) -> InputError:
+    """Name the member that would bound squared error by Hellinger at mixtures."""
+    if table.noise is not None:
+        return table.noise.refusal("variance")
+    return InputError(
+        f"This needs the class's hellinger_constant, and a {table.distributions.kind} has none. "
+        "Add a number c with (f - r)^2 <= c H2 for its members and their mixtures."
+    )
+
+
 def _ascend(
-    table: FiniteClass, gamma: float, divergence: str, start: Floats, deadline: float
+    table: FiniteClass, gamma: float, divergence: str, start: Floats, deadline: Deadline
 ) -> tuple[Mixture, Solution]:
     """Take each prior as the next reference, from a few starts, and keep the worst reference."""
     uniform = np.full(len(start), 1 / len(start))
@@ -176,7 +188,7 @@ def _ascend(
     for weights in (best[1].prior, uniform, np.eye(1, len(start), int(start.argmax()))[0]):
         last = -np.inf
         for _ in range(_ASCENT_STEPS):
-            if time.monotonic() > deadline:
+            if deadline.passed:
                 return best
             reference, solution = _solve_at(table, gamma, divergence, weights)
             if solution.lower > best[1].lower:
@@ -192,10 +204,9 @@ def _solve_at(
 ) -> tuple[Mixture, Solution]:
     """Bound the DEC at one mixture from below."""
     reference = Mixture(weights + (_KL_FLOOR / len(weights) if divergence == "kl" else 0.0))
-    try:
+    if table.distributions.mixes:
         return reference, table.program(gamma, reference, divergence).solve()
-    except InputError:
-        # Where a mixture has no closed form, convexity puts its divergence below the average.
-        solution = table.program(gamma, Randomized(weights), divergence).solve()
+    # Where a mixture has no closed form, convexity puts its divergence below the average.
+    solution = table.program(gamma, Randomized(weights), divergence).solve()
     note = "The lower end, p and the prior are those of Randomized(weights), which is no harder."
     return Mixture(weights), solution._replace(notes=(note,))

@@ -6,14 +6,13 @@ is linear in ``mu``. So each box is bounded by one matrix game.
 """
 
 import heapq
-import time
 from typing import NamedTuple
 
 import numpy as np
 
 from decopt.arrays import EPS, Floats
-from decopt.models.finite.cells import cells_of
-from decopt.models.finite.table import FiniteClass
+from decopt.deadline import Deadline
+from decopt.models.finite.model_class import FiniteClass
 from decopt.programs import GameProgram
 
 #: The default width is this share of the value, plus ``GAP_SHARE`` of the largest gap.
@@ -49,10 +48,10 @@ class MixtureSearch:
 
     def __init__(self, table: FiniteClass, gamma: float, tolerance: float | None) -> None:
         self.table, self.gamma, self.tolerance = table, gamma, tolerance
-        self.cells = cells_of(table.noise)
-        self.means = self.cells.noise.means
+        self.cells = table.distributions.cells("squared")
+        self.means = self.cells.distributions.means
         self.low, self.high = self.means.min(axis=0), self.means.max(axis=0)
-        self.pad = self._pad(table.noise.mean_error, self.cells.noise.mean_error)
+        self.pad = self._pad(table.distributions.mean_error, self.cells.distributions.mean_error)
         # A member as the reference scores 0 at its best decision.
         self.weights, self.best = np.eye(1, len(self.means))[0], 0.0
         self.upper = self._closed_form_bound()
@@ -66,14 +65,14 @@ class MixtureSearch:
             return self.tolerance
         return VALUE_SHARE * abs(value) + GAP_SHARE * self.table.max_gap + 4 * self.pad
 
-    def run(self, deadline: float) -> None:
-        """Split the worst box until the bracket closes or ``time.monotonic`` passes a deadline."""
+    def run(self, deadline: Deadline) -> None:
+        """Split the worst box until the bracket closes or the deadline passes."""
         self._ascend(np.full(len(self.means), 1 / len(self.means)), deadline)
         if self.upper <= self._goal():
             return
         self._visit(self.low, self.high, self.upper, deadline)
         room = _MAX_STORED // (2 * len(self.low) + 50)
-        while 0 < len(self._open) < room and time.monotonic() < deadline:
+        while 0 < len(self._open) < room and not deadline.passed:
             if -self._open[0].negated_bound <= self._goal():
                 break
             box = heapq.heappop(self._open)
@@ -109,11 +108,11 @@ class MixtureSearch:
             self.weights, self.best = weights, float(scores.min())
         return scores
 
-    def _ascend(self, weights: Floats, deadline: float) -> None:
+    def _ascend(self, weights: Floats, deadline: Deadline) -> None:
         """Take the adversary's prior as the next reference, which never lowers the value."""
         value = self._offer(weights).min()
         for _ in range(_ASCENT_STEPS):
-            if time.monotonic() > deadline:
+            if deadline.passed:
                 return
             game = GameProgram.from_payoff(self._payoff(weights @ self.means))
             weights = game.solve(tolerance=self.width(self.best) / 20).prior
@@ -125,7 +124,7 @@ class MixtureSearch:
         """Build a game in which each mixture of the box scores at least its own value.
 
         Its columns are the secants; the plain gaps, as a variance is at least 0; and the box's
-        inner walls, which pay at least ``bound`` to a mixture on the right side of them.
+        inner faces, which pay at least ``bound`` to a mixture on the right side of them.
         """
         above, below = self.means - low, high - self.means
         products = self.gamma * (1 - _SLACK) * above * below
@@ -134,10 +133,10 @@ class MixtureSearch:
         secants = gaps + self.cells.by_decision(products + rounding * np.abs(products))
         raised, lowered = low > self.low, high < self.high
         slopes = _STEEPNESS * self.gamma * (high - low)
-        walls = np.hstack([(above * slopes)[:, raised], (below * slopes)[:, lowered]])
-        return np.hstack([secants, gaps, bound + walls + rounding * (bound + np.abs(walls))])
+        faces = np.hstack([(above * slopes)[:, raised], (below * slopes)[:, lowered]])
+        return np.hstack([secants, gaps, bound + faces + rounding * (bound + np.abs(faces))])
 
-    def _visit(self, low: Floats, high: Floats, bound: float, deadline: float) -> None:
+    def _visit(self, low: Floats, high: Floats, bound: float, deadline: Deadline) -> None:
         """Bound a box, learn from its worst mixture, and keep it open if it might beat the best."""
         self.boxes += 1
         game = GameProgram.from_payoff(self._relaxation(low, high, bound))
@@ -165,13 +164,13 @@ class MixtureSearch:
     def _closed_form_bound(self) -> float:
         """Return the least of the largest gap, the bandit's DEC and the linear class's."""
         means = self.table.means
-        bounds = [self.table.max_gap * (1 + 4 * EPS) + 2 * self.table.noise.mean_error]
-        if self.gamma > 0:
+        bounds = [self.table.max_gap * (1 + 4 * EPS) + 2 * self.table.distributions.mean_error]
+        if self.gamma > 0 and self.table.sees_rewards:
             price = (1 + 2 * _SLACK) / (4 * self.gamma)
             bounds.append(max(min(self.cells.choices, *means.shape) - 1, 0) * price)
             if means.size * min(means.shape) <= _MAX_SVD_WORK:
                 rank, residual = _affine_rank(means)
-                error = residual + self.table.noise.mean_error
+                error = residual + self.table.distributions.mean_error
                 bounds.append(rank * price + self._pad(error, error))
         return min(bounds)
 

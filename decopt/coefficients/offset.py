@@ -11,7 +11,10 @@ from decopt.arrays import Floats, Mask, frozen
 from decopt.coefficients.worst_member import worst_member
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_number, as_shaped, as_tolerance
-from decopt.models.protocol import ModelClass, can_mask, divergence_of
+from decopt.models.adapter import declared, divergence_of
+from decopt.models.finite.model_class import FiniteClass
+from decopt.models.finite.steps import COVERED, WarmSteps
+from decopt.models.protocol import Finite, ModelClass
 from decopt.programs import Program, Solution
 from decopt.programs.protocol import SOLVERS
 from decopt.references import Reference, snapshot
@@ -102,7 +105,8 @@ class StepSolver:
         tolerance: float | None = None,
     ) -> None:
         self.models = models
-        self.divergence = divergence_of(models, divergence)
+        self._declared = declared(models)
+        self.divergence = divergence_of(self._declared, divergence)
         self.solver = as_choice(solver, "solver", SOLVERS)
         self.tolerance = as_tolerance(tolerance)
         self._warm: Any = None
@@ -122,40 +126,32 @@ class StepSolver:
             return self._result(gamma, step[0], step[1], None, None)
         mask = None if active is None else self._mask(active)
         if reference is None:
-            member, solution, responses = worst_member(self, gamma, mask)
+            member, solution, responses = worst_member(
+                self._declared, gamma, self.divergence, mask, self.solver, self.tolerance
+            )
             return self._result(gamma, member, solution, mask, responses)
-        solution = self.program(gamma, reference, mask).solve(
-            solver=self.solver, tolerance=self.tolerance, warm=self._warm
-        )
+        if mask is not None and isinstance(self._declared, Finite):
+            program = self._declared.program(gamma, reference, self.divergence, active=mask)
+        else:
+            program = self._declared.program(gamma, reference, self.divergence)
+        solution = program.solve(solver=self.solver, tolerance=self.tolerance, warm=self._warm)
         self._warm = solution.warm
         return self._result(gamma, snapshot(reference), solution, mask, None)
 
     @cached_property
-    def _can_mask(self) -> bool:
-        return can_mask(self.models)
-
-    @cached_property
     def _steps(self) -> Any:
         """The class's own short way through a warm step, if it has one for these options."""
-        usual = self.solver == "auto" and self.tolerance is None
-        offer = getattr(self.models, "warm_steps", None)
-        return usual and offer and offer(self.divergence)
-
-    def program(self, gamma: float, reference: Reference, active: Mask | None) -> Program:
-        """Compile one step. A class that cannot mask its members is never asked to.
-
-        :meta private:
-        """
-        if active is None:
-            return self.models.program(gamma, reference, self.divergence)
-        return self.models.program(gamma, reference, self.divergence, active=active)  # type: ignore[call-arg]
+        models, usual = self._declared, self.solver == "auto" and self.tolerance is None
+        if usual and isinstance(models, FiniteClass):
+            covered = (models.distributions.kind, self.divergence) in COVERED
+            return covered and WarmSteps(models, self.divergence)
+        return None
 
     def _mask(self, active: ArrayLike) -> Mask:
-        if not self._can_mask:
-            raise InputError(
-                f"active masks members, and a {type(self.models).__name__} cannot. Leave it out."
-            )
-        members = len(self.models.model_names)  # type: ignore[attr-defined]
+        models = self._declared
+        if not (isinstance(models, Finite) and models.can_mask):
+            raise InputError(f"active masks members, and a {models.label} cannot. Leave it out.")
+        members = len(models.model_names)
         mask = as_shaped(active, "active", ("models",))
         if mask.dtype != bool or len(mask) != members:
             raise InputError(
@@ -175,7 +171,7 @@ class StepSolver:
         responses: Floats | None,
     ) -> DecResult:
         lower, upper, p, prior, _, _, witness, decisions, policies, searched, notes = solution
-        result = DecResult._owning(
+        result = DecResult.owning(
             {
                 "value": upper,
                 "lower": lower,
@@ -190,6 +186,7 @@ class StepSolver:
                 "divergence": self.divergence,
                 "reference": reference,
                 "models": self.models,
+                "model_names": self._declared.member_names,
                 "witness": None if witness is None else frozen(witness.copy()),
                 "policies": None if policies is None else frozen(policies.view()),
             }

@@ -8,7 +8,8 @@ import numpy as np
 from decopt.arrays import EPS, Floats
 from decopt.display import DIVERGENCES, Rows
 from decopt.inputs import as_number
-from decopt.models.protocol import ModelClass, finite_table
+from decopt.models.adapter import finite_table
+from decopt.models.protocol import ModelClass
 from decopt.names import Names
 from decopt.references import Mixture, Randomized, Reference, snapshot
 from decopt.results import Record
@@ -62,7 +63,8 @@ def optimistic_bound(
 
     With ``ucb`` and ``lcb`` that decision's highest and lowest mean, and ``r`` the reference's,
     ``dec <= min(ucb - lcb, ucb - r + 1 / (4 gamma))``. The class plays the part of the
-    confidence set. Among tied decisions, the one with the best bound is played.
+    confidence set. Among tied decisions, the one with the best bound is played. Where rewards
+    are separate from outcomes, the first bound alone holds.
 
     Parameters
     ----------
@@ -82,14 +84,14 @@ def optimistic_bound(
     table = finite_table(models, "optimistic_bound")
     gamma = as_number(gamma, "gamma")
     ucb, lcb = table.means.max(axis=0), table.means.min(axis=0)
-    center, error = lcb, 2 * table.noise.mean_error
-    if reference is not None:
+    center, error = lcb, 2 * table.distributions.mean_error
+    if reference is not None and table.sees_rewards:
         # The average squared error from members is at least that from their mixture.
         mixed = Mixture(reference.weights) if isinstance(reference, Randomized) else reference
         model = table.model(mixed)
         center, error = model.means, error + model.mean_error
     widths, bonuses = ucb - lcb, ucb - center
-    price = 0.25 / gamma if gamma else np.inf
+    price = 0.25 / gamma if gamma and table.sees_rewards else np.inf
     bounds = np.minimum(
         widths * (1 + 2 * EPS), bonuses + price + 4 * EPS * (np.abs(bonuses) + price)
     )

@@ -9,11 +9,13 @@ from decopt.arrays import Floats, Ints
 from decopt.display import Rows, heaviest
 from decopt.errors import InputError
 from decopt.inputs import as_number, as_weights
-from decopt.models.protocol import ModelClass, divergence_of
+from decopt.models.adapter import declared, divergence_of
+from decopt.models.mdp.model_class import MDPClass
+from decopt.models.protocol import ModelClass
 from decopt.names import Names
-from decopt.programs import Solution
 from decopt.references import Reference, snapshot
 from decopt.results import Record, Result, report_open, setting
+from decopt.strategies.cover import PolicyCover
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -35,6 +37,7 @@ class Score(Result):
     witness: Floats | None = None
     policies: Ints | None = None
     bound: float | None = None
+    model_names: Names | None = field(default=None, metadata={"json": False})
 
     def _title(self) -> str:
         return f"Worst case against p at gamma {self.gamma:g}: {self.value:.6g}"
@@ -44,10 +47,10 @@ class Score(Result):
         if self.witness is not None:
             model = f"one that is best at {self.decisions[int(self.witness[worst].argmax())]}"
         else:
-            model = str(getattr(self.models, "model_names", range(len(self.prior)))[worst])
+            model = str(worst if self.model_names is None else self.model_names[worst])
         return [
             *([] if self.bound is None else [("proved bound", f"{self.bound:.6g}")]),
-            *setting(self.models, self.reference, self.divergence),
+            *setting(self.model_names, self.reference, self.divergence),
             ("play", heaviest(self.decisions, self.p)),
             ("worst model", model),
         ]
@@ -75,12 +78,17 @@ def score(
     """
     divergence = divergence_of(models, divergence)
     gamma, source = as_number(gamma, "gamma"), p
-    if isinstance(source, Record) and hasattr(source, "p"):
-        p, policies = source.p, getattr(source, "policies", None) if policies is None else policies
-    solution = _worst_case(models, gamma, p, reference, divergence, policies)
-    bound, reasons = None, ()
-    if hasattr(source, "guarantee") and hasattr(models, "mdps") and policies is source.policies:
-        bound, reasons = source.guarantee(models, gamma, reference, divergence)
+    if isinstance(source, Record) and "p" in (held := vars(source)):
+        p, policies = held["p"], held.get("policies") if policies is None else policies
+    if reference is None:
+        raise InputError("reference is None, but a score is against one reference. Give one.")
+    known = declared(models)
+    program, names = known.program_over(policies, gamma, reference, divergence)
+    solution = program.worst_case(as_weights(p, "p", "decision", names))
+    bound, reasons = None, tuple[str, ...]()
+    is_cover = isinstance(source, PolicyCover) and policies is source.policies
+    if is_cover and isinstance(known, MDPClass):
+        bound, reasons = source.guarantee(known, gamma, reference, divergence)
     result = Score(
         value=solution.upper,
         lower=solution.lower,
@@ -98,26 +106,8 @@ def score(
         witness=solution.witness,
         policies=solution.policies,
         bound=bound,
+        model_names=known.member_names,
     )
     if not result.converged:
         report_open(result, solution.tolerance, "The error's result has both ends.")
     return result
-
-
-def _worst_case(
-    models: ModelClass, gamma: float, p: Any, reference: Reference, divergence: str, policies: Any
-) -> Solution:
-    if reference is None:
-        raise InputError("reference is None, but a score is against one reference. Give one.")
-    if hasattr(models, "program_over"):
-        program = models.program_over(policies, gamma, reference, divergence)
-        names = program.names or models.decision_names
-    elif policies is None:
-        program, names = models.program(gamma, reference, divergence), models.decision_names
-    else:
-        raise InputError(
-            f"p weighs policies of an MDP, and models is a {type(models).__name__}. Give an "
-            "MDPClass, or one probability for each decision."
-        )
-    solution: Solution = program.worst_case(as_weights(p, "p", "decision", names))
-    return solution

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats
-from decopt.models.finite.members import Model, sum_error
-from decopt.models.finite.table import FiniteClass
+from decopt.arrays import EPS, Floats, sum_error
+from decopt.models.finite.model_class import FiniteClass
 from decopt.noise.divergences import TERMS
-from decopt.references import Mixture, Reference
+from decopt.references import Mixture, Randomized, Reference
 
 
 class Divergences(NamedTuple):
@@ -32,8 +31,16 @@ def divergence_table(
 ) -> Divergences:
     """Compute ``models.divergences``, which may be infinite, and the size of its errors."""
     values = models.divergences(reference, divergence, reverse=reverse)
-    game = models.program(0.0, reference, divergence).payoff
-    return Divergences(values, game.rounding + 16 * EPS, game.drift)
+    distributions = models.distributions
+    rounding = distributions.rounding + 16 * EPS
+    if not isinstance(reference, Randomized):
+        return Divergences(
+            values, rounding, distributions.drift(models.model(reference), divergence)
+        )
+    by_means = divergence == "squared" and distributions.compares_means
+    model = distributions.averaged_means(reference.weights) if by_means else distributions.member(0)
+    drift = 2 * distributions.drift(model, divergence)
+    return Divergences(values, rounding + sum_error(len(values)), drift)
 
 
 def divergence_bounds(
@@ -46,9 +53,10 @@ def divergence_bounds(
     again, through offsets from the heaviest member, which loses no digits.
     """
     low, high = divergence_table(models, reference, divergence, reverse=reverse).bounds()
-    noise = models.noise
-    by_means = divergence == "squared" or noise.kind == "bernoulli"
-    if not isinstance(reference, Mixture) or noise.mean_error or not by_means:
+    distributions = models.distributions
+    given = distributions.compares_means and not distributions.mean_error
+    by_means = given and (divergence == "squared" or distributions.is_binary)
+    if not isinstance(reference, Mixture) or not by_means:
         return low, high
     weights, rounding = reference.weights, sum_error(len(low) + 8)
     offsets = models.means - models.means[weights.argmax()]
@@ -69,20 +77,9 @@ def divergence_bounds(
         return low, np.where(sharp, np.minimum(high, values * (1 + error)), high)
 
 
-def reference_model(models: FiniteClass, reference: Reference) -> Model:
-    """Resolve a reference whose own means count, and not only its divergences.
-
-    A table of MDPs may lack the policies that matter to those means. It refuses such a reference
-    when asked about squared error.
-    """
-    model = models.model(reference)
-    models.noise.drift(model, "squared")
-    return model
-
-
 def typing_error(models: FiniteClass, radius: float) -> float:
     """Return the room that a radius needs for means typed as decimals: 0.4 is within 0.3 of 0.1."""
-    return min(4 * float(np.spacing(models.noise.largest_mean)), 1e-9 * radius)
+    return min(4 * float(np.spacing(models.distributions.largest_mean)), 1e-9 * radius)
 
 
 def radius_range(models: FiniteClass, table: Divergences, radius: float) -> tuple[float, float]:

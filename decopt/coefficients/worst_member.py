@@ -1,23 +1,25 @@
 """The worst member as the reference, by bounding and skipping the others."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from decopt.arrays import Floats, Mask, frozen
 from decopt.errors import InputError
+from decopt.models.protocol import Declared, Finite
 from decopt.programs import Solution
-
-if TYPE_CHECKING:
-    from decopt.coefficients.offset import StepSolver
 
 #: The work grows as members^2 x decisions.
 MAX_MEMBERS = 50_000
 
 
 def worst_member(
-    step: "StepSolver", gamma: float, active: Mask | None
+    models: Declared,
+    gamma: float,
+    divergence: str,
+    active: Mask | None,
+    solver: str,
+    tolerance: float | None,
 ) -> tuple[str, Solution, Floats | None]:
     """Return the worst member's name, its solution, and a ``p`` for every member.
 
@@ -25,23 +27,21 @@ def worst_member(
     DEC over members. A member is left as soon as some ``p`` shows that it cannot beat the worst
     so far.
     """
-    models = step.models
-    names = getattr(models, "model_names", None)
-    if names is None:
+    if not isinstance(models, Finite):
         raise InputError(
-            f"reference is None, which takes the worst member, but a {type(models).__name__} has "
+            f"reference is None, which takes the worst member, but a {models.label} has "
             "infinitely many. Give a reference, such as the mean reward of each decision."
         )
-    if len(names) > MAX_MEMBERS:
+    if len(names := models.model_names) > MAX_MEMBERS:
         raise InputError(
             f"reference is None, which compares every pair of the {len(names):,} members; the "
             f"limit is {MAX_MEMBERS:,} members. Give a reference."
         )
     members = np.arange(len(names)) if active is None else np.flatnonzero(active)
-    step.program(gamma, int(members[0]), active)  # A bad setting is refused before any work.
-    screen = getattr(models, "member_bounds", None)
+    # A bad setting is refused before any work.
+    models.program(gamma, int(members[0]), divergence, active=active)
     unknown = np.zeros(len(names), dtype=int), np.full(len(names), math.inf)
-    decisions, bounds = (screen and screen(gamma, step.divergence)) or unknown
+    decisions, bounds = models.member_bounds(gamma, divergence) or unknown
 
     solved: dict[int, Floats] = {}
     warm, last = None, np.empty(0)
@@ -49,8 +49,8 @@ def worst_member(
     for member in members[np.argsort(-bounds[members], kind="stable")].tolist():
         if bounds[member] <= floor:
             break
-        solution = step.program(gamma, member, active).solve(
-            solver=step.solver, tolerance=step.tolerance, warm=warm, cutoff=floor
+        solution = models.program(gamma, member, divergence, active=active).solve(
+            solver=solver, tolerance=tolerance, warm=warm, cutoff=floor
         )
         # At small gamma the members' answers are alike, and each is a good start for the next.
         alike = len(last) == len(solution.p) and 2 * last.dot(solution.p) > last.dot(last) > 0

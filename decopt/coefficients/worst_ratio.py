@@ -10,7 +10,8 @@ from decopt.coefficients.tables import divergence_bounds
 from decopt.display import Rows, heaviest
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_number
-from decopt.models.protocol import ModelClass, divergence_of, finite_table
+from decopt.models.adapter import divergence_of, finite_table
+from decopt.models.protocol import ModelClass
 from decopt.names import Names
 from decopt.programs.finite import ratio
 from decopt.programs.finite.two_point import RATIO_TOLERANCE
@@ -52,13 +53,13 @@ class WorstRatio(Result):
     def dec_upper_bound(self, gamma: float) -> float:
         """Return ``upper / (4 gamma)``, which the DEC at this reference never exceeds."""
         bound = self.upper / (4 * as_number(gamma, "gamma", strict=True))
-        return float(bound * (1 + 2 * EPS) + 4 * self.models.noise.mean_error)
+        return float(bound * (1 + 2 * EPS) + 4 * self.models.distributions.mean_error)
 
     def _title(self) -> str:
         return f"Worst information ratio ({self.kind}): {self.value:.6g}"
 
     def _details(self) -> Rows:
-        rows = setting(self.models, self.reference, self.divergence)
+        rows = setting(self.models.model_names, self.reference, self.divergence)
         hard = ("hard models", heaviest(self.models.model_names, self.prior))
         if self.lower == math.inf:
             return [*rows, hard, ("infinite", "Every p costs some model regret and hides it.")]
@@ -109,7 +110,7 @@ def worst_information_ratio(
         )
     dec_program(table, 1e-3, reference=reference, divergence=divergence)  # Refuses an infinite KL.
     # The frequentist ratio is infinite at the least hidden gap, so rounding must not make one.
-    gaps = table.gaps * (table.gaps > 2 * table.noise.mean_error)
+    gaps = table.gaps * (table.gaps > 2 * table.distributions.mean_error)
     found = solve(ratio.Tables(gaps, *divergence_bounds(table, reference, divergence)))
     result = WorstRatio(
         value=found.upper,

@@ -11,7 +11,7 @@ from decopt.display import DIVERGENCES
 from decopt.errors import InputError
 from decopt.families.family import Family
 from decopt.inputs import as_choice, as_count, as_number
-from decopt.models.finite.table import FiniteClass
+from decopt.models.finite.model_class import FiniteClass
 
 #: These games are square and every decision is played, so the work grows as the cube.
 MAX_ARMS = 1_024

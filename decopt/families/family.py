@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from decopt.coefficients.offset import dec
 from decopt.display import Rows
+from decopt.models.adapter import declared
 from decopt.references import Reference
 from decopt.results import DecResult, Record, setting
 
@@ -38,4 +39,5 @@ class Family(Record):
 
     def _rows(self) -> Rows:
         known = f"{self.relation} {self.formula} = {self.value:.6g}"
-        return [("known DEC", known), *setting(self.models, self.reference, self.divergence)]
+        names = declared(self.models).member_names
+        return [("known DEC", known), *setting(names, self.reference, self.divergence)]

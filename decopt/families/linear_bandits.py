@@ -6,7 +6,7 @@ from decopt.arrays import Floats, Seed
 from decopt.families.family import Family
 from decopt.inputs import as_count, as_number, as_rng
 from decopt.models.continuous.linear import MAX_DECISIONS, MAX_FEATURES, LinearClass
-from decopt.models.finite.table import FiniteClass
+from decopt.models.finite.model_class import FiniteClass
 
 
 def all_bandits(arms: int, gamma: float) -> Family:

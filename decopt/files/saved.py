@@ -12,9 +12,10 @@ from decopt.checking.claims import COMMON, FIELDS, MAX_NUMBERS, Plain, claim_of
 from decopt.display import DIVERGENCES
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_count, as_distributions, as_floats, check_size
-from decopt.models.finite.categorical import Categorical
 from decopt.models.finite.contextual import Contextual
-from decopt.models.finite.table import FiniteClass
+from decopt.models.finite.model_class import FiniteClass
+from decopt.noise.categorical import Lotteries
+from decopt.noise.distributions import Distributions
 from decopt.references import Mixture, Randomized, Reference
 from decopt.results import DecResult
 from decopt.storage import FilePath, read_json, write_json
@@ -89,7 +90,9 @@ def _result(document: Plain) -> DecResult | RegretLowerBound:
             fields[name] = readers[name]() if name in readers else _number(document, name)
     fields["reference"] = _reference(_typed(document, "reference", dict), models)
     fields |= {"models": models, "decisions": models.decision_names}
-    return DecResult(**fields) if kind == "dec" else RegretLowerBound(method=kind, **fields)
+    if kind == "dec":
+        return DecResult(model_names=models.model_names, **fields)
+    return RegretLowerBound(method=kind, **fields)
 
 
 def _class(raw: Plain) -> FiniteClass:
@@ -103,7 +106,7 @@ def _class(raw: Plain) -> FiniteClass:
         probabilities = _numbers(raw, "probabilities", (None,) * 3)
         rewards = _numbers(raw, "rewards", probabilities.shape[1:])
         built = FiniteClass.categorical(probabilities, rewards, **names)
-        return _with_noise(built, Categorical(probabilities, rewards))
+        return _with(built, Lotteries(probabilities, rewards))
     means = _numbers(raw, "means", (None,) * (3 if "policies" in raw else 2))
     sigma = _numbers(raw, "sigma", (None, *means.shape[1:])) if noise == "gaussian" else 1.0
     if "policies" in raw:
@@ -112,15 +115,15 @@ def _class(raw: Plain) -> FiniteClass:
         check_size((len(means), len(policies)), "The table of models by policies", MAX_NUMBERS)
         names["noise"] = None if noise == "means" else noise
         built = FiniteClass.contextual(means, chances, policies, sigma=sigma, **names)
-        parts: Any = built.noise
-        return _with_noise(built, Contextual(parts.cells, chances, parts.policies))
+        parts: Any = built.distributions
+        return _with(built, Contextual(parts.by_cell, chances, parts.policies))
     if noise == "gaussian":
         return FiniteClass.gaussian(means, sigma, **names)
     return (FiniteClass.bernoulli if noise == "bernoulli" else FiniteClass)(means, **names)
 
 
-def _with_noise(models: FiniteClass, noise: Any) -> FiniteClass:
-    return FiniteClass.from_noise(noise, models.model_names, models.decision_names)
+def _with(models: FiniteClass, distributions: Distributions) -> FiniteClass:
+    return FiniteClass.from_distributions(distributions, models.model_names, models.decision_names)
 
 
 def _reference(raw: Plain, models: FiniteClass) -> Reference:
@@ -131,7 +134,7 @@ def _reference(raw: Plain, models: FiniteClass) -> Reference:
     if kind == "member":
         return models.model_names[as_count(raw[kind], "member", low=0, high=count - 1)]
     if kind == "outside":
-        axes = 2 if models.noise.kind in ("categorical", "contextual") else 1
+        axes = len(models.distributions.reference_layout)
         model = _numbers(raw, kind, (None,) * axes)
         models.model(model)
         return model

@@ -10,9 +10,10 @@ import numpy as np
 from decopt.arrays import Floats
 from decopt.errors import InputError
 from decopt.files.cells import TITLE_HINT, Layout, read_cells, reading
-from decopt.inputs import as_choice, as_shaped
-from decopt.models.finite.table import FiniteClass
-from decopt.names import Names, as_names
+from decopt.inputs import as_shaped
+from decopt.models.finite.model_class import FiniteClass
+from decopt.names import Names, as_names, listing
+from decopt.noise import Noise, as_noise
 
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))(?:[eE]([-+]?\d{1,4}))?\s*(%?)")
 #: What stands in for a number that is missing. A line with these is no likelier to be labels.
@@ -29,7 +30,13 @@ class Table(NamedTuple):
 
 
 def read_class(
-    path: str | PathLike[str], *, noise: str | None = None, sigma: float = 1.0, **layout: Any
+    path: str | PathLike[str],
+    *,
+    noise: Noise | str | None = None,
+    sigma: float = 1.0,
+    trials: int | None = None,
+    rewards: str | PathLike[str] | None = None,
+    **layout: Any,
 ) -> FiniteClass:
     """Read a finite class: a header of decisions, a first column of models, and mean rewards.
 
@@ -38,9 +45,12 @@ def read_class(
     path
         Text separated by commas, semicolons or tabs; an .xlsx workbook; or an .npy array.
     noise
-        ``"bernoulli"``, ``"gaussian"``, or ``None`` for means alone.
-    sigma
-        The Gaussians' standard deviation.
+        ``"bernoulli"``, ``"gaussian"``, ``"poisson"``, ``"exponential"``, ``"binomial"``, a
+        ``Noise``, or ``None`` for means alone.
+    sigma, trials
+        The Gaussians' standard deviation, and the binomials' number of trials.
+    rewards
+        A second file with the same names, for mean rewards that differ from the outcomes.
     **layout
         What the file cannot say: ``header``, ``names``, ``separator``, ``decimal``,
         ``skip_rows``, ``sheet`` or ``encoding``. Messages spell them as the commands do, so
@@ -55,18 +65,39 @@ def read_class(
     ...     read_class(path, noise="bernoulli").means.tolist()
     [[0.4, 0.4], [0.2, 0.7]]
     """
-    if noise is not None:
-        as_choice(noise, "noise", ("bernoulli", "gaussian"))
-    if noise != "gaussian" and not np.array_equal(sigma, 1.0):
-        raise InputError(
-            f"sigma is {sigma!r}, but the noise is not gaussian. Give both or neither."
-        )
-    means, models, decisions = read_numbers(Path(path), Layout(**layout), "model", "decision")
-    names = {"model_names": models, "decision_names": decisions}
+    given: dict[str, Any] = {}
+    for name, value, unset, owner in (
+        ("sigma", sigma, 1.0, "gaussian"),
+        ("trials", trials, None, "binomial"),
+    ):
+        if noise == owner:
+            given[name] = value
+        elif not np.array_equal(np.array(value), np.array(unset)):
+            raise InputError(
+                f"{name} is {value!r}, but the noise is not {owner}. Give both or neither."
+            )
+    if (noise := as_noise(noise, **given)).layout:
+        raise InputError(f"noise is {noise!r}, but a table has one mean a cell. Use FiniteClass.")
+    table = read_numbers(Path(path), Layout(**layout), "model", "decision")
+    paid = None if rewards is None else _aligned(Path(rewards), Layout(**layout), table)
     with reading(Path(path), "table"):
-        if noise == "gaussian":
-            return FiniteClass.gaussian(means, sigma, **names)
-        return (FiniteClass.bernoulli if noise else FiniteClass)(means, **names)
+        names = {"model_names": table.rows, "decision_names": table.columns}
+        return FiniteClass(table.body, noise=noise, rewards=paid, **names)
+
+
+def _aligned(path: Path, layout: Layout, means: Table) -> Any:
+    """Read the rewards, in the order of the means' names."""
+    body, rows, columns = read_numbers(path, layout, "model", "decision")
+    for axis, (found, names) in enumerate(((rows, means.rows), (columns, means.columns))):
+        if found is not None and names is not None:
+            places = {name: at for at, name in enumerate(found)}
+            if places.keys() != set(names):
+                raise InputError(
+                    f'"{path}" names {listing(found)}, but the means name {listing(names)}. Give '
+                    "both tables the same names."
+                )
+            body = body.take([places[name] for name in names], axis)
+    return body
 
 
 def read_numbers(path: Path, layout: Layout, row: str, column: str) -> Table:

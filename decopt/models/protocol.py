@@ -1,20 +1,23 @@
-"""What a model class offers. Anything with these members works in ``dec`` and the agents."""
+"""What a model class offers.
 
-import inspect
-from typing import TYPE_CHECKING, Any, Protocol
+``ModelClass`` and ``LearnableClass`` are for a class that inherits nothing, and ``adapter`` wraps
+such a class once. All other code sees the bases below, by which a class declares what it can do.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from decopt.arrays import Floats, Seed
-from decopt.display import DIVERGENCES
+from decopt.arrays import Floats, Ints, Mask, Seed
 from decopt.errors import InputError
-from decopt.inputs import as_choice
-from decopt.names import Names
+from decopt.inputs import MAX_MAGNITUDE, as_number, as_vector
+from decopt.models.environments import Environment, LinearFeedback, Sampled, linear_readings
+from decopt.models.finite.contextual import Contextual
+from decopt.names import Names, position
 from decopt.programs import Program
-from decopt.references import Reference
-
-if TYPE_CHECKING:
-    from decopt.models.finite.table import FiniteClass
+from decopt.references import Reference, is_member
 
 
 class ModelClass(Protocol):
@@ -50,34 +53,145 @@ class LearnableClass(ModelClass, Protocol):
         """Draw the outcome of a decision under one member."""
 
 
-def check_class(models: Any) -> None:
-    """Refuse what is not a model class, such as a bare table."""
-    if not hasattr(models, "program"):
-        is_table = isinstance(models, (list, tuple, np.ndarray)) or hasattr(models, "iloc")
-        remedy = "Wrap the table as FiniteClass(means)." if is_table else "Give a model class."
-        raise InputError(f"models is a {type(models).__name__}, not a model class. {remedy}")
+class DecisionSet(ABC):
+    """Named decisions, and what is known of their outcomes. An agent may need no more."""
+
+    #: The contexts and actions, where each decision is a policy.
+    contexts: Contextual | None = None
+    #: Whether an outcome tells its reward.
+    sees_rewards = True
+    #: How an agent learns by default: by exponential weights, by least squares, or not at all.
+    default_estimator: Literal["weights", "regression"] | None = "regression"
+
+    @property
+    @abstractmethod
+    def decision_names(self) -> Names:
+        """One name for each decision."""
+
+    @property
+    def hellinger_constant(self) -> float | None:
+        """A ``c`` with squared error at most ``c H2``, for members and mixtures, if known."""
+        return None
+
+    @property
+    def scale(self) -> float | None:
+        """The outcomes' sub-Gaussian scale, if known."""
+        return None
+
+    @property
+    def feedback(self) -> LinearFeedback:
+        """What a regression may use."""
+        return LinearFeedback()
+
+    def reward(self, decision: Any, outcome: Any) -> float:
+        """Return the reward that an outcome pays; refuse an invalid one."""
+        return as_number(outcome, "outcome", low=-MAX_MAGNITUDE, high=MAX_MAGNITUDE)
 
 
-def divergence_of(models: ModelClass, divergence: str | None) -> str:
-    """Check a class and a divergence, and fill in the class's default."""
-    check_class(models)
-    if divergence is None:
-        return models.default_divergence
-    return as_choice(divergence, "divergence", tuple(DIVERGENCES))
+class Declared(DecisionSet):
+    """A class of models, finitely many or not."""
+
+    @property
+    @abstractmethod
+    def default_divergence(self) -> str:
+        """What ``divergence=None`` means."""
+
+    @abstractmethod
+    def program(self, gamma: float, reference: Reference, divergence: str) -> Program:
+        """Compile the offset DEC. The class checks ``reference``; the rest is checked already."""
+
+    @property
+    def label(self) -> str:
+        """What a message calls the class."""
+        return type(self).__name__
+
+    @property
+    def member_names(self) -> Names | None:
+        """The members that a reference may name or weigh."""
+        return None
+
+    @property
+    def dimension(self) -> float:
+        """A ``d`` for which the squared-error DEC is about ``d / (4 gamma)`` at most."""
+        return len(self.decision_names)
+
+    def program_over(
+        self, policies: Any, gamma: float, reference: Reference, divergence: str
+    ) -> tuple[Program, Names]:
+        """Compile the program that scores a ``p``, and name what that ``p`` must weigh."""
+        if policies is not None:
+            raise InputError(
+                f"p weighs policies of an MDP, and models is a {self.label}. Give an MDPClass, or "
+                "one probability for each decision."
+            )
+        return self.program(gamma, reference, divergence), self.decision_names
+
+    def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
+        """Set up a run against a truth. Where a class has no noise, it is Gaussian of ``sigma``."""
+        means = self.true_means(truth)
+        return Sampled(means, linear_readings(self.feedback, means, sigma))
+
+    def true_means(self, truth: Any) -> Floats:
+        """Check a truth that is given as the mean of each decision."""
+        if truth is None:
+            raise InputError(
+                f"truth is None, but a {self.label} has no members to draw from. Give the mean of "
+                "each decision, or a function that draws them from a generator."
+            )
+        return as_vector(truth, "truth", "decision", self.decision_names)
 
 
-def can_mask(models: ModelClass) -> bool:
-    """Tell whether the class's ``program`` takes ``active``."""
-    return "active" in inspect.signature(models.program).parameters
+class Finite(Declared):
+    """A class with finitely many members, each of which may be the reference."""
+
+    model_names: Names
+    #: Whether ``program`` takes ``active``, which holds the adversary to some members.
+    can_mask = True
+
+    @abstractmethod
+    def program(
+        self, gamma: float, reference: Reference, divergence: str, *, active: Mask | None = None
+    ) -> Program:
+        """Compile the offset DEC. The class checks ``reference``; the rest is checked already."""
+
+    @property
+    def member_names(self) -> Names:
+        return self.model_names
+
+    @property
+    def dimension(self) -> float:
+        # Generated policies have no names yet.
+        return min(len(self.decision_names) or math.inf, len(self.model_names))
+
+    def member_bounds(self, gamma: float, divergence: str) -> tuple[Ints, Floats] | None:
+        """Give each member as the reference a decision and its worst case, where that is cheap."""
+        return None
+
+    def true_member(self, truth: Any, rng: "np.random.Generator") -> Reference:
+        """Draw a member if there is no truth, and turn a name into a position."""
+        if truth is None:
+            return int(rng.integers(len(self.model_names)))
+        return position(truth, self.model_names, "truth") if is_member(truth) else truth
 
 
-def finite_table(models: Any, purpose: str) -> "FiniteClass":
-    """Return the class as a table of members by decisions, through its ``finite()`` method."""
-    check_class(models)
-    if not hasattr(models, "finite"):
-        raise InputError(
-            f"{purpose} needs finitely many models, and a {type(models).__name__} is not such a "
-            "class. Give a FiniteClass or an MDPClass."
-        )
-    table: FiniteClass = models.finite()
-    return table
+class Learnable(Finite):
+    """A finite class whose members an estimator can weigh."""
+
+    default_estimator = "weights"
+
+    @property
+    @abstractmethod
+    def has_likelihood(self) -> bool:
+        """Whether ``log_likelihood`` may be called."""
+
+    @abstractmethod
+    def references(self, divergence: str) -> tuple[str, ...]:
+        """List which of "mixture", "randomized" and "member" it takes, in that order."""
+
+    @abstractmethod
+    def log_likelihood(self, decision: Any, outcome: Any) -> Floats:
+        """Return each member's log-likelihood of the outcome; refuse an invalid outcome."""
+
+    @abstractmethod
+    def square_loss(self, decision: Any, outcome: Any) -> Floats:
+        """Return the square of how far an outcome is from what each member expects."""

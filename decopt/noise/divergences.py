@@ -54,3 +54,27 @@ def gaussian_kl(difference: Floats, first_sigma: Floats, second_sigma: Floats) -
         widths = kl_terms(variance, np.square(first_sigma), apart) / variance
         divergence: Floats = (widths + np.square(difference / second_sigma)) / 2
     return divergence
+
+
+def summed_terms(divergence: str, first: Floats, second: Floats, reverse: bool = False) -> Floats:
+    """Return Hellinger or KL between probabilities that lie along the last axis."""
+    if reverse:
+        first, second = second, first
+    total: Floats = TERMS[divergence](first, second, first - second).sum(axis=-1)
+    return total
+
+
+def geometric_mean(probabilities: Floats, weights: Floats) -> Floats:
+    """Return the normalised ``prod P^weight`` of a (models, decisions, outcomes) table."""
+    with np.errstate(divide="ignore"):
+        blend = np.exp(np.tensordot(weights, np.log(probabilities), 1))
+    # Where no outcome is possible under them all, some must drop out; the heaviest stays.
+    blend = np.where(blend.any(axis=-1, keepdims=True), blend, probabilities[weights.argmax()])
+    normalised: Floats = blend / blend.sum(axis=-1, keepdims=True)
+    return normalised
+
+
+def times_log(factor: float, values: Floats) -> Floats:
+    """Return ``factor * log(values)``, where ``0 log 0`` is 0."""
+    with np.errstate(divide="ignore"):
+        return factor * np.log(values) if factor else np.zeros(np.shape(values))

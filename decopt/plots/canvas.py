@@ -19,9 +19,9 @@ AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 _MOST_TICKS, _LONGEST_NAME = 24, 28
 
 
-def axes(ax: "Axes | None", result: Any, attribute: str, source: str) -> Axes:
+def axes(ax: "Axes | None", result: Any, kinds: type | tuple[type, ...], source: str) -> Axes:
     """Check that the result is of the right kind, and return ``ax`` or the axes of a new figure."""
-    if not hasattr(result, attribute):
+    if not isinstance(result, kinds):
         raise InputError(
             f"This figure draws the result of {source}, not a {type(result).__name__}."
         )

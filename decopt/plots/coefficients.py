@@ -19,7 +19,7 @@ def plot_curve(curve: DecCurve, *, rate: float | None = -1.0, ax: "Axes | None" 
 
     ``rate`` is the exponent of a dashed line through the last positive value; ``None`` is no line.
     """
-    ax = axes(ax, curve, "gammas", "dec_curve")
+    ax = axes(ax, curve, DecCurve, "dec_curve")
     order = np.argsort(curve.gammas)
     order = order[np.isfinite(curve.upper[order])]
     if not len(order):
@@ -61,7 +61,7 @@ def plot_curve(curve: DecCurve, *, rate: float | None = -1.0, ax: "Axes | None" 
 
 def plot_strategies(result: DecResult, *, ax: "Axes | None" = None) -> Axes:
     """Draw the decisions to play beside the models that make the problem hard."""
-    ax = axes(ax, result, "hard_models", "dec")
+    ax = axes(ax, result, DecResult, "dec")
     groups = [_bars(result.decisions, result.p), _bars(*result.hard_models())]
     start, handles = 0, []
     places: list[int] = []
@@ -82,7 +82,7 @@ def plot_strategies(result: DecResult, *, ax: "Axes | None" = None) -> Axes:
 
 def plot_rates(table: RateTable, *, ax: "Axes | None" = None) -> Axes:
     """Draw each claimed exponent beside the computed one."""
-    ax = axes(ax, table, "rates", "reproduce")
+    ax = axes(ax, table, RateTable, "reproduce")
     for at, rate in enumerate(table.rates):
         rows = np.full(len(rate.claimed), at)
         ax.hlines(rows, [*rate.claimed.values()], [*rate.computed.values()], GREY, ":")

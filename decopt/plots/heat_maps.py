@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from decopt.pac.hardness import ComplexityResult
+from decopt.pac.rounds import RoundResult
 from decopt.plots.canvas import Axes, axes, name_ticks
 from decopt.strategies.cover import PolicyCover
 
@@ -13,7 +15,7 @@ _FAINTEST = 1e-8
 
 def plot_design(design: Any, *, ax: "Axes | None" = None) -> Axes:
     """Draw the chance of each action in each context, from ``complexity`` or ``round_design``."""
-    ax = axes(ax, design, "context_names", "complexity or round_design")
+    ax = axes(ax, design, (ComplexityResult, RoundResult), "complexity or round_design")
     image = ax.imshow(design.p, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     if max(design.p.shape) <= 12:
         for (context, action), chance in np.ndenumerate(design.p):
@@ -28,7 +30,7 @@ def plot_design(design: Any, *, ax: "Axes | None" = None) -> Axes:
 
 def plot_cover(cover: PolicyCover, *, ax: "Axes | None" = None) -> Axes:
     """Draw the chance of each state at each step, on a log scale. Grey is out of reach."""
-    ax = axes(ax, cover, "occupancy", "policy_cover")
+    ax = axes(ax, cover, PolicyCover, "policy_cover")
     visits = np.ma.masked_where(~cover.mdp.reachable, cover.occupancy.sum(axis=2)).T
     least = min(max(visits.min(), _FAINTEST), 0.1)
     ax.set_facecolor("0.85")

@@ -14,7 +14,7 @@ _MOST_POINTS = 1000
 
 def plot_regret(simulation: Simulation, *, ax: "Axes | None" = None) -> Axes:
     """Draw each agent's mean regret, in a band of two standard errors."""
-    ax = axes(ax, simulation, "standard_error", "simulate")
+    ax = axes(ax, simulation, Simulation, "simulate")
     shown = np.unique(np.linspace(0, simulation.rounds - 1, _MOST_POINTS).astype(int))
     lines = []
     for mean, error in zip(
@@ -35,7 +35,12 @@ def plot_bounds(
     if not isinstance(bounds, Sequence) or not bounds:
         raise InputError("bounds is not a list of results; give one bound for each T.")
     for bound in bounds:
-        ax = axes(ax, bound, "assumptions", "regret_lower_bound or regret_upper_bound")
+        ax = axes(
+            ax,
+            bound,
+            (RegretLowerBound, RegretUpperBound),
+            "regret_lower_bound or regret_upper_bound",
+        )
     assert ax is not None
     for method in dict.fromkeys(bound.method for bound in bounds):
         points = sorted((bound.rounds, bound.value) for bound in bounds if bound.method == method)

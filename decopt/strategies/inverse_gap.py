@@ -127,5 +127,7 @@ def _as_means(means: Any) -> Floats:
     is_vector = type(means) is np.ndarray and means.ndim == 1 and means.dtype == np.float64
     if is_vector and 0 < len(means) <= _SHORT and math.hypot(*means.tolist()) <= MAX_MAGNITUDE:
         return np.asarray(means)
-    is_batch = (means.ndim if hasattr(means, "ndim") else np.asarray(means, dtype=object).ndim) > 1
+    is_batch = (
+        means if isinstance(means, np.ndarray) else np.asarray(means, dtype=object)
+    ).ndim > 1
     return as_floats(means, "means", ("batch", "decisions") if is_batch else ("decisions",))

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Mask
-from decopt.coefficients.tables import divergence_bounds, reference_model
+from decopt.arrays import Floats, Mask, sum_error
+from decopt.coefficients.tables import divergence_bounds
 from decopt.display import Rows, heaviest
-from decopt.models.finite.members import sum_error
-from decopt.models.protocol import ModelClass, finite_table
+from decopt.models.adapter import finite_table
+from decopt.models.protocol import ModelClass
 from decopt.names import Names
 from decopt.programs import GameProgram
 from decopt.references import Reference, describe, snapshot
@@ -80,11 +80,11 @@ def graves_lai(models: ModelClass, *, reference: Reference) -> GravesLai:
     (1.0, [0.0, 2.0])
     """
     table = finite_table(models, "graves_lai")
-    center = reference_model(table, reference)
+    center = table.rewarded_model(reference)
     low, high = divergence_bounds(table, reference, "kl", reverse=True)
     gaps = center.means.max() - center.means
     best = gaps <= 2 * center.mean_error
-    alternatives = table.gaps[:, best].min(axis=1) > 2 * table.noise.mean_error
+    alternatives = table.gaps[:, best].min(axis=1) > 2 * table.distributions.mean_error
     instant = alternatives & np.isinf(low).any(axis=1)
     free = alternatives & ~instant & low[:, best].any(axis=1)
     costly = alternatives & ~instant & ~free

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Ints
+from decopt.arrays import Floats, Ints, sum_error
 from decopt.display import Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import as_floats, as_number, check_size
-from decopt.models.finite.members import sum_error
 from decopt.models.mdp.inputs import as_policies
 from decopt.models.mdp.tabular import TabularMDP, check_mdp
 from decopt.results import Record

@@ -1,6 +1,5 @@
 """The eluder dimension: how many times a class can surprise."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,10 +8,12 @@ import numpy as np
 
 from decopt.arrays import EPS, Floats, Ints
 from decopt.coefficients.tables import typing_error
+from decopt.deadline import Deadline
 from decopt.display import Rows
 from decopt.errors import InputError
 from decopt.inputs import as_number
-from decopt.models.protocol import ModelClass, finite_table
+from decopt.models.adapter import finite_table
+from decopt.models.protocol import ModelClass
 from decopt.names import Names, listing
 from decopt.results import Result, report_open
 
@@ -73,7 +74,7 @@ def eluder_dimension(
     """
     table = finite_table(models, "eluder_dimension")
     epsilon = as_number(epsilon, "epsilon")
-    deadline = time.monotonic() + as_number(time_limit, "time_limit", strict=True)
+    deadline = Deadline(as_number(time_limit, "time_limit", strict=True))
     members, decisions = (_distinct(means) for means in (table.means, table.means.T))
     if len(members) * (len(members) - 1) // 2 * len(decisions) > MAX_CELLS:
         raise InputError(
@@ -116,7 +117,7 @@ class _Node(NamedTuple):
     spent: Floats
 
 
-def _longest(costs: Floats, deadline: float) -> tuple[_Steps, int, bool]:
+def _longest(costs: Floats, deadline: Deadline) -> tuple[_Steps, int, bool]:
     """Return the best sequence, a bound on any, and whether that bound needed the search.
 
     ``costs`` is (pairs, decisions): squared differences over epsilon squared. A pair surprises
@@ -129,7 +130,7 @@ def _longest(costs: Floats, deadline: float) -> tuple[_Steps, int, bool]:
     seen: set[int] = set()
     stack = [_children(costs, root, seen)]
     while stack and len(best) < upper:
-        if best and time.monotonic() > deadline:
+        if best and deadline.passed:
             return best, upper, True
         if (node := next(stack[-1], None)) is None:
             stack.pop()

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from decopt.arrays import EPS, Floats
-from decopt.coefficients.tables import divergence_table, radius_range, reference_model
+from decopt.coefficients.tables import divergence_table, radius_range
 from decopt.display import Rows
 from decopt.inputs import MAX_MAGNITUDE, as_number
-from decopt.models.protocol import ModelClass, divergence_of, finite_table
+from decopt.models.adapter import divergence_of, finite_table
+from decopt.models.protocol import ModelClass
 from decopt.names import Names
 from decopt.references import Reference, snapshot
 from decopt.results import Result, setting
@@ -43,7 +44,7 @@ class Modulus(Result):
     def _details(self) -> Rows:
         place = f"model {self.model} at decision {self.decision}"
         return [
-            *setting(self.models, self.reference, self.divergence),
+            *setting(self.models.model_names, self.reference, self.divergence),
             ("attained by", "no model: the ball is empty" if self.model is None else place),
         ]
 
@@ -76,13 +77,13 @@ def modulus_of_continuity(
     table = finite_table(models, "modulus_of_continuity")
     radius = as_number(radius, "radius", high=MAX_MAGNITUDE)
     divergence = divergence_of(table, divergence)
-    center = reference_model(table, reference)
+    center = table.rewarded_model(reference)
     divergences = divergence_table(table, reference, divergence)
     inside = divergences.values <= radius_range(table, divergences, radius)[1] ** 2
     shifts = np.where(inside, np.abs(table.means - center.means), -1.0)
     model, decision = map(int, np.unravel_index(shifts.argmax(), shifts.shape))
     value = max(float(shifts[model, decision]), 0.0)
-    error = 2 * EPS * value + table.noise.mean_error + center.mean_error
+    error = 2 * EPS * value + table.distributions.mean_error + center.mean_error
     return Modulus(
         value=value,
         lower=max(value - error, 0.0),

@@ -60,7 +60,9 @@ def test_an_outside_mdp_serves_as_the_reference():
 def test_the_exact_minimax_regret_lies_between_the_bounds(seed):
     models = random_class(seed)
     table = models.finite()
-    chances = [[episode_chances(mdp, pi) for pi in table.noise.policies] for mdp in models.mdps]
+    chances = [
+        [episode_chances(mdp, pi) for pi in table.distributions.policies] for mdp in models.mdps
+    ]
     exact = minimax_regret(np.array(chances), table.gaps, 2)
     assert regret_lower_bound(models, 2).value <= exact + 1e-8
     assert exact - 1e-8 <= regret_upper_bound(models, 2).value

@@ -46,7 +46,10 @@ def check_minimax_regret(seed: int) -> None:
     rounds = int(rng.integers(1, 7 if noise == "bernoulli" else 4))
     # The program's tolerances are absolute, so its gaps are brought to 1.
     unit = models.max_gap or 1.0
-    exact = minimax_regret(models.noise.outcome_probabilities(), models.gaps / unit, rounds) * unit
+    exact = (
+        minimax_regret(models.distributions.outcome_probabilities(), models.gaps / unit, rounds)
+        * unit
+    )
     slack = 1e-6 * unit + 1e-14
     assert regret_lower_bound(models, rounds).value <= exact + slack
     assert regret_lower_bound(models, rounds, method="localized").value <= exact + slack

@@ -47,11 +47,11 @@ def hard_hull(seed):
 
 def mixed_class(finite, weights):
     """Return the finite class of some mixtures, built by the public constructors."""
-    noise = finite.noise
+    noise = finite.distributions
     if noise.kind == "categorical":
         return FiniteClass.categorical(np.tensordot(weights, noise.probabilities, 1), noise.rewards)
     if noise.kind == "contextual":
-        means = mixed_chances(weights, noise.cells.means).reshape(-1, 2, 2)
+        means = mixed_chances(weights, noise.by_cell.means).reshape(-1, 2, 2)
         chances, policies = noise.context_probabilities, noise.policies
         return FiniteClass.contextual(means, chances, policies, noise="bernoulli")
     if noise.kind == "bernoulli":

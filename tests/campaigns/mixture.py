@@ -11,9 +11,9 @@ from tests.oracles.rationals import exact, exact_distribution
 
 def values(finite, gamma, weights, convert=np.asarray):
     """Return ``min_a mu.gap(a) - gamma Var_mu f(a)`` for each row of weights."""
-    noise = finite.noise
+    noise = finite.distributions
     if noise.kind == "contextual":
-        cells = convert(noise.cells.means)[:, noise.policies + 2 * np.arange(2)]
+        cells = convert(noise.by_cell.means)[:, noise.policies + 2 * np.arange(2)]
         chances = convert(noise.context_probabilities)
     else:
         cells, chances = convert(finite.means)[:, :, None], convert(np.ones(1))
@@ -28,7 +28,7 @@ def check_mixture(seed: int) -> None:
     finite = hard_class(rng, ("means", "bernoulli", "categorical", "contextual")[seed % 4], 20, 4)
     gamma = 10 ** rng.uniform(-2, 6 if seed % 3 == 0 else 2) / (finite.max_gap or 1.0)
     result = mixture_dec(finite, gamma, time_limit=60)
-    rounding = 16 * finite.noise.mean_error
+    rounding = 16 * finite.distributions.mean_error
     width = 1e-4 * result.value + 1e-9 * finite.max_gap
     assert 0 <= result.upper - result.lower <= width + rounding
 

@@ -28,7 +28,7 @@ def check_dec_verifies(seed: int) -> None:
     unsettled = ("gaussian" in noise and kind == "mixture") or (
         noise == "gaussian-sigmas" and kind == "outside"
     )
-    divergence = "squared" if unsettled else str(rng.choice(models.noise.divergence_names))
+    divergence = "squared" if unsettled else str(rng.choice(models.distributions.divergence_names))
     scale = models.max_gap or 1.0
     gamma = 10 ** rng.uniform(-2, rng.choice([3, 14])) * (rng.random() < 0.95)
     gamma *= 1 / scale if divergence == "squared" else scale

@@ -39,7 +39,7 @@ def test_curve_takes_a_range_or_a_list(run):
         ("dec doses.csv --gamma nan", "gamma is nan"),
         ("dec doses.csv --gamma 1 --reference 0", '"no effect"'),
         ("dec doses.csv --gamma 1 --divergence kl", "--noise"),
-        ("dec doses.csv --gamma 1 --noise poisson", "bernoulli"),
+        ("dec doses.csv --gamma 1 --noise cauchy", "bernoulli"),
         ("dec doses.csv --gamma 1 --sigma 2", "not gaussian"),
         ("dec absent.csv --gamma 1", "absent.csv"),
         ("curve doses.csv --from 0", "--from"),

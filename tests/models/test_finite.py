@@ -118,7 +118,7 @@ def test_infinite_kl_names_its_cell_unless_it_does_not_count():
         FiniteClass.categorical(RNG.dirichlet(np.ones(3), (6, 4)), RNG.random((4, 3))),
         FiniteClass.contextual(CELLS, CHANCES, POLICIES, noise="gaussian", sigma=0.4),
     ],
-    ids=lambda models: models.noise.kind,
+    ids=lambda models: models.distributions.kind,
 )
 def test_samples_agree_with_the_means_and_the_likelihoods(models):
     rng = np.random.default_rng(1)

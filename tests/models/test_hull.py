@@ -90,7 +90,7 @@ def test_score_and_bracket_reproduce_an_answer():
             'Use "squared"',
         ),
         (lambda: ConvexHull(FiniteClass(np.eye(200))), "at most"),
-        (lambda: ConvexHull(MEANS), "not a model class"),
+        (lambda: ConvexHull(MEANS), "not a FiniteClass"),
     ],
 )
 def test_bad_input_is_named(call, message):

@@ -16,9 +16,9 @@ from decopt import (
     localized_dec,
     score,
 )
-from decopt.models.mdp import policy_table as mdp_noise
 from decopt.models.mdp.model_class import MDPClass
 from decopt.models.mdp.tabular import TabularMDP
+from decopt.noise import distributions
 from decopt.programs.mdp import policy_search
 from decopt.structure import graves_lai, modulus_of_continuity
 from tests.campaigns.mdp import blend, check_dec, check_generated_dec
@@ -197,7 +197,7 @@ def test_kept_pairs_equal_a_fresh_average(reverse, monkeypatch):
     mdps = [*neighbours(2, (2, 2, 2)), random_mdp(0, 2, 2, 2, sparse=True)]
     reference = Randomized([0.25, 0.75, 0])
     kept = MDPClass(mdps).divergences(reference, "kl", reverse=reverse)
-    monkeypatch.setattr(mdp_noise, "_MAX_PAIR_CELLS", 0)
+    monkeypatch.setattr(distributions, "_MAX_PAIR_CELLS", 0)
     assert kept == pytest.approx(MDPClass(mdps).divergences(reference, "kl", reverse=reverse))
 
 
@@ -206,7 +206,7 @@ def test_the_table_keeps_its_policies_and_its_likelihoods():
     table = models.finite().take(np.array([2, 0]))
     assert (dec(table, 1.0, reference="a").policies == models.policies).all()
     assert table.divergences("a") == pytest.approx(models.divergences("a")[[2, 0]])
-    assert table.noise.hellinger_constant == pytest.approx(9)
+    assert table.distributions.hellinger_constant == pytest.approx(9)
     episode = table.sample("c", 5, rng=0)
     assert table.reward(5, episode) == models.reward("5", episode) == episode.rewards.sum()
     assert table.log_likelihood(5, episode) == pytest.approx(

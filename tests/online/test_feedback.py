@@ -89,7 +89,8 @@ def test_a_bernoulli_hull_refuses_other_rewards_and_plays_on(outcome):
 def test_a_bernoulli_hull_is_simulated_with_bernoulli_rewards():
     agent = E2D(COINS, rng=0)
     rng, means = np.random.default_rng(0), np.array([0.55, 0.55, 0.1])
-    assert {agent.estimator.feedback.sample(means, 0, 1.0, rng) for _ in range(30)} == {0, 1}
+    world = agent.models.environment(means, 1.0, rng)
+    assert {world.play(0, None, rng)[0] for _ in range(30)} == {0, 1}
     result = simulate(COINS, {"E2D": E2D}, 20, 2, truth=means, rng=0)
     assert np.isfinite(result.regret).all()
 

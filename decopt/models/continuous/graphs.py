@@ -8,7 +8,7 @@ import numpy as np
 from decopt.arrays import Floats, frozen
 from decopt.errors import InputError
 from decopt.inputs import as_floats, as_shaped, refuse_where
-from decopt.names import Names, as_names, labels, listing
+from decopt.names import Names, as_names, is_labelled, labels, listing
 
 MAX_NODES = 1_000
 
@@ -89,7 +89,7 @@ def _adjacency(graph: Any, weight: str | None) -> Any:
 
 def _aligned(table: Any) -> Any:
     """Put a frame's columns in the order of its rows."""
-    if not hasattr(table, "columns") or table.shape[0] != table.shape[1]:
+    if not is_labelled(table) or table.ndim != 2 or table.shape[0] != table.shape[1]:
         return table
     rows = as_names(table.index, len(table), "graph's index")
     columns = as_names(table.columns, len(table), "graph's columns")

@@ -12,7 +12,9 @@ from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_count, as_floats, as_shaped, as_vector, cell, check_size
 from decopt.models.continuous.graphs import observability, read_graph
-from decopt.names import Labels, Names, as_names, labels, listing
+from decopt.models.environments import LinearFeedback
+from decopt.models.protocol import Declared
+from decopt.names import Labels, Names, as_names, is_labelled, labels, listing
 from decopt.programs.linear.program import LinearDecProgram, LinearStructure
 from decopt.references import Reference, Weighted
 from decopt.solvers.linear.whitening import Feedback, whiten
@@ -33,7 +35,7 @@ _REFERENCE_TOLERANCE = 1e-6
 _OBSERVED = "The squared error is that of what a decision observes, not of its own reward."
 
 
-class LinearClass(Printable):
+class LinearClass(Printable, Declared):
     """Every model with mean rewards ``features @ theta``, for theta in all of R^d.
 
     Decision a observes ``O_a theta``, and its divergence is ``|O_a (theta - theta_R)|^2``. With
@@ -67,6 +69,7 @@ class LinearClass(Printable):
     """
 
     default_divergence = "squared"
+    decision_names: Names = ()
     graph: Floats | None = None
     observability: str | None = None
 
@@ -157,6 +160,17 @@ class LinearClass(Printable):
         """The rank of the features, to within rounding."""
         return int(self._span.shape[1])
 
+    @property
+    def dimension(self) -> float:
+        return min(len(self.decision_names), max(self.rank, 1))
+
+    @cached_property
+    def feedback(self) -> LinearFeedback:
+        if self.graph is not None or self._feedback.probes is self.features:
+            return LinearFeedback(self.features, self.graph)
+        own = all(map(np.array_equal, self.observations, self.features[:, None]))
+        return LinearFeedback(self.features, None, None if own else self.observations)
+
     @cached_property
     def _structure(self) -> LinearStructure:
         with np.errstate(all="ignore"):
@@ -244,7 +258,7 @@ def _own_rewards(features: Floats) -> Feedback:
 def _matrices(observations: Any, names: Names, width: int) -> tuple[Floats, ...]:
     """Check one (k, d) matrix for each decision."""
     wanted = f"give one (k, {width}) matrix for each of the {counted(len(names), 'decision')}"
-    if hasattr(observations, "iterrows"):
+    if is_labelled(observations) and observations.ndim == 2:
         observations = dict(observations.iterrows())
     if isinstance(observations, Mapping):
         by_name = {str(name): matrix for name, matrix in observations.items()}

@@ -9,7 +9,8 @@ from decopt.arrays import EPS, Floats, Ints
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import as_floats, as_number, as_shaped, as_vector, refuse_where
-from decopt.names import Labels, Names, as_names, labels, listing
+from decopt.models.protocol import Declared
+from decopt.names import Labels, Names, as_names, is_keyed, labels, listing
 from decopt.programs.convex.polytope import PolytopeProgram
 from decopt.programs.convex.shape import Shape
 from decopt.references import Reference, Weighted
@@ -20,7 +21,7 @@ MAX_DECISIONS = 256
 MAX_ENTRIES = 2 * 10**6
 
 
-class PolytopeClass(Printable):
+class PolytopeClass(Printable, Declared):
     """Every vector ``f`` of mean rewards with ``matrix @ f <= bound``, under squared error.
 
     The set may be unbounded, and an equation is a pair of opposite rows.
@@ -45,6 +46,7 @@ class PolytopeClass(Printable):
     """
 
     default_divergence = "squared"
+    decision_names: Names = ()
 
     def __init__(
         self, matrix: ArrayLike, bound: ArrayLike, *, decision_names: Labels = None
@@ -174,7 +176,7 @@ def _side(values: Any, argument: str, names: Names, no_limit: float) -> Floats:
     """Check one limit for each decision, letting through the infinity that means no limit."""
     if not np.iterable(values):
         values = [values] * len(names)
-    if hasattr(values, "items") and set(map(str, dict(values))) == set(names):
+    if is_keyed(values) and set(map(str, dict(values))) == set(names):
         by_name = {str(name): value for name, value in values.items()}
         values = [by_name[name] for name in names]
     absent = [entry is None or (np.isscalar(entry) and entry == no_limit) for entry in values]

@@ -1,73 +1,79 @@
 """How a finite class and a reference compile to a matrix game."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats, Ints, Mask
+from decopt.arrays import EPS, Floats, Ints, Mask, sum_error
 from decopt.errors import InputError
-from decopt.models.finite.members import sum_error
+from decopt.names import Names
+from decopt.noise.distributions import Distributions, Model
 from decopt.programs.finite.game import GameProgram, check_scale
-from decopt.references import Randomized, Reference
 from decopt.solvers.finite.payoff import ALL_ACTIVE, NO_TABLE, NO_VECTOR, Payoff
-
-if TYPE_CHECKING:
-    from decopt.models.finite.table import FiniteClass
 
 _BLOCK_CELLS = 2**14
 
 
 def compile_game(
-    models: "FiniteClass", gamma: float, reference: Reference, divergence: str, active: Mask | None
+    members: Distributions,
+    names: tuple[Names, Names],
+    gamma: float,
+    reference: Model | Floats,
+    divergence: str,
+    active: Mask | None,
 ) -> GameProgram:
-    """Build the game. Squared error of means needs no table: the engine computes it as it scans."""
-    noise = models.noise
-    center, spread, table, rounding = NO_VECTOR, NO_VECTOR, NO_TABLE, noise.rounding
-    averaged = isinstance(reference, Randomized)
-    if averaged:
-        weights = reference.over(models.model_names)
-        rounding += sum_error(len(weights))
-    if divergence == "squared" and noise.compares_means:
-        model = noise.mix(weights) if averaged else models.model(reference)
+    """Build the game at one model, or at a member drawn by the given weights.
+
+    Squared error of means needs no table: the engine computes it as it scans.
+    """
+    center, spread, table, rounding = NO_VECTOR, NO_VECTOR, NO_TABLE, members.rounding
+    by_means = divergence == "squared" and members.compares_means
+    if isinstance(reference, Model):
+        model, sides = reference, 1
+        if by_means:
+            members.with_rewards(model)
+        else:
+            table = members.divergences(model, divergence)
+    else:
+        rounding, sides = rounding + sum_error(len(reference)), 2
+        if by_means:
+            model = members.averaged_means(reference)
+            spread = reference.dot(members.squared_errors(model))
+        else:  # Any member stands for all in the rounding.
+            model = members.member(0)
+            table = members.averaged_divergences(reference, divergence, False)
+    if by_means:
         center = model.means
-        if averaged:
-            spread = weights.dot(np.square(models.means - center))
-        reach = noise.largest_mean + math.hypot(*center.tolist())
+        reach = members.largest_mean + math.hypot(*center.tolist())
         check_scale(gamma, reach * reach)
     else:
-        if averaged:  # Any member stands for all in the rounding.
-            model, table = noise.member(0), noise.averaged_divergences(weights, divergence, False)
-        else:
-            model = models.model(reference)
-            table = noise.divergences(model, divergence)
-        table = _finite(models, np.ascontiguousarray(table.T), gamma, divergence, active)
+        table = _finite(names, np.ascontiguousarray(table.T), gamma, divergence, active)
     return GameProgram(
         Payoff(
-            models.means.T,
-            models.best_means,
+            members.means.T,
+            members.best_means,
             center,
             spread,
             table,
             ALL_ACTIVE if active is None else active.view(),
             float(gamma),
-            models.max_gap,
+            members.max_gap,
             rounding,
-            2 * noise.mean_error,
-            (2 if averaged else 1) * noise.drift(model, divergence),
+            2 * members.mean_error,
+            sides * members.drift(model, divergence),
         )
     )
 
 
-def greedy_bounds(models: "FiniteClass", gamma: float) -> tuple[Ints, Floats]:
+def greedy_bounds(members: Distributions, gamma: float) -> tuple[Ints, Floats]:
     """Return each member's best decision, and its worst case with that member as the reference."""
-    greedy, bounds = models.means.argmax(axis=1), np.empty(len(models.means))
+    greedy, bounds = members.means.argmax(axis=1), np.empty(len(members.means))
     step = max(1, _BLOCK_CELLS // len(bounds))
     for decision in np.unique(greedy):
-        means, members = models.means[:, decision], np.flatnonzero(greedy == decision)
-        gaps = (models.best_means - means) * (1 + 4 * EPS)
-        for start in range(0, len(members), step):
-            some = members[start : start + step]
+        means, rows = members.means[:, decision], np.flatnonzero(greedy == decision)
+        gaps = (members.best_means - means) * (1 + 4 * EPS)
+        for start in range(0, len(rows), step):
+            some = rows[start : start + step]
             scores = means - means[some, None]
             scores *= scores * (-gamma * (1 - 8 * EPS))
             scores += gaps
@@ -76,7 +82,7 @@ def greedy_bounds(models: "FiniteClass", gamma: float) -> tuple[Ints, Floats]:
 
 
 def _finite(
-    models: "FiniteClass", table: Floats, gamma: float, divergence: str, active: Mask | None
+    names: tuple[Names, Names], table: Floats, gamma: float, divergence: str, active: Mask | None
 ) -> Floats:
     """Refuse a (decisions, models) table with an infinite divergence that would count."""
     largest = 2.0 if divergence == "hellinger" else float(table.max())
@@ -86,8 +92,8 @@ def _finite(
         decision, model = map(int, np.unravel_index(table.argmax(), table.shape))
         if (largest := float(table[decision, model])) == np.inf:
             raise InputError(
-                f'KL is infinite for model "{models.model_names[model]}" at decision '
-                f'"{models.decision_names[decision]}": it has an outcome that the reference rules '
+                f'KL is infinite for model "{names[0][model]}" at decision '
+                f'"{names[1][decision]}": it has an outcome that the reference rules '
                 'out, so no p attains the DEC. Use divergence="hellinger", or a reference that '
                 "gives every outcome some chance."
             )

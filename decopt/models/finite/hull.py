@@ -1,24 +1,21 @@
 """The convex hull of a finite class: every mixture of its members."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats
+from decopt.arrays import EPS, sum_error
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import check_size
-from decopt.models.finite.cells import cells_of
-from decopt.models.finite.members import Model, sum_error
-from decopt.models.protocol import finite_table
-from decopt.names import listing
+from decopt.models.environments import Environment, Sampled
+from decopt.models.finite.table import MemberTable
+from decopt.models.protocol import Declared
+from decopt.names import Names, listing
 from decopt.programs.convex.hull import HullProgram, HullTables
 from decopt.programs.convex.penalties import Hellinger, Squared
 from decopt.programs.finite.game import check_scale
 from decopt.references import Randomized, Reference
-
-if TYPE_CHECKING:
-    from decopt.models.finite.table import FiniteClass
 
 #: A step of the solver takes about decisions^4 operations.
 MAX_DECISIONS = 128
@@ -28,7 +25,7 @@ MAX_CELLS = 10**7
 MAX_WORKING_CELLS = 10**7
 
 
-class ConvexHull(Printable):
+class ConvexHull(Printable, Declared):
     """Every mixture of a finite class's members, as ``finite.convex_hull()`` gives it.
 
     It has squared error and, where outcomes are finitely many, Hellinger. A reference is given
@@ -40,17 +37,41 @@ class ConvexHull(Printable):
     0.0025
     """
 
-    def __init__(self, finite: "FiniteClass") -> None:
-        self.members = finite_table(finite, "A convex hull")
+    decision_names: Names = ()
+
+    def __init__(self, finite: MemberTable) -> None:
+        if not isinstance(finite, MemberTable):
+            raise InputError(f"finite is a {type(finite).__name__}, not a FiniteClass. Give one.")
+        self.members = finite
         self.decision_names = self.members.decision_names
         if len(self.decision_names) > MAX_DECISIONS:
             raise InputError(
                 f"The class has {len(self.decision_names):,} decisions; a convex hull takes at "
                 f"most {MAX_DECISIONS}."
             )
-        self._cells = cells_of(self.members.noise)
-        check_size(self._cells.noise.means.shape, "The hull's table of members", MAX_CELLS)
-        self._probabilities = self._cells.noise.outcome_probabilities()
+        distributions = finite.distributions
+        self._cells = cells = distributions.cells("hellinger")
+        check_size(cells.distributions.means.shape, "The hull's table of members", MAX_CELLS)
+        self._probabilities = cells.distributions.outcome_probabilities()
+        self.sees_rewards = finite.sees_rewards
+        #: Whether the members are coins, so that means in [0, 1] settle a mixture of them.
+        self.is_binary = distributions.is_binary and finite.sees_rewards
+        by_means = distributions.compares_means and len(distributions.reference_layout) == 1
+        self.default_estimator = "regression" if by_means else None
+
+    @property
+    def member_names(self) -> Names:
+        return self.members.model_names
+
+    def reward(self, decision: Any, outcome: Any) -> float:
+        pay = self.members.reward if self.is_binary else super().reward
+        return pay(decision, outcome)
+
+    def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
+        if not self.is_binary:
+            return super().environment(truth, sigma, rng)
+        means = self.true_means(truth)
+        return Sampled(means, lambda decision, rng: self.members.sample(means, decision, rng=rng))
 
     @property
     def default_divergence(self) -> str:
@@ -62,17 +83,18 @@ class ConvexHull(Printable):
         if divergence not in ("squared", self.default_divergence):
             raise InputError(
                 f'divergence is "{divergence}", but a convex hull has only "squared" and, for '
-                'Bernoulli or categorical outcomes, "hellinger". '
+                'a noise that gives probabilities(), such as Bernoulli, "hellinger". '
                 f'Use "{self.default_divergence}".'
             )
-        noise, decisions = self.members.noise, len(self.decision_names)
+        distributions, decisions = self.members.distributions, len(self.decision_names)
         table = self._probabilities if divergence == "hellinger" else None
-        features = self._cells.noise.means if table is None else table.reshape(len(table), -1)
+        cells = distributions.cells(divergence) if table is None else self._cells
+        features = cells.distributions.means if table is None else table.reshape(len(table), -1)
         check_size(features.shape, "The hull's table of members", MAX_CELLS)
         check_size(
             (decisions, decisions, features.shape[1]), "The hull's slopes", MAX_WORKING_CELLS
         )
-        weights = np.eye(decisions) if self._cells.weights is None else self._cells.weights
+        weights = np.eye(decisions) if cells.weights is None else cells.weights
         if table is not None:
             weights = np.repeat(weights, table.shape[2], axis=0)
 
@@ -84,12 +106,16 @@ class ConvexHull(Printable):
             spread = shares @ np.square(places - middle) @ weights
             center = middle if table is None else middle * middle
             size = float(np.abs(places).max()) if table is None else 1.0
-            drift = 2 * noise.drift(noise.member(0), divergence) + 4 * sum_error(len(shares)) * size
+            drift = (
+                2 * distributions.drift(distributions.member(0), divergence)
+                + 4 * sum_error(len(shares)) * size
+            )
         else:
             model = self.members.model(reference)
-            cells = self._cells.model(model)
-            center = cells.means if table is None else _probabilities_of(cells)
-            spread, drift = np.zeros(decisions), noise.drift(model, divergence)
+            inner = distributions.cell_model(model, divergence)
+            given = inner.means if table is None else cells.distributions.probabilities_of(inner)
+            center = np.ravel(np.asarray(given))
+            spread, drift = np.zeros(decisions), distributions.drift(model, divergence)
         if table is None:
             check_scale(gamma, float(np.abs(features - center).max()) ** 2)
         else:
@@ -98,7 +124,13 @@ class ConvexHull(Printable):
         used = weights.any(axis=1)
         penalty = (Squared if table is None else Hellinger)(center[used])
         tables = HullTables(
-            noise.means, features[:, used], weights[used], penalty, spread, noise.mean_error, drift
+            distributions.means,
+            features[:, used],
+            weights[used],
+            penalty,
+            spread,
+            distributions.mean_error,
+            drift,
         )
         return HullProgram(tables, gamma)
 
@@ -109,9 +141,3 @@ class ConvexHull(Printable):
     def _rows(self) -> Rows:
         names = self.members.model_names
         return [("models", listing(names)), ("decisions", listing(self.decision_names))]
-
-
-def _probabilities_of(model: Model) -> Floats:
-    """Lay a model out as a row of ``outcome_probabilities``. A Bernoulli one keeps its failures."""
-    parameters = np.asarray(model.parameters)
-    return (parameters if parameters.ndim == 2 else np.stack([parameters, model.means], -1)).ravel()

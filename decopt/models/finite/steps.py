@@ -5,17 +5,15 @@ it. From one step to the next only gamma and the reference change, so all else i
 """
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from decopt.arrays import frozen
+from decopt.models.finite.table import MemberTable
 from decopt.programs import Solution
 from decopt.references import Mixture, Reference
 from decopt.solvers.finite.payoff import NO_TABLE, NO_VECTOR
-
-if TYPE_CHECKING:
-    from decopt.models.finite.table import FiniteClass
 
 #: The noises and divergences that have a short way.
 COVERED = {
@@ -29,11 +27,11 @@ COVERED = {
 class WarmSteps:
     """Solves the common step: at a mixture or, in squared error, at means in the class's range."""
 
-    def __init__(self, models: "FiniteClass", divergence: str) -> None:
+    def __init__(self, models: MemberTable, divergence: str) -> None:
         from decopt.solvers.finite import engine as games
 
         self._models, self._divergence, self._restart = models, divergence, games.restart
-        self._low, self._high = models.noise.mean_range
+        self._low, self._high = models.distributions.mean_range
         self._most_gamma = 1e100 / max(self._high - self._low, 1.0) ** 2
         self._vector = models.means.shape[1:] if divergence == "squared" else None
         # The general route works out the rounding of each kind of reference, once.
@@ -41,7 +39,7 @@ class WarmSteps:
         self._mixed = models.program(0.0, everyone, divergence).payoff._replace(table=NO_TABLE)
         self._given = models.program(0.0, 0, "squared").payoff
 
-    def __reduce__(self) -> tuple[type, tuple["FiniteClass", str]]:
+    def __reduce__(self) -> tuple[type, tuple[MemberTable, str]]:
         return type(self), (self._models, self._divergence)
 
     def solve(
@@ -56,7 +54,7 @@ class WarmSteps:
             if self._vector:
                 center = weights.dot(self._models.means)
             else:
-                table = self._models.noise.hellinger_from_mixture(weights)  # type: ignore[attr-defined]
+                table = self._models.distributions.hellinger_from_mixture(weights)  # type: ignore[attr-defined]
         elif type(reference) is np.ndarray and reference.shape == self._vector:
             means = reference.tolist() if reference.dtype.char == "d" else [math.nan]
             if math.isnan(sum(means)) or min(means) < self._low or max(means) > self._high:

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Ints, Mask, Seed, frozen
+from decopt.arrays import Floats, Ints, Mask, Seed, frozen, sum_error
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import as_count, as_number, check_size
-from decopt.models.finite.members import sum_error
+from decopt.models.environments import Environment
+from decopt.models.finite.model_class import Tabulated
 from decopt.models.mdp.behaviours import Branching, behaviours, branching_of
+from decopt.models.mdp.environment import Episodes
 from decopt.models.mdp.inputs import as_policies, as_policy
 from decopt.models.mdp.policy_table import PolicyTable, Trajectories, followed, no_mixture
 from decopt.models.mdp.tabular import Episode, TabularMDP, check_mdp, size_of
@@ -31,7 +33,7 @@ MAX_TABLE_CELLS = 2**25
 MAX_POLICY_CELLS = 2**29
 
 
-class MDPClass(Printable):
+class MDPClass(Printable, Tabulated):
     """Finitely many MDPs of one size. A decision is a policy, and its outcome a whole episode.
 
     Hellinger and KL are those of the trajectory ``(s_1, a_1, r_1, ..., s_H, a_H, r_H)``, computed
@@ -64,6 +66,7 @@ class MDPClass(Printable):
     """
 
     default_divergence = "hellinger"
+    has_likelihood = True
 
     def __init__(
         self,
@@ -100,7 +103,7 @@ class MDPClass(Printable):
     @property
     def policies(self) -> Ints | None:
         """The (N, H, S) decisions, or ``None`` where they are too many to list."""
-        return None if self._table is None else self._table.noise.policies
+        return None if self._table is None else self._table.distributions.policies
 
     @property
     def decision_names(self) -> Names:
@@ -113,6 +116,17 @@ class MDPClass(Printable):
         if self._listed:
             return self.finite().best_means
         return frozen(np.array([mdp.optimal_value for mdp in self.mdps]))
+
+    @property
+    def hellinger_constant(self) -> float | None:
+        return None if self._table is None else self._table.hellinger_constant
+
+    @property
+    def scale(self) -> float | None:
+        return None if self._table is None else self._table.scale
+
+    def references(self, divergence: str) -> tuple[str, ...]:
+        return ("mixture", "randomized", "member")[divergence != "squared" :]
 
     def finite(self) -> PolicyTable:
         """Return the class as a :class:`FiniteClass` of members by ``policies``."""
@@ -136,7 +150,7 @@ class MDPClass(Printable):
         table, policies = self._table, None
         if table is not None:
             is_inside = is_member(reference) or isinstance(reference, Weighted)
-            if is_inside or table.noise.serves(self.model(reference), divergence):
+            if is_inside or table.distributions.serves(self.model(reference), divergence):
                 return table.program(gamma, reference, divergence, active=active)
             policies = behaviours(branching_of(self._laws.including(reference)[0]), self._limit)
         payoff = self._payoff(gamma, reference, divergence, active)
@@ -144,13 +158,15 @@ class MDPClass(Printable):
 
     def program_over(
         self, policies: ArrayLike | None, gamma: float, reference: Reference, divergence: str
-    ) -> PolicyTableProgram:
+    ) -> tuple[Program, Names]:
         """Compile the game of some policies, by default the class's own. Gaps stay as they are.
 
         :meta private:
         """
         played = (
-            self.finite().noise.policies if policies is None else as_policies(policies, self.shape)
+            self.finite().distributions.policies
+            if policies is None
+            else as_policies(policies, self.shape)
         )
         is_own = policies is None
         if self._listed and not (is_own := np.array_equal(played, self._listed[0])):
@@ -162,7 +178,9 @@ class MDPClass(Printable):
                         "MDPClass(models.mdps), which has every policy."
                     )
         game = self._payoff(gamma, reference, divergence, None).over(played)
-        return PolicyTableProgram(game.payoff, played) if is_own else game
+        if is_own:
+            return PolicyTableProgram(game.payoff, played), self.decision_names
+        return game, game.names or ()
 
     def log_likelihood(self, policy: Any, outcome: Any) -> Floats:
         """Return each member's log-likelihood of ``(states, actions, rewards)``.
@@ -171,6 +189,12 @@ class MDPClass(Printable):
         """
         return self._laws.log_likelihood(*followed(self._laws, self._policy(policy), outcome))
 
+    def square_loss(self, policy: Any, outcome: Any) -> Floats:
+        if is_member(policy):
+            return self.finite().square_loss(policy, outcome)
+        reward = self.reward(policy, outcome)
+        return np.square([mdp.value(policy) - reward for mdp in self.mdps])
+
     def reward(self, policy: Any, outcome: Any) -> float:
         """Return the total reward of an episode."""
         return float(followed(self._laws, self._policy(policy), outcome)[2].sum())
@@ -178,6 +202,11 @@ class MDPClass(Printable):
     def sample(self, model: Any, policy: Any, *, rng: Seed = None) -> Episode:
         """Run a policy for one episode in a member, or in any MDP of the same size."""
         return self.model(model, "model").sample(self._policy(policy), rng=rng)
+
+    def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
+        truth = self.true_member(truth, rng)
+        best = float(self.best_means[truth]) if is_member(truth) else None
+        return Episodes(self.model(truth, "truth"), best, self.policies)
 
     def model(self, reference: Any, argument: str = "reference") -> TabularMDP:
         """Resolve a member's position or name, or check an outside MDP.
@@ -200,14 +229,16 @@ class MDPClass(Printable):
             policies, names, branching = found, as_names(None, len(found), ""), self._branching
         else:
             return None
-        noise = Trajectories(self._laws, policies, branching)
-        return PolicyTable.from_noise(noise, self.model_names, names)
+        episodes = Trajectories(self._laws, policies, branching)
+        return PolicyTable.from_distributions(episodes, self.model_names, names)
 
     def _policy(self, policy: Any) -> Ints:
         if not is_member(policy):
             return as_policy(policy, self.shape)
         table = self.finite()
-        actions: Ints = table.noise.policies[position(policy, table.decision_names, "policy")]
+        actions: Ints = table.distributions.policies[
+            position(policy, table.decision_names, "policy")
+        ]
         return actions
 
     def _payoff(

@@ -8,35 +8,31 @@ import numpy as np
 from decopt.arrays import EPS, Floats, Ints, Mask
 from decopt.errors import InputError
 from decopt.inputs import refuse_where
-from decopt.models.finite.members import Model, Noise
-from decopt.models.finite.table import FiniteClass
+from decopt.models.finite.model_class import FiniteClass
 from decopt.models.mdp.behaviours import Branching, branching_of
 from decopt.models.mdp.inputs import as_episode
 from decopt.models.mdp.tabular import Episode, TabularMDP, check_mdp
 from decopt.models.mdp.trajectories import Laws
 from decopt.names import Names
+from decopt.noise.distributions import Distributions, Model
+from decopt.programs import Program
 from decopt.programs.mdp.policies import PolicyTableProgram
 from decopt.references import Reference
 
-#: Up to this many numbers (64 MB), the divergences of all pairs of members are kept.
-_MAX_PAIR_CELLS = 2**23
 
-
-class Trajectories(Noise):
+class Trajectories(Distributions):
     """Episodes of the members under ``policies``. A model's ``parameters`` are its TabularMDP.
 
     ``branching`` is given when the policies stand for every deterministic one.
     """
 
     kind = "mdp"
-    divergence_names = ("squared", "hellinger", "kl")
 
     def __init__(self, laws: Laws, policies: Ints, branching: Branching | None) -> None:
         super().__init__(laws.values.totals(policies).T)
         self.laws, self.policies, self.branching = laws, policies, branching
         self.mean_error, self.rounding = laws.mean_error, 2 * laws.rounding
         self.probability_error = laws.probability_error
-        self._pairs: dict[str, Floats] = {}
 
     @cached_property
     def hellinger_constant(self) -> float:
@@ -56,27 +52,16 @@ class Trajectories(Noise):
         means = own.values.totals(self.policies)[:, 0]
         return Model(means, reference, own.mean_error, own.probability_error)
 
+    def mix(self, weights: Floats) -> Model:
+        return self.averaged_means(weights)
+
     def divergences(self, model: Model, divergence: str, reverse: bool = False) -> Floats:
         self.check(model, divergence)
         return super().divergences(model, divergence, reverse)
 
-    def averaged_divergences(self, weights: Floats, divergence: str, reverse: bool) -> Floats:
-        count, used = len(weights), np.flatnonzero(weights)
-        if divergence == "squared" or count * self.means.size > _MAX_PAIR_CELLS:
-            return super().averaged_divergences(weights, divergence, reverse)
-        if divergence not in self._pairs:
-            tables = [self._distances(self.member(at), divergence, False) for at in range(count)]
-            self._pairs[divergence] = np.ascontiguousarray(np.transpose(tables, (0, 2, 1)))
-        pairs = self._pairs[divergence].T if reverse else self._pairs[divergence]
-        if len(used) < count:  # A weight of 0 must not meet an infinite KL.
-            weights, pairs = weights[used], pairs[used]
-        by_policy: Floats = weights.dot(pairs.reshape(len(used), -1)).reshape(-1, count)
-        return by_policy.T
-
-    def drift(self, model: Model, divergence: str) -> float:
-        if divergence == "squared":  # That game is compiled with no call to `divergences`.
-            self.check(model, divergence)
-        return super().drift(model, divergence)
+    def with_rewards(self, model: Model) -> Model:
+        self.check(model, "squared")  # Its own best policy must be listed.
+        return model
 
     def serves(self, reference: TabularMDP, divergence: str) -> bool:
         """Tell whether the policies are still all that matter, once a reference is added."""
@@ -101,7 +86,7 @@ class Trajectories(Noise):
     def sample(self, model: Model, decision: int, rng: "np.random.Generator") -> Episode:
         return _mdp_of(model).sample(self.policies[decision], rng=rng)
 
-    def _distances(self, model: Model, divergence: str, reverse: bool) -> Floats:
+    def distances(self, model: Model, divergence: str, reverse: bool) -> Floats:
         laws, at = self.laws.including(_mdp_of(model))
         members = np.arange(len(self.means))
         pair = (members, np.full_like(members, at))
@@ -112,28 +97,20 @@ class Trajectories(Noise):
 class PolicyTable(FiniteClass):
     """A finite class whose decisions are policies, and whose results say which."""
 
-    noise: Trajectories
+    distributions: Trajectories
 
     def program(
         self, gamma: float, reference: Reference, divergence: str, *, active: Mask | None = None
     ) -> PolicyTableProgram:
         game = super().program(gamma, reference, divergence, active=active)
-        return PolicyTableProgram(game.payoff, self.noise.policies)
-
-    def near(self, reference: Reference, radius: float, kind: str) -> Mask:
-        self.noise.check(self.model(reference), "squared")  # Its own best policy must be listed.
-        return super().near(reference, radius, kind)
+        return PolicyTableProgram(game.payoff, self.distributions.policies)
 
     def program_over(
         self, policies: Any, gamma: float, reference: Reference, divergence: str
-    ) -> PolicyTableProgram:
-        """Compile the game that scores a result, which must be over this table's own policies.
-
-        :meta private:
-        """
-        if policies is not None and not np.array_equal(policies, self.noise.policies):
+    ) -> tuple[Program, Names]:
+        if policies is not None and not np.array_equal(policies, self.distributions.policies):
             raise InputError("p weighs other policies than this table's. Score it on the MDPClass.")
-        return self.program(gamma, reference, divergence)
+        return self.program(gamma, reference, divergence), self.decision_names
 
 
 def followed(laws: Laws, policy: Ints, outcome: Any) -> tuple[Ints, Ints, Floats]:

@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
+from decopt.arrays import Floats, Ints, sum_error
 from decopt.inputs import check_size
-from decopt.models.finite.members import sum_error
 from decopt.models.mdp.tabular import TabularMDP
 from decopt.noise.divergences import TERMS
 from decopt.solvers.mdp.chains import Chains

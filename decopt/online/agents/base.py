@@ -1,9 +1,8 @@
 """What all agents share: the choice that ``act`` returns, and the drawing of it."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,15 +10,12 @@ import numpy as np
 from decopt.arrays import Floats, Ints, Seed, frozen
 from decopt.display import Printable, Rows, counted, heaviest, interval
 from decopt.errors import InputError
-from decopt.inputs import MAX_MAGNITUDE, as_count, as_number, as_rng
-from decopt.models.protocol import finite_table
-from decopt.names import Names, as_names
+from decopt.inputs import as_count, as_rng
+from decopt.names import Names
 from decopt.results import Record
 
 #: A number, a function of the round (counted from 1), or ``None`` for the agent's own rule.
 Gamma: TypeAlias = float | Callable[[int], float] | None
-
-MAX_DECISIONS = 10**7
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -138,7 +134,7 @@ class Agent(Printable):
         details["round"] = self.played
         if policies is not None:
             details["policy"] = frozen(policies[decision].astype(np.int64))
-        return Choice._owning(details)
+        return Choice.owning(details)
 
     def _planned(self) -> int:
         """Return the length of run to tune for: ``rounds``, or about this round if that is later.
@@ -155,62 +151,3 @@ class Agent(Printable):
 
     def _rows(self) -> Rows:
         return [("awaiting", counted(max(self.played - self.updates, 0), "outcome"))]
-
-
-def decision_names_of(models: Any) -> Names:
-    """Name the decisions of a class. A count or a list of names may stand in for the class."""
-    if hasattr(models, "decision_names"):
-        names: Names = models.decision_names or finite_table(models, "This").decision_names
-        return names
-    if isinstance(models, Integral):
-        return as_names(None, as_count(models, "models", high=MAX_DECISIONS), "models")
-    if isinstance(models, Iterable) and not isinstance(models, str):
-        given = list(models)
-        if given and all(isinstance(name, str) for name in given) and not hasattr(models, "iloc"):
-            return as_names(given, len(given), "models")
-    raise InputError(
-        f"models is a {type(models).__name__}; give a model class such as FiniteClass(means), "
-        "the number of decisions, or a list of their names."
-    )
-
-
-def contextual_noise(models: Any) -> Any:
-    """Return the noise of a ``FiniteClass.contextual``, and ``None`` for any other class."""
-    noise = getattr(models, "noise", None)
-    return noise if hasattr(noise, "cells") else None
-
-
-def action_names_of(models: Any) -> Names:
-    """Name what an agent that sees the context picks from: actions, and not policies."""
-    noise = contextual_noise(models)
-    return decision_names_of(models if noise is None else noise.actions)
-
-
-def member_means(models: Any, purpose: str) -> Floats:
-    """Return the (models, decisions) mean rewards of a class with finitely many members."""
-    source = models if hasattr(models, "means") else finite_table(models, purpose)
-    return np.asarray(source.means, dtype=float)
-
-
-def reward_of(models: Any, decision: Any, outcome: Any) -> float:
-    """Return what an outcome pays: by the class's own rule if it has one, or else the number."""
-    if hasattr(models, "reward"):
-        return float(models.reward(decision, outcome))
-    return as_number(outcome, "outcome", low=-MAX_MAGNITUDE, high=MAX_MAGNITUDE)
-
-
-def hellinger_constant(models: Any) -> float | None:
-    """Return a ``c`` with ``(f - r)^2 <= c H2``, where the class knows one."""
-    try:
-        table = models.finite() if hasattr(models, "finite") else models
-        return float(getattr(table, "noise", table).hellinger_constant)
-    except (AttributeError, InputError):
-        return None
-
-
-def noise_scale(models: Any, sigma: float | None) -> float:
-    """Check a sub-Gaussian scale of the rewards. By default it is the class's, or else 1."""
-    if sigma is not None:
-        return as_number(sigma, "sigma", low=1e-150, high=MAX_MAGNITUDE)
-    # Rewards in a range L have c = L^2 and scale L / 2; Gaussians have c >= 4 sigma^2.
-    return float((hellinger_constant(models) or 4.0) ** 0.5 / 2)

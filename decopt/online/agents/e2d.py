@@ -9,9 +9,12 @@ from decopt.arrays import EPS, Mask, Seed
 from decopt.coefficients.offset import StepSolver
 from decopt.display import DIVERGENCES, Rows
 from decopt.errors import AccuracyError, InputError
-from decopt.models.protocol import ModelClass, can_mask
-from decopt.online.agents.base import Choice, Gamma, hellinger_constant
-from decopt.online.estimators.base import EstimatingAgent, Estimator, estimator_for
+from decopt.models.adapter import declared, finite_table
+from decopt.models.finite.model_class import FiniteClass
+from decopt.models.mdp.model_class import MDPClass
+from decopt.models.protocol import Declared, Finite, ModelClass
+from decopt.online.agents.base import Choice, Gamma
+from decopt.online.estimators.base import EstimatingAgent, Estimator, abilities, estimator_for
 from decopt.references import Reference, Weighted, is_member
 from decopt.results import DecResult
 
@@ -50,7 +53,7 @@ class E2D(EstimatingAgent):
     >>> agent.update(choice, 1)
     """
 
-    _boldness = 4.0
+    _gamma_factor = 4.0
 
     def __init__(
         self,
@@ -65,13 +68,14 @@ class E2D(EstimatingAgent):
         tolerance: float | None = None,
         rng: Seed = None,
     ) -> None:
-        if divergence is None:
-            divergence = getattr(estimator, "divergence", None)
+        known = declared(models)
+        if divergence is None and estimator is not None:
+            divergence = abilities(estimator).divergence
         self._solver = StepSolver(models, divergence=divergence, solver=solver, tolerance=tolerance)
         divergence = self._solver.divergence
         super().__init__(
             models.decision_names,
-            estimator_for(models, estimator, divergence),
+            estimator_for(known, estimator, divergence),
             divergence,
             rounds=rounds,
             gamma=gamma,
@@ -79,14 +83,13 @@ class E2D(EstimatingAgent):
             rng=rng,
         )
         self.models = models
-        self._rate = _dec_rate(models, divergence)
-        self._price = _price(models, self.estimator, divergence) if gamma is None else None
+        self._rate = _dec_rate(known, divergence)
+        self._price = _price(known, self.estimator, divergence) if gamma is None else None
         self._step: DecResult | None = None
-        self._masks = can_mask(models) and hasattr(self.estimator, "active")
-        if confidence is not None and not can_mask(models):
-            raise InputError(
-                f"confidence masks members, and a {type(models).__name__} cannot. Leave it out."
-            )
+        can_mask = isinstance(known, Finite) and known.can_mask
+        self._masks = can_mask and self._abilities.masks
+        if confidence is not None and not can_mask:
+            raise InputError(f"confidence masks members, and a {known.label} cannot. Leave it out.")
 
     def act(self) -> Choice:
         """Solve this round's DEC and draw a decision.
@@ -141,32 +144,26 @@ class E2D(EstimatingAgent):
             return ceiling
         floor = ceiling / 2 * math.sqrt((self.played + 1) / self._planned())
         weights = self.estimator.weights
-        doubt = max(1 - weights.item(weights.argmax()), EPS)
-        return min(max(self._price / (2 * doubt), floor), ceiling)
+        others = max(1 - weights.item(weights.argmax()), EPS)
+        return min(max(self._price / (2 * others), floor), ceiling)
 
     def _rows(self) -> Rows:
         return [("divergence", DIVERGENCES[self.divergence]), *super()._rows()]
 
 
-def _price(models: Any, estimator: Any, divergence: str) -> float | None:
+def _price(models: Declared, estimator: Any, divergence: str) -> float | None:
     """Return Thompson sampling's regret per unit of divergence at the start, given a table."""
-    if not (hasattr(estimator, "prior") and hasattr(estimator, "weights")):
+    built_in = isinstance(models, (FiniteClass, MDPClass))
+    if not (abilities(estimator).weighs and built_in and models.decision_names):
         return None
-    if not (hasattr(models, "finite") and models.decision_names):
-        return None
-    table, weights = models.finite(), estimator.weights
+    table, weights = finite_table(models, "E2D"), estimator.weights
     p = np.bincount(table.means.argmax(axis=1), weights, len(table.decision_names))
     with np.errstate(invalid="ignore"):  # KL may be infinite.
         information = float(weights @ table.divergences(estimator.predict(None), divergence) @ p)
     return float(weights @ table.gaps @ p) / information if information > 0 else None
 
 
-def _dec_rate(models: Any, divergence: str) -> float:
+def _dec_rate(models: Declared, divergence: str) -> float:
     """Return the ``c`` in ``dec ~ c / gamma``: a quarter of the class's smallest dimension."""
-    sizes = [len(models.decision_names) or math.inf]  # Generated policies have no names yet.
-    if hasattr(models, "model_names"):
-        sizes.append(len(models.model_names))
-    if hasattr(models, "rank"):
-        sizes.append(max(models.rank, 1))
-    unit = 1.0 if divergence == "squared" else hellinger_constant(models) or 1.0
-    return unit * min(sizes) / 4
+    unit = 1.0 if divergence == "squared" else models.hellinger_constant or 1.0
+    return unit * models.dimension / 4

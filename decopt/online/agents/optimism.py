@@ -8,15 +8,15 @@ import numpy as np
 
 from decopt.arrays import Floats, Seed
 from decopt.inputs import MAX_MAGNITUDE, as_number
-from decopt.online.agents.base import (
-    Agent,
-    Choice,
+from decopt.models.adapter import Decisions, decision_set
+from decopt.models.finite.rewards import unseen_rewards
+from decopt.online.agents.base import Agent, Choice
+from decopt.online.estimators.regression import LeastSquares
+from decopt.online.setting import (
     action_names_of,
     decision_names_of,
     noise_scale,
-    reward_of,
 )
-from decopt.online.estimators.regression import LeastSquares
 
 
 class UCB(Agent):
@@ -44,15 +44,17 @@ class UCB(Agent):
 
     def __init__(
         self,
-        models: Any,
+        models: Decisions,
         *,
         rounds: int | None = None,
         sigma: float | None = None,
         rng: Seed = None,
     ) -> None:
-        super().__init__(decision_names_of(models), rounds, rng)
-        self.models = models
-        self.sigma = noise_scale(models, sigma)
+        self.models, self._declared = models, decision_set(models)
+        if not self._declared.sees_rewards:
+            raise unseen_rewards()
+        super().__init__(decision_names_of(self._declared), rounds, rng)
+        self.sigma = noise_scale(self._declared, sigma)
         self._counts = np.zeros(len(self.decision_names))
         self._totals = np.zeros(len(self.decision_names))
         self._untried = len(self.decision_names)
@@ -66,7 +68,7 @@ class UCB(Agent):
         return self._choose(_evenly_on_best(bounds))
 
     def _learn(self, choice: Choice, outcome: Any) -> None:
-        self._totals[choice.decision] += reward_of(self.models, choice.decision, outcome)
+        self._totals[choice.decision] += self._declared.reward(choice.decision, outcome)
         self._untried -= not self._counts[choice.decision]
         self._counts[choice.decision] += 1
 
@@ -95,7 +97,7 @@ class LinUCB(Agent):
 
     def __init__(
         self,
-        models: Any,
+        models: Decisions,
         *,
         rounds: int | None = None,
         alpha: float | None = None,
@@ -103,8 +105,9 @@ class LinUCB(Agent):
         sigma: float | None = None,
         rng: Seed = None,
     ) -> None:
-        super().__init__(action_names_of(models), rounds, rng)
-        self.estimator = LeastSquares(models, ridge=ridge, sigma=sigma)
+        known = decision_set(models)
+        super().__init__(action_names_of(known), rounds, rng)
+        self.estimator = LeastSquares(known, ridge=ridge, sigma=sigma)
         self.alpha = None if alpha is None else as_number(alpha, "alpha", high=MAX_MAGNITUDE)
 
     def act(self, context: Any = None) -> Choice:

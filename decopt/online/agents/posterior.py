@@ -9,10 +9,15 @@ from decopt.coefficients.gains import GAINS
 from decopt.coefficients.information import information_directed
 from decopt.errors import InputError
 from decopt.inputs import as_choice
-from decopt.models.protocol import finite_table
-from decopt.online.agents.base import Agent, Choice, decision_names_of, member_means, noise_scale
+from decopt.models.adapter import Decisions, decision_set, finite_table
+from decopt.models.protocol import Learnable, ModelClass
+from decopt.online.agents.base import Agent, Choice
 from decopt.online.estimators.regression import LeastSquares
 from decopt.online.estimators.weights import ExponentialWeights
+from decopt.online.setting import (
+    decision_names_of,
+    noise_scale,
+)
 
 _DRAWS = 64
 
@@ -46,22 +51,23 @@ class ThompsonSampling(Agent):
 
     def __init__(
         self,
-        models: Any,
+        models: Decisions,
         *,
         rounds: int | None = None,
         prior: Any = None,
         sigma: float | None = None,
         rng: Seed = None,
     ) -> None:
-        super().__init__(decision_names_of(models), rounds, rng)
+        known = decision_set(models)
+        super().__init__(decision_names_of(known), rounds, rng)
         self.estimator: Any
         self._best = None
-        if hasattr(models, "model_names"):
-            self.estimator = _posterior(models, prior, sigma)
-            self._best = member_means(models, "ThompsonSampling").argmax(axis=1)
+        if isinstance(known, Learnable):
+            self.estimator = _posterior(known, prior, sigma)
+            self._best = finite_table(known, "ThompsonSampling").means.argmax(axis=1)
         elif prior is None:
-            sigma = noise_scale(models, sigma)
-            self.estimator = LeastSquares(models, ridge=max(sigma**2, 1e-12), sigma=sigma)
+            sigma = noise_scale(known, sigma)
+            self.estimator = LeastSquares(known, ridge=max(sigma**2, 1e-12), sigma=sigma)
         else:
             raise InputError("prior weighs the members of a finite class. Leave it out.")
 
@@ -97,7 +103,7 @@ class InformationDirectedSampling(Agent):
 
     def __init__(
         self,
-        models: Any,
+        models: ModelClass,
         *,
         rounds: int | None = None,
         gain: str = "variance",
@@ -118,5 +124,5 @@ class InformationDirectedSampling(Agent):
         self.estimator.update(choice.decision, outcome)
 
 
-def _posterior(models: Any, prior: Any, sigma: float | None) -> ExponentialWeights:
+def _posterior(models: ModelClass, prior: Any, sigma: float | None) -> ExponentialWeights:
     return ExponentialWeights(models, rate=1.0, prior=prior, sigma=sigma, output="member")

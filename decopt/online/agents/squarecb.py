@@ -9,14 +9,14 @@ import numpy as np
 from decopt.arrays import EPS, Floats, Seed
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_vector
-from decopt.online.agents.base import (
-    Choice,
-    Gamma,
-    action_names_of,
-    contextual_noise,
-    member_means,
-)
+from decopt.models.adapter import Decisions, decision_set, finite_table
+from decopt.models.finite.rewards import unseen_rewards
+from decopt.online.agents.base import Choice, Gamma
 from decopt.online.estimators.base import EstimatingAgent, Estimator, estimator_for
+from decopt.online.setting import (
+    action_names_of,
+    means_at,
+)
 from decopt.references import Weighted, is_member
 from decopt.strategies.inverse_gap import RULES, inverse_gap_weighting
 
@@ -50,11 +50,11 @@ class SquareCB(EstimatingAgent):
     """
 
     contextual = True
-    _boldness = 8.0
+    _gamma_factor = 8.0
 
     def __init__(
         self,
-        models: Any,
+        models: Decisions,
         *,
         rounds: int | None = None,
         gamma: Gamma = None,
@@ -63,9 +63,12 @@ class SquareCB(EstimatingAgent):
         confidence: float | None = None,
         rng: Seed = None,
     ) -> None:
+        self._declared = decision_set(models)
+        if not self._declared.sees_rewards:
+            raise unseen_rewards()
         super().__init__(
-            action_names_of(models),
-            estimator_for(models, estimator, "squared"),
+            action_names_of(self._declared),
+            estimator_for(self._declared, estimator, "squared"),
             "squared",
             rounds=rounds,
             gamma=gamma,
@@ -82,7 +85,7 @@ class SquareCB(EstimatingAgent):
 
         The choice's ``dec`` is the worst case of its ``p`` over all mean vectors.
         """
-        if context is None and contextual_noise(self.models):
+        if context is None and self._declared.contexts is not None:
             raise InputError("context is None; give the position of one of the class's contexts.")
         means = self._means(context)
         gamma = self._next_gamma()
@@ -108,11 +111,9 @@ class SquareCB(EstimatingAgent):
         return as_vector(estimate, "The prediction", "action", self.decision_names)
 
     def _members(self, context: Any) -> Floats:
-        if (noise := contextual_noise(self.models)) is None:
-            return member_means(self.models, "Elimination")
-        first = noise.actions * int(context)
-        members: Floats = noise.cells.means[:, first : first + noise.actions]
-        return members
+        if self._declared.contexts is None:
+            return finite_table(self._declared, "Elimination").means
+        return means_at(self._declared, context)
 
 
 def _worst_case(means: Floats, p: Floats, gamma: float) -> float:

@@ -1,7 +1,7 @@
 """E2D for a tabular MDP with no list of models: counts, then a policy cover."""
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -9,14 +9,18 @@ from decopt.arrays import Seed
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_count, as_floats, check_size, refuse_where
 from decopt.models.mdp.inputs import as_episode, as_policy
+from decopt.models.mdp.model_class import MDPClass
 from decopt.models.mdp.tabular import TabularMDP
 from decopt.names import as_names
 from decopt.online.agents.base import Choice, Gamma
-from decopt.online.estimators.base import EstimatingAgent, Estimator, estimator_for
+from decopt.online.estimators.base import EstimatingAgent, Estimator, checked_estimator
 from decopt.strategies.cover import RULES, policy_cover
 
 #: The most transition counts, H S A S.
 MAX_COUNTS = 10**8
+
+#: The sizes (H, S, A), or what has them.
+Sizes: TypeAlias = TabularMDP | MDPClass | tuple[int, int, int]
 
 
 class EpisodeCounts:
@@ -35,7 +39,7 @@ class EpisodeCounts:
 
     def __init__(
         self,
-        models: Any,
+        models: Sizes,
         *,
         reward_range: tuple[float, float] | None = None,
         stationary: bool = False,
@@ -106,11 +110,11 @@ class TabularE2D(EstimatingAgent):
     (3, 2)
     """
 
-    _boldness = 50.0
+    _gamma_factor = 50.0
 
     def __init__(
         self,
-        models: Any,
+        models: Sizes,
         *,
         rounds: int | None = None,
         gamma: Gamma = None,
@@ -124,7 +128,7 @@ class TabularE2D(EstimatingAgent):
             estimator = EpisodeCounts(models, reward_range=reward_range, stationary=stationary)
         super().__init__(
             (),
-            estimator_for(models, estimator, "hellinger"),
+            checked_estimator(estimator),
             "hellinger",
             rounds=rounds,
             gamma=gamma,
@@ -149,12 +153,12 @@ class TabularE2D(EstimatingAgent):
     def _default_gamma(self) -> float:
         """Set the cover's ``eta`` directly: the gamma that is best for its bound never exploits."""
         horizon = self.shape[0]
-        eta = self._boldness * math.sqrt(math.prod(self.shape) * self._planned()) / self._span
+        eta = self._gamma_factor * math.sqrt(math.prod(self.shape) * self._planned()) / self._span
         return eta * 21 * (horizon * self._span) ** 2 if self.rule == "paper" else eta
 
 
-def _shape_of(models: Any) -> tuple[int, int, int]:
-    sizes = models.shape if hasattr(models, "horizon") or hasattr(models, "mdps") else models
+def _shape_of(models: Sizes) -> tuple[int, int, int]:
+    sizes = models.shape if isinstance(models, (TabularMDP, MDPClass)) else models
     if not isinstance(sizes, (tuple, list)) or len(sizes) != 3:
         raise InputError(
             f"models is a {type(models).__name__}; give the sizes (horizon, states, actions), a "
@@ -165,9 +169,10 @@ def _shape_of(models: Any) -> tuple[int, int, int]:
     return horizon, states, actions
 
 
-def _range_of(models: Any, given: Any) -> tuple[float, float]:
+def _range_of(models: Sizes, given: Any) -> tuple[float, float]:
     if given is None:
-        mdps = [mdp for mdp in getattr(models, "mdps", [models]) if hasattr(mdp, "payouts")]
+        given_mdps = models.mdps if isinstance(models, MDPClass) else [models]
+        mdps = [mdp for mdp in given_mdps if isinstance(mdp, TabularMDP)]
         amounts = [mdp.payouts.amounts for mdp in mdps]
         ends = [0.0, 1.0, *map(np.min, amounts), *map(np.max, amounts)]
         return float(min(ends)), float(max(ends))

@@ -1,20 +1,19 @@
 """What an estimator offers, and the base of the agents that explore around one."""
 
 import math
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from decopt.arrays import Seed
 from decopt.display import Rows
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_number
+from decopt.models.protocol import DecisionSet, Finite, Learnable
 from decopt.names import Names
 from decopt.online.agents.base import Agent, Choice, Gamma
 from decopt.online.agents.certificate import Ledger, RegretCertificate
 from decopt.online.estimators.regression import LeastSquares
 from decopt.online.estimators.weights import ExponentialWeights
 from decopt.references import Reference
-
-_NOT_BY_MEANS = ("categorical", "contextual")
 
 
 class Estimator(Protocol):
@@ -33,12 +32,36 @@ class Estimator(Protocol):
         """Learn from one outcome. Raise on an invalid one before changing anything."""
 
 
+class Abilities(NamedTuple):
+    """Which of its optional members an estimator has."""
+
+    divergence: str | None
+    tunes: bool
+    bounds: bool
+    masks: bool
+    weighs: bool
+    #: How many members it weighs, or 0 if it does not say.
+    members: int
+
+
+def abilities(estimator: object) -> Abilities:
+    """Look at an estimator once, as it may be the user's own."""
+    return Abilities(
+        getattr(estimator, "divergence", None),
+        tunes=hasattr(estimator, "typical_error"),
+        bounds=hasattr(estimator, "error_bound"),
+        masks=hasattr(estimator, "active"),
+        weighs=hasattr(estimator, "prior") and hasattr(estimator, "weights"),
+        members=len(getattr(getattr(estimator, "models", None), "model_names", ())),
+    )
+
+
 class EstimatingAgent(Agent):
     """An agent that pays ``gamma`` for information around an estimate, and keeps the account."""
 
     #: The ``c`` in ``dec ~ c / gamma``, and the default gamma over ``sqrt(c rounds / error)``.
     _rate: float
-    _boldness: float
+    _gamma_factor: float
 
     def __init__(
         self,
@@ -52,13 +75,13 @@ class EstimatingAgent(Agent):
         rng: Seed,
     ) -> None:
         super().__init__(decision_names, rounds, rng)
-        self.estimator = estimator
+        self.estimator, self._abilities = estimator, abilities(estimator)
         self.divergence = divergence
         self.gamma = gamma if gamma is None or callable(gamma) else _checked(gamma, "gamma")
         self._delta: float | None = None
         if confidence is not None:
             self._delta = 1 - as_number(confidence, "confidence", high=1.0, strict=True)
-            if not hasattr(estimator, "active"):
+            if not self._abilities.masks:
                 raise InputError(
                     "confidence needs a finite class and an estimator with active(delta), such "
                     "as ExponentialWeights. Leave it out."
@@ -71,8 +94,8 @@ class EstimatingAgent(Agent):
         With ``confidence``, the chance that the set loses the truth is added to ``delta``.
         """
         delta = as_number(delta, "delta", high=1.0, strict=True)
-        same = getattr(self.estimator, "divergence", self.divergence) == self.divergence
-        bounded = same and hasattr(self.estimator, "error_bound")
+        same = self._abilities.divergence in (None, self.divergence)
+        bounded = same and self._abilities.bounds
         error = float(self.estimator.error_bound(delta)) if bounded else math.inf
         return self._ledger.certificate(error, min(delta + (self._delta or 0.0), 1.0))
 
@@ -83,11 +106,11 @@ class EstimatingAgent(Agent):
 
     def _default_gamma(self) -> float:
         rounds = self._planned()
-        if hasattr(self.estimator, "typical_error"):
+        if self._abilities.tunes:
             error = as_number(self.estimator.typical_error(rounds), "typical_error", strict=True)
         else:  # Take it to do as well as an average for each decision.
             error = len(self.decision_names) * math.log1p(rounds)
-        return self._boldness * math.sqrt(self._rate * rounds / error)
+        return self._gamma_factor * math.sqrt(self._rate * rounds / error)
 
     def _learn(self, choice: Choice, outcome: Any) -> None:
         decision = choice.decision if choice.policy is None else choice.policy
@@ -97,17 +120,28 @@ class EstimatingAgent(Agent):
         return [("estimator", type(self.estimator).__name__), *super()._rows()]
 
 
-def estimator_for(models: Any, estimator: Estimator | None, divergence: str) -> Estimator:
-    """Check an estimator, or choose one by what the class offers."""
-    if estimator is None:
-        if hasattr(models, "model_names"):
-            return ExponentialWeights(models, divergence=divergence)
-        if hasattr(models, "members") and models.members.noise.kind in _NOT_BY_MEANS:
+def estimator_for(models: DecisionSet, estimator: Estimator | None, divergence: str) -> Estimator:
+    """Check an estimator, or build the one that the class declares."""
+    if estimator is not None:
+        theirs = abilities(checked_estimator(estimator)).members
+        if isinstance(models, Finite) and theirs not in (0, len(models.model_names)):
             raise InputError(
-                "estimator is None, but least squares gives means, and this hull's reference "
-                "is more than those. Give an estimator whose predict() returns one."
+                f"estimator weighs {theirs} models, but the class has {len(models.model_names)}. "
+                "Build it on the same class."
             )
-        return LeastSquares(models)
+        return estimator
+    if isinstance(models, Learnable):
+        return ExponentialWeights(models, divergence=divergence)
+    if models.default_estimator is None:
+        raise InputError(
+            "estimator is None, but least squares gives means, and this class's reference is "
+            "more than those. Give an estimator whose predict() returns one."
+        )
+    return LeastSquares(models)
+
+
+def checked_estimator(estimator: Estimator) -> Estimator:
+    """Refuse what is no estimator."""
     if isinstance(estimator, type) or not all(
         hasattr(estimator, method) for method in ("predict", "update")
     ):
@@ -115,13 +149,6 @@ def estimator_for(models: Any, estimator: Estimator | None, divergence: str) -> 
         if hasattr(estimator, "partial_fit"):
             remedy = "wrap it as SklearnRegressor(models, regressor)."
         raise InputError(f"estimator is {estimator!r}; {remedy}")
-    ours = getattr(models, "model_names", ())
-    theirs = getattr(getattr(estimator, "models", None), "model_names", ())
-    if len(ours) and len(theirs) not in (0, len(ours)):
-        raise InputError(
-            f"estimator weighs {len(theirs)} models, but the class has {len(ours)}. Build it on "
-            "the same class."
-        )
     return estimator
 
 

@@ -1,6 +1,6 @@
 """How a class of real-valued means turns a context and an outcome into regression examples."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +9,12 @@ from decopt.arrays import Floats, frozen
 from decopt.display import counted
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_count, as_floats, as_number, refuse_where
-from decopt.names import position
-from decopt.online.agents.base import action_names_of, contextual_noise, reward_of
+from decopt.models.finite.rewards import unseen_rewards
+from decopt.models.protocol import DecisionSet
+from decopt.names import is_labelled, position
+from decopt.online.setting import (
+    action_names_of,
+)
 
 _ONE: Floats = frozen(np.ones(1))
 
@@ -30,17 +34,15 @@ class Feedback:
     vector, at which each decision has a regression of its own.
     """
 
-    def __init__(self, models: Any, intercept: bool = True) -> None:
-        self.models = models
+    def __init__(self, models: DecisionSet, intercept: bool = True) -> None:
+        if not models.sees_rewards:
+            raise unseen_rewards()
         self.names = action_names_of(models)
         self.intercept = intercept
-        noise = contextual_noise(models)
-        self._contexts = 0 if noise is None else len(noise.context_probabilities)
-        self._coins = _coins(models)
-        self._payer = (self._coins or models) if noise is None else noise.cells
-        self._features: Floats | None = getattr(models, "features", None)
-        self._graph: Floats | None = getattr(models, "graph", None)
-        self._observations = _observations(models) if self._graph is None else None
+        contexts = models.contexts
+        self._contexts = 0 if contexts is None else len(contexts.context_probabilities)
+        self._payer = models if contexts is None else contexts.by_cell
+        self._features, self._graph, self._observations = models.feedback
 
     def features(self, context: Any) -> Floats:
         """Return the features at a context, or with none the class's own."""
@@ -53,7 +55,8 @@ class Feedback:
             raise InputError(
                 f"context is {context!r}; give a vector of features, or one for each decision."
             )
-        if getattr(context, "ndim", 0) < 2 and not np.iterable(next(iter(context), 0.0)):
+        is_table = is_labelled(context) and np.asarray(context).ndim > 1
+        if not is_table and not np.iterable(next(iter(context), 0.0)):
             vector = as_floats(context, "context", ("features",))
             return np.append(vector, 1.0) if self.intercept else vector
         table = as_floats(context, "context", ("decisions", "features"))
@@ -71,25 +74,10 @@ class Feedback:
             return _seen(features, self._by_node(outcome))
         if features is self._features and self._observations is not None:
             return _seen(self._observations[played], outcome)
-        reward = np.array([reward_of(self._payer, played, outcome)])
+        reward = np.array([self._payer.reward(played, outcome)])
         if features.ndim == 1:
             return Examples(played, features[None], reward)
         return Examples(0, features[played : played + 1], reward)
-
-    def sample(self, means: Floats, decision: int, sigma: float, rng: "np.random.Generator") -> Any:
-        """Draw an outcome from the least model that has these means.
-
-        The noise is Gaussian, unless the class mixes Bernoulli models.
-        """
-        if self._coins is not None:
-            return self._coins.sample(means, decision, rng=rng)
-        if self._graph is not None:
-            readings = means + sigma * rng.standard_normal(len(means))
-            return np.where(rng.random(len(means)) < self._graph[decision], readings, np.nan)
-        if self._observations is None or self._features is None:
-            return float(means[decision] + sigma * rng.standard_normal())
-        readings = self._observations[decision] @ np.linalg.lstsq(self._features, means)[0]
-        return readings + sigma * rng.standard_normal(len(readings))
 
     def _by_node(self, outcome: Any) -> Any:
         if not isinstance(outcome, Mapping):
@@ -101,21 +89,6 @@ class Feedback:
                 reward, f"outcome[{node!r}]", low=-MAX_MAGNITUDE, high=MAX_MAGNITUDE
             )
         return readings
-
-
-def _coins(models: Any) -> Any:
-    """Return the members of a Bernoulli hull, whose estimated means must stay in [0, 1]."""
-    members = getattr(models, "members", None)
-    kind = getattr(getattr(members, "noise", None), "kind", None)
-    return members if kind == "bernoulli" else None
-
-
-def _observations(models: Any) -> Sequence[Floats] | None:
-    """Return each decision's observation matrix, or ``None`` if each observes its own reward."""
-    matrices: Sequence[Floats] | None = getattr(models, "observations", None)
-    if matrices is None or all(map(np.array_equal, matrices, models.features[:, None])):
-        return None
-    return matrices
 
 
 def _seen(rows: Floats, outcome: Any) -> Examples:

@@ -9,8 +9,11 @@ import numpy as np
 from decopt.arrays import Floats
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_number, check_size
-from decopt.online.agents.base import noise_scale
+from decopt.models.adapter import Decisions, decision_set
 from decopt.online.estimators.feedback import Examples, Feedback
+from decopt.online.setting import (
+    noise_scale,
+)
 
 #: The most numbers that least squares keeps: regressions x features x features.
 MAX_STATE = 10**8
@@ -30,7 +33,8 @@ class Regression:
     divergence = "squared"
     _intercept = True
 
-    def __init__(self, models: Any, sigma: float | None) -> None:
+    def __init__(self, models: Decisions, sigma: float | None) -> None:
+        models = decision_set(models)
         self.feedback = Feedback(models, self._intercept)
         self.sigma = noise_scale(models, sigma)
         self._shape: tuple[int, ...] | None = None
@@ -110,7 +114,9 @@ class LeastSquares(_Linear):
     array([1.5, 0. ])
     """
 
-    def __init__(self, models: Any, *, ridge: float = 1.0, sigma: float | None = None) -> None:
+    def __init__(
+        self, models: Decisions, *, ridge: float = 1.0, sigma: float | None = None
+    ) -> None:
         super().__init__(models, sigma)
         self.ridge = as_number(ridge, "ridge", low=1e-12, high=MAX_MAGNITUDE)
 
@@ -155,7 +161,7 @@ class GradientDescent(_Linear):
     array([0. , 1.5])
     """
 
-    def __init__(self, models: Any, *, step: float = 1.0, sigma: float | None = None) -> None:
+    def __init__(self, models: Decisions, *, step: float = 1.0, sigma: float | None = None) -> None:
         super().__init__(models, sigma)
         self.step = as_number(step, "step", high=MAX_MAGNITUDE, strict=True)
 
@@ -188,7 +194,7 @@ class SklearnRegressor(Regression):
 
     _intercept = False
 
-    def __init__(self, models: Any, regressor: Any, *, sigma: float | None = None) -> None:
+    def __init__(self, models: Decisions, regressor: Any, *, sigma: float | None = None) -> None:
         super().__init__(models, sigma)
         if isinstance(regressor, type) or not hasattr(regressor, "partial_fit"):
             raise InputError(

@@ -13,9 +13,16 @@ from decopt.arrays import Floats, Seed
 from decopt.display import Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_count, as_jobs, as_number, as_rng, check_size
+from decopt.models.adapter import declared
+from decopt.models.environments import Environment, WithContexts
+from decopt.models.mdp.environment import Episodes
+from decopt.models.mdp.tabular import TabularMDP, check_mdp
+from decopt.models.protocol import ModelClass
 from decopt.names import Names, as_names
-from decopt.online.agents.base import action_names_of, decision_names_of
-from decopt.online.simulation.environment import environment
+from decopt.online.setting import (
+    action_names_of,
+    decision_names_of,
+)
 from decopt.results import Record
 
 #: The most points in the regret curves, agents x rounds, and in the totals, agents x runs.
@@ -70,7 +77,7 @@ class Simulation(Record):
 
 
 def simulate(
-    models: Any,
+    models: ModelClass | TabularMDP,
     agents: Mapping[str, Any],
     rounds: int,
     runs: int = 100,
@@ -160,14 +167,18 @@ def _is_agent(player: Any) -> bool:
     return not isinstance(player, type) and hasattr(player, "act") and hasattr(player, "update")
 
 
-def _check_agent(agent: Any, models: Any) -> None:
+def _sees_context(agent: Any) -> bool:
+    return bool(getattr(agent, "contextual", False))
+
+
+def _check_agent(agent: Any, models: ModelClass | TabularMDP) -> None:
     if not _is_agent(agent):
         raise InputError(f"A factory returned {agent!r}; return an agent, with act and update.")
     if not (ours := getattr(agent, "decision_names", ())):
         return
-    if not hasattr(models, "decision_names"):
+    if isinstance(models, TabularMDP):
         raise InputError("models is one MDP; give agents that choose policies, such as TabularE2D.")
-    theirs = (action_names_of if getattr(agent, "contextual", False) else decision_names_of)(models)
+    theirs = (action_names_of if _sees_context(agent) else decision_names_of)(declared(models))
     if len(ours) != len(theirs):
         raise InputError(
             f"A {type(agent).__name__} was built for {len(ours)} other decisions than the class's "
@@ -175,12 +186,43 @@ def _check_agent(agent: Any, models: Any) -> None:
         )
 
 
+def _environment(
+    models: ModelClass | TabularMDP, truth: Any, sigma: float, rng: "np.random.Generator"
+) -> Environment:
+    """Draw a run's true model, unless it is fixed."""
+    if callable(truth):
+        truth = truth(rng)
+    if isinstance(models, TabularMDP):
+        return Episodes(check_mdp(models if truth is None else truth, "truth", models))
+    return declared(models).environment(truth, sigma, rng)
+
+
+def _play(agent: Any, world: Environment, gaps: Floats, rng: "np.random.Generator") -> None:
+    """Fill in the gap of each round."""
+    contextual = world if isinstance(world, WithContexts) and _sees_context(agent) else None
+    is_mdp = isinstance(world, Episodes)
+    for at in range(len(gaps)):
+        if contextual is None:
+            choice = agent.act()
+            outcome, gaps[at] = world.play(choice.decision, choice.policy if is_mdp else None, rng)
+        else:
+            context = contextual.contexts.draw_context(rng)
+            choice = agent.act(context)
+            outcome, gaps[at] = contextual.play_action(context, choice.decision, rng)
+        agent.update(choice, outcome)
+
+
 def _run(
-    models: Any, players: list[Any], truth: Any, sigma: float, rounds: int, entropy: list[int]
+    models: ModelClass | TabularMDP,
+    players: list[Any],
+    truth: Any,
+    sigma: float,
+    rounds: int,
+    entropy: list[int],
 ) -> Floats:
     """Return one run's (agents, rounds) regret."""
     truth_seed, noise_seed, agent_seed = np.random.SeedSequence(entropy).spawn(3)
-    world = environment(models, truth, sigma, as_rng(truth_seed))
+    world = _environment(models, truth, sigma, as_rng(truth_seed))
     gaps = np.empty((len(players), rounds))
     for row, player in zip(gaps, players, strict=True):
         if _is_agent(player):
@@ -189,7 +231,5 @@ def _run(
         else:
             agent = player(models, rounds=rounds, rng=as_rng(agent_seed))
         _check_agent(agent, models)
-        noise = as_rng(noise_seed)
-        for at in range(rounds):
-            row[at] = world.play(agent, noise)
+        _play(agent, world, row, as_rng(noise_seed))
     return gaps.cumsum(axis=1)
