@@ -34,7 +34,7 @@ def run_console(block):
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES if BLOCK.search(page.read_text(encoding="utf-8"))],
-    ids=lambda page: page.stem,
+    ids=lambda page: f"{page.parent.name}-{page.stem}",
 )
 def test_page_runs_and_prints_what_it_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -1,4 +1,4 @@
-"""Calls past the limits in docs/limits.md are refused before they allocate."""
+"""Calls past the limits in docs/reference/limits.md are refused before they allocate."""
 
 import tracemalloc
 
