@@ -1,5 +1,7 @@
 """The exceptions and the warning that decopt raises."""
 
+import sys
+import warnings
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -22,7 +24,15 @@ class AccuracyError(DecoptError):
 
 
 class DecoptWarning(UserWarning):
-    """A search stopped at its limit and returned an open bracket."""
+    """A search stopped with its bracket open, or an input can be read in two ways."""
+
+
+def warn(message: str) -> None:
+    """Issue a ``DecoptWarning`` that points at the user's own line."""
+    frame, level = sys._getframe(1), 2
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("decopt."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, DecoptWarning, stacklevel=level)
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, overload
 
-from decopt.errors import InputError
+from decopt.errors import InputError, warn
 
 Names = Sequence[str]
 #: Names as a caller gives them, if at all.
@@ -65,10 +65,16 @@ def labels(table: Any, axis: str, given: Iterable[Any] | None = None) -> Iterabl
     return given
 
 
+class Position(int):
+    """A position that decopt found itself, so that it cannot have been meant as a name."""
+
+    __slots__ = ()
+
+
 def position(item: Any, names: Names, argument: str) -> int:
     """Find an item given by its position (an int) or by its name (a str)."""
-    if type(item) is int and 0 <= item < len(names):
-        return item
+    if type(item) in (int, Position) and 0 <= item < len(names):
+        return int(item)
     if isinstance(item, str):
         try:
             return names.index(item)
@@ -77,10 +83,32 @@ def position(item: Any, names: Names, argument: str) -> int:
                 f'{argument} is "{item}", but the names are {listing(names)}. Give one of those.'
             ) from None
     if isinstance(item, bool) or not isinstance(item, Integral) or not 0 <= int(item) < len(names):
+        name = _spelled_as(item, names)
         raise InputError(
             f"{argument} is {item!r}; give a name, or a position from 0 to {len(names) - 1}."
+            + ("" if name is None else f' Names are strings: give "{name}".')
         )
     return int(item)
+
+
+def as_position(item: Any, names: Names, argument: str) -> Position:
+    """Find an item that a user gave, and warn if its number is also another item's name."""
+    if type(item) is Position and 0 <= item < len(names):
+        return item
+    at = position(item, names, argument)
+    if not isinstance(item, str) and (name := _spelled_as(at, names)) not in (None, names[at]):
+        warn(
+            f'{argument} is {at}, which is read as a position: the one named "{names[at]}". For '
+            f'the one named "{name}", give that string. A name is never ambiguous.'
+        )
+    return Position(at)
+
+
+def _spelled_as(number: Any, names: Names) -> str | None:
+    """Return the name that a label of this value would have been given, if there is one."""
+    if isinstance(names, _Positions) or not isinstance(number, Real):
+        return None
+    return next((name for name in (str(number), f"{number}.0") if name in names), None)
 
 
 def listing(names: Names, most: int = 8) -> str:
