@@ -1,22 +1,20 @@
 """The offset DEC: once, or round after round."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Mask, frozen
+from decopt.arrays import frozen
+from decopt.coefficients.rules import as_kept, as_rules, under
 from decopt.coefficients.worst_member import worst_member
 from decopt.errors import InputError
-from decopt.inputs import as_choice, as_number, as_shaped, as_tolerance
+from decopt.inputs import as_choice, as_number, as_tolerance
 from decopt.models.adapter import declared, divergence_of
-from decopt.models.finite.model_class import FiniteClass
-from decopt.models.finite.steps import COVERED, WarmSteps
 from decopt.models.protocol import Finite, ModelClass
 from decopt.programs import Program, Solution
-from decopt.programs.protocol import SOLVERS
+from decopt.programs.bracket import is_closed
+from decopt.programs.protocol import SOLVERS, Step
 from decopt.references import Reference, snapshot
 from decopt.results import DecResult, report_open
 
@@ -112,88 +110,97 @@ class StepSolver:
         self._warm: Any = None
 
     def solve(
-        self, gamma: float, *, reference: Reference, active: ArrayLike | None = None
-    ) -> DecResult:
-        """Compute the DEC, as :func:`dec` does.
-
-        ``active`` has one boolean for each member, and the adversary may use only those marked.
-        The reference is still given in terms of the whole class.
-        """
-        gamma = as_number(gamma, "gamma")
-        steps = self._warm is not None and active is None and self._steps
-        if steps and (step := steps.solve(gamma, reference, self._warm)):
-            self._warm = step[1].warm
-            return self._result(gamma, step[0], step[1], None, None)
-        mask = None if active is None else self._mask(active)
-        if reference is None:
-            member, solution, responses = worst_member(
-                self._declared, gamma, self.divergence, mask, self.solver, self.tolerance
-            )
-            return self._result(gamma, member, solution, mask, responses)
-        if mask is not None and isinstance(self._declared, Finite):
-            program = self._declared.program(gamma, reference, self.divergence, active=mask)
-        else:
-            program = self._declared.program(gamma, reference, self.divergence)
-        solution = program.solve(solver=self.solver, tolerance=self.tolerance, warm=self._warm)
-        self._warm = solution.warm
-        return self._result(gamma, snapshot(reference), solution, mask, None)
-
-    @cached_property
-    def _steps(self) -> Any:
-        """The class's own short way through a warm step, if it has one for these options."""
-        models, usual = self._declared, self.solver == "auto" and self.tolerance is None
-        if usual and isinstance(models, FiniteClass):
-            covered = (models.distributions.kind, self.divergence) in COVERED
-            return covered and WarmSteps(models, self.divergence)
-        return None
-
-    def _mask(self, active: ArrayLike) -> Mask:
-        models = self._declared
-        if not (isinstance(models, Finite) and models.can_mask):
-            raise InputError(f"active masks members, and a {models.label} cannot. Leave it out.")
-        members = len(models.model_names)
-        mask = as_shaped(active, "active", ("models",))
-        if mask.dtype != bool or len(mask) != members:
-            raise InputError(
-                f"active has {len(mask)} entries of type {mask.dtype}; give True or False for "
-                f"each of the {members} models."
-            )
-        if not mask.any():
-            raise InputError("active is False for every model; keep at least one.")
-        return frozen(np.array(mask))
-
-    def _result(
         self,
         gamma: float,
+        *,
         reference: Reference,
-        solution: Solution,
-        active: Mask | None,
-        responses: Floats | None,
+        kept: ArrayLike | None = None,
+        penalties: ArrayLike | None = None,
+        available: ArrayLike | None = None,
+        floor: float = 0.0,
+        active: ArrayLike | None = None,
     ) -> DecResult:
-        lower, upper, p, prior, _, _, witness, decisions, policies, searched, notes = solution
-        result = DecResult.owning(
-            {
-                "value": upper,
-                "lower": lower,
-                "upper": upper,
-                "converged": solution.closed,
-                "searched": searched,
-                "notes": notes,
-                "p": frozen(p),
-                "prior": frozen(prior),
-                "decisions": decisions or self.models.decision_names,
-                "gamma": gamma,
-                "divergence": self.divergence,
-                "reference": reference,
-                "models": self.models,
-                "model_names": self._declared.member_names,
-                "witness": None if witness is None else frozen(witness.copy()),
-                "policies": None if policies is None else frozen(policies.view()),
-            }
-        )
-        if active is not None or responses is not None:
-            result = replace(result, active=active, responses=responses)
-        if not result.converged:
+        """Compute ``min_p max_M E_p[gap_M(a) - gamma D(M(a), reference(a))] - penalties[M]``.
+
+        Parameters
+        ----------
+        gamma, reference
+            As in :func:`dec`. The reference is given in terms of the whole class.
+        kept : (models,)
+            One boolean for each member. The adversary may use only those marked.
+        penalties : (models,)
+            What the adversary pays to use each member, at least 0. Infinity leaves a member out.
+        available : (decisions,)
+            One boolean for each decision. ``p`` weighs only those marked, and each model's gaps
+            are taken from its best among them.
+        floor
+            The least chance of each available decision.
+        active
+            Another name for ``kept``.
+
+        Returns
+        -------
+        DecResult
+            The bracket of the program with all of these in it.
+        """
+        gamma, models = as_number(gamma, "gamma"), self._declared
+        mask = None if kept is None and active is None else as_kept(models, kept, active)
+        rules = None
+        if penalties is not None or available is not None or floor != 0:
+            rules, mask = as_rules(models, mask, penalties, available, floor)
+        if reference is None:
+            if rules is not None:
+                raise InputError(
+                    "reference is None, but penalties, available and floor are for one reference. "
+                    "Give one."
+                )
+            member, solution, responses = worst_member(
+                models, gamma, self.divergence, mask, self.solver, self.tolerance
+            )
+            return self._result(gamma, member, solution, {"active": mask, "responses": responses})
+        extras: dict[str, Any] = {}
+        program: Step
+        if mask is not None and isinstance(models, Finite):
+            program = models.program(gamma, reference, self.divergence, active=mask)
+            extras["active"] = mask
+        else:
+            program = models.program(gamma, reference, self.divergence)
+        if rules is not None:
+            program = under(rules, program, models)
+            extras["penalties"], extras["available"], extras["floor"] = rules
+        solution = program.solve(solver=self.solver, tolerance=self.tolerance, warm=self._warm)
+        self._warm = solution.warm
+        return self._result(gamma, snapshot(reference), solution, extras)
+
+    @cached_property
+    def _fields(self) -> dict[str, Any]:
+        """What all results share."""
+        return {
+            "decisions": self.models.decision_names,
+            "divergence": self.divergence,
+            "models": self.models,
+            "model_names": self._declared.member_names,
+        }
+
+    def _result(
+        self, gamma: float, reference: Reference, solution: Solution, extras: dict[str, Any]
+    ) -> DecResult:
+        lower, upper, p, prior, width, _, witness, decisions, policies, searched, notes = solution
+        fields = self._fields | extras
+        fields["value"] = fields["upper"] = upper
+        fields["lower"], fields["p"], fields["prior"] = lower, frozen(p), frozen(prior)
+        fields["gamma"], fields["reference"] = gamma, reference
+        fields["converged"] = closed = is_closed(lower, upper, width)
+        if searched or notes:
+            fields["searched"], fields["notes"] = searched, notes
+        if decisions:
+            fields["decisions"] = decisions
+        if witness is not None:
+            fields["witness"] = frozen(witness.copy())
+        if policies is not None:
+            fields["policies"] = frozen(policies.view())
+        result = DecResult.owning(fields)
+        if not closed:
             remedy = "Give a wider tolerance" + ("." if self.solver == "auto" else _USE_AUTO)
-            report_open(result, solution.tolerance, _MORE_TIME if searched else remedy)
+            report_open(result, width, _MORE_TIME if searched else remedy)
         return result

@@ -8,6 +8,7 @@ from decopt.arrays import Floats, Mask, frozen
 from decopt.errors import InputError
 from decopt.models.protocol import Declared, Finite
 from decopt.programs import Solution
+from decopt.programs.bracket import is_closed
 
 #: The work grows as members^2 x decisions.
 MAX_MEMBERS = 50_000
@@ -23,9 +24,8 @@ def worst_member(
 ) -> tuple[str, Solution, Floats | None]:
     """Return the worst member's name, its solution, and a ``p`` for every member.
 
-    The worst member is the one whose ``p`` scores highest, so its bracket also holds the largest
-    DEC over members. A member is left as soon as some ``p`` shows that it cannot beat the worst
-    so far.
+    The bracket also holds the largest DEC over members. Of members that tie within its tolerance,
+    the first is named. A member is left as soon as some ``p`` shows that it cannot be that one.
     """
     if not isinstance(models, Finite):
         raise InputError(
@@ -45,12 +45,14 @@ def worst_member(
 
     solved: dict[int, Floats] = {}
     warm, last = None, np.empty(0)
-    worst, floor, upper, searched, generated = None, -math.inf, -math.inf, False, False
+    worst: tuple[int, Solution] | None = None
+    floor, upper, searched, generated = -math.inf, -math.inf, False, False
     for member in members[np.argsort(-bounds[members], kind="stable")].tolist():
-        if bounds[member] <= floor:
-            break
+        cutoff = floor - worst[1].tolerance if worst and member < worst[0] else floor
+        if bounds[member] <= cutoff:
+            continue
         solution = models.program(gamma, member, divergence, active=active).solve(
-            solver=solver, tolerance=tolerance, warm=warm, cutoff=floor
+            solver=solver, tolerance=tolerance, warm=warm, cutoff=cutoff
         )
         # At small gamma the members' answers are alike, and each is a good start for the next.
         alike = len(last) == len(solution.p) and 2 * last.dot(solution.p) > last.dot(last) > 0
@@ -58,15 +60,24 @@ def worst_member(
         last = solved[member] = solution.p
         searched |= solution.searched
         generated |= solution.decisions is not None
-        floor = max(floor, solution.lower)
-        if worst is None or solution.upper > upper:
-            worst, upper = (member, solution), solution.upper
+        floor, upper = max(floor, solution.lower), max(upper, solution.upper)
+        worst = _worse(worst or (member, solution), (member, solution), upper)
     assert worst is not None
     member, solution = worst
-    solution = solution._replace(searched=searched)
+    solution = solution._replace(upper=upper, searched=searched)
     if generated or active is not None:
         return names[member], solution, None
     responses = np.zeros((len(names), len(solution.p)))
     responses[members, decisions] = 1.0
     responses[list(solved)] = list(solved.values())
     return names[member], solution, frozen(responses)
+
+
+def _worse(
+    old: tuple[int, Solution], new: tuple[int, Solution], upper: float
+) -> tuple[int, Solution]:
+    """Take the first member whose bracket stays closed up to ``upper``, or else the higher."""
+    tied = [each for each in (old, new) if is_closed(each[1].lower, upper, each[1].tolerance)]
+    if tied:
+        return min(tied, key=lambda each: each[0])
+    return new if new[1].upper > old[1].upper else old

@@ -82,12 +82,6 @@ class Coins(Distributions):
         return 1 - self.means
 
     @cached_property
-    def _roots(self) -> Floats:
-        """The (outcomes, decisions, models) roots of the chances."""
-        roots = np.stack([1 - self.means.T, self.means.T])
-        return np.sqrt(roots, out=roots)
-
-    @cached_property
     def _logs(self) -> Floats:
         """The (outcomes, decisions, models) log-likelihoods."""
         logs = np.stack([1 - self.means.T, self.means.T])
@@ -108,11 +102,6 @@ class Coins(Distributions):
         error = sum_error(len(weights) + 2)
         means = np.minimum(weights.dot(self.means), 1.0)
         return Model(means, weights.dot(self._failures), error, 2 * error)
-
-    def hellinger_from_mixture(self, weights: Floats) -> Floats:
-        """Return the (decisions, models) distances from a mixture, mixing in the same pass."""
-        table: Floats = _kernels().from_mixture(self._roots, weights)
-        return table
 
     def log_likelihood(self, decision: int, outcome: Any) -> Floats:
         reward = int(self.noise.check_outcome(outcome))

@@ -1,9 +1,10 @@
 """What every minimax program offers, and what it returns."""
 
 import math
+from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Protocol
 
-from decopt.arrays import Floats, Ints
+from decopt.arrays import Floats, Ints, Mask
 from decopt.names import Names
 from decopt.programs.bracket import is_closed
 from decopt.solvers.backends.conic import CONIC_SOLVERS
@@ -82,3 +83,48 @@ class Program(Protocol):
 
     def to_cvxpy(self) -> Any:
         """State the program as a ``cvxpy.Problem`` with a variable named ``p``."""
+
+
+class Rules(NamedTuple):
+    """What a step may add to its program. All of it is checked already.
+
+    The program becomes ``min_p max_M p.(gaps_M - gamma * divergences_M) - penalties[M]``.
+
+    Parameters
+    ----------
+    penalties
+        What the adversary pays for each member of a finite class: finite, and at least 0.
+    available
+        The decisions that ``p`` may weigh, where those are some but not all. A model's gaps are
+        then taken from its best available decision. ``p`` keeps an entry for every decision.
+    floor
+        The least chance of each available decision. These chances add up to at most 1.
+
+    Examples
+    --------
+    >>> from decopt.programs import GameProgram
+    >>> program = GameProgram.from_tables([[0, 1]], [[0, 0]], gamma=0)
+    >>> program.under(Rules(floor=0.25)).solve().p
+    array([0.75, 0.25])
+    """
+
+    penalties: Floats | None = None
+    available: Mask | None = None
+    floor: float = 0.0
+
+
+class Adjustable(ABC):
+    """A program that can be put under :class:`Rules`."""
+
+    @abstractmethod
+    def under(self, rules: Rules) -> "Step":
+        """Return the program under the rules. Raise ``InputError`` for one that it cannot take."""
+
+
+class Step(Protocol):
+    """All that a step needs of a program."""
+
+    def solve(
+        self, *, solver: str = "auto", tolerance: float | None = None, warm: Any = None
+    ) -> Solution:
+        """Do as :meth:`Program.solve` does."""

@@ -78,6 +78,39 @@ def check_game(seed):
     assert_promise(result, means, reference.tolist(), noise)
 
 
+def check_rules(seed):
+    """Warm steps with penalties, unavailable decisions and floors, each scored exactly."""
+    means, reference, gamma, noise, divergence = hard_game(seed, (12, 7))
+    rng, (count, decisions) = np.random.default_rng([seed, 2]), means.shape
+    step_solver, scale = (
+        decopt.StepSolver(build(means, noise), divergence=divergence),
+        np.ptp(means),
+    )
+    for _ in range(3):
+        available = rng.random(decisions) < rng.choice([0.6, 1.0])
+        available[rng.integers(decisions)] = True
+        floor = rng.choice([0, 1e-9, rng.random(), 1]) / available.sum()
+        penalties = scale * rng.choice([0, 1e-6, 1, 1e6]) * rng.exponential(size=count)
+        penalties[rng.random(count) < 0.1] = np.inf
+        penalties[rng.integers(count)] = 0
+        result = step_solver.solve(
+            gamma, reference=reference, penalties=penalties, available=available, floor=floor
+        )
+        kept, p = penalties < np.inf, result.p[available]
+        assert p.min() >= floor
+        assert not result.p[~available].any()
+        assert not result.prior[~kept].any()
+        table = means[kept][:, available].tolist()
+        game = exact.payoff(table, reference[available].tolist(), gamma, noise, divergence)
+        costs = map(Fraction, penalties[kept].tolist())
+        game = [[entry - cost for entry in row] for row, cost in zip(game, costs, strict=True)]
+        share = min(Fraction(floor), Fraction(1, len(p)))
+        corners = [[(1 - len(p) * share) * x + share * sum(row) for x in row] for row in game]
+        assert Fraction(result.lower) <= exact.scores(corners, p, result.prior[kept])[0]
+        assert exact.scores(game, p, result.prior[kept])[1] <= Fraction(result.upper)
+        assert result.upper - result.lower <= 2e-9 * abs(result.value) + 1e-13 * scale
+
+
 def check_warm_steps(seed):
     """One solver through jumps of gamma, reference and mask."""
     means, reference, gamma, noise, divergence = hard_game(seed, (25, 9))

@@ -126,6 +126,32 @@ def test_warm_squared_steps_match_cold_ones_and_check_their_input(build, means):
             step_solver.solve(gamma, reference=reference)
 
 
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ({"floor": 0.21}, "at most 1/5"),
+        ({"floor": -0.1}, "floor is -0.1"),
+        ({"available": [False] * 5}, "keep at least one"),
+        ({"available": [0, 1, 2, 3, 4]}, "True or False"),
+        ({"penalties": [0.0] * 29}, "each of the 30 models"),
+        ({"penalties": [np.nan] * 30}, r"penalties\[0\]"),
+        ({"penalties": [-1] * 30}, "from 0 to"),
+        ({"penalties": [np.inf] * 30}, "leaves no model"),
+        ({"floor": 0.1, "reference": None}, "for one reference"),
+    ],
+)
+def test_bad_rules_are_refused(rule, message):
+    with pytest.raises(InputError, match=message):
+        StepSolver(FiniteClass(MEANS)).solve(1, **{"reference": 0, **rule})
+
+
+@pytest.mark.parametrize("gamma", [0.3, 7.0, 90.0])
+def test_of_members_that_tie_the_first_is_the_worst(gamma):
+    shifts = np.array([np.roll([0.7, 0.41, 0.53, 0.37, 0.29], at) for at in range(5)])
+    for models in (FiniteClass(shifts), FiniteClass.bernoulli(shifts)):
+        assert dec(models, gamma).reference == "0"
+
+
 def test_a_mask_also_limits_the_worst_member():
     active = np.arange(30) % 3 == 0
     result = StepSolver(FiniteClass(MEANS)).solve(4, reference=None, active=active)

@@ -31,7 +31,7 @@ def no_pivots(monkeypatch):
     """Make the compiled simplex give up at once, with the first row and the first column."""
 
     def useless(*arguments):
-        game, start = Payoff(*arguments[:11]), arguments[12]
+        game, start = Payoff(*arguments[:-5]), arguments[-4]
         p, prior = np.eye(len(game.means))[0], np.eye(len(game.best))[0]
         return False, *games.bracket(game, p, prior), 0.0, p, prior, start
 
@@ -81,6 +81,11 @@ def test_seeded_hard_games(block):
 def test_seeded_warm_steps():
     for seed in range(60):
         campaign.check_warm_steps(seed)
+
+
+def test_seeded_steps_under_rules():
+    for seed in range(60):
+        campaign.check_rules(seed)
 
 
 def test_a_value_below_the_rounding_of_a_mixture_still_closes():

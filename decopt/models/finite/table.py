@@ -11,7 +11,7 @@ from decopt.errors import InputError
 from decopt.inputs import as_choice, as_number, as_rng
 from decopt.models.environments import Environment, Sampled, WithContexts
 from decopt.models.finite.contextual import Contextual
-from decopt.models.finite.game import compile_game, greedy_bounds
+from decopt.models.finite.game import GameCompiler, greedy_bounds
 from decopt.models.protocol import Learnable
 from decopt.names import Names, listing, position
 from decopt.noise.base import MeansAlone, Noise
@@ -133,12 +133,15 @@ class MemberTable(Printable, Learnable, Saveable):
         self, gamma: float, reference: Reference, divergence: str, *, active: Mask | None = None
     ) -> GameProgram:
         """Compile the offset DEC to a matrix game. ``dec_program`` is the checked way in."""
-        if isinstance(reference, Randomized):
-            center: Model | Floats = reference.over(self.model_names)
-        else:
-            center = self.model(reference)
-        names = self.model_names, self.decision_names
-        return compile_game(self.distributions, names, gamma, center, divergence, active)
+        return self.games.compile(gamma, reference, divergence, active)
+
+    @cached_property
+    def games(self) -> GameCompiler:
+        """What builds the class's games.
+
+        :meta private:
+        """
+        return GameCompiler(self.distributions, (self.model_names, self.decision_names), self.model)
 
     def member_bounds(self, gamma: float, divergence: str) -> tuple[Ints, Floats] | None:
         exact = self.distributions.compares_means and not self.distributions.mean_error

@@ -10,7 +10,8 @@ from decopt.arrays import Floats
 from decopt.errors import InputError
 from decopt.inputs import as_floats, as_number, as_weights, refuse_where
 from decopt.names import as_names
-from decopt.programs.protocol import Solution
+from decopt.programs.protocol import Adjustable, Rules, Solution, Step
+from decopt.programs.restricted import Restricted
 from decopt.solvers.backends import conic, highs
 from decopt.solvers.finite import engine
 from decopt.solvers.finite.payoff import ALL_ACTIVE, NO_VECTOR, Payoff
@@ -20,7 +21,7 @@ _NAMED_SOLVER_SHARE = 1e-6
 _MAX_PAYOFF = 1e300
 
 
-class GameProgram:
+class GameProgram(Adjustable):
     """``min_p max_M (G p)[M]``, where ``G = gaps - gamma * divergences``.
 
     >>> program = GameProgram.from_tables([[0, 1], [1, 0]], [[0, 0], [1, 1]], gamma=0.5)
@@ -76,6 +77,23 @@ class GameProgram:
             default_tolerance = engine.default_tolerance(self.payoff, lower, upper)
             tolerance = default_tolerance + _NAMED_SOLVER_SHARE * self.payoff.max_gap
         return Solution(lower, upper, p, prior, tolerance)
+
+    def under(self, rules: Rules) -> Step:
+        """Return the game with penalties on its rows, fewer columns, or a floor under ``p``."""
+        penalties, available, floor = rules
+        payoff = self.payoff if penalties is None else Payoff(*self.payoff[:-1], penalties)
+        if available is None and not floor:
+            return self.of(payoff)
+        if available is not None:
+            payoff = payoff.among(np.flatnonzero(available))
+        return Restricted(self.of(payoff.floored(floor) if floor else payoff), available, floor)
+
+    def of(self, payoff: Payoff) -> "GameProgram":
+        """Make another game whose answers name their decisions as this one's do.
+
+        :meta private:
+        """
+        return GameProgram(payoff)
 
     def bracket(self, p: ArrayLike, prior: ArrayLike) -> tuple[float, float]:
         """Return ``min(prior' G)`` and ``max(G p)``, each padded outward for rounding."""

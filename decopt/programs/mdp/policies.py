@@ -22,6 +22,9 @@ class PolicyTableProgram(GameProgram):
     def __reduce__(self) -> Any:
         return type(self), (self.payoff, self.policies, self.names)
 
+    def of(self, payoff: Payoff) -> GameProgram:
+        return type(self)(payoff, self.policies, self.names)
+
     def solve(self, **options: Any) -> Solution:
         return super().solve(**options)._replace(policies=self.policies, decisions=self.names)
 

@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -35,6 +35,9 @@ _EXACT_ALLOWANCE = 5e7
 _COLD: Ints = frozen(np.empty(0, dtype=np.int64))
 
 
+Warm: TypeAlias = tuple[tuple[int, ...], Ints]
+
+
 class Answer(NamedTuple):
     """A bracket, its witnesses, the width that counts as closed, and a basis to restart from."""
 
@@ -43,37 +46,44 @@ class Answer(NamedTuple):
     p: Floats
     prior: Floats
     tolerance: float
-    warm: tuple[tuple[int, ...], Ints]
+    warm: Warm
 
 
 def solve(
-    game: Payoff,
-    tolerance: float | None,
-    warm: tuple[tuple[int, ...], Ints] | None,
-    cutoff: float,
-) -> Answer:
-    """Solve a game, or stop once its upper end is at most ``cutoff``. The bracket may be open."""
+    game: Payoff, tolerance: float | None, warm: Warm | None, cutoff: float
+) -> tuple[float, float, Floats, Floats, float, Warm]:
+    """Solve a game, or stop once its upper end is at most ``cutoff``. The bracket may be open.
+
+    This gives the fields of an :class:`Answer`, which would add a twentieth to a small solve.
+    """
     decisions, models = shape = game.means.shape
     # The kernel trusts a basis's indices, so one from a game of another shape is not used.
     start = warm[1] if warm is not None and warm[0] == shape else _COLD
     wide = decisions > _WIDE * models
-    if min(decisions, models) > MAX_SHORT_SIDE:
+    if decisions > MAX_SHORT_SIDE and models > MAX_SHORT_SIDE:
         raise InputError(
             f"The class has {models:,} models and {decisions:,} decisions; one of the two must be "
             f'at most {MAX_SHORT_SIDE:,}. Use fewer, or try solver="highs".'
         )
-    large = not wide and game.means.size >= _LARGE and models >= 8 * _POOL
-    if game.active.size and (wide or large):
+    large = models >= 8 * _POOL and decisions * models >= _LARGE and not wide
+    if (wide or large) and game.active.size:
         rows = game.active_rows()
         # Positions shift with the mask, but any basis in range is a valid start.
-        answer = solve(game.take(rows), tolerance, warm, cutoff)
+        answer = Answer(*solve(game.take(rows), tolerance, warm, cutoff))
         return answer._replace(prior=_spread(answer.prior, rows, models))
     if large:
         return _by_pools(game, tolerance, start, cutoff)
 
-    answer = _simplex(game, wide, start, tolerance, cutoff, _CANCELLATION)
-    if _settled(answer, cutoff):
-        return answer
+    paused, lower, upper, allowed, p, prior, start = simplex.solve(
+        *game, wide, start, tolerance or -1.0, cutoff, _CANCELLATION
+    )
+    if upper - lower <= allowed or upper <= cutoff:
+        return lower, upper, p, prior, allowed, (shape, start)
+    answer = Answer(lower, upper, p, prior, allowed, (shape, start))
+    if paused:
+        answer = _simplex(game, wide, start, tolerance, cutoff, _CANCELLATION)
+        if _settled(answer, cutoff):
+            return answer
     # Building the tableau afresh from the last basis clears the error that pivots gathered.
     for afresh, cancellation in _RETRIES:
         again = _simplex(
@@ -83,24 +93,6 @@ def solve(
         if _settled(answer, cutoff):
             return answer
     return _exactly(game, answer, tolerance, cutoff)
-
-
-def restart(
-    game: Payoff, center: Floats, table: Floats, gamma: float, warm: tuple[tuple[int, ...], Ints]
-) -> tuple[float, float, Floats, Floats, float, tuple[tuple[int, ...], Ints]] | None:
-    """Try once to solve a game again at another reference and gamma, from its last basis.
-
-    This gives the fields of an :class:`Answer` that is closed, and otherwise ``None``.
-    """
-    means, best, _, spread, _, active, _, max_gap, rounding, gap_error, drift = game
-    shape, start = warm
-    if shape != means.shape or means.size >= _LARGE:
-        return None
-    _, lower, upper, allowed, p, prior, basis = simplex.solve(
-        means, best, center, spread, table, active, gamma, max_gap, rounding, gap_error, drift,
-        shape[0] > _WIDE * shape[1], start, -1.0, -math.inf, _CANCELLATION,
-    )  # fmt: skip
-    return (lower, upper, p, prior, allowed, (shape, basis)) if upper - lower <= allowed else None
 
 
 def default_tolerance(game: Payoff, lower: float, upper: float) -> float:
@@ -182,7 +174,9 @@ def _by_pools(game: Payoff, tolerance: float | None, start: Ints, cutoff: float)
         first_row = start[0] + 1 if len(start) else 0
         pool = np.union1d(pool, start[first_row:])
         basis = np.append(start[:first_row], np.searchsorted(pool, start[first_row:]))
-        small = solve(game.take(pool), tolerance, ((decisions, len(pool)), basis), -math.inf)
+        small = Answer(
+            *solve(game.take(pool), tolerance, ((decisions, len(pool)), basis), -math.inf)
+        )
         start = small.warm[1].copy()
         start[start[0] + 1 :] = pool[start[start[0] + 1 :]]
         scores = row_bounds(game, small.p, 1.0)

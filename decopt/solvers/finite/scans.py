@@ -19,7 +19,7 @@ from decopt.solvers.jit import (
     writes,
 )
 
-PAYOFF_PARTS = (*map(reads, (2, 1, 1, 1, 2)), reads(1, "boolean"), *[FLOAT] * 5)
+PAYOFF_PARTS = (*map(reads, (2, 1, 1, 1, 2)), reads(1, "boolean"), *[FLOAT] * 5, reads(1))
 _PAYOFF = record(Payoff, *PAYOFF_PARTS)
 _BLOCK = 1024
 
@@ -111,6 +111,9 @@ def row_bounds(
         bounds = out[start:stop]
         for i in range(len(bounds)):
             regret[i], information[i] = 0.0, shared
+        penalties = game.penalties[start:stop]
+        for i in range(len(penalties)):
+            information[i] += penalties[i]
         for k in range(0, terms, 4):
             if game.means.size <= SMALL:
                 _add_four(game, played[k:], weights[k:], start, stop, regret, information)
@@ -126,12 +129,13 @@ def row_bounds(
 
 @inner
 def cell_information(game: Payoff, model: int, a: int) -> float:
-    """Return ``gamma * D`` for one cell."""
+    """Return ``gamma * D`` for one cell, with its model's penalty."""
+    penalty = game.penalties[model] if len(game.penalties) else 0.0
     if game.table.size:
-        return float(game.gamma * game.table[a, model])
+        return float(game.gamma * game.table[a, model] + penalty)
     error = game.means[a, model] - game.center[a]
     spread = game.spread[a] if len(game.spread) else 0.0
-    return float(game.gamma * error * error + game.gamma * spread)
+    return float(game.gamma * error * error + game.gamma * spread + penalty)
 
 
 @kernel(_PAYOFF, reads(1, "int64"), reads(1), writes(1))

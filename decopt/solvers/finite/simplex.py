@@ -48,6 +48,7 @@ def _scan(game: Payoff, by_prior: bool, items: Ints, weights: Floats, out: Float
 def solve(
     means: Floats, best: Floats, center: Floats, spread: Floats, divergences: Floats, active: Mask,
     gamma: float, max_gap: float, rounding: float, gap_error: float, drift: float,
+    penalties: Floats,
     wide: bool, start: Ints, tolerance: float, cutoff: float, cancellation: float,
 ) -> tuple[bool, float, float, float, Floats, Floats, Ints]:  # fmt: skip
     """Return whether it paused, the bracket, the width allowed, ``p``, the prior and a basis.
@@ -58,8 +59,9 @@ def solve(
     The payoff comes in pieces because passing it whole takes as long as a small solve.
     """
     game = Payoff(
-        means, best, center, spread, divergences, active, gamma, max_gap, rounding, gap_error, drift
-    )
+        means, best, center, spread, divergences, active, gamma, max_gap, rounding, gap_error,
+        drift, penalties,
+    )  # fmt: skip
     decisions, models = game.means.shape
     m, n = (decisions, models) if wide else (models, decisions)
     unit = math.ldexp(0.5, math.frexp(max(game.max_gap, 1e-300) if game.max_gap else 2.0)[1])
