@@ -1,6 +1,7 @@
 """Checks at the boundary. What passes is a read-only float64 copy, and is trusted inside."""
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from math import hypot
 from numbers import Integral, Real
@@ -91,14 +92,28 @@ def check_size(shape: Sequence[int], what: str, limit: int = MAX_CELLS) -> None:
         )
 
 
+def is_sparse(value: Any) -> bool:
+    """Tell whether a value is one of scipy's sparse matrices, without importing scipy."""
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(value))
+
+
 def as_shaped(values: Any, argument: str, layout: Sequence[str]) -> Any:
     """View the input as a non-empty array with one axis for each word in ``layout``.
 
-    Nothing is copied and no entry is read, so names can be settled before :func:`as_floats`.
+    A dense array is neither copied nor read, so names can be settled before :func:`as_floats`.
     """
     wanted = f"({', '.join(layout)})"
     if np.ma.is_masked(values):
         raise InputError(f"{argument} has masked entries; fill them, or drop their rows.")
+    if is_sparse(values):
+        check_size(values.shape, argument)
+        values = values.toarray()
+    elif isinstance(values, (list, tuple)) and values and is_sparse(values[0]):
+        raise InputError(
+            f"{argument} is a list of sparse matrices. Give numpy.stack([each.toarray() for each "
+            f"in {argument}], axis=k), where k is the place in {wanted}, counted from 0, of what "
+            "the list runs over."
+        )
     try:
         array = np.asarray(values)
     except ValueError as error:

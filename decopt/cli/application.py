@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import io
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -16,6 +17,8 @@ from decopt.display import plain
 from decopt.errors import AccuracyError, DecoptWarning, InputError
 
 FALSE_CLAIM, BAD_INPUT, NOT_CLOSED = 1, 2, 3
+#: What a shell reports of a program whose reader has gone.
+CLOSED_PIPE = 141
 
 app = typer.Typer(
     help="Certified Decision-Estimation Coefficients, regret bounds, covers and designs.",
@@ -85,6 +88,10 @@ def _reporting() -> Iterator[None]:
         warnings.showwarning = lambda message, *_, **__: _say("warning", message)
         try:
             yield
+        except BrokenPipeError as error:
+            # Python flushes the standard output once more as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(CLOSED_PIPE) from error
         except (InputError, OSError) as error:
             _say("error", error)
             raise typer.Exit(BAD_INPUT) from error

@@ -22,23 +22,33 @@ from decopt.strategies.cover import policy_cover
 def cover_command(
     *,
     mdp: Annotated[
-        str, Argument(help="An .npz file of transitions, rewards and initial, or a Gymnasium name.")
+        str,
+        Argument(
+            help="A table of state, action, next state, probability and reward; an .npz file of "
+            "transitions, rewards and initial; or a Gymnasium name."
+        ),
     ],
     gamma: options.Gamma,
     horizon: Annotated[
         int | None, Option(help="The number of steps, for a stationary MDP.", metavar="H")
+    ] = None,
+    start: Annotated[
+        str | None, Option(help="The first state, for a table.", metavar="NAME")
     ] = None,
     rule: Annotated[str, Option(help="paper or tutorial.", metavar="NAME")] = "paper",
     span: Annotated[
         float, Option(help="How far apart episodes' total rewards can lie.", metavar="L")
     ] = 1.0,
     output: Output,
+    layout: options.LayoutOptions,
 ) -> None:
     """Compute a tabular MDP's PC-IGW policy cover."""
-    if mdp.lower().endswith(".npz") or Path(mdp).is_file():
-        model = read_mdp(Path(mdp), horizon)
+    if mdp.lower().endswith((".npz", ".csv", ".xlsx")) or Path(mdp).is_file():
+        model = read_mdp(Path(mdp), horizon, start, Layout(**vars(layout)))
     elif horizon is None:
-        raise InputError(f'"{mdp}" is no .npz file. If it is a Gymnasium name, give --horizon too.')
+        raise InputError(f'"{mdp}" is no file. If it is a Gymnasium name, give --horizon too.')
+    elif start is not None:
+        raise InputError(f'--start is "{start}", but "{mdp}" has its own start. Leave it out.')
     else:
         model = TabularMDP.from_gymnasium(mdp, horizon)
     cover = policy_cover(model, gamma, rule=rule, span=span)

@@ -39,10 +39,16 @@ class LayoutOptions:
     names: Annotated[
         bool | None, Option(help="Whether the first column is labels; needed if it is all numbers.")
     ] = None
+    columns: Annotated[
+        str | None, Option(help="The columns to read, that of the names first.", metavar="A,B,C")
+    ] = None
     separator: Annotated[
         str | None, Option(help="By default, the header's comma, semicolon or tab.", metavar="CHAR")
     ] = None
-    decimal: Annotated[str, Option(help="The decimal mark.", metavar="CHAR")] = "."
+    decimal: Annotated[str | None, Option(help="The decimal mark.", metavar="CHAR")] = None
+    thousands: Annotated[
+        str | None, Option(help="The mark between groups of digits.", metavar="CHAR")
+    ] = None
     skip_rows: Annotated[int, Option(help="Lines above the header.", metavar="N")] = 0
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.", metavar="NAME")] = None
     encoding: Annotated[str, Option(help="The text's encoding.", metavar="NAME")] = Layout.encoding

@@ -1,20 +1,24 @@
-"""A file's cells as text, through pandas' readers."""
+"""A file's cells as text."""
 
 import csv
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from decopt.errors import InputError, require
-from decopt.inputs import as_choice, as_count
+from decopt.errors import InputError
+from decopt.files import workbooks
+from decopt.inputs import as_choice, as_count, check_size
 from decopt.names import listing
 
 #: The largest text file or workbook. Larger tables go in .npy files.
 MAX_BYTES = 100 * 10**6
 TITLE_HINT = "If lines above the header are a title, give --skip-rows with their number."
+
+_UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".feather", ".npz", ".pkl", ".mat")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,10 +30,13 @@ class Layout:
     header, names
         Whether the first row, and the first column, hold labels. ``None`` says that they do,
         unless they are all numbers and the corner cell is filled, which is an error.
+    columns
+        The headings of the columns to read, that of the names first: a list, or one line of CSV.
     separator
         The character between cells. ``None`` is the header's comma, semicolon or tab.
-    decimal
-        ``"."`` or ``","``.
+    decimal, thousands
+        The decimal mark, ``"."`` or ``","``, and the mark between groups of three digits. With
+        neither, a point is the decimal mark, unless it could as well group thousands.
     skip_rows
         How many lines stand above the table.
     sheet
@@ -40,8 +47,10 @@ class Layout:
 
     header: bool | None = None
     names: bool | None = None
+    columns: Sequence[str] | str | None = None
     separator: str | None = None
-    decimal: str = "."
+    decimal: str | None = None
+    thousands: str | None = None
     skip_rows: int = 0
     sheet: str | None = None
     encoding: str = "utf-8-sig"
@@ -54,6 +63,22 @@ class Layout:
                     f"{option} is {value!r}; give True for labels, False for data, or None. "
                     "For lines above the table, give skip_rows."
                 )
+        if self.decimal is not None:
+            as_choice(self.decimal, "--decimal", (".", ","))
+        if self.thousands is not None:
+            as_choice(self.thousands, "--thousands", [m for m in ".,' " if m != self.decimal])
+
+    @property
+    def point(self) -> str:
+        """The decimal mark in force."""
+        return self.decimal or ("," if self.thousands == "." else ".")
+
+
+class Cells(NamedTuple):
+    """Rows of equal length, and the character that stood between cells; ``None`` in a workbook."""
+
+    rows: list[list[str]]
+    separator: str | None
 
 
 @contextmanager
@@ -65,32 +90,49 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}. Give a readable {kind}.") from error
+    except Warning:  # The caller has made warnings errors.
+        raise
     except Exception as error:  # The readers of zip, XML and .npy have no common error.
         raise InputError(f"{path} is not a valid {kind}: {error}. Save it again.") from error
 
 
-def read_cells(path: Path, layout: Layout) -> list[list[str]]:
+def read_cells(path: Path, layout: Layout) -> Cells:
     """Return the rows of a text file or a workbook, trimmed, without blank rows or columns."""
-    as_choice(layout.decimal, "--decimal", (".", ","))
     skipped = as_count(layout.skip_rows, "--skip-rows", low=0)
     if (size := path.stat().st_size) > MAX_BYTES:
         raise InputError(
             f"it has {size // 10**6:,} MB, too large to read as text: the limit is "
             f"{MAX_BYTES // 10**6} MB. Save the table as .npy."
         )
-    reader = _sheet if path.suffix.lower() == ".xlsx" else _text
-    rows = [
-        [cell.replace("\xa0", " ").strip() for cell in row] for row in reader(path, layout, skipped)
-    ]
-    columns = [column for column in zip(*filter(any, rows), strict=True) if any(column)]
+    if (suffix := path.suffix.lower()) in _UNREAD:
+        raise InputError(f"{suffix} files are not read as tables. Save it as .csv or .xlsx.")
+    if suffix in workbooks.SUFFIXES:
+        cells = Cells(workbooks.read_sheet(path, layout.sheet, skipped, layout.point), None)
+    else:
+        cells = _text(path, layout, skipped)
+    columns = [column for column in zip(*cells.rows, strict=True) if any(column)]
     if not columns:
-        raise InputError("it is empty. Give a header of decisions, then one row for each model.")
-    return [list(row) for row in zip(*columns, strict=True)]
+        raise InputError("it is empty. Give a header, then the rows of the table.")
+    if layout.columns is not None:
+        columns = _picked(columns, layout.columns)
+    return cells._replace(rows=[list(row) for row in zip(*columns, strict=True) if any(row)])
 
 
-def _text(path: Path, layout: Layout, skipped: int) -> Any:
-    import pandas as pd
+def _picked(columns: list[tuple[str, ...]], wanted: Sequence[str] | str) -> list[tuple[str, ...]]:
+    if isinstance(wanted, str):
+        wanted = next(csv.reader([wanted], skipinitialspace=True))
+    headings = [column[0] for column in columns]
+    wanted = [str(heading).strip() for heading in wanted]
+    for heading in wanted:
+        if headings.count(heading) != 1:
+            raise InputError(
+                f'--columns has "{heading}", but the header has {listing(headings)}. Give headings '
+                "that stand there once."
+            )
+    return [columns[headings.index(heading)] for heading in wanted]
 
+
+def _text(path: Path, layout: Layout, skipped: int) -> Cells:
     try:
         text = path.read_text(layout.encoding)
     except (UnicodeError, LookupError) as error:
@@ -98,25 +140,58 @@ def _text(path: Path, layout: Layout, skipped: int) -> Any:
             f"it is not {layout.encoding.removesuffix('-sig')} text ({error}). Save it as UTF-8, "
             "or give --encoding, such as cp1252 or utf-16."
         ) from error
-    if "\0" in text:  # pandas would silently end the cell there.
+    if "\0" in text:
         raise InputError("it holds NUL bytes. Save it as UTF-8 text, or give --encoding.")
-    # The skipped lines stay as blank ones, so that pandas counts lines as an editor does.
-    lines = text.split("\n")
-    first = next((line for line in lines[skipped:] if line.strip()), None)
-    if first is None:
-        return []
-    text = "\n" * skipped + "\n".join(line if line.strip() else "" for line in lines[skipped:])
-    separator = _separator(layout.separator, first)
-    options = {"header": None, "dtype": str, "na_filter": False}
-    try:
-        frame = pd.read_csv(io.StringIO(text), sep=separator, skipinitialspace=True, **options)
-    except pd.errors.ParserError as error:
-        raise InputError(
-            f"its rows are ragged when split at {separator!r} "
-            f"({str(error).rpartition('error: ')[2].strip()}). Give each row as many cells as the "
-            f"header, or give --separator. {TITLE_HINT}"
-        ) from error
-    return frame.to_numpy().tolist()
+    # Lines that are passed over stay as blank ones, so that all are counted as an editor does.
+    lines = ["" if at < skipped else line for at, line in enumerate(text.split("\n"))]
+    filled = [at for at, line in enumerate(lines) if line.strip()]
+    if not filled:
+        return Cells([], None)
+    given = layout.separator
+    if declared := re.fullmatch(r'"?sep=(.)"?', lines[filled[0]].strip(" "), re.IGNORECASE):
+        lines[filled[0]], given = "", given or declared[1]  # Excel's way to name the separator.
+    separator = _separator(given, lines[filled[0]])
+    return Cells(_rectangle(_split(lines, separator), separator, layout), separator)
+
+
+def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
+    """Return the rows that are not blank, by the number of their first line."""
+    # An unclosed quote would swallow the lines below it in silence, and so it swallows this NUL.
+    source = io.StringIO("\n".join([*lines, "\0"]))
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
+    rows, line = {}, 1
+    for row in reader:
+        if any(cells := [cell.replace("\xa0", " ").strip() for cell in row]):
+            rows[line] = cells
+        line = reader.line_num + 1
+    line, last = rows.popitem()
+    if last != ["\0"]:
+        raise InputError(f"line {line} opens a quotation that never ends. Close it, or remove it.")
+    return rows
+
+
+def _rectangle(rows: dict[int, list[str]], separator: str, layout: Layout) -> list[list[str]]:
+    """Pad short rows, and refuse one that runs past the header."""
+    header, *below = list(rows.values()) or [[]]
+    if any(any(row[len(header) :]) for row in below) and all(
+        len(row) == len(header) + 1 for row in below
+    ):
+        if not (layout.header and layout.names):
+            raise InputError(
+                f"its first line has {len(header)} cells, and each line below has one more. If it "
+                f"is a header with no corner cell, as R writes, give --header --names. {TITLE_HINT}"
+            )
+        header.insert(0, "")
+    width = len(header)
+    check_size((len(rows), width), "The table", MAX_BYTES)
+    for line, row in rows.items():
+        if any(row[width:]):
+            raise InputError(
+                f"its rows are ragged when split at {separator!r}: line {line} has {len(row)} "
+                f"cells, and the first has {width}. Give each row as many cells as the header, or "
+                f"give --separator. {TITLE_HINT}"
+            )
+    return [row[:width] + [""] * (width - len(row)) for row in rows.values()]
 
 
 def _separator(given: str | None, header: str) -> str:
@@ -133,24 +208,3 @@ def _separator(given: str | None, header: str) -> str:
             f"its first line, {header[:60]!r}, has no comma, semicolon or tab. {TITLE_HINT} "
             "For another separator, give --separator."
         ) from None
-
-
-def _sheet(path: Path, layout: Layout, skipped: int) -> list[list[str]]:
-    import pandas as pd
-
-    require("openpyxl", "excel")
-    options = {"header": None, "dtype": object, "na_filter": False, "engine": "openpyxl"}
-    sheets = pd.read_excel(path, sheet_name=None, skiprows=skipped, **options)
-    filled = [name for name, frame in sheets.items() if not frame.empty]
-    if layout.sheet is None and len(filled) > 1:
-        raise InputError(f"it has the sheets {listing(filled)}. Choose one with --sheet.")
-    if not filled:
-        return []
-    frame = sheets[as_choice(layout.sheet or filled[0], "--sheet", filled)]
-    return [
-        [
-            str(cell).replace(".", layout.decimal) if type(cell) is float else str(cell)
-            for cell in row
-        ]
-        for row in frame.to_numpy().tolist()
-    ]

@@ -1,5 +1,7 @@
 """Tables of numbers with named rows and columns, and the finite class in one."""
 
+import csv
+import io
 import re
 from os import PathLike
 from pathlib import Path
@@ -7,18 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.arrays import Floats
-from decopt.errors import InputError
+from decopt.errors import InputError, warn
 from decopt.files.cells import TITLE_HINT, Layout, read_cells, reading
+from decopt.files.numbers import as_numbers, number
 from decopt.inputs import as_shaped
 from decopt.models.finite.model_class import FiniteClass
 from decopt.names import Names, as_names, listing
 from decopt.noise import Noise, as_noise
 
-_NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))(?:[eE]([-+]?\d{1,4}))?\s*(%?)")
 #: What stands in for a number that is missing. A line with these is no likelier to be labels.
 _NO_NUMBER = re.compile(r"|[-+]?(nan|inf|infinity)|n/?a|null|#[\w/]+[!?]?|[-?]", re.IGNORECASE)
-_TOTALS = ("total", "totals", "grand total", "sum")
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|averages?|avg\.?|mean|median):?", re.IGNORECASE)
+#: These are as likely to be names, so they draw a warning only.
+_MAYBE_SUMMARY = re.compile(r"(overall|all|m(in|ax)(imum)?|count|sd|std(ev)?):?", re.IGNORECASE)
 
 
 class Table(NamedTuple):
@@ -43,7 +46,7 @@ def read_class(
     Parameters
     ----------
     path
-        Text separated by commas, semicolons or tabs; an .xlsx workbook; or an .npy array.
+        Text separated by commas, semicolons or tabs; an Excel workbook; or an .npy array.
     noise
         ``"bernoulli"``, ``"gaussian"``, ``"poisson"``, ``"exponential"``, ``"binomial"``, a
         ``Noise``, or ``None`` for means alone.
@@ -52,9 +55,13 @@ def read_class(
     rewards
         A second file with the same names, for mean rewards that differ from the outcomes.
     **layout
-        What the file cannot say: ``header``, ``names``, ``separator``, ``decimal``,
-        ``skip_rows``, ``sheet`` or ``encoding``. Messages spell them as the commands do, so
-        ``--no-header`` is ``header=False``.
+        What the file cannot say: ``header``, ``names``, ``columns``, ``separator``, ``decimal``,
+        ``thousands``, ``skip_rows``, ``sheet`` or ``encoding``. Messages spell them as the
+        commands do, so ``--no-header`` is ``header=False``.
+
+    Returns
+    -------
+    FiniteClass
 
     Examples
     --------
@@ -102,55 +109,103 @@ def _aligned(path: Path, layout: Layout, means: Table) -> Any:
 
 def read_numbers(path: Path, layout: Layout, row: str, column: str) -> Table:
     """Read a table of numbers. ``row`` and ``column`` say what those are, for messages."""
-    table = read_table(path, layout, row, column)
-    if isinstance(table.body, np.ndarray):
-        return table
     with reading(path, "table"):
-        return table._replace(body=_numbers(table, layout.decimal, row, column))
+        if path.suffix.lower() == ".npy":
+            return _array(path, layout, row, column)
+        cells = read_cells(path, layout)
+        _refuse_text_columns(cells.rows)
+        table = _labelled(cells.rows, layout, row, column)
+
+        def place(*indices: int) -> str:
+            return ", ".join(
+                f'{what} "{names[at]}"' if names else f"{what} {at + 1}"
+                for what, names, at in zip((row, column), table[1:], indices, strict=True)
+            )
+
+        return table._replace(body=as_numbers(cells._replace(rows=table.body), layout, place))
 
 
 def read_table(path: Path, layout: Layout, row: str, column: str) -> Table:
     """Read a table whose body is left as text, unless the file is an .npy array."""
     with reading(path, "table"):
         if path.suffix.lower() == ".npy":
-            array = np.load(path, mmap_mode="r", allow_pickle=False)
-            return Table(as_shaped(array, "the array", (f"{row}s", f"{column}s")), None, None)
-        cells = read_cells(path, layout)
-        header, names = layout.header, layout.names
-        if header is None:
-            header = _are_labels(cells[0][names is not False :], cells[0][0], "row", column)
-        if names is None:
-            below = [line[0] for line in cells[header:]]
-            names = _are_labels(below, cells[0][0], "column", row)
-        body = [line[names:] for line in cells[header:]]
-        if not body or not body[0]:
-            raise InputError(
-                f"it has labels but no numbers. Give a header of {column}s, then one row for "
-                f"each {row}, starting with its name."
-            )
-        if layout.names is None:
-            _refuse_totals(cells[-1][0], "--names")
-        if layout.header is None:
-            _refuse_totals(cells[0][-1], "--header")
-        down, across = [line[0] for line in cells[header:]], cells[0][names:]
-        return Table(
-            body,
-            _labels(down, row, "the first column") if names else None,
-            _labels(across, column, "the header") if header else None,
+            return _array(path, layout, row, column)
+        return _labelled(read_cells(path, layout).rows, layout, row, column)
+
+
+def _array(path: Path, layout: Layout, row: str, column: str) -> Table:
+    if layout.columns is not None:
+        raise InputError("an array has no headings for --columns to pick. Leave that option out.")
+    array = np.lib.format.open_memmap(path, mode="r")
+    return Table(as_shaped(array, "the array", (f"{row}s", f"{column}s")), None, None)
+
+
+def _labelled(cells: list[list[str]], layout: Layout, row: str, column: str) -> Table:
+    """Take the labels off the cells."""
+    header, names = layout.header, layout.names
+    if header is None:
+        header = layout.columns is not None or _are_labels(
+            cells[0][names is not False :], cells[0][0], "row", column
         )
-
-
-def _refuse_totals(last: str, option: str) -> None:
-    if last.lower() in _TOTALS:
+    if names is None:
+        names = _are_labels([line[0] for line in cells[header:]], cells[0][0], "column", row)
+    body = [line[names:] for line in cells[header:]]
+    if not body or not body[0]:
         raise InputError(
-            f'it ends with "{last}", which looks like a spreadsheet\'s totals. Delete those '
-            f"cells, or give {option} if that is a name like any other."
+            f"it has labels but no numbers. Give a header of {column}s, then one row for "
+            f"each {row}, starting with its name."
         )
+    down, across = [line[0] for line in cells[header:]], cells[0][names:]
+    if layout.names is None:
+        _check_summaries(down, row, "--names")
+    if layout.header is None and layout.columns is None:
+        _check_summaries(across, column, "--header")
+    return Table(
+        body,
+        _labels(down, row, "the first column") if names else None,
+        _labels(across, column, "the header") if header else None,
+    )
+
+
+def _check_summaries(names: list[str], what: str, option: str) -> None:
+    remedy = f"Delete those cells, or give {option} if that is a name like any other."
+    if _SUMMARY.fullmatch(names[-1]):
+        raise InputError(
+            f'it ends with "{names[-1]}", which looks like a spreadsheet\'s totals or averages. '
+            + remedy
+        )
+    totals = [name for name in names if name.lower().rstrip("s:").endswith("total")]
+    if suspects := totals or list(filter(_MAYBE_SUMMARY.fullmatch, names[-1:])):
+        warn(f'"{suspects[0]}" is read as a {what}, but may be a summary of the others. {remedy}')
+
+
+def _refuse_text_columns(cells: list[list[str]]) -> None:
+    """Name the option that leaves out remarks, labels, or the index that pandas wrote."""
+    header, *columns = [line[0] for line in cells], *list(zip(*cells, strict=True))[1:]
+    text = [name for name, *below in columns if any(below) and not any(map(_has_figure, below))]
+    if len(cells) < 2 or not 0 < len(text) < len(columns) or "" in cells[0][1:]:
+        return
+    indexed = header == ["", *map(str, range(len(cells) - 1))] and text[0] == columns[0][0]
+    kept = [name for name in cells[0][1:] if name not in text]
+    kept.insert(0, text[0] if indexed else cells[0][0])
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(kept[:8] + ["..."] * (len(kept) > 8))
+    cause = f'its column "{text[0]}" holds no numbers'
+    if indexed:
+        cause = f'its first column counts the rows, as pandas writes, and "{text[0]}" has the names'
+    raise InputError(
+        f"{cause}. Pick the columns to read, the names' first: --columns '{line.getvalue()}'."
+    )
+
+
+def _has_figure(cell: str) -> bool:
+    """Tell a cell that was meant as a number, even a faulty one, from words."""
+    return bool(cell) and bool(_NO_NUMBER.fullmatch(cell) or re.match(r"\W*\d", cell))
 
 
 def _are_labels(cells: list[str], corner: str, line: str, what: str) -> bool:
     """Take the first row or column as labels, unless it could as well be data."""
-    numeric = [_number(cell.replace(",", "."), ".") is not None for cell in cells]
+    numeric = [number(cell.replace(",", ".")) is not None for cell in cells]
     could_be_data = all(
         is_ or _NO_NUMBER.fullmatch(c) for is_, c in zip(numeric, cells, strict=True)
     )
@@ -171,39 +226,3 @@ def _labels(cells: list[str], what: str, where: str) -> Names:
             + TITLE_HINT
         )
     return as_names(cells, len(cells), where)
-
-
-def _number(cell: str, decimal: str) -> float | None:
-    if decimal == ",":
-        cell = "" if "." in cell else cell.replace(",", ".")
-    if (match := _NUMBER.fullmatch(cell.replace("\N{MINUS SIGN}", "-"))) is None:
-        return None
-    digits, exponent, percent = match.groups()
-    # Moving the exponent gives the float of the plain decimal, which dividing by 100 may not.
-    return float(f"{digits}e{int(exponent or 0) - 2 * len(percent)}")
-
-
-def _numbers(table: Table, decimal: str, row: str, column: str) -> Floats:
-    numbers = [[_number(cell, decimal) for cell in line] for line in table.body]
-    for r, line in enumerate(numbers):
-        if None in line:
-            c = line.index(None)
-            place = ", ".join(
-                f'{what} "{names[at]}"' if names else f"{what} {at + 1}"
-                for what, names, at in ((row, table.rows, r), (column, table.columns, c))
-            )
-            raise InputError(f"the cell at {place} {_fault(table.body[r][c], decimal, r == 0)}")
-    return np.array(numbers)
-
-
-def _fault(cell: str, decimal: str, in_first_row: bool) -> str:
-    """Say why a cell is not a number, and what to do."""
-    other = "," if decimal == "." else "."
-    if not cell:
-        return "is empty, or its row is short. Fill it in, or give --separator."
-    if _number(cell, other) is not None:
-        return (
-            f'is "{cell}". If "{other}" is the decimal mark, give --decimal "{other}"; if it '
-            "groups thousands, save the numbers without it."
-        )
-    return f'is "{cell[:60]}". Give a finite number. {TITLE_HINT if in_first_row else ""}'.strip()

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -96,7 +99,7 @@ def test_every_result_is_drawn_and_is_strict_json(run, line):
         (f"simulate {DOSES} --agent exp3", "thompson"),
         ("cover FrozenLake-v1 --gamma 1", "--horizon"),
         ("cover Nowhere-v0 --gamma 1 --horizon 3", "Nowhere"),
-        ("cover doses.csv --gamma 1", "not a valid .npz"),
+        ("cover doses.csv --gamma 1", "a table of transitions"),
         ("dec doses.csv --gamma 1 --plot figure.doc", ".png"),
         ("dec doses.csv --gamma 1 --plot absent/figure.png", "folder"),
         ("dec doses.csv --gamma 1 --save absent/claim.json", "folder"),
@@ -105,3 +108,12 @@ def test_every_result_is_drawn_and_is_strict_json(run, line):
 )
 def test_bad_input_names_its_cause(run, line, cause):
     assert cause in run(line, 2)
+
+
+def test_a_closed_pipe_ends_the_program_quietly(run):
+    reader, writer = os.pipe()
+    os.close(reader)
+    line = [sys.executable, "-m", "decopt", "dec", "doses.csv", "--gamma", "1"]
+    ended = subprocess.run(line, stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert (ended.returncode, ended.stderr) == (141, b"")

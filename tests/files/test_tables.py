@@ -1,11 +1,17 @@
+import tracemalloc
+import zipfile
+
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
-from decopt import InputError, read_class
+from decopt import DecoptWarning, InputError, read_class
 from decopt.files import cells
 
 CLEAN = "model,placebo,10 mg\nplat,0.3,0.07\nélevé,0.1,0.575\n"
+INDEXED = ",model,placebo,10 mg\n0,plat,0.3,0.07\n1,élevé,0.1,0.575\n"
+REMARKS = 'model,placebo,"why, who",10 mg\nplat,0.3,,0.07\nélevé,0.1,"two\nlines",0.575\n'
 MEANS = [[0.3, 0.07], [0.1, 0.575]]
 
 
@@ -39,7 +45,10 @@ def assert_clean(models):
         CLEAN.replace(" ", "\xa0"),
         CLEAN.replace("\n", ",,\n"),
         '"model", "placebo", "10 mg"\n"plat", "0.3", "0.07"\n"élevé", 0.1, 0.575',
-        "model,placebo,10 mg\nplat,30%,7 %\nélevé,1e-1,57.5%\n",
+        "model,placebo,10 mg\nplat,30%,7 %\nélevé,1e1%,57.5%\n",
+        "model,placebo,10 mg\nplat,0.3,7%\nélevé,1e-1,57.5%\n",
+        "model,placebo,10 mg\nplat,$0.30,$ 0.07\nélevé,+$.1,0.575 $\n",
+        "sep=|\n" + CLEAN.replace(",", "|"),
     ],
 )
 def test_files_as_people_save_them_give_the_clean_result(read, text):
@@ -55,6 +64,9 @@ def test_files_as_people_save_them_give_the_clean_result(read, text):
         ("Doses,by,scenario\n" + CLEAN, "--skip-rows", {"skip_rows": 1}),
         (CLEAN.replace(",", ";").replace(".", ","), "--decimal", {"decimal": ","}),
         (CLEAN.replace(",", "|"), "--separator", {"separator": "|"}),
+        (CLEAN.removeprefix("model,"), "no corner cell", {"header": True, "names": True}),
+        (INDEXED, "pandas.*--columns 'model,placebo,10 mg'", {"columns": "model,placebo,10 mg"}),
+        (REMARKS, '"why, who" holds no numbers', {"columns": ["model", "placebo", "10 mg"]}),
         (CLEAN.encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
     ],
@@ -95,6 +107,13 @@ def test_names_that_look_missing_stay_names(read):
         ("model,a,b\nx,1,1e999\n", 'decision "b"'),
         ("model,a,b\nx,1,1_0\n", '"1_0"'),
         ("model,a,b\nx,1,2\nTotal,1,2\n", "totals.*--names"),
+        ("model,a,b\nx,1,2\nAverage,1,2\n", "averages.*--names"),
+        ("model,a,Mean:\nx,1,1\n", "averages.*--header"),
+        ("model,a,b\nx,30%,25\ny,20%,35%\n", 'model "x", decision "b" is "25", among percentages'),
+        ("model,a,b\nx,$1,2 €\n", "one currency"),
+        ("model,a,b\nx,1,(2.5)\n", "minus sign"),
+        ('model,a,b\nx,1,"2\ny,3,4\n', "line 2 opens a quotation"),
+        ("model,a,b\nx,1,2\nSource: a trial\n", "note or a heading"),
         ("model,a,Total\nx,1,1\n", "totals.*--header"),
         ("model,a,a\nx,1,2\n", '"a" 2 times'),
         ("model,a,b\nx,1,2\nx,3,4\n", '"x" 2 times'),
@@ -165,3 +184,88 @@ def test_a_row_number_is_not_taken_for_yes_or_no(read, option, value):
 def test_several_sigmas_need_gaussian_noise(read):
     with pytest.raises(InputError, match="not gaussian"):
         read(CLEAN, sigma=np.array([1.0, 2.0]))
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_a_point_that_may_group_thousands_is_not_guessed(read, separator):
+    text = "m;a;b\nx;1.250;980\ny;990;1.100\n".replace(";", separator)
+    with pytest.raises(InputError, match=r'"1\.250"\. Give --decimal .* --thousands'):
+        read(text)
+    assert read(text, decimal=".").means.tolist() == [[1.25, 980], [990, 1.1]]
+    assert read(text, thousands=".").means.tolist() == [[1250, 980], [990, 1100]]
+    assert read(text.replace("980", "0.5")).means.tolist() == [[1.25, 0.5], [990, 1.1]]
+
+
+@pytest.mark.parametrize(
+    ("cell", "thousands"),
+    [("1,234,567.5", ","), ("1.234.567,5", "."), ("1'234'567.5", "'"), ("1 234 567.5", " ")],
+)
+def test_groups_of_digits(read, cell, thousands):
+    with pytest.raises(InputError, match=f'--thousands "{thousands}"'):
+        read(f"m;a\nx;{cell}\n")
+    assert read(f"m;a\nx;{cell}\n", thousands=thousands).means.item() == 1234567.5
+    with pytest.raises(InputError, match="the cell at"):
+        read(f"m;a\nx;12{thousands}34{thousands}5\n", thousands=thousands)
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "means"),
+    [
+        ("m,a\nx,30%\ny,0.5\n", "0.5% or as 50%", [[0.3], [0.5]]),
+        ("m\ta\nx\t1.250\ny\t2.375\n", "--thousands", [[1.25], [2.375]]),
+        ("m,a\nx,1\nMax,1\n", "summary", [[1], [1]]),
+        ("m,a\nTotal,1\nx,1\n", "summary", [[1], [1]]),
+    ],
+)
+def test_the_likelier_of_two_readings_comes_with_a_warning(read, text, message, means):
+    with pytest.warns(DecoptWarning, match=message):
+        assert read(text).means.tolist() == means
+
+
+def test_picked_columns_must_be_in_the_header(read):
+    with pytest.raises(InputError, match='"20 mg", but the header has "model"'):
+        read(CLEAN, columns="model, 20 mg")
+
+
+@pytest.mark.parametrize("suffix", [".xls", ".ods", ".parquet"])
+def test_other_formats_are_named(read, suffix):
+    with pytest.raises(InputError, match=f"{suffix} files are not read"):
+        read(b"\xd0\xcf", suffix)
+
+
+def workbook(path, **cells):
+    book = openpyxl.Workbook()
+    for row in (["model", "placebo", "10 mg"], ["plat", *MEANS[0]], ["élevé", *MEANS[1]]):
+        book.active.append(row)
+    for place, value in cells.items():
+        book.active[place] = value
+    book.save(path)
+    return path
+
+
+def calculated(path, value):
+    """Give each formula a saved value, as a spreadsheet program would."""
+    with zipfile.ZipFile(path) as old:
+        parts = {name: old.read(name) for name in old.namelist()}
+    with zipfile.ZipFile(path, "w") as new:
+        for name, part in parts.items():
+            new.writestr(name, part.replace(b"<v />", b"<v></v>").replace(b"<v></v>", value))
+    return path
+
+
+def test_a_far_blank_cell_costs_nothing(tmp_path):
+    path = workbook(tmp_path / "table.xlsm", XFD20000=" ")
+    tracemalloc.start()
+    assert_clean(read_class(path))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 10**7
+
+
+def test_formulas_need_their_saved_values(tmp_path):
+    path = tmp_path / "table.xlsx"
+    with pytest.raises(InputError, match="A4 is a formula with no saved value"):
+        read_class(workbook(path, A4="=A3&2", B4="=B3", C4="=C3"))
+    assert_clean(read_class(calculated(workbook(path, B3="=B2/3"), b"<v>0.1</v>")))
+    with pytest.warns(DecoptWarning, match="saved value 0"):
+        read_class(calculated(workbook(path, B3="=B2/3"), b"<v>0</v>"))

@@ -167,7 +167,9 @@ def test_every_released_command_takes_the_released_arguments():
     old, new = released()["commands"], commands()
     assert len(old) > 5
     found = {title: breaks(entry, new.get(title)) for title, entry in old.items()}
-    assert {title: losses for title, losses in found.items() if losses} == {}
+    # Left unset, it is still a point, unless a table has two readings, which is refused.
+    unset = "--decimal no longer defaults to '.'"
+    assert {title: losses for title, losses in found.items() if set(losses) - {unset}} == {}
 
 
 @pytest.mark.parametrize(

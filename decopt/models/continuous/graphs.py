@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from decopt.arrays import Floats, frozen
-from decopt.errors import InputError
-from decopt.inputs import as_floats, as_shaped, refuse_where
+from decopt.errors import InputError, warn
+from decopt.inputs import as_floats, as_shaped, is_sparse, refuse_where
 from decopt.names import Names, as_names, is_labelled, labels, listing
 
 MAX_NODES = 1_000
@@ -25,7 +25,7 @@ def read_graph(
         _check_nodes(len(graph))
         nodes, table = list(graph), _adjacency(graph, weight)
         remedy += " Give weight=None if the edges' weights are not chances."
-    elif hasattr(graph, "toarray"):
+    elif is_sparse(graph):
         _check_nodes(max(graph.shape))
         nodes, table = None, graph.toarray()
     else:
@@ -76,15 +76,37 @@ def _check_nodes(count: int) -> None:
 
 
 def _adjacency(graph: Any, weight: str | None) -> Any:
+    """Return a networkx graph's chances. Parallel edges reveal independently of each other."""
     import networkx
 
+    edges = list(graph.edges(data=True))
+    bare = sum(weight not in data for *_, data in edges)
+    if 0 < bare < len(edges):
+        warn(f'{bare:,} of graph\'s {len(edges):,} edges have no "{weight}", and get the chance 1.')
+    elif bare and weight not in (None, "weight"):
+        found = sorted({str(key) for *_, data in edges for key in data})
+        raise InputError(
+            f'weight is "{weight}", which no edge of graph has; they have '
+            f"{listing(found) or 'no attributes'}. Name the one that holds the chances, or give "
+            "weight=None."
+        )
     try:
-        return networkx.to_numpy_array(graph, weight=weight)
+        return networkx.to_numpy_array(graph, weight=weight, multigraph_weight=_any_of)
     except (TypeError, ValueError) as error:
         raise InputError(
             f'An edge of graph has a "{weight}" that is not a number ({error}). Give each a chance '
             "in [0, 1], or give weight=None."
         ) from error
+
+
+def _any_of(chances: list[float]) -> float:
+    """Return the chance that some edge reveals, or else an entry that the caller will refuse."""
+    total = 0.0
+    for chance in map(float, chances):
+        if not 0 <= chance <= 1:
+            return chance
+        total += chance * (1 - total)
+    return total
 
 
 def _aligned(table: Any) -> Any:

@@ -5,16 +5,18 @@ from typing import Any
 import numpy as np
 
 from decopt.arrays import Floats, Ints, Mask
-from decopt.errors import InputError, require
+from decopt.errors import InputError, require, warn
 from decopt.inputs import as_distributions, as_floats, as_indices, check_size, refuse_where
 from decopt.models.mdp.inputs import Payouts
 
 _MAX_CELLS = 2 * 10**8
+#: These change no state, action or reward. The horizon takes the place of a time limit.
+_PASSIVE_WRAPPERS = ("TimeLimit", "OrderEnforcing", "PassiveEnv", "Record", "Render", "HumanRender")
 
 
 def read_environment(env: Any, initial: Any) -> tuple[Floats, Payouts, Floats, list[str]]:
     """Return (S, A, S) transitions, their payouts, the first state's chances and state names."""
-    env = _make(env) if isinstance(env, str) else getattr(env, "unwrapped", env)
+    env = _make(env) if isinstance(env, str) else _unwrapped(env)
     rows = _rows(env)
     count, actions = len(env.P), len(env.P[0])
     start = _initial(env, initial, count)
@@ -57,6 +59,23 @@ def _make(name: str) -> Any:
         return gymnasium.make(name).unwrapped
     except (gymnasium.error.Error, ImportError) as error:
         raise InputError(f'env is "{name}", which Gymnasium cannot make: {error}') from error
+
+
+def _unwrapped(env: Any) -> Any:
+    """Return what holds the table, and warn of the dynamics that the table leaves out."""
+    inner, left_out = getattr(env, "unwrapped", env), []
+    while env is not inner:
+        if not (name := type(env).__name__).startswith(_PASSIVE_WRAPPERS):
+            left_out.append(f"the wrapper {name}")
+        env = getattr(env, "env", inner)
+    if getattr(inner, "fickle_passenger", False):
+        left_out.append("fickle_passenger=True")
+    if left_out:
+        warn(
+            f"env.P leaves out {' and '.join(left_out)}, so the MDP that is read from it may not "
+            "be the one that env.step plays. Build a TabularMDP from arrays to include that."
+        )
+    return inner
 
 
 def _rows(env: Any) -> Floats:
