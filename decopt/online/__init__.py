@@ -1,20 +1,24 @@
 """Agents that learn round by round, their estimators, and simulation."""
 
-from decopt.online.agents.base import Choice
+from decopt.online.agents.base import Agent
 from decopt.online.agents.certificate import RegretCertificate
 from decopt.online.agents.e2d import E2D
 from decopt.online.agents.optimism import UCB, LinUCB
 from decopt.online.agents.posterior import InformationDirectedSampling, ThompsonSampling
 from decopt.online.agents.squarecb import SquareCB
 from decopt.online.agents.tabular import EpisodeCounts, TabularE2D
+from decopt.online.choice import Choice
 from decopt.online.estimators.base import Estimator
 from decopt.online.estimators.regression import GradientDescent, LeastSquares, SklearnRegressor
 from decopt.online.estimators.weights import ExponentialWeights
+from decopt.online.saving import load
 from decopt.online.simulation.runs import Simulation, simulate
+from decopt.online.state import State, Stateful
 
 __all__ = [
     "E2D",
     "UCB",
+    "Agent",
     "Choice",
     "EpisodeCounts",
     "Estimator",
@@ -27,7 +31,10 @@ __all__ = [
     "Simulation",
     "SklearnRegressor",
     "SquareCB",
+    "State",
+    "Stateful",
     "TabularE2D",
     "ThompsonSampling",
+    "load",
     "simulate",
 ]

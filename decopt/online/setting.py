@@ -1,12 +1,17 @@
-"""What agents and estimators read off a class."""
+"""What agents and estimators read off a class, and off the arguments that they share."""
 
-from decopt.arrays import Floats
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from decopt.arrays import Floats, Mask, frozen
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_number
-from decopt.models.adapter import finite_table
+from decopt.models.adapter import decision_set, finite_table
 from decopt.models.finite.contextual import Contextual
-from decopt.models.protocol import DecisionSet
-from decopt.names import Names, as_names
+from decopt.models.protocol import DecisionSet, Declared, Learnable
+from decopt.names import Names, as_names, as_position, is_keyed, is_labelled, listing, position
 
 
 def decision_names_of(models: DecisionSet) -> Names:
@@ -43,3 +48,93 @@ def noise_scale(models: DecisionSet, sigma: float | None) -> float:
         return as_number(sigma, "sigma", low=1e-150, high=MAX_MAGNITUDE)
     # Rewards in a range L have c = L^2 and scale L / 2; Gaussians have c >= 4 sigma^2.
     return float((models.hellinger_constant or 4.0) ** 0.5 / 2)
+
+
+def as_floor(floor: Any, count: int) -> float:
+    """Check the least probability of each of ``count`` decisions."""
+    least = as_number(floor, "floor", high=1.0)
+    if least * count > 1:
+        raise InputError(
+            f"floor is {floor:g}, and {count} decisions cannot each have that probability. Give "
+            f"at most 1 / {count}."
+        )
+    return least
+
+
+def as_discount(discount: Any) -> float:
+    """Check the factor by which each outcome shrinks the weight of those before it."""
+    return as_number(discount, "discount", low=0.5, high=1.0)
+
+
+def as_available(available: Any, names: Names) -> Mask | None:
+    """Mark the decisions that may be played. ``None`` stands for all."""
+    wanted = f"give a list of names, or True or False for each of the {len(names)} decisions"
+    if isinstance(available, str) or not bool(np.iterable(available)) or not names:
+        remedy = wanted if names else "this agent's policies have no names, so leave it out"
+        raise InputError(f"available is {available!r:.60}; {remedy}.")
+    keyed = is_keyed(available)
+    items = [item for _, item in available.items()] if keyed else list(available)
+    mask = np.zeros(len(names), dtype=bool)
+    if not all(isinstance(item, (bool, np.bool_)) for item in items):
+        numbers = [item for item in items if not isinstance(item, str)]
+        if len(numbers) == len(names) > 1 and all(item in (0, 1) for item in numbers):
+            raise InputError(f"available has 0 and 1, which may be marks or positions; {wanted}.")
+        mask[[as_position(item, names, "An entry of available") for item in items]] = True
+    elif keyed and (isinstance(available, Mapping) or [*available.index] != [*range(len(names))]):
+        for label, marked in available.items():
+            mask[position(str(label), names, "A label of available")] = marked
+    elif len(items) == len(names):
+        mask[:] = items
+    elif items:
+        raise InputError(f"available has {len(items)} booleans; {wanted}.")
+    if not mask.any():
+        raise InputError("available leaves no decision to play; give at least one.")
+    return None if mask.all() else frozen(mask)
+
+
+def as_rows(values: Any, argument: str, count: int | None = None) -> list[Any]:
+    """List the rounds of one column of a log."""
+    from scipy import sparse
+
+    if sparse.issparse(values):
+        table = sparse.csr_array(values)
+        rows = [table[row : row + 1] for row in range(table.shape[0])]
+    elif is_labelled(values) and values.ndim == 2:
+        rows = values.to_dict("records")
+    elif isinstance(values, (str, Mapping, set)) or not np.iterable(values):
+        raise InputError(f"{argument} is {values!r:.60}; give a list with one entry a round.")
+    else:
+        rows = [row.item() if isinstance(row, np.generic) else row for row in values]
+    if count not in (None, len(rows)):
+        raise InputError(
+            f"{argument} has {len(rows):,} rows for {count:,} decisions; give one each."
+        )
+    return rows
+
+
+def enlarged(models: Any, names: Names, new: Any) -> Any:
+    """Return what to build an agent on, once decisions are added to ``models``."""
+    if not isinstance(old := decision_set(models), Declared):
+        added = [new] if isinstance(new, str) or not np.iterable(new) else list(new)
+        return list(as_names([*names, *added], len(names) + len(added), "The list of decisions"))
+    if type(new) is not type(models):
+        raise InputError(
+            f"new is {new!r:.40}, but the agent must know what its class says of a new decision. "
+            f"Give the {old.label} with the new decisions at its end."
+        )
+    count, larger = len(old.decision_names), decision_set(new)
+    before, after = _description(old), _description(larger)
+    same = before is None if after is None else np.array_equal(before, after[:count])
+    if not (same and tuple(larger.decision_names[:count]) == tuple(old.decision_names)):
+        raise InputError(
+            f"new does not begin with the decisions {listing(old.decision_names)} as they were. "
+            "Keep their names, order and numbers, and put the new ones at the end."
+        )
+    return new
+
+
+def _description(models: DecisionSet) -> Any:
+    """Return one row for each decision, of what a class says of it."""
+    if isinstance(models, Learnable):
+        return finite_table(models, "add_decisions").means.T
+    return models.feedback.features

@@ -111,3 +111,11 @@ def test_bad_input_is_named(agents, options, message):
 def test_means_alone_cannot_be_sampled():
     with pytest.raises(InputError, match="means alone"):
         simulate(FiniteClass([[0, 1]]), {"UCB": UCB}, 5)
+
+
+def test_a_sequence_of_truths_is_measured_against_a_fixed_decision_or_each_best():
+    play = partial(simulate, MODELS, {"first": Stubborn()}, 4, 2, truths=["y", "z", "z", "x"])
+    assert play().regret[0] == pytest.approx([0.4, 0.4, 0.8, 0.4])
+    assert play(against="each").regret[0] == pytest.approx([0.4, 0.8, 1.2, 1.2])
+    with pytest.raises(InputError, match="one for each of 4 rounds"):
+        play(truths=lambda rng: rng.integers(3, size=5))

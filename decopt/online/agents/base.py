@@ -1,93 +1,45 @@
-"""What all agents share: the choice that ``act`` returns, and the drawing of it."""
+"""What all agents share: acting, learning from live or logged outcomes, growing and saving."""
 
 from bisect import bisect_right
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from copy import deepcopy
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, Seed, frozen
-from decopt.display import Printable, Rows, counted, heaviest, interval
+from decopt.arrays import Floats, Ints, Mask, Seed, frozen
+from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import as_count, as_rng
-from decopt.names import Names
-from decopt.results import Record
+from decopt.names import Names, Position, as_position, listing
+from decopt.online.choice import Choice as Choice
+from decopt.online.saving import generator_of, write_agent
+from decopt.online.setting import as_available, as_rows, enlarged
+from decopt.online.state import State, Stateful
+from decopt.storage import FilePath
 
 #: A number, a function of the round (counted from 1), or ``None`` for the agent's own rule.
 Gamma: TypeAlias = float | Callable[[int], float] | None
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Choice(Record):
-    """One round's decision, with all that ``update`` needs, however late it is called.
+class Agent(Printable, Stateful):
+    """The base of the agents. A subclass supplies ``_act`` and ``_observe``, and adds its state.
 
-    Attributes
-    ----------
-    decision
-        The position in ``decisions`` of what to play. ``name`` is its name.
-    probability, p
-        The propensity ``p[decision]``, and the whole distribution that was drawn from.
-    round
-        The round, counted from 1.
-    context
-        What ``act`` was given.
-    gamma, reference, active
-        The step that was solved, where the agent solves one. ``active`` is ``None`` when every
-        model took part.
-    dec, dec_lower
-        That step's certified DEC, which ``p`` achieves, and the lower end of its bracket.
-    policy
-        For MDPs, the (H, S) actions to follow.
-    """
-
-    decision: int
-    probability: float
-    p: Floats
-    decisions: Names
-    round: int
-    context: Any = None
-    gamma: float | None = None
-    reference: Any = None
-    active: Any = None
-    dec: float | None = None
-    dec_lower: float | None = None
-    policy: Ints | None = None
-
-    @property
-    def name(self) -> str:
-        """The name of the decision."""
-        return self.decisions[self.decision]
-
-    def _title(self) -> str:
-        return f"Round {self.round:,}: play {self.name}"
-
-    def _rows(self) -> Rows:
-        rows = [("probability", f"{self.probability:.3g}"), ("p", heaviest(self.decisions, self.p))]
-        if self.gamma is not None:
-            rows.append(("gamma", f"{self.gamma:.6g}"))
-        if self.dec is not None and self.dec_lower is not None:
-            rows.append(("DEC", interval(self.dec_lower, self.dec, 6)))
-        elif self.dec is not None:
-            rows.append(("DEC", f"at most {self.dec:.6g}"))
-        return rows
-
-
-class Agent(Printable):
-    """The base of the agents. A subclass supplies ``act`` and ``_learn``.
-
-    An agent keeps state, so give each thread its own. It pickles, and then resumes exactly.
+    An agent keeps state, so give each thread its own. A call that raises ``InputError`` leaves it
+    as it was.
 
     Attributes
     ----------
     played, updates
-        How many times ``act`` and ``update`` have succeeded.
+        How many rounds have begun, and how many outcomes have come. Logged rounds count as both.
     rng
         The generator that decisions are drawn with.
     """
 
     #: Whether ``act`` takes a context.
     contextual = False
+    #: What the agent learns with, if that is an object of its own.
+    estimator: Any = None
 
     def __init__(self, decision_names: Names, rounds: int | None, rng: Seed) -> None:
         self.decision_names = decision_names
@@ -96,27 +48,184 @@ class Agent(Printable):
         self.played = 0
         self.updates = 0
 
+    def act(self, context: Any = None, *, available: Iterable[Any] | None = None) -> Choice:
+        """Draw this round's decision.
+
+        Parameters
+        ----------
+        context
+            What is known of this round, for an agent that takes a context.
+        available
+            The decisions that may be played: their names, or one boolean for each decision. By
+            default all may.
+
+        Returns
+        -------
+        Choice
+            The decision and its probability. Give it back to :meth:`update` with the outcome.
+        """
+        if context is not None:
+            self._check_context()
+        if available is None:
+            return self._act(context, None)
+        return self._act(context, as_available(available, self._names_at(context)))
+
     def update(self, choice: Choice, outcome: Any) -> None:
         """Learn from the outcome of an earlier choice. Choices may come back in any order.
 
-        An outcome that is invalid, or that every model rules out, raises ``InputError`` and
-        leaves the agent as it was.
+        Parameters
+        ----------
+        choice
+            What :meth:`act` returned, or ``Choice.from_dict`` of its record.
+        outcome
+            What the decision showed, which is usually its reward. One that is invalid, or that
+            every model rules out, is refused.
         """
         if not isinstance(choice, Choice):
             raise InputError(
-                f"choice is a {type(choice).__name__}; give the Choice that act() returned."
+                f"choice is a {type(choice).__name__}; give the Choice that act() returned, or "
+                "Choice.from_dict(record)."
             )
-        names = self.decision_names
-        if choice.policy is None and choice.decisions is not names and choice.decisions != names:
-            raise InputError(
-                "choice was made among other decisions than this agent's; give a Choice that "
-                "this agent's act() returned."
-            )
-        self._learn(choice, outcome)
+        theirs = choice.decisions
+        if choice.policy is None and theirs is not self.decision_names:
+            ours = self._names_at(choice.context)
+            if tuple(ours[: len(theirs)]) != tuple(theirs):  # Decisions may have been added.
+                raise InputError(
+                    "choice was made among other decisions than this agent's; give a Choice that "
+                    "this agent's act() returned."
+                )
+        self._learn(choice, int(outcome) if isinstance(outcome, (bool, np.bool_)) else outcome)
         self.updates += 1
 
-    def _learn(self, choice: Choice, outcome: Any) -> None:
+    def fit(self, decisions: Any, outcomes: Any, contexts: Any = None) -> None:
+        """Learn from logged rounds, as if they had been played. One bad row refuses them all.
+
+        Parameters
+        ----------
+        decisions
+            Each round's decision, by name or position. For an MDP, its policy.
+        outcomes
+            Each round's outcome.
+        contexts
+            Each round's context, for an agent that takes one: a list, or the rows of an array,
+            a frame or a sparse matrix.
+        """
+        decisions = as_rows(decisions, "decisions")
+        outcomes = as_rows(outcomes, "outcomes", len(decisions))
+        outcomes = [int(each) if isinstance(each, (bool, np.bool_)) else each for each in outcomes]
+        if contexts is None:
+            contexts = [None] * len(decisions)
+        else:
+            self._check_context()
+            contexts = as_rows(contexts, "contexts", len(decisions))
+        if not self._rolls_back():
+            deepcopy(self)._fit(decisions, outcomes, contexts)  # A trial, which may refuse a row.
+        before = deepcopy(self.state())
+        try:
+            self._fit(decisions, outcomes, contexts)
+        except BaseException:
+            self.restore(State(before))
+            raise
+        self.played += len(decisions)
+        self.updates += len(decisions)
+
+    def add_decisions(self, new: Any) -> None:
+        """Add decisions, and keep all that was learned. Choices that are still out stay valid.
+
+        Parameters
+        ----------
+        new
+            The new decisions' names. For an agent that was built on a class, the same class with
+            the new decisions at its end.
+        """
+        options = self.options()
+        options["models"] = models = enlarged(options.get("models"), self.decision_names, new)
+        if isinstance(given := options.get("estimator"), Stateful):
+            options["estimator"] = type(given)(**given.options() | {"models": models})
+        elif given is not None:
+            raise InputError(
+                f"The estimator is a {type(given).__name__}, which cannot be told of new "
+                "decisions. Derive it from online.Stateful, or give it to a new agent."
+            )
+        larger = type(self)(**options)
+        larger.restore(State(self.state(), growing=True))
+        larger.rng = self.rng
+        self.__dict__ = larger.__dict__
+
+    def save(self, path: FilePath) -> None:
+        """Write the agent as JSON, for ``online.load``. A failure leaves any earlier file whole.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        """
+        write_agent(path, self)
+        # What no file holds, such as a solver's last basis, goes, so that the two play alike.
+        self._forget()
+
+    def options(self) -> dict[str, Any]:
+        return {"rounds": self.rounds}
+
+    def state(self) -> dict[str, Any]:
+        state = {"decisions": self.decision_names, "played": self.played, "updates": self.updates}
+        learned = self.estimator.state() if isinstance(self.estimator, Stateful) else None
+        return {**state, "rng": self.rng.bit_generator.state, "estimator": learned}
+
+    def restore(self, state: State) -> None:
+        theirs = list(state.value("decisions"))
+        if theirs != list(self.decision_names)[: len(theirs) if state.growing else None]:
+            raise InputError(
+                f"The state is of the decisions {listing(theirs)}, and the agent has "
+                f"{listing(self.decision_names)}."
+            )
+        self.played, self.updates = state.count("played"), state.count("updates")
+        self.rng = generator_of(state.value("rng", dict), self.rng)
+        if isinstance(self.estimator, Stateful) and state.has("estimator"):
+            self.estimator.restore(state.part("estimator"))
+        self._forget()
+
+    def _act(self, context: Any, available: Mask | None) -> Choice:
+        """Find this round's ``p``, and end with ``_choose``. ``None`` has all available."""
         raise NotImplementedError
+
+    def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
+        """Learn from one outcome, or refuse it before anything changes."""
+        raise InputError(
+            f"{type(self).__name__} learns only from its own choices, as it needs the chance that "
+            "each was made with. Use act() and update()."
+        )
+
+    def _learn(self, choice: Choice, outcome: Any) -> None:
+        decision = choice.decision if choice.policy is None else choice.policy
+        self._observe(decision, outcome, choice.context)
+
+    def _fit(self, decisions: list[Any], outcomes: list[Any], contexts: list[Any]) -> None:
+        for row, (decision, context) in enumerate(zip(decisions, contexts, strict=True)):
+            try:
+                if np.ndim(decision) == 0 and (names := self._names_at(context)):
+                    decision = as_position(decision, names, "decision")
+                self._observe(decision, outcomes[row], context)
+            except InputError as error:
+                raise InputError(f"In row {row} of the log, {error} No row was used.") from error
+
+    def _rolls_back(self) -> bool:
+        """Tell whether ``state`` holds all that ``_fit`` changes."""
+        return self.estimator is None or isinstance(self.estimator, Stateful)
+
+    def _forget(self) -> None:
+        """Drop what is kept only for speed."""
+
+    def _names_at(self, context: Any) -> Names:
+        """Name the decisions of a round with this context."""
+        return self.decision_names
+
+    def _check_context(self) -> None:
+        if not self.contextual:
+            raise InputError(
+                f"A context was given, but {type(self).__name__} takes none. Leave it out, or use "
+                "E2D or SquareCB."
+            )
 
     def _choose(
         self,
@@ -129,7 +238,7 @@ class Agent(Printable):
         totals = np.add.accumulate(p)
         decision = bisect_right(totals.data, self.rng.random() * totals.item(-1))
         self.played += 1
-        details["decision"], details["probability"] = decision, p.item(decision)
+        details["decision"], details["probability"] = Position(decision), p.item(decision)
         details["p"], details["decisions"] = frozen(p), decisions or self.decision_names
         details["round"] = self.played
         if policies is not None:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from decopt.display import Rows, counted
+from decopt.online.state import State
 from decopt.results import Record
 
 
@@ -62,9 +63,15 @@ class Ledger:
         self.misses = 0
         self.on_time = True
 
-    def add(self, dec: float, gamma: float, closed: bool, updates: int) -> None:
-        """Enter a round that was played after ``updates`` outcomes."""
-        self.on_time &= updates == self.rounds
+    def restore(self, state: State) -> None:
+        """Take back the totals that ``vars`` gave."""
+        self.rounds, self.misses = state.count("rounds"), state.count("misses")
+        self.dec_sum, self.gamma = state.number("dec_sum"), state.number("gamma")
+        self.on_time = state.flag("on_time")
+
+    def add(self, dec: float, gamma: float, closed: bool, on_time: bool) -> None:
+        """Enter a round, which is ``on_time`` if every earlier outcome had come."""
+        self.on_time &= on_time
         self.rounds += 1
         if dec:
             self.dec_sum = math.nextafter(self.dec_sum + dec, math.inf)

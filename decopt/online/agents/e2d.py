@@ -91,19 +91,30 @@ class E2D(EstimatingAgent):
         if confidence is not None and not can_mask:
             raise InputError(f"confidence masks members, and a {known.label} cannot. Leave it out.")
 
-    def act(self) -> Choice:
+    def options(self) -> dict[str, Any]:
+        step: dict[str, Any] = {"solver": self._solver.solver, "tolerance": self._solver.tolerance}
+        own = {"models": self.models, "divergence": self.divergence, "confidence": self.confidence}
+        return super().options() | own | step
+
+    def _forget(self) -> None:
+        step: dict[str, Any] = {"solver": self._solver.solver, "tolerance": self._solver.tolerance}
+        self._solver, self._step = StepSolver(self.models, divergence=self.divergence, **step), None
+
+    def _act(self, context: Any, available: Mask | None) -> Choice:
         """Solve this round's DEC and draw a decision.
 
         If the bracket does not close, the best ``p`` found is played, and the certificate counts
         the miss.
         """
+        if available is not None:
+            raise InputError("E2D plays every decision; leave available out.")
         active = self.estimator.active(self._delta) if self._masks else None
         reference = self.estimator.predict(None)
         if reference is None:
             raise InputError("The estimator's predict() returned None; return a reference.")
         gamma = self._next_gamma()
         self._step = step = self._solve(gamma, reference, active)
-        self._ledger.add(step.upper, gamma, step.converged, self.updates)
+        self._enter(step.upper, gamma, step.converged)
         return self._choose(
             step.p,
             step.decisions,

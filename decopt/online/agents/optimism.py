@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Seed
+from decopt.arrays import Floats, Mask, Seed
 from decopt.inputs import MAX_MAGNITUDE, as_number
 from decopt.models.adapter import Decisions, decision_set
 from decopt.models.finite.rewards import unseen_rewards
@@ -17,6 +17,7 @@ from decopt.online.setting import (
     decision_names_of,
     noise_scale,
 )
+from decopt.online.state import State
 
 
 class UCB(Agent):
@@ -57,20 +58,28 @@ class UCB(Agent):
         self.sigma = noise_scale(self._declared, sigma)
         self._counts = np.zeros(len(self.decision_names))
         self._totals = np.zeros(len(self.decision_names))
-        self._untried = len(self.decision_names)
 
-    def act(self) -> Choice:
-        """Draw one of the decisions whose bound is highest."""
-        if self._untried:
-            return self._choose(_evenly_on_best(-self._counts))
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"models": self.models, "sigma": self.sigma}
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"counts": self._counts, "totals": self._totals}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._counts = state.array("counts", like=np.zeros_like(self._counts))
+        self._totals = state.array("totals", like=np.zeros_like(self._totals))
+
+    def _act(self, context: Any, available: Mask | None) -> Choice:
+        counts = np.maximum(self._counts, 1)
         width = self.sigma * math.sqrt(2 * math.log(self.played + 1))
-        bounds = self._totals / self._counts + width / np.sqrt(self._counts)
-        return self._choose(_evenly_on_best(bounds))
+        bounds = self._totals / counts + width / np.sqrt(counts)
+        bounds[self._counts == 0] = np.inf
+        return self._choose(_evenly_on_best(bounds, available))
 
-    def _learn(self, choice: Choice, outcome: Any) -> None:
-        self._totals[choice.decision] += self._declared.reward(choice.decision, outcome)
-        self._untried -= not self._counts[choice.decision]
-        self._counts[choice.decision] += 1
+    def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
+        self._totals[decision] += self._declared.reward(decision, outcome)
+        self._counts[decision] += 1
 
 
 class LinUCB(Agent):
@@ -110,20 +119,23 @@ class LinUCB(Agent):
         self.estimator = LeastSquares(known, ridge=ridge, sigma=sigma)
         self.alpha = None if alpha is None else as_number(alpha, "alpha", high=MAX_MAGNITUDE)
 
-    def act(self, context: Any = None) -> Choice:
-        """Draw one of the decisions whose bound is highest at a context."""
+    def _act(self, context: Any, available: Mask | None) -> Choice:
         means, root = self.estimator.spread(context)
         widths = root if root.ndim == 1 else np.linalg.norm(root, axis=1)
         alpha = self.alpha
         if alpha is None:
             alpha = self.estimator.sigma * math.sqrt(2 * math.log(self.played + 2))
-        return self._choose(_evenly_on_best(means + alpha * widths), context=deepcopy(context))
+        return self._choose(
+            _evenly_on_best(means + alpha * widths, available), context=deepcopy(context)
+        )
 
-    def _learn(self, choice: Choice, outcome: Any) -> None:
-        self.estimator.update(choice.decision, outcome, choice.context)
+    def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
+        self.estimator.update(decision, outcome, context)
 
 
-def _evenly_on_best(scores: Floats) -> Floats:
+def _evenly_on_best(scores: Floats, available: Mask | None) -> Floats:
+    if available is not None:
+        scores = np.where(available, scores, -np.inf)
     best = scores == scores[scores.argmax()]
     p: Floats = best / np.count_nonzero(best)
     return p

@@ -71,7 +71,7 @@ class ThompsonSampling(Agent):
         else:
             raise InputError("prior weighs the members of a finite class. Leave it out.")
 
-    def act(self) -> Choice:
+    def act(self) -> Choice:  # type: ignore[override]
         """Draw a decision by its chance of being the best."""
         if self._best is None:
             best, weights = self._draws().argmax(axis=1), np.full(_DRAWS, 1 / _DRAWS)
@@ -116,7 +116,7 @@ class InformationDirectedSampling(Agent):
         self.gain = as_choice(gain, "gain", GAINS)
         self.estimator = _posterior(models, prior, sigma)
 
-    def act(self) -> Choice:
+    def act(self) -> Choice:  # type: ignore[override]
         """Draw from the two-point distribution under the posterior."""
         return self._choose(information_directed(self._table, self.estimator.weights, self.gain))
 

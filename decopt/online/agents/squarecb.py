@@ -80,7 +80,7 @@ class SquareCB(EstimatingAgent):
         # The other rules leave out the exact one's factor of 4, so their gamma makes it up.
         self._rate = len(self.decision_names) / 4 * (1 if rule == "exact" else 16)
 
-    def act(self, context: Any = None) -> Choice:
+    def act(self, context: Any = None) -> Choice:  # type: ignore[override]
         """Predict the rewards at a context, and draw an action.
 
         The choice's ``dec`` is the worst case of its ``p`` over all mean vectors.
@@ -97,7 +97,7 @@ class SquareCB(EstimatingAgent):
         p = np.zeros(len(means))
         p[kept] = inverse_gap_weighting(means[kept], gamma, rule=self.rule)
         dec = _worst_case(means[kept], p[kept], gamma)
-        self._ledger.add(dec, gamma, True, self.updates)
+        self._enter(dec, gamma)
         return self._choose(
             p, context=deepcopy(context), gamma=gamma, reference=means, active=active, dec=dec
         )

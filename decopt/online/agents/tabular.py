@@ -140,11 +140,11 @@ class TabularE2D(EstimatingAgent):
         low, high = _range_of(models, reward_range)
         self._span = self.shape[0] * (high - low)
 
-    def act(self) -> Choice:
+    def act(self) -> Choice:  # type: ignore[override]
         """Cover the estimate, and draw a policy."""
         estimate, gamma = self.estimator.predict(None), self._next_gamma()
         cover = policy_cover(estimate, gamma, rule=self.rule, span=self._span)
-        self._ledger.add(cover.bound or math.inf, gamma, True, self.updates)
+        self._enter(cover.bound or math.inf, gamma)
         names = as_names(None, len(cover.p), "policies")
         return self._choose(
             cover.p, names, cover.policies, gamma=gamma, reference=estimate, dec=cover.bound

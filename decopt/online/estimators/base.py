@@ -8,11 +8,12 @@ from decopt.display import Rows
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_number
 from decopt.models.protocol import DecisionSet, Finite, Learnable
-from decopt.names import Names
-from decopt.online.agents.base import Agent, Choice, Gamma
+from decopt.names import Names, as_names, listing
+from decopt.online.agents.base import Agent, Gamma
 from decopt.online.agents.certificate import Ledger, RegretCertificate
 from decopt.online.estimators.regression import LeastSquares
 from decopt.online.estimators.weights import ExponentialWeights
+from decopt.online.state import State
 from decopt.references import Reference
 
 
@@ -42,6 +43,8 @@ class Abilities(NamedTuple):
     weighs: bool
     #: How many members it weighs, or 0 if it does not say.
     members: int
+    #: The decisions that it was built for, if it says.
+    decision_names: Names | None
 
 
 def abilities(estimator: object) -> Abilities:
@@ -53,6 +56,7 @@ def abilities(estimator: object) -> Abilities:
         masks=hasattr(estimator, "active"),
         weighs=hasattr(estimator, "prior") and hasattr(estimator, "weights"),
         members=len(getattr(getattr(estimator, "models", None), "model_names", ())),
+        decision_names=getattr(estimator, "decision_names", None),
     )
 
 
@@ -76,8 +80,12 @@ class EstimatingAgent(Agent):
     ) -> None:
         super().__init__(decision_names, rounds, rng)
         self.estimator, self._abilities = estimator, abilities(estimator)
+        theirs = self._abilities.decision_names
+        if theirs and decision_names and tuple(theirs) != tuple(decision_names):
+            _check_same_decisions(theirs, decision_names)
         self.divergence = divergence
         self.gamma = gamma if gamma is None or callable(gamma) else _checked(gamma, "gamma")
+        self.confidence = confidence
         self._delta: float | None = None
         if confidence is not None:
             self._delta = 1 - as_number(confidence, "confidence", high=1.0, strict=True)
@@ -99,6 +107,20 @@ class EstimatingAgent(Agent):
         error = float(self.estimator.error_bound(delta)) if bounded else math.inf
         return self._ledger.certificate(error, min(delta + (self._delta or 0.0), 1.0))
 
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"gamma": self.gamma, "estimator": self.estimator}
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"ledger": dict(vars(self._ledger))}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._ledger.restore(state.part("ledger"))
+
+    def _enter(self, dec: float, gamma: float, closed: bool = True) -> None:
+        """Enter this round's certified DEC in the certificate."""
+        self._ledger.add(dec, gamma, closed, self.updates == self.played)
+
     def _next_gamma(self) -> float:
         if callable(self.gamma):
             return _checked(self.gamma(self.played + 1), f"gamma({self.played + 1})")
@@ -112,9 +134,8 @@ class EstimatingAgent(Agent):
             error = len(self.decision_names) * math.log1p(rounds)
         return self._gamma_factor * math.sqrt(self._rate * rounds / error)
 
-    def _learn(self, choice: Choice, outcome: Any) -> None:
-        decision = choice.decision if choice.policy is None else choice.policy
-        self.estimator.update(decision, outcome, choice.context)
+    def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
+        self.estimator.update(decision, outcome, context)
 
     def _rows(self) -> Rows:
         return [("estimator", type(self.estimator).__name__), *super()._rows()]
@@ -150,6 +171,16 @@ def checked_estimator(estimator: Estimator) -> Estimator:
             remedy = "wrap it as SklearnRegressor(models, regressor)."
         raise InputError(f"estimator is {estimator!r}; {remedy}")
     return estimator
+
+
+def _check_same_decisions(theirs: Names, ours: Names) -> None:
+    """Refuse an estimator whose decisions differ, unless one side has positions for names."""
+    unnamed = tuple(as_names(None, len(ours), "decisions"))
+    if len(theirs) != len(ours) or unnamed not in (tuple(theirs), tuple(ours)):
+        raise InputError(
+            f"estimator was built for the decisions {listing(theirs)}, but the agent has "
+            f"{listing(ours)}. Build both on the same ones, in the same order."
+        )
 
 
 def _checked(gamma: Any, argument: str) -> float:

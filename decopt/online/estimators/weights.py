@@ -20,13 +20,14 @@ from decopt.online.setting import (
     means_at,
     noise_scale,
 )
+from decopt.online.state import State, Stateful
 from decopt.references import Mixture, Randomized, Reference, Weighted
 
 #: A weight that is not zero stays above e^this. Subnormal numbers would slow every product.
 _LEAST_LOG_WEIGHT = -500.0
 
 
-class ExponentialWeights:
+class ExponentialWeights(Stateful):
     """Weighs each member by ``prior * exp(-rate * loss)``, with the loss summed over outcomes.
 
     Parameters
@@ -90,6 +91,7 @@ class ExponentialWeights:
             refuse_where(self.prior < 1e-150, self.prior, "prior", remedy, [("model", names)])
         #: The current distribution over members.
         self.weights: Floats = self.prior
+        self._given = {"sigma": sigma, "prior": None if prior is None else self.prior}
         self._table = known.finite() if self.loss == "square" else None
         self._log_weights = np.log(self.prior)
         self._surprise = -float(self._log_weights.min())
@@ -179,6 +181,21 @@ class ExponentialWeights:
         """Return the size of that sum to tune gamma for."""
         unit = 4 * self.sigma**2 if self.divergence == "squared" else 1.0
         return unit * max(self._surprise, math.log(2)) / self.rate
+
+    def options(self) -> dict[str, Any]:
+        settled = {"loss": self.loss, "rate": self.rate, "output": self.output}
+        return {"models": self.models, "divergence": self.divergence} | settled | self._given
+
+    def state(self) -> dict[str, Any]:
+        return {"log_weights": self._log_weights, "weights": self.weights}
+
+    def restore(self, state: State) -> None:
+        self._log_weights = logs = state.array("log_weights", like=self.prior)
+        self.weights = frozen(state.array("weights", like=self.prior))
+        if self.weights.min() < 0 or not abs(self.weights.sum() - 1) < 1e-9 or logs.max() > 0:
+            raise InputError("The state's weights are no distribution.")
+        self._possible = None if logs.min() > -math.inf else frozen(logs > -math.inf)
+        self._settled = None
 
     def _scores(self, decision: Any, outcome: Any, context: Any) -> Floats:
         """Return each member's negative loss."""

@@ -12,17 +12,18 @@ import numpy as np
 from decopt.arrays import Floats, Seed
 from decopt.display import Rows, counted
 from decopt.errors import InputError
-from decopt.inputs import MAX_MAGNITUDE, as_count, as_jobs, as_number, as_rng, check_size
+from decopt.inputs import MAX_MAGNITUDE, as_choice, as_count, as_jobs, as_number, as_rng, check_size
 from decopt.models.adapter import declared
 from decopt.models.environments import Environment, WithContexts
 from decopt.models.mdp.environment import Episodes
-from decopt.models.mdp.tabular import TabularMDP, check_mdp
+from decopt.models.mdp.tabular import TabularMDP
 from decopt.models.protocol import ModelClass
 from decopt.names import Names, as_names
 from decopt.online.setting import (
     action_names_of,
     decision_names_of,
 )
+from decopt.online.simulation.nature import Nature
 from decopt.results import Record
 
 #: The most points in the regret curves, agents x rounds, and in the totals, agents x runs.
@@ -83,6 +84,8 @@ def simulate(
     runs: int = 100,
     *,
     truth: Any = None,
+    truths: Any = None,
+    against: str = "fixed",
     sigma: float = 1.0,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -103,6 +106,12 @@ def simulate(
     truth
         ``None`` draws a member uniformly for each run. A member's name or position, or a model
         spelled out as a reference is, fixes it. A function is called with each run's generator.
+    truths
+        In place of ``truth``, one truth for each round, or a function of each run's generator
+        that returns them.
+    against
+        What regret is measured against under ``truths``: ``"fixed"``, the one decision that was
+        best over the rounds so far, or ``"each"``, each round's own best.
     sigma
         The Gaussian noise on outcomes of a continuous class. A finite class has its own noise.
     n_jobs
@@ -127,10 +136,13 @@ def simulate(
     check_size((len(names), rounds), "The regret curves", MAX_POINTS)
     check_size((len(names), runs), "The table of totals", MAX_POINTS)
     sigma = as_number(sigma, "sigma", high=MAX_MAGNITUDE)
+    if truth is not None and truths is not None:
+        raise InputError("truth and truths were both given. Give one of them.")
+    nature = Nature(models, truth, truths, as_choice(against, "against", ("fixed", "each")), sigma)
     entropy = as_rng(rng).integers(2**63, size=2).tolist()
     players = list(agents.values())
     curves = Parallel(n_jobs=as_jobs(n_jobs), return_as="generator")(
-        delayed(_run)(models, players, truth, sigma, rounds, [*entropy, run]) for run in range(runs)
+        delayed(_run)(nature, players, rounds, [*entropy, run]) for run in range(runs)
     )
     hidden = None if progress is None else not progress
     mean, squares = np.zeros((2, len(names), rounds))
@@ -186,43 +198,24 @@ def _check_agent(agent: Any, models: ModelClass | TabularMDP) -> None:
         )
 
 
-def _environment(
-    models: ModelClass | TabularMDP, truth: Any, sigma: float, rng: "np.random.Generator"
-) -> Environment:
-    """Draw a run's true model, unless it is fixed."""
-    if callable(truth):
-        truth = truth(rng)
-    if isinstance(models, TabularMDP):
-        return Episodes(check_mdp(models if truth is None else truth, "truth", models))
-    return declared(models).environment(truth, sigma, rng)
-
-
-def _play(agent: Any, world: Environment, gaps: Floats, rng: "np.random.Generator") -> None:
+def _play(agent: Any, worlds: list[Environment], gaps: Floats, rng: "np.random.Generator") -> None:
     """Fill in the gap of each round."""
-    contextual = world if isinstance(world, WithContexts) and _sees_context(agent) else None
-    is_mdp = isinstance(world, Episodes)
-    for at in range(len(gaps)):
-        if contextual is None:
+    sees_context, is_mdp = _sees_context(agent), isinstance(worlds[0], Episodes)
+    for at, world in enumerate(worlds):
+        if sees_context and isinstance(world, WithContexts):
+            context = world.contexts.draw_context(rng)
+            choice = agent.act(context)
+            outcome, gaps[at] = world.play_action(context, choice.decision, rng)
+        else:
             choice = agent.act()
             outcome, gaps[at] = world.play(choice.decision, choice.policy if is_mdp else None, rng)
-        else:
-            context = contextual.contexts.draw_context(rng)
-            choice = agent.act(context)
-            outcome, gaps[at] = contextual.play_action(context, choice.decision, rng)
         agent.update(choice, outcome)
 
 
-def _run(
-    models: ModelClass | TabularMDP,
-    players: list[Any],
-    truth: Any,
-    sigma: float,
-    rounds: int,
-    entropy: list[int],
-) -> Floats:
+def _run(nature: Nature, players: list[Any], rounds: int, entropy: list[int]) -> Floats:
     """Return one run's (agents, rounds) regret."""
     truth_seed, noise_seed, agent_seed = np.random.SeedSequence(entropy).spawn(3)
-    world = _environment(models, truth, sigma, as_rng(truth_seed))
+    worlds, models = nature.worlds(rounds, as_rng(truth_seed)), nature.models
     gaps = np.empty((len(players), rounds))
     for row, player in zip(gaps, players, strict=True):
         if _is_agent(player):
@@ -231,5 +224,6 @@ def _run(
         else:
             agent = player(models, rounds=rounds, rng=as_rng(agent_seed))
         _check_agent(agent, models)
-        _play(agent, world, row, as_rng(noise_seed))
-    return gaps.cumsum(axis=1)
+        _play(agent, worlds, row, as_rng(noise_seed))
+    regret: Floats = gaps.cumsum(axis=1) - nature.comparator_regret(worlds)
+    return regret

@@ -1,0 +1,208 @@
+"""One round's decision, and its form as a JSON record."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import ROUND_CEILING
+from typing import Any, Self
+
+import numpy as np
+
+from decopt.arrays import Floats, Ints
+from decopt.display import Rows, heaviest, interval, rounded
+from decopt.errors import InputError
+from decopt.inputs import as_count, as_floats, as_indices, as_number
+from decopt.names import Names, Position, as_names, is_labelled
+from decopt.results import Record
+
+#: The version of the record that ``Choice.to_dict`` writes.
+VERSION = 1
+
+_NUMBERS = ("gamma", "dec", "dec_lower")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Choice(Record):
+    """One round's decision, with all that ``update`` needs, however late it is called.
+
+    Attributes
+    ----------
+    decision
+        The position in ``decisions`` of what to play. ``name`` is its name.
+    probability, p
+        The propensity ``p[decision]``, and the whole distribution that was drawn from.
+    round
+        The round, counted from 1.
+    context
+        What ``act`` was given.
+    gamma, reference, active
+        The step that was solved, where the agent solves one. ``active`` is ``None`` when every
+        model took part.
+    dec, dec_lower
+        That step's certified DEC, which ``p`` achieves, and the lower end of its bracket.
+    policy
+        For MDPs, the (H, S) actions to follow.
+    memo
+        Any other numbers that the agent's ``update`` needs.
+
+    Examples
+    --------
+    >>> from decopt.online import UCB
+    >>> choice = UCB(["left", "right"], rng=0).act()
+    >>> choice.name, choice.probability
+    ('right', 0.5)
+    """
+
+    decision: int
+    probability: float
+    p: Floats
+    decisions: Names
+    round: int
+    context: Any = None
+    gamma: float | None = None
+    reference: Any = None
+    active: Any = None
+    dec: float | None = None
+    dec_lower: float | None = None
+    policy: Ints | None = None
+    memo: Floats | None = None
+
+    @property
+    def name(self) -> str:
+        """The name of the decision."""
+        return self.decisions[self.decision]
+
+    def to_dict(self) -> dict[str, Any]:
+        """State the choice in JSON's types, to log it or to send it to another process.
+
+        Returns
+        -------
+        dict
+            Every attribute that is not ``None``, except ``reference`` and ``active``, which grow
+            with the class and which ``update`` does not need.
+        """
+        record = {
+            "version": VERSION,
+            "round": self.round,
+            "decision": int(self.decision),
+            "name": self.name,
+            "probability": self.probability,
+            "decisions": list(self.decisions),
+            "p": self.p.tolist(),
+        }
+        for name in (*_NUMBERS, "policy", "memo"):
+            if (value := self.__dict__.get(name)) is not None and np.isfinite(value).all():
+                record[name] = _plain(value)
+        return record if self.context is None else record | _context_fields(self.context)
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any]) -> Self:
+        """Rebuild a choice, to give to ``update``.
+
+        Parameters
+        ----------
+        record
+            What :meth:`to_dict` returned. Other keys, such as a reward or a user, are ignored.
+
+        Returns
+        -------
+        Choice
+        """
+        if not isinstance(record, Mapping) or record.get("version") != VERSION:
+            raise InputError(
+                f"record is {record!r:.60}; give a dict of version {VERSION}, as Choice.to_dict() "
+                "returns it."
+            )
+        p = as_floats(record.get("p"), "record['p']", ("decisions",))
+        names = as_names(record.get("decisions", ()), len(p), "record['decisions']")
+        decision = as_count(record.get("decision"), "record['decision']", low=0, high=len(p) - 1)
+        chance = as_number(record.get("probability"), "record['probability']", high=1 + 1e-9)
+        if record.get("name") != names[decision] or not 0 < chance == p[decision]:
+            raise InputError(
+                f"record's name and probability are not those of its decision {decision}. Give the "
+                "record as Choice.to_dict() returned it."
+            )
+        fields: dict[str, Any] = {
+            name: as_number(record[name], f"record[{name!r}]", low=-np.inf)
+            for name in _NUMBERS
+            if name in record
+        }
+        if "policy" in record:
+            layout = ("steps", "states")
+            fields["policy"] = as_indices(record["policy"], "policy", layout, 2**62, "action")
+        if "memo" in record:
+            axes = ("numbers",) * np.asarray(record["memo"], dtype=object).ndim
+            fields["memo"] = as_floats(record["memo"], "record['memo']", axes)
+        return cls(
+            decision=Position(decision),
+            probability=chance,
+            p=p,
+            decisions=names,
+            round=as_count(record.get("round"), "record['round']"),
+            context=_context_of(record),
+            **fields,
+        )
+
+    def _title(self) -> str:
+        return f"Round {self.round:,}: play {self.name}"
+
+    def _rows(self) -> Rows:
+        rows = [("probability", f"{self.probability:.3g}"), ("p", heaviest(self.decisions, self.p))]
+        if self.gamma is not None:
+            rows.append(("gamma", f"{self.gamma:.6g}"))
+        if self.dec is not None and self.dec_lower is not None:
+            rows.append(("DEC", interval(self.dec_lower, self.dec, 6)))
+        elif self.dec is not None:
+            rows.append(("DEC", f"at most {rounded(self.dec, ROUND_CEILING)}"))
+        return rows
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, (np.ndarray, np.generic)):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_plain(each) for each in value]
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    raise InputError(
+        f"The choice's context holds a {type(value).__name__}, which JSON cannot. Give act() "
+        "numbers and strings, in lists, dicts, arrays or frames."
+    )
+
+
+def _context_fields(context: Any) -> dict[str, Any]:
+    """State a context, with its type where JSON's own would lose it."""
+    from scipy import sparse
+
+    if is_labelled(context):
+        if context.ndim > 1:
+            kind, parts = "frame", context.to_dict("split")
+        else:
+            kind, parts = "series", {"index": list(context.index), "data": context.to_list()}
+    elif sparse.issparse(context):
+        entries = sparse.coo_array(context)
+        kind, parts = "sparse", {"shape": entries.shape, "at": entries.coords, "data": entries.data}
+    else:
+        return {"context": _plain(context)}
+    return {"context": _plain(parts), "context_type": kind}
+
+
+def _context_of(record: Mapping[str, Any]) -> Any:
+    kind = record.get("context_type")
+    parts: Any = record.get("context")
+    if kind is None:
+        return parts
+    import pandas as pd
+    from scipy import sparse
+
+    try:
+        if kind == "sparse":
+            entries = (parts["data"], tuple(np.array(parts["at"], dtype=int)))
+            return sparse.coo_array(entries, shape=tuple(parts["shape"])).tocsr()
+        return {"series": pd.Series, "frame": pd.DataFrame}[kind](**parts)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"record's context is no {kind!r:.20} ({error}). Give the record as Choice.to_dict() "
+            "returned it."
+        ) from error

@@ -1,0 +1,191 @@
+"""An agent's file: JSON that holds its constructor's arguments and what it has learned.
+
+JSON's own values stand for themselves. Any other is an object with the key "$", which is "float",
+"array", "dict", "object" (a built-in agent or estimator), "class", "same" (the agent's own class)
+or "given" (what ``load`` must be given again).
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from decopt.errors import InputError
+from decopt.names import listing
+from decopt.online.state import State, Stateful
+from decopt.storage import FilePath, read_json, write_json
+
+FORMAT = "decopt-agent"
+VERSION = 1
+
+_TYPES = {"b": "bool", "i": "int64", "u": "uint64", "f": "float64"}
+_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
+
+
+class _NotStored(Exception):
+    """A value that no file can hold."""
+
+
+class _Mismatch(InputError):
+    """What was given to ``load`` is at fault, and not the file."""
+
+
+def write_agent(path: FilePath, agent: Stateful) -> None:
+    """Write an agent's kind, options and state."""
+    if not _is_built_in(agent):
+        raise InputError(
+            f"A {type(agent).__name__} is not one of decopt's own agents, so no file can rebuild "
+            "it. Store its state() yourself, and restore() it."
+        )
+    try:
+        state = _encoded(agent.state())
+    except _NotStored as error:
+        raise InputError(f"The agent's state holds a {error}, which no file can.") from None
+    write_json(path, {"format": FORMAT, "version": VERSION, **_recipe(agent, None), "state": state})
+
+
+def load(path: FilePath, **given: Any) -> Any:
+    """Read an agent that its ``save`` wrote. No code runs, and the agent resumes exactly.
+
+    Parameters
+    ----------
+    path
+        The file.
+    **given
+        What no file can hold, by the keyword that it was first given with: a function as
+        ``gamma``, or your own ``estimator``, ``regressor`` or ``models``. An error names any that
+        is missing. An option that the file does hold, such as ``floor``, may be replaced too.
+
+    Returns
+    -------
+    Agent
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from decopt.online import UCB
+    >>> agent = UCB(["left", "right"], rng=0)
+    >>> agent.fit(["left", "right"], [0.0, 1.0])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     agent.save(pathlib.Path(folder, "agent.json"))
+    ...     load(pathlib.Path(folder, "agent.json")).act().name
+    'right'
+    """
+    document = read_json(path, FORMAT, VERSION)
+    unused = set(given)
+    try:
+        agent = _built(document, given, unused, None)
+        if unused:
+            raise _Mismatch(
+                f"load was given {listing(sorted(unused))}, which a {type(agent).__name__} does "
+                "not take. Leave it out."
+            )
+        agent.restore(State(_decoded(document["state"])))
+    except _Mismatch as error:
+        raise InputError(f'To load "{path}": {error}') from None
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        fault = f"does not fit the {listing(list(given))} given" if given else "is damaged"
+        reason = error if isinstance(error, InputError) else repr(error)
+        raise InputError(f'"{path}" {fault}: {reason}') from error
+    return agent
+
+
+def generator_of(state: Mapping[str, Any], current: "np.random.Generator") -> "np.random.Generator":
+    """Return a generator in a saved state, which is ``current`` if that is in it already."""
+    if _encoded(current.bit_generator.state) == _encoded(state):
+        return current
+    if state.get("bit_generator") not in _GENERATORS:
+        raise InputError(f"The state's rng is none of {listing(_GENERATORS)}.")
+    bits = vars(np.random)[state["bit_generator"]](0)
+    bits.state = state
+    return np.random.Generator(bits)
+
+
+def _is_built_in(value: Any) -> bool:
+    return Stateful.KINDS.get(type(value).__name__) is type(value)
+
+
+def _recipe(built: Stateful, outer_models: Any) -> dict[str, Any]:
+    """State how to build an agent or an estimator that has learned nothing."""
+    given = built.options()
+    options: dict[str, Any] = {}
+    for name, value in given.items():
+        if name == "models" and value is outer_models:
+            options[name] = {"$": "same"}
+        elif _is_built_in(value):
+            options[name] = {"$": "object", **_recipe(value, given.get("models"))}
+        else:
+            try:
+                options[name] = _encoded(value)
+            except _NotStored:
+                options[name] = {"$": "given", "type": type(value).__name__}
+    return {"kind": type(built).__name__, "options": options}
+
+
+def _built(recipe: Any, given: dict[str, Any], unused: set[str], outer_models: Any) -> Stateful:
+    """Follow a recipe. A keyword goes to the outermost that takes it, and to any that needs it."""
+    if (kind := Stateful.KINDS.get(recipe["kind"])) is None:
+        raise InputError(f"its kind is {recipe['kind']!r:.40}, which this release does not have.")
+    options: dict[str, Any] = {}
+    for name, value in sorted(recipe["options"].items(), key=lambda item: item[0] != "models"):
+        tag = value.get("$") if isinstance(value, dict) else None
+        if name in (given if tag == "given" else unused):
+            options[name] = given[name]
+            unused.discard(name)
+        elif tag == "given":
+            raise _Mismatch(
+                f"{name} was a {value['type']!s:.40}, which no file can hold. Give it again, as "
+                f"load(path, {name}=...)."
+            )
+        elif tag == "object":
+            options[name] = _built(value, given, unused, options.get("models"))
+        else:
+            options[name] = outer_models if tag == "same" else _decoded(value)
+    return kind(**options)
+
+
+def _encoded(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$": "float", "value": str(value)}
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, np.ndarray) and value.dtype.kind in _TYPES:
+        entries = value.ravel().tolist()
+        if not np.isfinite(value).all():
+            entries = [entry if math.isfinite(entry) else str(entry) for entry in entries]
+        kind = _TYPES[value.dtype.kind]
+        return {"$": "array", "type": kind, "shape": value.shape, "entries": entries}
+    if isinstance(value, Mapping):
+        if all(isinstance(key, str) and key != "$" for key in value):
+            return {key: _encoded(each) for key, each in value.items()}
+        return {"$": "dict", "items": _encoded(list(value.items()))}
+    if isinstance(value, Sequence):
+        return [_encoded(each) for each in value]
+    raise _NotStored(type(value).__name__)
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_decoded(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    match value.get("$"):
+        case None:
+            return {key: _decoded(each) for key, each in value.items()}
+        case "float":
+            return float(value["value"])
+        case "array" if value["type"] in _TYPES.values():
+            return np.array(value["entries"], dtype=value["type"]).reshape(value["shape"])
+        case "dict":
+            return dict(_decoded(value["items"]))
+    raise InputError(f"it holds {value!r:.40}, which is no value.")

@@ -1,0 +1,155 @@
+"""What a service needs of every agent: logs, records, files and decisions that come and go."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from decopt import DecoptWarning, FiniteClass, InputError, online
+from decopt.online import E2D, UCB, Choice
+
+MEANS = np.random.default_rng(0).uniform(0.3, 0.7, (12, 4))
+NAMES = ["a", "b", "c", "d"]
+MODELS = FiniteClass.bernoulli(MEANS, decision_names=NAMES)
+AGENTS = {
+    "E2D": lambda: E2D(MODELS, rng=0),
+    "confident E2D": lambda: E2D(MODELS, rounds=30, confidence=0.6, rng=0),
+    "UCB": lambda: UCB(NAMES, rng=np.random.Generator(np.random.Philox(1))),
+}
+every_agent = pytest.mark.parametrize("make", AGENTS.values(), ids=AGENTS)
+
+
+def trace(agent, rounds):
+    seen = []
+    for _ in range(rounds):
+        choice = agent.act()
+        agent.update(choice, (choice.round * 7 + choice.decision) % 3 // 2)
+        seen.append(choice.to_dict())
+    return seen
+
+
+def learned(agent):
+    return pickle.dumps(json.loads(json.dumps(agent.state(), default=np.ndarray.tolist)))
+
+
+@every_agent
+def test_a_file_resumes_exactly(make, tmp_path):
+    agent = make()
+    trace(agent, 25)
+    agent.save(tmp_path / "agent.json")
+    given = {"models": MODELS} if agent.options()["models"] is MODELS else {}
+    twin = online.load(tmp_path / "agent.json", **given)
+    assert trace(twin, 25) == trace(agent, 25)
+    assert learned(twin) == learned(agent)
+
+
+def test_what_no_file_holds_is_asked_for(tmp_path):
+    path = tmp_path / "agent.json"
+    E2D(MODELS, gamma=lambda t: 2.0 * t).save(path)
+    with pytest.raises(InputError, match=r"load\(path, gamma=\.\.\.\)"):
+        online.load(path, models=MODELS)
+    assert online.load(path, models=MODELS, gamma=lambda t: 2.0 * t).act().gamma == 2
+    with pytest.raises(InputError, match="does not take"):
+        online.load(path, models=MODELS, gamma=1.0, colour="red")
+    with pytest.raises(InputError, match="does not fit"):
+        online.load(path, models=FiniteClass.bernoulli(MEANS), gamma=1.0)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [('"UCB"', '"Path"'), ('"counts"', '"x"'), ('"played": 0', '"played": -1'), ("[4]", "[2, 2]")],
+)
+def test_a_damaged_file_is_refused(old, new, tmp_path):
+    UCB(NAMES).save(path := tmp_path / "agent.json")
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(InputError, match="is damaged"):
+        online.load(path)
+
+
+@every_agent
+def test_a_log_teaches_what_its_rounds_did(make):
+    live, logged = make(), make()
+    log = trace(live, 40)
+    outcomes = [(row["round"] * 7 + row["decision"]) % 3 == 2 for row in log]
+    logged.fit(pd.Series([row["name"] for row in log]), np.array(outcomes))
+    after, expected = logged.act(), live.act()
+    assert (after.round, after.gamma) == (41, expected.gamma)
+    assert after.p == pytest.approx(expected.p, abs=1e-7)
+
+
+@every_agent
+def test_one_bad_row_refuses_a_log(make):
+    agent = make()
+    before = learned(agent)
+    with pytest.raises(InputError, match="row 2"):
+        agent.fit(["a", "b", "c"], [1, 0, np.nan])
+    assert learned(agent) == before
+
+
+def test_a_logged_number_that_is_also_a_name_warns():
+    with pytest.warns(DecoptWarning, match="read as a position"):
+        UCB(["1", "2", "3"]).fit([1, 2], [0.0, 1.0])
+
+
+@every_agent
+def test_a_reward_may_arrive_with_a_record(make):
+    agent, twin = make(), make()
+    choice, _ = agent.act(), twin.act()
+    agent.update(choice, True)
+    twin.update(Choice.from_dict(json.loads(json.dumps(choice.to_dict()))), 1)
+    assert learned(twin) == learned(agent)
+
+
+@pytest.mark.parametrize(
+    "context",
+    [
+        pd.Series({"x": 1.0}),
+        pd.DataFrame({"x": [1.0, 2.0]}),
+        sparse.csr_array([[0, 2.0]]),
+        {"x": 1},
+    ],
+)
+def test_a_record_keeps_its_context(context):
+    p = np.array([1.0])
+    choice = Choice(decision=0, probability=1.0, p=p, decisions=("a",), round=1, context=context)
+    back = Choice.from_dict(json.loads(json.dumps(choice.to_dict()))).context
+    assert (type(back), repr(back)) == (type(context), repr(context))
+
+
+@pytest.mark.parametrize(
+    "available", [["d", "b"], [False, True, False, True], {"b": True, "d": True}]
+)
+def test_only_available_decisions_are_played(available):
+    assert UCB(NAMES).act(available=available).p.tolist() == [0, 0.5, 0, 0.5]
+
+
+@pytest.mark.parametrize("available", [[], "a", ["e"], [True], [0, 1, 0, 1], [False] * 4])
+def test_a_bad_available_changes_nothing(available):
+    agent = UCB(NAMES)
+    with pytest.raises(InputError, match="available"):
+        agent.act(available=available)
+    assert agent.played == 0
+
+
+def test_decisions_may_be_added():
+    agent = UCB(["a", "b"], rng=0)
+    agent.fit(["a", "b"], [1.0, 0.0])
+    late = agent.act()
+    agent.add_decisions(["c"])
+    agent.update(late, 1.0)
+    assert agent.act().name == "c"
+    assert agent.act(available=["a", "b"]).name == "a"
+
+
+def test_a_class_may_gain_decisions():
+    agent = E2D(FiniteClass.bernoulli(MEANS[:, :3], decision_names=NAMES[:3]), rng=0)
+    trace(agent, 20)
+    weights = agent.estimator.weights
+    with pytest.raises(InputError, match="as they were"):
+        agent.add_decisions(FiniteClass.bernoulli(1 - MEANS, decision_names=NAMES))
+    agent.add_decisions(MODELS)
+    assert (agent.estimator.weights == weights).all()
+    assert len(agent.act().p) == 4
