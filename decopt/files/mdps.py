@@ -8,7 +8,7 @@ import numpy as np
 
 from decopt.errors import InputError, warn
 from decopt.files import workbooks
-from decopt.files.cells import Cells, Layout, read_cells, reading
+from decopt.files.cells import TITLE_HINT, Cells, Layout, read_cells, reading
 from decopt.files.numbers import as_numbers
 from decopt.inputs import MAX_CELLS, SUM_TOLERANCE, as_choice, check_size
 from decopt.models.mdp.tabular import TabularMDP
@@ -72,12 +72,15 @@ def _in_order(cells: list[list[str]], layout: Layout) -> list[list[str]]:
     header = [" ".join(cell.lower().replace("_", " ").split()) for cell in cells[0]]
     if len(header) == len(_HEADINGS) and (layout.columns is not None or layout.header is False):
         rows = cells[layout.header is not False :]
-    elif sorted(header) == sorted(_HEADINGS):
+    elif all(header.count(heading) == 1 for heading in _HEADINGS):
+        if others := [heading for heading in header if heading not in _HEADINGS]:
+            warn(f"The columns {listing(others)} are not read.")
         rows = [[row[header.index(heading)] for heading in _HEADINGS] for row in cells[1:]]
     else:
         raise InputError(
             f"its header has {listing(cells[0])}, but a table of transitions has "
-            f"{listing(_HEADINGS)}. Give --columns with your headings for those, in that order."
+            f"{listing(_HEADINGS)}. Give --columns with your headings for those, in that order. "
+            + TITLE_HINT
         )
     if not rows:
         raise InputError("it has a header alone. Give a row for each transition.")

@@ -36,6 +36,8 @@ def test_each_column_has_its_own_unit(read):
 def test_what_a_table_leaves_unsaid_is_said(read):
     with pytest.warns(DecoptWarning, match='start in "a"'):
         read(GAMBLE, start=None)
+    with pytest.warns(DecoptWarning, match='"done" are not read'):
+        read(GAMBLE.replace("reward\n", "reward,done\n").replace(",9", ",9,yes"))
     with pytest.warns(DecoptWarning, match='No row starts from "out"'):
         mdp = read(HEADER + "a,go,out,0.5,2\na,go,a,0.5,0\n", horizon=3)
     assert mdp.optimal_value == 2 * (1 - 0.5**3)
