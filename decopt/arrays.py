@@ -22,6 +22,20 @@ def frozen(array: _Array) -> _Array:
     return array
 
 
+class StaysFrozen:
+    """Keeps an object's read-only arrays so through a pickle or a copy, which numpy does not."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self)
+        arrays = (name for name, value in state.items() if isinstance(value, np.ndarray))
+        return {**state, "_frozen": [name for name in arrays if not state[name].flags.writeable]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for name in vars(self).pop("_frozen", ()):
+            frozen(state[name])
+
+
 def sum_error(terms: int) -> float:
     """Bound the relative error of an average over ``terms`` weights that were normalised."""
     return (terms + 2) * EPS

@@ -1,6 +1,7 @@
 """How results print: a few labelled lines in a terminal, a table in a notebook."""
 
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from collections.abc import Iterable
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from html import escape
 
 import numpy as np
@@ -52,7 +53,48 @@ def plain(text: str) -> str:
 
 def interval(lower: float, upper: float, digits: int = 10) -> str:
     """Write a bracket rounded outward, so that the printed one holds too."""
-    return f"[{rounded(lower, ROUND_FLOOR, digits)}, {rounded(upper, ROUND_CEILING, digits)}]"
+    return f"[{at_least(lower, digits)}, {at_most(upper, digits)}]"
+
+
+def at_least(bound: float, digits: int = 6) -> str:
+    """Write a lower bound, rounded down.
+
+    >>> at_least(0.08047, 3), at_most(0.08043, 3)
+    ('0.0804', '0.0805')
+    """
+    return rounded(bound, ROUND_FLOOR, digits)
+
+
+def at_most(bound: float, digits: int = 6) -> str:
+    """Write an upper bound, rounded up."""
+    return rounded(bound, ROUND_CEILING, digits)
+
+
+def exactly(number: float) -> str:
+    """Write a parameter of a claim, such as gamma, with the digits that give the same float back.
+
+    >>> exactly(4.0), exactly(4.0000049), exactly(1e6)
+    ('4', '4.0000049', '1e+06')
+    """
+    short = f"{number:g}"
+    return short if float(short) == number else repr(float(number))
+
+
+def confidence(delta: float) -> str:
+    """Write ``1 - delta`` without rounding it up. Delta stands for the decimal that was typed.
+
+    >>> confidence(0.05), confidence(1e-7), confidence(1 / 3), confidence(1e-30)
+    ('0.95', '0.9999999', '0.6666666666', '1 - 1e-30')
+    """
+    if 0 < delta < 1e-8:
+        return f"1 - {exactly(delta)}"
+    context = Context(10, ROUND_FLOOR)
+    return f"{context.subtract(1, Decimal(repr(float(delta)))).copy_abs().normalize(context):f}"
+
+
+def assumes(assumptions: Iterable[str]) -> Rows:
+    """Return the rows in which a guarantee lists what it rests on."""
+    return [("assumes", assumption) for assumption in assumptions]
 
 
 def rounded(number: float, rounding: str, digits: int = 6) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from decopt.arrays import Floats, frozen
+from decopt.arrays import Floats, StaysFrozen, frozen
 from decopt.display import heaviest
 from decopt.errors import InputError
 from decopt.inputs import SUM_TOLERANCE, as_distributions
@@ -18,7 +18,7 @@ Reference: TypeAlias = Any
 
 
 @dataclass(frozen=True, eq=False, init=False)
-class Weighted:
+class Weighted(StaysFrozen):
     """A distribution over the members of a class, in the class's order."""
 
     weights: Floats

@@ -1,14 +1,14 @@
 """The base of every result, and the offset DEC's own."""
 
-import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
 from decopt.arrays import Floats, Ints, Mask, frozen
-from decopt.display import DIVERGENCES, Printable, Rows, heaviest, interval
-from decopt.errors import AccuracyError, DecoptWarning
+from decopt.display import DIVERGENCES, Printable, Rows, exactly, heaviest, interval
+from decopt.errors import AccuracyError, warn
 from decopt.names import Names, as_names
 from decopt.references import describe
 
@@ -22,6 +22,11 @@ class Record(Printable):
             if type(value) is np.ndarray and value.flags.writeable:
                 self.__dict__[name] = frozen(value.copy())
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Freeze the arrays again, as numpy's pickles and copies are writable."""
+        self.__dict__.update(state)
+        _freeze(state)
+
     @classmethod
     def owning(cls, fields: dict[str, Any]) -> Self:
         """Make a record of arrays that are frozen already. The constructor costs a small solve.
@@ -31,6 +36,14 @@ class Record(Printable):
         record = object.__new__(cls)
         object.__setattr__(record, "__dict__", fields)
         return record
+
+
+def _freeze(value: Any) -> None:
+    if isinstance(value, np.ndarray):
+        frozen(value)
+    elif isinstance(value, (tuple, dict)):
+        for item in value.values() if isinstance(value, dict) else value:
+            _freeze(item)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -58,6 +71,35 @@ class Result(Record):
     converged: bool
     searched: bool = False
     notes: tuple[str, ...] = ()
+    #: Whether the order of the ends needs no check. ``load`` sets it and ``dataclasses.replace``
+    #: copies it, so that a false claim can be stated, for ``verify`` to reject.
+    admitted: bool = field(default=False, metadata={"json": False})
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.admitted:
+            self._check_order()
+
+    @classmethod
+    def owning(cls, fields: dict[str, Any]) -> Self:
+        """Make a result of arrays that are frozen already.
+
+        :meta private:
+        """
+        result = object.__new__(cls)
+        object.__setattr__(result, "__dict__", fields)
+        result._check_order()
+        return result
+
+    def _check_order(self) -> None:
+        """Refuse crossed ends. Every result that decopt computes passes through here."""
+        if not self.lower <= self.upper:
+            raise AccuracyError(
+                f"The lower end of a {type(self).__name__}, {self.lower:.17g}, is not at most its "
+                f"upper end, {self.upper:.17g}, so neither can be trusted. An oracle, noise or "
+                "class of your own may not be exact; if you gave none, this is a fault of decopt."
+            )
+        self.__dict__["admitted"] = True
 
     def _details(self) -> Rows:
         """Return the rows that this kind prints between its bracket and its notes."""
@@ -66,6 +108,8 @@ class Result(Record):
     def _rows(self) -> Rows:
         bracket = interval(self.lower, self.upper) + ("" if self.converged else ", not closed")
         notes = [*self.notes]
+        if not self.lower <= self.upper:
+            notes.append("The ends of the bracket are crossed, so this claim is false.")
         if self.searched:
             notes.append("One end of the bracket rests on a search, not on a witness.")
         return [("bracket", bracket), *self._details(), *(("note", note) for note in notes)]
@@ -99,6 +143,11 @@ class DecResult(Result):
         above ``upper``.
     model_names
         The names of the class's members, if it has any.
+    penalties, available, floor
+        The rules of a step, if ``StepSolver.solve`` was given any. The bracket is that of the
+        changed program.
+    certificate
+        For a continuous class, the further arrays by which ``verify`` proves the bracket.
     """
 
     p: Floats
@@ -113,6 +162,10 @@ class DecResult(Result):
     active: Mask | None = None
     responses: Floats | None = field(default=None, metadata={"json": False})
     model_names: Names | None = field(default=None, metadata={"json": False})
+    penalties: Floats | None = field(default=None, metadata={"json": False})
+    available: Mask | None = field(default=None, metadata={"json": False})
+    floor: float = field(default=0.0, metadata={"json": False})
+    certificate: Mapping[str, Floats] | None = field(default=None, metadata={"json": False})
 
     def hard_models(self) -> tuple[Names, Floats]:
         """Return the prior's names and weights. A witness is named by its best decision."""
@@ -122,17 +175,33 @@ class DecResult(Result):
         return [f"best at {name}" for name in self.decisions], weights.astype(float)
 
     def _title(self) -> str:
-        return f"DEC at gamma {self.gamma:g}: {self.value:.6g}"
+        return f"DEC at gamma {exactly(self.gamma)}: {self.value:.6g}"
 
     def _details(self) -> Rows:
         rows = setting(self.model_names, self.reference, self.divergence)
         if self.responses is not None:
             rows[-1] = ("reference", f"{rows[-1][1]}, the worst member")
+        rows += [("restricted", rule) for rule in self._rules()]
         rows.append(("play", heaviest(self.decisions, self.p)))
         rows.append(("hard models", heaviest(*self.hard_models())))
-        if self.upper < 0:
+        if self.upper < 0 and self.penalties is None:
             rows.append(("negative", _NEGATIVE))
         return rows
+
+    def _rules(self) -> list[str]:
+        rules = [
+            f"{mask.sum():,} of the {len(mask):,} {what}"
+            for mask, what in (
+                (self.active, "models are kept"),
+                (self.available, "decisions are available"),
+            )
+            if mask is not None
+        ]
+        if self.penalties is not None:
+            rules.append("each model's payoff is less its penalty")
+        if self.floor:
+            rules.append(f"p is at least {exactly(self.floor)} on each available decision")
+        return rules
 
 
 _NEGATIVE = (
@@ -157,4 +226,4 @@ def report_open(result: Result, tolerance: float, remedy: str) -> None:
     )
     if not result.searched:
         raise AccuracyError(message, result)
-    warnings.warn(message, DecoptWarning, stacklevel=3)
+    warn(message)

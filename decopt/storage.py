@@ -3,11 +3,14 @@
 import json
 import os
 import shutil
+import stat
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from decopt.errors import InputError
 from decopt.names import Names
@@ -15,6 +18,7 @@ from decopt.names import Names
 FilePath: TypeAlias = str | os.PathLike[str]
 
 MAX_BYTES = 2 * 10**9
+_WRITE_BITS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
 class Saveable(ABC):
@@ -32,29 +36,45 @@ class Saveable(ABC):
         """Return what a file holds of the class, or ``None`` where a part is the user's own."""
 
 
-def write_json(path: FilePath, document: Mapping[str, Any]) -> None:
-    """Write a document, so that a crash or a full disk leaves any earlier file as it was.
-
-    The document has the keys "format" and "version", and holds lists, not arrays. JSON has no
-    NaN and no infinity, so the caller spells those out.
-    """
+def check_writable(path: FilePath, *, inputs: Iterable[FilePath] = ()) -> None:
+    """Refuse a path that cannot be written, or that is one of the job's inputs by any name."""
     given = _as_path(path)
-    text = json.dumps(document, allow_nan=False) + "\n"
-    if len(text) > MAX_BYTES:
-        raise InputError(
-            f'"{given}" would be over {MAX_BYTES // 10**9} GB. Save a smaller problem.'
-        )
+    if not os.path.exists(given):
+        if not os.path.isdir(os.path.dirname(os.path.realpath(given))):
+            raise InputError(f'Cannot write "{given}". Give a path in a folder that exists.')
+        return
+    if not given.is_file():
+        raise InputError(f'"{given}" is not a regular file. Give the path of a file.')
+    if any(os.path.exists(other) and given.samefile(other) for other in map(_as_path, inputs)):
+        raise InputError(f'"{given}" is also an input, and would be lost. Give another path.')
+    # A rename would replace a read-only file, and the superuser may write to any.
+    if not (given.stat().st_mode & _WRITE_BITS and os.access(given, os.W_OK)):
+        raise InputError(f'"{given}" is read-only. Give another path, or make it writable.')
+
+
+def write_text(path: FilePath, text: str) -> None:
+    """Write UTF-8, so that a crash or a full disk leaves any earlier file as it was."""
+    given = _as_path(path)
+    check_writable(given)
     try:
         # Resolved, so that a link is written through and not replaced.
-        target = Path(os.path.realpath(given))
-        if target.exists() and not target.is_file():
-            raise InputError(f'"{given}" is not a regular file. Give the path of a file.')
-        _replace(target, text)
+        _replace(Path(os.path.realpath(given)), text)
     except OSError as error:
         raise InputError(
             f'Cannot write "{given}": {error.strerror}. Give a path in a folder that exists, is '
             "writable and has room."
         ) from error
+
+
+def write_json(path: FilePath, document: Mapping[str, Any]) -> None:
+    """Write a document that has the keys "format" and "version". Arrays become nested lists.
+
+    JSON has no NaN and no infinity, so the caller spells those out.
+    """
+    text = json.dumps(document, allow_nan=False, default=_as_lists) + "\n"
+    if len(text) > MAX_BYTES:
+        raise InputError(f'"{path}" would be over {MAX_BYTES // 10**9} GB. Save a smaller problem.')
+    write_text(path, text)
 
 
 def read_json(path: FilePath, format: str, newest_version: int) -> dict[str, Any]:
@@ -88,6 +108,12 @@ def read_json(path: FilePath, format: str, newest_version: int) -> dict[str, Any
     return dict(document)
 
 
+def _as_lists(value: Any) -> Any:
+    if isinstance(value, (np.ndarray, np.generic)):
+        return value.tolist()
+    raise TypeError(f"a {type(value).__name__} is not JSON")
+
+
 def _as_path(path: Any) -> Path:
     text = os.fspath(path) if isinstance(path, os.PathLike) else path
     if not isinstance(text, str) or not text or "\0" in text:
@@ -99,7 +125,7 @@ def _replace(target: Path, text: str) -> None:
     # Not tempfile, whose files ignore the umask and can be read by their owner alone.
     draft = target.with_name(f".decopt-{os.urandom(8).hex()}.tmp")
     try:
-        with draft.open("x", encoding="ascii") as file:
+        with draft.open("x", encoding="utf-8", newline="") as file:
             with suppress(FileNotFoundError):
                 shutil.copymode(target, draft)
             file.write(text)

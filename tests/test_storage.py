@@ -2,9 +2,11 @@ import errno
 import os
 
 import pytest
+from typer.testing import CliRunner
 
 from decopt import InputError
-from decopt.storage import read_json, write_json
+from decopt.cli.application import app
+from decopt.storage import check_writable, read_json, write_json
 
 DOCUMENT = {"format": "notes", "version": 1, "numbers": [0.1, 5e-324], "name": "dose \u00b5g"}
 
@@ -61,3 +63,43 @@ def test_bad_paths_are_an_input_error(tmp_path):
             write_json(path, DOCUMENT)
         with pytest.raises(InputError, match="path"):
             read_json(path, "notes", 1)
+
+
+def test_a_read_only_file_is_kept(tmp_path):
+    (tmp_path / "a.json").write_text("mine")
+    (tmp_path / "a.json").chmod(0o444)
+    with pytest.raises(InputError, match="read-only"):
+        write_json(tmp_path / "a.json", DOCUMENT)
+    assert (tmp_path / "a.json").read_text() == "mine"
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_an_input_is_known_by_any_name(tmp_path, link):
+    (tmp_path / "mine.csv").write_text("mine")
+    link(tmp_path / "mine.csv", tmp_path / "other.json")
+    check_writable(tmp_path / "other.json", inputs=[tmp_path / "absent.csv"])
+    with pytest.raises(InputError, match="also an input"):
+        check_writable(tmp_path / "other.json", inputs=[tmp_path / "mine.csv"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("dec mine.csv --gamma 1 --save mine.csv", "also an input"),
+        ("dec mine.csv --gamma 1 --rewards paid.svg --plot paid.svg", "also an input"),
+        ("bounds mine.csv --rounds 9 --noise bernoulli --save ./mine.csv", "also an input"),
+        ("curve mine.csv --plot kept.png", "read-only"),
+        ("dec mine.csv --gamma 1 --save new.png --plot new.png", "two outputs"),
+    ],
+)
+def test_no_command_writes_over_what_it_must_keep(tmp_path, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
+    table, names = "model,a,b\nx,0.6,0.5\ny,0.5,0.6\n", ["kept.png", "mine.csv", "paid.svg"]
+    for name in names:
+        (tmp_path / name).write_text(table)
+    (tmp_path / "kept.png").chmod(0o444)
+    outcome = CliRunner().invoke(app, options.split())
+    assert (outcome.exit_code, message in outcome.output) == (2, True)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(
+        names, table
+    )

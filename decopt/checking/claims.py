@@ -47,6 +47,12 @@ def claim_of(result: Any) -> Plain:
         remedy = "Read it with load(path) first." if isinstance(result, str) else _CERTIFIABLE
         raise InputError(f"result is a {type(result).__name__}, not a certificate. {remedy}")
     models = result.models
+    if kind == "dec" and (
+        result.penalties is not None or result.available is not None or result.floor
+    ):
+        raise InputError(
+            "result was solved under penalties, available or floor, and has no checker."
+        )
     if not isinstance(models, Saveable) or (tables := models.saved()) is None:
         raise InputError(
             f"result is for a {type(models).__name__}, which has no checker. {_CERTIFIABLE}"

@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -15,10 +16,13 @@ import typer
 from decopt import __version__
 from decopt.display import plain
 from decopt.errors import AccuracyError, DecoptWarning, InputError
+from decopt.storage import check_writable
 
 FALSE_CLAIM, BAD_INPUT, NOT_CLOSED = 1, 2, 3
 #: What a shell reports of a program whose reader has gone.
 CLOSED_PIPE = 141
+#: The options that name a file to write.
+_WRITTEN = ("save", "plot", "out")
 
 app = typer.Typer(
     help="Certified Decision-Estimation Coefficients, regret bounds, covers and designs.",
@@ -60,6 +64,7 @@ def command(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
 
         def run(**options: Any) -> None:
             with _reporting():
+                _guard_files(options)
                 for key, group in groups.items():
                     names = [field.name for field in dataclasses.fields(group)]
                     options[key] = group(**{name: options.pop(name) for name in names})
@@ -71,6 +76,16 @@ def command(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
         return function
 
     return register
+
+
+def _guard_files(options: dict[str, Any]) -> None:
+    """Before any work, refuse to write over an input, a read-only file or another output."""
+    written = [Path(options[name]) for name in _WRITTEN if options.get(name)]
+    read = [value for name, value in options.items() if name not in _WRITTEN and value]
+    for path in written:
+        check_writable(path, inputs=[value for value in read if isinstance(value, (Path, str))])
+    if len({os.path.realpath(path) for path in written}) < len(written):
+        raise InputError(f'"{written[-1]}" is given for two outputs. Give each its own path.')
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, Mask, Seed
+from decopt.arrays import Floats, Ints, Mask, Seed, StaysFrozen
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_number, as_vector
 from decopt.models.environments import Environment, LinearFeedback, Sampled, linear_readings
@@ -53,7 +53,7 @@ class LearnableClass(ModelClass, Protocol):
         """Draw the outcome of a decision under one member."""
 
 
-class DecisionSet(ABC):
+class DecisionSet(StaysFrozen, ABC):
     """Named decisions, and what is known of their outcomes. An agent may need no more."""
 
     #: The contexts and actions, where each decision is a policy.

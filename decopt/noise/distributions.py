@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, Mask, frozen, sum_error
+from decopt.arrays import Floats, Ints, Mask, StaysFrozen, frozen, sum_error
 from decopt.inputs import Axes, as_vector
 from decopt.names import Names
 from decopt.noise.base import Noise
@@ -48,7 +48,7 @@ class Cells(NamedTuple):
         return p if self.weights is None else self.weights @ p
 
 
-class Distributions(ABC):
+class Distributions(StaysFrozen, ABC):
     """What the members of a finite class show and pay.
 
     ``means`` is the (models, decisions) mean rewards, in Fortran order, as the engine scans it.
@@ -85,7 +85,7 @@ class Distributions(ABC):
         self._pairs: dict[str, tuple[Floats, Mask]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_pairs": {}}
+        return {**super().__getstate__(), "_pairs": {}}
 
     @property
     @abstractmethod

@@ -103,6 +103,13 @@ class TabularMDP(Printable):
         mdp.payouts = payouts
         return mdp
 
+    def restore(self, transitions: Floats, initial: Floats, payouts: mdp_inputs.Payouts) -> None:
+        """Give a new MDP a saved file's own digits, which normalising may have moved.
+
+        :meta private:
+        """
+        self._transitions, self.initial, self.payouts = transitions, initial, payouts
+
     @property
     def transitions(self) -> Floats:
         """The (H, S, A, S) chances of each next state."""
