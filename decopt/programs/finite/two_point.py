@@ -1,11 +1,11 @@
 """``min_p (p.regrets)^2 / (p.gains)``, which two decisions attain. Here 0/0 is 0."""
 
 import math
-from itertools import pairwise
 
 import numpy as np
 
 from decopt.arrays import EPS, Floats
+from decopt.solvers.finite import pairs
 
 #: The share of its value to which an information ratio is closed.
 RATIO_TOLERANCE = 1e-6
@@ -13,20 +13,8 @@ RATIO_TOLERANCE = 1e-6
 
 def best_pair(regrets: Floats, gains: Floats) -> Floats:
     """Return the minimiser. Neither vector has a negative entry."""
-    p = np.zeros(len(regrets))
-    corners = _frontier(regrets, gains / _unit(gains))
-    regret, gain, decision = corners[0]
-    least, choice = _ratio(regret, gain), (decision, decision, 0.0)
-    for (regret, gain, decision), (next_regret, next_gain, following) in pairwise(corners):
-        more_regret, more_gain = next_regret - regret, next_gain - gain
-        share = min(regret / more_regret - 2 * gain / more_gain, 1.0)
-        if share > 0:
-            value = _ratio(regret + share * more_regret, gain + share * more_gain)
-            if value < least:
-                least, choice = value, (decision, following, share)
-    first, second, share = choice
-    p[first] = 1 - share
-    p[second] += share
+    p = np.empty(len(regrets))
+    pairs.best_pair(np.ascontiguousarray(regrets), gains / _unit(gains), p)
     return p
 
 
@@ -66,20 +54,3 @@ def _ratio(regret: float, gain: float) -> float:
 def _unit(gains: Floats) -> float:
     """Return a power of 2 near the largest gain, lest a tiny share of a tiny gain underflow."""
     return math.ldexp(1.0, math.frexp(gains.max())[1] - 1)
-
-
-def _frontier(regrets: Floats, gains: Floats) -> list[tuple[float, float, int]]:
-    """List the corners of the convex hull along which more regret buys more gain."""
-    order = np.lexsort((-gains, regrets))
-    corners: list[tuple[float, float, int]] = []
-    for point in zip(regrets[order].tolist(), gains[order].tolist(), order.tolist(), strict=True):
-        if corners and point[1] <= corners[-1][1]:
-            continue
-        while len(corners) > 1 and _price(*corners[-2:]) >= _price(corners[-1], point):
-            corners.pop()
-        corners.append(point)
-    return corners
-
-
-def _price(start: tuple[float, float, int], end: tuple[float, float, int]) -> float:
-    return (end[0] - start[0]) / (end[1] - start[1])

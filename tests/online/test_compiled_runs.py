@@ -1,0 +1,69 @@
+"""The compiled runs make the decisions that the agents make."""
+
+import numpy as np
+import pytest
+
+from decopt import FiniteClass, InputError
+from decopt.noise import Binomial, Poisson
+from decopt.online import InformationDirectedSampling, ThompsonSampling, simulate
+from decopt.online.simulation.compiled import Loop
+
+RNG = np.random.default_rng(0)
+MEANS, PRIOR = RNG.uniform(0.2, 0.8, (12, 4)), RNG.dirichlet(np.ones(12))
+CLASSES = {
+    "bernoulli": FiniteClass.bernoulli(MEANS),
+    "certain outcomes": FiniteClass.bernoulli(np.where(MEANS > 0.6, 1.0, MEANS)),
+    "gaussian": FiniteClass.gaussian(MEANS, sigma=RNG.uniform(0.3, 0.6, (12, 4))),
+    "nearly noiseless": FiniteClass.gaussian(MEANS, sigma=0.02),
+    "separate rewards": FiniteClass(MEANS, noise="bernoulli", rewards=MEANS * [1, 2, 3, 4]),
+}
+AGENTS = {"thompson": ThompsonSampling, "directed": InformationDirectedSampling}
+
+
+def by_hand(agent, models, truth, rounds, rng):
+    regrets = np.empty((2, rounds))
+    for at in range(rounds):
+        choice = agent.act()
+        regrets[:, at] = models.gaps[truth, choice.decision], models.gaps[truth] @ choice.p
+        agent.update(choice, models.sample(truth, choice.decision, rng=rng))
+    return regrets
+
+
+@pytest.mark.parametrize("policy", AGENTS)
+@pytest.mark.parametrize("name", CLASSES)
+def test_a_run_is_the_agents_own(name, policy):
+    models, loop = CLASSES[name], Loop.of(CLASSES[name])
+    for truth in range(0, 12, 3):
+        agent = AGENTS[policy](models, prior=PRIOR, rng=truth)
+        expected = by_hand(agent, models, truth, 150, np.random.default_rng(99))
+        generators = map(np.random.default_rng, (truth, 99))
+        found = loop.run(getattr(loop, policy), PRIOR, 1.0, models.model(truth), 150, *generators)
+        np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "models",
+    [
+        FiniteClass(3 * MEANS, noise=Binomial(3)),
+        FiniteClass(RNG.dirichlet([9, 9, 9], (12, 4)), noise="categorical", rewards=MEANS),
+    ],
+)
+def test_many_outcomes_have_the_agents_mean_regret(models):
+    def by_agent(*arguments, **options):
+        return type("Own", (ThompsonSampling,), {})(*arguments, **options)
+
+    totals = simulate(models, {"own": by_agent}, 15, runs=300, truth=5, rng=0).totals[0]
+    found = Loop.of(models).regrets("thompson", np.full(12, 1 / 12), [5] * 1500, 15, RNG)
+    assert found.mean() == pytest.approx(totals.mean(), abs=4 * totals.std() / 300**0.5)
+
+
+def test_other_outcomes_have_no_loop():
+    assert Loop.of(FiniteClass(MEANS)) is None
+    assert Loop.of(FiniteClass(MEANS, noise=Poisson())) is None
+
+
+def test_an_impossible_outcome_is_refused():
+    models = FiniteClass.bernoulli([[0.0, 0.0], [0.0, 0.0]])
+    loop, truth = Loop.of(models), models.model([1.0, 1.0])
+    with pytest.raises(InputError, match="In round 1 the truth"):
+        loop.run(loop.thompson, np.array([0.5, 0.5]), 1.0, truth, 5, RNG, RNG)
