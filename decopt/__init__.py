@@ -20,6 +20,7 @@ from decopt.files.tables import read_class
 from decopt.models.continuous.linear import LinearClass
 from decopt.models.continuous.polytope import PolytopeClass
 from decopt.models.finite.model_class import FiniteClass
+from decopt.models.finite.partial_monitoring import PartialMonitoring
 from decopt.models.mdp.model_class import MDPClass
 from decopt.models.mdp.tabular import TabularMDP
 from decopt.references import Mixture, Randomized
@@ -53,6 +54,7 @@ __all__ = [
     "MixtureDecResult",
     "Modulus",
     "OptimisticBound",
+    "PartialMonitoring",
     "PolicyCover",
     "PolytopeClass",
     "Randomized",

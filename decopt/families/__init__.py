@@ -10,6 +10,13 @@ from decopt.families.bandits import (
     structure_in_noise,
 )
 from decopt.families.family import Family
+from decopt.families.games import (
+    apple_tasting,
+    bandit_game,
+    blind_pennies,
+    dynamic_pricing,
+    label_efficient,
+)
 from decopt.families.linear_bandits import (
     affine,
     all_bandits,
@@ -25,12 +32,17 @@ __all__ = [
     "Family",
     "affine",
     "all_bandits",
+    "apple_tasting",
+    "bandit_game",
+    "blind_pennies",
     "cheating_code",
     "combination_lock",
+    "dynamic_pricing",
     "full_information",
     "gap_bandits",
     "hard_bandits",
     "hard_linear",
+    "label_efficient",
     "linear",
     "lipschitz",
     "low_rank",

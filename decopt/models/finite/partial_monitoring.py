@@ -1,0 +1,221 @@
+"""Finite partial monitoring: a table of losses, and a table of the symbols that are seen."""
+
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from decopt.arrays import Floats, Ints, frozen
+from decopt.display import Rows, counted
+from decopt.errors import InputError
+from decopt.inputs import as_floats, as_shaped, as_weights, cell
+from decopt.models.environments import Environment, Sampled
+from decopt.models.finite.game_kinds import Cells
+from decopt.models.finite.hull import MAX_DECISIONS, ConvexHull
+from decopt.models.finite.model_class import FiniteClass
+from decopt.names import Labels, Names, as_names, is_labelled, labels, listing, position
+from decopt.programs.convex.hull import HullProgram
+from decopt.references import Mixture, Reference, Weighted, is_member
+
+MAX_OUTCOMES = 256
+_LAYOUT = ("decisions", "outcomes")
+_REASONS = {
+    "hopeless": "no decision tells {} from {}, so regret grows as T",
+    "hard": "telling {} from {} takes a decision that is worse than both, so regret grows as "
+    "T^(2/3)",
+    "easy": "neighbours, such as {} and {}, are told apart at no extra loss, so regret grows as "
+    "sqrt(T)",
+}
+
+
+class PartialMonitoring(ConvexHull):
+    """A game in which decision a and outcome x cost ``losses[a, x]``, and show ``feedback[a, x]``.
+
+    A model is a distribution over the outcomes, and the reward is minus the loss, which is not
+    seen. So the class is the convex hull of the outcomes, with Hellinger or squared error between
+    the chances of the symbols.
+
+    Parameters
+    ----------
+    losses : (decisions, outcomes)
+        An array, nested lists or a pandas frame, whose labels become the names.
+    feedback : (decisions, outcomes)
+        The symbols: strings, numbers or ``None``. Only their equality within a row matters.
+    decision_names, outcome_names
+        Distinct names; by default the positions, as strings.
+
+    Attributes
+    ----------
+    symbols
+        For each decision, the distinct symbols that it can show.
+    signals
+        The (decisions, outcomes) positions in ``symbols``.
+    members
+        The ``FiniteClass`` with one model for each outcome. Its outcomes are those positions.
+
+    Examples
+    --------
+    >>> apples = PartialMonitoring(
+    ...     [[0, 1], [1, 0]], [[None, None], ["good", "bad"]], decision_names=["sell", "taste"]
+    ... )
+    >>> apples.kind, apples.pair
+    ('easy', ('sell', 'taste'))
+    """
+
+    members: FiniteClass
+
+    def __init__(
+        self,
+        losses: ArrayLike,
+        feedback: Any,
+        *,
+        decision_names: Labels = None,
+        outcome_names: Labels = None,
+    ) -> None:
+        size, count = as_shaped(losses, "losses", _LAYOUT).shape
+        if size > MAX_DECISIONS or count > MAX_OUTCOMES:
+            raise InputError(
+                f"losses has shape ({size:,}, {count:,}); the limits are {MAX_DECISIONS} decisions "
+                f"and {MAX_OUTCOMES} outcomes. Use a smaller game."
+            )
+        labelled = losses if is_labelled(losses) else feedback
+        shown = _symbols(feedback, losses, (size, count))
+        decisions = as_names(labels(labelled, "index", decision_names), size, "decision_names")
+        outcomes = as_names(labels(labelled, "columns", outcome_names), count, "outcome_names")
+        self.outcome_names: Names = outcomes
+        axes = [("decision", decisions), ("outcome", outcomes)]
+        self.losses: Floats = as_floats(losses, "losses", _LAYOUT, axes)
+        for index, symbol in np.ndenumerate(shown):
+            if not isinstance(symbol, Hashable):
+                raise InputError(
+                    f"{cell('feedback', index, axes)} is a {type(symbol).__name__}; give a string, "
+                    "a number or None."
+                )
+        rows = [[_plain(symbol) for symbol in row] for row in shown]
+        self.symbols: tuple[tuple[Any, ...], ...] = tuple(tuple(dict.fromkeys(row)) for row in rows)
+        places = [list(map(own.index, row)) for own, row in zip(self.symbols, rows, strict=True)]
+        self.signals: Ints = frozen(np.array(places, dtype=np.int64))
+        members = FiniteClass(
+            np.eye(self.signals.max() + 1)[self.signals.T],
+            noise="categorical",
+            rewards=-self.losses.T,
+            model_names=outcomes,
+            decision_names=decisions,
+        )
+        super().__init__(members)
+
+    @cached_property
+    def _geometry(self) -> Cells:
+        return Cells(self.losses, self.signals)
+
+    @property
+    def kind(self) -> str:
+        """``"trivial"``, ``"easy"``, ``"hard"`` or ``"hopeless"``.
+
+        Minimax regret is 0, or of order ``sqrt(T)``, ``T^(2/3)`` or ``T``. Losses within 1e-9 of
+        the largest gap count as tied.
+        """
+        return self._geometry.verdict.kind
+
+    @property
+    def pair(self) -> tuple[str, str] | None:
+        """The neighbouring decisions that decide ``kind``, or ``None`` in a trivial game."""
+        pair, names = self._geometry.verdict.pair, self.decision_names
+        return None if pair is None else (names[pair[0]], names[pair[1]])
+
+    def at(self, outcome_probabilities: Any) -> Mixture:
+        """Pick the model that draws outcomes with these chances, as a reference or a truth.
+
+        Parameters
+        ----------
+        outcome_probabilities
+            One chance for each outcome, in order or in a dict by name.
+
+        Returns
+        -------
+        Mixture
+            The mixture of the outcomes.
+
+        Examples
+        --------
+        >>> PartialMonitoring([[0, 1], [1, 0]], [[0, 0], [0, 1]]).at([0.25, 0.75]).weights
+        array([0.25, 0.75])
+        """
+        names = self.outcome_names
+        return Mixture(as_weights(outcome_probabilities, "outcome_probabilities", "outcome", names))
+
+    def signal(self, decision: int | str, symbol: Any) -> int:
+        """Find a symbol among those that a decision can show, and refuse any other.
+
+        :meta private:
+        """
+        at = position(decision, self.decision_names, "decision")
+        if isinstance(symbol, Hashable) and _plain(symbol) in self.symbols[at]:
+            return self.symbols[at].index(_plain(symbol))
+        raise InputError(
+            f'outcome is {symbol!r:.60}, but decision "{self.decision_names[at]}" shows one of '
+            f"{self.symbols[at]!r:.200}. Give the symbol that was seen."
+        )
+
+    def program(self, gamma: float, reference: Reference, divergence: str) -> HullProgram:
+        return super().program(gamma, self._resolved(reference), divergence)
+
+    def reward(self, decision: Any, outcome: Any) -> float:
+        raise InputError(
+            "This needs the reward of each outcome, and a partial-monitoring game shows only a "
+            "symbol. E2D and ExO learn from the symbols alone."
+        )
+
+    def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
+        if truth is None:
+            truth = rng.dirichlet(np.ones(len(self.outcome_names)))
+        model = self.members.rewarded_model(self._resolved(truth))
+
+        def sample(decision: int, rng: "np.random.Generator") -> Any:
+            return self.symbols[decision][self.members.distributions.sample(model, decision, rng)]
+
+        return Sampled(model.means, sample)
+
+    def _resolved(self, reference: Reference) -> Reference:
+        """Read a bare vector as the chances of the outcomes."""
+        stands = isinstance(reference, Weighted) or is_member(reference)
+        return reference if stands or np.asarray(reference, object).ndim > 1 else self.at(reference)
+
+    def _title(self) -> str:
+        size, count = self.losses.shape
+        return f"PartialMonitoring: {counted(size, 'decision')} x {counted(count, 'outcome')}"
+
+    def _rows(self) -> Rows:
+        if self.pair is None:
+            reason = f'"{self.decision_names[self._geometry.full[0]]}" is always optimal'
+        else:
+            reason = _REASONS[self.kind].format(*(f'"{name}"' for name in self.pair))
+        return [
+            ("decisions", listing(self.decision_names)),
+            ("outcomes", listing(self.outcome_names)),
+            ("kind", f"{self.kind}: {reason}"),
+        ]
+
+
+def _symbols(feedback: Any, losses: Any, shape: tuple[int, int]) -> Any:
+    """Lay the symbols out as the losses are. Two frames are matched by label."""
+    if is_labelled(feedback) and is_labelled(losses) and feedback.shape == shape:
+        if {*feedback.index} != {*losses.index} or {*feedback.columns} != {*losses.columns}:
+            raise InputError(
+                "feedback and losses have different labels. Label both alike, or give an array."
+            )
+        feedback = feedback.loc[losses.index, losses.columns]
+    table = np.asarray(feedback, dtype=object)
+    if table.shape != shape:
+        raise InputError(
+            f"feedback has shape {table.shape}; give one symbol for each decision and outcome, "
+            f"here {shape}."
+        )
+    return table
+
+
+def _plain(symbol: Any) -> Any:
+    """Read NaN, which is how a frame holds an empty cell and equals nothing, as ``None``."""
+    return None if isinstance(symbol, (float, np.floating)) and np.isnan(symbol) else symbol

@@ -1,0 +1,60 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from decopt import InputError, PartialMonitoring, dec, families
+from tests.campaigns.partial_monitoring import check_kind
+
+TEXTBOOK = [
+    (families.apple_tasting(), "easy"),
+    (families.bandit_game(3), "easy"),
+    (families.bandit_game(2, full_information=True), "easy"),
+    (families.label_efficient(), "hard"),
+    (families.dynamic_pricing(3), "hard"),
+    (families.blind_pennies(), "hopeless"),
+    (PartialMonitoring([[0, 0], [1, 0]], [[0, 0], [0, 0]]), "trivial"),
+]
+
+
+@pytest.mark.parametrize(("game", "kind"), TEXTBOOK)
+def test_the_textbook_games_have_their_kinds(game, kind):
+    assert game.kind == kind
+    assert f"{kind}: " in repr(game)
+
+
+def test_kinds_agree_with_the_definition():
+    assert {check_kind(seed) for seed in range(25)} == {"trivial", "easy", "hard", "hopeless"}
+
+
+def test_a_degenerate_decision_helps_and_a_dominated_one_does_not():
+    assert [families.label_efficient(c).kind for c in (0.4, 0.5, 0.51)] == ["easy", "easy", "hard"]
+    assert families.label_efficient().pair == ("block", "deliver")
+
+
+def test_the_dec_of_blind_pennies_is_a_half():
+    assert dec(families.blind_pennies(), 1e3, reference=[0.3, 0.7]).value == pytest.approx(0.5)
+
+
+def test_frames_are_matched_by_label_and_an_empty_cell_is_a_symbol():
+    losses = pd.DataFrame([[0, 1], [1, 0]], index=["sell", "taste"], columns=["good", "bad"])
+    feedback = pd.DataFrame(
+        [[1, 0], [np.nan] * 2], index=["taste", "sell"], columns=["bad", "good"]
+    )
+    game = PartialMonitoring(losses, feedback)
+    assert game.symbols == ((None,), (0, 1))
+    assert game.at({"bad": 0.2, "good": 0.8}).weights.tolist() == [0.8, 0.2]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: PartialMonitoring([[0, 1]], [[0, 1, 2]]), r"feedback has shape \(1, 3\)"),
+        (lambda: PartialMonitoring([[0, 1]], [[0, {}]]), r"feedback\[0, 1\].* is a dict"),
+        (lambda: PartialMonitoring(np.zeros((2, 257)), 0), "256 outcomes"),
+        (lambda: families.apple_tasting().at([0.5, 0.6]), "sums to 1.1"),
+        (lambda: families.apple_tasting().signal("sell", "good"), 'decision "sell" shows'),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
