@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test lint docs bench lowest figures
 
 demo: .venv/.core
 	$(BIN)/decopt dec examples/doses.csv --noise bernoulli --gamma 10
@@ -17,6 +17,16 @@ lint: .venv/.lint
 
 docs: .venv/.docs
 	$(BIN)/sphinx-build -q -W -b html docs docs/_build
+
+# The pages draw their own figures.
+figures: .venv/.test
+	DECOPT_FIGURES=1 $(BIN)/python -m pytest -q tests/test_docs.py
+
+# The three jobs and the command line, with the lowest version of each declared dependency.
+lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/python -m pip install -q -e . pytest $$($(PYTHON) .ci/lowest.py)
+	.venv-lowest/bin/python -m pytest -q tests/test_docs.py tests/cli -k "README or tutorial or cli"
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ONLY)

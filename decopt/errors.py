@@ -1,6 +1,6 @@
 """The exceptions and the warning that decopt raises."""
 
-import sys
+import inspect
 import warnings
 from importlib import import_module
 from types import ModuleType
@@ -29,8 +29,8 @@ class DecoptWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a ``DecoptWarning`` that points at the user's own line."""
-    frame, level = sys._getframe(1), 2
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("decopt."):
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith("decopt."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, DecoptWarning, stacklevel=level)
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, overload
 
@@ -63,6 +64,21 @@ def labels(table: Any, axis: str, given: Iterable[Any] | None = None) -> Iterabl
     if given is None and is_labelled(table):
         return getattr(table, axis, None)
     return given
+
+
+def check_same_order(*axes: tuple[str, Any, str]) -> None:
+    """Refuse pandas objects that list the same labels in two orders, and are read by position.
+
+    Each of ``axes`` is an argument's name, its value, and "index" or "columns".
+    """
+    found = [(name, labels(table, axis)) for name, table, axis in axes]
+    orders = [(name, [*map(str, each)]) for name, each in found if each is not None]
+    for (first, one), (second, other) in pairwise(orders):
+        if one != other and set(one) == set(other):
+            raise InputError(
+                f"{first} is labelled {listing(one)}, but {second} {listing(other)}. Give both in "
+                "one order."
+            )
 
 
 class Position(int):

@@ -44,7 +44,10 @@ class Weighted(StaysFrozen):
         return reference
 
     def over(self, model_names: Names) -> Floats:
-        """Return the weights, which must be one for each member."""
+        """Return the weights, which must be one for each member.
+
+        :meta private:
+        """
         if len(self.weights) != len(model_names):
             raise InputError(
                 f"reference has {len(self.weights)} weights; give one for each of the "
@@ -61,6 +64,13 @@ class Weighted(StaysFrozen):
 class Mixture(Weighted):
     """The mixed distribution ``sum_M weights[M] M`` as the reference.
 
+    Parameters
+    ----------
+    weights : (models,)
+        One probability for each member, in the class's order.
+
+    Examples
+    --------
     >>> Mixture([0.25, 0.75]).weights
     array([0.25, 0.75])
     """
@@ -69,6 +79,13 @@ class Mixture(Weighted):
 class Randomized(Weighted):
     """A member drawn by ``weights`` as the reference: the divergence is averaged over members.
 
+    Parameters
+    ----------
+    weights : (models,)
+        One probability for each member, in the class's order.
+
+    Examples
+    --------
     >>> Randomized([0.25, 0.75]).weights
     array([0.25, 0.75])
     """

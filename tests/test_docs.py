@@ -1,8 +1,13 @@
-"""Runs the code of the README and of every page in docs/, each page in an empty folder."""
+"""Runs the code of the README and of every page in docs/, each page in an empty folder.
+
+With DECOPT_FIGURES set, the figures that a page saves replace those beside it.
+"""
 
 import doctest
+import os
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -49,3 +54,7 @@ def test_page_runs_and_prints_what_it_shows(page, tmp_path, monkeypatch):
             outcome = doctest.DocTestRunner(optionflags=FLAGS).run(test, clear_globs=False)
             assert not outcome.failed
             names = test.globs
+    for figure in tmp_path.glob("*.png"):
+        assert (page.parent / figure.name).exists(), "run `make figures`"
+        if os.environ.get("DECOPT_FIGURES"):
+            shutil.copy(figure, page.parent)

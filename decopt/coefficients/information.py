@@ -44,6 +44,8 @@ class InformationRatio(Result):
         Each decision's expected gap, and its gain.
     prior, gain
         What was solved.
+    decisions, models
+        The names that ``p`` weighs, and the class.
     """
 
     p: Floats
@@ -64,6 +66,15 @@ class InformationRatio(Result):
         The DEC of the class's convex hull at ``Mixture(prior)`` is at least this: in squared
         error for the variance gain, and in KL for mutual information. One prior's ratio gives
         no upper bound on a DEC; ``worst_information_ratio`` does.
+
+        Parameters
+        ----------
+        gamma
+            The price of information.
+
+        Returns
+        -------
+        float
         """
         return least_payoff(self._least_regrets, self._most_gains, as_number(gamma, "gamma"))
 
@@ -98,6 +109,11 @@ def information_ratio(
         where rewards are separate, of the expected outcome.
         ``"mutual"`` is the mutual information of the outcome and the best decision, and needs
         finitely many outcomes.
+
+    Returns
+    -------
+    InformationRatio
+        The ratio, with the ``p`` that information-directed sampling plays.
 
     Examples
     --------

@@ -31,6 +31,8 @@ class LocalizedResult(Result):
         For each member, whether it is near the reference. ``prior`` is 0 on the others.
     gamma, radius, kind, divergence, reference
         What was solved. When the worst member was asked for, ``reference`` is its name.
+    decisions, models
+        The names that ``p`` weighs, and the class.
     """
 
     p: Floats
@@ -82,6 +84,11 @@ def localized_dec(
     kind
         ``"value"`` keeps the models whose best mean is at most the reference's plus ``radius``.
         ``"gap"`` keeps those whose gaps are all within ``radius`` of the reference's.
+
+    Returns
+    -------
+    LocalizedResult
+        The bracket, its two witnesses, and the models that were kept.
 
     Examples
     --------

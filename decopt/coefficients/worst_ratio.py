@@ -39,6 +39,8 @@ class WorstRatio(Result):
         the supremum is reached only in the limit.
     kind, divergence, reference
         What was solved.
+    decisions, models
+        The names that ``p`` weighs, and the class.
     """
 
     p: Floats
@@ -51,7 +53,17 @@ class WorstRatio(Result):
     models: Any = field(metadata={"json": False})
 
     def dec_upper_bound(self, gamma: float) -> float:
-        """Return ``upper / (4 gamma)``, which the DEC at this reference never exceeds."""
+        """Return ``upper / (4 gamma)``, which the DEC at this reference never exceeds.
+
+        Parameters
+        ----------
+        gamma
+            The price of information.
+
+        Returns
+        -------
+        float
+        """
         bound = self.upper / (4 * as_number(gamma, "gamma", strict=True))
         return float(bound * (1 + 2 * EPS) + 4 * self.models.distributions.mean_error)
 
@@ -89,6 +101,11 @@ def worst_information_ratio(
         ``"bayes"`` is ``max_prior min_p``, with both expectations taken over the prior too. It
         equals ``sup_gamma 4 gamma dec``. ``"frequentist"`` is ``min_p max_M``, which is at least
         as large and may be infinite.
+
+    Returns
+    -------
+    WorstRatio
+        The bracket and its witnesses. The Bayesian upper end covers every gamma, not a grid.
 
     Examples
     --------

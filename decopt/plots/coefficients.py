@@ -17,7 +17,24 @@ _MOST_BARS = 12
 def plot_curve(curve: DecCurve, *, rate: float | None = -1.0, ax: "Axes | None" = None) -> Axes:
     """Draw the DEC against gamma with its bracket, and shade where it is zero or negative.
 
-    ``rate`` is the exponent of a dashed line through the last positive value; ``None`` is no line.
+    Parameters
+    ----------
+    curve
+        The result of ``dec_curve``.
+    rate
+        The exponent of a dashed line through the last positive value. ``None`` is no line.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass, dec_curve
+    >>> plot_curve(dec_curve(FiniteClass([[0.6, 0.5], [0.5, 0.6]]), [1, 2, 4])).get_xscale()
+    'log'
     """
     ax = axes(ax, curve, DecCurve, "dec_curve")
     order = np.argsort(curve.gammas)
@@ -60,7 +77,25 @@ def plot_curve(curve: DecCurve, *, rate: float | None = -1.0, ax: "Axes | None" 
 
 
 def plot_strategies(result: DecResult, *, ax: "Axes | None" = None) -> Axes:
-    """Draw the decisions to play beside the models that make the problem hard."""
+    """Draw the decisions to play beside the models that make the problem hard.
+
+    Parameters
+    ----------
+    result
+        The result of ``dec``.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass, dec
+    >>> plot_strategies(dec(FiniteClass([[0.6, 0.5], [0.5, 0.6]]), 5)).get_title()
+    'DEC 0.025 at gamma 5'
+    """
     ax = axes(ax, result, DecResult, "dec")
     groups = [_bars(result.decisions, result.p), _bars(*result.hard_models())]
     start, handles = 0, []
@@ -81,7 +116,25 @@ def plot_strategies(result: DecResult, *, ax: "Axes | None" = None) -> Axes:
 
 
 def plot_rates(table: RateTable, *, ax: "Axes | None" = None) -> Axes:
-    """Draw each claimed exponent beside the computed one."""
+    """Draw each claimed exponent beside the computed one.
+
+    Parameters
+    ----------
+    table
+        The result of ``families.reproduce``.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from decopt.families import reproduce
+    >>> plot_rates(reproduce(["bandit"], progress=False)).get_xlabel()
+    'exponent'
+    """
     ax = axes(ax, table, RateTable, "reproduce")
     for at, rate in enumerate(table.rates):
         rows = np.full(len(rate.claimed), at)

@@ -14,7 +14,26 @@ _FAINTEST = 1e-8
 
 
 def plot_design(design: Any, *, ax: "Axes | None" = None) -> Axes:
-    """Draw the chance of each action in each context, from ``complexity`` or ``round_design``."""
+    """Draw the chance of each action in each context.
+
+    Parameters
+    ----------
+    design
+        The result of ``pac.complexity`` or ``pac.round_design``.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from decopt.pac import ContextualBandit, complexity
+    >>> problem = ContextualBandit([1.0], [[0.6, 0.5]], [[0], [1]])
+    >>> plot_design(complexity(problem, 0.0)).get_ylabel()
+    'context'
+    """
     ax = axes(ax, design, (ComplexityResult, RoundResult), "complexity or round_design")
     image = ax.imshow(design.p, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     if max(design.p.shape) <= 12:
@@ -29,7 +48,25 @@ def plot_design(design: Any, *, ax: "Axes | None" = None) -> Axes:
 
 
 def plot_cover(cover: PolicyCover, *, ax: "Axes | None" = None) -> Axes:
-    """Draw the chance of each state at each step, on a log scale. Grey is out of reach."""
+    """Draw the chance of each state at each step, on a log scale. Grey is out of reach.
+
+    Parameters
+    ----------
+    cover
+        The result of ``policy_cover``.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from decopt import families, policy_cover
+    >>> plot_cover(policy_cover(families.river_swim(3, 4), 100)).get_ylabel()
+    'state'
+    """
     ax = axes(ax, cover, PolicyCover, "policy_cover")
     visits = np.ma.masked_where(~cover.mdp.reachable, cover.occupancy.sum(axis=2)).T
     least = min(max(visits.min(), _FAINTEST), 0.1)

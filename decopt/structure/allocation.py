@@ -34,6 +34,8 @@ class GravesLai(Result):
         Weights on the hardest alternatives, which achieve ``lower``.
     alternatives
         For each member, whether none of the reference's best decisions is best in it.
+    decisions, reference, models
+        What was solved.
     """
 
     allocation: Floats
@@ -70,6 +72,11 @@ def graves_lai(models: ModelClass, *, reference: Reference) -> GravesLai:
         A class with finitely many members, and with distributions.
     reference
         The true model ``R``: a member, an outside model or a ``Mixture``.
+
+    Returns
+    -------
+    GravesLai
+        The least regret per unit of ``log T``, and the allocation that has it.
 
     Examples
     --------

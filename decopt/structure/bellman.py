@@ -24,8 +24,8 @@ class BellmanRank(Record):
 
     Attributes
     ----------
-    value
-        The largest of ``ranks``, which has one for each step.
+    value, ranks
+        The largest rank, and the rank at each step.
     residuals
         The (H, policies, Q-functions) average Bellman residuals.
     singular_values, thresholds
@@ -70,6 +70,11 @@ def bellman_rank(
         The actions of the policies that reach ``s``. By default, each Q-function's greedy policy.
     tolerance
         The largest singular value to ignore. ``None`` is a bound on what rounding can cause.
+
+    Returns
+    -------
+    BellmanRank
+        The rank, with the residuals and their singular values.
 
     Examples
     --------

@@ -32,6 +32,8 @@ class EluderDimension(Result):
     pairs
         For each of them, the names of two models that are close on the earlier decisions and
         more than ``epsilon`` apart on this one.
+    epsilon
+        The scale that was asked for.
     """
 
     sequence: Names
@@ -65,6 +67,11 @@ def eluder_dimension(
     time_limit
         Seconds. The search visits each set of decisions once at most. At the limit the result has
         an open bracket, and a ``DecoptWarning`` is raised.
+
+    Returns
+    -------
+    EluderDimension
+        The longest sequence found, and a length that none exceeds.
 
     Examples
     --------

@@ -27,6 +27,8 @@ class Modulus(Result):
     model, decision
         The names of the member and the decision that attain ``value``. They are ``None`` if the
         ball is empty at every decision.
+    decisions, radius, divergence, reference, models
+        What was solved.
     """
 
     by_decision: Floats
@@ -66,6 +68,11 @@ def modulus_of_continuity(
         The ball's radius. Its square bounds the divergence.
     reference, divergence
         As in ``dec``, for one model ``R``.
+
+    Returns
+    -------
+    Modulus
+        The largest modulus, that of each decision, and where it is attained.
 
     Examples
     --------

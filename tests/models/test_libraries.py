@@ -3,6 +3,7 @@
 import gymnasium
 import networkx
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 
@@ -40,3 +41,14 @@ def test_a_sparse_matrix_is_read_and_a_list_of_them_names_its_conversion():
     np.testing.assert_array_equal(FiniteClass(scipy.sparse.csr_array(np.eye(2))).means, np.eye(2))
     with pytest.raises(InputError, match=r"numpy.stack.*\(states, actions, next states\)"):
         TabularMDP([scipy.sparse.csr_matrix(np.eye(3))] * 2, np.zeros((3, 2)), [1, 0, 0], horizon=2)
+
+
+def test_labels_in_two_orders_are_not_read_by_position():
+    means = pd.DataFrame([[0, 1], [1, 0]], index=["x", "y"], columns=["a", "b"])
+    for sigma in (pd.Series({"b": 1, "a": 2}), 1 + means[["b", "a"]], 1 + means.loc[["y", "x"]]):
+        with pytest.raises(InputError, match="one order"):
+            FiniteClass.gaussian(means, sigma)
+    assert FiniteClass.gaussian(means, pd.Series({"a": 1, "b": 2})).scale == 2
+    policies = pd.DataFrame([[0, 1]], columns=["young", "old"])
+    with pytest.raises(InputError, match="one order"):
+        FiniteClass.contextual(np.zeros((1, 2, 2)), pd.Series({"old": 0.9, "young": 0.1}), policies)

@@ -14,7 +14,7 @@ from decopt.models.finite.hull import ConvexHull
 from decopt.models.finite.rewards import SeparateRewards
 from decopt.models.finite.table import MemberTable
 from decopt.models.protocol import Learnable
-from decopt.names import Labels, as_names, is_labelled, labels, listing
+from decopt.names import Labels, as_names, check_same_order, is_labelled, labels, listing
 from decopt.noise import Bernoulli, Gaussian, Noise, as_noise
 from decopt.noise.arms import tabulate
 from decopt.noise.categorical import Lotteries
@@ -93,7 +93,19 @@ class FiniteClass(MemberTable, Tabulated):
     def bernoulli(
         cls, means: ArrayLike, *, model_names: Labels = None, decision_names: Labels = None
     ) -> Self:
-        """Rewards of 0 or 1, with the given (models, decisions) means."""
+        """Rewards of 0 or 1.
+
+        Parameters
+        ----------
+        means : (models, decisions)
+            The chances of a 1.
+        model_names, decision_names
+            Distinct names.
+
+        Returns
+        -------
+        FiniteClass
+        """
         return cls(means, noise=Bernoulli(), model_names=model_names, decision_names=decision_names)
 
     @classmethod
@@ -105,7 +117,25 @@ class FiniteClass(MemberTable, Tabulated):
         model_names: Labels = None,
         decision_names: Labels = None,
     ) -> Self:
-        """Gaussian rewards. ``sigma`` broadcasts against the (models, decisions) means."""
+        """Gaussian rewards.
+
+        Parameters
+        ----------
+        means : (models, decisions)
+            The mean rewards.
+        sigma
+            The standard deviation, which broadcasts against the means.
+        model_names, decision_names
+            Distinct names.
+
+        Returns
+        -------
+        FiniteClass
+        """
+        axis = "columns" if is_labelled(sigma) and np.ndim(sigma) == 2 else "index"
+        check_same_order(("means", means, "columns"), ("sigma", sigma, axis))
+        if axis == "columns":
+            check_same_order(("means", means, "index"), ("sigma", sigma, "index"))
         noise = Gaussian(sigma)
         return cls(means, noise=noise, model_names=model_names, decision_names=decision_names)
 
@@ -120,8 +150,18 @@ class FiniteClass(MemberTable, Tabulated):
     ) -> Self:
         """Finitely many outcomes, which may tell more than their rewards do.
 
-        ``probabilities`` is (models, decisions, outcomes), and ``rewards`` is (outcomes,) or
-        (decisions, outcomes).
+        Parameters
+        ----------
+        probabilities : (models, decisions, outcomes)
+            The chance of each outcome.
+        rewards : (outcomes,) or (decisions, outcomes)
+            What each outcome pays.
+        model_names, decision_names
+            Distinct names.
+
+        Returns
+        -------
+        FiniteClass
         """
         layout = ("models", "decisions", "outcomes")
         shape = as_shaped(probabilities, "probabilities", layout).shape
@@ -151,13 +191,32 @@ class FiniteClass(MemberTable, Tabulated):
     ) -> Self:
         """A contextual bandit whose decisions are the given policies.
 
-        ``means`` is (models, contexts, actions), and ``policies`` is (policies, contexts), of
-        actions. ``noise`` is any but the categorical, and ``sigma`` is for ``"gaussian"``. An
-        outside reference is a (contexts, actions) table, and an outcome is ``(context, reward)``.
+        A reference may be a (contexts, actions) table, and an outcome is ``(context, reward)``.
+
+        Parameters
+        ----------
+        means : (models, contexts, actions)
+            The mean rewards.
+        context_probabilities : (contexts,)
+            The chance of each context.
+        policies : (policies, contexts)
+            The action that each policy takes.
+        noise, sigma
+            Any noise but the categorical, and the standard deviation of ``"gaussian"``.
+        model_names, decision_names
+            Distinct names.
+
+        Returns
+        -------
+        FiniteClass
         """
         means = as_floats(means, "means", ("models", "contexts", "actions"))
         count, contexts, actions = means.shape
         chances = as_distributions(context_probabilities, "context_probabilities", ("contexts",))
+        check_same_order(
+            ("context_probabilities", context_probabilities, "index"),
+            ("policies", policies, "columns"),
+        )
         table = as_indices(policies, "policies", ("policies", "contexts"), actions, "action")
         if not contexts == len(chances) == table.shape[1]:
             raise InputError(

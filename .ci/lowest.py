@@ -1,0 +1,9 @@
+"""Print a pin on the lowest declared version of each dependency, and of the users' extras."""
+
+import tomllib
+from pathlib import Path
+
+project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
+extras = [project["optional-dependencies"][name] for name in ("excel", "gym", "plot")]
+for requirements in (project["dependencies"], *extras):
+    print(*(requirement.replace(">=", "==") for requirement in requirements))
