@@ -41,6 +41,28 @@ def test_a_run_is_the_agents_own(name, policy):
         np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("policy", AGENTS)
+def test_a_member_comes_back_from_below_the_least_weight(policy):
+    models = FiniteClass.bernoulli([[1e-90, 1e-91], [0.9, 1.0]])
+    loop, prior = Loop.of(models), np.array([0.5, 0.5])
+    rewards = [1, 1, 1, 0, 1, 1, 1, 0, 0, 0]
+    agent, expected = AGENTS[policy](models, rng=0), []
+    for reward in rewards:
+        choice = agent.act()
+        expected.append(choice.p[0])
+        agent.update(choice, reward)
+
+    class Scripted:
+        def random(self, rounds):
+            return 0.9 - 0.9 * np.array(rewards, float)
+
+    truth, play = models.model([0.25, 0.75]), getattr(loop, policy)
+    found = loop.run(play, prior, 1.0, truth, 10, np.random.default_rng(0), Scripted())
+    assert expected[3] < 1e-100
+    assert expected[-1] == 1
+    np.testing.assert_allclose(2 * found[1], expected, atol=1e-12)
+
+
 @pytest.mark.parametrize(
     "models",
     [

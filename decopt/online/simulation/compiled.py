@@ -33,7 +33,11 @@ class Loop:
 
     def __init__(self, models: MemberTable, evidence: Floats, gaussian: bool) -> None:
         self.models, self._gaussian = models, gaussian
-        self._evidence = np.ascontiguousarray(evidence.transpose(1, 2, 0))
+        # Members with the same best decision lie together, so that sums over them are vector loops.
+        best = models.means.argmax(axis=1)
+        self._order = best.argsort(kind="stable")
+        self._starts = np.searchsorted(best[self._order], np.arange(models.means.shape[1] + 1))
+        self._evidence = self._laid_out(evidence)
 
     @classmethod
     def of(cls, models: MemberTable) -> "Loop | None":
@@ -44,8 +48,7 @@ class Loop:
             return cls(models, np.stack(columns, axis=-1), True)
         if not shown.has_likelihood or (chances := shown.outcome_probabilities()) is None:
             return None
-        with np.errstate(divide="ignore"):
-            return cls(models, np.log(chances), False)
+        return cls(models, chances, False)
 
     def regrets(
         self,
@@ -78,9 +81,11 @@ class Loop:
         """Return each round's gap and its expectation under ``p``, as a (2, rounds) array."""
         gaps, draws = truth.means.max() - truth.means, agent_rng.random(rounds)
         noise = noise_rng.standard_normal(rounds) if self._gaussian else noise_rng.random(rounds)
+        evidence = self._evidence if self._gaussian or rate == 1 else self._evidence**rate
         run = runs.Run(
-            self._evidence, self._outcomes(truth), self._gaussian, gaps, draws, noise, rate,
-            np.log(prior), prior.copy(), np.empty((2, rounds)),
+            evidence, self._outcomes(truth), self._gaussian, rate, gaps, draws, noise, self._starts,
+            np.empty(len(gaps)), np.empty(len(prior)), np.empty(2), np.log(prior[self._order]),
+            np.zeros(evidence.shape[:2]), np.empty((2, rounds)),
         )  # fmt: skip
         if (completed := policy(run)) < rounds:
             raise InputError(
@@ -91,22 +96,20 @@ class Loop:
 
     def thompson(self, run: runs.Run) -> int:
         """Play as ``ThompsonSampling`` does."""
-        return runs.thompson(run, self._best)
+        return runs.thompson(run)
 
     def directed(self, run: runs.Run) -> int:
         """Play as ``InformationDirectedSampling`` does, with the variance gain."""
-        return runs.directed(run, *self._by_best)
+        return runs.directed(run, *self._gaps_and_means)
 
     @cached_property
-    def _best(self) -> Ints:
-        best: Ints = self.models.means.argmax(axis=1)
-        return best
+    def _gaps_and_means(self) -> tuple[Floats, Floats]:
+        shown = self.models.distributions.observed_means()
+        return self._laid_out(self.models.gaps), self._laid_out(shown)
 
-    @cached_property
-    def _by_best(self) -> tuple[Ints, Floats, Floats]:
-        shown = self.models.distributions.observed_means().reshape(len(self._best), -1)
-        groups = np.unique(self._best, return_inverse=True)[1]
-        return groups, np.ascontiguousarray(self.models.gaps.T), np.ascontiguousarray(shown)
+    def _laid_out(self, table: Floats) -> Floats:
+        """Sort a table's members, and move them to the last axis."""
+        return np.array(np.moveaxis(table[self._order], 0, -1), order="C")
 
     def _outcomes(self, truth: Model) -> Floats:
         shown = _shown(self.models)

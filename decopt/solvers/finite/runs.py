@@ -11,35 +11,49 @@ import numpy as np
 
 from decopt.arrays import Floats, Ints
 from decopt.solvers.finite.pairs import best_pair
-from decopt.solvers.jit import BOOL, FLOAT, SMALL, inner, kernel, reads, record, writes
-from decopt.solvers.vectors import repeatable_dot
+from decopt.solvers.jit import BOOL, FLOAT, fused, inner, kernel, reads, record, writes
+from decopt.solvers.vectors import dot
 
 #: A weight that is not zero stays above e^this. Subnormal numbers would slow every product.
 LEAST_LOG_WEIGHT = -500.0
+_LEAST_WEIGHT = math.exp(LEAST_LOG_WEIGHT)
+#: Weights are computed afresh before one that was raised to that floor can grow by this much.
+_MOST_GROWTH = 1e150
+#: The entries of ``Run.scales``.
+TOTAL, GROWTH = range(2)
 
 
 class Run(NamedTuple):
     """One run's truth and random numbers, what the agent believes, and what it played."""
 
-    #: The (decisions, outcomes, models) log-likelihoods and the truth's (decisions, outcomes)
-    #: chances. For Gaussians, a mean, a sigma and its logarithm take the outcomes' place.
+    #: The (decisions, outcomes, models) likelihoods, each raised to ``rate``, and the truth's
+    #: (decisions, outcomes) chances. For Gaussians the outcomes give way to a mean, a sigma and,
+    #: in ``evidence``, the sigma's logarithm.
     evidence: Floats
     truth: Floats
     gaussian: bool
+    rate: float
     #: The truth's gaps.
     gaps: Floats
     #: For each round, a uniform number, and another or a standard normal one.
     draws: Floats
     noise: Floats
-    #: The exponential weights.
-    rate: float
-    logs: Floats
+    #: Where each group of members starts and the last ends, and each group's share of the weight.
+    starts: Ints
+    chances: Floats
+    #: The weights sum to ``scales[TOTAL]``. Their logarithms lag by ``counts`` of each outcome.
     weights: Floats
+    scales: Floats
+    logs: Floats
+    counts: Floats
     #: Filled in for each round: the gap of the decision, and its expectation under ``p``.
     regrets: Floats
 
 
-RUN = record(Run, writes(3), writes(2), BOOL, *[writes(1)] * 3, FLOAT, *map(writes, (1, 1, 2)))
+RUN = record(
+    Run, writes(3), writes(2), BOOL, FLOAT, *[writes(1)] * 3, writes(1, "int64"),
+    *[writes(1)] * 4, writes(2), writes(2),
+)  # fmt: skip
 
 
 def run_size(run: Run, *_: Any) -> float:
@@ -58,78 +72,112 @@ def play(run: Run, at: int, p: Floats) -> bool:
         below += p[a]
         decision += below <= drawn
     run.regrets[0, at], run.regrets[1, at] = run.gaps[decision], expected
-    _observe(run, decision, run.noise[at])
-    return _normalise(run.logs, run.weights)
 
-
-@inner
-def _observe(run: Run, decision: int, noise: float) -> None:
-    logs, evidence, truth = run.logs, run.evidence[decision], run.truth[decision]
+    evidence, truth = run.evidence[decision], run.truth[decision]
     if run.gaussian:
-        seen = truth[0] + truth[1] * noise
-        for model in range(len(logs)):
+        seen = truth[0] + truth[1] * run.noise[at]
+        for model in range(len(run.logs)):
             error = (seen - evidence[0, model]) / evidence[1, model]
-            logs[model] -= run.rate * (error * error / 2 + evidence[2, model])
-    else:
-        outcome, above = 0, 0.0
-        for later in range(len(truth) - 1, 0, -1):
-            above += truth[later]
-            outcome += noise < above
-        for model in range(len(logs)):
-            logs[model] += run.rate * evidence[outcome, model]
+            run.logs[model] -= run.rate * (error * error / 2 + evidence[2, model])
+        return weigh(run)
+    outcome, above = 0, 0.0
+    for later in range(len(truth) - 1, 0, -1):
+        above += truth[later]
+        outcome += run.noise[at] < above
+    run.counts[decision, outcome] += 1
+    _multiply(run, evidence[outcome])
+    return run.scales[GROWTH] < _MOST_GROWTH or weigh(run)
 
 
 @inner
-def _normalise(logs: Floats, weights: Floats) -> bool:
-    top, total = -math.inf, 0.0
+def weigh(run: Run) -> bool:
+    """Compute the weights from their logarithms. Return whether any member is left."""
+    logs, top = run.logs, -math.inf
+    for decision in range(run.counts.shape[0]):
+        for outcome in range(run.counts.shape[1]):
+            count, run.counts[decision, outcome] = run.counts[decision, outcome], 0.0
+            for model in range(len(logs) if count else 0):
+                logs[model] += count * np.log(run.evidence[decision, outcome, model])
     for model in range(len(logs)):
         top = max(top, logs[model])
-    for model in range(len(logs)):
-        logs[model] = log = logs[model] - top
-        weights[model] = math.exp(max(log, LEAST_LOG_WEIGHT)) if log > -math.inf else 0.0
-        total += weights[model]
-    for model in range(len(logs)):
-        weights[model] /= total
+    for group in range(len(run.chances)):
+        chance = 0.0
+        for model in range(run.starts[group], run.starts[group + 1]):
+            logs[model] = log = logs[model] - top
+            run.weights[model] = math.exp(max(log, LEAST_LOG_WEIGHT)) if log > -math.inf else 0.0
+            chance += run.weights[model]
+        run.chances[group] = chance
+    run.scales[GROWTH] = 1.0
+    _share(run)
     return top > -math.inf
 
 
 @inner
-def _chances_of_being_best(weights: Floats, best: Ints, chances: Floats) -> None:
-    for a in range(len(chances)):
-        chances[a] = 0.0
+def _share(run: Run) -> None:
+    total = 0.0
+    for chance in run.chances:
+        total += chance
+    for group in range(len(run.chances)):
+        run.chances[group] /= total
+    run.scales[TOTAL] = total
+
+
+@inner
+def _multiply(run: Run, likelihoods: Floats) -> None:
+    """Update the weights with no exponential, which would take ten times as long."""
+    scale = 1 / run.scales[TOTAL]
+    for group in range(len(run.chances)):
+        start, stop = run.starts[group], run.starts[group + 1]
+        run.chances[group] = _scaled_sum(run.weights[start:stop], likelihoods[start:stop], scale)
+    _share(run)
+    run.scales[GROWTH] /= run.scales[TOTAL]
+
+
+def _scale_and_sum(weights: Floats, factors: Floats, scale: float) -> float:
+    total = 0.0
     for model in range(len(weights)):
-        chances[best[model]] += weights[model]
+        weight = weights[model] * (factors[model] * scale)
+        weights[model] = weight = weight if weight > _LEAST_WEIGHT else _LEAST_WEIGHT
+        total += weight
+    return total
 
 
-@kernel(RUN, reads(1, "int64"), size=run_size)
-def thompson(run: Run, best: Ints) -> int:
-    """Play Thompson sampling, given each member's best decision. Return the rounds completed."""
-    p = np.empty(len(run.gaps))
+def _sum_offsets(weights: Floats, values: Floats, origin: float) -> float:
+    total = 0.0
+    for model in range(len(weights)):
+        total += weights[model] * (values[model] - origin)
+    return total
+
+
+_scaled_sum, _offset_sum = fused(_scale_and_sum, reorder=True), fused(_sum_offsets, reorder=True)
+
+
+@kernel(RUN, size=run_size)
+def thompson(run: Run) -> int:
+    """Play Thompson sampling, where group ``a`` is best at ``a``. Return the rounds completed."""
+    weigh(run)
     for at in range(len(run.draws)):
-        _chances_of_being_best(run.weights, best, p)
-        if not play(run, at, p):
+        if not play(run, at, run.chances):
             return at
     return len(run.draws)
 
 
-@kernel(RUN, reads(1, "int64"), reads(2), reads(2), size=run_size)
-def directed(run: Run, groups: Ints, gaps: Floats, shown: Floats) -> int:
-    """Play information-directed sampling with the variance gain, and return the rounds completed.
+@kernel(RUN, reads(2), reads(3), size=run_size)
+def directed(run: Run, gaps: Floats, shown: Floats) -> int:
+    """Do the same for information-directed sampling, with the variance gain.
 
-    ``groups`` numbers the members' best decisions from 0. ``gaps`` is (decisions, models), and
-    ``shown`` is the (models, decisions * readings) mean of what is seen.
+    ``gaps`` is (decisions, models), and ``shown`` the (decisions, readings, models) mean outcomes.
     """
-    count = 0
-    for group in groups:
-        count = max(count, group + 1)
-    chances, conditional = np.empty(count), np.empty((count, shown.shape[1]))
-    regrets, gains, p = np.empty(len(gaps)), np.empty(len(gaps)), np.empty(len(gaps))
+    space = np.empty((4, len(gaps)))
+    regrets, gains, p, scratch = space[0], space[1], space[2], space[3]
+    weigh(run)
     for at in range(len(run.draws)):
-        _chances_of_being_best(run.weights, groups, chances)
+        group = heaviest(run.chances)
+        leader = run.starts[group] + heaviest(run.weights[run.starts[group] : run.starts[group + 1]])
         for a in range(len(p)):
-            regrets[a] = repeatable_dot(gaps[a], run.weights, gaps.size <= SMALL)
-        _condition(run.weights, groups, chances, shown, conditional)
-        _variances(chances, conditional, gains)
+            regrets[a], gains[a] = dot(gaps[a], run.weights) / run.scales[TOTAL], 0.0
+            for reading in range(shown.shape[1]):
+                gains[a] += _variance(run, shown[a, reading], group, leader, scratch)
         best_pair(regrets, gains, p)
         if not play(run, at, p):
             return at
@@ -139,38 +187,27 @@ def directed(run: Run, groups: Ints, gaps: Floats, shown: Floats) -> int:
 @inner
 def heaviest(weights: Floats) -> int:
     """Return the first position of the largest weight."""
-    top = 0
+    top, most = 0, weights[0]
     for at in range(len(weights)):
-        if weights[at] > weights[top]:
-            top = at
+        if weights[at] > most:
+            top, most = at, weights[at]
     return top
 
 
 @inner
-def _condition(weights: Floats, groups: Ints, chances: Floats, shown: Floats, out: Floats) -> None:
-    """Average what is seen within each group, measured from the likeliest member to keep digits."""
-    origin = shown[heaviest(weights)]
+def _variance(run: Run, values: Floats, likeliest: int, leader: int, means: Floats) -> float:
+    """Return the variance over the groups of their mean value.
+
+    Measured from a likely member and the likeliest group, a nearly certain belief loses no digits.
+    """
+    chances, mean, variance = run.chances, 0.0, 0.0
     for group in range(len(chances)):
-        for cell in range(len(origin)):
-            out[group, cell] = 0.0
-    for model in range(len(weights)):
-        if weights[model] > 0:
-            group = groups[model]
-            share = weights[model] / chances[group]
-            for cell in range(len(origin)):
-                out[group, cell] += share * (shown[model, cell] - origin[cell])
-
-
-@inner
-def _variances(chances: Floats, conditional: Floats, gains: Floats) -> None:
-    """Sum each decision's variances over the groups, measured from the likeliest group."""
-    origin, readings = conditional[heaviest(chances)], conditional.shape[1] // len(gains)
-    for a in range(len(gains)):
-        gains[a] = 0.0
-        for cell in range(a * readings, (a + 1) * readings):
-            mean = 0.0
-            for group in range(len(chances)):
-                mean += chances[group] * (conditional[group, cell] - origin[cell])
-            for group in range(len(chances)):
-                shift = conditional[group, cell] - origin[cell] - mean
-                gains[a] += chances[group] * shift * shift
+        start, stop = run.starts[group], run.starts[group + 1]
+        total = _offset_sum(run.weights[start:stop], values[start:stop], values[leader])
+        means[group] = total / (chances[group] * run.scales[TOTAL]) if total else 0.0
+    for group in range(len(chances)):
+        mean += chances[group] * (means[group] - means[likeliest])
+    for group in range(len(chances)):
+        shift = means[group] - means[likeliest] - mean
+        variance += chances[group] * shift * shift
+    return variance
