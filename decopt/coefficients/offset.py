@@ -185,7 +185,10 @@ class StepSolver:
     def _result(
         self, gamma: float, reference: Reference, solution: Solution, extras: dict[str, Any]
     ) -> DecResult:
-        lower, upper, p, prior, width, _, witness, decisions, policies, searched, notes = solution
+        (
+            lower, upper, p, prior, width, _, witness, decisions, policies, searched, notes,
+            certificate,
+        ) = solution  # fmt: skip
         fields = self._fields | extras
         fields["value"] = fields["upper"] = upper
         fields["lower"], fields["p"], fields["prior"] = lower, frozen(p), frozen(prior)
@@ -193,6 +196,8 @@ class StepSolver:
         fields["converged"] = closed = is_closed(lower, upper, width)
         if searched or notes:
             fields["searched"], fields["notes"] = searched, notes
+        if certificate is not None:
+            fields["certificate"] = {name: frozen(it.copy()) for name, it in certificate.items()}
         if decisions:
             fields["decisions"] = decisions
         if witness is not None:

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 from decopt.arrays import Floats, Ints, Mask
@@ -33,6 +34,8 @@ class Solution(NamedTuple):
         Whether an end rests on a search, which may stop at a limit and leave the bracket open.
     notes
         What else a reader of the result should know.
+    certificate
+        By name, the further arrays that the ends were computed from, such as multipliers.
 
     Examples
     --------
@@ -51,6 +54,7 @@ class Solution(NamedTuple):
     policies: Ints | None = None
     searched: bool = False
     notes: tuple[str, ...] = ()
+    certificate: Mapping[str, Floats] | None = None
 
     @property
     def closed(self) -> bool:

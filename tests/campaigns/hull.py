@@ -72,7 +72,7 @@ def check_hull(seed: int) -> None:
     assert 0 <= result.upper - result.lower <= 1e-6 * abs(result.value) + 2e-12 * scale
 
     # The witness is made of mixtures, and its own finite class proves the lower end.
-    weights = hull.program(gamma, reference, divergence).solve().warm
+    weights = hull.program(gamma, reference, divergence).solve().certificate["mixtures"]
     assert (weights >= 0).all()
     assert np.allclose(weights @ finite.means, result.witness, rtol=0, atol=1e-13 * scale)
     shakes = 10 ** rng.uniform(-9, 0, (300, 1))

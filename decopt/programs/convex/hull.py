@@ -45,7 +45,8 @@ class HullProgram(ConvexProgram):
 
     ``min_{p,z} max_{b,M}  f_M(b) - p.f_M - z_b.(x_M - x_R) + sum_k conjugate_k(z_bk, gamma p)``
 
-    A solution's ``warm`` is the (decisions, members) weights that mix its witness.
+    A solution's certificate has the (decisions, members) ``mixtures`` that make its witness, and
+    the ``slopes`` of the tangents that bound its upper end.
     """
 
     def __init__(self, tables: HullTables, gamma: float) -> None:
@@ -85,11 +86,12 @@ class HullProgram(ConvexProgram):
             ]
         return cp.Problem(cp.Minimize(gap * value), [scores <= value, *rest])
 
-    def _proposed_models(self, problem: Any) -> tuple[Floats, GameProgram]:
+    def _proposed_models(self, problem: Any) -> Solution:
         weights = np.maximum(problem.constraints[0].dual_value, 1e-300)
         members = np.broadcast_to(np.arange(len(self.gaps)), weights.shape)
         mixtures, game = self._witness(members, weights)
-        return mixtures @ self.tables.means, game
+        witness = mixtures @ self.tables.means
+        return game.solve()._replace(witness=witness, certificate={"mixtures": mixtures})
 
     def _gap_scale(self, value: float) -> float:
         return max(abs(value), float(self.gaps.max()))
@@ -134,14 +136,15 @@ class HullProgram(ConvexProgram):
         mixtures, game = self._witness(mixer.members, point.slacks)
         lower, weights = lower_bound(game, p, prior)
         p = point.p / point.p.sum() if p is None else p
-        scores = self._scores(p, *mixer.split(point.position))
+        touching = mixer.split(point.position)
+        scores = self._scores(p, *touching)
         upper = float(scores.max())
         if tolerance is None:
             tolerance = default_tolerance(min(abs(lower), abs(upper)), self._scale)
             tolerance += 16 * self.tables.mean_error
-        return Solution(
-            lower, upper, p, weights, tolerance, mixtures, mixtures @ self.tables.means
-        ), scores
+        certificate = {"mixtures": mixtures, "slopes": self.tables.penalty.slope(*touching)}
+        solution = Solution(lower, upper, p, weights, tolerance, certificate=certificate)
+        return solution._replace(witness=mixtures @ self.tables.means), scores
 
     def _witness(self, members: Ints, weights: Floats) -> tuple[Floats, GameProgram]:
         """Return each ``b``'s weights on all members, and their game with entries rounded down."""

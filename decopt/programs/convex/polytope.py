@@ -123,11 +123,12 @@ class PolytopeProgram(ConvexProgram):
             1 + self.gamma * gaps
         )
 
-    def _proposed_models(self, problem: Any) -> tuple[Floats, GameProgram]:
+    def _proposed_models(self, problem: Any) -> Solution:
         prior, moments = (problem.constraints[at].dual_value for at in (0, 1))
         least = 1e-14 * np.abs(prior).max() + 1e-300
         offsets = self._units()[0] * moments / np.maximum(prior, least)[:, None]
-        return self._witness(offsets)
+        witness, game = self._witness(offsets)
+        return game.solve()._replace(witness=witness)
 
     def _gap_scale(self, value: float) -> float:
         return max(abs(value), self._bounded_step(), float(np.ptp(self.reference)))
@@ -175,7 +176,8 @@ class PolytopeProgram(ConvexProgram):
         if tolerance is None:
             scale = max(self._scale, float((weights @ np.abs(witness)).max()))
             tolerance = default_tolerance(min(abs(lower), abs(upper)), scale)
-        return Solution(lower, upper, p, weights, tolerance, None, witness, searched=assumed)
+        solution = Solution(lower, upper, p, weights, tolerance, None, witness, searched=assumed)
+        return solution._replace(certificate={"multipliers": multipliers})
 
     def _witness(self, position: Floats) -> tuple[Floats, GameProgram]:
         means, error = self.shape.pull_inside(self.reference + position)

@@ -66,13 +66,9 @@ class ConvexProgram(ABC):
         worst = self.worst_case(conic.to_distribution(p + _FLOOR, self.decisions))
         if not solved:
             return worst._replace(lower=-math.inf)
-        witness, game = self._proposed_models(problem)
-        answer = game.solve()
         if tolerance is None:
             tolerance = worst.tolerance + _NAMED_SOLVER_SHARE * self._gap_scale(worst.upper)
-        return worst._replace(
-            lower=answer.lower, prior=answer.prior, witness=witness, tolerance=tolerance, warm=None
-        )
+        return _joined(self._proposed_models(problem), worst)._replace(tolerance=tolerance)
 
     def bracket(self, p: ArrayLike, prior: ArrayLike) -> tuple[float, float]:
         """Bracket the DEC by the worst case of ``p``, and by the best models for a prior.
@@ -122,8 +118,8 @@ class ConvexProgram(ABC):
         """Run the interior-point method, and certify its late iterates."""
 
     @abstractmethod
-    def _proposed_models(self, problem: Any) -> tuple[Floats, GameProgram]:
-        """Read models off a solved statement's duals, and return their means and their game."""
+    def _proposed_models(self, problem: Any) -> Solution:
+        """Read models off a solved statement's duals, and return the lower end that they give."""
 
     @abstractmethod
     def _gap_scale(self, value: float) -> float:
@@ -145,13 +141,22 @@ def lower_bound(game: GameProgram, p: Floats | None, prior: Floats | None) -> tu
 
 def _tighter(best: Solution, new: Solution) -> Solution:
     """Join the better upper end of two solutions to the better lower end."""
-    if not new.lower >= best.lower:
-        new = new._replace(lower=best.lower, prior=best.prior, witness=best.witness, warm=best.warm)
-    if not new.upper <= best.upper:
-        new = new._replace(
-            upper=best.upper, p=best.p, tolerance=best.tolerance, searched=best.searched
-        )
-    return new
+    return _joined(
+        new if new.lower >= best.lower else best, new if new.upper <= best.upper else best
+    )
+
+
+def _joined(low: Solution, high: Solution) -> Solution:
+    """Take the lower end from one solution and the upper from another, each with its witnesses."""
+    certificate = {
+        name: array
+        for end, is_lower in ((low, True), (high, False))
+        for name, array in (end.certificate or {}).items()
+        if (name == "mixtures") == is_lower
+    }
+    return high._replace(
+        lower=low.lower, prior=low.prior, witness=low.witness, certificate=certificate or None
+    )
 
 
 def checkpoints(

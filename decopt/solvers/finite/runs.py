@@ -173,7 +173,9 @@ def directed(run: Run, gaps: Floats, shown: Floats) -> int:
     weigh(run)
     for at in range(len(run.draws)):
         group = heaviest(run.chances)
-        leader = run.starts[group] + heaviest(run.weights[run.starts[group] : run.starts[group + 1]])
+        leader = run.starts[group] + heaviest(
+            run.weights[run.starts[group] : run.starts[group + 1]]
+        )
         for a in range(len(p)):
             regrets[a], gains[a] = dot(gaps[a], run.weights) / run.scales[TOTAL], 0.0
             for reading in range(shown.shape[1]):
