@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from decopt.arrays import Floats, Ints
-from decopt.display import Rows, heaviest
+from decopt.display import Rows, assumes, heaviest
 from decopt.errors import InputError
 from decopt.inputs import as_distributions, as_number
 from decopt.names import Names
 from decopt.pac import frank_wolfe
+from decopt.pac.budget import Budget
 from decopt.pac.frank_wolfe import Solved
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.rivals import rivals_of
-from decopt.pac.search import Budget
 from decopt.programs.designs.program import Objective, worst_score
 from decopt.results import Result
 
@@ -59,12 +59,22 @@ class DesignResult(Result):
         return design_frame(self.p, self.context_names, self.action_names)
 
 
-def result_rows(result: DesignResult) -> Rows:
-    """Print a result's design, and the policies that make it hard."""
+def result_rows(result: DesignResult, *assumed: str) -> Rows:
+    """Print a result's design, the policies that make it hard, and what it assumes."""
     rows = design_rows(result.p, result.problem)
     if result.weights.any():
         rows.append(("hard policies", heaviest(result.policy_names, result.weights)))
-    return rows + [("oracle calls", f"{result.oracle_calls:,}")] * (result.oracle_calls > 0)
+    rows += [("oracle calls", f"{result.oracle_calls:,}")] * (result.oracle_calls > 0)
+    return [*rows, *assumes([*assumed, *assumptions(result.problem)])]
+
+
+def assumptions(problem: ContextualBandit) -> list[str]:
+    """List what any claim about a problem takes on trust."""
+    return [
+        *["independent contexts with these probabilities"] * (problem.shape[0] > 1),
+        *["mean rewards linear in the features"] * (problem.features is not None),
+        *["an exact oracle"] * (problem.oracle is not None),
+    ]
 
 
 def design_frame(p: Floats, context_names: Names, action_names: Names) -> Any:

@@ -13,9 +13,11 @@ import numpy as np
 
 from decopt.arrays import Floats, Ints
 from decopt.pac import frank_wolfe
+from decopt.pac.budget import Budget
 from decopt.pac.problem import ContextualBandit
-from decopt.pac.rivals import best_policy, cell_gaps, feature_differences, rivals_of, totals
-from decopt.pac.search import Budget, Search
+from decopt.pac.rivals import best_policy, cell_gaps, rivals_of
+from decopt.pac.search import Search
+from decopt.pac.sums import feature_differences, totals
 from decopt.programs.designs.contrasts import Span
 from decopt.programs.designs.program import Optimism, Ratio, uniform_design, worst_score
 
@@ -125,7 +127,14 @@ class Round(NamedTuple):
         possible = self.problem.context_probabilities > 0
         if self.problem.features is not None and policies is not None:
             span = self._whitening(p)
-            targets = span.coordinates(feature_differences(self.problem, policies, self.baseline))
+            targets = span.coordinates(
+                feature_differences(
+                    self.problem.context_probabilities,
+                    self.problem.features,
+                    policies,
+                    self.baseline,
+                )
+            )
             weights = np.zeros(len(policies))
             for context in span.coordinates(self.problem.features[possible]):
                 weights = np.maximum(weights, np.abs(context @ targets.T).max(axis=0))

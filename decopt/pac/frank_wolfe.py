@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from decopt.arrays import Floats, Ints
+from decopt.pac.budget import Budget, inexact
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.rivals import rivals_of
-from decopt.pac.search import Budget, Search
-from decopt.programs.designs.program import Design, Objective, Rivals, uniform_design, worst_score
+from decopt.pac.search import Search
+from decopt.programs.designs.program import Design, Objective, Rivals, worst_score
 
 #: The most policies that Frank-Wolfe holds, and the most that one step adds.
 _MOST_HELD, _MOST_ADDED = 5_000, 20
@@ -74,6 +75,10 @@ def _over(
     if rivals is None:
         return None
     design = objective.solve(rivals, accuracy)
+    if not problem.playable.all():  # The other cells measure nothing, so this raises no variance.
+        kept = design.p * problem.playable
+        p = kept / kept.sum(axis=1, keepdims=True)
+        design = design._replace(p=p, upper=worst_score(objective, rivals, p))
     tolerance = objective.width(design.lower, float(rivals.gaps.min()), accuracy)
     return Solved(design, policies, rows, rivals, tolerance)
 
@@ -86,7 +91,7 @@ def _frank_wolfe(
     The prior over those held proves the lower bound for the whole class. The upper bound is the
     search's, for the design that it was run on.
     """
-    uniform = uniform_design(problem.shape)
+    uniform = problem.uniform
     search = Search(problem, baseline, objective, uniform, budget)
     search.cover(_MOST_HELD // 2, _COVERING)
     held = {key: policy for key, (_, policy) in search.seen.items()}
@@ -120,7 +125,11 @@ def _frank_wolfe(
         effort = max(accuracy, min(effort, max(excess, effort / 30)))
         if not new:
             effort = max(accuracy, effort / 10)
-    design = solved.design._replace(upper=best.bound, p=best.p)
+    if best.bound < lower - tolerance:
+        raise inexact(
+            f"its search gave an upper bound, {best.bound:.6g}, below the proved {lower:.6g}"
+        )
+    design = solved.design._replace(upper=max(best.bound, lower), p=best.p)
     return solved._replace(design=design, tolerance=tolerance)
 
 

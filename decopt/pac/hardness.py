@@ -6,17 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from decopt.arrays import Floats, Ints
-from decopt.display import Rows
+from decopt.display import Rows, at_least, exactly
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_number
 from decopt.pac import designs
+from decopt.pac.budget import Budget
 from decopt.pac.designs import DesignProgram, DesignResult
 from decopt.pac.frank_wolfe import top_score
 from decopt.pac.problem import ContextualBandit, check_problem
-from decopt.pac.rivals import best_policy, cell_gaps, rivals_of, totals
-from decopt.pac.search import Budget
+from decopt.pac.rivals import best_policy, cell_gaps, rivals_of
+from decopt.pac.sums import totals
 from decopt.programs.designs.contrasts import Span
-from decopt.programs.designs.program import Ratio, Rivals, uniform_design, worst_score
+from decopt.programs.designs.program import Ratio, Rivals, worst_score
 from decopt.results import report_open
 
 _ACCURACY = 1e-6
@@ -57,15 +58,17 @@ class ComplexityResult(DesignResult):
         return sigma**2 * _samples(self.lower, as_number(delta, "delta", high=1, strict=True))
 
     def _title(self) -> str:
-        return f"PAC complexity rho at epsilon {self.epsilon:g}: {self.value:.6g}"
+        return f"PAC complexity rho at epsilon {exactly(self.epsilon)}: {self.value:.6g}"
 
     def _details(self) -> Rows:
-        least = f"{math.floor(self.samples):,}" if self.samples < 1e15 else f"{self.samples:.3g}"
+        least = at_least(self.samples)
+        if self.samples < 1e15:
+            least = f"{math.floor(self.samples):,}"
         return [
             ("best policy", self.baseline_name),
-            ("samples", f"at least {least} to find it at delta {self.delta:g}, with unit noise"),
-            ("saving", f"{self.saving:.3g} times fewer samples than uniform sampling"),
-            *designs.result_rows(self),
+            ("samples", f"at least {least} on average, to find it at delta {exactly(self.delta)}"),
+            ("saving", f"about {self.saving:.3g} times fewer samples than uniform sampling"),
+            *designs.result_rows(self, "Gaussian noise of variance 1", "these mean rewards"),
         ]
 
 
@@ -110,7 +113,7 @@ def complexity(
     solved = designs.solve_within(problem, best, objective, _ACCURACY, tolerance, budget)
     if solved is None:
         raise designs.no_rival(problem.name_of(best))
-    equal = uniform_design(problem.shape)
+    equal = problem.uniform
     uniform = worst_score(objective, solved.rivals, equal)
     if problem.oracle is not None:
         extra = Budget(seconds=_UNIFORM_SHARE * time_limit)

@@ -5,15 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Ints, frozen
-from decopt.errors import InputError
+from decopt.arrays import Ints, Mask, frozen
+from decopt.errors import InputError, warn
 from decopt.inputs import as_indices, as_shaped, refuse_where
-from decopt.names import Names, listing
+from decopt.names import Names, is_labelled, labels, listing
+
+
+class Positions(np.ndarray[Any, Any]):
+    """Positions that decopt drew itself, so that they cannot have been meant as names."""
 
 
 def own_labels(table: Any, axis: str) -> list[Any] | None:
     """Return a pandas object's labels along an axis, unless they only count 0, 1, 2, ..."""
-    found = list(getattr(table, axis, ())) if hasattr(table, "iloc") else []
+    found = [] if (given := labels(table, axis)) is None else list(given)
     return None if found == [*range(len(found))] else found
 
 
@@ -26,8 +30,93 @@ def as_positions(
     tell the dose 10 from the name "10".
     """
     array = as_shaped(values, argument, layout)
+    if is_labelled(values) and (readings := _two_readings(array, argument, what, names)):
+        warn(f"{readings} In a frame they are read as names. Give strings to say so.")
+    return _positions(array, is_labelled(values), argument, layout, what, names)
+
+
+def as_samples(values: Any, argument: str, what: str, names: Names) -> Ints:
+    """Read each sample's context or action. One sample may stand for a list of one.
+
+    Positions often come back as a frame's column, so there a number with two readings is refused.
+    """
+    layout, in_frame = ("samples",), is_labelled(values)
+    array = as_shaped(listed(values), argument, layout)
+    if type(values) is not Positions and (readings := _two_readings(array, argument, what, names)):
+        if in_frame:
+            raise InputError(
+                f"{readings} Give .to_numpy() for positions, or .astype(str) for names."
+            )
+        warn(f"{readings} They are read as positions. Give strings for names.")
+    return _positions(array, in_frame, argument, layout, what, names)
+
+
+def as_playable(given: Any, context_names: Names, action_names: Names) -> Mask:
+    """Read which (context, action) pairs may be sampled."""
+    shape = (len(context_names), len(action_names))
+    given = listed(given)
+    layout = ("actions",) if is_vector(given) else ("contexts", "actions")
+    if as_shaped(given, "playable", layout).dtype == bool:
+        axes = ("index", "columns")[: len(layout)]
+        for axis, what, names in zip(
+            axes, layout, (context_names, action_names)[-len(layout) :], strict=True
+        ):
+            given = by_label(given, "playable", axis, what[:-1], names)
+        marks = np.asarray(given)
+    elif len(layout) == 1:
+        marks = np.isin(np.arange(shape[1]), as_samples(given, "playable", "action", action_names))
+    else:
+        raise InputError("playable is a table, so give True or False in each cell.")
+    if marks.shape != shape[-marks.ndim :]:
+        raise InputError(f"playable has shape {marks.shape}; give {shape[1:]} or {shape}.")
+    mask = np.broadcast_to(marks, shape).copy()
+    if not (some := mask.any(axis=1)).all():
+        raise InputError(
+            f'playable leaves no action in context "{context_names[int(some.argmin())]}". '
+            "Allow at least one."
+        )
+    return frozen(mask)
+
+
+def listed(values: Any) -> Any:
+    """Let one sample stand for a list of one."""
+    return [values] if np.isscalar(values) else values
+
+
+def is_vector(values: Any) -> bool:
+    """Tell a vector from a table, even a ragged one."""
+    nested = isinstance(values, (list, tuple))
+    return all(map(np.isscalar, values)) if nested else np.ndim(values) == 1
+
+
+def in_order(table: Any, axis: str, names: Names) -> Any:
+    """Put a pandas axis in the order of ``names``, if those are its labels."""
+    given = [str(label) for label in own_labels(table, axis) or ()]
+    same = sorted(given) == sorted(names)
+    return by_label(table, "table", axis, "item", names) if same else table
+
+
+def _two_readings(array: Any, argument: str, what: str, names: Names) -> str | None:
+    """Describe numbers that are all valid as positions and as names, and differ between the two."""
+    if array.dtype.kind not in "iuf" or not 0 <= array.min() <= array.max() < len(names):
+        return None
+    if str(int(array.flat[0])) not in names:
+        return None
+    known, numbers = set(names), np.flatnonzero(np.bincount(array.ravel().astype(np.int64)))
+    differing = [number for number in numbers.tolist() if names[number] != str(number)]
+    if not differing or not known.issuperset(map(str, differing)):
+        return None
+    return (
+        f'In {argument}, {differing[0]} could be the {what} named "{differing[0]}", or the one at '
+        f'that position, "{names[differing[0]]}".'
+    )
+
+
+def _positions(
+    array: Any, in_frame: bool, argument: str, layout: Sequence[str], what: str, names: Names
+) -> Ints:
     numeric = array.dtype.kind in "iufb"
-    if numeric and not hasattr(values, "iloc"):
+    if numeric and not in_frame:
         return as_indices(array, argument, layout, len(names), what)
     lookup = {name: at for at, name in enumerate(names)}
     distinct, codes = np.unique(array if numeric else array.astype(str), return_inverse=True)
@@ -45,7 +134,7 @@ def as_positions(
 
 def by_label(table: Any, argument: str, axis: str, what: str, names: Names) -> Any:
     """Put a labelled pandas axis in the order of ``names``. Anything else is left as it is."""
-    if not hasattr(table, "iloc"):
+    if not is_labelled(table):
         return table
     given = [str(label) for label in getattr(table, axis)]
     if sorted(given) == sorted(names):

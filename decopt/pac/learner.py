@@ -10,7 +10,7 @@ from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.pac.estimates import Round
 from decopt.pac.oracles import Oracle
-from decopt.pac.plan import Plan, Stage, listed
+from decopt.pac.plan import Plan, Stage
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.rivals import best_policy
 from decopt.pac.saving import load_state, save_state
@@ -155,7 +155,7 @@ class PACLearner(Printable):
                 f"plan is not the design of round {current.number}, which is now open, so these "
                 "samples have other propensities. Leave them out, and call ask() again."
             )
-        cells, values = self._state.checked(listed(contexts), listed(actions), listed(rewards))
+        cells, values = self._state.checked(contexts, actions, rewards)
         if len(cells) >= current.remaining:
             self._close_round(cells, values)
         self._state.record(cells, values)

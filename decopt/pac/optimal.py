@@ -13,7 +13,7 @@ from decopt.display import Rows, heaviest
 from decopt.errors import InputError
 from decopt.inputs import as_count, as_floats, as_number, as_shaped, as_vector, refuse_where
 from decopt.names import Names, as_names, labels
-from decopt.pac.labelled import by_label, own_labels
+from decopt.pac.labelled import by_label, is_vector, own_labels
 from decopt.programs.designs.contrasts import FeatureContrasts, Span
 from decopt.programs.designs.program import (
     MIN_SCALE,
@@ -160,8 +160,7 @@ def optimal_design(
 
 def _as_targets(targets: Any, features: Floats, columns: list[Any] | None) -> tuple[Floats, Names]:
     """Check that each target is a combination of the features."""
-    nested = isinstance(targets, (list, tuple))
-    single = all(map(np.isscalar, targets)) if nested else np.ndim(targets) == 1
+    single = is_vector(targets)
     if columns is not None:
         axis = "index" if single else "columns"
         targets = by_label(targets, "targets", axis, "feature", tuple(map(str, columns)))

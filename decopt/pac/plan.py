@@ -10,7 +10,7 @@ from decopt.arrays import Floats, Ints, Seed
 from decopt.display import Rows, counted
 from decopt.inputs import as_rng
 from decopt.pac.designs import design_frame, design_rows
-from decopt.pac.labelled import as_positions
+from decopt.pac.labelled import as_samples
 from decopt.pac.problem import ContextualBandit
 from decopt.results import Record
 
@@ -50,7 +50,7 @@ class Plan(Record):
         Across calls, pass one generator: the same integer seed would repeat the same draws.
         """
         names = self.problem.context_names
-        arrived = as_positions(listed(contexts), "contexts", ("samples",), "context", names)
+        arrived = as_samples(contexts, "contexts", "context", names)
         draws, actions = as_rng(rng).random(len(arrived)), np.zeros(len(arrived), dtype=np.int64)
         for threshold in self.p.cumsum(axis=1).T[:-1]:
             actions += draws >= threshold[arrived]
@@ -65,8 +65,3 @@ class Plan(Record):
 
     def _rows(self) -> Rows:
         return design_rows(self.p, self.problem)
-
-
-def listed(values: Any) -> Any:
-    """Let one sample stand for a list of one."""
-    return [values] if np.isscalar(values) else values

@@ -8,13 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Ints, frozen
+from decopt.arrays import Floats, Ints, Mask, frozen
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import as_floats, as_shaped, as_weights, check_size
-from decopt.names import Names, as_names, listing, position
-from decopt.pac.labelled import as_positions, by_label, own_labels
+from decopt.names import Names, as_names, as_position, listing
+from decopt.pac.labelled import (
+    as_playable,
+    as_positions,
+    as_samples,
+    by_label,
+    in_order,
+    own_labels,
+)
 from decopt.pac.oracles import AdaptedOracle, Oracle, TableOracle
+from decopt.pac.sums import feature_differences
+from decopt.programs.designs.contrasts import Span
 
 #: The most entries in a table of policies.
 MAX_TABLE = 2 * 10**8
@@ -37,6 +46,12 @@ class ContextualBandit(Printable):
         A frame's columns are matched to the contexts by label, and its index names the policies.
     features
         (contexts, actions, d), if mean rewards are linear in them. It needs a table of policies.
+    context_names, action_names, policy_names
+        By default, the labels of the arguments, or else positions.
+    playable
+        The actions that may be sampled: a list of names or positions, or one boolean for each
+        action, or for each (context, action). By default, all. With features a policy may play
+        other actions, which is the transductive problem.
 
     Examples
     --------
@@ -60,6 +75,7 @@ class ContextualBandit(Printable):
         context_names: Iterable[Any] | None = None,
         action_names: Iterable[Any] | None = None,
         policy_names: Iterable[Any] | None = None,
+        playable: ArrayLike | None = None,
     ) -> None:
         if context_names is None:
             context_names = _context_labels(context_probabilities, rewards, policies)
@@ -71,6 +87,8 @@ class ContextualBandit(Printable):
         self.context_names = as_names(context_names, contexts, "context_names")
         self.action_names = as_names(action_names, actions, "action_names")
         axes = [("context", self.context_names), ("action", self.action_names)]
+        rewards = in_order(rewards, "index", self.context_names)
+        rewards = in_order(rewards, "columns", self.action_names)
         self.rewards = as_floats(rewards, "rewards", _CELLS, axes)
         if context_probabilities is None:
             context_probabilities = np.full(contexts, 1 / contexts)
@@ -95,6 +113,10 @@ class ContextualBandit(Printable):
             self._take_oracle(policies, policy_names)
         else:
             self._take_table(policies, policy_names)
+        self.playable: Mask = frozen(np.ones(self.shape, dtype=bool))
+        if playable is not None:
+            self.playable = as_playable(playable, self.context_names, self.action_names)
+            self._check_estimable()
 
     @classmethod
     def from_sample(
@@ -106,7 +128,7 @@ class ContextualBandit(Printable):
         array([0.25, 0.75])
         """
         problem = cls(None, rewards, policies, **options)
-        seen = as_positions(contexts, "contexts", ("draws",), "context", problem.context_names)
+        seen = as_samples(contexts, "contexts", "context", problem.context_names)
         counts = np.bincount(seen, minlength=len(problem.rewards))
         problem.context_probabilities = frozen(counts / len(seen))
         return problem
@@ -120,6 +142,11 @@ class ContextualBandit(Printable):
     def log_policies(self) -> float:
         """The log of the number of policies, or a bound on it."""
         return self._adapted.log_size if self._adapted else math.log(len(self.policy_names))
+
+    @property
+    def uniform(self) -> Floats:
+        """The design that gives each playable action the same chance."""
+        return np.asarray(self.playable / self.playable.sum(axis=1, keepdims=True))
 
     def value(self, policy: Any) -> float:
         """Return the mean reward of a policy, given by name, by position or as its actions."""
@@ -149,7 +176,7 @@ class ContextualBandit(Printable):
                 f"{argument} is {policy!r}, but an oracle's policies have no positions or names. "
                 "Give the policy's action in each context."
             )
-        return np.asarray(listed.policies[position(policy, listed.policy_names, argument)])
+        return np.asarray(listed.policies[as_position(policy, listed.policy_names, argument)])
 
     def name_of(self, policy: Ints) -> str:
         """Name a policy as its table or its oracle does, or else by its actions.
@@ -173,6 +200,34 @@ class ContextualBandit(Printable):
             return np.asarray(self.policies[totals.argmax()])
         assert self._adapted is not None
         return self._adapted.argmax(scores)
+
+    def _check_estimable(self) -> None:
+        """Refuse policies that the playable actions cannot tell apart."""
+        possible = self.context_probabilities > 0
+        if self.playable[possible].all():
+            return
+        if self.policies is None:
+            raise InputError(
+                "playable leaves out actions that an oracle's policies may play, and nothing "
+                "would measure those. Give policies as a table, or leave playable out."
+            )
+        policies, contexts = self.policies, np.arange(self.shape[0])
+        if self.features is None:
+            varies = possible & (policies != policies[0]).any(axis=0)
+            unknown = (varies & ~self.playable[contexts, policies]).any(axis=1)
+            reason = "It plays an action that is never sampled. Give features, or"
+        else:
+            differences = feature_differences(
+                self.context_probabilities, self.features, policies, policies[0]
+            )
+            unknown = Span.of(self.features[self.playable & possible[:, None]]).misses(differences)
+            reason = f'Its difference from "{self.policy_names[0]}" is outside their span. So'
+        if unknown.any():
+            raise InputError(
+                f"The playable actions cannot measure the policy "
+                f'"{self.policy_names[int(unknown.argmax())]}". {reason} make more actions '
+                "playable, or drop the policy."
+            )
 
     def _take_oracle(self, oracle: Oracle, policy_names: Iterable[Any] | None) -> None:
         self._adapted = AdaptedOracle(oracle, self.shape[0], self.action_names)

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from decopt.arrays import Floats, Ints
-from decopt.display import Rows
+from decopt.display import Rows, exactly
 from decopt.errors import InputError
 from decopt.inputs import as_count, as_number, as_vector, as_weights, refuse_where
 from decopt.pac import designs
+from decopt.pac.budget import Budget
 from decopt.pac.designs import DesignProgram, DesignResult
 from decopt.pac.problem import ContextualBandit, check_problem
-from decopt.pac.search import Budget
 from decopt.programs.designs.program import MIN_SCALE, Optimism
 from decopt.results import report_open
 
@@ -39,10 +39,14 @@ class RoundResult(DesignResult):
     gammas: Floats
 
     def _title(self) -> str:
-        return f"Design for {self.samples:,} samples at delta {self.delta:g}: {self.value:.6g}"
+        delta = exactly(self.delta)
+        return f"Design for {self.samples:,} samples at delta {delta}: {self.value:.6g}"
 
     def _details(self) -> Rows:
-        return [("baseline", self.baseline_name), *designs.result_rows(self)]
+        return [
+            ("baseline", self.baseline_name),
+            *designs.result_rows(self, "noise of variance 1", "these estimated rewards"),
+        ]
 
 
 def round_design(

@@ -12,6 +12,7 @@ import numpy as np
 from decopt.arrays import Floats
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_count, as_distributions, as_floats, as_number
+from decopt.pac.labelled import Positions
 from decopt.pac.oracles import AllMapsOracle, Oracle, StumpOracle, TableOracle
 from decopt.pac.plan import Stage
 from decopt.pac.problem import ContextualBandit
@@ -119,7 +120,7 @@ def _restored(document: dict[str, Any], oracle: Oracle | None) -> State:
     learner.estimate = _table(document["estimate"], "estimate", problem)
     data = [document[name] for name in ("contexts", "actions", "rewards")]
     if any(data):
-        learner.record(*learner.checked(*data))
+        learner.record(*learner.checked(*(np.array(part).view(Positions) for part in data)))
     end = 0
     for stored in document["rounds"]:
         p = _table(stored["p"], "A round's p", problem)

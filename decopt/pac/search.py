@@ -14,27 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from decopt.arrays import EPS, Floats, Ints, Mask
-from decopt.deadline import Deadline
+from decopt.pac.budget import Budget
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.rivals import cell_gaps
 from decopt.programs.designs.program import Objective
 from decopt.solvers.designs.cell_design import cell_costs
 
 _MOST_CHORDS = 30
-
-
-class Budget:
-    """Counts oracle calls against a limit on their number and on time."""
-
-    def __init__(self, calls: float = math.inf, seconds: float = math.inf) -> None:
-        self.calls = 0
-        self._most, self._seconds, self._deadline = calls, seconds, Deadline(seconds)
-
-    @property
-    def spent(self) -> float:
-        """The share of the budget that is gone."""
-        elapsed = 0.0 if self._seconds == math.inf else 1 - self._deadline.left / self._seconds
-        return max(self.calls / self._most, elapsed)
 
 
 class _Point(NamedTuple):
@@ -135,11 +121,8 @@ class Search:
             heapq.heappush(self._open, (-min(bound, inherited), next(self._ties), part))
 
     def _furthest(self, scores: Floats, banned: Mask) -> _Point:
-        """Call the oracle, with a penalty that outweighs anything a banned cell could gain."""
-        scores = np.where(banned, 0.0, scores)
-        penalty = 2 * np.ptp(scores, axis=1).sum() or 1.0
-        policy = self._problem.argmax(np.where(banned, -penalty, scores))
-        self._budget.calls += 1
+        """Call the oracle, and note what its policy scores."""
+        policy = self._budget.argmax(self._problem, scores, banned)
         gaps = self._gaps[self._contexts, policy]
         point = _Point(float(gaps.sum()), float(self._costs[self._contexts, policy].sum()), policy)
         if point.variance > 0 and (key := policy.tobytes()) not in self.seen:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from decopt.arrays import Floats, Ints, Seed, frozen
 from decopt.errors import DecoptWarning, InputError
 from decopt.inputs import as_count, as_rng, refuse_where
+from decopt.pac.labelled import Positions
 from decopt.pac.learner import PACLearner
 from decopt.pac.problem import ContextualBandit
 
@@ -61,8 +62,9 @@ def run_learner(
             break
         count = min(plan.remaining, _BATCH)
         contexts = frozen(generator.choice(len(probabilities), count, p=probabilities))
-        actions = frozen(plan.assign(contexts, rng=generator))
-        learner.tell(plan, contexts, actions, pay(contexts, actions, generator))
+        actions = frozen(plan.assign(contexts.view(Positions), rng=generator))
+        rewards = pay(contexts, actions, generator)
+        learner.tell(plan, contexts.view(Positions), actions.view(Positions), rewards)
     return learner
 
 

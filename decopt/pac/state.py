@@ -8,7 +8,7 @@ import numpy as np
 from decopt.arrays import Floats, Ints
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_floats, as_number, refuse_where
-from decopt.pac.labelled import as_positions
+from decopt.pac.labelled import as_samples, listed
 from decopt.pac.plan import Stage
 from decopt.pac.problem import check_problem
 
@@ -36,9 +36,9 @@ class State:
     def checked(self, contexts: Any, actions: Any, rewards: Any) -> tuple[Ints, Floats]:
         """Return each sample's cell, ``context * actions + action``, and its reward."""
         problem, (low, high) = self.problem, self.reward_range
-        arrived = as_positions(contexts, "contexts", _SAMPLES, "context", problem.context_names)
-        played = as_positions(actions, "actions", _SAMPLES, "action", problem.action_names)
-        values = as_floats(rewards, "rewards", _SAMPLES)
+        arrived = as_samples(contexts, "contexts", "context", problem.context_names)
+        played = as_samples(actions, "actions", "action", problem.action_names)
+        values = as_floats(listed(rewards), "rewards", _SAMPLES)
         if not len(arrived) == len(played) == len(values):
             raise InputError(
                 f"contexts, actions and rewards have {len(arrived)}, {len(played)} and "

@@ -120,16 +120,20 @@ class Span(NamedTuple):
 class FeatureContrasts:
     """With features: ``V_j(p) = z_j' A(p)^-1 z_j``, ``A(p) = E_c sum_a p(c, a) x(c, a) x(c, a)'``.
 
-    ``A`` is inverted on the span of the features, in which every target ``z_j`` must lie.
+    ``A`` is inverted on the span of the features, in which every target ``z_j`` must lie. A cell
+    that is not ``playable`` measures nothing.
     """
 
-    def __init__(self, probabilities: Floats, features: Floats, targets: Floats) -> None:
+    def __init__(
+        self, probabilities: Floats, features: Floats, targets: Floats, playable: Mask | bool = True
+    ) -> None:
         self.shape = (features.shape[0], features.shape[1])
-        weighted = features * np.sqrt(probabilities)[:, None, None]
+        roots = np.broadcast_to(np.sqrt(probabilities)[:, None] * playable, self.shape)
+        weighted = features * roots[:, :, None]
         span = Span.of(weighted.reshape(-1, features.shape[2]))
         self._cells, self._targets = span.coordinates(weighted), span.coordinates(targets)
         self._condition = span.condition
-        self._given, self._possible = (weighted, targets), probabilities > 0
+        self._given, self._possible = (weighted, targets), roots > 0
 
     def variances(self, p: Floats) -> Floats:
         if (p[self._possible] > 0).all():
@@ -139,7 +143,7 @@ class FeatureContrasts:
         # A(p) may be singular, so the sampled cells become a problem of their own. They are taken
         # as given: a change of coordinates would blur which targets they span.
         features, targets = self._given
-        sampled = (p > 0) & self._possible[:, None]
+        sampled = (p > 0) & self._possible
         seen = ~Span.of(features[sampled]).misses(targets)
         variances = np.where(seen, 0.0, np.inf)
         if targets[seen].any():
