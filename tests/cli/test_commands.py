@@ -92,6 +92,8 @@ def test_every_result_is_drawn_and_is_strict_json(run, line):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
+        ("dec", "Missing argument"),
+        ("dec doses.csv", "Missing option"),
         ("bounds doses.csv --rounds 10", "--noise"),
         (f"bounds {DOSES} --rounds 0", "rounds is 0"),
         ("verify doses.csv", "not JSON"),
