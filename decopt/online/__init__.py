@@ -9,7 +9,9 @@ from decopt.online.agents.squarecb import SquareCB
 from decopt.online.agents.tabular import EpisodeCounts, TabularE2D
 from decopt.online.choice import Choice
 from decopt.online.estimators.base import Estimator
-from decopt.online.estimators.regression import GradientDescent, LeastSquares, SklearnRegressor
+from decopt.online.estimators.gradient import GradientDescent
+from decopt.online.estimators.least_squares import LeastSquares
+from decopt.online.estimators.regressors import SklearnRegressor
 from decopt.online.estimators.weights import ExponentialWeights
 from decopt.online.saving import load
 from decopt.online.simulation.runs import Simulation, simulate

@@ -37,13 +37,13 @@ def test_ucb_averages_rewards_and_not_outcome_indices():
 
 def test_linucb_plays_its_index():
     agent, rng = LinUCB(4, alpha=2.0, ridge=3.0), np.random.default_rng(0)
-    gram, moment = 3 * np.eye(2), np.zeros(2)
+    gram, moment = np.diag([3, 3, 1e-9]), np.zeros(3)  # The level has no penalty.
     for table in rng.normal(size=(30, 4, 2)):
-        inverse = np.linalg.inv(gram)
-        index = table @ inverse @ moment + 2 * np.sqrt(np.diag(table @ inverse @ table.T))
+        rows, inverse = np.column_stack([table, np.ones(4)]), np.linalg.inv(gram[:2, :2])
+        index = rows @ np.linalg.solve(gram, moment) + 2 * np.sqrt(np.diag(table @ inverse @ table.T))
         choice = agent.act(table)
         assert choice.decision == index.argmax()
-        row, reward = table[choice.decision], rng.normal()
+        row, reward = rows[choice.decision], rng.normal()
         agent.update(choice, reward)
         gram, moment = gram + np.outer(row, row), moment + reward * row
 
@@ -58,9 +58,10 @@ def test_thompson_sampling_matches_the_chance_of_being_best():
 
 def test_gaussian_thompson_sampling_matches_it_on_average():
     agent = ThompsonSampling(2, sigma=2.0, rng=0)
-    tell(agent, 0, 5.0)  # The posteriors are now N(1, 0.8) and N(0, 1).
+    tell(agent, 0, 5.0)
+    tell(agent, 1, 0.0)  # The posteriors are now N(3, 0.8) and N(2, 0.8).
     share = np.mean([agent.act().p[0] for _ in range(300)])
-    assert share == pytest.approx(norm.cdf(1 / math.sqrt(1.8)), abs=0.012)
+    assert share == pytest.approx(norm.cdf(1 / math.sqrt(1.6)), abs=0.012)
     with pytest.raises(InputError, match="prior"):
         ThompsonSampling(2, prior=[0.5, 0.5])
 

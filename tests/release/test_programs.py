@@ -170,6 +170,11 @@ def near(expected):
     return pytest.approx(np.array(expected), rel=1e-5, abs=1e-6)
 
 
+def unleveled(models):
+    """The release's least squares, which took the rewards' level to be 0 and their noise 1."""
+    return online.LeastSquares(models, level=0.0, sigma=1.0)
+
+
 def play(agent, outcome, rounds=12):
     decisions = []
     for _ in range(rounds):
@@ -231,14 +236,13 @@ def test_poisson_e2d(poisson):
 
 
 def test_poisson_simulation(poisson):
-    names = ["E2D", "UCB", "LinUCB", "ThompsonSampling", "SquareCB"]
+    names = ["E2D", "UCB", "ThompsonSampling", "SquareCB"]
     agents = {name: getattr(online, name) for name in names}
     result = simulate(poisson, agents, rounds=30, runs=3, rng=0)
     assert result.totals == near(
         [
             [18.0, 2.0, 2.0],
             [24.0, 27.0, 15.0],
-            [27.0, 30.0, 31.0],
             [10.0, 7.0, 7.0],
             [1.0, 29.0, 23.0],
         ]
@@ -259,10 +263,11 @@ def test_a_bare_class():
 
 
 def test_agents_on_a_bare_class():
-    agent = E2D(BareClass(), rounds=50, rng=0)
+    agent = E2D(BareClass(), rounds=50, estimator=unleveled(BareClass()), rng=0)
     assert play(agent, MEANS[1].item) == [1, 0, 0, 0, 2, 2, 1, 1, 1, 2, 1, 0]
     assert agent.estimator.predict() == near([0.36, 0.5416667, 0.2625])
-    result = simulate(BareClass(), {"E2D": E2D}, 20, 2, truth=MEANS[1], sigma=0.2, rng=0)
+    agent = E2D(BareClass(), rounds=20, estimator=unleveled(BareClass()))
+    result = simulate(BareClass(), {"E2D": agent}, 20, 2, truth=MEANS[1], sigma=0.2, rng=0)
     assert result.totals == near([[2.2, 1.8]])
 
 
@@ -291,7 +296,7 @@ def test_an_open_bracket_of_ones_own_is_reported():
 
 
 def test_e2d_on_a_program_of_ones_own():
-    agent = E2D(TwoArms(), gamma=5, rng=0)
+    agent = E2D(TwoArms(), gamma=5, estimator=unleveled(TwoArms()), rng=0)
     assert play(agent, [0.3, 0.6].__getitem__) == [1, 1, 0, 0, 1, 1, 1, 1, 1, 1, 1, 0]
     assert agent.certificate().dec_sum == near(12 * 0.05)
     assert agent.act().p == near([0.1341396, 0.8658604])

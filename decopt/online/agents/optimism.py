@@ -11,7 +11,7 @@ from decopt.inputs import MAX_MAGNITUDE, as_number
 from decopt.models.adapter import Decisions, decision_set
 from decopt.models.finite.rewards import unseen_rewards
 from decopt.online.agents.base import Agent, Choice
-from decopt.online.estimators.regression import LeastSquares
+from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.setting import (
     action_names_of,
     decision_names_of,
@@ -120,7 +120,7 @@ class LinUCB(Agent):
         self.alpha = None if alpha is None else as_number(alpha, "alpha", high=MAX_MAGNITUDE)
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
-        means, root = self.estimator.spread(context)
+        means, root = self.estimator.posterior(context)
         widths = root if root.ndim == 1 else np.linalg.norm(root, axis=1)
         alpha = self.alpha
         if alpha is None:

@@ -12,7 +12,7 @@ from decopt.inputs import as_choice
 from decopt.models.adapter import Decisions, decision_set, finite_table
 from decopt.models.protocol import Learnable, ModelClass
 from decopt.online.agents.base import Agent, Choice
-from decopt.online.estimators.regression import LeastSquares
+from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.weights import ExponentialWeights
 from decopt.online.setting import (
     decision_names_of,
@@ -80,7 +80,7 @@ class ThompsonSampling(Agent):
         return self._choose(np.asarray(np.bincount(best, weights, len(self.decision_names)), float))
 
     def _draws(self) -> Floats:
-        means, root = self.estimator.spread()
+        means, root = self.estimator.posterior()
         noise = self.estimator.sigma * self.rng.standard_normal((_DRAWS, root.shape[-1]))
         draws: Floats = means + (noise * root if root.ndim == 1 else noise @ root.T)
         return draws

@@ -46,7 +46,7 @@ class SquareCB(EstimatingAgent):
     >>> choice = agent.act([1.0, 1.0])
     >>> agent.update(choice, 1.0)
     >>> choice.name, agent.act([1.0, 1.0]).p.round(3)
-    ('call', array([0.232, 0.768]))
+    ('call', array([0.5, 0.5]))
     """
 
     contextual = True

@@ -11,7 +11,7 @@ from decopt.models.protocol import DecisionSet, Finite, Learnable
 from decopt.names import Names, as_names, listing
 from decopt.online.agents.base import Agent, Gamma
 from decopt.online.agents.certificate import Ledger, RegretCertificate
-from decopt.online.estimators.regression import LeastSquares
+from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.weights import ExponentialWeights
 from decopt.online.state import State
 from decopt.references import Reference

@@ -8,15 +8,14 @@ import numpy as np
 from decopt.arrays import Floats, frozen
 from decopt.display import counted
 from decopt.errors import InputError
-from decopt.inputs import MAX_MAGNITUDE, as_count, as_floats, as_number, refuse_where
+from decopt.inputs import MAX_MAGNITUDE, as_count, as_number, refuse_where
 from decopt.models.finite.rewards import unseen_rewards
 from decopt.models.protocol import DecisionSet
-from decopt.names import is_labelled, position
-from decopt.online.setting import (
-    action_names_of,
-)
+from decopt.names import Names, as_position, position
+from decopt.online.contexts import ContextReader, Features, rows_of
+from decopt.online.setting import action_names_of
 
-_ONE: Floats = frozen(np.ones(1))
+_NO_FEATURES = Features(frozen(np.zeros(0)), 0)
 
 
 class Examples(NamedTuple):
@@ -34,50 +33,55 @@ class Feedback:
     vector, at which each decision has a regression of its own.
     """
 
-    def __init__(self, models: DecisionSet, intercept: bool = True) -> None:
+    def __init__(self, models: DecisionSet) -> None:
         if not models.sees_rewards:
             raise unseen_rewards()
         self.names = action_names_of(models)
-        self.intercept = intercept
+        self.reader = ContextReader()
         contexts = models.contexts
         self._contexts = 0 if contexts is None else len(contexts.context_probabilities)
         self._payer = models if contexts is None else contexts.by_cell
-        self._features, self._graph, self._observations = models.feedback
+        #: The class's own features, and what each decision reads if that is not its reward.
+        self.table, self._graph, self.observations = models.feedback
+        self._own = _NO_FEATURES
+        if self.table is not None:
+            self.table = np.ascontiguousarray(self.table, dtype=float)
+            self._own = Features(self.table, self.table.shape[1])
 
-    def features(self, context: Any) -> Floats:
+    def features(self, context: Any) -> Features:
         """Return the features at a context, or with none the class's own."""
         if self._contexts:
             index = as_count(context, "context", low=0, high=self._contexts - 1)
-            return np.eye(1, self._contexts, index).ravel()
+            return Features(np.ones(1), self._contexts, np.array([index]))
         if context is None:
-            return _ONE if self._features is None else self._features
-        if not np.iterable(context) or isinstance(context, (str, Mapping)):
-            raise InputError(
-                f"context is {context!r}; give a vector of features, or one for each decision."
-            )
-        is_table = is_labelled(context) and np.asarray(context).ndim > 1
-        if not is_table and not np.iterable(next(iter(context), 0.0)):
-            vector = as_floats(context, "context", ("features",))
-            return np.append(vector, 1.0) if self.intercept else vector
-        table = as_floats(context, "context", ("decisions", "features"))
-        if len(table) != len(self.names):
-            raise InputError(
-                f"context has {len(table)} rows; give one for each of the {len(self.names)} "
-                "decisions, or a single vector."
-            )
-        return table
+            return self.reader.checked(self._own)
+        return self.reader.read(context, self.names)
 
-    def examples(self, decision: Any, outcome: Any, features: Floats) -> Examples:
+    def names_at(self, context: Any) -> Names:
+        """Name the decisions of a round, which a table's rows may change."""
+        if self.reader.tables is False or not self.reader.is_table(context, self.names):
+            return self.names
+        return rows_of(context, self.names)[1]
+
+    def reward(self, played: int, outcome: Any) -> float:
+        """Check the outcome of a decision that shows its own reward, and return that."""
+        if type(outcome) in (bool, np.bool_):
+            outcome = int(outcome)
+        # A round's own table may have more rows than the class has decisions.
+        return self._payer.reward(min(played, len(self.names) - 1), outcome)
+
+    def examples(self, decision: Any, outcome: Any, context: Any, features: Features) -> Examples:
         """Check an outcome, and pair what it measured with the features that were measured."""
-        played = position(decision, self.names, "decision")
-        if features is self._features and self._graph is not None:
-            return _seen(features, self._by_node(outcome))
-        if features is self._features and self._observations is not None:
-            return _seen(self._observations[played], outcome)
-        reward = np.array([self._payer.reward(played, outcome)])
-        if features.ndim == 1:
-            return Examples(played, features[None], reward)
-        return Examples(0, features[played : played + 1], reward)
+        played = as_position(decision, self.names_at(context), "decision")
+        values = features.values
+        if values is self.table and self._graph is not None:
+            return _seen(values, self._by_node(outcome))
+        if values is self.table and self.observations is not None:
+            return _seen(self.observations[played], outcome)
+        reward = np.array([self.reward(played, outcome)])
+        if values.ndim == 1:
+            return Examples(played, values[None], reward)
+        return Examples(0, values[played : played + 1], reward)
 
     def _by_node(self, outcome: Any) -> Any:
         if not isinstance(outcome, Mapping):

@@ -1,221 +1,252 @@
-"""Estimators of mean rewards by online regression."""
+"""What the regression estimators share: contexts, the rewards' level and the noise's scale."""
 
-import copy
 import math
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats
-from decopt.errors import InputError
-from decopt.inputs import MAX_MAGNITUDE, as_number, check_size
+from decopt.arrays import Floats, Ints
+from decopt.inputs import MAX_MAGNITUDE, as_number
 from decopt.models.adapter import Decisions, decision_set
+from decopt.models.protocol import DecisionSet
+from decopt.online.contexts import Features
 from decopt.online.estimators.feedback import Examples, Feedback
-from decopt.online.setting import (
-    noise_scale,
-)
+from decopt.online.setting import as_discount, noise_scale
+from decopt.online.state import State, Stateful
 
-#: The most numbers that least squares keeps: regressions x features x features.
-MAX_STATE = 10**8
+#: Twice the log-likelihood ratio that it takes to give a level to a class that has none.
+LEVEL_EVIDENCE = 12.0
 
 
-class Regression:
-    """The base of the regression estimators.
+def known_noise(models: DecisionSet, sigma: float | None) -> float | None:
+    """Return the noise's scale if it is given or the class knows it."""
+    if sigma is None and models.hellinger_constant is None:
+        return None
+    return noise_scale(models, sigma)
 
-    ``models`` is a class, a number of decisions or their names. What is regressed on depends on
-    the context:
 
-    - with none, on the class's ``features``, or else on a constant for each decision;
-    - with a vector, on it and a constant, separately for each decision;
-    - with a (decisions, features) table, on the decision's row, in one shared regression.
+def estimated_noise(squares: float, degrees: float, span: float) -> float:
+    """Estimate the noise's scale from summed squared residuals and the range of the rewards.
+
+    Half the range counts as one more residual, so that a run of equal rewards does not end
+    exploration. While all rewards are equal, every scale leads to the same play.
     """
+    variance = (max(squares, 0.0) + span * span / 4) / (max(degrees, 0.0) + 1)
+    return max(math.sqrt(variance), 1e-150) if variance else 1.0
+
+
+class Regression(Stateful):
+    """The base of the regression estimators. :class:`LeastSquares` says what they regress on."""
 
     divergence = "squared"
-    _intercept = True
 
     def __init__(self, models: Decisions, sigma: float | None) -> None:
-        models = decision_set(models)
-        self.feedback = Feedback(models, self._intercept)
-        self.sigma = noise_scale(models, sigma)
-        self._shape: tuple[int, ...] | None = None
-        self._size = len(self.feedback.names)
+        self.models, known = models, decision_set(models)
+        self.feedback = Feedback(known)
+        self.decision_names = self.feedback.names
+        self._known_sigma = known_noise(known, sigma)
+        #: The noise's scale, as given or as estimated so far.
+        self.sigma = self._known_sigma or 1.0
 
     def predict(self, context: Any = None) -> Floats:
-        """Return the estimated mean reward of each decision."""
-        return self._predict(self._prepare(self.feedback.features(context)))
+        """Estimate the mean reward of each decision.
+
+        Parameters
+        ----------
+        context
+            The round's context, if there are contexts.
+
+        Returns
+        -------
+        numpy.ndarray
+            One mean for each of the round's decisions.
+        """
+        return self._predict(self._adopted(self.feedback.features(context)))
 
     def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
-        """Fit one more outcome."""
+        """Learn from one more outcome.
+
+        Parameters
+        ----------
+        decision
+            What was played, by name or position.
+        outcome
+            Its reward, or whatever else the class says that it shows.
+        context
+            The context that it was played in.
+        """
         features = self.feedback.features(context)
-        examples = self.feedback.examples(decision, outcome, features)
-        self._prepare(features)
+        examples = self.feedback.examples(decision, outcome, context, features)
+        self._adopted(features)
         if len(examples.targets):
-            self._fit(examples)
+            self._learn(examples, features)
 
     def typical_error(self, rounds: int) -> float:
-        """Return the summed squared error to tune gamma for: a logarithm for each coefficient."""
-        return self.sigma**2 * self._size * math.log1p(rounds / self._size)
+        """Return the summed squared error to tune gamma for: a logarithm for each coefficient.
 
-    def _prepare(self, features: Floats) -> Floats:
-        """Allocate at the first context, and hold later ones to its shape."""
-        if self._shape is None:
-            blocks = len(self.feedback.names) if features.ndim == 1 else 1
-            self._start(blocks, features.shape[-1])
-            self._shape, self._size = features.shape, blocks * features.shape[-1]
-        elif features.shape != self._shape:
-            raise InputError(
-                f"context has {self._described(features.shape)}, but the first had "
-                f"{self._described(self._shape)}. Give every context the same shape."
-            )
-        return features
+        Parameters
+        ----------
+        rounds
+            The length of the run.
 
-    def _described(self, shape: tuple[int, ...]) -> str:
-        return f"shape {shape if len(shape) > 1 else (shape[0] - self._intercept,)}"
+        Returns
+        -------
+        float
+        """
+        size = self._size()
+        return self.sigma**2 * size * math.log1p(rounds / size)
 
-    def _start(self, blocks: int, dimension: int) -> None:
-        raise NotImplementedError
-
-    def _predict(self, features: Floats) -> Floats:
-        raise NotImplementedError
-
-    def _fit(self, examples: Examples) -> None:
-        raise NotImplementedError
-
-
-class _Linear(Regression):
-    """A regression whose state includes (regressions, features) ``coefficients``."""
-
-    coefficients: Floats
-
-    def _start(self, blocks: int, dimension: int) -> None:
-        self.coefficients = np.zeros((blocks, dimension))
-
-    def _predict(self, features: Floats) -> Floats:
-        return (self.coefficients @ features.T).ravel()
-
-
-class LeastSquares(_Linear):
-    """Online ridge regression: minimises ``sum (x.theta - y)^2 + ridge |theta|^2`` exactly.
-
-    Parameters
-    ----------
-    models
-        A class, a number of decisions or their names. :class:`Regression` gives the features.
-    ridge
-        The noise's variance over the variance expected of a coefficient.
-    sigma
-        The noise's scale, from which gamma is chosen. By default it is the class's, or else 1.
-
-    Examples
-    --------
-    >>> estimator = LeastSquares(["left", "right"])
-    >>> estimator.update("left", 3.0)
-    >>> estimator.predict().round(9)
-    array([1.5, 0. ])
-    """
-
-    def __init__(
-        self, models: Decisions, *, ridge: float = 1.0, sigma: float | None = None
-    ) -> None:
-        super().__init__(models, sigma)
-        self.ridge = as_number(ridge, "ridge", low=1e-12, high=MAX_MAGNITUDE)
-
-    def spread(self, context: Any = None) -> tuple[Floats, Floats]:
-        """Return the predicted means, and a root of their covariance under unit noise.
-
-        The root is (decisions, features), or a (decisions,) diagonal where decisions share nothing.
+    def predict_many(self, contexts: Floats) -> Floats:
+        """Return (rounds, decisions) means at a checked array of vectors, one a round.
 
         :meta private:
         """
-        features = self._prepare(self.feedback.features(context))
-        root = features @ self._roots
-        root = root[0] if features.ndim == 2 else np.linalg.norm(root, axis=1)
-        return self._predict(features), root
+        return np.array([self.predict(context) for context in contexts])
 
-    def _start(self, blocks: int, dimension: int) -> None:
-        check_size((blocks, dimension, dimension), "The state of least squares", MAX_STATE)
-        super()._start(blocks, dimension)
-        self._roots = np.tile(np.eye(dimension) / math.sqrt(self.ridge), (blocks, 1, 1))
+    def update_many(self, decisions: Ints, rewards: Floats, contexts: Floats) -> None:
+        """Learn from checked positions and rewards at such vectors.
 
-    def _fit(self, examples: Examples) -> None:
-        # Potter's update of a root of the inverse. Rounding can make the inverse itself indefinite.
-        root, coefficients = self._roots[examples.block], self.coefficients[examples.block]
-        for row, target in zip(examples.rows, examples.targets, strict=True):
-            whitened = row @ root
-            share = 1 / (1 + whitened @ whitened)
-            gain = root @ (share * whitened)
-            coefficients += gain * (target - row @ coefficients)
-            root -= np.outer(gain / (1 + math.sqrt(share)), whitened)
+        :meta private:
+        """
+        features = self._adopted(self.feedback.features(contexts[0]))
+        for at, block in enumerate(decisions.tolist()):
+            self._learn(Examples(block, contexts[at : at + 1], rewards[at : at + 1]), features)
+
+    def options(self) -> dict[str, Any]:
+        return {"models": self.models, "sigma": self._known_sigma}
+
+    def state(self) -> dict[str, Any]:
+        return {"contexts": self.feedback.reader.state()}
+
+    def restore(self, state: State) -> None:
+        self.feedback.reader.restore(state.part("contexts"))
+
+    def _layout(self, tables: bool | None, width: int) -> tuple[int, int]:
+        """Count the regressions, and the coefficients of each, with a vector's constant."""
+        return (1, width) if tables else (len(self.decision_names), width + 1)
+
+    def _size(self) -> float:
+        reader = self.feedback.reader
+        return (
+            max(reader.width, 1) if reader.tables else len(self.decision_names) * (reader.width + 1)
+        )
+
+    def _adopted(self, features: Features) -> Features:
+        """Make room for the first context, or for one with new labels."""
+        reader = self.feedback.reader
+        if reader.tables is None or features.new != ((), ()):
+            self._make_room(features)
+            reader.adopt(features)
+        return features
+
+    @abstractmethod
+    def _make_room(self, features: Features) -> None:
+        """Allocate for these features, or refuse them before anything changes."""
+
+    @abstractmethod
+    def _predict(self, features: Features) -> Floats: ...
+
+    @abstractmethod
+    def _learn(self, examples: Examples, features: Features) -> None: ...
 
 
-class GradientDescent(_Linear):
-    """Online gradient descent on square loss, in time and memory linear in the features.
+class LinearRegression(Regression):
+    """A fit of ``level + x.theta`` in which ``theta`` is linear in the rewards.
 
-    A regression's n-th step has size ``step / sqrt(n)``. The gradient is taken at the step's end,
-    so no step overshoots its target, whatever the features' scale. ``models`` and ``sigma`` are
-    as in :class:`LeastSquares`.
-
-    >>> estimator = GradientDescent(2, step=3.0)
-    >>> estimator.update(1, 2.0)
-    >>> estimator.predict()
-    array([0. , 1.5])
+    So two fits are kept, one to the rewards and one to the constant 1. The fit to the rewards
+    less any level is their difference, and the best level follows from their residuals.
     """
 
-    def __init__(self, models: Decisions, *, step: float = 1.0, sigma: float | None = None) -> None:
+    _fits: Floats
+    _totals: Floats
+
+    def __init__(
+        self, models: Decisions, sigma: float | None, level: float | None, discount: float
+    ) -> None:
         super().__init__(models, sigma)
-        self.step = as_number(step, "step", high=MAX_MAGNITUDE, strict=True)
+        self.discount = as_discount(discount)
+        if level is not None:
+            level = as_number(level, "level", low=-MAX_MAGNITUDE, high=MAX_MAGNITUDE)
+        self._known_level = 0.0 if level is None and self.feedback.observations else level
+        #: What the coefficients are shrunk towards.
+        self.level = self._known_level or 0.0
+        table = self.feedback.table
+        #: Whether a constant is one of the class's models.
+        self._holds_level = table is None or bool(
+            np.allclose(table @ np.linalg.lstsq(table, np.ones(len(table)))[0], 1, 0, 1e-10)
+        )
+        self._allocate(0, 0)
 
-    def _start(self, blocks: int, dimension: int) -> None:
-        check_size((blocks, dimension), "The coefficients")
-        super()._start(blocks, dimension)
-        self._steps = np.zeros(blocks)
+    @property
+    def coefficients(self) -> Floats:
+        """The (regressions, features) coefficients. A vector's constant comes last."""
+        reader = self.feedback.reader
+        fits = self._fits[..., : self._layout(reader.tables, reader.width)[1]]
+        coefficients: Floats = self._mix @ fits
+        if not reader.tables:
+            coefficients[:, :1] += self.level
+        return coefficients if reader.tables else np.roll(coefficients, -1, axis=1)
 
-    def _fit(self, examples: Examples) -> None:
-        self._steps[examples.block] += 1
-        damping = math.sqrt(self._steps[examples.block]) / self.step
-        coefficients = self.coefficients[examples.block]
-        for row, target in zip(examples.rows, examples.targets, strict=True):
-            coefficients += row / (damping + row @ row) * (target - row @ coefficients)
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"level": self._known_level, "discount": self.discount}
 
+    def state(self) -> dict[str, Any]:
+        reader = self.feedback.reader
+        fits = self._fits[..., : self._layout(reader.tables, reader.width)[1]]
+        return super().state() | {"fits": fits, "totals": self._totals, "origin": self._origin}
 
-class SklearnRegressor(Regression):
-    """Adapts any regressor with scikit-learn's ``partial_fit`` and ``predict``.
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        reader = self.feedback.reader
+        self._allocate(
+            *((0, 0) if reader.tables is None else self._layout(reader.tables, reader.width))
+        )
+        self._fits = state.array("fits", like=self._fits)
+        self._totals = state.array("totals", like=self._totals)
+        self._origin = state.number("origin")
+        self._settle()
 
-    The regressor is copied, once for each regression, into ``regressors``. One that has seen
-    nothing predicts 0. No constant is added to a context. ``models`` and ``sigma`` are as in
-    :class:`LeastSquares`.
+    def _allocate(self, blocks: int, size: int) -> None:
+        """Start afresh, with ``blocks`` regressions of ``size`` coefficients."""
+        self._fits = np.zeros((blocks, 2, size))
+        #: The residuals' weighted products (reward by reward, reward by 1, 1 by 1), their summed
+        #: weight, the weight of the newest, and the least and greatest reward.
+        self._totals = np.array([0, 0, 0, 0, 1, np.inf, -np.inf])
+        #: Rewards are counted from the first, so that a large level costs no digits.
+        self._origin = self._known_level or 0.0
+        #: The weights of the two fits in the prediction.
+        self._mix = np.array([1.0, 0.0])
 
-    >>> from sklearn.linear_model import SGDRegressor
-    >>> estimator = SklearnRegressor(2, SGDRegressor(eta0=0.1))
-    >>> estimator.update(0, 1.0, context=[1.0, 0.0])
-    >>> estimator.predict([1.0, 0.0]).round(3)
-    array([0.2, 0. ])
-    """
+    def _begin_at(self, rewards: Floats) -> None:
+        if self._known_level is None and not self._totals.item(3):
+            self._origin = rewards.item(0)
 
-    _intercept = False
+    def _doubts_level(self) -> bool:
+        """Tell whether the class says that there is no level, which only strong evidence undoes."""
+        return not self._holds_level and bool(self.feedback.reader.tables)
 
-    def __init__(self, models: Decisions, regressor: Any, *, sigma: float | None = None) -> None:
-        super().__init__(models, sigma)
-        if isinstance(regressor, type) or not hasattr(regressor, "partial_fit"):
-            raise InputError(
-                f"regressor is {regressor!r}; give an instance with partial_fit, such as "
-                "SGDRegressor() or MLPRegressor()."
-            )
-        self.regressors = [copy.deepcopy(regressor)]
+    def _settle(self) -> None:
+        """Find the level and the noise from the totals."""
+        squares, cross, ones, count, weight, least, greatest = self._totals.tolist()
+        count /= weight
+        offset = 0.0
+        if self._known_level is None and ones:
+            offset = cross / ones
+            fitted = max(squares - offset * cross, 0.0)
+            if self._doubts_level():
+                plain = squares + self._origin * (2 * cross + self._origin * ones)
+                if count < 3 or plain <= fitted * math.exp(LEVEL_EVIDENCE / (count - 2)):
+                    offset, fitted, count = -self._origin, plain, count + 1
+            squares, count = fitted, count - 1
+        self.level = self._origin + offset
+        self._mix[1] = -offset
+        if self._known_sigma is None:
+            self.sigma = estimated_noise(squares / weight, count, max(greatest - least, 0.0))
 
-    def _start(self, blocks: int, dimension: int) -> None:
-        first = self.regressors[0]
-        self.regressors = [copy.deepcopy(first) for _ in range(blocks)]
-        self._fitted = [hasattr(first, "n_features_in_")] * blocks
-
-    def _predict(self, features: Floats) -> Floats:
-        rows = np.atleast_2d(features)
-        parts = [
-            np.ravel(regressor.predict(rows)) if fitted else np.zeros(len(rows))
-            for regressor, fitted in zip(self.regressors, self._fitted, strict=True)
-        ]
-        return np.concatenate(parts, dtype=float)
-
-    def _fit(self, examples: Examples) -> None:
-        self.regressors[examples.block].partial_fit(examples.rows, examples.targets)
-        self._fitted[examples.block] = True
+    def _shown_level(self, features: Features) -> float:
+        """Return the level, or 0 where adding it would leave the class."""
+        table = self.feedback.table
+        if table is None or features.values.ndim == 1:
+            return self.level
+        return self.level if self._holds_level and features.values is table else 0.0

@@ -1,0 +1,260 @@
+"""Online ridge regression, whose prior and noise can come from the data."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from decopt.arrays import Floats, Ints
+from decopt.inputs import MAX_MAGNITUDE, as_number, check_size
+from decopt.models.adapter import Decisions
+from decopt.online.contexts import Features
+from decopt.online.estimators.feedback import Examples
+from decopt.online.estimators.regression import LEVEL_EVIDENCE, LinearRegression
+from decopt.online.estimators.ridge import RIDGES, Spectrum, absorb, likeliest_ridge, spectrum
+from decopt.online.state import State
+
+#: The most numbers in the regressions' covariances: regressions x features x features.
+MAX_STATE = 10**8
+#: The variance that the prior gives to all features together, over that of the constant.
+_SLOPES = 4.0
+_RANGE = 0.5
+
+
+class Posterior(NamedTuple):
+    """The Gaussian posterior of a round's mean rewards, given the level."""
+
+    means: Floats
+    #: A root of their covariance under unit noise: (decisions, features), or the (decisions,)
+    #: deviations where each decision has a regression of its own.
+    root: Floats
+
+    def deviations(self, against: int | None = None) -> Floats:
+        """Return the deviation of each mean, or of its difference from one, under unit noise."""
+        if self.root.ndim == 1:
+            return self.root if against is None else np.hypot(self.root, self.root[against])
+        root = self.root if against is None else self.root - self.root[against]
+        return np.asarray(np.sqrt(np.vecdot(root, root)))
+
+
+class LeastSquares(LinearRegression):
+    """Online ridge regression: minimises ``sum (level + x.theta - y)^2 + ridge |theta|^2``.
+
+    The features x depend on the context. With none they are the class's ``features``, or else a
+    constant for each decision. With a vector, each decision has its own regression on it and a
+    constant. With a (decisions, features) table, all share one regression on their rows.
+
+    Parameters
+    ----------
+    models
+        A class, a number of decisions or their names.
+    ridge
+        The noise's variance over the variance expected of a coefficient. ``None``, which the
+        agents use, standardises a context's features and takes the ridge that best explains the
+        data, each time that the data has grown by a quarter.
+    sigma
+        The noise's scale. By default it is the class's, or else it is estimated.
+    level
+        The reward that predictions shrink towards. By default it is fitted, so that adding a
+        constant to the rewards changes nothing else. Where a class's ``features`` cannot make a
+        constant, the level is 0 until the data refutes that, and is left out of predictions.
+    discount
+        Each outcome multiplies the weight of all earlier ones by this.
+
+    Examples
+    --------
+    >>> estimator = LeastSquares(["left", "middle", "right"])
+    >>> estimator.update("left", 24.0)
+    >>> estimator.update("right", 20.0)
+    >>> estimator.predict().round(9)
+    array([23., 22., 21.])
+    """
+
+    _roots: Floats
+    _factors: Floats
+    _extremes: Floats
+
+    def __init__(
+        self,
+        models: Decisions,
+        *,
+        ridge: float | None = 1.0,
+        sigma: float | None = None,
+        level: float | None = None,
+        discount: float = 1.0,
+    ) -> None:
+        if ridge is not None:
+            ridge = as_number(ridge, "ridge", low=1e-12, high=MAX_MAGNITUDE)
+        self.ridge = ridge
+        super().__init__(models, sigma, level, discount)
+
+    def posterior(self, context: Any = None) -> Posterior:
+        """Return the predicted means and how uncertain they are.
+
+        :meta private:
+        """
+        features = self._adopted(self.feedback.features(context))
+        values = features.dense()
+        if values.ndim > 1:
+            return Posterior(self._predict(features), values @ self._root(0).T)
+        root = self._root(slice(None)) @ np.append(1.0, values)
+        return Posterior(self._predict(features), np.sqrt(np.vecdot(root, root)))
+
+    def predict_many(self, contexts: Floats) -> Floats:
+        self._adopted(self.feedback.features(contexts[0]))
+        coefficients = self._mix @ self._fits
+        return np.asarray(contexts @ coefficients[:, 1:].T + (coefficients[:, 0] + self.level))
+
+    def update_many(self, decisions: Ints, rewards: Floats, contexts: Floats) -> None:
+        self._adopted(self.feedback.features(contexts[0]))
+        start = 0
+        while start < len(rewards):
+            part = slice(start, start + self._due)
+            self._absorb(decisions[part], contexts[part], rewards[part], 1 / self.discount)
+            start = part.stop
+
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"ridge": self.ridge}
+
+    def state(self) -> dict[str, Any]:
+        arrays = {"roots": self._roots, "factors": self._factors, "extremes": self._extremes}
+        return super().state() | arrays | {"due": self._due, "unit": self._unit}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._roots = state.array("roots", like=self._roots)
+        self._factors = state.array("factors", like=self._factors)
+        self._extremes = state.array("extremes", like=self._extremes)
+        self._due, self._unit = max(state.count("due"), 1), state.number("unit")
+        if state.growing and self.ridge is None and self._totals[3]:
+            self._refit()
+            self._settle()
+
+    def _allocate(self, blocks: int, size: int) -> None:
+        _check_room(blocks, size)
+        super()._allocate(blocks, size)
+        #: The prior's deviation for a feature of unit size, under unit noise.
+        self._unit = 1 / math.sqrt(self.ridge or 1.0)
+        self._roots = np.tile(self._unit * np.eye(size), (blocks, 1, 1))
+        self._factors = np.zeros((blocks, size + 2, size + 2))
+        #: The least and the greatest value of each feature.
+        self._extremes = np.repeat([[np.inf], [-np.inf]], size, axis=1)
+        #: The rows until the next fresh fit.
+        self._due = 1
+
+    def _make_room(self, features: Features) -> None:
+        blocks, size = self._layout(features.values.ndim > 1, features.width)
+        if self.feedback.reader.tables is None:
+            self._allocate(blocks, size)
+            return
+        _check_room(blocks, size)
+        old = self._fits.shape[2]
+        added, places = (0, size - old), [old] * (size - old)
+        self._fits = np.pad(self._fits, ((0, 0), (0, 0), added))
+        self._roots = np.pad(self._roots, ((0, 0), added, added))
+        self._factors = np.insert(np.insert(self._factors, places, 0, axis=1), places, 0, axis=2)
+        self._extremes = np.insert(self._extremes, [self.feedback.reader.width] * added[1], 0, 1)
+        sizes = np.abs(np.atleast_2d(features.dense())).max(axis=0)[features.width - added[1] :]
+        scales = np.where(sizes > 1e-150, sizes, 1.0) if self.ridge is None else 1.0
+        self._roots[:, range(old, size), range(old, size)] = self._unit / scales
+
+    def _root(self, blocks: int | slice) -> Floats:
+        root: Floats = self._roots[blocks]
+        return root if self.discount == 1 else root * math.sqrt(self._totals.item(4))
+
+    def _predict(self, features: Features) -> Floats:
+        values = features.dense()
+        if values.ndim > 1:
+            means = values @ (self._mix @ self._fits[0])
+        else:
+            row = np.empty(len(values) + 1)
+            row[0], row[1:] = 1.0, values
+            means = self._fits.reshape(-1, len(row)).dot(row).reshape(-1, 2).dot(self._mix)
+        means += self._shown_level(features)
+        return np.asarray(means)
+
+    def _learn(self, examples: Examples, features: Features) -> None:
+        block, rows, rewards = examples
+        if features.columns is not None:
+            rows = features._replace(values=rows).dense()
+        if self.discount < 1:
+            self._totals[4] /= self.discount
+        self._absorb(np.array([block] * len(rows)), np.ascontiguousarray(rows), rewards, 1.0)
+
+    def _absorb(self, blocks: Ints, rows: Floats, rewards: Floats, growth: float) -> None:
+        self._begin_at(rewards)
+        arrays = self._fits, self._roots, self._factors, self._extremes, self._totals
+        absorb(blocks, rows, rewards, self._origin, growth, *arrays)
+        self._due -= len(rewards)
+        if self._due <= 0:
+            self._refit()
+        self._settle()
+
+    def _refit(self) -> None:
+        """Fit afresh, with the newest row's weight as the unit, and set the time of the next."""
+        if self.ridge is not None and self.discount == 1:
+            self._due = 2**40
+            return
+        totals, (blocks, _, size) = self._totals, self._fits.shape
+        self._factors /= math.sqrt(totals[4])
+        totals[3:5] /= totals[4]
+        seen = self._factors.any(axis=(1, 2))
+        prior, unit = (np.eye(size), 1.0) if self.ridge else self._standardised()
+        decomposed = spectrum(self._factors[seen], prior)
+        ridge = self.ridge or likeliest_ridge(self._deviances(decomposed))
+        self._unit = unit / math.sqrt(ridge)
+        self._roots[~seen] = prior.T / math.sqrt(ridge)
+        self._fits[seen], self._roots[seen] = decomposed.solve(ridge)
+        totals[:3] = decomposed.products(np.array([ridge]))[:, 0]
+        wait = max(totals[3] / 4, min(totals[3], blocks * size / 16))
+        self._due = math.ceil(wait if self.discount == 1 else min(wait, 1 / (1 - self.discount)))
+
+    def _standardised(self) -> tuple[Floats, float]:
+        """Return the map from standard coefficients to actual ones, and its scale."""
+        reader, table = self.feedback.reader, self.feedback.table
+        if reader.tables and table is not None and table.shape[1] == reader.width:
+            # A class's features have a geometry that the user chose, so only their size changes.
+            unit = math.sqrt(len(table)) / (float(np.linalg.norm(table)) or 1.0)
+            return unit * np.eye(reader.width), unit
+        first, count = int(not reader.tables), self._totals[3]
+        rows = self._factors.reshape(-1, self._factors.shape[2])
+        columns, ones = rows[:, first:-2], rows[:, -1:]
+        centres = (ones * columns).sum(axis=0) / count
+        deviations = np.linalg.norm(columns - ones * centres, axis=0) / math.sqrt(count)
+        least, greatest = self._extremes[:, : reader.width]
+        # Between the deviation, which overrates a rare feature, and the range, which outliers set.
+        scales = deviations ** (1 - _RANGE) * ((greatest - least) / 2) ** _RANGE
+        varies = scales > 1e-150
+        scales = np.where(varies, scales, np.where(abs(greatest) > 1e-150, abs(greatest), 1.0))
+        unit = math.sqrt(_SLOPES / max(np.sum((deviations / scales)[varies] ** 2), 1.0))
+        prior = np.diag(np.append(np.ones(first), unit / scales))
+        prior[:first, first:] = -centres * unit / scales
+        return prior, unit
+
+    def _deviances(self, decomposed: Spectrum) -> Floats:
+        """Return minus twice the marginal log-likelihood of each ridge."""
+        squares, cross, ones = decomposed.products(RIDGES)
+        count, _, least, greatest = self._totals[3:]
+
+        def misfit(squares: Floats, degrees: float) -> Any:
+            if self._known_sigma is not None:
+                return np.minimum(np.sqrt(abs(squares)) / self._known_sigma, 1e150) ** 2
+            return degrees * np.log(np.maximum(squares, 1e-12 * (greatest - least) ** 2 + 1e-300))
+
+        deviances = decomposed.log_determinants(RIDGES)
+        if self._known_level is not None:
+            deviances += misfit(squares, count)
+        elif greatest == least:
+            deviances[:] = 0
+        elif self._doubts_level():
+            plain = squares + self._origin * (2 * cross + self._origin * ones)
+            leveled = misfit(squares - cross**2 / ones, count) + LEVEL_EVIDENCE
+            deviances += np.minimum(misfit(plain, count), leveled)
+        else:
+            deviances += misfit(squares - cross**2 / ones, count - 1) + np.log(ones)
+        return deviances
+
+
+def _check_room(blocks: int, size: int) -> None:
+    what = "Least squares, for which GradientDescent stands in where features are many,"
+    check_size((blocks, size, size), what, MAX_STATE)
