@@ -40,7 +40,9 @@ def test_linucb_plays_its_index():
     gram, moment = np.diag([3, 3, 1e-9]), np.zeros(3)  # The level has no penalty.
     for table in rng.normal(size=(30, 4, 2)):
         rows, inverse = np.column_stack([table, np.ones(4)]), np.linalg.inv(gram[:2, :2])
-        index = rows @ np.linalg.solve(gram, moment) + 2 * np.sqrt(np.diag(table @ inverse @ table.T))
+        index = rows @ np.linalg.solve(gram, moment) + 2 * np.sqrt(
+            np.diag(table @ inverse @ table.T)
+        )
         choice = agent.act(table)
         assert choice.decision == index.argmax()
         row, reward = rows[choice.decision], rng.normal()
