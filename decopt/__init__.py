@@ -4,7 +4,8 @@ from decopt import families, noise, online, pac, plots, structure
 from decopt.bounds.lower import regret_lower_bound
 from decopt.bounds.results import RegretLowerBound, RegretUpperBound
 from decopt.bounds.upper import regret_upper_bound
-from decopt.checking.verification import Verification, verify
+from decopt.checking.verification import Verification
+from decopt.claims.kinds import verify
 from decopt.coefficients.constrained import ConstrainedResult, constrained_dec
 from decopt.coefficients.curve import DecCurve, dec_curve
 from decopt.coefficients.information import InformationRatio, information_ratio

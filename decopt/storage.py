@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import stat
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,27 +12,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from decopt.errors import InputError
-from decopt.names import Names
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
 MAX_BYTES = 2 * 10**9
 _WRITE_BITS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
-
-
-class Saveable(ABC):
-    """A class of models that can state itself as names and arrays."""
-
-    model_names: Names
-
-    @property
-    @abstractmethod
-    def decision_names(self) -> Names:
-        """One name for each decision."""
-
-    @abstractmethod
-    def saved(self) -> dict[str, Any] | None:
-        """Return what a file holds of the class, or ``None`` where a part is the user's own."""
 
 
 def check_writable(path: FilePath, *, inputs: Iterable[FilePath] = ()) -> None:

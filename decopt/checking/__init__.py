@@ -1,1 +1,1 @@
-"""Checks of a claim from its raw class, with no program and no solver."""
+"""Checks of a claim from the numbers that its file holds, with no class, program or solver."""

@@ -1,176 +1,206 @@
-"""A finite class in interval arithmetic, from its raw numbers and the textbook formulas.
+"""Arrays of intervals, which broadcast as numpy's arrays do. Each result holds the exact one."""
 
-A cell is an arm, or a (context, action) pair. A decision plays one cell, or for a policy one in
-each context. An interval's ``.a`` and ``.b`` are its ends, and only ends are ever ordered.
-``x == 0`` holds only if both ends are 0.
-"""
+from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import product
+from typing import Any
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+import numpy as np
 
-from decopt.checking.claims import Plain
-
-Interval: TypeAlias = Any
+from decopt.checking.rounding import DOWN, UP, FloatRounding, Rounding
 
 
-class Law(NamedTuple):
-    """The distribution at one cell: its mean, and its outcomes' chances or its sigma if known."""
+class Arithmetic:
+    """Makes intervals in one precision: ``iv(numbers)`` holds exactly those floats."""
 
-    mean: Interval
-    chances: Sequence[Interval] = ()
-    sigma: Interval = None
+    def __init__(self, rounding: Rounding) -> None:
+        self.rounding = rounding
 
+    def __call__(self, numbers: Any) -> "Interval":
+        if isinstance(numbers, Interval):
+            return numbers
+        points = np.asarray(numbers, dtype=float)
+        if np.isnan(points).any():
+            raise ValueError("a number is missing")
+        return Interval(self, points, points)
 
-#: A model gives the law at each cell. A reference is a list of models, each with its weight.
-Model: TypeAlias = Callable[[int], Law]
-Weights: TypeAlias = list[tuple[int, Interval]]
-
-
-class IntervalClass:
-    """The class of a claim, evaluated on demand with ``bits`` of precision."""
-
-    def __init__(self, raw: Plain, bits: int) -> None:
-        from mpmath.ctx_iv import MPIntervalContext
-
-        # A context of our own, as the precision of mpmath.iv belongs to the whole process.
-        self.iv = iv = MPIntervalContext()
-        iv.prec = bits
-        self.raw, self.noise = raw, raw["noise"]
-        self.models, self.decisions = len(raw["model_names"]), len(raw["decision_names"])
-        # mpmath rounds exp and log from a few guard digits, so their results are widened.
-        self._margin = 1 + iv.mpf([-1, 1]) / 2 ** (bits - 8)
-        self.member, self.gap = cache(self._member), cache(self._gap)
-        self._extremes = cache(self._least_and_best)
-        #: For each decision, the cells that it plays and their chances.
-        self.plays: list[Weights] = [[(cell, iv.one)] for cell in range(self.decisions)]
-        if "policies" in raw:
-            actions = len(raw["means"][0][0])
-            contexts = self.normalised(raw["context_probabilities"])
-            self.plays = [
-                [(context * actions + policy[context], chance) for context, chance in contexts]
-                for policy in raw["policies"]
-            ]
-
-    def total(self, terms: Iterable[Interval]) -> Interval:
-        return sum(terms, self.iv.zero)
-
-    def largest(self, terms: Sequence[Interval]) -> Interval:
-        return self.iv.mpf([max(term.a for term in terms), max(term.b for term in terms)])
-
-    def log(self, x: Interval) -> Interval:
-        return self.iv.ln(x) * self._margin
-
-    def exp(self, x: Interval) -> Interval:
-        return self.iv.one if x == 0 else self.iv.exp(x) * self._margin
-
-    def normalised(self, weights: Sequence[float]) -> Weights:
-        """Return the places with a positive weight, each with its share of the sum."""
-        used = [(at, self.iv.mpf(weight)) for at, weight in enumerate(weights) if weight]
-        total = self.total(weight for _, weight in used)
-        return [(at, weight / total) for at, weight in used]
-
-    def reference(self, given: Plain) -> list[tuple[Model, Interval]]:
-        """Return the models that divergences are taken from, each with its weight."""
-        ((kind, value),) = given.items()
-        if kind == "randomized":
-            return [(self.member(at), weight) for at, weight in self.normalised(value)]
-        if kind == "member":
-            return [(self.member(value), self.iv.one)]
-        if kind == "mixture":
-            return [(self._mixture(self.normalised(value)), self.iv.one)]
-        shared = self.raw.get("sigma", ())
-        return [(self._model(value, shared[0] if len(shared) == 1 else None), self.iv.one)]
-
-    def mean(self, member: int, decision: int) -> Interval:
-        """Return a member's mean reward for a decision."""
-        return self._over_cells(decision, lambda cell: self.member(member)(cell).mean)
-
-    def span(self, member: int) -> Interval:
-        """Return a member's largest gap."""
-        least, best = self._extremes(member)
-        return best - least
-
-    def divergence(self, name: str, first: Model, second: Model, decision: int) -> Interval:
-        """Return ``D(first(decision), second(decision))``."""
-        return self._over_cells(
-            decision, lambda cell: self._between(name, first(cell), second(cell))
+    def where(self, condition: Any, chosen: Any, otherwise: Any) -> "Interval":
+        """Choose entry by entry, as ``numpy.where`` does."""
+        a, b = self(chosen), self(otherwise)
+        return Interval(
+            self, np.where(condition, a.low, b.low), np.where(condition, a.high, b.high)
         )
 
-    def kl(self, first: Sequence[Interval], second: Sequence[Interval]) -> Interval:
-        """Return ``sum P log(P / Q)`` over outcomes."""
-        pairs = [(p, q) for p, q in zip(first, second, strict=True) if p != 0]
-        if any(q == 0 for _, q in pairs):
-            return self.iv.inf
-        return self.total(p * self.log(p / q) for p, q in pairs)
+    def maximum(self, first: Any, second: Any) -> "Interval":
+        """Take the larger, entry by entry."""
+        a, b = self(first), self(second)
+        return Interval(self, np.maximum(a.low, b.low), np.maximum(a.high, b.high))
 
-    def _between(self, name: str, first: Law, second: Law) -> Interval:
-        sqrt = self.iv.sqrt
-        if name == "squared":
-            return (first.mean - second.mean) ** 2
-        if first.chances and name == "kl":
-            return self.kl(first.chances, second.chances)
-        if first.chances:
-            # (sqrt P - sqrt Q)^2, in a form that is exactly 0 where P is Q.
-            pairs = [
-                (p, q) for p, q in zip(first.chances, second.chances, strict=True) if p + q != 0
-            ]
-            return self.total(((p - q) / (sqrt(p) + sqrt(q))) ** 2 for p, q in pairs)
-        s, t, shift = first.sigma, second.sigma, (first.mean - second.mean) ** 2
-        if s is None or t is None:
-            raise ValueError(f"the class and the reference do not settle the divergence {name}")
-        if name == "kl":
-            return self.log(t / s) + (s**2 - t**2 + shift) / (2 * t**2)
-        return 2 - 2 * sqrt(2 * s * t / (s**2 + t**2)) * self.exp(-shift / (4 * (s**2 + t**2)))
+    def minimum(self, first: Any, second: Any) -> "Interval":
+        """Take the smaller, entry by entry."""
+        return -self.maximum(-self(first), -self(second))
 
-    def _over_cells(self, decision: int, term: Callable[[int], Interval]) -> Interval:
-        play = self.plays[decision]
-        return term(play[0][0]) if len(play) == 1 else self.total(w * term(at) for at, w in play)
+    def stack(self, parts: Sequence["Interval"], axis: int = 0) -> "Interval":
+        """Join intervals of one shape along a new axis."""
+        lows, highs = [part.low for part in parts], [part.high for part in parts]
+        return Interval(self, np.stack(lows, axis), np.stack(highs, axis))
 
-    def _gap(self, member: int, decision: int) -> Interval:
-        return self._extremes(member)[1] - self.mean(member, decision)
 
-    def _least_and_best(self, member: int) -> tuple[Interval, Interval]:
-        if self.noise != "categorical" and "policies" not in self.raw:
-            given = self.raw["means"][member]
-            return self.iv.mpf(min(given)), self.iv.mpf(max(given))
-        means = [self.mean(member, decision) for decision in range(self.decisions)]
-        return -self.largest([-mean for mean in means]), self.largest(means)
+class Interval:
+    """An array of intervals ``[low, high]``. Floats and their arrays mix with it, and are exact."""
 
-    def _member(self, member: int) -> Model:
-        table = self.raw["probabilities" if self.noise == "categorical" else "means"]
-        sigma = self.raw.get("sigma", [None])
-        return self._model(table[member], sigma[member % len(sigma)])
+    __array_ufunc__ = None  # So that numpy leaves ``array * interval`` to this class.
 
-    def _model(self, entries: Any, sigma: Any) -> Model:
-        number = self.iv.mpf
-        if "policies" in self.raw:
-            entries = [entry for context in entries for entry in context]
-            sigma = sigma and [entry for context in sigma for entry in context]
+    def __init__(self, iv: Arithmetic, low: Any, high: Any) -> None:
+        self.iv, self.low = iv, np.asarray(low, dtype=iv.rounding.dtype)
+        self.high = self.low if high is low else np.asarray(high, dtype=iv.rounding.dtype)
+        self.shape: tuple[int, ...] = self.low.shape
 
-        @cache
-        def law(cell: int) -> Law:
-            if self.noise == "categorical":
-                total = self.total(map(number, entries[cell]))
-                chances = [number(chance) / total for chance in entries[cell]]
-                paid = zip(chances, self.raw["rewards"][cell], strict=True)
-                return Law(self.total(chance * reward for chance, reward in paid), chances)
-            mean = number(entries[cell])
-            if self.noise == "bernoulli":
-                return Law(mean, (1 - mean, mean))
-            return Law(mean, sigma=sigma and number(sigma[cell]))
+    def rearranged(self, how: Callable[[Any], Any]) -> "Interval":
+        """Apply to both ends a function that moves or picks entries, and computes nothing."""
+        low = how(self.low)
+        return Interval(self.iv, low, low if self.high is self.low else how(self.high))
 
-        return law
+    def __getitem__(self, index: Any) -> "Interval":
+        return self.rearranged(lambda end: end[index])
 
-    def _mixture(self, weights: Weights) -> Model:
-        if len(weights) == 1:
-            return self.member(weights[0][0])
+    @property
+    def T(self) -> "Interval":
+        """The transpose."""
+        return self.rearranged(np.transpose)
 
-        @cache
-        def law(cell: int) -> Law:
-            parts = [(self.member(at)(cell), weight) for at, weight in weights]
-            outcomes = range(len(parts[0][0].chances))
-            chances = [self.total(w * part.chances[k] for part, w in parts) for k in outcomes]
-            return Law(self.total(w * part.mean for part, w in parts), chances)
+    def __neg__(self) -> "Interval":
+        low = -self.high
+        return Interval(self.iv, low, low if self.high is self.low else -self.low)
 
-        return law
+    def __abs__(self) -> "Interval":
+        return self.iv.maximum(self.iv.maximum(self, -self), 0.0)
+
+    def __add__(self, other: Any) -> "Interval":
+        add, other = self.iv.rounding.add, self.iv(other)
+        return Interval(self.iv, add(self.low, other.low, DOWN), add(self.high, other.high, UP))
+
+    def __sub__(self, other: Any) -> "Interval":
+        return self + -self.iv(other)
+
+    def __rsub__(self, other: Any) -> "Interval":
+        return self.iv(other) - self
+
+    def __mul__(self, other: Any) -> "Interval":
+        times, other = self.iv.rounding.multiply, self.iv(other)
+        if (self.low >= 0).all() and (other.low >= 0).all():
+            low = np.maximum(times(self.low, other.low, DOWN), 0.0)
+            return Interval(self.iv, low, times(self.high, other.high, UP))
+        return self._over_corners(times, other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __truediv__(self, other: Any) -> "Interval":
+        other = self.iv(other)
+        quotient = self._over_corners(self.iv.rounding.divide, other)
+        across_zero = (other.low < 0) & (other.high >= 0)
+        return self.iv.where(across_zero, Interval(self.iv, DOWN, UP), quotient)
+
+    def __rtruediv__(self, other: Any) -> "Interval":
+        return self.iv(other) / self
+
+    def __matmul__(self, other: Any) -> "Interval":
+        """Multiply vectors or matrices. Neither may have more than two axes."""
+        other = self.iv(other)
+        if not {len(self.shape), len(other.shape)} <= {1, 2} or self.shape[-1] != other.shape[0]:
+            raise ValueError(f"the shapes {self.shape} and {other.shape} do not match")
+        if isinstance(self.iv.rounding, FloatRounding):
+            found = _float_product(self, other, self.iv.rounding.limits)
+            if np.isfinite(found.low).all() and np.isfinite(found.high).all():
+                return found
+        left = self[..., None] if len(other.shape) > 1 else self
+        total = self.iv(np.zeros(self.shape[:-1] + other.shape[1:]))
+        for at, row in enumerate(np.abs(other.low) + np.abs(other.high)):
+            if np.any(row):
+                total += (left[..., at, :] if len(other.shape) > 1 else left[..., at]) * other[at]
+        return total
+
+    def __rmatmul__(self, other: Any) -> "Interval":
+        return self.iv(other) @ self
+
+    def square(self) -> "Interval":
+        """Square each entry. Unlike ``x * x``, this is never below 0."""
+        size = abs(self)
+        return size * size
+
+    def sqrt(self) -> "Interval":
+        """Take roots of numbers that are known not to be negative."""
+        return self._rising("sqrt", 0.0).clip(0.0, UP)
+
+    def exp(self) -> "Interval":
+        """Return ``exp(x)``."""
+        return self._rising("exp", DOWN).clip(0.0, UP)
+
+    def expm1(self) -> "Interval":
+        """Return ``exp(x) - 1``."""
+        return self._rising("expm1", DOWN)
+
+    def log(self) -> "Interval":
+        """Take logarithms of numbers that are known not to be negative."""
+        return self._rising("log", 0.0)
+
+    def log1p(self) -> "Interval":
+        """Return ``log(1 + x)``, for numbers that are known to be at least -1."""
+        return self._rising("log1p", -1.0)
+
+    def clip(self, least: float, most: float) -> "Interval":
+        """Narrow to a range, as ``numpy.clip`` does."""
+        return self.rearranged(lambda end: np.minimum(np.maximum(end, least), most))
+
+    def sum(self, axis: int = -1) -> "Interval":
+        """Add along one axis, the last by default, in pairs."""
+        terms = self.rearranged(lambda end: np.moveaxis(end, axis, 0))
+        if not terms.shape[0]:
+            return self.iv(np.zeros(terms.shape[1:]))
+        odd_ones = []
+        while (count := terms.shape[0]) > 1:
+            odd_ones += [terms[-1]] * (count % 2)
+            terms = terms[: count // 2] + terms[count // 2 : count // 2 * 2]
+        return reduce(Interval.__add__, odd_ones, terms[0])
+
+    def max(self, axis: int = -1) -> "Interval":
+        """Take the largest along one axis, the last by default."""
+        return self.rearranged(lambda end: end.max(axis))
+
+    def min(self, axis: int = -1) -> "Interval":
+        """Take the least along one axis, the last by default."""
+        return self.rearranged(lambda end: end.min(axis))
+
+    def normalised(self) -> "Interval":
+        """Divide weights, none of them negative, by their sum along the last axis."""
+        return (self / self.sum()[..., None]).clip(0.0, 1.0)
+
+    def _over_corners(self, operation: Callable[..., Any], other: "Interval") -> "Interval":
+        ends = [[x.low] if x.high is x.low else [x.low, x.high] for x in (self, other)]
+        lows = [operation(a, b, DOWN) for a, b in product(*ends)]
+        highs = [operation(a, b, UP) for a, b in product(*ends)]
+        return Interval(self.iv, reduce(np.minimum, lows), reduce(np.maximum, highs))
+
+    def _rising(self, name: str, least: float) -> "Interval":
+        if (self.high < least).any():
+            raise ValueError(f"{name} is taken of a number below {least:g}")
+        function, low = self.iv.rounding.function, np.maximum(self.low, least)
+        return Interval(self.iv, function(name, low, DOWN), function(name, self.high, UP))
+
+
+def _float_product(left: Interval, right: Interval, limits: Any) -> Interval:
+    """Multiply the lower ends with numpy, and bound what the widths and the rounding add.
+
+    In any order, a sum of n products is off by at most ``n u / (1 - n u)`` of the sum of their
+    sizes, with ``u = eps / 2``, plus half the least float for each product that underflows.
+    """
+    terms = left.shape[-1] + 4
+    (a, a_width), (b, b_width) = ((x.low, x.high - x.low) for x in (left, right))
+    error = abs(a) @ (b_width + terms * limits.eps / 2 * abs(b) + limits.tiny * (b != 0))
+    if left.high is not left.low:
+        error += a_width @ (abs(b) + b_width)
+    # The error is itself rounded. A row or a column of zeros gives exactly 0.
+    used = np.multiply.outer((abs(a) + a_width).any(axis=-1), (abs(b) + b_width).any(axis=0))
+    error = error * (1 + 2 * terms * limits.eps) + limits.tiny * used
+    center = a @ b
+    return Interval(left.iv, center, center) + Interval(left.iv, -error, error)

@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 
 from decopt.bounds.lower import regret_lower_bound
 from decopt.bounds.upper import regret_upper_bound
-from decopt.checking.verification import verify
+from decopt.claims.kinds import verify
 from decopt.cli import options
 from decopt.cli.application import FALSE_CLAIM, command
 from decopt.cli.output import Output

@@ -3,14 +3,15 @@ import pytest
 
 from decopt import (
     FiniteClass,
-    InputError,
     MDPClass,
     Randomized,
     TabularMDP,
     dec,
+    load,
     regret_lower_bound,
     regret_upper_bound,
     save,
+    verify,
 )
 from tests.oracles.minimax_regret import minimax_regret
 
@@ -77,8 +78,8 @@ def test_the_upper_bound_covers_randomized_references(seed):
         assert dec(models, result.gamma, reference=Randomized(weights)).lower <= result.dec
 
 
-def test_saving_says_that_mdps_have_no_checker(tmp_path):
+def test_claims_about_mdps_are_saved_and_verified(tmp_path):
     models = random_class(0)
     for result in (regret_lower_bound(models, 10), dec(models.finite(), 1.0, reference=0)):
-        with pytest.raises(InputError, match="no checker"):
-            save(result, tmp_path / "bound.json")
+        save(result, tmp_path / "bound.json")
+        assert verify(load(tmp_path / "bound.json"))

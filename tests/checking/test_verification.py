@@ -39,6 +39,11 @@ def test_every_noise_and_reference_verifies(seed):
     campaigns.check_dec_verifies(seed)
 
 
+@pytest.mark.parametrize("seed", range(39))
+def test_every_other_table_verifies(seed):
+    campaigns.check_table_verifies(seed)
+
+
 def test_the_last_digit_counts():
     # In binary, the exact value here is 1/8 - 2 (1/16) / 2 = 1/16.
     result = dec(FiniteClass([[0.75, 0.5], [0.5, 0.75]]), 2.0, reference=[0.5, 0.5])
@@ -77,7 +82,7 @@ def test_digits_beyond_the_first_precision_are_reached():
         ("more than upper", {"reference": "l"}),
         ("more than upper", {"models": FiniteClass.bernoulli([*MEANS[:2], [0.5, 0.61]])}),
         ("malformed", {"models": FiniteClass(MEANS)}),
-        ("malformed", {"p": None}),
+        ("1 entries, not 2", {"p": None}),
     ],
 )
 def test_a_spoiled_dec_is_rejected(reason, changes):
@@ -194,9 +199,9 @@ def test_what_is_no_certificate_is_refused(make, message):
 
 
 def test_too_much_work_is_refused():
-    models = FiniteClass(np.random.default_rng(0).random((3000, 2)))
-    with pytest.raises(InputError, match="limit is 10,000,000"):
-        verify(dec(models, 1.0, reference=Randomized(np.full(3000, 1 / 3000))))
+    models = FiniteClass(np.random.default_rng(0).random((15_000, 2)))
+    with pytest.raises(InputError, match="limit is 200,000,000"):
+        verify(dec(models, 1.0, reference=Randomized(np.full(15_000, 1 / 15_000))))
 
 
 def test_mpmath_keeps_its_precision():

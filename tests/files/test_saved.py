@@ -7,28 +7,42 @@ import numpy as np
 import pytest
 
 from decopt import FiniteClass, InputError, dec, load, regret_lower_bound, save, verify
+from decopt.claims.kinds import KINDS
 from tests.campaigns import saved as campaigns
 from tests.oracles.hard_classes import WITH_DISTRIBUTIONS, hard_class
 
 COINS = FiniteClass.bernoulli([[0.5, 0.5], [0.6, 0.5], [0.5, 0.6]])
 
 
+def name_of(path):
+    return f"{path.parent.name}/{path.stem}"
+
+
 def edited(tmp_path, sample, **changes):
-    (path,) = (path for path in campaigns.SAMPLES if path.stem == sample)
+    (path,) = (
+        path for path in campaigns.SAMPLES if path.stem == sample and "1" in path.parent.name
+    )
     (tmp_path / "edited.json").write_text(json.dumps(json.loads(path.read_text()) | changes))
     return tmp_path / "edited.json"
 
 
-@pytest.mark.parametrize("path", campaigns.SAMPLES, ids=lambda path: path.stem)
-def test_files_of_version_1_load_and_verify(path):
+@pytest.mark.parametrize("path", campaigns.SAMPLES, ids=name_of)
+def test_files_of_each_version_load_and_verify(path):
     result = load(path)
     assert verify(result)
-    assert result.value == json.loads(path.read_text())["value"]
+    assert result.value == float(json.loads(path.read_text())["value"])
 
 
 def test_there_is_a_sample_of_each_claim():
     claims = {json.loads(path.read_text())["claim"] for path in campaigns.SAMPLES}
-    assert claims == {"dec", "change-of-measure", "localized"}
+    assert claims == set(KINDS)
+
+
+def test_version_1_ignores_the_keys_that_version_2_refuses(tmp_path):
+    assert verify(load(edited(tmp_path, "dec", author="me", policies="mine")))
+    assert verify(load(edited(tmp_path, "dec", version=2)))
+    with pytest.raises(InputError, match=r'"author" is unknown.*upgrade'):
+        load(edited(tmp_path, "dec", version=2, author="me"))
 
 
 @pytest.mark.parametrize("method", ["change-of-measure", "localized"])
@@ -71,7 +85,7 @@ def test_damaged_files_raise_nothing_but_input_errors(first):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 2}, "Upgrade decopt"),
+        ({"version": 3}, "Upgrade decopt"),
         ({"format": "other"}, "has the format 'other'"),
         ({"claim": "upper"}, "choose from"),
         ({"class": None}, "class is missing"),

@@ -18,10 +18,9 @@ from decopt.noise.base import MeansAlone, Noise
 from decopt.noise.distributions import Distributions, Model
 from decopt.programs import GameProgram
 from decopt.references import Mixture, Randomized, Reference, is_member
-from decopt.storage import Saveable
 
 
-class MemberTable(Printable, Learnable, Saveable):
+class MemberTable(Printable, Learnable):
     """All that a ``FiniteClass`` does once it is built."""
 
     decision_names: Names = ()
@@ -211,9 +210,6 @@ class MemberTable(Printable, Learnable, Saveable):
         """
         names = tuple(self.model_names[int(row)] for row in rows)
         return self.from_distributions(self.distributions.take(rows), names, self.decision_names)
-
-    def saved(self) -> dict[str, Any] | None:
-        return self.distributions.saved()
 
     def _decision(self, decision: int | str) -> int:
         return position(decision, self.decision_names, "decision")

@@ -86,12 +86,14 @@ class MDPClass(Printable, Tabulated):
         #: (H, S, A).
         self.shape = horizon, states, _ = self.mdps[0].shape
         self.time_limit = as_number(time_limit, "time_limit", strict=True)
-        self._limit = min(
+        self.max_policies = min(
             as_count(max_policies, "max_policies", low=0, high=MAX_POLICIES),
             MAX_TABLE_CELLS // len(self.mdps),
             MAX_POLICY_CELLS // (horizon * states),
         )
         self._listed: tuple[Ints, Names] | None = None
+        #: Whether the decisions are the given ``policies``, and not every deterministic one.
+        self.lists_policies = policies is not None
         if policies is not None:
             listed = as_policies(policies, self.shape)
             check_size((len(self.mdps), len(listed)), "The table of models by policies")
@@ -132,8 +134,9 @@ class MDPClass(Printable, Tabulated):
         """Return the class as a :class:`FiniteClass` of members by ``policies``."""
         if self._table is None:
             raise InputError(
-                f"This needs a list of the policies, and the class has more than {self._limit:,} "
-                "distinct ones. Give MDPClass policies=, such as a cover's, or use smaller MDPs."
+                "This needs a list of the policies, and the class has more than "
+                f"{self.max_policies:,} distinct ones. Give MDPClass policies=, such as a cover's, "
+                "or use smaller MDPs."
             )
         return self._table
 
@@ -152,7 +155,9 @@ class MDPClass(Printable, Tabulated):
             is_inside = is_member(reference) or isinstance(reference, Weighted)
             if is_inside or table.distributions.serves(self.model(reference), divergence):
                 return table.program(gamma, reference, divergence, active=active)
-            policies = behaviours(branching_of(self._laws.including(reference)[0]), self._limit)
+            policies = behaviours(
+                branching_of(self._laws.including(reference)[0]), self.max_policies
+            )
         payoff = self._payoff(gamma, reference, divergence, active)
         return PolicySearch(payoff, self.time_limit) if policies is None else payoff.over(policies)
 
@@ -225,7 +230,7 @@ class MDPClass(Printable, Tabulated):
     def _table(self) -> PolicyTable | None:
         if self._listed:
             (policies, names), branching = self._listed, None
-        elif (found := behaviours(self._branching, self._limit)) is not None:
+        elif (found := behaviours(self._branching, self.max_policies)) is not None:
             policies, names, branching = found, as_names(None, len(found), ""), self._branching
         else:
             return None

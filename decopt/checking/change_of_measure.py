@@ -1,0 +1,85 @@
+"""The lower bound on regret by a change of measure from one reference."""
+
+import numpy as np
+
+from decopt.arrays import Ints
+from decopt.checking.classes import regret_statement, table_of
+from decopt.checking.intervals import Arithmetic, Interval
+from decopt.checking.laws import coin, kl_terms
+from decopt.checking.proving import Claim, Statement, bracket, numbers, prove, require, weights
+from decopt.checking.tables import Table, support
+from decopt.display import at_least
+
+
+def state(claim: Claim) -> Statement:
+    """Word the claim."""
+    return Statement(*regret_statement(claim, at_least(claim["lower"], 10)))
+
+
+def regret_table(claim: Claim, references: list[Claim]) -> Table:
+    """Check what every lower bound on regret takes for granted, and return its class."""
+    bracket(claim, "lower")
+    rounds = claim["rounds"]
+    require(type(rounds) is int and 1 <= rounds <= 2**53, "rounds is not a whole number from 1 up.")
+    require(claim["class"].get("noise") != "means", "The class has no distributions.")
+    return table_of(claim, references)
+
+
+def check(claim: Claim) -> str:
+    """Check the certificate at ``lower``, and that ``p`` meets every constraint at ``upper``."""
+    table = regret_table(claim, [claim["reference"]])
+    require("randomized" not in claim["reference"], "The reference is not one model.")
+    if claim["lower"] > 0:
+        _check_certificate(claim, table)
+    _check_play(claim, table)
+    if claim["lower"] <= 0:
+        return "No regret is below 0, so the claim needs no certificate."
+    return "The prior and the multipliers meet the change-of-measure inequality at every decision."
+
+
+def _check_certificate(claim: Claim, table: Table) -> None:
+    prior = numbers(claim["prior"], "prior", table.models, signed=False)
+    multipliers = numbers(claim["multipliers"], "multipliers", table.models, signed=False)
+    used, rounds = np.flatnonzero(prior), claim["rounds"]
+    require(multipliers[used].any(), "No model has weight and a multiplier.")
+    prove(
+        lambda iv, rows: table.extremes(iv, used[rows]),
+        len(used),
+        lambda row: f"prior weighs {table.model_name(used[row])}, which has no gap.",
+        strict=True,
+    )
+
+    def sides(iv: Arithmetic, rows: Ints) -> tuple[Interval, Interval]:
+        shares, (least, best) = support(iv, prior)[1], table.extremes(iv, used)
+        span, decisions = best - least, rows[:, None]
+        needed = (iv(claim["lower"]) / rounds / span * iv(multipliers[used]).expm1()).log1p()
+        reference, members = table.model(iv, claim["reference"]), table.members(iv, used)
+        cost = rounds * table.divergence("kl", reference, members, decisions)
+        gained = multipliers[used] / span * table.gaps(iv, used, decisions) - cost
+        return (shares * needed).sum(), (shares * gained).sum()
+
+    def reason(row: int) -> str:
+        return f"The certificate falls short of lower at {table.decision_name(row)}."
+
+    prove(sides, table.decisions, reason, cost=table.width * len(used))
+
+
+def _check_play(claim: Claim, table: Table) -> None:
+    p, rounds = weights(claim["p"], "p", table.listed), claim["rounds"]
+    require(claim["upper"] >= 0, "upper is below 0.")
+
+    def sides(iv: Arithmetic, rows: Ints) -> tuple[Interval, Interval]:
+        (played, shares), (least, best) = support(iv, p), table.extremes(iv, rows)
+        regret = (table.gaps(iv, rows[:, None], played) * shares).sum()
+        rate, span = iv(claim["upper"]) / rounds, best - least
+        seen, unseen = (regret / span).clip(0.0, 1.0), (rate / span).clip(0.0, 1.0)
+        # The constraint binds only where the first share is the larger.
+        needed = kl_terms(coin(iv.maximum(seen, unseen)), coin(unseen)).sum()
+        reference, members = table.model(iv, claim["reference"]), table.members(iv, rows[:, None])
+        paid = rounds * (table.divergence("kl", reference, members, played) * shares).sum()
+        return iv.where(regret.high <= rate.low, 0.0, needed), paid
+
+    def reason(row: int) -> str:
+        return f"At upper, p breaks the constraint of {table.model_name(row)}."
+
+    prove(sides, table.models, reason, cost=table.width * np.count_nonzero(p))

@@ -1,0 +1,71 @@
+"""The list of the kinds of claim, and ``verify``, which runs a result's own check."""
+
+from typing import Any
+
+from decopt.checking.verification import Verification, judge
+from decopt.claims import dec, lower_bounds
+from decopt.claims.kind import Kind
+from decopt.errors import InputError
+from decopt.results import Result
+
+#: Every kind, by the name that its files give.
+KINDS = {
+    kind.name: kind
+    for kind in (
+        dec.FINITE,
+        lower_bounds.CHANGE_OF_MEASURE,
+        lower_bounds.LOCALIZED,
+    )
+}
+
+_REMEDY = "The manual's page on saved results lists those that have one."
+
+
+def kind_of(result: Any) -> Kind:
+    """Find a result's kind, or refuse one that is not a certificate."""
+    name = type(result).__name__
+    if not isinstance(result, Result):
+        remedy = " Read it with load(path) first." * isinstance(result, str)
+        raise InputError(f"result is a {name}, not a certificate.{remedy}")
+    if result.searched:
+        raise InputError(
+            "result has an end that rests on a search, not on a witness, so it is not a "
+            "certificate."
+        )
+    for kind in KINDS.values():
+        if kind.takes(result):
+            return kind
+    raise InputError(f"result is a {name} that has no checker. {_REMEDY}")
+
+
+def verify(result: Any) -> Verification:
+    """Check a result's claim again from its class and its witnesses, in interval arithmetic.
+
+    No solver runs. Each float stands for its exact value, and weights for their exact
+    normalisation.
+
+    Parameters
+    ----------
+    result
+        A DEC, a bound on regret or a design, as it was returned or as :func:`load` read it.
+
+    Returns
+    -------
+    Verification
+        True if the witnesses prove the claim. A false claim is reported, not raised.
+
+    Raises
+    ------
+    InputError
+        If the result has no witnesses, or is too large to check.
+
+    Examples
+    --------
+    >>> from dataclasses import replace
+    >>> from decopt import FiniteClass, dec
+    >>> result = dec(FiniteClass([[0.6, 0.5], [0.5, 0.6]]), 4.0, reference=[0.5, 0.5])
+    >>> bool(verify(result)), bool(verify(replace(result, lower=0.031)))
+    (True, False)
+    """
+    kind = kind_of(result)
+    return judge(kind.write(result), kind.state, kind.check)

@@ -1,0 +1,67 @@
+"""The saved forms of the lower bounds on regret from one reference."""
+
+from functools import partial
+from typing import Any
+
+from decopt.bounds.results import RegretLowerBound
+from decopt.bounds.setting import MAX_ROUNDS
+from decopt.checking import change_of_measure, localized
+from decopt.checking.proving import Claim
+from decopt.claims import kind
+from decopt.fields import Fields
+
+
+def _takes(method: str, result: Any) -> bool:
+    is_bound = isinstance(result, RegretLowerBound) and result.method == method
+    return is_bound and kind.is_table(result.models)
+
+
+def _write(result: RegretLowerBound) -> Claim:
+    models, reference = result.models, kind.write_reference(result.reference, result.models)
+    own: Claim
+    if result.method == "localized":
+        saved = kind.write_table(models, "hellinger", [reference])
+        own = {
+            "gamma": result.gamma,
+            "active": None if result.active is None else result.active.tolist(),
+        }
+    else:
+        saved = kind.write_table(models, "kl", [reference], reverse=True)
+        own = {"multipliers": result.multipliers}
+    return {
+        "class": saved,
+        "reference": reference,
+        **kind.write_bracket(result),
+        **kind.write_policies(models),
+        "rounds": result.rounds,
+        "p": result.p,
+        "prior": result.prior,
+        **own,
+    }
+
+
+def _read(method: str, fields: Fields) -> RegretLowerBound:
+    models = kind.read_table(fields)
+    count, names = len(models.model_names), kind.read_own_policies(fields, models)
+    own: dict[str, Any]
+    if method == "localized":
+        own = {"gamma": fields.number("gamma"), "active": fields.mask("active", count)}
+    else:
+        own = {"multipliers": fields.numbers("multipliers", count)}
+    return RegretLowerBound(
+        **kind.read_bracket(fields),
+        **own,
+        method=method,
+        rounds=fields.count("rounds", high=MAX_ROUNDS),
+        reference=kind.read_reference(fields.part("reference"), models),
+        p=fields.numbers("p", len(names)),
+        prior=fields.numbers("prior", count),
+        decisions=names,
+        models=models,
+    )
+
+
+CHANGE_OF_MEASURE, LOCALIZED = (
+    kind.Kind(name, partial(_takes, name), _write, partial(_read, name), module.state, module.check)
+    for name, module in (("change-of-measure", change_of_measure), ("localized", localized))
+)

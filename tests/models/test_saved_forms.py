@@ -1,0 +1,39 @@
+import json
+
+import numpy as np
+import pytest
+
+from decopt import InputError, MDPClass
+from decopt.models.saved import can_rebuild, class_from_dict, class_to_dict
+from tests.oracles.saved_classes import saved_classes
+
+CLASSES = saved_classes(np.random.default_rng(0))
+
+
+def text_of(models):
+    return json.dumps(class_to_dict(models), default=np.ndarray.tolist)
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_a_class_comes_back_with_every_digit(name):
+    models = CLASSES[name]
+    assert can_rebuild(models) == ("own" not in name)
+    for saved in (class_to_dict(models), json.loads(text_of(models))):
+        rebuilt = class_from_dict(saved)
+        assert (type(rebuilt), repr(rebuilt)) == (type(models), repr(models))
+        assert text_of(rebuilt) == text_of(models)
+
+
+def test_mdps_keep_their_values():
+    for seed in range(5):
+        for models in saved_classes(np.random.default_rng(seed)).values():
+            if isinstance(models, MDPClass):
+                rebuilt = class_from_dict(json.loads(text_of(models)))
+                np.testing.assert_array_equal(rebuilt.divergences(0), models.divergences(0))
+                np.testing.assert_array_equal(rebuilt.finite().means, models.finite().means)
+
+
+@pytest.mark.parametrize("change", [{"kind": "torus"}, {"discount": 0.9}])
+def test_what_a_newer_release_may_add_is_refused(change):
+    with pytest.raises(InputError, match="upgrade decopt"):
+        class_from_dict(class_to_dict(CLASSES["linear"]) | change)
