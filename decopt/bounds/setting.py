@@ -1,7 +1,11 @@
-"""The checks that both regret bounds make."""
+"""The checks and the rounded tables that the regret bounds share."""
 
 from typing import Any
 
+import numpy as np
+
+from decopt.arrays import EPS, Floats
+from decopt.errors import InputError
 from decopt.inputs import as_count, check_size
 from decopt.models.adapter import finite_table
 from decopt.models.finite.model_class import FiniteClass
@@ -21,3 +25,21 @@ def checked(
     check_size(table.means.shape, f"The table of {purpose}", MAX_CELLS)
     table.distributions.require(divergence)
     return table, count
+
+
+def least_gaps(table: FiniteClass) -> Floats:
+    """Return the gaps, rounded down."""
+    return np.maximum(table.gaps * (1 - 2 * EPS) - 2 * table.distributions.mean_error, 0.0)
+
+
+def largest_gaps(table: FiniteClass) -> Floats:
+    """Return the gaps, rounded up."""
+    return (table.gaps + 2 * table.distributions.mean_error) * (1 + 2 * EPS)
+
+
+def finite_outcomes(table: FiniteClass) -> Floats | None:
+    """Return the (models, decisions, outcomes) chances, if there are such and they fit in memory."""
+    try:
+        return table.distributions.outcome_probabilities()
+    except InputError:
+        return None

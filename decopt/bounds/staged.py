@@ -1,0 +1,219 @@
+"""The search for a staged bound: its members, its pairs and its references.
+
+Every choice gives a valid bound, so the search cannot err. After each solve it keeps the members
+and pairs that the certificate leans on, and adds those that the plays serve worst.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from decopt.arrays import Floats, frozen
+from decopt.bounds.certificates import StagedCertificate
+from decopt.bounds.nodes import Family, Graph, Pair
+from decopt.bounds.rivals import Rivals
+from decopt.deadline import Deadline
+from decopt.models.finite.model_class import FiniteClass
+from decopt.programs.regret import staged
+
+#: The most pairs x decisions x stages in one program, and so the most decisions.
+MAX_CELLS = 3 * 10**6
+MAX_DECISIONS = 20_000
+#: The cells x steps after which a search with no clock adds no more members: a few seconds.
+DEFAULT_WORK = 10**9
+
+#: The family's size in each solve. The search skips ahead when a solve gains too little.
+_SIZES = (8, 8, 8, 20, 20, 20, 40, 40, 40, 40, 96, 96, 96, 256, 256)
+_SMALL_GAIN = 1.004
+_NEIGHBOURS = 5
+#: Stages grow by these factors, and are at most so many, during the search and in its last solve.
+_COARSE, _FINE = (1.25, 40, 500), (1.06, 120, 2400)
+#: The first stage holds about this much information.
+_FIRST_INFORMATION = 0.01
+#: A member or a pair with less than this share of the mean weight is dropped.
+_IDLE = 0.02
+
+
+class _Trial(NamedTuple):
+    family: Family
+    graph: Graph
+    lengths: Floats
+    solved: staged.Solved
+
+
+def staged_bound(
+    rivals: Rivals, deadline: Deadline, work: float = DEFAULT_WORK
+) -> tuple[float, StagedCertificate] | None:
+    """Return the best bound found with its certificate, or ``None`` if no two members conflict."""
+    if not rivals.pairs:
+        return None
+    search = _Search(rivals)
+    best, growing = search.first(deadline), deadline.share(0.75)
+    latest, stalled, gained_at = best, 0, _SIZES[0]
+    for size in _SIZES[1:]:
+        if growing.passed or search.work > work or size > 6 * gained_at:
+            break
+        if size != stalled:
+            latest = search.revised(latest, size, growing)
+            if latest.solved.lower > best.solved.lower * _SMALL_GAIN:
+                gained_at = size
+            elif len(latest.family.members) == len(rivals.table.means) or size <= gained_at:
+                stalled = size
+            best = max(best, latest, key=_value)
+    if not deadline.passed:
+        best = max(best, search.polished(best, deadline, work), key=_value)
+    return best.solved.lower, _certificate(best)
+
+
+def _value(trial: _Trial) -> float:
+    return trial.solved.lower
+
+
+class _Search:
+    def __init__(self, rivals: Rivals) -> None:
+        self.rivals, self.table, self.work = rivals, rivals.table, 0
+        count, decisions = self.table.means.shape
+        #: A member takes one pair at least, and a pair that needs a bridge takes three.
+        self._most_pairs = MAX_CELLS // (decisions * _COARSE[1])
+        self._most_members = max(min(count, self._most_pairs), 2)
+
+    def first(self, deadline: Deadline) -> _Trial:
+        """Solve on a family grown from the hardest pair."""
+        members = [*self.rivals.pairs[0]]
+        while len(members) < min(_SIZES[0], self._most_members) and not deadline.passed:
+            members.append(int(self.rivals.newcomers(members).argmax()))
+        family = Family(self.table, members)
+        pairs = _neighbours(family, range(len(members)))
+        return self._solve(family, np.ones(len(members)), pairs, self.rivals.rounds, deadline)
+
+    def revised(self, last: _Trial, size: int, deadline: Deadline) -> _Trial:
+        """Solve again on at most ``size`` members, with idle ones replaced."""
+        size, (members, weights, pairs) = min(size, self._most_members), _busy(last)
+        kept = len(members)
+        if size == len(self.table.means):
+            members += sorted({*range(size)} - {*members})
+        elif kept < size:
+            neglect = self._neglect(last) * (1 + 1e-3 * _ranks(self.rivals.newcomers(members)))
+            neglect[last.family.members] = -1.0
+            order = np.argsort(-neglect, kind="stable")
+            members += order[neglect[order] >= 0][: size - kept].tolist()
+        family = Family(self.table, members)
+        at = {member: place for place, member in enumerate(members)}
+        broken = [(at[s], at[t]) for s, t in _broken(last) if s in at and t in at]
+        fresh = [place for member, place in at.items() if member not in last.family.members]
+        pairs += broken[: 3 * len(members)] + _neighbours(family, fresh)
+        weights = np.append(weights, np.full(len(members) - kept, weights.mean() / 2))
+        return self._solve(family, weights, pairs, self.rivals.rounds, deadline)
+
+    def polished(self, last: _Trial, deadline: Deadline, work: float) -> _Trial:
+        """Solve once more with no idle member, pair or stage, and with shorter stages."""
+        members, weights, pairs = _busy(last)
+        count = len(last.family.members)
+        plays, prior = last.solved.plays[:count], last.solved.prior[:count]
+        regret = np.cumsum(np.einsum("m,ma,mak->k", prior, last.family.gaps, plays) * last.lengths)
+        busy = int(np.searchsorted(regret, 0.999 * regret[-1])) + 2
+        family, rounds = Family(self.table, members), int(last.lengths[:busy].sum())
+        return self._solve(family, weights, pairs, rounds, deadline, _FINE, work)
+
+    def _solve(
+        self,
+        family: Family,
+        weights: Floats,
+        pairs: list[Pair],
+        rounds: int,
+        deadline: Deadline,
+        effort: tuple[float, int, int] = _COARSE,
+        work: float = math.inf,
+    ) -> _Trial:
+        growth, stages, steps = effort
+        # Pairs are in order of promise, and a large family has room for fewer.
+        room = max(min(self._most_pairs - len(weights), 12 * len(weights), 600), 0)
+        graph = family.graph(weights / weights.sum(), list(dict.fromkeys(pairs))[:room])
+        rate = float(np.median(graph.costs.mean(axis=1)))
+        first = int(np.clip(_FIRST_INFORMATION / (rate + 1e-300), 1, max(rounds // 8, 1)))
+        stages = max(min(stages, MAX_CELLS // graph.costs.size), 4)
+        lengths = staged.stage_lengths(first, rounds, growth, stages)
+        cells = graph.costs.size * len(lengths)
+        steps = int(max(min(steps, work / cells), _COARSE[2]))
+        self.work += cells * steps
+        solved = staged.solve(family.problem(graph, lengths), steps, deadline)
+        return _Trial(family, graph, lengths, solved)
+
+    def _neglect(self, last: _Trial) -> Floats:
+        """Estimate each member's regret, were it to play as near to the family as it must."""
+        own, gaps = self.table.distributions, self.table.gaps
+        spans = gaps.max(axis=1, keepdims=True) + 1e-300
+        weights = last.solved.prior[: len(last.family.members)]
+        stride = -(-len(gaps) * len(last.lengths) // MAX_CELLS)
+        regrets = np.zeros((len(gaps), len(last.lengths[::stride])))
+        for node in np.argsort(-weights)[:12].tolist():
+            model, plays = own.member(last.family.members[node]), last.solved.plays[node]
+            spent = np.cumsum(plays * last.lengths, axis=1)[:, ::stride]
+            information = 2 * own.distances(model, "hellinger", False) @ spent
+            # Two coins that are this far apart have angles that differ by sqrt(information / 2).
+            angles = np.arcsin(np.sqrt(np.minimum(gaps @ plays[:, ::stride] / spans, 1.0)))
+            shares = np.square(np.sin(angles) * np.exp(-np.sqrt(information / 2)))
+            np.maximum(regrets, shares * spans, out=regrets)
+        return regrets @ last.lengths[::stride]
+
+
+def _ranks(scores: Floats) -> Floats:
+    return np.argsort(np.argsort(scores, kind="stable")) / len(scores)
+
+
+def _neighbours(family: Family, members: range | list[int]) -> list[Pair]:
+    """Pair members with their nearest rivals, both ways, the nearest first."""
+    nearest = {member: family.nearest(member, _NEIGHBOURS) for member in members}
+    ranked = sorted((rank, m, rival) for m in nearest for rank, rival in enumerate(nearest[m]))
+    return [pair for _, member, rival in ranked for pair in ((member, rival), (rival, member))]
+
+
+def _busy(trial: _Trial) -> tuple[list[int], Floats, list[Pair]]:
+    """Return the members that a certificate leans on, weights for their centre, and its pairs."""
+    count, origins = len(trial.family.members), trial.graph.origins
+    prior, pull = trial.solved.prior[:count], trial.solved.multipliers.sum(axis=1)
+    kept = np.flatnonzero(prior >= min(_IDLE / count, np.sort(prior)[-2]))
+    at = {int(old): new for new, old in enumerate(kept)}
+    central = origins[:, 0] < 0
+    weights = np.bincount(origins[central, 1], pull[central], count)[kept]
+    order = np.argsort(-pull, kind="stable")
+    pairs = origins[order[pull[order] >= _IDLE * pull.mean()]].tolist()
+    return (
+        [trial.family.members[old] for old in at],
+        weights / weights.sum() + prior[kept],
+        [(at[source], at[target]) for source, target in pairs if source in at and target in at],
+    )
+
+
+def _broken(trial: _Trial) -> list[Pair]:
+    """List the pairs of the class's members whose constraints the plays break, worst first."""
+    family, lengths = trial.family, trial.lengths
+    count = len(family.members)
+    plays, prior = trial.solved.plays[:count], trial.solved.prior[:count]
+    logs, harm = np.log(plays), np.zeros((count, count))
+    for source in range(count):
+        apart = (plays[source] * logs[source]).sum(axis=0) - np.einsum(
+            "ak,mak->mk", plays[source], logs
+        )
+        costs = np.minimum(family.kl[source], 4.0)
+        allowed = costs @ np.cumsum(plays[source] * lengths, axis=1)
+        shares = np.exp(-allowed) - np.exp(-np.maximum(apart, allowed))
+        harm[source] = shares @ lengths * np.sqrt(prior * prior[source])
+    order = np.argsort(-harm, axis=None, kind="stable")[: np.count_nonzero(harm > 1e-9)]
+    return [(family.members[at // count], family.members[at % count]) for at in order.tolist()]
+
+
+def _certificate(trial: _Trial) -> StagedCertificate:
+    graph, solved, count = trial.graph, trial.solved, len(trial.family.members)
+    return StagedCertificate(
+        members=np.array(trial.family.members),
+        weights=solved.prior[:count],
+        blend=graph.blend,
+        patchworks=graph.patchworks,
+        lengths=trial.lengths.astype(np.int64),
+        pairs=graph.pairs,
+        coupled=graph.coupled,
+        multipliers=solved.multipliers,
+        tests=frozen(solved.tests),
+    )

@@ -1,0 +1,252 @@
+"""Multiplicative steps on the saddle point of the staged change of measure.
+
+The plays go down the Lagrangian, and the multipliers and the prior go up. The Lagrangian's
+gradient in the plays is the certificate's own table, so each step also gives a bound. Stages lie
+along the last axis, which makes every inner loop a vector loop.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from decopt.arrays import Floats, Ints, Mask
+from decopt.solvers.jit import BOOL, FLOAT, INT, kernel, reads, record, writes
+
+#: How sharply a coupled pair's test function turns from 0 to 1 in the log ratio of the plays.
+SHARPNESS = 2.0
+#: Multipliers and weights stay above these, from where they can grow again.
+_LEAST_MULTIPLIER = 1e-14
+_LEAST_PRIOR = 1e-7
+#: Information below this is rounded up to it, as its multiplier would be unbounded.
+_LEAST_INFORMATION = 1e-5
+#: The step lengths at a rate of 1. Each dual step is taken from a point that runs ahead of the
+#: last by ``_LEAD`` times its excess, which damps the circling that plain steps fall into.
+_PRIOR_STEP, _MULTIPLIER_STEP, _PLAY_STEP, _LEAD = 0.05, 0.2, 0.7, 0.5
+
+
+class Problem(NamedTuple):
+    """Gaps by (node, decision), costs by (pair, decision), and the rounds in each stage."""
+
+    gaps: Floats
+    sources: Ints
+    targets: Ints
+    costs: Floats
+    coupled: Mask
+    lengths: Floats
+
+
+class Point(NamedTuple):
+    """Log plays by (node, decision, stage), multipliers by (pair, stage), and the prior.
+
+    ``offsets`` has a (decision, stage) table for each coupled pair. Those pairs come first.
+    """
+
+    logs: Floats
+    multipliers: Floats
+    prior: Floats
+    offsets: Floats
+
+
+_PROBLEM = record(
+    Problem, reads(2), reads(1, INT), reads(1, INT), reads(2), reads(1, BOOL), reads(1)
+)
+_POINT = record(Point, writes(3), writes(2), writes(1), writes(3))
+_OPTIONS = {"fastmath": {"contract", "reassoc"}}
+
+
+def _work(problem: Problem, point: Point, best: Point, value: float, steps: int, rate: float) -> int:
+    return steps * problem.costs.size * len(problem.lengths) // 20
+
+
+@kernel(_PROBLEM, _POINT, _POINT, FLOAT, INT, FLOAT, size=_work, **_OPTIONS)
+def ascend(
+    problem: Problem, point: Point, best: Point, value: float, steps: int, rate: float
+) -> tuple[float, float]:
+    """Move ``point`` by ``steps`` steps, and keep in ``best`` any certificate above ``value``.
+
+    Return the best value, and the prior's average regret at the last plays.
+    """
+    plays = np.exp(point.logs)
+    slopes, curvatures = np.empty_like(plays), np.empty_like(plays)
+    multipliers, prior = point.multipliers.copy(), point.prior.copy()
+    regret = 0.0
+    for _ in range(steps):
+        regret = _reweigh(problem, plays, point.prior, prior, rate * _PRIOR_STEP)
+        _reprice(problem, point, plays, multipliers, rate * _MULTIPLIER_STEP)
+        _differentiate(problem, point, plays, multipliers, prior, slopes, curvatures)
+        certified = _certified(slopes)
+        if certified > value:
+            value = certified
+            _copy(point.logs.ravel(), best.logs.ravel())
+            _copy(point.offsets.ravel(), best.offsets.ravel())
+            _copy(multipliers.ravel(), best.multipliers.ravel())
+            _copy(prior, best.prior)
+        _descend(problem.lengths, point.logs, plays, slopes, curvatures)
+    return value, regret
+
+
+@kernel()
+def _copy(source: Floats, target: Floats) -> None:
+    for at in range(len(source)):
+        target[at] = source[at]
+
+
+@kernel(**_OPTIONS)
+def _reweigh(problem: Problem, plays: Floats, slow: Floats, prior: Floats, rate: float) -> float:
+    """Shift the prior toward the nodes of large regret. ``prior`` runs ahead of ``slow``."""
+    nodes, decisions, stages = plays.shape
+    regrets, mean = np.zeros(nodes), 1e-300
+    for node in range(nodes):
+        for decision in range(decisions):
+            rounds = 0.0
+            for stage in range(stages):
+                rounds += problem.lengths[stage] * plays[node, decision, stage]
+            regrets[node] += problem.gaps[node, decision] * rounds
+        mean += slow[node] * regrets[node]
+    total = ahead = 0.0
+    for node in range(nodes):
+        excess = min(regrets[node] / mean - 1, 1.0)
+        if slow[node] > 0:
+            slow[node] = max(slow[node] * math.exp(rate * excess), _LEAST_PRIOR)
+        prior[node] = slow[node] * math.exp(_LEAD * excess)
+        total, ahead = total + slow[node], ahead + prior[node]
+    for node in range(nodes):
+        slow[node] /= total
+        prior[node] /= ahead
+    return mean
+
+
+@kernel(**_OPTIONS)
+def _reprice(
+    problem: Problem, point: Point, plays: Floats, multipliers: Floats, rate: float
+) -> None:
+    """Raise the multiplier of each constraint that is broken, and lower the others."""
+    _, decisions, stages = plays.shape
+    apart, cost = np.empty(stages), np.empty(stages)
+    for pair in range(len(problem.sources)):
+        source, target = problem.sources[pair], problem.targets[pair]
+        for stage in range(stages):
+            apart[stage] = cost[stage] = 0.0
+        for decision in range(decisions):
+            first, second = plays[source, decision], plays[target, decision]
+            price = problem.costs[pair, decision]
+            for stage in range(stages):
+                cost[stage] += price * first[stage]
+            if problem.coupled[pair]:
+                offsets = point.offsets[pair, decision]
+                for stage in range(stages):
+                    excess = first[stage] - second[stage]
+                    apart[stage] += max(excess, 0.0)
+                    moved = offsets[stage] + rate * excess / (first[stage] + second[stage])
+                    offsets[stage] = min(max(moved, -10.0), 10.0)
+            else:
+                above, below = point.logs[source, decision], point.logs[target, decision]
+                for stage in range(stages):
+                    apart[stage] += first[stage] * (above[stage] - below[stage])
+        earlier = _LEAST_INFORMATION
+        for stage in range(stages):
+            allowed = earlier + (problem.lengths[stage] - 1) * cost[stage]
+            earlier += problem.lengths[stage] * cost[stage]
+            cost[stage] = allowed
+        slow = point.multipliers[pair]
+        for stage in range(stages):
+            excess = (apart[stage] - cost[stage]) / (abs(apart[stage]) + cost[stage])
+            slow[stage] = max(slow[stage] * (1 + rate * excess), _LEAST_MULTIPLIER)
+            multipliers[pair, stage] = slow[stage] * (1 + _LEAD * excess)
+
+
+@kernel(**_OPTIONS)
+def _differentiate(
+    problem: Problem,
+    point: Point,
+    plays: Floats,
+    multipliers: Floats,
+    prior: Floats,
+    slopes: Floats,
+    curvatures: Floats,
+) -> None:
+    """Fill the Lagrangian's slope in each play, and a scale for a step in that play's log."""
+    nodes, decisions, stages = plays.shape
+    for node in range(nodes):
+        for decision in range(decisions):
+            weight = prior[node] * problem.gaps[node, decision]
+            for stage in range(stages):
+                slopes[node, decision, stage] = weight * problem.lengths[stage]
+                curvatures[node, decision, stage] = weight * problem.lengths[stage]
+    worth = np.empty(stages)
+    for pair in range(len(problem.sources)):
+        source, target, own = problem.sources[pair], problem.targets[pair], multipliers[pair]
+        later = 0.0
+        for stage in range(stages - 1, -1, -1):
+            worth[stage] = problem.lengths[stage] * later + (problem.lengths[stage] - 1) * own[stage]
+            later += own[stage]
+        for decision in range(decisions):
+            above, below = point.logs[source, decision], point.logs[target, decision]
+            rises, falls = slopes[source, decision], slopes[target, decision]
+            first, second = curvatures[source, decision], curvatures[target, decision]
+            price = problem.costs[pair, decision]
+            if problem.coupled[pair]:
+                offsets = point.offsets[pair, decision]
+                for stage in range(stages):
+                    test = offsets[stage] + SHARPNESS * (above[stage] - below[stage])
+                    test = min(max(test, 0.0), 1.0)
+                    rises[stage] += own[stage] * test - price * worth[stage]
+                    falls[stage] -= own[stage] * test
+                    first[stage] += own[stage] * SHARPNESS + price * worth[stage]
+                    second[stage] += own[stage] * SHARPNESS
+            else:
+                upper, lower = plays[source, decision], plays[target, decision]
+                for stage in range(stages):
+                    rises[stage] += own[stage] * (above[stage] - below[stage]) - price * worth[stage]
+                    first[stage] += own[stage] + price * worth[stage]
+                for stage in range(stages):
+                    pull = own[stage] * upper[stage] / lower[stage]
+                    falls[stage] += own[stage] - pull
+                    second[stage] += pull
+
+
+@kernel()
+def _certified(slopes: Floats) -> float:
+    """Sum, over nodes and stages, the least slope of any decision."""
+    nodes, decisions, stages = slopes.shape
+    least, total = np.empty(stages), 0.0
+    for node in range(nodes):
+        _copy(slopes[node, 0], least)
+        for decision in range(1, decisions):
+            for stage in range(stages):
+                least[stage] = min(least[stage], slopes[node, decision, stage])
+        for stage in range(stages):
+            total += least[stage]
+    return total
+
+
+@kernel(**_OPTIONS)
+def _descend(
+    lengths: Floats, logs: Floats, plays: Floats, slopes: Floats, curvatures: Floats
+) -> None:
+    """Take a damped Newton step in the logs, along the simplex."""
+    nodes, decisions, stages = plays.shape
+    level, total = np.empty(stages), np.empty(stages)
+    for node in range(nodes):
+        for stage in range(stages):
+            level[stage] = total[stage] = 0.0
+        for decision in range(decisions):
+            for stage in range(stages):
+                share = plays[node, decision, stage] / (curvatures[node, decision, stage] + 1e-200)
+                level[stage] += share * slopes[node, decision, stage]
+                total[stage] += share
+        for stage in range(stages):
+            level[stage] /= total[stage]
+            total[stage] = 0.0
+        for decision in range(decisions):
+            for stage in range(stages):
+                excess = slopes[node, decision, stage] - level[stage]
+                scale = curvatures[node, decision, stage] + abs(excess) + 1e-200
+                moved = plays[node, decision, stage] * (1 - _PLAY_STEP * excess / scale)
+                plays[node, decision, stage] = max(moved, 1e-6 / lengths[stage])
+                total[stage] += plays[node, decision, stage]
+        for decision in range(decisions):
+            for stage in range(stages):
+                plays[node, decision, stage] /= total[stage]
+                logs[node, decision, stage] = math.log(plays[node, decision, stage])
