@@ -49,3 +49,29 @@ class StagedCertificate(Record):
 
     def _rows(self) -> Rows:
         return []
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class BayesCertificate(Record):
+    """What settles a Bayes bound. The recursion on its lattice is the proof.
+
+    Attributes
+    ----------
+    members, weights
+        The positions of the members that take part, and the prior on them.
+    steps
+        The lattice's weights are ``(k / steps)^3``.
+    rounds
+        The rounds of the recursion, which may be fewer than those of the claim.
+    """
+
+    members: Ints
+    weights: Floats
+    steps: int
+    rounds: int
+
+    def _title(self) -> str:
+        return f"{counted(len(self.members), 'model')}, on a lattice of {self.steps:,} steps"
+
+    def _rows(self) -> Rows:
+        return []

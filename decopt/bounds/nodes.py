@@ -1,13 +1,13 @@
 """The nodes and pairs of a staged bound on some members, and what each pair costs."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from decopt.bounds.rivals import Divergences, Rivals
 from decopt.arrays import EPS, Floats, Ints, Mask
 from decopt.bounds.setting import finite_outcomes, least_gaps
-from decopt.models.finite.model_class import FiniteClass
-from decopt.noise.distributions import Model
 from decopt.solvers.regret.staged import Problem
 
 #: A decision with a larger KL all but reveals the model, and total variation prices it better.
@@ -37,15 +37,20 @@ class Graph(NamedTuple):
 class Family:
     """Some members of a class, and the (source, target, decision) divergences among them."""
 
-    def __init__(self, table: FiniteClass, members: list[int]) -> None:
-        self.members = members
-        self.table = table.take(np.array(members))
-        self.gaps = least_gaps(table)[members]
-        own = self.table.distributions
-        models = [own.member(member) for member in range(len(members))]
-        self.hellinger = np.stack([own.distances(model, "hellinger", False) for model in models])
-        self.kl = np.stack([self._kl_from(model) for model in models])
-        self._chances = finite_outcomes(self.table)
+    def __init__(self, rivals: Rivals, members: list[int]) -> None:
+        self.members, self.gaps = members, least_gaps(rivals.table)[members]
+        self.table, self._divergences, self._rows = rivals.table, rivals.divergences, members
+        if not self._divergences.are_kept:
+            self.table, self._rows = self.table.take(np.array(members)), [*range(len(members))]
+            self._divergences = Divergences(self.table)
+        rows = self._rows
+        self.hellinger = np.stack([self._divergences.hellinger(row)[rows] for row in rows])
+        self.kl = np.stack([self._divergences.kl(row)[rows] for row in rows])
+
+    @cached_property
+    def _chances(self) -> Floats | None:
+        chances = finite_outcomes(self.table)
+        return None if chances is None else chances[self._rows]
 
     def nearest(self, member: int, count: int) -> list[int]:
         """List the nearest members that share no best decision with one."""
@@ -100,19 +105,13 @@ class Family:
     def _blend(self, weights: Floats) -> tuple[Floats | None, Floats]:
         """Return the geometric mean and its KL to each member, unless one round may reveal that."""
         own = self.table.distributions
+        weights = np.bincount(self._rows, weights, len(self.table.means))
         with np.errstate(all="ignore"):
             blend = own.geometric_mean(weights) if self.kl.max() <= 4 * _REVEALING else None
         if blend is None or not np.isfinite(blend).all():
             return None, np.empty(0)
-        return blend, self._kl_from(own.outside(blend, self.table.decision_names))
-
-    def _kl_from(self, model: Model) -> Floats:
-        """Bound ``KL(model || member)`` from above."""
-        own = self.table.distributions
-        if "kl" not in own.divergence_names:
-            return np.where(own.distances(model, "hellinger", False) > 0, np.inf, 0.0)
-        roots = np.sqrt(own.distances(model, "kl", True)) + own.drift(model, "kl")
-        return np.square(roots) * (1 + own.rounding + 32 * EPS)
+        model = own.outside(blend, self.table.decision_names)
+        return blend, self._divergences.kl_from(model)[self._rows]
 
     def _total_variation(self, first: Ints, second: Ints) -> Floats:
         """Bound it from above, between two rows of members."""

@@ -1,8 +1,11 @@
-"""Which members of a class are hard to serve together. This only guides the choice of models."""
+"""How far apart the members of a class are, and which are hard to serve together."""
+
+from functools import lru_cache
 
 import numpy as np
 
-from decopt.arrays import Floats
+from decopt.noise.distributions import Model
+from decopt.arrays import EPS, Floats
 from decopt.deadline import Deadline
 from decopt.models.finite.model_class import FiniteClass
 
@@ -11,15 +14,41 @@ _SCANNED_CELLS = 10**7
 _FEWEST_SCANS, _MOST_SCANS = 4, 1024
 
 
+class Divergences:
+    """The (models, decisions) divergences from a member, kept if all of them fit in memory."""
+
+    def __init__(self, table: FiniteClass) -> None:
+        self._own = table.distributions
+        self.are_kept = len(table.means) <= 256 and len(table.means) * table.means.size <= 10**7
+        size = None if self.are_kept else 0
+        self.hellinger, self.kl = lru_cache(size)(self._hellinger), lru_cache(size)(self._kl)
+
+    def kl_from(self, model: Model) -> Floats:
+        """Bound ``KL(model || member)`` from above."""
+        own = self._own
+        if "kl" not in own.divergence_names:
+            return np.where(own.distances(model, "hellinger", False) > 0, np.inf, 0.0)
+        roots = np.sqrt(own.distances(model, "kl", True)) + own.drift(model, "kl")
+        return np.square(roots) * (1 + own.rounding + 32 * EPS)
+
+    def _hellinger(self, member: int) -> Floats:
+        return self._own.distances(self._own.member(member), "hellinger", False)
+
+    def _kl(self, member: int) -> Floats:
+        return self.kl_from(self._own.member(member))
+
+
 class Rivals:
     """A rough regret for each pair of members, over ``rounds`` rounds.
 
     A learner either plays the best compromise throughout, or pays to tell the two apart at the
     decision where information is cheapest. The estimate is the harmonic sum of those two costs.
+    It only guides the choice of members, and no bound rests on it.
     """
 
     def __init__(self, table: FiniteClass, rounds: int, deadline: Deadline) -> None:
         self.table, self.rounds = table, rounds
+        self.divergences = Divergences(table)
         self._rows: dict[int, Floats] = {}
         count = len(table.means)
         scans = min(max(_SCANNED_CELLS // table.means.size, _FEWEST_SCANS), _MOST_SCANS, count)
@@ -43,6 +72,12 @@ class Rivals:
             self._rows[member] = self._row(member)
         return self._rows[member]
 
+    def patience(self) -> float:
+        """Return the rounds in which the hardest pair's best compromise loses its estimate."""
+        first, second = self.pairs[0]
+        least = (self.table.gaps[first] + self.table.gaps[second]).min() / 2
+        return float(self.of(first)[second] * self.table.max_gap / least)
+
     def newcomers(self, family: list[int]) -> Floats:
         """Score each member by how hard it is against every best decision of a family.
 
@@ -59,8 +94,7 @@ class Rivals:
         return scores
 
     def _row(self, member: int) -> Floats:
-        distributions = self.table.distributions
-        information = distributions.distances(distributions.member(member), "hellinger", False)
+        distributions, information = self.table.distributions, self.divergences.hellinger(member)
         gaps = (self.table.gaps + self.table.gaps[member]) / (2 * self.table.max_gap or 1.0)
         least = gaps.min(axis=1)
         rivals = least > 4 * distributions.mean_error / (self.table.max_gap or 1.0) + 1e-200

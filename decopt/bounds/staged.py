@@ -27,12 +27,21 @@ DEFAULT_WORK = 10**9
 _SIZES = (8, 8, 8, 20, 20, 20, 40, 40, 40, 40, 96, 96, 96, 256, 256)
 _SMALL_GAIN = 1.004
 _NEIGHBOURS = 5
-#: Stages grow by these factors, and are at most so many, during the search and in its last solve.
-_COARSE, _FINE = (1.25, 40, 500), (1.06, 120, 2400)
 #: The first stage holds about this much information.
 _FIRST_INFORMATION = 0.01
 #: A member or a pair with less than this share of the mean weight is dropped.
 _IDLE = 0.02
+
+
+class _Effort(NamedTuple):
+    """How fast the stages grow, and the most stages and steps."""
+
+    growth: float
+    stages: int
+    steps: int
+
+
+_COARSE, _LONG, _FINE = _Effort(1.25, 40, 500), _Effort(1.25, 120, 1500), _Effort(1.06, 240, 2400)
 
 
 class _Trial(NamedTuple):
@@ -44,17 +53,15 @@ class _Trial(NamedTuple):
 
 def staged_bound(
     rivals: Rivals, deadline: Deadline, work: float = DEFAULT_WORK
-) -> tuple[float, StagedCertificate] | None:
-    """Return the best bound found with its certificate, or ``None`` if no two members conflict."""
-    if not rivals.pairs:
-        return None
+) -> tuple[float, StagedCertificate]:
+    """Return the best bound found with its certificate. ``rivals`` must have a pair."""
     search = _Search(rivals)
     best, growing = search.first(deadline), deadline.share(0.75)
     latest, stalled, gained_at = best, 0, _SIZES[0]
     for size in _SIZES[1:]:
         if growing.passed or search.work > work or size > 6 * gained_at:
             break
-        if size != stalled:
+        if (size := min(size, search.most_members)) != stalled:
             latest = search.revised(latest, size, growing)
             if latest.solved.lower > best.solved.lower * _SMALL_GAIN:
                 gained_at = size
@@ -62,7 +69,9 @@ def staged_bound(
                 stalled = size
             best = max(best, latest, key=_value)
     if not deadline.passed:
-        best = max(best, search.polished(best, deadline, work), key=_value)
+        best = search.lengthened(best, deadline.share(0.5))
+        rounds = min(2 * _busy_rounds(best), rivals.rounds, 2 * int(best.lengths.sum()))
+        best = max(best, search.pruned(best, rounds, deadline, _FINE, work), key=_value)
     return best.solved.lower, _certificate(best)
 
 
@@ -74,47 +83,60 @@ class _Search:
     def __init__(self, rivals: Rivals) -> None:
         self.rivals, self.table, self.work = rivals, rivals.table, 0
         count, decisions = self.table.means.shape
+        self._tried = np.zeros(count, dtype=bool)
         #: A member takes one pair at least, and a pair that needs a bridge takes three.
-        self._most_pairs = MAX_CELLS // (decisions * _COARSE[1])
-        self._most_members = max(min(count, self._most_pairs), 2)
+        self._most_pairs = MAX_CELLS // (decisions * _COARSE.stages)
+        self.most_members = max(min(count, self._most_pairs), 2)
 
     def first(self, deadline: Deadline) -> _Trial:
         """Solve on a family grown from the hardest pair."""
         members = [*self.rivals.pairs[0]]
-        while len(members) < min(_SIZES[0], self._most_members) and not deadline.passed:
+        while len(members) < min(_SIZES[0], self.most_members) and not deadline.passed:
             members.append(int(self.rivals.newcomers(members).argmax()))
-        family = Family(self.table, members)
+        family = Family(self.rivals, members)
         pairs = _neighbours(family, range(len(members)))
-        return self._solve(family, np.ones(len(members)), pairs, self.rivals.rounds, deadline)
+        rounds = self._at_most(64 * self.rivals.patience())
+        return self._solve(family, np.ones(len(members)), pairs, rounds, deadline)
 
     def revised(self, last: _Trial, size: int, deadline: Deadline) -> _Trial:
         """Solve again on at most ``size`` members, with idle ones replaced."""
-        size, (members, weights, pairs) = min(size, self._most_members), _busy(last)
+        members, weights, pairs = _busy(last)
         kept = len(members)
         if size == len(self.table.means):
             members += sorted({*range(size)} - {*members})
         elif kept < size:
-            neglect = self._neglect(last) * (1 + 1e-3 * _ranks(self.rivals.newcomers(members)))
-            neglect[last.family.members] = -1.0
-            order = np.argsort(-neglect, kind="stable")
-            members += order[neglect[order] >= 0][: size - kept].tolist()
-        family = Family(self.table, members)
+            members += self._newcomers(last, members, size - kept)
+        for member in members if self.rivals.divergences.are_kept else ():
+            self.rivals.divergences.kl(member)  # For large MDPs this is the slow part.
+            if deadline.passed:
+                return last
+        family = Family(self.rivals, members)
         at = {member: place for place, member in enumerate(members)}
         broken = [(at[s], at[t]) for s, t in _broken(last) if s in at and t in at]
         fresh = [place for member, place in at.items() if member not in last.family.members]
         pairs += broken[: 3 * len(members)] + _neighbours(family, fresh)
         weights = np.append(weights, np.full(len(members) - kept, weights.mean() / 2))
-        return self._solve(family, weights, pairs, self.rivals.rounds, deadline)
+        return self._solve(family, weights, pairs, self._at_most(4 * _busy_rounds(last)), deadline)
 
-    def polished(self, last: _Trial, deadline: Deadline, work: float) -> _Trial:
-        """Solve once more with no idle member, pair or stage, and with shorter stages."""
+    def lengthened(self, last: _Trial, deadline: Deadline) -> _Trial:
+        """Solve for ever more rounds while that proves more, as a long run may converge badly."""
+        while (rounds := self._at_most(16 * _busy_rounds(last))) > 2 * last.lengths.sum():
+            longer = self.pruned(last, rounds, deadline, _LONG, DEFAULT_WORK / 4)
+            if deadline.passed or _value(longer) <= _value(last):
+                return max(last, longer, key=_value)
+            last = longer
+        return last
+
+    def pruned(
+        self, last: _Trial, rounds: int, deadline: Deadline, effort: _Effort, work: float
+    ) -> _Trial:
+        """Solve again with no idle member or pair."""
         members, weights, pairs = _busy(last)
-        count = len(last.family.members)
-        plays, prior = last.solved.plays[:count], last.solved.prior[:count]
-        regret = np.cumsum(np.einsum("m,ma,mak->k", prior, last.family.gaps, plays) * last.lengths)
-        busy = int(np.searchsorted(regret, 0.999 * regret[-1])) + 2
-        family, rounds = Family(self.table, members), int(last.lengths[:busy].sum())
-        return self._solve(family, weights, pairs, rounds, deadline, _FINE, work)
+        family = Family(self.rivals, members)
+        return self._solve(family, weights, pairs, rounds, deadline, effort, work)
+
+    def _at_most(self, rounds: float) -> int:
+        return min(math.ceil(rounds), self.rivals.rounds)
 
     def _solve(
         self,
@@ -123,43 +145,47 @@ class _Search:
         pairs: list[Pair],
         rounds: int,
         deadline: Deadline,
-        effort: tuple[float, int, int] = _COARSE,
+        effort: _Effort = _COARSE,
         work: float = math.inf,
     ) -> _Trial:
-        growth, stages, steps = effort
         # Pairs are in order of promise, and a large family has room for fewer.
         room = max(min(self._most_pairs - len(weights), 12 * len(weights), 600), 0)
         graph = family.graph(weights / weights.sum(), list(dict.fromkeys(pairs))[:room])
         rate = float(np.median(graph.costs.mean(axis=1)))
         first = int(np.clip(_FIRST_INFORMATION / (rate + 1e-300), 1, max(rounds // 8, 1)))
-        stages = max(min(stages, MAX_CELLS // graph.costs.size), 4)
-        lengths = staged.stage_lengths(first, rounds, growth, stages)
+        stages = max(min(effort.stages, MAX_CELLS // graph.costs.size), 4)
+        lengths = staged.stage_lengths(first, rounds, effort.growth, stages)
         cells = graph.costs.size * len(lengths)
-        steps = int(max(min(steps, work / cells), _COARSE[2]))
+        steps = int(max(min(effort.steps, work / cells), _COARSE.steps))
         self.work += cells * steps
         solved = staged.solve(family.problem(graph, lengths), steps, deadline)
         return _Trial(family, graph, lengths, solved)
 
+    def _newcomers(self, last: _Trial, kept: list[int], count: int) -> list[int]:
+        """Take by turns the members that the plays serve worst, and the family's hardest rivals."""
+        scores = np.column_stack([self._neglect(last), self.rivals.newcomers(kept)])
+        scores[self._tried] *= 0.9
+        tops = np.argsort(-scores, axis=0, kind="stable")[: count + len(last.family.members)]
+        fresh = [m for m in dict.fromkeys(tops.ravel().tolist()) if m not in last.family.members]
+        self._tried[fresh[:count]] = True
+        return fresh[:count]
+
     def _neglect(self, last: _Trial) -> Floats:
         """Estimate each member's regret, were it to play as near to the family as it must."""
-        own, gaps = self.table.distributions, self.table.gaps
+        gaps = self.table.gaps
         spans = gaps.max(axis=1, keepdims=True) + 1e-300
         weights = last.solved.prior[: len(last.family.members)]
         stride = -(-len(gaps) * len(last.lengths) // MAX_CELLS)
         regrets = np.zeros((len(gaps), len(last.lengths[::stride])))
         for node in np.argsort(-weights)[:12].tolist():
-            model, plays = own.member(last.family.members[node]), last.solved.plays[node]
+            member, plays = last.family.members[node], last.solved.plays[node]
             spent = np.cumsum(plays * last.lengths, axis=1)[:, ::stride]
-            information = 2 * own.distances(model, "hellinger", False) @ spent
+            information = 2 * self.rivals.divergences.hellinger(member) @ spent
             # Two coins that are this far apart have angles that differ by sqrt(information / 2).
             angles = np.arcsin(np.sqrt(np.minimum(gaps @ plays[:, ::stride] / spans, 1.0)))
             shares = np.square(np.sin(angles) * np.exp(-np.sqrt(information / 2)))
             np.maximum(regrets, shares * spans, out=regrets)
         return regrets @ last.lengths[::stride]
-
-
-def _ranks(scores: Floats) -> Floats:
-    return np.argsort(np.argsort(scores, kind="stable")) / len(scores)
 
 
 def _neighbours(family: Family, members: range | list[int]) -> list[Pair]:
@@ -184,6 +210,14 @@ def _busy(trial: _Trial) -> tuple[list[int], Floats, list[Pair]]:
         weights / weights.sum() + prior[kept],
         [(at[source], at[target]) for source, target in pairs if source in at and target in at],
     )
+
+
+def _busy_rounds(trial: _Trial) -> int:
+    """Return the rounds in which the plays have nearly all their regret."""
+    count = len(trial.family.members)
+    plays, prior = trial.solved.plays[:count], trial.solved.prior[:count]
+    regret = np.cumsum(np.einsum("m,ma,mak->k", prior, trial.family.gaps, plays) * trial.lengths)
+    return int(trial.lengths[: np.searchsorted(regret, 0.995 * regret[-1]) + 1].sum())
 
 
 def _broken(trial: _Trial) -> list[Pair]:

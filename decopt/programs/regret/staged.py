@@ -21,6 +21,8 @@ from decopt.solvers.regret.staged import SHARPNESS, Point, Problem, ascend
 _MARGIN = 1e-9
 #: The steps shorten this many times, to this share of their first length.
 _LEGS, _LAST_RATE = 20, 0.25
+#: How many certificates go into an average.
+_SAMPLES = 50
 #: Steps stop once the plays' regret is within this share of the certificate.
 _CLOSE_ENOUGH = 5e-4
 
@@ -65,12 +67,15 @@ def solve(problem: Problem, steps: int, deadline: Deadline) -> Solved:
         value, regret = ascend(scaled, point, best, value, steps // _LEGS, rate)
         if deadline.passed or (rate < 0.7 and abs(regret - value) <= _CLOSE_ENOUGH * value):
             break
-    tests = best.logs[problem.sources] - best.logs[problem.targets]
-    coupled = len(best.offsets)
-    tests[:coupled] = np.clip(best.offsets + SHARPNESS * tests[:coupled], 0.0, 1.0)
-    multipliers = best.multipliers * unit
-    lower = certified(problem, best.prior, multipliers, tests)
-    return Solved(lower, best.prior, multipliers, tests, np.exp(best.logs))
+    candidates = [(best.prior, best.multipliers, _tests(scaled, best))]
+    if problem.coupled.any() and value < 0.98 * regret and not deadline.passed:
+        candidates.append(_averaged(scaled, point, steps))
+    plays = np.exp((best if value > 0.9 * regret else point).logs)
+    found = [
+        Solved(certified(problem, prior, each * unit, tests), prior, each * unit, tests, plays)
+        for prior, each, tests in candidates
+    ]
+    return max(found, key=lambda solved: solved.lower)
 
 
 def certified(problem: Problem, prior: Floats, multipliers: Floats, tests: Floats) -> float:
@@ -89,6 +94,29 @@ def certified(problem: Problem, prior: Floats, multipliers: Floats, tests: Float
     least = table.min(axis=1)
     total = float(least.sum() - _MARGIN * np.abs(least).sum()) / float(prior.sum())
     return total if total > 1e-290 else 0.0
+
+
+def _tests(problem: Problem, point: Point) -> Floats:
+    tests: Floats = point.logs[problem.sources] - point.logs[problem.targets]
+    coupled = len(point.offsets)
+    tests[:coupled] = np.clip(point.offsets + SHARPNESS * tests[:coupled], 0.0, 1.0)
+    return tests
+
+
+def _averaged(problem: Problem, point: Point, steps: int) -> tuple[Floats, Floats, Floats]:
+    """Go on, and average the certificates. Total variation has kinks, round which steps circle."""
+    seen = _start(problem)
+    prior, multipliers = np.zeros_like(point.prior), np.zeros_like(point.multipliers)
+    products = np.zeros((*problem.costs.shape, len(problem.lengths)))
+    for _ in range(_SAMPLES):
+        ascend(problem, point, seen, np.inf, steps // _SAMPLES, _LAST_RATE)
+        ascend(problem, point, seen, -np.inf, 1, _LAST_RATE)
+        prior += seen.prior
+        multipliers += seen.multipliers
+        products += seen.multipliers[:, None] * _tests(problem, seen)
+    tests = products / multipliers[:, None]
+    tests[problem.coupled] = np.minimum(tests[problem.coupled], 1.0)
+    return prior / _SAMPLES, multipliers / _SAMPLES, tests
 
 
 def _start(problem: Problem) -> Point:

@@ -14,15 +14,18 @@ from decopt.arrays import Floats, Ints, Mask
 from decopt.solvers.jit import BOOL, FLOAT, INT, kernel, reads, record, writes
 
 #: How sharply a coupled pair's test function turns from 0 to 1 in the log ratio of the plays.
-SHARPNESS = 2.0
+SHARPNESS = 1.0
 #: Multipliers and weights stay above these, from where they can grow again.
 _LEAST_MULTIPLIER = 1e-14
 _LEAST_PRIOR = 1e-7
 #: Information below this is rounded up to it, as its multiplier would be unbounded.
-_LEAST_INFORMATION = 1e-5
+_LEAST_INFORMATION, _LEAST_COUPLING = 1e-3, 1e-2
 #: The step lengths at a rate of 1. Each dual step is taken from a point that runs ahead of the
 #: last by ``_LEAD`` times its excess, which damps the circling that plain steps fall into.
 _PRIOR_STEP, _MULTIPLIER_STEP, _PLAY_STEP, _LEAD = 0.05, 0.2, 0.7, 0.5
+#: Steps aim at gaps that are smaller by this share at a rate of 1. The certificate then has room to
+#: spare, without which the least overshoot in a long stage would cost more than it proves.
+_SLACK = 0.03
 
 
 class Problem(NamedTuple):
@@ -70,12 +73,12 @@ def ascend(
     plays = np.exp(point.logs)
     slopes, curvatures = np.empty_like(plays), np.empty_like(plays)
     multipliers, prior = point.multipliers.copy(), point.prior.copy()
-    regret = 0.0
+    regret, slack = 0.0, _SLACK * rate * rate
     for _ in range(steps):
         regret = _reweigh(problem, plays, point.prior, prior, rate * _PRIOR_STEP)
         _reprice(problem, point, plays, multipliers, rate * _MULTIPLIER_STEP)
-        _differentiate(problem, point, plays, multipliers, prior, slopes, curvatures)
-        certified = _certified(slopes)
+        _differentiate(problem, point, plays, multipliers, prior * (1 - slack), slopes, curvatures)
+        certified = _certified(problem, prior * slack, slopes)
         if certified > value:
             value = certified
             _copy(point.logs.ravel(), best.logs.ravel())
@@ -137,14 +140,14 @@ def _reprice(
                 offsets = point.offsets[pair, decision]
                 for stage in range(stages):
                     excess = first[stage] - second[stage]
-                    apart[stage] += max(excess, 0.0)
+                    apart[stage] += excess * offsets[stage]
                     moved = offsets[stage] + rate * excess / (first[stage] + second[stage])
-                    offsets[stage] = min(max(moved, -10.0), 10.0)
+                    offsets[stage] = min(max(moved, 0.0), 1.0)
             else:
                 above, below = point.logs[source, decision], point.logs[target, decision]
                 for stage in range(stages):
                     apart[stage] += first[stage] * (above[stage] - below[stage])
-        earlier = _LEAST_INFORMATION
+        earlier = _LEAST_COUPLING if problem.coupled[pair] else _LEAST_INFORMATION
         for stage in range(stages):
             allowed = earlier + (problem.lengths[stage] - 1) * cost[stage]
             earlier += problem.lengths[stage] * cost[stage]
@@ -207,15 +210,17 @@ def _differentiate(
 
 
 @kernel()
-def _certified(slopes: Floats) -> float:
-    """Sum, over nodes and stages, the least slope of any decision."""
+def _certified(problem: Problem, spare: Floats, slopes: Floats) -> float:
+    """Sum, over nodes and stages, the least slope, with the ``spare`` prior put back."""
     nodes, decisions, stages = slopes.shape
     least, total = np.empty(stages), 0.0
     for node in range(nodes):
-        _copy(slopes[node, 0], least)
-        for decision in range(1, decisions):
+        least[:] = math.inf
+        for decision in range(decisions):
+            gap = spare[node] * problem.gaps[node, decision]
             for stage in range(stages):
-                least[stage] = min(least[stage], slopes[node, decision, stage])
+                slope = slopes[node, decision, stage] + gap * problem.lengths[stage]
+                least[stage] = min(least[stage], slope)
         for stage in range(stages):
             total += least[stage]
     return total
@@ -243,10 +248,16 @@ def _descend(
             for stage in range(stages):
                 excess = slopes[node, decision, stage] - level[stage]
                 scale = curvatures[node, decision, stage] + abs(excess) + 1e-200
-                moved = plays[node, decision, stage] * (1 - _PLAY_STEP * excess / scale)
-                plays[node, decision, stage] = max(moved, 1e-6 / lengths[stage])
+                # The factor (1 + x) / (1 - x) has a short series for its log.
+                x = -_PLAY_STEP / 2 * excess / scale
+                x = x if x > 0 or plays[node, decision, stage] * lengths[stage] > 1e-6 else 0.0
+                plays[node, decision, stage] *= (1 + x) / (1 - x)
                 total[stage] += plays[node, decision, stage]
+                y = x * x
+                logs[node, decision, stage] += x * (2 + y * (2 / 3 + y * (2 / 5 + y * 2 / 7)))
+        for stage in range(stages):
+            level[stage], total[stage] = math.log(total[stage]), 1 / total[stage]
         for decision in range(decisions):
             for stage in range(stages):
-                plays[node, decision, stage] /= total[stage]
-                logs[node, decision, stage] = math.log(plays[node, decision, stage])
+                plays[node, decision, stage] *= total[stage]
+                logs[node, decision, stage] -= level[stage]
