@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from decopt.arrays import Floats
-from decopt.bounds.certificates import BayesCertificate
+from decopt.bounds.certificates import BayesCertificate, Proof
 from decopt.bounds.rivals import Rivals
 from decopt.bounds.setting import least_gaps
 from decopt.deadline import Deadline
 from decopt.programs.regret.lattice import MAX_ENTRIES, Moves, bayes_regret, finest
 
 MAX_MEMBERS = 4
+#: The most decisions x outcomes.
+MAX_COLUMNS = 2000
 #: The entries of the lattices on which families are compared, and then of the finer ones.
 _TRIAL_ENTRIES = {2: 4000, 3: 30_000, 4: 150_000}
 _FINER_ENTRIES = (100_000, 500_000, 2_500_000, MAX_ENTRIES)
@@ -26,14 +27,9 @@ _CANDIDATES = 8
 _CLOSE_ENOUGH = 1e-3
 
 
-class _Found(NamedTuple):
-    lower: float
-    certificate: BayesCertificate
-
-
 def bayes_bounds(
     rivals: Rivals, chances: Floats, deadline: Deadline, work: float = DEFAULT_WORK
-) -> Iterator[tuple[float, BayesCertificate]]:
+) -> Iterator[Proof]:
     """Yield bounds with their certificates, which mostly rise, until the time or the ideas end."""
     search = _Search(rivals, chances, deadline, work)
     leaders = []
@@ -56,7 +52,7 @@ def bayes_bounds(
 
 def fits(chances: Floats) -> bool:
     """Tell whether two models with these outcomes fit on a lattice."""
-    return finest((2, *chances.shape[1:]), _FINER_ENTRIES[1]) >= 2
+    return chances.size // len(chances) <= MAX_COLUMNS
 
 
 class _Search:
@@ -64,16 +60,18 @@ class _Search:
         self.rivals, self.chances, self.deadline, self.work = rivals, chances, deadline, work
         self.gaps = least_gaps(rivals.table)
 
-    def families(self) -> Iterator[_Found]:
+    def families(self) -> Iterator[Proof]:
         """Yield the best family found of each size. Each grows from the one before."""
-        best = self._best_of([list(pair) for pair in self.rivals.pairs[:_CANDIDATES]])
+        core = self.rivals.core
+        best = self._best_of([list(pair) for pair in self.rivals.pairs[:_CANDIDATES]] or [core[:2]])
         yield best
         for size in range(3, min(len(self.gaps), MAX_MEMBERS) + 1):
             members = best.certificate.members.tolist()
             too_large = finest((size, *self.chances.shape[1:]), _FINER_ENTRIES[1]) < 4
             if too_large or self.deadline.passed:
                 return
-            best = self._best_of(self._enlarged(members, _CANDIDATES))
+            families = self._enlarged(members, _CANDIDATES)
+            best = self._best_of(families + [core[:size]] * (size <= len(core) < len(self.gaps)))
             if size < len(self.gaps):
                 members = best.certificate.members.tolist()
                 rests = [members[:at] + members[at + 1 :] for at in range(size - 1)]
@@ -81,7 +79,7 @@ class _Search:
                 best = self._best_of([members, *(s for s in swaps if {*s} != {*members})])
             yield best
 
-    def solve(self, members: list[int], entries: int) -> _Found:
+    def solve(self, members: list[int], entries: int) -> Proof:
         """Bound the Bayes regret of a family, on the finest lattice of about this many entries."""
         chances, gaps = self.chances[members], self.gaps[members]
         columns = np.column_stack([gaps.T, chances.swapaxes(0, 1).reshape(gaps.shape[1], -1)])
@@ -93,18 +91,16 @@ class _Search:
         rounds = min(self.rivals.rounds, max(most, _FEWEST_ROUNDS))
         error = self.rivals.table.distributions.probability_error
         lower, weights, done = bayes_regret(moves, gaps[:, distinct], rounds, error, self.deadline)
-        certificate = BayesCertificate(
-            members=np.array(members), weights=weights, steps=moves.steps, rounds=done
-        )
-        return _Found(lower, certificate)
+        certificate = BayesCertificate(members=np.array(members), steps=moves.steps, rounds=done)
+        return Proof(lower, weights, certificate)
 
     def _enlarged(self, members: list[int], count: int) -> list[list[int]]:
         scores = self.rivals.newcomers(members)
         order = np.argsort(-scores, kind="stable")[:count].tolist()
         return [[*members, new] for new in order if scores[new] >= 0]
 
-    def _best_of(self, families: list[list[int]]) -> _Found:
-        found: list[_Found] = []
+    def _best_of(self, families: list[list[int]]) -> Proof:
+        found: list[Proof] = []
         for members in families:
             if not (found and self.deadline.passed):
                 found.append(self.solve(members, _TRIAL_ENTRIES[len(members)]))

@@ -1,6 +1,7 @@
-"""The witnesses of the staged and the Bayes lower bounds, and of a controller's upper bound."""
+"""The witnesses of the staged and the Bayes lower bounds."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from decopt.arrays import Floats, Ints, Mask
 from decopt.display import Rows, counted
@@ -15,8 +16,8 @@ class StagedCertificate(Record):
 
     Attributes
     ----------
-    members, weights
-        The positions of the members that take part, and the prior on them.
+    members
+        The positions of the members that take part.
     blend
         A model outside the class, given as a reference is, or ``None``.
     patchworks : (nodes, decisions)
@@ -34,7 +35,6 @@ class StagedCertificate(Record):
     """
 
     members: Ints
-    weights: Floats
     blend: Floats | None
     patchworks: Ints
     lengths: Ints
@@ -57,8 +57,8 @@ class BayesCertificate(Record):
 
     Attributes
     ----------
-    members, weights
-        The positions of the members that take part, and the prior on them.
+    members
+        The positions of the members that take part.
     steps
         The lattice's weights are ``(k / steps)^3``.
     rounds
@@ -66,7 +66,6 @@ class BayesCertificate(Record):
     """
 
     members: Ints
-    weights: Floats
     steps: int
     rounds: int
 
@@ -75,3 +74,11 @@ class BayesCertificate(Record):
 
     def _rows(self) -> Rows:
         return []
+
+
+class Proof(NamedTuple):
+    """A lower bound, with its certificate and the prior on that certificate's members."""
+
+    lower: float
+    weights: Floats
+    certificate: StagedCertificate | BayesCertificate

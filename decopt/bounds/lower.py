@@ -6,7 +6,8 @@ from decopt.arrays import frozen
 from decopt.bounds.change_of_measure import ChangeOfMeasure
 from decopt.bounds.localization import localized_bound
 from decopt.bounds.reference_search import best_reference, compile_program
-from decopt.bounds.results import RegretLowerBound
+from decopt.bounds.results import SEARCHES, RegretLowerBound
+from decopt.bounds.searches import searched_bound
 from decopt.bounds.setting import checked
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_tolerance
@@ -15,7 +16,7 @@ from decopt.models.protocol import ModelClass
 from decopt.references import Mixture, Randomized, Reference, snapshot
 from decopt.results import report_open
 
-METHODS = ("change-of-measure", "localized")
+METHODS = ("change-of-measure", "localized", *SEARCHES)
 
 
 def regret_lower_bound(
@@ -28,12 +29,7 @@ def regret_lower_bound(
 ) -> RegretLowerBound:
     """Bound from below the worst expected regret of every algorithm after ``rounds`` rounds.
 
-    Change of measure gives ``T r`` for the least ``r`` at which some distribution ``p`` has::
-
-        kl(p.gap_M / B_M, r / B_M) <= T p.KL(reference || M)
-
-    for each model whose first argument is the larger. ``B_M`` is its largest gap, and ``kl`` is
-    the Bernoulli KL.
+    :func:`minimax_regret` tries every method, and bounds the regret from above too.
 
     Parameters
     ----------
@@ -42,14 +38,26 @@ def regret_lower_bound(
     rounds
         T.
     reference
-        One model, given as in :func:`dec`. Each gives a valid bound, and ``None`` searches.
+        For the first two methods, one model, given as in :func:`dec`. Each gives a valid bound,
+        and ``None`` searches.
     method
-        ``"change-of-measure"``, or ``"localized"``: ``T / 6`` times the Hellinger DEC near a
-        member, by Theorem 3.2 of Foster, Kakade, Qian and Rakhlin. That needs means in [0, 1],
-        and is far smaller.
+        ``"change-of-measure"`` gives ``T r`` for the least ``r`` at which some ``p`` has
+        ``kl(p.gap_M / B_M, r / B_M) <= T p.KL(reference || M)`` for each model whose first argument
+        is the larger. ``B_M`` is its largest gap, and ``kl`` is the Bernoulli KL.
+        ``"localized"`` is ``T / 6`` times the Hellinger DEC near a member, by Theorem 3.2 of
+        Foster, Kakade, Qian and Rakhlin. It needs means in [0, 1], and is far smaller.
+        ``"staged"`` changes measure in each stage of the run, among many pairs of models, and
+        usually proves the most. ``"bayes"`` is the Bayes regret of up to four members. It needs
+        finitely many outcomes, and is nearly exact on so few. These two choose their own models,
+        take some seconds, and give the same answer each time.
     tolerance
         For change of measure, the widest bracket to accept. ``None`` is 1e-7 of the value, plus
         2e-9 of the largest gap, plus rounding.
+
+    Returns
+    -------
+    RegretLowerBound
+        Its ``value`` is the bound.
 
     Raises
     ------
@@ -64,14 +72,20 @@ def regret_lower_bound(
     >>> needles = FiniteClass.bernoulli([[0.52, 0.5], [0.5, 0.52]])
     >>> round(regret_lower_bound(needles, 1000).value, 2)
     4.26
+    >>> round(regret_lower_bound(needles, 1000, method="staged").value, 1)
+    5.9
     """
     method = as_choice(method, "method", METHODS)
     tolerance = as_tolerance(tolerance)
-    divergence = "hellinger" if method == "localized" else "kl"
+    divergence = "kl" if method == "change-of-measure" else "hellinger"
     table, rounds = checked(models, rounds, "regret_lower_bound", divergence)
+    if tolerance is not None and method != "change-of-measure":
+        raise InputError('tolerance is for method="change-of-measure"; leave it out.')
+    if method in SEARCHES:
+        if reference is not None:
+            raise InputError(f'method="{method}" chooses its own references; leave reference out.')
+        return searched_bound(models, table, rounds, method)
     if method == "localized":
-        if tolerance is not None:
-            raise InputError('tolerance is for method="change-of-measure"; leave it out.')
         return localized_bound(models, table, rounds, reference)
 
     notes: tuple[str, ...] = ()

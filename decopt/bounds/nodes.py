@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decopt.bounds.rivals import Divergences, Rivals
 from decopt.arrays import EPS, Floats, Ints, Mask
+from decopt.bounds.rivals import Divergences, Rivals
 from decopt.bounds.setting import finite_outcomes, least_gaps
 from decopt.solvers.regret.staged import Problem
 
@@ -105,7 +105,7 @@ class Family:
     def _blend(self, weights: Floats) -> tuple[Floats | None, Floats]:
         """Return the geometric mean and its KL to each member, unless one round may reveal that."""
         own = self.table.distributions
-        weights = np.bincount(self._rows, weights, len(self.table.means))
+        weights = np.bincount(self._rows, weights, len(self.table.means)).astype(float)
         with np.errstate(all="ignore"):
             blend = own.geometric_mean(weights) if self.kl.max() <= 4 * _REVEALING else None
         if blend is None or not np.isfinite(blend).all():

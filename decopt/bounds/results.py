@@ -1,43 +1,46 @@
 """The results of the two regret bounds."""
 
 from dataclasses import dataclass, field
-from decimal import ROUND_CEILING, ROUND_FLOOR
 from typing import Any
 
 from decopt.arrays import Floats, Mask
-from decopt.display import DIVERGENCES, Rows, counted, heaviest, rounded
+from decopt.bounds.certificates import BayesCertificate, StagedCertificate
+from decopt.bounds.setting import in_words, restriction
+from decopt.display import DIVERGENCES, Rows, assumes, at_least, at_most, counted, heaviest
 from decopt.names import Names
 from decopt.references import describe
 from decopt.results import Result
 
-_LOWER_ASSUMPTIONS = {
-    "change-of-measure": ("each outcome is a fresh draw from the model at the decision played",),
-    "localized": (
-        "means lie in [0, 1], and the reference is a member",
-        "Theorem 3.2 of Foster, Kakade, Qian and Rakhlin, with its constants as transcribed",
-    ),
-}
+_LOCALIZED = (
+    "means lie in [0, 1], and the reference is a member",
+    "Theorem 3.2 of Foster, Kakade, Qian and Rakhlin",
+)
+#: The methods that choose their own members and references.
+SEARCHES = ("staged", "bayes")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RegretLowerBound(Result):
     """Every algorithm has an expected regret of at least ``value`` on some model.
 
-    ``value`` is ``lower``. ``upper`` is the most that the method could prove at this reference
-    (and gamma), and is no upper bound on regret.
+    ``value`` is ``lower``. For a method with one reference, ``upper`` is the most that the method
+    could prove there, and is no upper bound on regret. For the staged and the Bayes bound it is
+    the regret of playing ``p`` in every round.
 
     Attributes
     ----------
-    rounds, method, reference
+    rounds, method, reference, models
         What was solved. A reference that was searched for is a member's name, or a model.
-    p
-        The average play over ``decisions`` that achieves ``upper``.
+    p, decisions
+        The average play that achieves ``upper``, and the names of its entries.
     prior
         The weight of each member in the certificate that proves ``lower``.
     multipliers
         For change of measure, the certificate's lambda for each member.
     gamma, active
         For the localized bound, the best gamma, and the members within its radius.
+    certificate
+        For the staged and the Bayes bound, the rest of what proves ``lower``.
     assumptions
         What the bound rests on, in words.
     """
@@ -52,20 +55,48 @@ class RegretLowerBound(Result):
     multipliers: Floats | None = None
     gamma: float | None = None
     active: Mask | None = None
+    certificate: StagedCertificate | BayesCertificate | None = field(
+        default=None, metadata={"json": False}
+    )
     assumptions: tuple[str, ...] = field(init=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "assumptions", _LOWER_ASSUMPTIONS.get(self.method, ()))
+        assumptions = in_words(self.models, self.rounds, self.value)[1]
+        object.__setattr__(
+            self, "assumptions", assumptions + _LOCALIZED * (self.method == "localized")
+        )
+
+    def statement(self) -> str:
+        """State the claim and its assumptions, as for a paper.
+
+        Returns
+        -------
+        str
+            Two sentences.
+        """
+        claim = in_words(self.models, self.rounds, self.value)[0]
+        return f"{claim} This assumes that {'; '.join(self.assumptions)}."
 
     def _title(self) -> str:
-        least = rounded(self.value, ROUND_FLOOR)
-        return f"Regret in {counted(self.rounds, 'round')}: at least {least}, for any algorithm"
+        who = "any algorithm" + restriction(self.models)
+        return (
+            f"Regret in {counted(self.rounds, 'round')}: at least {at_least(self.value)}, for {who}"
+        )
+
+    def _rows(self) -> Rows:
+        if self.method in SEARCHES:
+            return [*self._details()[1:], *(("note", note) for note in self.notes)]
+        return [*super()._rows(), ("see also", "minimax_regret, which usually proves more")]
 
     def _details(self) -> Rows:
         names = self.models.model_names
         rows = [("", "on the best bound that this method gives at this reference")]
-        rows += [("method", self.method), ("reference", describe(self.reference, names))]
+        rows.append(("method", self.method))
+        if self.method not in SEARCHES:
+            rows.append(("reference", describe(self.reference, names)))
+        elif self.certificate is not None:
+            rows.append(("certificate", repr(self.certificate)))
         if self.gamma is not None and self.active is not None:
             kept = f"{self.active.sum():,} of {counted(len(names), 'model')}"
             rows.append(("gamma", f"{self.gamma:.6g}, whose radius keeps {kept}"))
@@ -73,7 +104,7 @@ class RegretLowerBound(Result):
         pull = self.prior if self.multipliers is None else self.prior * self.multipliers
         if self.value > 0 and pull.sum() > 0:
             rows.append(("hard models", heaviest(names, pull / pull.sum())))
-        return [*rows, *(("assumes", assumption) for assumption in self.assumptions)]
+        return rows + assumes(self.assumptions)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -85,6 +116,8 @@ class RegretUpperBound(Result):
 
     Attributes
     ----------
+    rounds, models, method
+        What was solved.
     gamma, divergence, estimator
         How to run E2D.
     reference
@@ -112,7 +145,7 @@ class RegretUpperBound(Result):
     )
 
     def _title(self) -> str:
-        most = rounded(self.value, ROUND_CEILING)
+        most = at_most(self.value)
         return f"Regret in {counted(self.rounds, 'round')}: at most {most}, for E2D"
 
     def _details(self) -> Rows:
@@ -120,7 +153,10 @@ class RegretUpperBound(Result):
             ("", "on the best bound that this method gives at any gamma"),
             ("gamma", f"{self.gamma:.6g}"),
             ("divergence", DIVERGENCES[self.divergence]),
-            ("estimator", f"{self.estimator}, with error at most {self.estimation_error:.4g}"),
-            ("DEC", f"at most {rounded(self.dec, ROUND_CEILING)}, at {self.reference}"),
-            *(("assumes", assumption) for assumption in self.assumptions),
+            (
+                "estimator",
+                f"{self.estimator}, with error at most {at_most(self.estimation_error, 4)}",
+            ),
+            ("DEC", f"at most {at_most(self.dec)}, at {self.reference}"),
+            *assumes(self.assumptions),
         ]

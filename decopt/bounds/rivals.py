@@ -4,10 +4,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from decopt.noise.distributions import Model
 from decopt.arrays import EPS, Floats
 from decopt.deadline import Deadline
 from decopt.models.finite.model_class import FiniteClass
+from decopt.noise.distributions import Model
 
 #: Members are compared with all the others until their tables have held this many cells.
 _SCANNED_CELLS = 10**7
@@ -49,20 +49,33 @@ class Rivals:
     def __init__(self, table: FiniteClass, rounds: int, deadline: Deadline) -> None:
         self.table, self.rounds = table, rounds
         self.divergences = Divergences(table)
+        #: The best play that ignores the outcomes, and the members that answer it, heaviest first.
+        self.blind = table.program(0.0, 0, "squared").solve()
+        order = np.argsort(-self.blind.prior, kind="stable")
+        self.core: list[int] = order[: max(np.count_nonzero(self.blind.prior), 2)].tolist()
         self._rows: dict[int, Floats] = {}
         count = len(table.means)
         scans = min(max(_SCANNED_CELLS // table.means.size, _FEWEST_SCANS), _MOST_SCANS, count)
         # Steps of the golden ratio spread over the class, however early they stop.
         spread = np.argsort(np.arange(scans) * 0.6180339887 % 1) * count // scans
         found = {}
-        for member in spread.tolist():
+        for member in dict.fromkeys([*self.core[:2], *spread.tolist()]):
             row = self._row(member)
             rival = int(row.argmax())
             found[min(member, rival), max(member, rival)] = float(row[rival])
-            if deadline.passed and max(found.values()) > 0:
+            if deadline.passed:
                 break
         #: Each scanned member with its hardest rival, hardest pair first.
         self.pairs = sorted((pair for pair in found if found[pair] > 0), key=lambda p: -found[p])
+
+    @property
+    def conflict(self) -> bool:
+        """Whether no decision is best for every member."""
+        return self.blind.lower > 0
+
+    def blind_regret(self) -> float:
+        """Bound from above the regret of playing ``blind.p`` in every round."""
+        return max(self.blind.upper, 0.0) * self.rounds * (1 + 4 * EPS)
 
     def of(self, member: int) -> Floats:
         """Return the estimate for one member with each member."""
@@ -74,6 +87,9 @@ class Rivals:
 
     def patience(self) -> float:
         """Return the rounds in which the hardest pair's best compromise loses its estimate."""
+        if not self.pairs:
+            rate = self.divergences.hellinger(self.core[0])[self.core[1]].max()
+            return 1 / max(float(rate), 1 / self.rounds)
         first, second = self.pairs[0]
         least = (self.table.gaps[first] + self.table.gaps[second]).min() / 2
         return float(self.of(first)[second] * self.table.max_gap / least)

@@ -1,14 +1,17 @@
-"""The checks and the rounded tables that the regret bounds share."""
+"""The checks, the rounded tables and the words that the regret bounds share."""
 
 from typing import Any
 
 import numpy as np
 
 from decopt.arrays import EPS, Floats
+from decopt.checking.classes import regret_statement
+from decopt.display import at_least
 from decopt.errors import InputError
 from decopt.inputs import as_count, check_size
 from decopt.models.adapter import finite_table
 from decopt.models.finite.model_class import FiniteClass
+from decopt.models.mdp.policy_table import PolicyTable
 from decopt.models.protocol import ModelClass
 
 MAX_ROUNDS = 10**12
@@ -38,8 +41,38 @@ def largest_gaps(table: FiniteClass) -> Floats:
 
 
 def finite_outcomes(table: FiniteClass) -> Floats | None:
-    """Return the (models, decisions, outcomes) chances, if there are such and they fit in memory."""
+    """Return the (models, decisions, outcomes) chances, if they are listed and fit in memory."""
     try:
         return table.distributions.outcome_probabilities()
     except InputError:
         return None
+
+
+def in_words(models: ModelClass, rounds: int, lower: float) -> tuple[str, tuple[str, ...]]:
+    """Word a lower bound and list its assumptions, as ``verify`` does."""
+    table = finite_table(models, "A bound on regret")
+    is_mdp = isinstance(table, PolicyTable)
+    traits = {
+        "mdps": is_mdp,
+        "policies": _lists_policies(table),
+        "mean_rewards": not table.sees_rewards,
+    }
+    saved = {name: table.decision_names for name in traits if traits[name]}
+    return regret_statement({"class": saved, "rounds": rounds}, at_least(lower))
+
+
+def restriction(models: ModelClass) -> str:
+    """Say, after the word "algorithm", which algorithms a class's decisions allow."""
+    table = finite_table(models, "A bound on regret")
+    if table.contexts is not None:
+        return " that picks a listed policy before it sees the context"
+    if isinstance(table, PolicyTable):
+        kind = "listed" if _lists_policies(table) else "Markov"
+        return f" that picks a {kind} policy for each episode"
+    return ""
+
+
+def _lists_policies(table: FiniteClass) -> bool:
+    if isinstance(table, PolicyTable):
+        return table.distributions.branching is None
+    return table.contexts is not None

@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from decopt.arrays import Floats, frozen
-from decopt.bounds.certificates import StagedCertificate
+from decopt.bounds.certificates import Proof, StagedCertificate
 from decopt.bounds.nodes import Family, Graph, Pair
 from decopt.bounds.rivals import Rivals
 from decopt.deadline import Deadline
-from decopt.models.finite.model_class import FiniteClass
 from decopt.programs.regret import staged
 
 #: The most pairs x decisions x stages in one program, and so the most decisions.
@@ -51,10 +50,8 @@ class _Trial(NamedTuple):
     solved: staged.Solved
 
 
-def staged_bound(
-    rivals: Rivals, deadline: Deadline, work: float = DEFAULT_WORK
-) -> tuple[float, StagedCertificate]:
-    """Return the best bound found with its certificate. ``rivals`` must have a pair."""
+def staged_bound(rivals: Rivals, deadline: Deadline, work: float = DEFAULT_WORK) -> Proof:
+    """Return the best bound found for a class whose members conflict."""
     search = _Search(rivals)
     best, growing = search.first(deadline), deadline.share(0.75)
     latest, stalled, gained_at = best, 0, _SIZES[0]
@@ -72,7 +69,9 @@ def staged_bound(
         best = search.lengthened(best, deadline.share(0.5))
         rounds = min(2 * _busy_rounds(best), rivals.rounds, 2 * int(best.lengths.sum()))
         best = max(best, search.pruned(best, rounds, deadline, _FINE, work), key=_value)
-    return best.solved.lower, _certificate(best)
+    return Proof(
+        best.solved.lower, best.solved.prior[: len(best.family.members)], _certificate(best)
+    )
 
 
 def _value(trial: _Trial) -> float:
@@ -90,7 +89,8 @@ class _Search:
 
     def first(self, deadline: Deadline) -> _Trial:
         """Solve on a family grown from the hardest pair."""
-        members = [*self.rivals.pairs[0]]
+        pairs = self.rivals.pairs
+        members = [*pairs[0]] if pairs else self.rivals.core[: self.most_members]
         while len(members) < min(_SIZES[0], self.most_members) and not deadline.passed:
             members.append(int(self.rivals.newcomers(members).argmax()))
         family = Family(self.rivals, members)
@@ -239,10 +239,9 @@ def _broken(trial: _Trial) -> list[Pair]:
 
 
 def _certificate(trial: _Trial) -> StagedCertificate:
-    graph, solved, count = trial.graph, trial.solved, len(trial.family.members)
+    graph, solved = trial.graph, trial.solved
     return StagedCertificate(
         members=np.array(trial.family.members),
-        weights=solved.prior[:count],
         blend=graph.blend,
         patchworks=graph.patchworks,
         lengths=trial.lengths.astype(np.int64),

@@ -100,7 +100,7 @@ class Moves:
 
         No term is negative, so each round adds its own. ``error`` is that of the chances.
         """
-        return (rounds + 2) * (8 * error + 16 * (self.shares[0, 0].size + 64) * EPS)
+        return (rounds + 2) * (8 * error + 16 * (int(self.shares[0, 0].size) + 64) * EPS)
 
 
 def bayes_regret(

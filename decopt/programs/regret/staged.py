@@ -8,7 +8,7 @@ under the node ``Z``, which is any model. For each pair ``(R, M)`` and stage::
 ``D`` is KL or, for a coupled pair, total variation. The program minimises the largest regret.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,12 +56,11 @@ def stage_lengths(first: int, rounds: int, growth: float, most: int) -> Floats:
 def solve(problem: Problem, steps: int, deadline: Deadline) -> Solved:
     """Return the best certificate of at most ``steps`` steps. Coupled pairs must come first.
 
-    The gaps must be rounded down, and the costs up. The first nodes, and only those, have gaps.
+    The gaps must be rounded down, and the costs up.
     """
     unit = float(problem.gaps.max())
-    scaled = Problem._make(
-        frozen(np.array(part, order="C")) for part in problem._replace(gaps=problem.gaps / unit)
-    )
+    parts: tuple[Any, ...] = problem._replace(gaps=problem.gaps / unit)
+    scaled = Problem(*(frozen(np.array(part, order="C")) for part in parts))
     point, best, value = _start(scaled), _start(scaled), 0.0
     for rate in np.geomspace(1, _LAST_RATE, _LEGS).tolist():
         value, regret = ascend(scaled, point, best, value, steps // _LEGS, rate)

@@ -18,7 +18,7 @@ SHARPNESS = 1.0
 #: Multipliers and weights stay above these, from where they can grow again.
 _LEAST_MULTIPLIER = 1e-14
 _LEAST_PRIOR = 1e-7
-#: Information below this is rounded up to it, as its multiplier would be unbounded.
+#: Steps allow each pair this much more information, without which its multiplier may be unbounded.
 _LEAST_INFORMATION, _LEAST_COUPLING = 1e-3, 1e-2
 #: The step lengths at a rate of 1. Each dual step is taken from a point that runs ahead of the
 #: last by ``_LEAD`` times its excess, which damps the circling that plain steps fall into.
@@ -55,14 +55,16 @@ _PROBLEM = record(
     Problem, reads(2), reads(1, INT), reads(1, INT), reads(2), reads(1, BOOL), reads(1)
 )
 _POINT = record(Point, writes(3), writes(2), writes(1), writes(3))
-_OPTIONS = {"fastmath": {"contract", "reassoc"}}
+_FASTMATH = {"contract", "reassoc"}
 
 
-def _work(problem: Problem, point: Point, best: Point, value: float, steps: int, rate: float) -> int:
+def _work(
+    problem: Problem, point: Point, best: Point, value: float, steps: int, rate: float
+) -> int:
     return steps * problem.costs.size * len(problem.lengths) // 20
 
 
-@kernel(_PROBLEM, _POINT, _POINT, FLOAT, INT, FLOAT, size=_work, **_OPTIONS)
+@kernel(_PROBLEM, _POINT, _POINT, FLOAT, INT, FLOAT, size=_work, fastmath=_FASTMATH)
 def ascend(
     problem: Problem, point: Point, best: Point, value: float, steps: int, rate: float
 ) -> tuple[float, float]:
@@ -76,7 +78,7 @@ def ascend(
     regret, slack = 0.0, _SLACK * rate * rate
     for _ in range(steps):
         regret = _reweigh(problem, plays, point.prior, prior, rate * _PRIOR_STEP)
-        _reprice(problem, point, plays, multipliers, rate * _MULTIPLIER_STEP)
+        _reprice(problem, point, plays, multipliers, rate)
         _differentiate(problem, point, plays, multipliers, prior * (1 - slack), slopes, curvatures)
         certified = _certified(problem, prior * slack, slopes)
         if certified > value:
@@ -95,7 +97,7 @@ def _copy(source: Floats, target: Floats) -> None:
         target[at] = source[at]
 
 
-@kernel(**_OPTIONS)
+@kernel(fastmath=_FASTMATH)
 def _reweigh(problem: Problem, plays: Floats, slow: Floats, prior: Floats, rate: float) -> float:
     """Shift the prior toward the nodes of large regret. ``prior`` runs ahead of ``slow``."""
     nodes, decisions, stages = plays.shape
@@ -120,13 +122,13 @@ def _reweigh(problem: Problem, plays: Floats, slow: Floats, prior: Floats, rate:
     return mean
 
 
-@kernel(**_OPTIONS)
+@kernel(fastmath=_FASTMATH)
 def _reprice(
     problem: Problem, point: Point, plays: Floats, multipliers: Floats, rate: float
 ) -> None:
     """Raise the multiplier of each constraint that is broken, and lower the others."""
     _, decisions, stages = plays.shape
-    apart, cost = np.empty(stages), np.empty(stages)
+    apart, cost, step = np.empty(stages), np.empty(stages), rate * _MULTIPLIER_STEP
     for pair in range(len(problem.sources)):
         source, target = problem.sources[pair], problem.targets[pair]
         for stage in range(stages):
@@ -141,13 +143,13 @@ def _reprice(
                 for stage in range(stages):
                     excess = first[stage] - second[stage]
                     apart[stage] += excess * offsets[stage]
-                    moved = offsets[stage] + rate * excess / (first[stage] + second[stage])
+                    moved = offsets[stage] + step * excess / (first[stage] + second[stage])
                     offsets[stage] = min(max(moved, 0.0), 1.0)
             else:
                 above, below = point.logs[source, decision], point.logs[target, decision]
                 for stage in range(stages):
                     apart[stage] += first[stage] * (above[stage] - below[stage])
-        earlier = _LEAST_COUPLING if problem.coupled[pair] else _LEAST_INFORMATION
+        earlier = _LEAST_COUPLING if problem.coupled[pair] else _LEAST_INFORMATION * rate * rate
         for stage in range(stages):
             allowed = earlier + (problem.lengths[stage] - 1) * cost[stage]
             earlier += problem.lengths[stage] * cost[stage]
@@ -155,11 +157,11 @@ def _reprice(
         slow = point.multipliers[pair]
         for stage in range(stages):
             excess = (apart[stage] - cost[stage]) / (abs(apart[stage]) + cost[stage])
-            slow[stage] = max(slow[stage] * (1 + rate * excess), _LEAST_MULTIPLIER)
+            slow[stage] = max(slow[stage] * (1 + step * excess), _LEAST_MULTIPLIER)
             multipliers[pair, stage] = slow[stage] * (1 + _LEAD * excess)
 
 
-@kernel(**_OPTIONS)
+@kernel(fastmath=_FASTMATH)
 def _differentiate(
     problem: Problem,
     point: Point,
@@ -182,7 +184,9 @@ def _differentiate(
         source, target, own = problem.sources[pair], problem.targets[pair], multipliers[pair]
         later = 0.0
         for stage in range(stages - 1, -1, -1):
-            worth[stage] = problem.lengths[stage] * later + (problem.lengths[stage] - 1) * own[stage]
+            worth[stage] = (
+                problem.lengths[stage] * later + (problem.lengths[stage] - 1) * own[stage]
+            )
             later += own[stage]
         for decision in range(decisions):
             above, below = point.logs[source, decision], point.logs[target, decision]
@@ -201,7 +205,9 @@ def _differentiate(
             else:
                 upper, lower = plays[source, decision], plays[target, decision]
                 for stage in range(stages):
-                    rises[stage] += own[stage] * (above[stage] - below[stage]) - price * worth[stage]
+                    rises[stage] += (
+                        own[stage] * (above[stage] - below[stage]) - price * worth[stage]
+                    )
                     first[stage] += own[stage] + price * worth[stage]
                 for stage in range(stages):
                     pull = own[stage] * upper[stage] / lower[stage]
@@ -226,7 +232,7 @@ def _certified(problem: Problem, spare: Floats, slopes: Floats) -> float:
     return total
 
 
-@kernel(**_OPTIONS)
+@kernel(fastmath=_FASTMATH)
 def _descend(
     lengths: Floats, logs: Floats, plays: Floats, slopes: Floats, curvatures: Floats
 ) -> None:
