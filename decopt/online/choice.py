@@ -34,9 +34,9 @@ class Choice(Record):
         The round, counted from 1.
     context
         What ``act`` was given.
-    gamma, reference, active
+    gamma, reference, active, penalties
         The step that was solved, where the agent solves one. ``active`` is ``None`` when every
-        model took part.
+        model took part, and ``penalties`` when the adversary paid for none.
     dec, dec_lower
         That step's certified DEC, which ``p`` achieves, and the lower end of its bracket.
     policy
@@ -61,6 +61,7 @@ class Choice(Record):
     gamma: float | None = None
     reference: Any = None
     active: Any = None
+    penalties: Floats | None = None
     dec: float | None = None
     dec_lower: float | None = None
     policy: Ints | None = None
@@ -77,8 +78,8 @@ class Choice(Record):
         Returns
         -------
         dict
-            Every attribute that is not ``None``, except ``reference`` and ``active``, which grow
-            with the class and which ``update`` does not need.
+            Every attribute that is not ``None``, except ``reference``, ``active`` and
+            ``penalties``, which grow with the class and which ``update`` does not need.
         """
         record = {
             "version": VERSION,

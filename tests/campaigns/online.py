@@ -33,16 +33,20 @@ def check_pathwise(seed):
     scale = 10.0 ** rng.uniform(-1, 6)
     gamma = [None, scale, lambda t: scale / t][rng.integers(3)]
     confidence = [None, 0.5][rng.integers(2)]
-    agent = E2D(models, gamma=gamma, divergence=divergence, confidence=confidence, rng=seed)
+    count, share = means.shape[1], rng.choice([0.6, 1.0])
+    floor = rng.choice([0.0, rng.random() / count])
+    options = {"divergence": divergence, "confidence": confidence, "floor": floor}
+    agent = E2D(models, gamma=gamma, rng=seed, **options)
 
     values = chances @ rewards
-    gaps = values.max(axis=1, keepdims=True) - values
     size = max(np.abs(rewards).max(), 1.0)
     truth = int(rng.integers(len(means)))
     posterior = np.ones(len(means), dtype=np.longdouble)
     regret, error, slack, stayed = 0.0, 0.0, 0.0, True
     for _ in range(ROUNDS):
-        choice = agent.act()
+        available = rng.random(count) < share
+        available[rng.integers(count)] = True
+        choice = agent.act(available=available)
         posterior /= posterior.sum()
         np.testing.assert_allclose(choice.reference.weights, posterior.astype(float), atol=1e-12)
         assert choice.probability == choice.p[choice.decision] > 0
@@ -51,12 +55,20 @@ def check_pathwise(seed):
         active = np.ones(len(means), dtype=bool) if choice.active is None else choice.active
         assert confidence or (active == (posterior > 0)).all()
         table = divergences(chances[active], rewards, mixture, divergence)
-        worst = ((gaps[active] - choice.gamma * table) @ choice.p).max()
+        tau = 0.0 if gamma is not None else agent.schedule(choice.round)[1]
+        paid = np.zeros(len(means)) if choice.penalties is None else choice.penalties
+        if choice.p.max() < 1:  # A greedy step may be reused, with the penalties that it had.
+            owed = tau * np.log(posterior.max() / posterior[active]).astype(float)
+            np.testing.assert_allclose(paid[active], owed, rtol=1e-9, atol=1e-9 * tau)
+        assert choice.p[available].min() >= floor
+        assert not choice.p[~available].any()
+        gaps = values[:, available].max(axis=1, keepdims=True) - values
+        worst = ((gaps[active] - choice.gamma * table) @ choice.p - paid[active]).max()
         # The formulas above cancel, so they are the less exact side.
         rounding = 1e-15 * size * (1 + choice.gamma * size * (1 + table.max()))
         assert choice.dec_lower - rounding <= worst <= choice.dec + rounding
         if stayed := stayed and active[truth]:
-            regret += gaps[truth] @ choice.p
+            regret += gaps[truth] @ choice.p - paid[truth]
             error += table[active[:truth].sum()] @ choice.p
             slack += rounding
             certificate = agent.certificate()

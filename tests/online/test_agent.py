@@ -90,6 +90,7 @@ def test_decisions_must_be_a_class_a_count_or_names(models):
         UCB(models)
 
 
+@pytest.mark.filterwarnings("ignore:The outcomes fit no model")
 def test_memory_is_flat():
     agent = E2D(FiniteClass.bernoulli(0.4 + 0.2 * np.eye(3)), rng=0)
     trace(agent, 100)

@@ -1,11 +1,14 @@
 import math
 import pickle
+import re
+from functools import partial
 
 import numpy as np
 import pytest
 
 from decopt import (
     AccuracyError,
+    DecoptWarning,
     FiniteClass,
     InputError,
     Mixture,
@@ -20,6 +23,7 @@ from tests.campaigns.online import check_pathwise
 
 MEANS = 0.3 + 0.4 * np.eye(3)
 NEEDLES = FiniteClass.bernoulli(MEANS)
+outside_the_class = pytest.mark.filterwarnings("ignore:The outcomes fit no model")
 
 
 def play(agent, draw, rounds):
@@ -30,7 +34,7 @@ def play(agent, draw, rounds):
     return choices
 
 
-def coin(means, seed=0):
+def coin(means, seed=99):
     rng = np.random.default_rng(seed)
     return lambda decision: int(rng.random() < means[decision])
 
@@ -42,7 +46,9 @@ def test_the_pathwise_inequality_holds(seed):
 
 def test_a_choice_carries_the_step_that_was_solved():
     for choice in play(E2D(NEEDLES, rounds=100, rng=0), coin(MEANS[1]), 8):
-        step = dec(NEEDLES, choice.gamma, reference=choice.reference, solver="highs")
+        step = StepSolver(NEEDLES, solver="highs").solve(
+            choice.gamma, reference=choice.reference, penalties=choice.penalties
+        )
         assert choice.dec == pytest.approx(step.value, abs=1e-6)
     assert (choice.round, choice.name) == (8, str(choice.decision))
     assert "Round 8: play" in repr(choice)
@@ -61,18 +67,117 @@ def test_gamma_is_a_number_or_a_schedule():
         assert [choice.gamma for choice in choices] == expected
 
 
-def test_the_default_gamma_keeps_the_rate_of_the_bound():
-    def sound(rounds):
-        return math.sqrt(3 / 4 * rounds / math.log(3))
+def test_a_given_gamma_plays_the_plain_minimiser():
+    for choice in play(E2D(NEEDLES, gamma=9, rng=0), coin(MEANS[1]), 8):
+        assert choice.dec == pytest.approx(dec(NEEDLES, 9, reference=choice.reference).value)
 
-    planned = play(E2D(NEEDLES, rounds=200, rng=0), coin(MEANS[0]), 200)
-    assert all(2 * sound(c.round) - 1e-9 <= c.gamma <= 4 * sound(200) + 1e-9 for c in planned)
-    assert planned[-1].gamma == pytest.approx(4 * sound(200))
-    anytime = play(E2D(NEEDLES, rng=0), coin(MEANS[0]), 100)
-    assert all(2 - 1e-9 <= c.gamma / sound(c.round) <= 4 * 1.125**0.5 for c in anytime)
+
+@pytest.mark.parametrize("planned", [True, False])
+def test_the_default_certificate_grows_as_a_root(planned):
+    bounds = []
+    for rounds in (100, 1600):
+        models = FiniteClass.bernoulli(0.5 + np.eye(3) / rounds**0.5)
+        agent = E2D(models, rounds=rounds if planned else None, rng=0)
+        choices = play(agent, coin(models.means[0]), rounds)
+        certificate = agent.certificate()
+        assert sum(choice.penalties[0] for choice in choices) < certificate.penalties
+        assert sum(choice.p @ models.gaps[0] for choice in choices) < certificate.bound
+        bounds.append(certificate.bound)
+    assert 3 < bounds[1] / bounds[0] < 5.5
+
+
+def test_the_default_buys_costly_information_when_the_run_is_long_enough():
+    models = FiniteClass.bernoulli([[0.55, 0.45, 0.4], [0.45, 0.55, 0.6]])
+    blind = FiniteClass(
+        [[0.5, 0.5, 0.4], [0.5, 0.5, 0.6]], noise="bernoulli", rewards=models.means * [1, 1, 0]
+    )
+    assert E2D(blind, rounds=100).act().p[2] == 0
+    assert E2D(blind, rounds=10_000).act().p[2] > 0
+
+
+def test_separate_rewards_may_have_any_unit():
+    chances = np.random.default_rng(0).uniform(0.3, 0.7, (6, 3))
+    first, second = (
+        play(
+            E2D(FiniteClass(chances, noise="bernoulli", rewards=chances * unit), rng=0),
+            coin(chances[0]),
+            20,
+        )
+        for unit in (1, 128)
+    )
+    assert np.array([c.p for c in first]) == pytest.approx(
+        np.array([c.p for c in second]), abs=1e-6
+    )
+
+
+def test_unknown_noise_gives_no_bound_and_a_given_one_is_printed():
+    models = FiniteClass([[1, 0], [0, 1]])
+    unknown, given = E2D(models, gamma=2), E2D(models, gamma=2, sigma=20)
+    for agent in (unknown, given):
+        play(agent, lambda decision: 20.0, 1)
+    assert unknown.certificate().bound == ExponentialWeights(models).error_bound(0.1) == math.inf
+    assert "Give sigma" in repr(unknown.certificate())
+    assert "scale at most 20.0" in repr(given.certificate())
+
+
+def test_a_certificate_is_true_as_printed():
+    agent = E2D(NEEDLES, gamma=4.0000049, rng=0)
+    play(agent, coin(MEANS[0]), 3)
+    certificate = agent.certificate(1e-7)
+    bound, chance = re.search(r"at most (\S+), with probability (\S+)", repr(certificate)).groups()
+    assert float(bound) >= certificate.bound
+    assert 1 - 1.001e-7 < float(chance) <= 1 - 1e-7
+    assert "4.00001" in repr(certificate)
+
+
+@pytest.mark.parametrize(("level", "unit"), [(100, 1), (0, 1 / 64)])
+def test_means_alone_may_have_any_level_and_unit(level, unit):
+    def totals(level, unit):
+        rng = np.random.default_rng(1)
+        agent = E2D(FiniteClass(level + unit * MEANS), rounds=60, rng=0)
+        choices = play(agent, lambda at: level + unit * (MEANS[1, at] + rng.normal()), 60)
+        return sum(choice.p for choice in choices)
+
+    assert totals(level, unit) == pytest.approx(totals(0, 1), abs=1e-5)
+
+
+def test_a_discount_follows_a_change():
+    truths = [0] * 300 + [2] * 300
+    agents = {"plain": E2D, "discounted": partial(E2D, discount=0.97)}
+    plain, discounted = simulate(
+        NEEDLES, agents, 600, 3, truths=truths, against="each", rng=0
+    ).totals
+    assert discounted.mean() < plain.mean() / 2
+
+
+@pytest.mark.parametrize(
+    "models", [NEEDLES, FiniteClass(MEANS), FiniteClass(MEANS, noise="bernoulli", rewards=-MEANS)]
+)
+def test_outcomes_that_fit_no_member_warn_once(models):
+    play(E2D(models, floor=0.1, rng=0), coin(MEANS[0]), 500)
+    with pytest.warns(DecoptWarning, match="fit no model") as caught:
+        play(E2D(models, rng=0), coin([0.95] * 3), 500)
+    assert len(caught) == 1
+
+
+def test_a_context_of_a_finite_class_solves_that_contexts_actions():
+    cells = np.random.default_rng(0).uniform(0.2, 0.8, (5, 2, 3))
+    models = FiniteClass.contextual(cells, [0.5, 0.5], [[0, 0], [1, 2]], noise="bernoulli")
+    agent, likelihood = E2D(models, gamma=8, rng=0), np.ones(5)
+    for context in (0, 1, 1, 0):
+        choice = agent.act(context)
+        at_context = FiniteClass.bernoulli(cells[:, context])
+        expected = dec(at_context, 8, reference=Mixture(likelihood / likelihood.sum()))
+        assert (len(choice.p), choice.dec) == (3, pytest.approx(expected.value))
+        agent.update(choice, 1)
+        likelihood *= cells[:, context, choice.decision]
+    assert len(agent.act().p) == 2
+    with pytest.raises(InputError, match="has none"):
+        E2D(NEEDLES).act(0)
 
 
 @pytest.mark.parametrize("confidence", [None, 0.9])
+@outside_the_class
 def test_a_settled_estimate_is_not_solved_again_and_can_still_change(confidence):
     models = FiniteClass.bernoulli([[0.9, 0.1], [0.1, 0.9]])
     agent = E2D(models, gamma=lambda t: 0.1 if t == 40 else 5, confidence=confidence, rng=0)
@@ -152,6 +257,7 @@ def test_an_outcome_that_every_model_rules_out_changes_nothing():
 
 
 @pytest.mark.parametrize("options", [{}, {"confidence": 0.9}, {"divergence": "kl"}])
+@outside_the_class
 def test_a_truth_outside_the_class_keeps_it_running(options):
     models = FiniteClass.bernoulli([[1e-9, 0.2], [0.9, 1e-9], [1e-200, 1e-200]])
     choices = play(E2D(models, rng=0, **options), coin([0.5, 0.5]), 300)
@@ -173,7 +279,7 @@ def test_each_kind_of_finite_class_gets_an_estimator_that_suits_it():
         (NEEDLES, {}, Mixture, "log"),
         (gaussian, {}, Randomized, "log"),
         (gaussian, {"divergence": "squared"}, Mixture, "log"),
-        (FiniteClass(MEANS), {}, Mixture, "square"),
+        (FiniteClass(MEANS), {"sigma": 0.5}, Mixture, "square"),
     ]:
         agent = E2D(models, rounds=300, rng=0, **options)
         last = play(agent, coin(MEANS[1]), 300)[-1]

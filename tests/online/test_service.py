@@ -1,7 +1,6 @@
 """What a service needs of every agent: logs, records, files and decisions that come and go."""
 
 import json
-import pickle
 
 import numpy as np
 import pandas as pd
@@ -32,7 +31,7 @@ def trace(agent, rounds):
 
 
 def learned(agent):
-    return pickle.dumps(json.loads(json.dumps(agent.state(), default=np.ndarray.tolist)))
+    return json.dumps(agent.state(), default=np.ndarray.tolist)
 
 
 @every_agent

@@ -116,7 +116,7 @@ def test_each_step_on_a_class_of_mdps_holds_for_every_member():
     for choice in run(E2D(models, estimator=estimator, rng=0), models.mdps[0], 20):
         errors = (values - choice.reference.weights @ values) ** 2
         payoff = values.max(axis=1, keepdims=True) - values - choice.gamma * errors
-        assert (payoff @ choice.p).max() == pytest.approx(choice.dec, abs=1e-9)
+        assert (payoff @ choice.p - choice.penalties).max() == pytest.approx(choice.dec, abs=1e-9)
 
 
 def test_simulate_plays_every_kind_of_agent_on_a_class_of_mdps():

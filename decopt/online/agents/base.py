@@ -245,15 +245,16 @@ class Agent(Printable, Stateful):
             details["policy"] = frozen(policies[decision].astype(np.int64))
         return Choice.owning(details)
 
-    def _planned(self) -> int:
+    def _planned(self, round: int | None = None) -> int:
         """Return the length of run to tune for: ``rounds``, or about this round if that is later.
 
         It moves in steps of an eighth at most, so that a settled step stays the same in between.
         """
-        if self.rounds is not None and self.played < self.rounds:
+        played = self.played if round is None else round - 1
+        if self.rounds is not None and played < self.rounds:
             return self.rounds
-        shift = max(self.played.bit_length() - 4, 0)
-        return ((self.played >> shift) + 1) << shift
+        shift = max(played.bit_length() - 4, 0)
+        return ((played >> shift) + 1) << shift
 
     def _title(self) -> str:
         return f"{type(self).__name__} after {counted(self.played, 'round')}"

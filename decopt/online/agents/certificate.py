@@ -2,31 +2,47 @@
 
 import math
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
-from decopt.display import Rows, counted
+from decopt.arrays import EPS
+from decopt.display import Rows, counted, rounded
 from decopt.online.state import State
 from decopt.results import Record
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RegretCertificate(Record):
-    """What a run has proved so far, if the truth lies in the class.
+    """What a run has proved of its regret, ``sum_t p_t.gaps``, if the truth lies in the class.
 
-    On every path, ``sum_t p_t.gaps <= dec_sum + gamma * sum_t p_t.D(truth, reference_t)``.
+    On every path that regret is at most ``dec_sum``, plus the truth's penalties, plus
+    ``gamma * sum_t p_t.D(truth, reference_t)``.
 
     Attributes
     ----------
     bound
-        That regret is at most this, with probability ``1 - delta``. It is infinite where the
+        The regret is at most this, with probability ``1 - delta``. It is infinite where the
         last sum has no bound, and ``notes`` then says why.
     dec_sum
         The sum of each round's certified DEC.
+    penalties
+        The most that the truth's penalties add up to. It is 0 where gamma was given.
     gamma
         The largest gamma used.
     estimation_error
         The estimator's bound on the last sum.
     misses
         The rounds whose bracket did not close. Their upper ends still hold, and are summed.
+    assumptions
+        What the bound takes for granted.
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass
+    >>> from decopt.online import E2D
+    >>> agent = E2D(FiniteClass.bernoulli([[1, 0], [0, 1]]), gamma=1.0, rng=0)
+    >>> agent.update(agent.act(), 1)
+    >>> round(agent.certificate().bound, 2)
+    6.6
     """
 
     bound: float
@@ -37,19 +53,25 @@ class RegretCertificate(Record):
     estimation_error: float
     misses: int
     notes: tuple[str, ...] = ()
+    penalties: float = 0.0
+    assumptions: tuple[str, ...] = ()
 
     def _title(self) -> str:
         start = f"Regret after {counted(self.rounds, 'round')}: at most"
-        if self.bound == math.inf:
-            return f"{start} {self.dec_sum:.6g} + {self.gamma:.6g} x the estimation error"
-        return f"{start} {self.bound:.6g}, with probability {1 - self.delta:.6g}"
+        if self.bound < math.inf:
+            return f"{start} {_above(self.bound)}, with probability {_complement(self.delta)}"
+        title = f"{start} {_above(self.dec_sum)} + {_above(self.gamma)} x the estimation error"
+        return title + (" + the truth's penalties" if self.penalties else "")
 
     def _rows(self) -> Rows:
-        rows = [("sum of DECs", f"{self.dec_sum:.6g}"), ("largest gamma", f"{self.gamma:.6g}")]
+        rows = [("sum of DECs", _above(self.dec_sum)), ("largest gamma", _above(self.gamma))]
         if self.estimation_error < math.inf:
-            rows.append(("estimation error", f"at most {self.estimation_error:.6g}"))
+            rows.append(("estimation error", f"at most {_above(self.estimation_error)}"))
+        if 0 < self.penalties < math.inf:
+            rows.append(("penalties", f"at most {_above(self.penalties)}"))
         if self.misses:
             rows.append(("open brackets", counted(self.misses, "round")))
+        rows += [("assumes", assumption) for assumption in self.assumptions]
         return [*rows, *(("note", note) for note in self.notes)]
 
 
@@ -60,40 +82,62 @@ class Ledger:
         self.rounds = 0
         self.dec_sum = 0.0
         self.gamma = 0.0
+        #: The sum of what each round's adversary paid for one unit of log-weight.
+        self.tau_sum = 0.0
         self.misses = 0
         self.on_time = True
 
     def restore(self, state: State) -> None:
         """Take back the totals that ``vars`` gave."""
         self.rounds, self.misses = state.count("rounds"), state.count("misses")
-        self.dec_sum, self.gamma = state.number("dec_sum"), state.number("gamma")
+        self.dec_sum, self.gamma, self.tau_sum = map(state.number, ("dec_sum", "gamma", "tau_sum"))
         self.on_time = state.flag("on_time")
 
-    def add(self, dec: float, gamma: float, closed: bool, on_time: bool) -> None:
+    def add(self, dec: float, gamma: float, closed: bool, on_time: bool, tau: float) -> None:
         """Enter a round, which is ``on_time`` if every earlier outcome had come."""
         self.on_time &= on_time
         self.rounds += 1
         if dec:
             self.dec_sum = math.nextafter(self.dec_sum + dec, math.inf)
-        self.gamma = max(self.gamma, gamma)
+        if tau:
+            self.tau_sum = math.nextafter(self.tau_sum + tau, math.inf)
+        if gamma > self.gamma:
+            self.gamma = gamma
         self.misses += not closed
 
-    def certificate(self, estimation_error: float, delta: float) -> RegretCertificate:
-        """Complete the totals with a bound that assumed each outcome came before the next round."""
-        notes: tuple[str, ...] = ()
-        if estimation_error == math.inf:
-            notes = ("This estimator gives no bound on its error in this divergence.",)
-        elif not self.on_time:
-            estimation_error = math.inf
-            notes = ("Feedback came late, and the estimator's bound needs it on time.",)
-        price = self.gamma * estimation_error if self.gamma else 0.0
+    def certificate(
+        self, error: float, surprise: float, delta: float, assumptions: tuple[str, ...], note: str
+    ) -> RegretCertificate:
+        """Complete the totals with bounds that assumed each outcome came before the next round.
+
+        ``error`` bounds the estimation error, or ``note`` says why nothing does. ``surprise``
+        bounds the log of the largest weight over the truth's.
+        """
+        if error < math.inf and not self.on_time:
+            error = math.inf
+            note = "Feedback came late, and the estimator's bound needs it on time."
+        price = self.gamma * error if self.gamma else 0.0
+        penalties = self.tau_sum and (self.tau_sum * surprise if error < math.inf else math.inf)
         return RegretCertificate(
-            bound=self.dec_sum + price,
+            bound=self.dec_sum + (price + penalties) * (1 + 16 * EPS),
             delta=delta,
             rounds=self.rounds,
             dec_sum=self.dec_sum,
+            penalties=penalties,
             gamma=self.gamma,
-            estimation_error=estimation_error,
+            estimation_error=error,
             misses=self.misses,
-            notes=notes,
+            assumptions=assumptions if error < math.inf else assumptions[:1],
+            notes=() if error < math.inf else (note,),
         )
+
+
+def _above(number: float) -> str:
+    return rounded(number, ROUND_CEILING)
+
+
+def _complement(delta: float) -> str:
+    """Write ``1 - delta`` rounded down, with enough digits to show delta."""
+    chance = Decimal(repr(delta))
+    digits = Context(min(4 - chance.adjusted(), 20), ROUND_FLOOR)
+    return f"{abs(digits.subtract(1, chance)).normalize():f}"

@@ -1,45 +1,64 @@
 """Estimation-to-Decisions: estimate the model, solve the DEC there, and play its minimiser."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from decopt.arrays import EPS, Mask, Seed
-from decopt.coefficients.offset import StepSolver
+from decopt.arrays import Mask, Seed
 from decopt.display import DIVERGENCES, Rows
-from decopt.errors import AccuracyError, InputError
-from decopt.models.adapter import declared, finite_table
+from decopt.errors import InputError
+from decopt.models.adapter import declared, divergence_of
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.mdp.model_class import MDPClass
-from decopt.models.protocol import Declared, Finite, ModelClass
-from decopt.online.agents.base import Choice, Gamma
+from decopt.models.protocol import Finite, ModelClass
+from decopt.names import Names
+from decopt.online.agents.base import Gamma
+from decopt.online.agents.schedule import Schedule, dec_unit
+from decopt.online.agents.steps import steps_for
+from decopt.online.choice import Choice
 from decopt.online.estimators.base import EstimatingAgent, Estimator, abilities, estimator_for
+from decopt.online.estimators.weights import ExponentialWeights
+from decopt.online.setting import as_floor
 from decopt.references import Reference, Weighted, is_member
 from decopt.results import DecResult
+
+#: Under a discount, gamma is set for a run of this many times the rounds that are remembered.
+_MEMORIES = 4.0
 
 
 class E2D(EstimatingAgent):
     """Each round, plays the ``p`` that attains the DEC at the estimator's reference.
 
+    By default, on a finite class, the adversary pays ``tau log(max w / w_M)`` to use a model of
+    weight ``w_M``, so that little is spent on models that the data has all but ruled out.
+
     Parameters
     ----------
     models
-        Any model class that ``dec`` takes.
+        Any model class that ``dec`` takes. It says what ``act`` takes as a context: a position
+        for ``FiniteClass.contextual``, and for a ``LinearClass`` the round's own (decisions, d)
+        features or its own feedback graph.
     rounds
         The planned length of the run, from which gamma is chosen. Playing on past it is fine.
     gamma
-        A number, or a function of the round, counted from 1. By default it is a small multiple
-        of ``sqrt(c rounds / Est)``, which balances the bound ``c rounds / gamma + gamma Est``.
-        With no ``rounds`` either, the round itself stands in.
+        A number, or a function of the round, counted from 1: the agent then plays the plain
+        DEC's minimiser. By default it is a multiple of ``sqrt(c rounds / Est)``, which balances
+        the bound ``c rounds / gamma + gamma Est``.
     divergence, solver, tolerance
-        As in ``dec``.
+        As in ``dec``. If a bracket does not close, the best ``p`` found is played.
     estimator
         An :class:`Estimator`, which the agent goes on to update. The default is exponential
         weights for a finite class, and least squares otherwise.
     confidence
         A level such as 0.95. The adversary may then use only the members of a confidence set,
         which holds the truth in every round with that probability.
+    floor
+        The least probability of each available decision.
+    discount
+        For drifting rewards: the default estimator remembers about ``1 / (1 - discount)`` rounds.
+    sigma
+        The noise's sub-Gaussian scale, for a class that has means alone. By default it is
+        estimated, and the certificate then has no bound.
     rng
         A seed or a generator.
 
@@ -66,115 +85,128 @@ class E2D(EstimatingAgent):
         confidence: float | None = None,
         solver: str = "auto",
         tolerance: float | None = None,
+        floor: float = 0.0,
+        discount: float = 1.0,
+        sigma: float | None = None,
         rng: Seed = None,
     ) -> None:
         known = declared(models)
         if divergence is None and estimator is not None:
             divergence = abilities(estimator).divergence
-        self._solver = StepSolver(models, divergence=divergence, solver=solver, tolerance=tolerance)
-        divergence = self._solver.divergence
+        divergence = divergence_of(known, divergence)
+        self.models = models
+        self.floor = as_floor(
+            floor, known.contexts.actions if known.contexts else len(known.decision_names)
+        )
+        self._steps = steps_for(
+            models, self.floor, divergence=divergence, solver=solver, tolerance=tolerance
+        )
         super().__init__(
             models.decision_names,
-            estimator_for(known, estimator, divergence),
+            estimator_for(known, estimator, divergence, sigma, discount),
             divergence,
             rounds=rounds,
             gamma=gamma,
             confidence=confidence,
             rng=rng,
         )
-        self.models = models
-        self._rate = _dec_rate(known, divergence)
-        self._price = _price(known, self.estimator, divergence) if gamma is None else None
-        self._step: DecResult | None = None
         can_mask = isinstance(known, Finite) and known.can_mask
         self._masks = can_mask and self._abilities.masks
         if confidence is not None and not can_mask:
             raise InputError(f"confidence masks members, and a {known.label} cannot. Leave it out.")
+        self._schedule = None
+        weighs = gamma is None and isinstance(self.estimator, ExponentialWeights)
+        built_in = isinstance(known, (FiniteClass, MDPClass))
+        if weighs and built_in and self._steps.takes_rules(self.estimator.predict()):
+            self._schedule = Schedule(known, self.estimator, divergence)
+        self._unit = dec_unit(known, divergence)
+        self._last: DecResult | None = None
+        self._tau = 0.0
+
+    def schedule(self, round: int) -> tuple[float, float]:
+        """Return the default's gamma and tau in a round with no context.
+
+        :meta private:
+        """
+        if self._schedule is None:
+            raise InputError("This agent does not weigh the evidence, so it has no schedule.")
+        return self._schedule.at(self._horizon(round), self._steps.plain.dimension)
 
     def options(self) -> dict[str, Any]:
-        step: dict[str, Any] = {"solver": self._solver.solver, "tolerance": self._solver.tolerance}
-        own = {"models": self.models, "divergence": self.divergence, "confidence": self.confidence}
-        return super().options() | own | step
-
-    def _forget(self) -> None:
-        step: dict[str, Any] = {"solver": self._solver.solver, "tolerance": self._solver.tolerance}
-        self._solver, self._step = StepSolver(self.models, divergence=self.divergence, **step), None
+        own = {"models": self.models, "confidence": self.confidence, "floor": self.floor}
+        return super().options() | own | self._steps.options
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
-        """Solve this round's DEC and draw a decision.
-
-        If the bracket does not close, the best ``p`` found is played, and the certificate counts
-        the miss.
-        """
-        if available is not None:
-            raise InputError("E2D plays every decision; leave available out.")
-        active = self.estimator.active(self._delta) if self._masks else None
-        reference = self.estimator.predict(None)
-        if reference is None:
+        at = self._steps.plain if context is None else self._steps.read(context)
+        if self.floor:
+            as_floor(self.floor, len(at.names) if available is None else int(available.sum()))
+        kept = self.estimator.active(self._delta) if self._masks else None
+        if (reference := self.estimator.predict(at.shown)) is None:
             raise InputError("The estimator's predict() returned None; return a reference.")
-        gamma = self._next_gamma()
-        self._step = step = self._solve(gamma, reference, active)
-        self._enter(step.upper, gamma, step.converged)
+        if self._schedule is None:
+            self._rate = self._unit * at.dimension / 4
+            gamma, tau = self._next_gamma(), 0.0
+        else:
+            gamma, tau = self._schedule.at(self._horizon(self.played + 1), at.dimension)
+        usual = context is None and available is None
+        step = (
+            self._last
+            if usual and tau == self._tau and self._repeats(gamma, reference, kept)
+            else None
+        )
+        if step is None:
+            penalties = self.estimator.log_weights * -tau if tau else None
+            step = self._steps.solve(at, gamma, reference, available, kept, penalties)
+            self._last, self._tau = step if usual else None, tau
+        self._enter(step.upper, gamma, step.converged, tau)
         return self._choose(
             step.p,
             step.decisions,
             step.policies,
+            context=at.context,
             gamma=gamma,
             reference=step.reference,
             active=step.active,
+            penalties=step.penalties,
             dec=step.upper,
             dec_lower=step.lower,
         )
 
-    def _solve(self, gamma: float, reference: Reference, active: Mask | None) -> DecResult:
-        """Solve a step, unless it is the last one again, as it is once the estimate settles."""
-        last = self._step
-        if (
+    def _repeats(self, gamma: float, reference: Reference, kept: Mask | None) -> bool:
+        """Tell whether the last step will do again, as it does once the estimate has settled.
+
+        Its penalties may be stale, which the certificate allows, but only if it is greedy.
+        """
+        last = self._last
+        return (
             last is not None
             and last.reference is reference
             and last.gamma == gamma
             and (isinstance(reference, Weighted) or is_member(reference))  # Others can change.
-            and (last.active is active or np.array_equal(last.active, active))  # type: ignore[arg-type]
-        ):
-            return last
-        try:
-            return self._solver.solve(gamma, reference=reference, active=active)
-        except AccuracyError as error:
-            if not isinstance(error.result, DecResult):
-                raise
-            return error.result
+            and (last.active is kept or np.array_equal(last.active, kept))  # type: ignore[arg-type]
+            and (last.penalties is None or last.p.item(last.p.argmax()) == 1)
+        )
 
-    def _default_gamma(self) -> float:
-        """Start at what information is worth, and grow as one member takes the weight.
+    def _horizon(self, round: int) -> float:
+        """Return the length of run that the schedule is set for."""
+        if self.rounds is not None and round <= self.rounds:
+            horizon = self.rounds
+        else:
+            horizon = 4 * self._planned(round) + 100
+        discount = self.estimator.discount
+        return horizon if discount == 1 else min(horizon, _MEMORIES / (1 - discount))
 
-        A small gamma keeps exploring for models that are all but ruled out, and a large one
-        overpays for the first bits. The floor and the ceiling keep the regret's rate.
-        """
-        ceiling = super()._default_gamma()
-        if self._price is None:
-            return ceiling
-        floor = ceiling / 2 * math.sqrt((self.played + 1) / self._planned())
-        weights = self.estimator.weights
-        others = max(1 - weights.item(weights.argmax()), EPS)
-        return min(max(self._price / (2 * others), floor), ceiling)
+    def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
+        self.estimator.update(decision, outcome, self._steps.taught(context))
+
+    def _forget(self) -> None:
+        self._steps, self._last = steps_for(self.models, self.floor, **self._steps.options), None
+
+    def _names_at(self, context: Any) -> Names:
+        return self.decision_names if context is None else self._steps.names_at(context)
+
+    def _check_context(self) -> None:
+        """Leave it to the class."""
 
     def _rows(self) -> Rows:
         return [("divergence", DIVERGENCES[self.divergence]), *super()._rows()]
-
-
-def _price(models: Declared, estimator: Any, divergence: str) -> float | None:
-    """Return Thompson sampling's regret per unit of divergence at the start, given a table."""
-    built_in = isinstance(models, (FiniteClass, MDPClass))
-    if not (abilities(estimator).weighs and built_in and models.decision_names):
-        return None
-    table, weights = finite_table(models, "E2D"), estimator.weights
-    p = np.bincount(table.means.argmax(axis=1), weights, len(table.decision_names))
-    with np.errstate(invalid="ignore"):  # KL may be infinite.
-        information = float(weights @ table.divergences(estimator.predict(None), divergence) @ p)
-    return float(weights @ table.gaps @ p) / information if information > 0 else None
-
-
-def _dec_rate(models: Declared, divergence: str) -> float:
-    """Return the ``c`` in ``dec ~ c / gamma``: a quarter of the class's smallest dimension."""
-    unit = 1.0 if divergence == "squared" else models.hellinger_constant or 1.0
-    return unit * models.dimension / 4

@@ -1,9 +1,11 @@
 """What an estimator offers, and the base of the agents that explore around one."""
 
 import math
+from decimal import Decimal
 from typing import Any, NamedTuple, Protocol
 
 from decopt.arrays import Seed
+from decopt.bounds.estimation import SETTLING_RISK
 from decopt.display import Rows
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_number
@@ -88,7 +90,8 @@ class EstimatingAgent(Agent):
         self.confidence = confidence
         self._delta: float | None = None
         if confidence is not None:
-            self._delta = 1 - as_number(confidence, "confidence", high=1.0, strict=True)
+            self.confidence = as_number(confidence, "confidence", high=1.0, strict=True)
+            self._delta = float(1 - Decimal(repr(self.confidence)))
             if not self._abilities.masks:
                 raise InputError(
                     "confidence needs a finite class and an estimator with active(delta), such "
@@ -97,15 +100,41 @@ class EstimatingAgent(Agent):
         self._ledger = Ledger()
 
     def certificate(self, delta: float = 0.05) -> RegretCertificate:
-        """Bound the regret so far, with probability ``1 - delta``.
+        """Bound the regret so far.
 
-        With ``confidence``, the chance that the set loses the truth is added to ``delta``.
+        Parameters
+        ----------
+        delta
+            The chance that the bound may fail. With ``confidence``, the chance that the set loses
+            the truth is added to it.
+
+        Returns
+        -------
+        RegretCertificate
+
+        Examples
+        --------
+        >>> from decopt import FiniteClass
+        >>> from decopt.online import E2D
+        >>> E2D(FiniteClass.bernoulli([[1, 0], [0, 1]]), confidence=0.9).certificate(0.01).delta
+        0.11
         """
         delta = as_number(delta, "delta", high=1.0, strict=True)
+        # Penalties take half of delta: by Ville's inequality the truth's weight stays high.
+        share = delta / 2 if self._ledger.tau_sum else delta
         same = self._abilities.divergence in (None, self.divergence)
         bounded = same and self._abilities.bounds
-        error = float(self.estimator.error_bound(delta)) if bounded else math.inf
-        return self._ledger.certificate(error, min(delta + (self._delta or 0.0), 1.0))
+        error = float(self.estimator.error_bound(share)) if bounded else math.inf
+        chances, surprise = [delta, self._delta or 0.0], math.inf
+        assumptions = ["the truth is one model of the class"]
+        note = "This estimator gives no bound on its error in this divergence."
+        if isinstance(weights := self.estimator, ExponentialWeights):
+            surprise = weights.surprise - math.log(share)
+            assumptions.append(weights.assumption)
+            note = weights.obstacle or note
+            chances.append(SETTLING_RISK if share**2 < SETTLING_RISK else 0.0)
+        total = float(sum(Decimal(repr(chance)) for chance in chances))
+        return self._ledger.certificate(error, surprise, min(total, 1.0), tuple(assumptions), note)
 
     def options(self) -> dict[str, Any]:
         return super().options() | {"gamma": self.gamma, "estimator": self.estimator}
@@ -117,9 +146,9 @@ class EstimatingAgent(Agent):
         super().restore(state)
         self._ledger.restore(state.part("ledger"))
 
-    def _enter(self, dec: float, gamma: float, closed: bool = True) -> None:
+    def _enter(self, dec: float, gamma: float, closed: bool = True, tau: float = 0.0) -> None:
         """Enter this round's certified DEC in the certificate."""
-        self._ledger.add(dec, gamma, closed, self.updates == self.played)
+        self._ledger.add(dec, gamma, closed, self.updates == self.played, tau)
 
     def _next_gamma(self) -> float:
         if callable(self.gamma):
@@ -141,9 +170,20 @@ class EstimatingAgent(Agent):
         return [("estimator", type(self.estimator).__name__), *super()._rows()]
 
 
-def estimator_for(models: DecisionSet, estimator: Estimator | None, divergence: str) -> Estimator:
+def estimator_for(
+    models: DecisionSet,
+    estimator: Estimator | None,
+    divergence: str,
+    sigma: float | None = None,
+    discount: float = 1.0,
+) -> Estimator:
     """Check an estimator, or build the one that the class declares."""
     if estimator is not None:
+        if sigma is not None or discount != 1:
+            raise InputError(
+                "sigma and discount are for the default estimator, and estimator was given. Give "
+                "them to the estimator."
+            )
         theirs = abilities(checked_estimator(estimator)).members
         if isinstance(models, Finite) and theirs not in (0, len(models.model_names)):
             raise InputError(
@@ -152,13 +192,15 @@ def estimator_for(models: DecisionSet, estimator: Estimator | None, divergence: 
             )
         return estimator
     if isinstance(models, Learnable):
-        return ExponentialWeights(models, divergence=divergence)
+        unknown = sigma is None and not models.has_likelihood and models.hellinger_constant is None
+        scale = "estimate" if unknown else sigma
+        return ExponentialWeights(models, divergence=divergence, sigma=scale, discount=discount)
     if models.default_estimator is None:
         raise InputError(
             "estimator is None, but least squares gives means, and this class's reference is "
             "more than those. Give an estimator whose predict() returns one."
         )
-    return LeastSquares(models)
+    return LeastSquares(models, ridge=None, sigma=sigma, discount=discount)
 
 
 def checked_estimator(estimator: Estimator) -> Estimator:

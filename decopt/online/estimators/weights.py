@@ -8,18 +8,11 @@ import numpy as np
 from decopt.arrays import Floats, Mask, frozen
 from decopt.bounds.estimation import DROPPED_SHARE, SETTLING_RISK
 from decopt.errors import InputError
-from decopt.inputs import as_choice, as_count, as_number, as_weights, refuse_where
-from decopt.models.adapter import (
-    divergence_of,
-    tabulated,
-)
-from decopt.models.protocol import Learnable, ModelClass
-from decopt.noise.distributions import Distributions
-from decopt.online.setting import (
-    contexts_of,
-    means_at,
-    noise_scale,
-)
+from decopt.inputs import as_choice, as_number, as_weights, refuse_where
+from decopt.models.adapter import divergence_of, tabulated
+from decopt.models.protocol import ModelClass
+from decopt.online.estimators.losses import Losses
+from decopt.online.setting import as_discount, means_at
 from decopt.online.state import State, Stateful
 from decopt.references import Mixture, Randomized, Reference, Weighted
 
@@ -29,6 +22,8 @@ _LEAST_LOG_WEIGHT = -500.0
 
 class ExponentialWeights(Stateful):
     """Weighs each member by ``prior * exp(-rate * loss)``, with the loss summed over outcomes.
+
+    It warns, once, if the outcomes fit no member of a ``FiniteClass``.
 
     Parameters
     ----------
@@ -45,12 +40,15 @@ class ExponentialWeights(Stateful):
         A positive weight for each member; uniform by default.
     sigma
         For square loss, the rewards' sub-Gaussian scale: 1/2 for rewards in [0, 1]. By default
-        it is the class's, or else 1.
+        it is the class's, or else 1. ``"estimate"`` takes it from the best member's errors.
     output
         What :meth:`predict` returns: a ``"mixture"``, a ``"randomized"`` member or the heaviest
         ``"member"``. By default it is the first of these that the class takes as a reference.
     divergence
         The divergence that the estimate will be used with, and that its error is measured in.
+    discount
+        Each outcome multiplies the earlier losses by this, so that about ``1 / (1 - discount)``
+        rounds are remembered.
 
     Examples
     --------
@@ -68,15 +66,17 @@ class ExponentialWeights(Stateful):
         loss: str | None = None,
         rate: float | None = None,
         prior: Any = None,
-        sigma: float | None = None,
+        sigma: float | str | None = None,
         output: str | None = None,
         divergence: str | None = None,
+        discount: float = 1.0,
     ) -> None:
         self.models = models
         self._declared = known = tabulated(models, "ExponentialWeights")
         self.divergence = divergence_of(known, divergence)
-        self.loss = _loss_of(known, loss)
-        self.sigma = noise_scale(known, sigma)
+        self.discount = as_discount(discount)
+        self._losses = Losses(known, loss, sigma, self.discount)
+        self.loss = self._losses.kind
         self.output = known.references(self.divergence)[0]
         if output is not None:
             self.output = as_choice(output, "output", ("mixture", "randomized", "member"))
@@ -89,18 +89,57 @@ class ExponentialWeights(Stateful):
             self.prior = as_weights(prior, "prior", "model", names)
             remedy = "give each model some weight, or leave it out of the class."
             refuse_where(self.prior < 1e-150, self.prior, "prior", remedy, [("model", names)])
-        #: The current distribution over members.
-        self.weights: Floats = self.prior
         self._given = {"sigma": sigma, "prior": None if prior is None else self.prior}
-        self._table = known.finite() if self.loss == "square" else None
-        self._log_weights = np.log(self.prior)
-        self._surprise = -float(self._log_weights.min())
+        self._log_prior = np.log(self.prior)
+        #: ``log(1 / prior)`` of the least likely member: the log of the class's size by default.
+        self.surprise = -float(self._log_prior.min())
+        #: The current distribution over members, and the log of each weight over the largest.
+        self.weights: Floats = self.prior
+        self.log_weights: Floats = frozen(self._log_prior - self._log_prior.max())
         self._negligible = SETTLING_RISK * self.prior
         self._possible: Mask | None = None
         self._settled: Weighted | None = None
 
+    @property
+    def sigma(self) -> float:
+        """The scale in the square loss."""
+        return self._losses.sigma
+
+    @property
+    def assumption(self) -> str:
+        """What :meth:`error_bound` assumes of the noise."""
+        if self.loss == "log":
+            return "the outcomes follow that model's distributions"
+        return f"the noise is sub-Gaussian, of scale at most {self.sigma!r}"
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why :meth:`error_bound` is infinite, where that is for the noise or for drift."""
+        if self.discount < 1:
+            return "Under a discount the estimation error has no bound."
+        if not self._losses.knows_noise:
+            return "The noise's scale is unknown, so the error has no bound. Give sigma."
+        return None
+
     def predict(self, context: Any = None) -> Reference:
-        """Return the reference or, given a context, the mixture's mean reward for each action."""
+        """Return the estimate.
+
+        Parameters
+        ----------
+        context
+            For a contextual class, the position of a context.
+
+        Returns
+        -------
+        Reference
+            What ``output`` names or, at a context, the mixture's mean reward for each action.
+
+        Examples
+        --------
+        >>> from decopt import FiniteClass
+        >>> ExponentialWeights(FiniteClass([[1, 0], [0, 1]])).predict().weights
+        array([0.5, 0.5])
+        """
         if context is not None:
             return self.weights @ means_at(self._declared, context)
         weights, leader = self.weights, int(self.weights.argmax())
@@ -123,9 +162,31 @@ class ExponentialWeights(Stateful):
         return self._settled
 
     def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
-        """Reweigh the members. With a context, ``decision`` is an action and not a policy."""
-        scores = self._scores(decision, outcome, context)
-        logs = self._log_weights + (scores if self.rate == 1 else self.rate * scores)
+        """Reweigh the members by one outcome.
+
+        Parameters
+        ----------
+        decision
+            What was played, by name or position. With a context it is an action, not a policy.
+        outcome
+            What it showed.
+        context
+            For a contextual class, the position of the context that the agent saw.
+
+        Examples
+        --------
+        >>> from decopt import FiniteClass
+        >>> estimator = ExponentialWeights(FiniteClass.bernoulli([[1, 0], [0, 1]]))
+        >>> estimator.update("0", 1)
+        >>> estimator.weights
+        array([1., 0.])
+        """
+        losses = self._losses
+        decision, scores = losses.scores(decision, outcome, context)
+        if losses.estimates:
+            logs = self._log_prior + self.rate * losses.summed(scores)
+        else:
+            logs = self._remembered() + (scores if self.rate == 1 else self.rate * scores)
         top = logs.item(logs.argmax())  # Quicker than max(), and a NaN still shows.
         if not -math.inf < top < math.inf:
             raise InputError(
@@ -137,92 +198,131 @@ class ExponentialWeights(Stateful):
             weights = np.exp(logs)
         else:
             weights = np.exp(np.maximum(logs, _LEAST_LOG_WEIGHT))
-            if least == -math.inf:
+            if self.discount < 1:  # Under drift, no member is ruled out for good.
+                np.maximum(logs, _LEAST_LOG_WEIGHT, out=logs)
+            elif least == -math.inf:
                 self._possible = frozen(logs > -math.inf)
                 weights *= self._possible
         weights /= np.add.reduce(weights)
-        self._log_weights, self.weights = logs, frozen(weights)
+        self.log_weights, self.weights = frozen(logs), frozen(weights)
+        losses.count(decision, outcome, context)
 
     def active(self, delta: float | None = None) -> Mask | None:
-        """Mark the members whose weight is at least ``delta`` times their prior.
+        """Mark the members of a confidence set.
 
-        By Ville's inequality the truth is marked at all times with probability ``1 - delta``.
-        With no ``delta``, mark those not ruled out. ``None`` stands for all.
+        By Ville's inequality it holds the truth at all times with probability ``1 - delta``.
+
+        Parameters
+        ----------
+        delta
+            A member is kept if its weight is at least this share of its prior. With no ``delta``,
+            it is kept unless an outcome has ruled it out.
+
+        Returns
+        -------
+        numpy.ndarray or None
+            One boolean for each member. ``None`` stands for all.
+
+        Examples
+        --------
+        >>> from decopt import FiniteClass
+        >>> ExponentialWeights(FiniteClass([[1, 0], [0, 1]])).active(0.05)
+        array([ True,  True])
         """
         return self._possible if delta is None else frozen(self.weights >= delta * self.prior)
 
     def error_bound(self, delta: float | None = None) -> float:
         """Bound ``sum_t p_t.D(truth, reference_t)`` over a run of any length.
 
-        The bound holds with probability ``1 - delta``, or with no ``delta`` in expectation, apart
-        from an event of probability 1e-12. It is infinite where these settings have none.
+        With L for ``surprise``, it is ``L + 2 log(1 / delta)`` for the Bayes mixture in Hellinger,
+        about ``2 (L + log(1 / delta))`` at rate 1/2, and ``(8 sigma^2 + w^2)(L + log(1 / delta))``
+        for square loss, where w is the range of the means.
+
+        Parameters
+        ----------
+        delta
+            The chance that the bound may fail. With none it holds in expectation. Then, or with
+            one below 1e-6, add a chance of 1e-12 that the estimate settles on a wrong member.
+
+        Returns
+        -------
+        float
+            Infinite where these settings have no bound, as under a discount or unknown noise.
+
+        Examples
+        --------
+        >>> from decopt import FiniteClass
+        >>> round(ExponentialWeights(FiniteClass.bernoulli([[1, 0], [0, 1]])).error_bound(), 3)
+        0.693
         """
         if delta is not None:
             delta = as_number(delta, "delta", high=1.0, strict=True)
         tail = 0.0 if delta is None else -math.log(delta)
-        if self.output == "member":
+        if self.output == "member" or self.obstacle:
             return math.inf
         if (self.loss, self.rate, self.output) == ("log", 1.0, "mixture"):
             if self.divergence == "kl":
-                return self._surprise / (delta or 1.0)
-            return self._unit() * (self._surprise + 2 * tail)
+                return self.surprise / (delta or 1.0)
+            return self._unit() * (self.surprise + 2 * tail)
         if self.rate == 1 or self.divergence == "kl":
             return math.inf
         # The weights' normaliser is a supermartingale that shrinks with each round's error.
-        total = (self._surprise + tail) / (1 - DROPPED_SHARE * (self.output == "randomized"))
-        if self._table is None:
+        total = (self.surprise + tail) / (1 - DROPPED_SHARE * (self.output == "randomized"))
+        if self.loss == "log":
             return self._unit() * total / min(self.rate, 1 - self.rate)
         if self.divergence != "squared":
             return math.inf
-        largest = self._table.distributions.largest_squared_error
+        largest = self._declared.finite().distributions.largest_squared_error
         return float(2 * self.sigma**2 / (self.rate * (1 - self.rate)) + largest) * total
 
     def typical_error(self, rounds: int) -> float:
-        """Return the size of that sum to tune gamma for."""
+        """Return the size of that sum to tune gamma for.
+
+        Parameters
+        ----------
+        rounds
+            The length of the run, on which it does not depend.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from decopt import FiniteClass
+        >>> round(ExponentialWeights(FiniteClass.bernoulli([[1, 0], [0, 1]])).typical_error(9), 3)
+        0.693
+        """
         unit = 4 * self.sigma**2 if self.divergence == "squared" else 1.0
-        return unit * max(self._surprise, math.log(2)) / self.rate
+        return unit * max(self.surprise, math.log(2)) / self.rate
 
     def options(self) -> dict[str, Any]:
         settled = {"loss": self.loss, "rate": self.rate, "output": self.output}
-        return {"models": self.models, "divergence": self.divergence} | settled | self._given
+        shared = {"models": self.models, "divergence": self.divergence, "discount": self.discount}
+        return shared | settled | self._given
 
     def state(self) -> dict[str, Any]:
-        return {"log_weights": self._log_weights, "weights": self.weights}
+        weights = {"log_weights": self.log_weights, "weights": self.weights}
+        return weights | self._losses.state()
 
     def restore(self, state: State) -> None:
-        self._log_weights = logs = state.array("log_weights", like=self.prior)
+        self.log_weights = logs = frozen(state.array("log_weights", like=self.prior))
         self.weights = frozen(state.array("weights", like=self.prior))
-        if self.weights.min() < 0 or not abs(self.weights.sum() - 1) < 1e-9 or logs.max() > 0:
+        if self.weights.min() < 0 or not abs(self.weights.sum() - 1) < 1e-9 or logs.max() != 0:
             raise InputError("The state's weights are no distribution.")
         self._possible = None if logs.min() > -math.inf else frozen(logs > -math.inf)
         self._settled = None
+        self._losses.restore(state)
 
-    def _scores(self, decision: Any, outcome: Any, context: Any) -> Floats:
-        """Return each member's negative loss."""
-        source: Learnable | Distributions = self._declared
-        if context is not None:
-            contexts = contexts_of(self._declared)
-            first = contexts.columns_at(context).start
-            action = as_count(decision, "decision", low=0, high=contexts.actions - 1)
-            source, decision = contexts.by_cell, first + action
-        if self._table is None:
-            return source.log_likelihood(decision, outcome)
-        with np.errstate(over="ignore"):
-            return source.square_loss(decision, outcome) / self.sigma / (-2 * self.sigma)
+    def _remembered(self) -> Floats:
+        """Return the log-weights, moved towards the prior's by the discount."""
+        if self.discount == 1:
+            return self.log_weights
+        logs: Floats = self.discount * self.log_weights + (1 - self.discount) * self._log_prior
+        return logs
 
     def _unit(self) -> float:
         """Return the most divergence that one unit of Hellinger allows."""
         if self.divergence == "hellinger":
             return 1.0
         return self._declared.hellinger_constant or math.inf
-
-
-def _loss_of(models: Learnable, loss: str | None) -> str:
-    if loss is None:
-        return "log" if models.has_likelihood else "square"
-    if as_choice(loss, "loss", ("log", "square")) == "log" and not models.has_likelihood:
-        raise InputError(
-            'loss is "log", but this class has no likelihood. Use loss="square", or give the '
-            "class a noise that has log_likelihood()."
-        )
-    return loss

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,7 @@ from decopt.models.mdp.environment import Episodes
 from decopt.models.mdp.tabular import TabularMDP
 from decopt.models.protocol import ModelClass
 from decopt.names import Names, as_names
+from decopt.online.estimators.misfit import MISFIT
 from decopt.online.setting import (
     action_names_of,
     decision_names_of,
@@ -224,6 +226,8 @@ def _run(nature: Nature, players: list[Any], rounds: int, entropy: list[int]) ->
         else:
             agent = player(models, rounds=rounds, rng=as_rng(agent_seed))
         _check_agent(agent, models)
-        _play(agent, worlds, row, as_rng(noise_seed))
+        with warnings.catch_warnings():  # Whoever chose the truth knows whether it is in the class.
+            warnings.filterwarnings("ignore", MISFIT)
+            _play(agent, worlds, row, as_rng(noise_seed))
     regret: Floats = gaps.cumsum(axis=1) - nature.comparator_regret(worlds)
     return regret

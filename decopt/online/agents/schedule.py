@@ -1,0 +1,86 @@
+"""E2D's default on a finite class: how much information is worth, and what evidence costs."""
+
+import math
+
+import numpy as np
+
+from decopt.coefficients.offset import dec
+from decopt.errors import AccuracyError
+from decopt.models.adapter import finite_table
+from decopt.models.finite.model_class import FiniteClass
+from decopt.models.protocol import Declared
+from decopt.online.estimators.weights import ExponentialWeights
+
+#: Gamma over ``sqrt(c T / Est)``, and tau over ``gamma / T``. The bound has its rate for any pair.
+_GAMMA_FACTOR = 0.5
+_TAU_FACTOR = 3.5
+#: The most doublings of gamma that are tried.
+_DOUBLINGS = 20
+
+
+class Schedule:
+    """Gives a horizon T its gamma, and the tau that the adversary pays for a unit of log-weight.
+
+    With ``dec ~ c / gamma``, the gamma above minimises ``T dec + 4 gamma Est``. Where the DEC
+    falls more slowly, as when only a costly decision tells the models apart, a larger power of 2
+    is taken if it makes that sum smaller at the prior.
+    """
+
+    def __init__(self, models: Declared, estimator: ExponentialWeights, divergence: str) -> None:
+        self._models, self._estimator, self._divergence = models, estimator, divergence
+        self._prior = type(estimator)(**estimator.options()).predict()
+        self._decs: dict[int, float] = {}
+        self._last = (0.0, 0.0, 0.0), (0.0, 0.0)
+        #: The squared difference in reward that one unit of divergence goes with.
+        self.unit = dec_unit(models, divergence)
+        if models.decision_names and models.contexts is None:
+            self.unit = self._measured_unit(finite_table(models, "E2D"), divergence) or self.unit
+
+    def at(self, horizon: float, dimension: float) -> tuple[float, float]:
+        """Return gamma and tau, where ``c`` is a quarter of ``dimension`` in that unit."""
+        estimator = self._estimator
+        if (key := (horizon, dimension, estimator.sigma)) != self._last[0]:
+            error = estimator.typical_error(1)
+            gamma = _GAMMA_FACTOR * math.sqrt(self.unit * dimension / 4 * horizon / error)
+            gamma = self._raised(gamma, error / horizon / _GAMMA_FACTOR**2)
+            # A tempered weight's log is a smaller unit, and has a larger Est.
+            tau = _TAU_FACTOR * gamma / horizon / max(estimator.rate, 0.5) ** 1.5
+            if self._divergence == "squared":
+                tau *= 4 * estimator.sigma**2
+            self._last = key, (gamma, tau)
+        return self._last[1]
+
+    def _raised(self, gamma: float, price: float) -> float:
+        """Minimise ``dec + price * gamma`` over gamma itself and the powers of 2 above it."""
+        power = math.frexp(gamma)[1]
+        least = self._dec(power) + price * gamma
+        for higher in range(power + 1, power + _DOUBLINGS):
+            if (cost := price * 2.0**higher) >= least:
+                break
+            if (total := self._dec(higher) + cost) < least:
+                gamma, least = 2.0**higher, total
+        return gamma
+
+    def _dec(self, power: int) -> float:
+        if power not in self._decs:
+            try:
+                options = {"reference": self._prior, "divergence": self._divergence}
+                value = dec(self._models, 2.0**power, **options).upper
+            except AccuracyError as error:
+                value = error.result.upper
+            self._decs[power] = max(value, 0.0)
+        return self._decs[power]
+
+    def _measured_unit(self, table: FiniteClass, divergence: str) -> float:
+        """Divide the rewards' variance under the prior by the divergence from its estimate."""
+        prior = self._estimator.prior
+        variance = float(np.sum(prior @ (table.means - prior @ table.means) ** 2))
+        information = float(np.sum(prior @ table.divergences(self._prior, divergence)))
+        if self._estimator.output != "mixture":  # Two members lie twice as far apart.
+            variance *= 2
+        return variance / information if information > 0 else 0.0
+
+
+def dec_unit(models: Declared, divergence: str) -> float:
+    """Return the squared error that a unit of divergence allows, as the class declares it."""
+    return 1.0 if divergence == "squared" else models.hellinger_constant or 1.0
