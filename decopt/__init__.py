@@ -1,5 +1,6 @@
 """Certified, fast computation of the Decision-Estimation Coefficient."""
 
+from decopt.models.parametric.model_class import ParametricClass
 from decopt import families, noise, online, pac, plots, structure
 from decopt.bounds.lower import regret_lower_bound
 from decopt.bounds.results import RegretLowerBound, RegretUpperBound
@@ -56,6 +57,7 @@ __all__ = [
     "Modulus",
     "OptimisticBound",
     "PartialMonitoring",
+    "ParametricClass",
     "PolicyCover",
     "PolytopeClass",
     "Randomized",

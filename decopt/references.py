@@ -91,6 +91,41 @@ class Randomized(Weighted):
     """
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Point(StaysFrozen):
+    """One member of a parametric class. As an array, it is its ``means``.
+
+    Attributes
+    ----------
+    theta, names
+        The parameters, and their names.
+    means, rewards
+        What each decision shows on average, and what it pays.
+
+    Examples
+    --------
+    >>> from decopt import ParametricClass
+    >>> ParametricClass(lambda theta: theta * [1, 2], {"slope": (0, 1)}).at(0.25)
+    Point(slope=0.25)
+    """
+
+    theta: Floats
+    names: Names
+    means: Floats
+    rewards: Floats
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return np.array(self.means, dtype=dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        return f"Point({spelled(self.names, self.theta)})"
+
+
+def spelled(names: Names, theta: Floats, digits: int = 6) -> str:
+    """Write parameters by name."""
+    return ", ".join(f"{name}={value:.{digits}g}" for name, value in zip(names, theta, strict=True))
+
+
 def is_member(reference: Reference) -> bool:
     """Tell whether a reference is a member's position or name."""
     return isinstance(reference, (str, int, np.integer))
@@ -109,6 +144,8 @@ def describe(reference: Reference, model_names: Names | None) -> str:
     """Say what a reference is, in a few words."""
     if isinstance(reference, str):
         return reference
+    if isinstance(reference, Point):
+        return spelled(reference.names, reference.theta)
     if model_names is not None:
         if isinstance(reference, Integral):
             return model_names[int(reference)]

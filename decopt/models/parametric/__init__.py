@@ -1,0 +1,1 @@
+"""A class that is a function of a few parameters."""

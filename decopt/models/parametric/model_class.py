@@ -1,0 +1,198 @@
+"""How a user states a class as a function of a few parameters."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from decopt.arrays import Floats, frozen
+from decopt.display import Printable, Rows, counted
+from decopt.errors import InputError
+from decopt.inputs import as_floats, as_number, as_vector
+from decopt.models.environments import Environment, Sampled
+from decopt.models.finite.model_class import FiniteClass
+from decopt.models.parametric.box import Box
+from decopt.models.parametric.members import AtReference, Members
+from decopt.models.protocol import Declared
+from decopt.names import Labels, Names, listing
+from decopt.noise import Noise, as_noise
+from decopt.programs.finite.game import check_scale
+from decopt.programs.parametric.program import ParametricProgram
+from decopt.references import Point, Reference, Weighted
+
+
+class ParametricClass(Printable, Declared):
+    """Every model ``function(theta)``, for theta in a box.
+
+    The DEC's bracket is proved over the whole box, by running the functions on intervals. They may
+    use arithmetic, powers, ``@``, indexing, sums, numpy's ``exp``, ``log``, ``sqrt``, ``abs``,
+    ``maximum``, ``minimum``, ``clip``, ``tanh``, ``sin`` and ``cos``, and scipy's ``expit`` and
+    ``ndtr``. With anything else, such as an ``if`` on theta, the upper end is only searched for.
+
+    Parameters
+    ----------
+    function
+        Takes theta, and returns the mean of what each decision shows. For categorical noise, it
+        returns the (decisions, outcomes) chances.
+    bounds
+        A ``(low, high)`` for each parameter, or a dict of them by name. Theta is an array in that
+        order, and with a dict it also takes ``theta["name"]``.
+    noise
+        As in :class:`FiniteClass`. With none, the class has squared error alone.
+    rewards
+        Takes theta, and returns the mean rewards, where a decision does not pay what it shows.
+    time_limit
+        The seconds that one solve may take. After that its bracket is open, and still holds.
+    decision_names
+        Distinct names; by default the positions, as strings.
+
+    Attributes
+    ----------
+    parameter_names, bounds
+        The names of the parameters, and their (parameters, 2) ranges.
+    fault
+        Why upper ends cannot be proved, or ``None`` if they can.
+
+    Examples
+    --------
+    >>> from decopt import dec
+    >>> arms = ParametricClass(lambda theta: theta, [(0, 1), (0, 1)])
+    >>> round(dec(arms, 10.0, reference=arms.at([0.6, 0.5])).value, 4)
+    0.025
+    """
+
+    decision_names: Names = ()
+
+    def __init__(
+        self,
+        function: Callable[[Any], Any],
+        bounds: Any,
+        *,
+        noise: Noise | str | None = None,
+        rewards: Callable[[Any], Any] | None = None,
+        time_limit: float = 10.0,
+        decision_names: Labels = None,
+    ) -> None:
+        self.time_limit = as_number(time_limit, "time_limit", strict=True)
+        self._box = box = Box(bounds)
+        self._members = Members(function, box, as_noise(noise), rewards, decision_names)
+        self._table = self._members.table
+        self.function, self.rewards, self.noise = function, rewards, self._table.noise
+        self.parameter_names, self.decision_names = box.names, self._members.decision_names
+        self.bounds = frozen(np.column_stack([box.low, box.high]))
+        self.fault = self._members.fault
+        self.sees_rewards = self._table.sees_rewards
+
+    def at(self, theta: Any) -> Point:
+        """Pick one member, to use as a reference or a truth.
+
+        Parameters
+        ----------
+        theta
+            One value for each parameter, in order or in a dict by name.
+
+        Returns
+        -------
+        Point
+            Its ``theta``, ``means`` and ``rewards``.
+
+        Examples
+        --------
+        >>> lines = ParametricClass(lambda theta: theta * [1, 2], {"slope": (0, 1)})
+        >>> lines.at({"slope": 0.25}).means
+        array([0.25, 0.5 ])
+        """
+        point = self._box.checked(theta)
+        means, rewards = self._members.values(point[None])
+        return Point(point, self.parameter_names, frozen(means[0]), frozen(rewards[0]))
+
+    def members(self, thetas: Any) -> FiniteClass:
+        """List some members as a finite class, for a call that takes only those.
+
+        Parameters
+        ----------
+        thetas
+            Some points of the box, each as :meth:`at` takes it.
+
+        Returns
+        -------
+        FiniteClass
+            With this class's noise and rewards, and the parameters as the models' names.
+
+        Examples
+        --------
+        >>> lines = ParametricClass(lambda theta: theta * [1, 2], {"slope": (0, 1)})
+        >>> lines.members([0.25, 0.5]).model_names
+        ('slope=0.25', 'slope=0.5')
+        """
+        if not np.iterable(thetas) or not (points := list(map(self._box.checked, thetas))):
+            raise InputError(f"thetas is {thetas!r:.60}; give a list of points of the box.")
+        return self._members.named(np.array(points))
+
+    @property
+    def default_divergence(self) -> str:
+        """Hellinger where the noise gives it, and squared error otherwise."""
+        return self._table.default_divergence
+
+    @property
+    def dimension(self) -> float:
+        return min(len(self.decision_names), len(self.parameter_names))
+
+    def program(self, gamma: float, reference: Reference, divergence: str) -> ParametricProgram:
+        """Compile the offset DEC. ``dec_program`` is the checked way in."""
+        self._table.distributions.require(divergence)
+        means, point = self._means(reference, "reference"), self._point(reference)
+        landscape = AtReference(self._members, means, point, divergence, self.time_limit)
+        check_scale(gamma, float(landscape.sample().divergences.max()))
+        return ParametricProgram(landscape, gamma)
+
+    def reward(self, decision: Any, outcome: Any) -> float:
+        return self._table.reward(decision, outcome)
+
+    def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
+        if truth is None:
+            truth = self.at(self._box.at(rng.random(len(self.bounds))))
+        means = self._means(truth, "truth")
+        if not (self.sees_rewards or isinstance(truth, Point)):
+            raise InputError("truth gives no rewards, which are separate. Give models.at(theta).")
+        table = self._members.tabulate(means[None], (means if self.sees_rewards else truth.rewards)[None])
+        if self.noise is None:
+            return Sampled(table.means[0], partial(_normal, means, sigma))
+        return table.environment(0, sigma, rng)
+
+    def _point(self, reference: Reference) -> Floats | None:
+        """Return a reference's parameters, if they are a point of this box."""
+        if not isinstance(reference, Point) or len(reference.theta) != len(self.bounds):
+            return None
+        return np.clip(reference.theta, self._box.low, self._box.high)
+
+    def _means(self, model: Reference, argument: str) -> Floats:
+        """Check what a model shows: a member, or means that need not be a member's."""
+        shape = self._members.shown.shape
+        remedy = f"Give models.at(theta), or the mean of each of the {shape[0]} decisions."
+        if isinstance(model, Weighted) or np.isscalar(model):
+            raise InputError(f"{argument} picks among members, and there is no list of them. {remedy}")
+        try:
+            if len(shape) == 1:
+                means = as_vector(model, argument, "decision", self.decision_names)
+            else:
+                means = as_floats(model, argument, ("decisions", "outcomes"))
+            self._table.model(means)
+        except InputError as error:
+            raise InputError(f"{error} For a member, give models.at(theta).") from None
+        return means
+
+    def _title(self) -> str:
+        size = f"{counted(len(self.bounds), 'parameter')} x {counted(len(self.decision_names), 'decision')}"
+        return f"ParametricClass ({self._table.distributions.kind}): {size}"
+
+    def _rows(self) -> Rows:
+        ends = zip(self.parameter_names, self.bounds, strict=True)
+        rows = [(name, f"from {low:g} to {high:g}") for name, (low, high) in ends]
+        rows.append(("decisions", listing(self.decision_names)))
+        return rows if self.fault is None else [*rows, ("not proved", self.fault)]
+
+
+def _normal(means: Floats, sigma: float, decision: int, rng: "np.random.Generator") -> float:
+    return float(means[decision] + sigma * rng.standard_normal())

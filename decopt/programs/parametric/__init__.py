@@ -1,0 +1,1 @@
+"""The DEC of a function on a box: cutting planes, and branch and bound."""

@@ -1,0 +1,1 @@
+"""Arithmetic on boxes of parameters, and the bound on one box."""

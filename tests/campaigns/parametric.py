@@ -1,0 +1,139 @@
+"""Affine arithmetic against mpmath, and the parametric DEC's upper end against dense sampling."""
+
+import warnings
+
+import mpmath
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, ndtr
+
+from decopt import DecoptWarning, FiniteClass, ParametricClass, dec, noise
+from decopt.solvers.parametric.tracing import Traced
+
+#: Each operation in numpy and in mpmath, with an argument that is always in its domain.
+UNARY = [
+    (np.exp, mpmath.exp),
+    (np.expm1, mpmath.expm1),
+    (np.tanh, mpmath.tanh),
+    (np.sinh, mpmath.sinh),
+    (np.cosh, mpmath.cosh),
+    (np.arctan, mpmath.atan),
+    (np.sin, mpmath.sin),
+    (np.cos, mpmath.cos),
+    (ndtr, mpmath.ncdf),
+    (expit, lambda x: 1 / (1 + mpmath.exp(-x))),
+    (lambda x: np.log(abs(x) + 1e-9), lambda x: mpmath.log(abs(x) + 1e-9)),
+    (lambda x: np.log10(x * x + 0.1), lambda x: mpmath.log10(x * x + 0.1)),
+    (lambda x: np.log2(x**2 + 0.5), lambda x: mpmath.log(x**2 + 0.5, 2)),
+    (lambda x: np.log1p(x**2), lambda x: mpmath.log1p(x**2)),
+    (lambda x: np.sqrt(abs(x)), lambda x: mpmath.sqrt(abs(x))),
+    *((f, f) for f in (abs, lambda x: x**3, lambda x: x**-2, lambda x: abs(x) ** 1.7)),
+    *((f, f) for f in (lambda x: 0.3**x, lambda x: 1e6 - x, lambda x: x / 3)),
+]
+BINARY = [
+    (np.maximum, max),
+    (np.minimum, min),
+    (lambda x, y: np.array([0.1, -3.0]) @ np.stack([x, y]), lambda x, y: 0.1 * x - 3 * y),
+    *((f, f) for f in (lambda x, y: x + y, lambda x, y: x - y, lambda x, y: x * y)),
+    *((f, f) for f in (lambda x, y: x / y, lambda x, y: (x * x + 0.5) ** y)),
+]
+
+
+def expression(rng, depth):
+    """Return a random function of (theta, side), where side 0 is numpy and 1 is mpmath."""
+    if not depth:
+        at = rng.integers(2)
+        return lambda theta, side: theta[at]
+    rules = UNARY if rng.random() < 0.6 else BINARY
+    rule = rules[rng.integers(len(rules))]
+    parts = [expression(rng, rng.integers(depth)) for _ in range(1 if rules is UNARY else 2)]
+    return lambda theta, side: rule[side](*(part(theta, side) for part in parts))
+
+
+def check_forms(seed):
+    rng = np.random.default_rng(seed)
+    function = expression(rng, 3)
+    lows = rng.normal(size=(8, 2)) * 10 ** rng.uniform(-2, 0.3, (8, 1))
+    highs = lows + 10 ** rng.uniform(-1, 0, (8, 2)) * np.logspace(-16, 0.5, 8)[:, None] ** 0.5
+    highs[0] = lows[0]
+    with np.errstate(all="ignore"):
+        form = function(Traced.of_boxes(lows, highs), 0).form
+    assert not np.isnan([form.center, form.error, form.low, form.high]).any()
+    with mpmath.workdps(80):
+        for box in range(8):
+            for place in [*rng.choice([-1.0, 1.0], (2, 2)), *rng.uniform(-1, 1, (3, 2))]:
+                place = [mpmath.mpf(t) for t in place]
+                ends = zip(lows[box].tolist(), highs[box].tolist(), place, strict=True)
+                exact = function([low * (1 - t) / 2 + high * (1 + t) / 2 for low, high, t in ends], 1)
+                assert float(form.low[box]) <= exact <= float(form.high[box])
+                linear = mpmath.fdot(form.slopes[:, box].tolist(), place) + float(form.center[box])
+                assert abs(exact - linear) <= float(form.error[box])
+
+
+NOISES = [
+    (None, 1.0),
+    (noise.Bernoulli(), 1.0),
+    (noise.Gaussian(0.2), 1.0),
+    (noise.Poisson(), 8.0),
+    (noise.Exponential(), 3.0),
+    (noise.Binomial(7), 7.0),
+    (noise.Categorical(), 1.0),
+]
+
+
+def random_class(rng):
+    """Return a class, its functions on many points at once, and the middle of any spike."""
+    size, count = rng.integers(1, 4), rng.integers(2, 6)
+    slopes, waves = rng.normal(size=(2, size, count))
+    middle, width = rng.uniform(-1, 1, size), 10 ** rng.uniform(-5, -1)
+    spike = rng.normal(size=count) * 3 * (rng.random() < 0.5)
+    bend = [np.sin, np.tanh, np.abs, np.square][rng.integers(4)]
+    kind, top = NOISES[rng.integers(len(NOISES))]
+    prices, paid = rng.uniform(0.5, 1.5, count), rng.integers(3)
+
+    def chances(theta):
+        near = np.exp(-(((theta - middle) / width) ** 2).sum(axis=-1, keepdims=True))
+        return expit(theta @ slopes + bend(theta @ waves) / 2 + near * spike)
+
+    def shown(theta):
+        x = chances(theta)
+        if isinstance(kind, noise.Categorical):
+            return np.stack([x * x, 2 * x * (1 - x), (1 - x) ** 2], axis=-1)
+        return top * x
+
+    def rewards(theta):
+        return prices * chances(theta) if paid == 1 else -abs(chances(theta) - 0.4)
+
+    rewards = rewards if paid or isinstance(kind, noise.Categorical) else None
+    models = ParametricClass(shown, [(-1, 1)] * size, noise=kind, rewards=rewards, time_limit=20)
+    return models, middle, width
+
+
+def check_dec(seed):
+    rng = np.random.default_rng(seed)
+    models, middle, width = random_class(rng)
+    size, gamma = len(middle), 10 ** rng.uniform(-0.5, 5)
+    divergence = "squared" if models.noise is None else rng.choice(["squared", "hellinger", "kl"])
+    reference = models.at(rng.uniform(-1, 1, size))
+    if rng.random() < 0.2:
+        reference = 0.9 * reference.means + 0.1 * models.at(middle).means
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", DecoptWarning)
+        result = dec(models, gamma, reference=reference, divergence=str(divergence))
+    assert models.fault is None
+
+    def payoffs(points):
+        points = np.clip(np.atleast_2d(points), -1, 1)
+        rewards = models.rewards and models.rewards(points)
+        table = FiniteClass(models.function(points), noise=models.noise, rewards=rewards)
+        return table.gaps - gamma * table.divergences(np.asarray(reference), str(divergence))
+
+    near = [rng.normal(at, spread, (300, size)) for at in result.parameters for spread in (1e-4, 1e-2)]
+    points = np.vstack([rng.uniform(-1, 1, (5000, size)), rng.normal(middle, width, (1000, size)), *near])
+    earned = payoffs(points) @ result.p
+    options = {"maxfev": 60, "xatol": 0, "fatol": 0}
+    start = points[earned.argmax()]
+    polished = minimize(lambda x: -(payoffs(x) @ result.p)[0], start, method="Nelder-Mead", options=options)
+    assert max(earned.max(), -polished.fun) <= result.upper + 1e-14
+    assert result.lower <= (result.prior @ payoffs(result.parameters)).min() + 1e-14
+    assert result.upper - result.lower <= 1.001e-3 * abs(result.lower) + 1e-6
