@@ -1,6 +1,5 @@
 """Certified, fast computation of the Decision-Estimation Coefficient."""
 
-from decopt.models.parametric.model_class import ParametricClass
 from decopt import families, noise, online, pac, plots, structure
 from decopt.bounds.lower import regret_lower_bound
 from decopt.bounds.results import RegretLowerBound, RegretUpperBound
@@ -14,6 +13,7 @@ from decopt.coefficients.localized import LocalizedResult, localized_dec
 from decopt.coefficients.mixture import MixtureDecResult, mixture_dec
 from decopt.coefficients.offset import StepSolver, dec, dec_program
 from decopt.coefficients.optimism import OptimisticBound, optimistic_bound
+from decopt.coefficients.parametric import ParametricResult
 from decopt.coefficients.scoring import Score, score
 from decopt.coefficients.worst_ratio import WorstRatio, worst_information_ratio
 from decopt.errors import AccuracyError, DecoptError, DecoptWarning, InputError
@@ -25,6 +25,7 @@ from decopt.models.finite.model_class import FiniteClass
 from decopt.models.finite.partial_monitoring import PartialMonitoring
 from decopt.models.mdp.model_class import MDPClass
 from decopt.models.mdp.tabular import TabularMDP
+from decopt.models.parametric.model_class import ParametricClass
 from decopt.references import Mixture, Randomized
 from decopt.results import DecResult, Result
 from decopt.strategies.cover import PolicyCover, occupancy_program, policy_cover
@@ -56,8 +57,9 @@ __all__ = [
     "MixtureDecResult",
     "Modulus",
     "OptimisticBound",
-    "PartialMonitoring",
     "ParametricClass",
+    "ParametricResult",
+    "PartialMonitoring",
     "PolicyCover",
     "PolytopeClass",
     "Randomized",

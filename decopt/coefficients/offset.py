@@ -6,11 +6,13 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from decopt.arrays import frozen
+from decopt.coefficients.parametric import ParametricResult
 from decopt.coefficients.rules import as_kept, as_rules, under
 from decopt.coefficients.worst_member import worst_member
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_number, as_tolerance
 from decopt.models.adapter import declared, divergence_of
+from decopt.models.parametric.model_class import ParametricClass
 from decopt.models.protocol import Finite, ModelClass
 from decopt.programs import Program, Solution
 from decopt.programs.bracket import is_closed
@@ -18,7 +20,11 @@ from decopt.programs.protocol import SOLVERS, Step
 from decopt.references import Reference, snapshot
 from decopt.results import DecResult, report_open
 
-_MORE_TIME = "Give the class a longer time_limit, or list its policies."
+_MORE_TIME = "Give the class a longer time_limit, or make it smaller."
+_SEARCHED = (
+    "The reference is the hardest that a search found. The bracket is for it: over all members as "
+    "the reference, only the lower end is proved."
+)
 _USE_AUTO = ', or use solver="auto".'
 
 
@@ -41,7 +47,8 @@ def dec(
         The price of information. Zero is valid for a finite class.
     reference
         A member's position or name, the mean of each decision, a ``Mixture`` or a
-        ``Randomized``. ``None`` takes the worst member of a finite class.
+        ``Randomized``. ``None`` takes the worst member of a finite class, and searches for it in
+        a parametric class or a partial-monitoring game, whose ``at`` gives a member.
     divergence
         ``"squared"``, ``"hellinger"`` (in [0, 2], with no half) or ``"kl"`` (of the model from
         the reference). ``None`` is Hellinger where the class has distributions.
@@ -154,6 +161,12 @@ class StepSolver:
                     "reference is None, but penalties, available and floor are for one reference. "
                     "Give one."
                 )
+            if mask is None and (hard := models.hard_reference(gamma, self.divergence)) is not None:
+                solution = models.program(gamma, hard, self.divergence).solve(
+                    solver=self.solver, tolerance=self.tolerance
+                )
+                solution = solution._replace(searched=True, notes=(*solution.notes, _SEARCHED))
+                return self._result(gamma, hard, solution, {})
             member, solution, responses = worst_member(
                 models, gamma, self.divergence, mask, self.solver, self.tolerance
             )
@@ -204,7 +217,10 @@ class StepSolver:
             fields["witness"] = frozen(witness.copy())
         if policies is not None:
             fields["policies"] = frozen(policies.view())
-        result = DecResult.owning(fields)
+        if certificate is not None and isinstance(self._declared, ParametricClass):
+            result: DecResult = ParametricResult.of(self._declared, fields)
+        else:
+            result = DecResult.owning(fields)
         if not closed:
             remedy = "Give a wider tolerance" + ("." if self.solver == "auto" else _USE_AUTO)
             report_open(result, width, _MORE_TIME if searched else remedy)

@@ -1,11 +1,19 @@
 """The DEC of a parametric class, with its hard parameters by name."""
 
 from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
 
 from decopt.arrays import Floats
+from decopt.display import Rows
 from decopt.models.finite.model_class import FiniteClass
+from decopt.models.parametric.model_class import ParametricClass
 from decopt.names import Names
+from decopt.programs.parametric.program import UNPROVED
 from decopt.results import DecResult
+
+_SHOWN = 4
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -33,8 +41,27 @@ class ParametricResult(DecResult):
     members: FiniteClass = field(metadata={"json": False})
     proved: bool
 
+    @classmethod
+    def of(cls, models: ParametricClass, fields: dict[str, Any]) -> Self:
+        """Complete the fields of a ``DecResult``.
+
+        :meta private:
+        """
+        points = fields["certificate"]["parameters"]
+        proved = not any(note.startswith(UNPROVED) for note in fields["notes"])
+        own = {"parameters": points, "members": models.members(points), "proved": proved}
+        return cls.owning(fields | own)
+
     def hard_models(self) -> tuple[Names, Floats]:
         return self.members.model_names, self.prior
 
     def _title(self) -> str:
         return super()._title() + ("" if self.proved else ", not proved")
+
+    def _details(self) -> Rows:
+        order = np.argsort(-self.prior, kind="stable").tolist()
+        hard = [f"{self.members.model_names[at]} ({self.prior[at]:.3g})" for at in order[:_SHOWN]]
+        if len(order) > _SHOWN:
+            hard.append(f"and {len(order) - _SHOWN} more ({self.prior[order[_SHOWN:]].sum():.3g})")
+        rows = [row for row in super()._details() if row[0] != "hard models"]
+        return [*rows, *(("" if at else "hard models", text) for at, text in enumerate(hard))]

@@ -13,7 +13,7 @@ from decopt.models.adapter import declared, divergence_of
 from decopt.models.mdp.model_class import MDPClass
 from decopt.models.protocol import ModelClass
 from decopt.names import Names
-from decopt.references import Reference, snapshot
+from decopt.references import Reference, snapshot, spelled
 from decopt.results import Record, Result, report_open, setting
 from decopt.strategies.cover import PolicyCover
 
@@ -37,6 +37,7 @@ class Score(Result):
     witness: Floats | None = None
     policies: Ints | None = None
     bound: float | None = None
+    parameters: Floats | None = None
     model_names: Names | None = field(default=None, metadata={"json": False})
 
     def _title(self) -> str:
@@ -44,7 +45,9 @@ class Score(Result):
 
     def _details(self) -> Rows:
         worst = int(self.prior.argmax())
-        if self.witness is not None:
+        if self.parameters is not None:
+            model = spelled(self.models.parameter_names, self.parameters[worst])
+        elif self.witness is not None:
             model = f"one that is best at {self.decisions[int(self.witness[worst].argmax())]}"
         else:
             model = str(worst if self.model_names is None else self.model_names[worst])
@@ -106,6 +109,7 @@ def score(
         witness=solution.witness,
         policies=solution.policies,
         bound=bound,
+        parameters=(solution.certificate or {}).get("parameters"),
         model_names=known.member_names,
     )
     if not result.converged:

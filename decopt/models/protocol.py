@@ -115,6 +115,10 @@ class Declared(DecisionSet):
         """A ``d`` for which the squared-error DEC is about ``d / (4 gamma)`` at most."""
         return len(self.decision_names)
 
+    def hard_reference(self, gamma: float, divergence: str) -> Reference:
+        """Search infinitely many members for one whose DEC is large, or return ``None``."""
+        return None
+
     def program_over(
         self, policies: Any, gamma: float, reference: Reference, divergence: str
     ) -> tuple[Program, Names]:

@@ -47,7 +47,14 @@ def expression(rng, depth):
     rules = UNARY if rng.random() < 0.6 else BINARY
     rule = rules[rng.integers(len(rules))]
     parts = [expression(rng, rng.integers(depth)) for _ in range(1 if rules is UNARY else 2)]
-    return lambda theta, side: rule[side](*(part(theta, side) for part in parts))
+
+    def function(theta, side):
+        arguments = [part(theta, side) for part in parts]
+        if side and max(map(abs, arguments)) > 1e8:
+            raise OverflowError  # Its exponential's exponential would take mpmath minutes.
+        return rule[side](*arguments)
+
+    return function
 
 
 def check_forms(seed):
@@ -64,7 +71,11 @@ def check_forms(seed):
             for place in [*rng.choice([-1.0, 1.0], (2, 2)), *rng.uniform(-1, 1, (3, 2))]:
                 place = [mpmath.mpf(t) for t in place]
                 ends = zip(lows[box].tolist(), highs[box].tolist(), place, strict=True)
-                exact = function([low * (1 - t) / 2 + high * (1 + t) / 2 for low, high, t in ends], 1)
+                point = [low * (1 - t) / 2 + high * (1 + t) / 2 for low, high, t in ends]
+                try:
+                    exact = function(point, 1)
+                except ArithmeticError:
+                    continue
                 assert float(form.low[box]) <= exact <= float(form.high[box])
                 linear = mpmath.fdot(form.slopes[:, box].tolist(), place) + float(form.center[box])
                 assert abs(exact - linear) <= float(form.error[box])
@@ -128,12 +139,18 @@ def check_dec(seed):
         table = FiniteClass(models.function(points), noise=models.noise, rewards=rewards)
         return table.gaps - gamma * table.divergences(np.asarray(reference), str(divergence))
 
-    near = [rng.normal(at, spread, (300, size)) for at in result.parameters for spread in (1e-4, 1e-2)]
-    points = np.vstack([rng.uniform(-1, 1, (5000, size)), rng.normal(middle, width, (1000, size)), *near])
+    near = [
+        rng.normal(at, spread, (300, size)) for at in result.parameters for spread in (1e-4, 1e-2)
+    ]
+    points = np.vstack(
+        [rng.uniform(-1, 1, (5000, size)), rng.normal(middle, width, (1000, size)), *near]
+    )
     earned = payoffs(points) @ result.p
     options = {"maxfev": 60, "xatol": 0, "fatol": 0}
     start = points[earned.argmax()]
-    polished = minimize(lambda x: -(payoffs(x) @ result.p)[0], start, method="Nelder-Mead", options=options)
+    polished = minimize(
+        lambda x: -(payoffs(x) @ result.p)[0], start, method="Nelder-Mead", options=options
+    )
     assert max(earned.max(), -polished.fun) <= result.upper + 1e-14
     assert result.lower <= (result.prior @ payoffs(result.parameters)).min() + 1e-14
     assert result.upper - result.lower <= 1.001e-3 * abs(result.lower) + 1e-6

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from decopt import InputError, PartialMonitoring, dec, families
+from decopt import InputError, PartialMonitoring, dec, dec_curve, families
 from tests.campaigns.partial_monitoring import check_kind
 
 TEXTBOOK = [
@@ -20,6 +20,18 @@ TEXTBOOK = [
 def test_the_textbook_games_have_their_kinds(game, kind):
     assert game.kind == kind
     assert f"{kind}: " in repr(game)
+
+
+@pytest.mark.parametrize(("game", "kind"), TEXTBOOK)
+def test_the_dec_has_the_rate_of_the_kind(game, kind):
+    curve = dec_curve(game, [1e5, 1e7])
+    if kind == "trivial":
+        assert curve.upper.max() < 1e-9
+    else:
+        assert curve.rate == pytest.approx(
+            {"easy": -1, "hard": -0.5, "hopeless": 0}[kind], abs=0.02
+        )
+    assert "search" in curve.results[0].notes[-1]
 
 
 def test_kinds_agree_with_the_definition():

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from decopt.programs.convex.hull import HullProgram
 from decopt.references import Mixture, Reference, Weighted, is_member
 
 MAX_OUTCOMES = 256
+#: The search for a hard reference starts from this many faces, and makes this many moves.
+_MOST_FACES, _MOST_MOVES = 8, 10
 _LAYOUT = ("decisions", "outcomes")
 _REASONS = {
     "hopeless": "no decision tells {} from {}, so regret grows as T",
@@ -161,6 +164,26 @@ class PartialMonitoring(ConvexHull):
 
     def program(self, gamma: float, reference: Reference, divergence: str) -> HullProgram:
         return super().program(gamma, self._resolved(reference), divergence)
+
+    def hard_reference(self, gamma: float, divergence: str) -> Mixture:
+        """Start on the faces between cells, and move to the adversary's own mixture."""
+        geometry, count = self._geometry, len(self.outcome_names)
+        starts = [inside for _, inside in islice(geometry.neighbours(), _MOST_FACES)]
+        if (pair := geometry.verdict.pair) is not None:
+            starts.append(np.asarray(geometry.border(pair)))
+
+        def tried(chances: Floats) -> tuple[float, Floats, Floats]:
+            solution = self.program(gamma, Mixture(chances), divergence).solve()
+            if solution.certificate is None:
+                return solution.lower, chances, chances
+            return solution.lower, chances, solution.prior @ solution.certificate["mixtures"]
+
+        best = max(map(tried, [np.full(count, 1 / count), *starts]), key=lambda each: each[0])
+        for _ in range(_MOST_MOVES):
+            if not (moved := tried(best[2]))[0] > 1.001 * best[0]:
+                break
+            best = moved
+        return Mixture(best[1])
 
     def reward(self, decision: Any, outcome: Any) -> float:
         raise InputError(

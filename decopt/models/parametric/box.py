@@ -42,7 +42,9 @@ class Box:
 
     def checked(self, theta: Any) -> Floats:
         """Check a point that a user gave."""
-        point = as_vector([theta] if np.isscalar(theta) else theta, "theta", "parameter", self.names)
+        point = as_vector(
+            [theta] if np.isscalar(theta) else theta, "theta", "parameter", self.names
+        )
         for name, value, low, high in zip(self.names, point, self.low, self.high, strict=True):
             if not low <= value <= high:
                 raise InputError(
@@ -71,7 +73,7 @@ class Box:
 
 
 def spread(count: int, size: int) -> Floats:
-    """Return evenly spread points of the unit cube: steps by powers of a generalised golden ratio."""
+    """Spread points over the unit cube, in steps of the powers of a generalised golden ratio."""
     ratio = 2.0
     for _ in range(60):
         ratio = (1 + ratio) ** (1 / (size + 1))

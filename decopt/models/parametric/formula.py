@@ -90,7 +90,10 @@ class Formula:
             return describe_fault(error, self._argument)
         values = np.moveaxis(self.values(points), 0, -1)
         slack = 1e-6 * np.abs(values).max()
-        if form.shape != self.shape or ((values < form.low - slack) | (values > form.high + slack)).any():
+        if (
+            form.shape != self.shape
+            or ((values < form.low - slack) | (values > form.high + slack)).any()
+        ):
             return f"{self._argument} gives other values on intervals than on numbers"
         return None
 
@@ -105,7 +108,7 @@ class Formula:
                 form = theta.lift(self.function(theta))
                 low, high = (part.reshape(-1, len(lows)) for part in (form.low, form.high))
                 excess = np.fmax(self._limits[0] - low, high - self._limits[1]).max(axis=0)
-                unbounded = ~np.isfinite(high - low).all(axis=0)
+                unbounded = ~np.isfinite((high - low).max(axis=0))
                 theta.like(form).inside(*self._limits)
             if not len(suspects := np.flatnonzero(theta.doubts | unbounded)):
                 return
@@ -120,8 +123,8 @@ class Formula:
             highs[:count, side] = lows[count:, side] = cut
         if sides and unbounded.any():
             raise InputError(
-                f"{self._argument} has a pole, or divides 0 by 0, near {spelled(box.names, worst)}. "
-                "Narrow the bounds to leave it out, or mend the formula."
+                f"{self._argument} has a pole, or divides 0 by 0, near "
+                f"{spelled(box.names, worst)}. Narrow the bounds, or mend the formula."
             )
 
     def _call(self, point: Floats) -> Any:

@@ -128,6 +128,7 @@ class AtReference:
             return describe_fault(error, f"{members.noise!r}.{self._divergence}")
         return None
 
+    @cached_property
     def sample(self) -> Rows:
         rows = self._rows(self._members.points, *self._members.sampled)
         return rows if self._point is None else rows.joined(self.rows(self._point[None]))

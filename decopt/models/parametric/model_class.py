@@ -1,5 +1,6 @@
 """How a user states a class as a function of a few parameters."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -7,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from decopt.arrays import Floats, frozen
+from decopt.deadline import Deadline
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import as_floats, as_number, as_vector
 from decopt.models.environments import Environment, Sampled
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.parametric.box import Box
+from decopt.models.parametric.hard_reference import highest
 from decopt.models.parametric.members import AtReference, Members
 from decopt.models.protocol import Declared
 from decopt.names import Labels, Names, listing
@@ -20,6 +23,9 @@ from decopt.noise import Noise, as_noise
 from decopt.programs.finite.game import check_scale
 from decopt.programs.parametric.program import ParametricProgram
 from decopt.references import Point, Reference, Weighted
+
+#: The share of the value to which references are compared.
+_ROUGH = 0.01
 
 
 class ParametricClass(Printable, Declared):
@@ -43,7 +49,8 @@ class ParametricClass(Printable, Declared):
     rewards
         Takes theta, and returns the mean rewards, where a decision does not pay what it shows.
     time_limit
-        The seconds that one solve may take. After that its bracket is open, and still holds.
+        The seconds that one solve may take. After that its bracket is open, and still holds. The
+        search for a reference may take as long again.
     decision_names
         Distinct names; by default the positions, as strings.
 
@@ -144,8 +151,26 @@ class ParametricClass(Printable, Declared):
         self._table.distributions.require(divergence)
         means, point = self._means(reference, "reference"), self._point(reference)
         landscape = AtReference(self._members, means, point, divergence, self.time_limit)
-        check_scale(gamma, float(landscape.sample().divergences.max()))
+        check_scale(gamma, float(landscape.sample.divergences.max()))
         return ParametricProgram(landscape, gamma)
+
+    def hard_reference(self, gamma: float, divergence: str) -> Point:
+        self._table.distributions.require(divergence)
+        deadline, warm = Deadline(self.time_limit), None
+
+        def value(shares: Floats) -> float:
+            nonlocal warm
+            reference = self.at(self._box.at(shares))
+            if (
+                divergence == "kl"
+                and np.isinf(self._table.divergences(reference.means, "kl")).any()
+            ):
+                return -math.inf
+            found = self.program(gamma, reference, divergence).estimate(_ROUGH, warm, deadline)
+            warm = found.warm
+            return found.lower
+
+        return self.at(self._box.at(highest(value, len(self.bounds), deadline)))
 
     def reward(self, decision: Any, outcome: Any) -> float:
         return self._table.reward(decision, outcome)
@@ -156,7 +181,9 @@ class ParametricClass(Printable, Declared):
         means = self._means(truth, "truth")
         if not (self.sees_rewards or isinstance(truth, Point)):
             raise InputError("truth gives no rewards, which are separate. Give models.at(theta).")
-        table = self._members.tabulate(means[None], (means if self.sees_rewards else truth.rewards)[None])
+        table = self._members.tabulate(
+            means[None], (means if self.sees_rewards else truth.rewards)[None]
+        )
         if self.noise is None:
             return Sampled(table.means[0], partial(_normal, means, sigma))
         return table.environment(0, sigma, rng)
@@ -172,7 +199,9 @@ class ParametricClass(Printable, Declared):
         shape = self._members.shown.shape
         remedy = f"Give models.at(theta), or the mean of each of the {shape[0]} decisions."
         if isinstance(model, Weighted) or np.isscalar(model):
-            raise InputError(f"{argument} picks among members, and there is no list of them. {remedy}")
+            raise InputError(
+                f"{argument} picks among members, and there is no list of them. {remedy}"
+            )
         try:
             if len(shape) == 1:
                 means = as_vector(model, argument, "decision", self.decision_names)
@@ -184,7 +213,8 @@ class ParametricClass(Printable, Declared):
         return means
 
     def _title(self) -> str:
-        size = f"{counted(len(self.bounds), 'parameter')} x {counted(len(self.decision_names), 'decision')}"
+        parameters = counted(len(self.bounds), "parameter")
+        size = f"{parameters} x {counted(len(self.decision_names), 'decision')}"
         return f"ParametricClass ({self._table.distributions.kind}): {size}"
 
     def _rows(self) -> Rows:

@@ -22,7 +22,7 @@ class Squares(NamedTuple):
     outer: Callable[[Floats], Floats] | None = None
 
     def lower_bound(self) -> tuple[Form, Floats, Form]:
-        """Return an offset, a weight and the (decisions, parts) roots, by the chord of ``outer``."""
+        """Return an offset, a weight and the (decisions, parts) roots, by a chord of outer."""
         roots = forms.stack([root.form for root in self.roots])
         roots = roots.take(np.arange(math.prod(roots.shape)).reshape(roots.shape).T)
         nothing = forms.constant(np.zeros(roots.shape[0]), roots)
@@ -101,7 +101,10 @@ def _(noise: Categorical, divergence: str, means: Any, reference: Floats, played
 
 
 def _both_sides(divergence: str, means: Any, reference: Floats, total: float) -> list[Any]:
-    return [_root(divergence, means, reference), _root(divergence, total - means, total - reference)]
+    return [
+        _root(divergence, means, reference),
+        _root(divergence, total - means, total - reference),
+    ]
 
 
 def _root(divergence: str, mass: Traced, reference: Floats) -> Any:

@@ -58,7 +58,9 @@ class Tree:
     def finished(self) -> bool:
         """Whether no box is left, or there is no room for more."""
         count = sum(len(part.bounds) for part in self._parts)
-        return not 0 < count * (2 * len(self._landscape.low) + 2 + len(self._p) / 8) < MAX_OPEN_CELLS
+        return (
+            not 0 < count * (2 * len(self._landscape.low) + 2 + len(self._p) / 8) < MAX_OPEN_CELLS
+        )
 
     @property
     def _parts(self) -> list[_Boxes]:
@@ -104,9 +106,10 @@ class Tree:
         least = least * (1 - rounding) + (charge.low - rounding * np.abs(charge.low))
         rough = np.fmin((highs - lows - least).T, boxes.bounds[:, None])
 
+        rough = np.ascontiguousarray(rough)
+        rewards, charge, roots = map(_packed, (rewards, charge, roots))
         bounds, values, points, blames, struck = kernels.bound_boxes(
-            *map(_packed, (rewards, charge, roots)),
-            *(weights, p, played, threshold, boxes.alive, np.ascontiguousarray(rough)),
+            rewards, charge, roots, weights, p, played, threshold, boxes.alive, rough
         )
         self._closed = max(self._closed, struck)
         return bounds, values, points, blames
@@ -143,4 +146,4 @@ class Tree:
 
 def _packed(form: Form) -> Form:
     """Give each field the one layout that the kernel is compiled for."""
-    return Form(*(np.require(part, requirements="CW") for part in form))
+    return Form(*(np.require(part, requirements=("C", "W")) for part in form))

@@ -45,7 +45,9 @@ def climb(
         regrets, roots = read(here, own)
         count, size = places.shape
         nudges = np.where(places < 0.5, _DIFFERENCE, -_DIFFERENCE)
-        near = moved(here.points.repeat(size, 0), (nudges[:, None] * np.eye(size)).reshape(-1, size))
+        near = moved(
+            here.points.repeat(size, 0), (nudges[:, None] * np.eye(size)).reshape(-1, size)
+        )
         near_regrets, near_roots = read(near, own.repeat(size))
         gains = (near_regrets.reshape(count, size) - regrets[:, None]) / nudges
         slopes = (near_roots.reshape(count, size, -1) - roots[:, None]) / nudges[..., None]

@@ -55,11 +55,14 @@ class Landscape(Protocol):
     high: Floats
     #: The seconds that a solve may take.
     time_limit: float
-    #: Why ``enclose`` may not be called, if it may not.
-    fault: str | None
 
+    @property
+    def fault(self) -> str | None:
+        """Why ``enclose`` may not be called, if it may not."""
+
+    @property
     def sample(self) -> Rows:
-        """Return members spread over the box, with the reference if it is one."""
+        """Members spread over the box, with the reference if it is one."""
 
     def rows(self, points: Floats) -> Rows:
         """Evaluate the members at some points."""

@@ -27,10 +27,12 @@ VALUE_SHARE, _ZERO_SHARE = 1e-3, 1e-7
 _ROUNDING_SHARE = 1e-12
 #: Shares of the tolerance: what a safer ``p`` may cost, and where the two searches stop.
 _SAFETY, _FOUND, _PROVED = 0.4, 0.55, 0.98
+UNPROVED = "The upper end is searched, and not proved"
 _MAX_ROUNDS = 400
 #: The most comparators that one local search follows.
 _MOST_STARTS = 24
-#: A tree that has found a better member goes on for this many batches, to find the best.
+#: A tree that has found a better member goes on for this many batches, and half as many as it
+#: took, to find the best.
 _FURTHER_BATCHES = 8
 
 
@@ -46,24 +48,24 @@ class _Plan(NamedTuple):
 class ParametricProgram(Adjustable):
     """``min_p max_theta max_b  r(b) - p.r - gamma p.D``, for theta in a box.
 
-    A solution's ``warm`` is the (members, parameters) points of its witness. Without ``proves``,
-    the upper end is only the most that the local search found.
+    A solution's ``warm`` is the (members, parameters) points of its witness. If the landscape has a
+    fault, the upper end is only the most that the local search found.
     """
 
-    def __init__(
-        self, landscape: Landscape, gamma: float, rules: Rules | None = None, *, proves: bool = True
-    ) -> None:
+    def __init__(self, landscape: Landscape, gamma: float, rules: Rules | None = None) -> None:
         self.landscape, self.gamma, self._rules = landscape, gamma, rules or Rules()
-        self._proves = proves and landscape.fault is None
-        self._sample = landscape.sample()
+        self._proves = landscape.fault is None
+        self._sample = landscape.sample
         rewards, available = self._sample.rewards, self._rules.available
-        self._comparators: Mask = np.ones(rewards.shape[1], bool) if available is None else available
+        self._comparators: Mask = (
+            np.ones(rewards.shape[1], bool) if available is None else available
+        )
         self._rounding = _ROUNDING_SHARE * float(np.abs(rewards).max())
         self._largest_gap = float(np.ptp(rewards, axis=1).max())
         self._witness: Floats | None = None
 
     def under(self, rules: Rules) -> "ParametricProgram":
-        return ParametricProgram(self.landscape, self.gamma, rules, proves=self._proves)
+        return ParametricProgram(self.landscape, self.gamma, rules)
 
     def solve(
         self,
@@ -78,7 +80,9 @@ class ParametricProgram(Adjustable):
         found = self._search(rows, None, tolerance)
         game = self.landscape.game(found.warm, self.gamma).under(self._rules).solve(solver=solver)
         self._witness = found.warm
-        return found._replace(lower=game.lower, upper=max(found.upper, game.lower), prior=game.prior)
+        return found._replace(
+            lower=game.lower, upper=max(found.upper, game.lower), prior=game.prior
+        )
 
     def estimate(self, share: float, warm: Floats | None, deadline: Deadline) -> Solution:
         """Search locally, to a share of the value. Neither end is padded or proved."""
@@ -95,7 +99,9 @@ class ParametricProgram(Adjustable):
     def bracket(self, p: ArrayLike, prior: ArrayLike) -> tuple[float, float]:
         """Bracket the DEC by ``p``, and by a prior on the witness of the last solve."""
         if self._witness is None:
-            raise InputError("prior weighs the witness of a solve, and there was none. Solve first.")
+            raise InputError(
+                "prior weighs the witness of a solve, and there was none. Solve first."
+            )
         p = as_weights(p, "p", "decision", as_names(None, len(self._comparators), "decisions"))
         lower = self.landscape.game(self._witness, self.gamma).bracket(p, prior)[0]
         return lower, self.worst_case(p).upper
@@ -115,7 +121,7 @@ class ParametricProgram(Adjustable):
         while True:
             rows, plan, found = self._cut(rows, held, tolerance, deadline.share(0.5))
             if not self._proves:
-                note = f"The upper end is searched, and not proved: {self.landscape.fault}."
+                note = f"{UNPROVED}: {self.landscape.fault}."
                 return self._solution(rows, plan, found, plan.p, (note,))
             tree = self._prove(plan, found, deadline)
             if p is None or tree.upper <= upper:
@@ -128,7 +134,9 @@ class ParametricProgram(Adjustable):
         notes: tuple[str, ...] = ()
         if upper - plan.lower > plan.tolerance:
             found = float(rows.payoffs(p, self.gamma)[:, self._comparators].max())
-            notes = (f"The proof is unfinished. The worst model found against p earns {found:.6g}.",)
+            notes = (
+                f"The proof is unfinished. The worst model found against p earns {found:.6g}.",
+            )
         return self._solution(rows, plan, upper, p, notes)
 
     def _solution(
@@ -137,7 +145,8 @@ class ParametricProgram(Adjustable):
         used = np.flatnonzero(plan.prior)
         points, rewards, _ = rows.take(used)
         ends = plan.lower, float(upper), p, plan.prior[used], plan.tolerance
-        return Solution(*ends, warm=points, witness=rewards, searched=True, notes=notes)
+        certificate = {"parameters": points}
+        return Solution(*ends, points, rewards, searched=True, notes=notes, certificate=certificate)
 
     def _compile(self) -> None:
         """Run both kernels once, so that compiling them is not charged to the time limit."""
@@ -222,14 +231,14 @@ class ParametricProgram(Adjustable):
     def _prove(self, plan: _Plan, found: float, deadline: Deadline) -> Tree:
         """Grow a tree until it is done, or has found a member that calls for another ``p``."""
         tree = Tree(self.landscape, plan.p, self.gamma, self._comparators)
-        target, further = plan.lower + _PROVED * plan.tolerance, _FURTHER_BATCHES
+        target, further = plan.lower + _PROVED * plan.tolerance, float(_FURTHER_BATCHES)
         # Past this moment, a new tree would have no time to get as far as this one.
         restart_by = deadline.share(0.5)
-        while further and not tree.finished:
+        while further > 0 and not tree.finished:
             best = max(tree.best, found)
             hurt = best > plan.lower + (_FOUND + _PROVED) / 2 * plan.tolerance
             tree.grow(best + (best - plan.lower) / 4 if hurt else target)
-            further -= hurt and not restart_by.passed
+            further += -1 if hurt and not restart_by.passed else 0.5
             if deadline.passed:
                 break
         return tree

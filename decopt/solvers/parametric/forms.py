@@ -186,7 +186,10 @@ def along(x: Form, curve: Curve, slope: Curve, symmetry: str = "", accuracy: flo
         points.append(np.clip(other, x.low, x.high))
     value, steepness, values = curve(middle), slope(middle), [curve(point) for point in points]
     misses = [at - value - steepness * (to - middle) for to, at in zip(points, values, strict=True)]
-    below, above = np.minimum(reduce(np.minimum, misses), 0), np.maximum(reduce(np.maximum, misses), 0)
+    below, above = (
+        np.minimum(reduce(np.minimum, misses), 0),
+        np.maximum(reduce(np.maximum, misses), 0),
+    )
     low, high = reduce(np.minimum, values), reduce(np.maximum, values)
     rounding = accuracy * ROUNDING
     sizes = 2 * np.maximum(high, -low) + np.abs(steepness) * (x.high - x.low)

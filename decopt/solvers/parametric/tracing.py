@@ -53,7 +53,9 @@ class Traced(NDArrayOperatorsMixin):
         array = np.asarray(value)
         if array.dtype != object:
             return forms.constant(array, self.form)
-        parts = [self.lift(each if isinstance(each, Traced) else float(each)) for each in array.flat]
+        parts = [
+            self.lift(each if isinstance(each, Traced) else float(each)) for each in array.flat
+        ]
         return forms.stack(parts).take(np.arange(array.size).reshape(array.shape))
 
     def inside(self, least: float, most: float = math.inf) -> Form:
@@ -71,7 +73,9 @@ class Traced(NDArrayOperatorsMixin):
             raise UntraceableError(f"{name}.{method}" if method != "__call__" else f"{name}(out=)")
         if name in functions.UNARY:
             least = functions.DOMAINS.get(name)
-            return self.like(functions.UNARY[name](self.form if least is None else self.inside(least)))
+            return self.like(
+                functions.UNARY[name](self.form if least is None else self.inside(least))
+            )
         if name not in (*functions.BINARY, "power", "float_power", "matmul"):
             raise UntraceableError(name)
         x, y = map(self._operand, inputs)
