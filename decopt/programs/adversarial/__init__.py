@@ -1,0 +1,1 @@
+"""The program of one step of exploration by optimisation."""

@@ -1,0 +1,1 @@
+"""The solver of one step of exploration by optimisation."""

@@ -1,0 +1,159 @@
+"""A primal-dual interior-point method for one step of exploration by optimisation.
+
+A cell is an outcome of a decision. ``chances`` is (models, cells), and ``shown`` counts how often
+each decision has each cell. Everything is multiplied by eta, so ``gaps`` is eta times the gaps.
+For a (decisions, models) prior, the best estimator is known, and leaves a saddle problem::
+
+    masses = prior @ chances            roots = sum_b sqrt(q_b masses_b)
+    ratios_b = roots sqrt(q_b / masses_b)
+    payoff[b, M] = gaps[M].p - gaps[M, b] + ((p @ shown) ratios_b).chances[M] - 1
+
+The prior and ``p`` are held in one vector, ``point``, beside their ``slacks``.
+"""
+
+import numpy as np
+
+from decopt.arrays import Floats
+from decopt.solvers.adversarial.newton import factor, substitute
+from decopt.solvers.jit import FLOAT, inner, kernel, reads
+
+_MAX_STEPS = 100
+_TO_BOUNDARY = 0.99
+#: The barrier stays above this share of the error that the last step's linearisation left.
+_LAG = 0.1
+
+
+def _size(gaps: Floats, chances: Floats, *rest: object) -> float:
+    return gaps.shape[1] * chances.shape[1] ** 2 * sum(chances.shape) / 4
+
+
+@kernel(reads(2), reads(2), reads(2), reads(1), FLOAT, FLOAT, FLOAT, size=_size)
+def solve(
+    gaps: Floats, chances: Floats, shown: Floats, weights: Floats,
+    relative: float, absolute: float, shrink: float,
+) -> tuple[Floats, Floats]:  # fmt: skip
+    """Return the ``p`` and the prior whose bracket was narrowest.
+
+    It stops at a width of ``relative`` times the value, plus ``absolute``. The ratios are far from
+    linear in the masses, so one step removes at most the share ``shrink`` of any mass.
+    """
+    models, decisions = gaps.shape
+    pairs, cells = gaps.size, chances.shape[1]
+    rows = np.hstack((chances, gaps, np.full((models, 1), -1.0)))
+    point, slacks = np.full(pairs + decisions, 1 / decisions), np.empty(pairs + decisions)
+    prior, p = point[:pairs].reshape(decisions, models), point[pairs:]
+    for b in range(decisions):
+        prior[b] = weights[b] + min(gaps.max(), 1.0) ** 2 / decisions + absolute
+    best, narrowest, level = point.copy(), np.inf, np.zeros(2)
+    for step in range(_MAX_STEPS):
+        point[:pairs] /= prior.sum()
+        p /= p.sum()
+        masses = prior @ chances
+        roots, ratios = _best_estimator(weights, masses)
+        payoffs = _payoffs(gaps, chances, shown, p, prior, roots, ratios)
+        lower, upper = payoffs[pairs:].min(), payoffs[:pairs].max()
+        width = upper - lower
+        if width < narrowest:
+            best, narrowest = point.copy(), width
+        if not width > relative * abs(upper) + absolute:
+            break
+        if step == 0:
+            level[0], level[1] = upper + width, lower - width
+        # What the slacks would be, if the last step had been exactly linear.
+        room = np.concatenate((level[0] - payoffs[:pairs], payoffs[pairs:] - level[1]))
+        if step == 0:
+            slacks = room.copy()
+        stiffness = point / slacks
+        blocks, shared = factor(
+            rows, shown, p, slacks[pairs:], stiffness[:pairs].reshape(decisions, models),
+            masses, roots, ratios,
+        )  # fmt: skip
+        barrier, target = point @ slacks, np.zeros(len(point))
+        for is_predictor in (True, False):
+            move, rise = _direction(
+                rows, blocks, shared, stiffness, target / point - room, cells
+            )
+            slack_move = (target - slacks * move) / point - slacks
+            length = min(_reach(point, move), _reach(slacks, slack_move))
+            if is_predictor:  # Mehrotra's choice of the next barrier, with his correction.
+                length = min(length, 1.0)
+                reached = (point + length * move) @ (slacks + length * slack_move)
+                error = min(barrier, 2 * (slacks - room).max())
+                aim = max(reached**2 / barrier, _LAG * error) / len(point)
+                target = aim - length * move * slack_move
+        mass_move = move[:pairs].reshape(decisions, models) @ chances
+        length = min(1.0, _TO_BOUNDARY * length, shrink * _reach(masses.ravel(), mass_move.ravel()))
+        point += length * move
+        slacks += length * slack_move
+        level += length * rise
+    return best[pairs:], best[:pairs].reshape(decisions, models)
+
+
+@kernel()
+def _best_estimator(weights: Floats, masses: Floats) -> tuple[Floats, Floats]:
+    decisions, cells = masses.shape
+    roots, ratios = np.zeros(cells), np.empty_like(masses)
+    for cell in range(cells):
+        for b in range(decisions):
+            ratios[b, cell] = np.sqrt(weights[b] / masses[b, cell])
+            roots[cell] += ratios[b, cell] * masses[b, cell]
+        for b in range(decisions):
+            ratios[b, cell] *= roots[cell]
+    return roots, ratios
+
+
+@kernel()
+def _payoffs(
+    gaps: Floats, chances: Floats, shown: Floats, p: Floats, prior: Floats,
+    roots: Floats, ratios: Floats,
+) -> Floats:  # fmt: skip
+    """Return each pair's payoff against ``p``, and then each decision's against the prior."""
+    models, decisions = gaps.shape
+    regrets, prices = gaps @ p, (ratios * (p @ shown)) @ chances.T
+    payoffs, marginal, lead = np.empty(gaps.size + decisions), np.zeros(models), 0.0
+    for b in range(decisions):
+        for model in range(models):
+            payoffs[b * models + model] = regrets[model] - gaps[model, b] + (prices[b, model] - 1)
+            marginal[model] += prior[b, model]
+            lead += prior[b, model] * gaps[model, b]
+    costs, learned = marginal @ gaps, shown @ (roots * roots)
+    for a in range(decisions):
+        payoffs[gaps.size + a] = costs[a] - lead + (learned[a] - 1)
+    return payoffs
+
+
+@kernel()
+def _direction(
+    rows: Floats, blocks: Floats, shared: Floats, stiffness: Floats, residuals: Floats, cells: int
+) -> tuple[Floats, Floats]:
+    """Return Newton's step in the point, and in the levels that its two parts' slacks are from."""
+    (models, width), decisions = rows.shape, len(blocks)
+    pairs = models * decisions
+    own = -(stiffness * residuals)[:pairs].reshape(decisions, models) @ rows
+    common = np.zeros(width + 1)
+    for b in range(decisions):
+        common[cells + b] += residuals[pairs + b]
+        for at in range(cells, width):
+            common[at] += own[b, at]
+    substitute(blocks, shared, own, common)
+    for b in range(decisions):
+        for at in range(cells, width):
+            own[b, at] = common[at]
+    changes, move, rise = own @ rows.T, np.empty(len(residuals)), np.empty(2)
+    rise[0], rise[1] = common[width - 1], -common[width]
+    for b in range(decisions):
+        move[pairs + b] = common[cells + b]
+        for model in range(models):
+            at = b * models + model
+            move[at] = stiffness[at] * (changes[b, model] + residuals[at])
+            rise[1] -= move[at] * rows[model, cells + b]
+    return move, rise
+
+
+@inner
+def _reach(values: Floats, move: Floats) -> float:
+    """Return the longest step that keeps the values positive."""
+    fastest = 1e-300
+    for at in range(len(values)):
+        fastest = max(fastest, -move[at] / values[at])
+    return 1 / fastest

@@ -1,0 +1,111 @@
+"""The Newton system of the interior-point method, which has the shape of an arrow.
+
+Each best decision b has a block of its own. Its unknowns are the changes in what each cell costs
+that b. The blocks share a relative change for each cell, the step in ``p``, the change in the value
+and the multiplier of ``sum(p) = 1``, in that order. The system is symmetric, and definite on each
+of those groups in turn, so it is factored with no pivoting. Only upper triangles are used.
+"""
+
+import numpy as np
+
+from decopt.arrays import Floats
+from decopt.solvers.jit import inner, kernel
+
+
+@kernel()
+def factor(
+    rows: Floats, shown: Floats, p: Floats, p_slacks: Floats, stiffness: Floats,
+    masses: Floats, roots: Floats, ratios: Floats,
+) -> tuple[Floats, Floats]:  # fmt: skip
+    """Return each block's eliminated rows, and the factor of the shared system.
+
+    ``rows`` is each model's derivative in a block's unknowns, in ``p`` and in the value, and
+    ``stiffness`` is the (decisions, models) prior over its slack.
+    """
+    decisions, cells = shown.shape
+    width = rows.shape[1]
+    blocks = np.zeros((decisions, cells, cells + width))
+    shared, played = np.zeros((width + 1, width + 1)), p @ shown
+    scaled = np.empty_like(rows)
+    for b in range(decisions):
+        for model in range(len(rows)):
+            for at in range(width):
+                scaled[model, at] = stiffness[b, model] * rows[model, at]
+        gram, block = scaled.T @ rows, blocks[b]
+        for row in range(width):
+            for column in range(row, width):
+                if row >= cells:
+                    shared[row, column] += gram[row, column]
+                else:
+                    block[row, column + cells * (column >= cells)] = gram[row, column]
+        for cell in range(cells):
+            block[cell, cell] += 2 * masses[b, cell] / (played[cell] * ratios[b, cell])
+            block[cell, cells + cell] = -2 * masses[b, cell]
+        _eliminate(block)
+        for cell in range(cells):
+            border = block[cell, cells:]
+            for row in range(width):
+                _subtract(shared[row, row:width], border[row] / block[cell, cell], border[row:])
+    for a in range(decisions):
+        for cell in range(cells):
+            if shown[a, cell]:
+                coupling = 2 * roots[cell] ** 2 * shown[a, cell]
+                shared[cell, cells + a] += coupling
+                for other in range(a, decisions):
+                    shared[cells + a, cells + other] -= coupling * shown[other, cell] / played[cell]
+        shared[cells + a, cells + a] += p_slacks[a] / p[a]
+        shared[cells + a, width] = 1.0
+    _eliminate(shared)
+    return blocks, shared
+
+
+@kernel()
+def substitute(blocks: Floats, shared: Floats, own: Floats, common: Floats) -> None:
+    """Turn the right sides of the blocks, and of the shared system, into the solution."""
+    decisions, cells, size = blocks.shape
+    sides = np.zeros((decisions, size))
+    for b in range(decisions):
+        for cell in range(cells):
+            sides[b, cell] = own[b, cell]
+        _forward(blocks[b], sides[b])
+        _subtract(common[:-1], -1.0, sides[b, cells:])
+    _forward(shared, common)
+    _backward(shared, common)
+    for b in range(decisions):
+        for at in range(cells, size):
+            sides[b, at] = common[at - cells]
+        _backward(blocks[b], sides[b])
+        for cell in range(cells):
+            own[b, cell] = sides[b, cell]
+
+
+@inner
+def _subtract(target: Floats, multiple: float, source: Floats) -> None:
+    if multiple:
+        for at in range(len(target)):
+            target[at] -= multiple * source[at]
+
+
+@inner
+def _eliminate(matrix: Floats) -> None:
+    """Run Gaussian elimination on the first rows of a symmetric matrix."""
+    for pivot in range(len(matrix)):
+        for row in range(pivot + 1, len(matrix)):
+            multiple = matrix[pivot, row] / matrix[pivot, pivot]
+            _subtract(matrix[row, row:], multiple, matrix[pivot, row:])
+
+
+@inner
+def _forward(matrix: Floats, side: Floats) -> None:
+    for pivot in range(len(matrix)):
+        multiple = side[pivot] / matrix[pivot, pivot]
+        _subtract(side[pivot + 1 :], multiple, matrix[pivot, pivot + 1 :])
+
+
+@inner
+def _backward(matrix: Floats, side: Floats) -> None:
+    for pivot in range(len(matrix) - 1, -1, -1):
+        rest = side[pivot]
+        for at in range(pivot + 1, len(side)):
+            rest -= matrix[pivot, at] * side[at]
+        side[pivot] = rest / matrix[pivot, pivot]
