@@ -27,10 +27,10 @@ def _size(gaps: Floats, chances: Floats, *rest: object) -> float:
     return gaps.shape[1] * chances.shape[1] ** 2 * sum(chances.shape) / 4
 
 
-@kernel(reads(2), reads(2), reads(2), reads(1), FLOAT, FLOAT, FLOAT, size=_size)
+@kernel(reads(2), reads(2), reads(2), reads(1), FLOAT, FLOAT, FLOAT, FLOAT, size=_size)
 def solve(
     gaps: Floats, chances: Floats, shown: Floats, weights: Floats,
-    relative: float, absolute: float, shrink: float,
+    relative: float, absolute: float, shrink: float, damping: float,
 ) -> tuple[Floats, Floats]:  # fmt: skip
     """Return the ``p`` and the prior whose bracket was narrowest.
 
@@ -63,7 +63,7 @@ def solve(
         room = np.concatenate((level[0] - payoffs[:pairs], payoffs[pairs:] - level[1]))
         if step == 0:
             slacks = room.copy()
-        stiffness = point / slacks
+        stiffness = point / (slacks + damping * point)
         blocks, shared = factor(
             rows, shown, p, slacks[pairs:], stiffness[:pairs].reshape(decisions, models),
             masses, roots, ratios,

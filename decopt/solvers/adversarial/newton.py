@@ -26,26 +26,28 @@ def factor(
     width = rows.shape[1]
     blocks = np.zeros((decisions, cells, cells + width))
     shared, played = np.zeros((width + 1, width + 1)), p @ shown
-    scaled = np.empty_like(rows)
+    scaled, border, divided = np.empty_like(rows), np.empty((cells, width)), np.empty((cells, width))
     for b in range(decisions):
         for model in range(len(rows)):
             for at in range(width):
                 scaled[model, at] = stiffness[b, model] * rows[model, at]
         gram, block = scaled.T @ rows, blocks[b]
-        for row in range(width):
-            for column in range(row, width):
-                if row >= cells:
-                    shared[row, column] += gram[row, column]
-                else:
-                    block[row, column + cells * (column >= cells)] = gram[row, column]
+        for cell in range(cells):
+            for at in range(width):
+                block[cell, at + cells * (at >= cells)] = gram[cell, at]
         for cell in range(cells):
             block[cell, cell] += 2 * masses[b, cell] / (played[cell] * ratios[b, cell])
             block[cell, cells + cell] = -2 * masses[b, cell]
         _eliminate(block)
         for cell in range(cells):
-            border = block[cell, cells:]
-            for row in range(width):
-                _subtract(shared[row, row:width], border[row] / block[cell, cell], border[row:])
+            for at in range(width):
+                border[cell, at] = block[cell, cells + at]
+                divided[cell, at] = border[cell, at] / block[cell, cell]
+        removed = divided.T @ border
+        for row in range(width):
+            for column in range(row, width):
+                kept = gram[row, column] if row >= cells else 0.0
+                shared[row, column] += kept - removed[row, column]
     for a in range(decisions):
         for cell in range(cells):
             if shown[a, cell]:
