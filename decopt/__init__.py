@@ -8,6 +8,10 @@ from decopt.checking.verification import Verification
 from decopt.claims.kinds import verify
 from decopt.coefficients.constrained import ConstrainedResult, constrained_dec
 from decopt.coefficients.curve import DecCurve, dec_curve
+from decopt.coefficients.exploration import (
+    ExplorationStep,
+    exploration_by_optimization,
+)
 from decopt.coefficients.information import InformationRatio, information_ratio
 from decopt.coefficients.localized import LocalizedResult, localized_dec
 from decopt.coefficients.mixture import MixtureDecResult, mixture_dec
@@ -46,6 +50,7 @@ __all__ = [
     "DecoptError",
     "DecoptWarning",
     "EluderDimension",
+    "ExplorationStep",
     "FiniteClass",
     "GravesLai",
     "InformationRatio",
@@ -75,6 +80,7 @@ __all__ = [
     "dec",
     "dec_curve",
     "dec_program",
+    "exploration_by_optimization",
     "families",
     "information_ratio",
     "inverse_gap_weighting",

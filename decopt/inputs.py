@@ -43,6 +43,14 @@ def as_number(
     raise InputError(f"{argument} is {_shown(value)}; give {wanted}.")
 
 
+def as_range(values: Any, argument: str) -> tuple[float, float]:
+    """Check a pair ``(low, high)``."""
+    pair = as_floats(values, argument, ("low and high",)).tolist()
+    if len(pair) != 2 or pair[0] >= pair[1]:
+        raise InputError(f"{argument} is {values!r}; give (low, high), with low below high.")
+    return pair[0], pair[1]
+
+
 def as_tolerance(tolerance: Any) -> float | None:
     """Check the widest bracket to accept. ``None`` leaves it to the solver."""
     return None if tolerance is None else as_number(tolerance, "tolerance", strict=True)

@@ -1,8 +1,10 @@
 """Agents that learn round by round, their estimators, and simulation."""
 
+from decopt.online.agents.adversarial import AdversarialCertificate, ExO
 from decopt.online.agents.base import Agent
 from decopt.online.agents.certificate import RegretCertificate
 from decopt.online.agents.e2d import E2D
+from decopt.online.agents.exp3 import Exp3, Exp4
 from decopt.online.agents.optimism import UCB, LinUCB
 from decopt.online.agents.posterior import InformationDirectedSampling, ThompsonSampling
 from decopt.online.agents.squarecb import SquareCB
@@ -21,9 +23,13 @@ __all__ = [
     "E2D",
     "UCB",
     "Agent",
+    "AdversarialCertificate",
     "Choice",
     "EpisodeCounts",
     "Estimator",
+    "ExO",
+    "Exp3",
+    "Exp4",
     "ExponentialWeights",
     "GradientDescent",
     "InformationDirectedSampling",

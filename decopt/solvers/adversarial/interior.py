@@ -19,7 +19,7 @@ from decopt.solvers.jit import FLOAT, inner, kernel, reads
 
 _MAX_STEPS = 100
 _TO_BOUNDARY = 0.99
-#: The barrier stays above this share of the error that the last step's linearisation left.
+#: The barrier stays above this share of the tolerance, and of the last step's nonlinear error.
 _LAG = 0.1
 
 
@@ -35,7 +35,8 @@ def solve(
     """Return the ``p`` and the prior whose bracket was narrowest.
 
     It stops at a width of ``relative`` times the value, plus ``absolute``. The ratios are far from
-    linear in the masses, so one step removes at most the share ``shrink`` of any mass.
+    linear in the masses, so one step removes at most the share ``shrink`` of any mass. ``damping``
+    is a proximal term, which keeps the Newton system within float64's range of condition.
     """
     models, decisions = gaps.shape
     pairs, cells = gaps.size, chances.shape[1]
@@ -52,10 +53,10 @@ def solve(
         roots, ratios = _best_estimator(weights, masses)
         payoffs = _payoffs(gaps, chances, shown, p, prior, roots, ratios)
         lower, upper = payoffs[pairs:].min(), payoffs[:pairs].max()
-        width = upper - lower
+        width, tolerance = upper - lower, relative * abs(upper) + absolute
         if width < narrowest:
             best, narrowest = point.copy(), width
-        if not width > relative * abs(upper) + absolute:
+        if not width > tolerance:
             break
         if step == 0:
             level[0], level[1] = upper + width, lower - width
@@ -79,7 +80,7 @@ def solve(
                 length = min(length, 1.0)
                 reached = (point + length * move) @ (slacks + length * slack_move)
                 error = min(barrier, 2 * (slacks - room).max())
-                aim = max(reached**2 / barrier, _LAG * error) / len(point)
+                aim = max(reached**2 / barrier, _LAG * error, _LAG * tolerance) / len(point)
                 target = aim - length * move * slack_move
         mass_move = move[:pairs].reshape(decisions, models) @ chances
         length = min(1.0, _TO_BOUNDARY * length, shrink * _reach(masses.ravel(), mass_move.ravel()))

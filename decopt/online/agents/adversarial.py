@@ -1,0 +1,233 @@
+"""Exploration by optimisation, which plays against an adversary who changes the model at will."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from decopt.arrays import Floats, Mask, Seed, sum_error
+from decopt.coefficients.exploration import LEAST_WEIGHT, as_eta, exploration_program, members_of
+from decopt.display import Rows, assumes, at_most, confidence, counted
+from decopt.errors import InputError
+from decopt.inputs import as_number
+from decopt.models.finite.partial_monitoring import PartialMonitoring
+from decopt.models.protocol import ModelClass
+from decopt.online.agents.base import Agent, Choice
+from decopt.online.state import State
+from decopt.results import Record
+
+#: A step is solved to this share of its value. The certificate sums upper ends, so it stays true.
+_TOLERANCE = 1e-2
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class AdversarialCertificate(Record):
+    """What a run of ``ExO`` has proved about ``max_b sum_t f_t(b) - p_t.f_t``.
+
+    If decisions were unavailable, the sum for b is over the rounds in which b was available.
+
+    Attributes
+    ----------
+    bound, delta
+        That regret is at most ``bound``, with probability ``1 - delta``. It is infinite where the
+        proof does not apply, and ``notes`` then says why.
+    rounds, step_sum
+        The number of rounds, and the sum of their certified values.
+    eta
+        The last learning rate, which is the least.
+    notes
+        What else a reader should know.
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass
+    >>> ExO(FiniteClass.bernoulli([[1, 0], [0, 1]]), eta=0.5).certificate().rounds
+    0
+    """
+
+    bound: float
+    delta: float
+    rounds: int
+    step_sum: float
+    eta: float
+    notes: tuple[str, ...] = ()
+
+    def _title(self) -> str:
+        start = f"Regret to the best fixed decision after {counted(self.rounds, 'round')}"
+        if self.bound == math.inf:
+            return f"{start}: no bound"
+        return f"{start}: at most {at_most(self.bound)}, with probability {confidence(self.delta)}"
+
+    def _rows(self) -> Rows:
+        return [
+            ("sum of steps", at_most(self.step_sum)),
+            ("last eta", f"{self.eta:.6g}"),
+            *assumes(["each round's model is a member of the class, or a mixture of members"]),
+            *(("note", note) for note in self.notes),
+        ]
+
+
+class ExO(Agent):
+    """Keeps exponential weights on the decisions, and each round plays their optimal step.
+
+    The model may change every round, and may depend on the past. Expected regret to the best fixed
+    decision is at most the sum of the steps' values plus ``log(A) / eta``, however many models
+    there are. A choice's ``dec`` is its step's value, and its ``gamma`` is ``1 / eta``.
+
+    Parameters
+    ----------
+    models
+        As in ``exploration_by_optimization``.
+    rounds
+        Taken, as by every agent, but not needed.
+    eta
+        The learning rate. By default it is ``log(A)`` over the largest gap plus the steps' values
+        so far, which finds the rate of an easy or a hard game by itself.
+    rng
+        A seed or a generator.
+
+    Attributes
+    ----------
+    weights
+        The weights of the decisions.
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass
+    >>> agent = ExO(FiniteClass.bernoulli([[0, 0], [0, 1], [1, 0], [1, 1]]), rng=0)
+    >>> for _ in range(20):
+    ...     choice = agent.act()
+    ...     agent.update(choice, choice.decision)
+    >>> int(agent.weights.argmax())
+    1
+    """
+
+    def __init__(
+        self,
+        models: ModelClass,
+        *,
+        rounds: int | None = None,
+        eta: float | None = None,
+        rng: Seed = None,
+    ) -> None:
+        self.models, self._members = models, members_of(models)
+        super().__init__(self._members.decision_names, rounds, rng)
+        self._program = exploration_program(self._members)
+        self.eta = None if eta is None else as_eta(eta, self._program.max_gap)
+        count = len(self.decision_names)
+        self._log_weights = np.full(count, -math.log(count))
+        self._step_sum, self._positive_sum, self._on_time = 0.0, 0.0, True
+        self._first_eta = self._last_eta = self._next_eta()
+
+    @property
+    def weights(self) -> Floats:
+        return _normalised(self._log_weights)
+
+    def certificate(self, delta: float = 0.05) -> AdversarialCertificate:
+        """Bound the regret so far. The bound holds at all rounds at once.
+
+        Parameters
+        ----------
+        delta
+            The chance that it fails.
+
+        Returns
+        -------
+        AdversarialCertificate
+        """
+        delta = as_number(delta, "delta", high=1.0, strict=True)
+        nats = 2 * math.log(len(self.decision_names)) - math.log(delta)
+        if self.eta is None:
+            nats += math.log(2 * self._first_eta / self._last_eta)
+        # Each round's weights are rounded, by far less than this.
+        nats += 1e3 * self.played * sum_error(len(self.decision_names))
+        bound, notes = self._step_sum + nats / self._last_eta, []
+        if not self._on_time:
+            bound = math.inf
+            notes.append("The proof needs each outcome before the next round, and fixed decisions.")
+        return AdversarialCertificate(
+            bound=bound,
+            delta=delta,
+            rounds=self.played,
+            step_sum=self._step_sum,
+            eta=self._last_eta,
+            notes=tuple(notes),
+        )
+
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"models": self.models, "eta": self.eta}
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {
+            "log_weights": self._log_weights,
+            "step_sum": self._step_sum,
+            "positive_sum": self._positive_sum,
+            "first_eta": self._first_eta,
+            "last_eta": self._last_eta,
+            "on_time": self._on_time,
+        }
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        count = len(self.decision_names)
+        self._log_weights = state.array("log_weights", like=np.full(count, -math.log(count)))
+        self._step_sum, self._positive_sum = state.number("step_sum"), state.number("positive_sum")
+        self._first_eta, self._last_eta = state.number("first_eta"), state.number("last_eta")
+        # The proof covers neither new decisions nor a rate that was changed by hand.
+        changed = state.growing or self.eta not in (None, self._first_eta)
+        changed |= self.eta is not None and self._last_eta != self._first_eta
+        self._on_time = state.flag("on_time") and not changed
+
+    def _next_eta(self) -> float:
+        if self.eta is not None:
+            return self.eta
+        spent = (self._program.max_gap or 1.0) + self._positive_sum
+        return math.log(max(len(self.decision_names), 2)) / spent
+
+    def _act(self, context: Any, available: Mask | None) -> Choice:
+        eta = self._next_eta()
+        log_weights = self._log_weights * (eta / self._last_eta)
+        program, kept = self._program, np.arange(len(log_weights))
+        if available is not None:
+            program, kept = exploration_program(self._members, available), kept[available]
+        step = program.solve(eta, _normalised(log_weights[kept]), _TOLERANCE)
+        # A decision that sat this round out has no share in a negative value.
+        value = step.upper if available is None else max(step.upper, 0.0)
+        self._step_sum = math.nextafter(self._step_sum + value, math.inf)
+        self._positive_sum += max(value, 0.0)
+        self._on_time &= self.updates == self.played and eta <= self._last_eta
+        self._log_weights, self._last_eta = log_weights - np.logaddexp.reduce(log_weights), eta
+        p, memo = np.zeros(len(log_weights)), np.zeros((step.exponents.shape[1], len(log_weights)))
+        p[kept] = step.p
+        choice = self._choose(p, gamma=1 / eta, dec=step.upper, dec_lower=step.lower, memo=memo)
+        memo[:, kept] = step.exponents[kept.searchsorted(choice.decision)]
+        memo.setflags(write=False)
+        return choice
+
+    def _learn(self, choice: Choice, outcome: Any) -> None:
+        if choice.memo is None or choice.memo.shape[0] != self._program.cell_of.shape[1]:
+            raise InputError("choice holds no estimates; give a Choice that this agent returned.")
+        exponents = choice.memo[self._position(choice.decision, outcome)]
+        self._log_weights[: len(exponents)] += exponents
+
+    def _position(self, decision: int, outcome: Any) -> int:
+        """Find an outcome by its likelihoods. Where those are proportional, so are the estimates."""
+        if isinstance(self.models, PartialMonitoring):
+            outcome = self.models.signal(decision, outcome)
+        logs = self._members.log_likelihood(decision, outcome)
+        if logs.max() == -math.inf:
+            raise InputError(
+                f'outcome is {outcome!r:.60}, which no model gives "{self.decision_names[decision]}". '
+                "Use a class that allows it."
+            )
+        cells = self._program.cell_of[decision]
+        possible = np.flatnonzero(cells >= 0)
+        columns = self._program.chances[:, cells[possible]]
+        differences = columns / columns.max(axis=0) - np.exp(logs - logs.max())[:, None]
+        return int(possible[np.abs(differences).max(axis=0).argmin()])
+
+
+def _normalised(log_weights: Floats) -> Floats:
+    weights: Floats = np.maximum(np.exp(log_weights - log_weights.max()), LEAST_WEIGHT)
+    return weights / float(weights.sum())
