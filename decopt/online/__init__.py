@@ -8,9 +8,10 @@ from decopt.online.agents.exp3 import Exp3, Exp4
 from decopt.online.agents.optimism import UCB, LinUCB
 from decopt.online.agents.posterior import InformationDirectedSampling, ThompsonSampling
 from decopt.online.agents.squarecb import SquareCB
-from decopt.online.agents.tabular import EpisodeCounts, TabularE2D
+from decopt.online.agents.tabular import PosteriorSampling, TabularE2D
 from decopt.online.choice import Choice
 from decopt.online.estimators.base import Estimator
+from decopt.online.estimators.counts import EpisodeCounts
 from decopt.online.estimators.gradient import GradientDescent
 from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.regressors import SklearnRegressor
@@ -22,8 +23,8 @@ from decopt.online.state import State, Stateful
 __all__ = [
     "E2D",
     "UCB",
-    "Agent",
     "AdversarialCertificate",
+    "Agent",
     "Choice",
     "EpisodeCounts",
     "Estimator",
@@ -35,6 +36,7 @@ __all__ = [
     "InformationDirectedSampling",
     "LeastSquares",
     "LinUCB",
+    "PosteriorSampling",
     "RegretCertificate",
     "Simulation",
     "SklearnRegressor",

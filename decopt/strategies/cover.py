@@ -8,9 +8,9 @@ import numpy as np
 from decopt.arrays import Floats, Ints, Mask, Seed, frozen
 from decopt.display import Rows, counted
 from decopt.errors import AccuracyError, InputError
-from decopt.inputs import MAX_MAGNITUDE, as_choice, as_count, as_number, as_rng
+from decopt.inputs import as_choice, as_count, as_rng
 from decopt.models.mdp.model_class import MDPClass
-from decopt.models.mdp.tabular import TabularMDP, check_mdp, size_of
+from decopt.models.mdp.tabular import TabularMDP, size_of
 from decopt.models.mdp.trajectories import same_law
 from decopt.names import position
 from decopt.programs.mdp.occupancy import OccupancyProgram
@@ -18,16 +18,13 @@ from decopt.references import Reference, Weighted
 from decopt.results import Record
 from decopt.solvers.mdp import planning
 from decopt.strategies.cover_routes import Candidates, by_planning, by_programs, merge
+from decopt.strategies.cover_rule import constants, fits, guarantee
 from decopt.strategies.inverse_gap import weigh_gaps
 
-RULES = ("paper", "tutorial")
 #: The most actions in a cover before merging, H S A policies of H S each: 1 GB.
 MAX_ACTIONS = 10**9
 
 _AGREEMENT = 1e-7
-_MAX_PRICE = 1e300
-#: Room for rounding in a sum of rewards, such as ten tenths.
-_SPAN_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -107,7 +104,7 @@ class PolicyCover(Record):
             reason = f"is for a gamma of at least {self.gamma:g}"
         elif isinstance(reference, Weighted) or not same_law(models.model(reference), self.mdp):
             reason = "needs the cover's own MDP as the reference"
-        elif not _fits(width := float(np.ptp(ends)), self.span):
+        elif not fits(width := float(np.ptp(ends)), self.span):
             reason = f"needs totals within {self.span:g}; for this class give it span={width:.15g}"
         else:
             return self.bound, ()
@@ -168,7 +165,7 @@ def policy_cover(
     >>> cover.p.round(3).tolist(), cover.bound
     ([0.95, 0.017, 0.017, 0.017], 0.304)
     """
-    offset, eta = _constants(mdp, gamma, rule, span)
+    offset, eta = constants(mdp, gamma, rule, span)
     solver = as_choice(solver, "solver", ("auto", "lp"))
     horizon, states, actions = mdp.shape
     if (cells := (horizon * states) ** 2 * actions) > MAX_ACTIONS:
@@ -176,8 +173,7 @@ def policy_cover(
             f"mdp has {size_of(mdp)}, so its cover may hold H^2 S^2 A = {cells:,} actions; the "
             f"limit is {MAX_ACTIONS:,}. Use a shorter horizon."
         )
-    notes = _obstacles(mdp, rule, span)
-    bound = None if notes else 95 * horizon**3 * states * actions * span * span / gamma
+    bound, notes = guarantee(mdp, gamma, rule, span)
 
     def weighted(candidates: Candidates) -> PolicyCover:
         policies, gaps, chosen = merge(mdp, candidates)
@@ -227,47 +223,13 @@ def occupancy_program(
     >>> round(float(problem.solve(solver="CLARABEL")), 6)
     0.25
     """
-    offset, eta = _constants(mdp, gamma, rule, span)
+    offset, eta = constants(mdp, gamma, rule, span)
     triple = (
         as_count(step, "step", low=0, high=mdp.horizon - 1),
         position(state, mdp.state_names, "state"),
         position(action, mdp.action_names, "action"),
     )
     return OccupancyProgram(mdp.initial, mdp.transitions, mdp.gaps, offset, eta, triple)
-
-
-def _fits(width: float, span: float) -> bool:
-    """Tell whether totals that lie ``width`` apart meet a bound's assumption of ``span``."""
-    return width <= span * (1 + _SPAN_ROUNDING)
-
-
-def _constants(mdp: TabularMDP, gamma: float, rule: str, span: float) -> tuple[float, float]:
-    """Check the arguments that fix the rule, and return its offset and eta."""
-    horizon, states, actions = check_mdp(mdp, "mdp").shape
-    gamma = as_number(gamma, "gamma", high=MAX_MAGNITUDE, strict=True)
-    span = as_number(span, "span", low=1 / MAX_MAGNITUDE, high=MAX_MAGNITUDE)
-    offset, eta = 1.0, gamma
-    if as_choice(rule, "rule", RULES) == "paper":
-        offset, eta = 2.0 * horizon * states * actions, gamma / (21 * horizon**2) / span / span
-    if eta * max(horizon * float(mdp.gaps.max()), 1.0) > _MAX_PRICE:
-        raise InputError(
-            f"gamma is {gamma:g}, at which eta times a gap passes {_MAX_PRICE:g}. Use a smaller "
-            "gamma, or rescale the rewards."
-        )
-    return offset, eta
-
-
-def _obstacles(mdp: TabularMDP, rule: str, span: float) -> tuple[str, ...]:
-    """Say why the bound cannot be quoted, if it cannot."""
-    if rule != "paper":
-        return ('The tutorial\'s rule has no bound with a constant. Use rule="paper" for one.',)
-    low, high = mdp.total_range
-    if _fits(high - low, span):
-        return ()
-    return (
-        f"The bound needs totals within {span:g} of each other, but an episode can pay from "
-        f"{low:g} to {high:g}. Give span={high - low:.15g} to rescale the rule and its bound.",
-    )
 
 
 def _checked(cover: PolicyCover, planned: PolicyCover) -> PolicyCover:

@@ -1,4 +1,4 @@
-"""The two ways to find each triple's policy, and the merging of what they find."""
+"""The ways to find the triples' policies, and the merging of what they find."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -35,6 +35,28 @@ def by_planning(mdp: TabularMDP, price: float) -> Candidates:
             policies.append(route.tobytes())
     gaps = routes.cost[:, None] + routes.reach[:, None] * mdp.gaps[mdp.reachable]
     return Candidates(policies, routes.reach.repeat(actions), gaps.ravel())
+
+
+def by_drawing(
+    mdp: TabularMDP, offset: float, eta: float, rng: "np.random.Generator"
+) -> tuple[Ints, Floats]:
+    """Draw a triple; return the optimal policy and that triple's, with their chances.
+
+    Over the draw, each triple's policy has the chance ``1 / (offset + eta * gap)``, and the optimal
+    one the rest. That is all that the cover's bound needs, and it takes one route in place of H S.
+    """
+    optimal, index = mdp.optimal_policy, int(rng.random() * offset)
+    if index >= mdp.gaps.size:
+        return optimal[None], np.ones(1)
+    step, state, action = map(int, np.unravel_index(index, mdp.shape))
+    tables, price = (mdp.transitions[: step + 1], mdp.gaps[: step + 1]), eta / offset
+    routes = best_routes(mdp.initial, *tables, np.array([[step, state]]), price)
+    policy = optimal.copy()
+    policy[:step], policy[step, state] = routes.policies[0, :step], action
+    if not routes.reach[0] or (policy == optimal).all():
+        return optimal[None], np.ones(1)
+    chance = 1 / (1 + price * (routes.cost[0] + routes.reach[0] * mdp.gaps[step, state, action]))
+    return np.stack([optimal, policy]), np.array([1 - chance, chance])
 
 
 def by_programs(mdp: TabularMDP, offset: float, eta: float) -> Candidates:

@@ -1,19 +1,23 @@
 import itertools
 import pickle
 
+import gymnasium
 import numpy as np
 import pytest
 
-from decopt import InputError, MDPClass, Randomized, TabularMDP, policy_cover, score
+from decopt import InputError, MDPClass, Randomized, TabularMDP, families, policy_cover, score
 from decopt.online import (
     E2D,
     UCB,
     EpisodeCounts,
     ExponentialWeights,
+    PosteriorSampling,
     TabularE2D,
     ThompsonSampling,
+    load,
     simulate,
 )
+from decopt.strategies.cover_routes import by_drawing
 
 POLICIES = np.reshape(list(itertools.product(range(2), repeat=4)), (16, 2, 2))
 
@@ -60,11 +64,95 @@ def test_it_learns_an_mdp(rule):
 
 def test_the_certified_step_bounds_what_its_policies_score():
     mdp = random_mdp(2)
-    choice = run(TabularE2D(mdp, rounds=10**6, rng=0), mdp, 5)[-1]
+    choice = run(TabularE2D(mdp, gamma=1e6, rng=0), mdp, 5)[-1]
     rivals = MDPClass([choice.reference, *map(random_mdp, range(4))])
     cover = policy_cover(choice.reference, choice.gamma, span=2)
     assert cover.p.tolist() == choice.p.tolist()
     assert score(rivals, choice.gamma, cover, reference=0).upper <= choice.dec < 1
+
+
+class Draw:
+    def __init__(self, number):
+        self.random = lambda: number
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_drawing_one_triple_covers_as_the_proof_needs(seed):
+    mdp = families.random_low_rank(3, 3, 2, rank=3, rng=seed)
+    mdp = families.river_swim(3, 4) if seed == 0 else mdp
+    cover = policy_cover(mdp, 10.0 ** (4 + seed))
+    count = int(cover.offset)
+    occupancy, regret = np.zeros(mdp.shape), 0.0
+    for index in range(count):
+        policies, p = by_drawing(mdp, cover.offset, cover.eta, Draw((index + 0.5) / count))
+        for policy, chance in zip(policies, p / count, strict=True):
+            occupancy += chance * mdp.occupancy(policy)
+            regret += chance * (mdp.optimal_value - mdp.value(policy))
+    assert (occupancy >= cover.ratios * (1 - 1e-9)).all()
+    assert 0 < regret <= mdp.gaps.size / cover.eta
+
+
+def test_the_default_beats_posterior_sampling_on_a_river():
+    mdp = families.river_swim()
+    agents = {kind.__name__: kind(mdp, stationary=True) for kind in (TabularE2D, PosteriorSampling)}
+    ours, theirs = simulate(mdp, agents, 150, 2, rng=0).regret[:, -1]
+    assert ours < theirs < 150 * mdp.optimal_value / 5
+
+
+def test_posterior_sampling_plays_an_arm_with_its_chance_of_being_best():
+    from scipy import integrate, stats
+
+    agent = PosteriorSampling((1, 1, 2), reward_range=(-1, 3), rng=0)
+    agent.fit([None] * 3, [([0], [0], [3.0]), ([0], [0], [-1.0]), ([0], [1], [2.0])])
+    first, second = stats.beta(1.5, 1.5), stats.beta(1.25, 0.75)
+    chance = integrate.quad(lambda x: first.pdf(x) * second.sf(x), 0, 1)[0]
+    played = np.mean([agent.act().policy[0, 0] for _ in range(2000)])
+    assert played == pytest.approx(chance, abs=0.035)
+
+
+@pytest.mark.parametrize("kind", [TabularE2D, PosteriorSampling])
+def test_a_plain_gymnasium_loop_learns(kind):
+    env = gymnasium.make("FrozenLake-v1", desc=["SFF", "FHF", "FFG"], is_slippery=False)
+    agent, totals = kind((6, 9, env.action_space.n), stationary=True, rng=0), []
+    for episode in range(120):
+        choice, states, actions, rewards = agent.act(), [env.reset(seed=episode)[0]], [], []
+        for plan in choice.policy:
+            actions.append(plan[states[-1]])
+            state, reward, ended, _, _ = env.step(actions[-1])
+            states.append(state)
+            rewards.append(reward)
+            if ended:
+                break
+        agent.update(choice, (states, actions, rewards))
+        totals.append(sum(rewards))
+    assert np.mean(totals[-30:]) > 0.7
+
+
+def test_an_episode_that_ends_early_goes_to_a_state_that_pays_nothing():
+    estimator = EpisodeCounts((3, 1, 2), reward_range=(-2, -1), stationary=True)
+    for _ in range(99):
+        estimator.update(None, ([0], [1], [-2.0]))
+    estimate = estimator.predict()
+    assert estimate.transitions[0, :, 1].tolist() == [[0.01, 0.99], [0, 1]]
+    assert estimate.value([1, 1]) == pytest.approx(-1.99 * 1.0101)
+    assert estimate.optimal_policy[0, 0] == 1
+    choice = TabularE2D((3, 1, 2), reward_range=(-2, -1), estimator=estimator, rng=0).act()
+    assert choice.policy.shape == (3, 1)
+    assert choice.dec == pytest.approx(95 * 3**3 * 2 * 2 * 6**2 / choice.gamma)
+
+
+@pytest.mark.parametrize("kind", [TabularE2D, PosteriorSampling])
+def test_a_file_or_a_log_gives_the_same_agent(kind, tmp_path):
+    mdp = random_mdp(4)
+    agent, logged = kind(mdp, stationary=True, rng=0), kind(mdp, stationary=True)
+    policies = POLICIES[:8]
+    episodes = [mdp.sample(policy, rng=seed) for seed, policy in enumerate(policies)]
+    agent.fit(policies, episodes)
+    logged.fit([None] * 8, episodes)
+    assert np.array_equal(*(each.estimator.predict().q_values for each in (agent, logged)))
+    agent.save(tmp_path / "agent.json")
+    ours, theirs = (run(each, mdp, 20) for each in (agent, load(tmp_path / "agent.json")))
+    assert [choice.to_dict() for choice in ours] == [choice.to_dict() for choice in theirs]
 
 
 def test_it_resumes_exactly_and_a_bad_episode_changes_nothing():
@@ -77,6 +165,9 @@ def test_it_resumes_exactly_and_a_bad_episode_changes_nothing():
         ((states, actions, rewards + 2), "wider reward_range"),
         ((states + 2, actions, rewards), "each state"),
         (1.0, "give an episode"),
+        (([], [], []), "states"),
+        (([0, 0, 0], [0, 0, 0], [0, 0, 0]), "3 states"),
+        ((states[:1], actions[:1], rewards), "2 rewards"),
     ]:
         with pytest.raises(InputError, match=message):
             agent.update(choice, outcome)

@@ -19,6 +19,9 @@ from decopt.results import Record
 
 #: A step is solved to this share of its value. The certificate sums upper ends, so it stays true.
 _TOLERANCE = 1e-2
+#: The default eta lets the steps' values add up to this many times ``log(A) / eta``. A share of 1
+#: has the least bound; 2 raises that by 6%, and has less regret on most sequences.
+_SHARE = 2.0
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -80,10 +83,10 @@ class ExO(Agent):
     models
         As in ``exploration_by_optimization``.
     rounds
-        Taken, as by every agent, but not needed.
+        The length of run to tune for. Without it, eta starts large and falls.
     eta
-        The learning rate. By default it is ``log(A)`` over the largest gap plus the steps' values
-        so far, which finds the rate of an easy or a hard game by itself.
+        The learning rate. By default it is ``2 log(A)`` over the sum of the steps' values, as
+        predicted for ``rounds`` or as seen so far. This finds an easy or a hard game's own rate.
     rng
         A seed or a generator.
 
@@ -118,7 +121,7 @@ class ExO(Agent):
         count = len(self.decision_names)
         self._log_weights = np.full(count, -math.log(count))
         self._step_sum, self._positive_sum, self._on_time = 0.0, 0.0, True
-        self._first_eta = self._last_eta = self._next_eta()
+        self._first_eta = self._last_eta = self.eta or self._tuned_eta()
 
     @property
     def weights(self) -> Floats:
@@ -138,8 +141,7 @@ class ExO(Agent):
         """
         delta = as_number(delta, "delta", high=1.0, strict=True)
         nats = 2 * math.log(len(self.decision_names)) - math.log(delta)
-        if self.eta is None:
-            nats += math.log(2 * self._first_eta / self._last_eta)
+        nats += math.log(2 * self._first_eta / self._last_eta)
         # Each round's weights are rounded, by far less than this.
         nats += 1e3 * self.played * sum_error(len(self.decision_names))
         bound, notes = self._step_sum + nats / self._last_eta, []
@@ -174,19 +176,25 @@ class ExO(Agent):
         self._log_weights = state.array("log_weights", like=np.full(count, -math.log(count)))
         self._step_sum, self._positive_sum = state.number("step_sum"), state.number("positive_sum")
         self._first_eta, self._last_eta = state.number("first_eta"), state.number("last_eta")
-        # The proof covers neither new decisions nor a rate that was changed by hand.
-        changed = state.growing or self.eta not in (None, self._first_eta)
-        changed |= self.eta is not None and self._last_eta != self._first_eta
-        self._on_time = state.flag("on_time") and not changed
+        self._on_time = state.flag("on_time") and not state.growing
 
-    def _next_eta(self) -> float:
-        if self.eta is not None:
-            return self.eta
-        spent = (self._program.max_gap or 1.0) + self._positive_sum
-        return math.log(max(len(self.decision_names), 2)) / spent
+    def _eta_after(self, spent: float) -> float:
+        """Return the default rate once the steps' values have added up to ``spent``."""
+        nats = math.log(max(len(self.decision_names), 2))
+        return nats / ((self._program.max_gap or 1.0) + max(spent, 0.0) / _SHARE)
+
+    def _tuned_eta(self) -> float:
+        """Find the rate that stays the default for ``rounds`` steps like the first."""
+        high, rounds = self._eta_after(0.0), self.rounds or 0
+        low = self._eta_after(min(rounds, 1e9) * self._program.max_gap)
+        while high > 1.02 * low:
+            eta = math.sqrt(low * high)
+            spent = rounds * self._program.solve(eta, self.weights, _TOLERANCE).upper
+            low, high = (eta, high) if eta <= self._eta_after(spent) else (low, eta)
+        return low
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
-        eta = self._next_eta()
+        eta = self.eta or min(self._last_eta, self._eta_after(self._positive_sum))
         log_weights = self._log_weights * (eta / self._last_eta)
         program, kept = self._program, np.arange(len(log_weights))
         if available is not None:
@@ -212,14 +220,14 @@ class ExO(Agent):
         self._log_weights[: len(exponents)] += exponents
 
     def _position(self, decision: int, outcome: Any) -> int:
-        """Find an outcome by its likelihoods. Where those are proportional, so are the estimates."""
+        """Find an outcome by its likelihoods, whose ratios alone settle the estimates."""
         if isinstance(self.models, PartialMonitoring):
             outcome = self.models.signal(decision, outcome)
         logs = self._members.log_likelihood(decision, outcome)
         if logs.max() == -math.inf:
             raise InputError(
-                f'outcome is {outcome!r:.60}, which no model gives "{self.decision_names[decision]}". '
-                "Use a class that allows it."
+                f"outcome is {outcome!r:.60}, which no model allows at decision "
+                f'"{self.decision_names[decision]}". Check it, or use a class that allows it.'
             )
         cells = self._program.cell_of[decision]
         possible = np.flatnonzero(cells >= 0)

@@ -1,116 +1,67 @@
-"""E2D for a tabular MDP with no list of models: counts, then a policy cover."""
+"""Agents for a tabular MDP with no list of models, which learn from counts."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Seed
-from decopt.errors import InputError
-from decopt.inputs import as_choice, as_count, as_floats, check_size, refuse_where
-from decopt.models.mdp.inputs import as_episode, as_policy
-from decopt.models.mdp.model_class import MDPClass
-from decopt.models.mdp.tabular import TabularMDP
+from decopt.arrays import Mask, Seed
+from decopt.inputs import as_choice
+from decopt.models.mdp.tabular import TabularMDP, check_mdp
 from decopt.names import as_names
-from decopt.online.agents.base import Choice, Gamma
+from decopt.online.agents.base import Agent, Choice, Gamma
 from decopt.online.estimators.base import EstimatingAgent, Estimator, checked_estimator
-from decopt.strategies.cover import RULES, policy_cover
+from decopt.online.estimators.counts import EpisodeCounts, Sizes, range_of, shape_of
+from decopt.strategies.cover import policy_cover
+from decopt.strategies.cover_routes import by_drawing
+from decopt.strategies.cover_rule import RULES, constants, gamma_at, guarantee
 
-#: The most transition counts, H S A S.
-MAX_COUNTS = 10**8
-
-#: The sizes (H, S, A), or what has them.
-Sizes: TypeAlias = TabularMDP | MDPClass | tuple[int, int, int]
-
-
-class EpisodeCounts:
-    """Estimates a tabular MDP by counting what episodes show.
-
-    Each state and action starts with one made-up visit, which is spread evenly over the next
-    states and pays the top of ``reward_range``. The arguments are as in :class:`TabularE2D`.
-
-    >>> estimator = EpisodeCounts((1, 1, 2))
-    >>> estimator.update([[0]], ([0], [0], [0.0]))
-    >>> estimator.predict().rewards.tolist()
-    [[[0.5, 1.0]]]
-    """
-
-    divergence = "hellinger"
-
-    def __init__(
-        self,
-        models: Sizes,
-        *,
-        reward_range: tuple[float, float] | None = None,
-        stationary: bool = False,
-    ) -> None:
-        self.shape = horizon, states, actions = _shape_of(models)
-        self.reward_range = _range_of(models, reward_range)
-        self._steps = np.zeros(horizon, dtype=np.int64) if stationary else np.arange(horizon)
-        triples = (1 if stationary else horizon, states, actions)
-        self._starts = np.full(states, 1 / states)
-        self._moves = np.full((*triples, states), 1 / states)
-        self._visits = np.ones(triples)
-        self._totals = np.full(triples, self.reward_range[1])
-
-    def predict(self, context: Any = None) -> TabularMDP:
-        """Return the MDP of the frequencies so far."""
-        low, high = self.reward_range
-        moves = self._moves / self._moves.sum(axis=-1, keepdims=True)
-        rewards = np.clip(self._totals / self._visits, low, high)
-        return TabularMDP(
-            moves[self._steps],
-            rewards[self._steps],
-            self._starts / self._starts.sum(),
-            noise="bernoulli" if (low, high) == (0, 1) else "fixed",
-        )
-
-    def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
-        """Count one episode, ``(states, actions, rewards)``, of the policy ``decision``."""
-        states, actions, rewards = as_episode(outcome, self.shape)
-        planned = as_policy(decision, self.shape)[np.arange(len(states)), states]
-        remedy = "the policy takes another there. Give the episode that this choice played."
-        refuse_where(actions != planned, actions, "actions", remedy)
-        low, high = self.reward_range
-        remedy = f"rewards lie in [{low:g}, {high:g}]. Give the agent a wider reward_range."
-        refuse_where((rewards < low) | (rewards > high), rewards, "rewards", remedy)
-        self._starts[states[0]] += 1
-        np.add.at(self._moves, (self._steps[:-1], states[:-1], actions[:-1], states[1:]), 1)
-        np.add.at(self._visits, (self._steps, states, actions), 1)
-        np.add.at(self._totals, (self._steps, states, actions), rewards)
+#: The default ``eta / offset`` of the paper's rule, over ``sqrt(t)``, for rewards in [0, 1].
+_PRICE = 2.0
+#: The default ``eta`` of the tutorial's rule, over ``sqrt(H S A T) / span``.
+_TUTORIAL_ETA = 50.0
 
 
 class TabularE2D(EstimatingAgent):
-    """Each episode, plays the policy cover (PC-IGW) of an estimated MDP.
+    """Each episode, plays the policy cover (PC-IGW) of an optimistic estimate of the MDP.
+
+    Optimism does most of the exploring, and the cover goes on trying what an unlucky start made
+    look bad. A choice's ``policy`` is the (H, S) actions to follow, and its outcome is the episode
+    ``(states, actions, rewards)``. One of fewer than H steps is taken to have ended for good.
 
     Parameters
     ----------
     models
         The sizes ``(H, S, A)``, or a ``TabularMDP`` or ``MDPClass``, of which only the sizes and
         the range of the rewards are read.
-    rounds, gamma, rng
-        As in :class:`E2D`. A round is an episode.
+    rounds
+        The number of episodes, which only the tutorial's rule tunes for.
+    gamma
+        As in :class:`E2D`. The whole cover is then computed each episode. By default the paper's
+        rule draws one triple and finds only its policy, which has the same bound. A choice's ``p``
+        is then the distribution given that triple.
     reward_range
         The least and the largest reward of one step. The default is (0, 1), unless the given MDP
         pays outside that.
     stationary
-        Whether all steps share their transitions and rewards, and so their counts.
+        Whether all steps share their transitions and rewards, and so their counts. Say so where it
+        is true, as in Gymnasium: learning is several times quicker.
     rule
         As in ``policy_cover``. A choice's ``dec`` is the cover's bound, which ``"tutorial"`` lacks.
     estimator
         An :class:`Estimator` that predicts a ``TabularMDP``, in place of :class:`EpisodeCounts`.
+    rng
+        A seed or a generator.
 
     Examples
     --------
     >>> mdp = TabularMDP([[[1, 0], [0, 1]], [[0, 1], [1, 0]]], [[0, 0], [1, 0]], [1, 0], horizon=3)
-    >>> agent = TabularE2D(mdp.shape, rounds=100, rng=0)
+    >>> agent = TabularE2D(mdp.shape, stationary=True, rng=0)
     >>> choice = agent.act()
     >>> agent.update(choice, mdp.sample(choice.policy, rng=0))
     >>> choice.policy.shape
     (3, 2)
     """
-
-    _gamma_factor = 50.0
 
     def __init__(
         self,
@@ -124,8 +75,12 @@ class TabularE2D(EstimatingAgent):
         estimator: Estimator | None = None,
         rng: Seed = None,
     ) -> None:
+        self.shape, self.reward_range = shape_of(models), range_of(models, reward_range)
+        self.rule = as_choice(rule, "rule", RULES)
         if estimator is None:
-            estimator = EpisodeCounts(models, reward_range=reward_range, stationary=stationary)
+            estimator = EpisodeCounts(
+                self.shape, reward_range=self.reward_range, stationary=stationary, optimistic=True
+            )
         super().__init__(
             (),
             checked_estimator(estimator),
@@ -135,48 +90,85 @@ class TabularE2D(EstimatingAgent):
             confidence=None,
             rng=rng,
         )
-        self.shape = _shape_of(models)
-        self.rule = as_choice(rule, "rule", RULES)
-        low, high = _range_of(models, reward_range)
-        self._span = self.shape[0] * (high - low)
 
-    def act(self) -> Choice:  # type: ignore[override]
-        """Cover the estimate, and draw a policy."""
-        estimate, gamma = self.estimator.predict(None), self._next_gamma()
-        cover = policy_cover(estimate, gamma, rule=self.rule, span=self._span)
-        self._enter(cover.bound or math.inf, gamma)
-        names = as_names(None, len(cover.p), "policies")
+    def options(self) -> dict[str, Any]:
+        options = {"models": self.shape, "reward_range": self.reward_range, "rule": self.rule}
+        return super().options() | options
+
+    def _act(self, context: Any, available: Mask | None) -> Choice:
+        estimate = check_mdp(self.estimator.predict(None), "The estimator's prediction")
+        (horizon, states, _), (low, high) = self.shape, self.reward_range
+        if estimate.shape[1] > states:  # An episode that has ended pays 0.
+            low, high = min(low, 0.0), max(high, 0.0)
+        span = horizon * (high - low)
+        gamma = self._own_gamma(estimate, span) if self.gamma is None else self._next_gamma()
+        if self.gamma is None and self.rule == "paper":
+            policies, p = by_drawing(estimate, *constants(estimate, gamma, "paper", span), self.rng)
+            bound = guarantee(estimate, gamma, "paper", span)[0]
+        else:
+            cover = policy_cover(estimate, gamma, rule=self.rule, span=span)
+            policies, p, bound = cover.policies, cover.p, cover.bound
+        self._enter(bound or math.inf, gamma)
+        names = as_names(None, len(p), "policies")
         return self._choose(
-            cover.p, names, cover.policies, gamma=gamma, reference=estimate, dec=cover.bound
+            p, names, policies[..., :states], gamma=gamma, reference=estimate, dec=bound
         )
 
-    def _default_gamma(self) -> float:
+    def _own_gamma(self, estimate: TabularMDP, span: float) -> float:
         """Set the cover's ``eta`` directly: the gamma that is best for its bound never exploits."""
-        horizon = self.shape[0]
-        eta = self._gamma_factor * math.sqrt(math.prod(self.shape) * self._planned()) / self._span
-        return eta * 21 * (horizon * self._span) ** 2 if self.rule == "paper" else eta
+        if self.rule == "tutorial":
+            return _TUTORIAL_ETA * math.sqrt(math.prod(self.shape) * self._planned()) / span
+        price = _PRICE * math.sqrt(self.played + 1) * self.shape[0] / span
+        return gamma_at(estimate.shape, price, span)
 
 
-def _shape_of(models: Sizes) -> tuple[int, int, int]:
-    sizes = models.shape if isinstance(models, (TabularMDP, MDPClass)) else models
-    if not isinstance(sizes, (tuple, list)) or len(sizes) != 3:
-        raise InputError(
-            f"models is a {type(models).__name__}; give the sizes (horizon, states, actions), a "
-            "TabularMDP or an MDPClass."
-        )
-    horizon, states, actions = map(as_count, sizes, ("horizon", "states", "actions"))
-    check_size((horizon, states, actions, states), "The table of counts", MAX_COUNTS)
-    return horizon, states, actions
+class PosteriorSampling(Agent):
+    """Each episode, draws a tabular MDP from the posterior and plays its optimal policy.
 
+    The prior on each next state is Dirichlet with one visit in all. On each mean reward it is
+    Beta(1/2, 1/2), stretched over ``reward_range``. A choice's ``probability`` is 1, being given
+    the draw. Episodes are as in :class:`TabularE2D`.
 
-def _range_of(models: Sizes, given: Any) -> tuple[float, float]:
-    if given is None:
-        given_mdps = models.mdps if isinstance(models, MDPClass) else [models]
-        mdps = [mdp for mdp in given_mdps if isinstance(mdp, TabularMDP)]
-        amounts = [mdp.payouts.amounts for mdp in mdps]
-        ends = [0.0, 1.0, *map(np.min, amounts), *map(np.max, amounts)]
-        return float(min(ends)), float(max(ends))
-    pair = as_floats(given, "reward_range", ("low and high",)).tolist()
-    if len(pair) != 2 or pair[0] >= pair[1]:
-        raise InputError(f"reward_range is {given!r}; give (low, high), with low below high.")
-    return pair[0], pair[1]
+    Parameters
+    ----------
+    models, reward_range, stationary
+        As in :class:`TabularE2D`.
+    rounds
+        Taken, as by every agent, but not needed.
+    rng
+        A seed or a generator.
+
+    Examples
+    --------
+    >>> agent = PosteriorSampling((1, 1, 2), rng=0)
+    >>> agent.fit([None] * 20, [([0], [0], [0.0]), ([0], [1], [1.0])] * 10)
+    >>> agent.act().policy.tolist()
+    [[1]]
+    """
+
+    estimator: EpisodeCounts
+
+    def __init__(
+        self,
+        models: Sizes,
+        *,
+        rounds: int | None = None,
+        reward_range: tuple[float, float] | None = None,
+        stationary: bool = False,
+        rng: Seed = None,
+    ) -> None:
+        super().__init__((), rounds, rng)
+        self.estimator = EpisodeCounts(models, reward_range=reward_range, stationary=stationary)
+        self.shape = self.estimator.shape
+
+    def options(self) -> dict[str, Any]:
+        options = self.estimator.options()
+        del options["optimistic"]
+        return super().options() | options
+
+    def _act(self, context: Any, available: Mask | None) -> Choice:
+        policy = self.estimator.draw_values(self.rng).argmax(axis=-1)
+        return self._choose(np.ones(1), as_names(None, 1, "policies"), policy[None])
+
+    def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
+        self.estimator.update(decision, outcome)

@@ -15,7 +15,7 @@ MAX_WORK = 10**10
 #: The default tolerance: this share of the value, and this share of the largest gap.
 RELATIVE, OF_GAP = 1e-6, 1e-8
 #: The solver's ``shrink`` and ``damping``, in the order in which they are tried.
-_SETTINGS = ((0.6, 1e-10), (0.4, 1e-9), (0.5, 1e-11), (0.25, 1e-8), (0.25, 1e-12))
+_SETTINGS = ((0.6, 1e-10), (0.4, 1e-9), (0.5, 1e-11), (0.25, 1e-8), (0.5, 1e-13), (0.15, 1e-12))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,11 @@ class ExplorationProgram:
         self._rounding = 2 * (sum_error(terms) + probability_error)
 
     def solve(
-        self, eta: float, weights: Floats, relative: float = RELATIVE, tolerance: float | None = None
+        self,
+        eta: float,
+        weights: Floats,
+        relative: float = RELATIVE,
+        tolerance: float | None = None,
     ) -> Step:
         """Return the best bracket found. ``tolerance``, if given, is an absolute width."""
         absolute = OF_GAP * self.max_gap + 16 * self._rounding / eta + 8 * self._mean_error

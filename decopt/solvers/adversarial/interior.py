@@ -71,9 +71,7 @@ def solve(
         )  # fmt: skip
         barrier, target = point @ slacks, np.zeros(len(point))
         for is_predictor in (True, False):
-            move, rise = _direction(
-                rows, blocks, shared, stiffness, target / point - room, cells
-            )
+            move, rise = _direction(rows, blocks, shared, stiffness, target / point - room, cells)
             slack_move = (target - slacks * move) / point - slacks
             length = min(_reach(point, move), _reach(slacks, slack_move))
             if is_predictor:  # Mehrotra's choice of the next barrier, with his correction.

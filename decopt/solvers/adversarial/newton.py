@@ -26,7 +26,8 @@ def factor(
     width = rows.shape[1]
     blocks = np.zeros((decisions, cells, cells + width))
     shared, played = np.zeros((width + 1, width + 1)), p @ shown
-    scaled, border, divided = np.empty_like(rows), np.empty((cells, width)), np.empty((cells, width))
+    scaled = np.empty_like(rows)
+    border, divided = np.empty((cells, width)), np.empty((cells, width))
     for b in range(decisions):
         for model in range(len(rows)):
             for at in range(width):

@@ -1,0 +1,199 @@
+"""The estimate of a tabular MDP from counts of what episodes show."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from decopt.arrays import Floats, Ints
+from decopt.errors import InputError
+from decopt.inputs import as_count, as_range, check_size, refuse_where
+from decopt.models.mdp.inputs import as_episode, as_policy
+from decopt.models.mdp.model_class import MDPClass
+from decopt.models.mdp.tabular import TabularMDP
+from decopt.online.state import State, Stateful
+from decopt.solvers.mdp.planning import action_values
+
+#: The most transition counts, H S A S.
+MAX_COUNTS = 10**8
+
+#: The sizes (H, S, A), or what has them.
+Sizes: TypeAlias = TabularMDP | MDPClass | tuple[int, int, int]
+
+
+class EpisodeCounts(Stateful):
+    """Estimates a tabular MDP by counting what episodes show.
+
+    Each state and action has one made-up visit, which pays the top of ``reward_range``. An episode
+    of fewer than H steps has ended: its last action leads to a state that absorbs and pays 0. Once
+    that has happened, an estimate has this state too, after the others.
+
+    Parameters
+    ----------
+    models, reward_range, stationary
+        As in :class:`TabularE2D`.
+    optimistic
+        Whether the made-up visit leads to the best state that was visited. Otherwise it is spread
+        evenly over the states.
+
+    Examples
+    --------
+    >>> estimator = EpisodeCounts((1, 1, 2))
+    >>> estimator.update([[0]], ([0], [0], [0.0]))
+    >>> estimator.predict().rewards.tolist()
+    [[[0.5, 1.0]]]
+    """
+
+    divergence = "hellinger"
+
+    def __init__(
+        self,
+        models: Sizes,
+        *,
+        reward_range: tuple[float, float] | None = None,
+        stationary: bool = False,
+        optimistic: bool = False,
+    ) -> None:
+        self.shape = horizon, states, actions = shape_of(models)
+        self.reward_range = range_of(models, reward_range)
+        self.stationary, self.optimistic = bool(stationary), bool(optimistic)
+        self._steps = np.zeros(horizon, dtype=np.int64) if stationary else np.arange(horizon)
+        triples = (1 if stationary else horizon, states, actions)
+        # The last of the next states is the end.
+        self._starts, self._moves = np.zeros(states), np.zeros((*triples, states + 1))
+        self._visits, self._totals = np.zeros(triples), np.zeros(triples)
+
+    def predict(self, context: Any = None) -> TabularMDP:
+        """Estimate the MDP.
+
+        Parameters
+        ----------
+        context
+            Not used.
+
+        Returns
+        -------
+        TabularMDP
+            The frequencies so far, with the made-up visits.
+        """
+        (horizon, states, _), (low, high) = self.shape, self.reward_range
+        rewards = np.clip((self._totals + high) / (self._visits + 1), low, high)
+        moves, starts = self._moves.copy(), self._starts + 1 / states
+        has_ended = bool(moves[..., -1].any())
+        if self.optimistic:
+            moves[np.arange(len(moves)), :, :, self._best_states(rewards, has_ended)] += 1
+        else:
+            moves[..., :-1] += 1 / states
+        if has_ended:
+            moves = np.concatenate([moves, np.zeros_like(moves[:, :1])], axis=1)
+            rewards = np.concatenate([rewards, np.zeros_like(rewards[:, :1])], axis=1)
+            moves[:, -1, :, -1], starts = 1.0, np.append(starts, 0.0)
+        moves = moves[..., : len(starts)] / moves.sum(axis=-1, keepdims=True)
+        steps = 0 if self.stationary else slice(None)
+        noise = "bernoulli" if (low, high) == (0, 1) else "fixed"
+        starts /= starts.sum()
+        return TabularMDP(moves[steps], rewards[steps], starts, horizon=horizon, noise=noise)
+
+    def draw_values(self, rng: "np.random.Generator") -> Floats:
+        """Return the (H, S, A) optimal action values of an MDP drawn from the posterior.
+
+        :meta private:
+        """
+        (low, high), prior = self.reward_range, np.full(self.shape[1] + 1, 1 / self.shape[1])
+        prior[-1] *= self._moves[..., -1].any()
+        moves = rng.standard_gamma(self._moves + prior)
+        wins = np.clip((self._totals - low * self._visits) / (high - low), 0, self._visits)
+        rewards = low + (high - low) * rng.beta(wins + 0.5, self._visits - wins + 0.5)
+        return self._values(moves, rewards)
+
+    def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
+        """Count one episode.
+
+        Parameters
+        ----------
+        decision
+            The policy that the episode followed, or ``None`` for a log of any behaviour.
+        outcome
+            ``(states, actions, rewards)``, of H steps or fewer. The state after the last action
+            may be there too, and is not used.
+        context
+            Not used.
+        """
+        states, actions, rewards = self._episode(outcome)
+        if decision is not None:
+            planned = as_policy(decision, self.shape)[np.arange(len(states)), states]
+            remedy = "the policy takes another there. Give the episode that this choice played."
+            refuse_where(actions != planned, actions, "actions", remedy)
+        low, high = self.reward_range
+        remedy = f"rewards lie in [{low:g}, {high:g}]. Give the agent a wider reward_range."
+        refuse_where((rewards < low) | (rewards > high), rewards, "rewards", remedy)
+        triples = self._steps[: len(states)], states, actions
+        following = np.append(states[1:], self.shape[1])[: self.shape[0] - 1]
+        self._starts[states[0]] += 1
+        np.add.at(self._moves, (*(each[: len(following)] for each in triples), following), 1)
+        np.add.at(self._visits, triples, 1)
+        np.add.at(self._totals, triples, rewards)
+
+    def options(self) -> dict[str, Any]:
+        options = {"stationary": self.stationary, "optimistic": self.optimistic}
+        return {"models": self.shape, "reward_range": self.reward_range, **options}
+
+    def state(self) -> dict[str, Any]:
+        counts = {"starts": self._starts, "moves": self._moves, "visits": self._visits}
+        return {**counts, "totals": self._totals}
+
+    def restore(self, state: State) -> None:
+        arrays = [state.array(name, like=array) for name, array in self.state().items()]
+        if min(array.min() for array in arrays[:-1]) < 0:
+            raise InputError("The state holds a negative count.")
+        self._starts, self._moves, self._visits, self._totals = arrays
+
+    def _episode(self, outcome: Any) -> tuple[Ints, Ints, Floats]:
+        shape = self.shape
+        if isinstance(outcome, (tuple, list)) and len(outcome) == 3:
+            states, actions = (np.asarray(part, dtype=object) for part in outcome[:2])
+            if states.ndim == actions.ndim == 1 and len(states) - len(actions) in (0, 1):
+                outcome = (list(outcome[0])[: len(actions)], *outcome[1:])
+                shape = (min(len(actions), shape[0]), *shape[1:])
+        return as_episode(outcome, shape)
+
+    def _best_states(self, rewards: Floats, has_ended: bool) -> Ints:
+        """Find, for each table of counts, the next state of most value among those visited.
+
+        A state that cannot be reached keeps the largest value for ever, and so is left out.
+        """
+        is_new = ~self._moves.any(axis=-1, keepdims=True)
+        moves = self._moves + is_new * (np.arange(self.shape[1] + 1) < self.shape[1])
+        values = self._values(moves, rewards)[: len(moves)].max(axis=-1)
+        values[~self._visits.any(axis=-1)] = -np.inf
+        end = np.full((len(values), 1), 0.0 if has_ended else -np.inf)
+        best: Ints = np.roll(np.hstack([values, end]).argmax(axis=1), -1)
+        return best
+
+    def _values(self, moves: Floats, rewards: Floats) -> Floats:
+        """Plan with unnormalised rows, whose last entry is the end."""
+        chances = moves[..., :-1] / moves.sum(axis=-1, keepdims=True)
+        steps = np.broadcast_to(chances, (*self.shape, self.shape[1]))
+        return action_values(steps, rewards[self._steps])
+
+
+def shape_of(models: Sizes) -> tuple[int, int, int]:
+    """Check the sizes (H, S, A), or read them."""
+    sizes = models.shape if isinstance(models, (TabularMDP, MDPClass)) else models
+    if not isinstance(sizes, (tuple, list)) or len(sizes) != 3:
+        raise InputError(
+            f"models is a {type(models).__name__}; give the sizes (horizon, states, actions), a "
+            "TabularMDP or an MDPClass."
+        )
+    horizon, states, actions = map(as_count, sizes, ("horizon", "states", "actions"))
+    check_size((horizon, states, actions, states), "The table of counts", MAX_COUNTS)
+    return horizon, states, actions
+
+
+def range_of(models: Sizes, given: Any) -> tuple[float, float]:
+    """Check the range of one step's reward. By default it is [0, 1], widened to fit the MDPs."""
+    if given is not None:
+        return as_range(given, "reward_range")
+    given_mdps = models.mdps if isinstance(models, MDPClass) else [models]
+    amounts = [mdp.payouts.amounts for mdp in given_mdps if isinstance(mdp, TabularMDP)]
+    ends = [0.0, 1.0, *map(np.min, amounts), *map(np.max, amounts)]
+    return float(min(ends)), float(max(ends))
