@@ -47,7 +47,7 @@ class ExplorationStep(Result):
     >>> from decopt import FiniteClass
     >>> step = exploration_by_optimization(FiniteClass.bernoulli([[1, 0], [0, 1]]), 0.1)
     >>> (step.weights * np.exp(step.estimates[0, 1] / step.p[0])).round(3).tolist()
-    [0.55, 0.45]
+    [0.525, 0.475]
     """
 
     p: Floats

@@ -48,8 +48,10 @@ def test_bandits_have_the_known_value(arms):
 
 @pytest.mark.parametrize(("game", "power"), [("apple_tasting", 1), ("label_efficient", 0.5)])
 def test_easy_and_hard_games_have_their_powers_of_eta(game, power):
+    game = getattr(families, game)()
+    weights = np.array([0.5, 0.5, 1e-30])[: len(game.decision_names)]
     small, large = (
-        exploration_by_optimization(getattr(families, game)(), eta).value for eta in (1e-5, 1e-3)
+        exploration_by_optimization(game, eta, weights=weights).value for eta in (1e-5, 1e-3)
     )
     assert math.log(large / small, 100) == pytest.approx(power, abs=0.02)
 

@@ -22,6 +22,7 @@ _TOLERANCE = 1e-2
 #: The default eta lets the steps' values add up to this many times ``log(A) / eta``. A share of 1
 #: has the least bound; 2 raises that by 6%, and has less regret on most sequences.
 _SHARE = 2.0
+_WARM_UP, _MAX_ATTEMPTS = 8, 230
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -184,14 +185,19 @@ class ExO(Agent):
         return nats / ((self._program.max_gap or 1.0) + max(spent, 0.0) / _SHARE)
 
     def _tuned_eta(self) -> float:
-        """Find the rate that stays the default for ``rounds`` steps like the first."""
-        high, rounds = self._eta_after(0.0), self.rounds or 0
-        low = self._eta_after(min(rounds, 1e9) * self._program.max_gap)
-        while high > 1.02 * low:
-            eta = math.sqrt(low * high)
-            spent = rounds * self._program.solve(eta, self.weights, _TOLERANCE).upper
-            low, high = (eta, high) if eta <= self._eta_after(spent) else (low, eta)
-        return low
+        """Lower the rate until it would stay the default over ``rounds`` hard steps.
+
+        The hardest weights are sought by taking the adversary's own from each step.
+        """
+        eta, weights, rounds = self._eta_after(0.0), self.weights, min(self.rounds or 0, 10**9)
+        for attempt in range(_MAX_ATTEMPTS if rounds else 0):
+            step = self._program.solve(eta, weights, _TOLERANCE)
+            weights = _normalised(np.log(step.prior.sum(axis=0)))
+            if attempt >= _WARM_UP:
+                if eta <= self._eta_after(rounds * step.upper):
+                    break
+                eta /= 1.1
+        return eta
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
         eta = self.eta or min(self._last_eta, self._eta_after(self._positive_sum))

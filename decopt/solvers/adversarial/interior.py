@@ -24,7 +24,7 @@ _LAG = 0.1
 
 
 def _size(gaps: Floats, chances: Floats, *rest: object) -> float:
-    return gaps.shape[1] * chances.shape[1] ** 2 * sum(chances.shape) / 4
+    return float(gaps.shape[1] * chances.shape[1] ** 2 * sum(chances.shape) / 4)
 
 
 @kernel(reads(2), reads(2), reads(2), reads(1), FLOAT, FLOAT, FLOAT, FLOAT, size=_size)
