@@ -55,7 +55,8 @@ def test_counts_converge(stationary):
 @pytest.mark.parametrize("rule", ["paper", "tutorial"])
 def test_it_learns_an_mdp(rule):
     mdp = random_mdp(1)
-    late = run(TabularE2D(mdp.shape, rounds=200, rule=rule, rng=0), mdp, 200)[100:]
+    agents = [TabularE2D(mdp.shape, rounds=200, rule=rule, rng=seed) for seed in range(6)]
+    late = [c for seed, agent in enumerate(agents) for c in run(agent, mdp, 200, seed)[100:]]
     assert (
         mdp.optimal_value - np.mean([mdp.value(c.policy) for c in late]) < uniform_regret(mdp) / 3
     )

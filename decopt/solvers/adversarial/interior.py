@@ -13,7 +13,7 @@ The prior and ``p`` are held in one vector, ``point``, beside their ``slacks``.
 
 import numpy as np
 
-from decopt.arrays import Floats
+from decopt.arrays import Floats, Ints
 from decopt.solvers.adversarial.newton import factor, substitute
 from decopt.solvers.jit import FLOAT, inner, kernel, reads
 
@@ -21,6 +21,8 @@ _MAX_STEPS = 100
 _TO_BOUNDARY = 0.99
 #: The barrier stays above this share of the tolerance, and of the last step's nonlinear error.
 _LAG = 0.1
+#: Keeps the system regular where two decisions are alike.
+_LEAST_CURVATURE = 1e-14
 
 
 def _size(gaps: Floats, chances: Floats, *rest: object) -> float:
@@ -39,7 +41,7 @@ def solve(
     is a proximal term, which keeps the Newton system within float64's range of condition.
     """
     models, decisions = gaps.shape
-    pairs, cells = gaps.size, chances.shape[1]
+    pairs = gaps.size
     rows = np.hstack((chances, gaps, np.full((models, 1), -1.0)))
     point, slacks = np.full(pairs + decisions, 1 / decisions), np.empty(pairs + decisions)
     prior, p = point[:pairs].reshape(decisions, models), point[pairs:]
@@ -64,14 +66,16 @@ def solve(
         room = np.concatenate((level[0] - payoffs[:pairs], payoffs[pairs:] - level[1]))
         if step == 0:
             slacks = room.copy()
-        stiffness = point / (slacks + damping * point)
-        blocks, shared = factor(
-            rows, shown, p, slacks[pairs:], stiffness[:pairs].reshape(decisions, models),
+        stiffness = point / slacks
+        stiffness[:pairs] /= 1 + damping * stiffness[:pairs]
+        stiffness[pairs:] /= 1 + _LEAST_CURVATURE * stiffness[pairs:]
+        blocks, shared, pivots = factor(
+            rows, shown, p, stiffness[pairs:], stiffness[:pairs].reshape(decisions, models),
             masses, roots, ratios,
         )  # fmt: skip
         barrier, target = point @ slacks, np.zeros(len(point))
         for is_predictor in (True, False):
-            move, rise = _direction(rows, blocks, shared, stiffness, target / point - room, cells)
+            move, rise = _direction(rows, blocks, shared, pivots, stiffness, target / point - room)
             slack_move = (target - slacks * move) / point - slacks
             length = min(_reach(point, move), _reach(slacks, slack_move))
             if is_predictor:  # Mehrotra's choice of the next barrier, with his correction.
@@ -123,10 +127,10 @@ def _payoffs(
 
 @kernel()
 def _direction(
-    rows: Floats, blocks: Floats, shared: Floats, stiffness: Floats, residuals: Floats, cells: int
+    rows: Floats, blocks: Floats, shared: Floats, pivots: Ints, stiffness: Floats, residuals: Floats
 ) -> tuple[Floats, Floats]:
     """Return Newton's step in the point, and in the levels that its two parts' slacks are from."""
-    (models, width), decisions = rows.shape, len(blocks)
+    (models, width), (decisions, cells, _) = rows.shape, blocks.shape
     pairs = models * decisions
     own = -(stiffness * residuals)[:pairs].reshape(decisions, models) @ rows
     common = np.zeros(width + 1)
@@ -134,7 +138,7 @@ def _direction(
         common[cells + b] += residuals[pairs + b]
         for at in range(cells, width):
             common[at] += own[b, at]
-    substitute(blocks, shared, own, common)
+    substitute(blocks, shared, pivots, own, common)
     for b in range(decisions):
         for at in range(cells, width):
             own[b, at] = common[at]

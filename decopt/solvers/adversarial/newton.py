@@ -2,25 +2,26 @@
 
 Each best decision b has a block of its own. Its unknowns are the changes in what each cell costs
 that b. The blocks share a relative change for each cell, the step in ``p``, the change in the value
-and the multiplier of ``sum(p) = 1``, in that order. The system is symmetric, and definite on each
-of those groups in turn, so it is factored with no pivoting. Only upper triangles are used.
+and the multiplier of ``sum(p) = 1``, in that order. The system is symmetric. The blocks are
+definite, so they need no pivoting, and only their upper triangles are used.
 """
 
 import numpy as np
 
-from decopt.arrays import Floats
+from decopt.arrays import Floats, Ints
 from decopt.solvers.jit import inner, kernel
+from decopt.solvers.lu import decompose, solve_one, subtract
 
 
 @kernel()
 def factor(
-    rows: Floats, shown: Floats, p: Floats, p_slacks: Floats, stiffness: Floats,
+    rows: Floats, shown: Floats, p: Floats, p_stiffness: Floats, stiffness: Floats,
     masses: Floats, roots: Floats, ratios: Floats,
-) -> tuple[Floats, Floats]:  # fmt: skip
-    """Return each block's eliminated rows, and the factor of the shared system.
+) -> tuple[Floats, Floats, Ints]:  # fmt: skip
+    """Return each block's eliminated rows, and the shared system's factors and pivots.
 
     ``rows`` is each model's derivative in a block's unknowns, in ``p`` and in the value, and
-    ``stiffness`` is the (decisions, models) prior over its slack.
+    the stiffnesses are ``p`` and the (decisions, models) prior over their slacks.
     """
     decisions, cells = shown.shape
     width = rows.shape[1]
@@ -56,14 +57,18 @@ def factor(
                 shared[cell, cells + a] += coupling
                 for other in range(a, decisions):
                     shared[cells + a, cells + other] -= coupling * shown[other, cell] / played[cell]
-        shared[cells + a, cells + a] += p_slacks[a] / p[a]
+        shared[cells + a, cells + a] += 1 / p_stiffness[a]
         shared[cells + a, width] = 1.0
-    _eliminate(shared)
-    return blocks, shared
+    for row in range(width + 1):
+        for column in range(row):
+            shared[row, column] = shared[column, row]
+    pivots = np.empty(width + 1, dtype=np.int64)
+    decompose(shared, pivots)
+    return blocks, shared, pivots
 
 
 @kernel()
-def substitute(blocks: Floats, shared: Floats, own: Floats, common: Floats) -> None:
+def substitute(blocks: Floats, shared: Floats, pivots: Ints, own: Floats, common: Floats) -> None:
     """Turn the right sides of the blocks, and of the shared system, into the solution."""
     decisions, cells, size = blocks.shape
     sides = np.zeros((decisions, size))
@@ -71,9 +76,8 @@ def substitute(blocks: Floats, shared: Floats, own: Floats, common: Floats) -> N
         for cell in range(cells):
             sides[b, cell] = own[b, cell]
         _forward(blocks[b], sides[b])
-        _subtract(common[:-1], -1.0, sides[b, cells:])
-    _forward(shared, common)
-    _backward(shared, common)
+        subtract(common[:-1], -1.0, sides[b, cells:])
+    solve_one(shared, pivots, common)
     for b in range(decisions):
         for at in range(cells, size):
             sides[b, at] = common[at - cells]
@@ -83,26 +87,19 @@ def substitute(blocks: Floats, shared: Floats, own: Floats, common: Floats) -> N
 
 
 @inner
-def _subtract(target: Floats, multiple: float, source: Floats) -> None:
-    if multiple:
-        for at in range(len(target)):
-            target[at] -= multiple * source[at]
-
-
-@inner
 def _eliminate(matrix: Floats) -> None:
     """Run Gaussian elimination on the first rows of a symmetric matrix."""
     for pivot in range(len(matrix)):
         for row in range(pivot + 1, len(matrix)):
             multiple = matrix[pivot, row] / matrix[pivot, pivot]
-            _subtract(matrix[row, row:], multiple, matrix[pivot, row:])
+            subtract(matrix[row, row:], multiple, matrix[pivot, row:])
 
 
 @inner
 def _forward(matrix: Floats, side: Floats) -> None:
     for pivot in range(len(matrix)):
         multiple = side[pivot] / matrix[pivot, pivot]
-        _subtract(side[pivot + 1 :], multiple, matrix[pivot, pivot + 1 :])
+        subtract(side[pivot + 1 :], multiple, matrix[pivot, pivot + 1 :])
 
 
 @inner

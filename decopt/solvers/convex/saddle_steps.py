@@ -14,7 +14,8 @@ skips zeros, so a banded class, such as Lipschitz functions on a line, costs lit
 import numpy as np
 
 from decopt.arrays import Floats, Ints
-from decopt.solvers.jit import BOOL, inner, kernel, reads, writes
+from decopt.solvers.jit import BOOL, kernel, reads, writes
+from decopt.solvers.lu import decompose, solve_many, solve_one, subtract
 from decopt.solvers.vectors import dot
 
 #: Columns of the unknowns. Then come the slacks, their multipliers, and the equalities' ones. The
@@ -28,59 +29,6 @@ _REGION = (reads(2), reads(1, "int64"), reads(1, "int64"), reads(2))
 _FEW_ENTRIES = 8
 
 
-@inner
-def _subtract(target: Floats, factor: float, source: Floats) -> None:
-    if factor != 0:
-        for at in range(len(target)):
-            target[at] -= factor * source[at]
-
-
-@inner
-def _decompose(matrix: Floats, pivots: Ints) -> None:
-    """Overwrite a matrix with its LU factors, by partial pivoting."""
-    size = len(matrix)
-    for at in range(size):
-        best = at
-        for row in range(at + 1, size):
-            if abs(matrix[row, at]) > abs(matrix[best, at]):
-                best = row
-        pivots[at] = best
-        for column in range(size if best != at else 0):
-            matrix[at, column], matrix[best, column] = matrix[best, column], matrix[at, column]
-        for row in range(at + 1, size):
-            if matrix[row, at] != 0:
-                matrix[row, at] /= matrix[at, at]
-                _subtract(matrix[row, at + 1 :], matrix[row, at], matrix[at, at + 1 :])
-
-
-@inner
-def _solve_many(factors: Floats, pivots: Ints, sides: Floats) -> None:
-    size, width = sides.shape
-    for at in range(size):
-        for column in range(width if pivots[at] != at else 0):
-            other = sides[pivots[at], column]
-            sides[pivots[at], column], sides[at, column] = sides[at, column], other
-        for row in range(at):
-            if factors[at, row] != 0:
-                _subtract(sides[at], factors[at, row], sides[row])
-    for at in range(size - 1, -1, -1):
-        for row in range(at + 1, size):
-            if factors[at, row] != 0:
-                _subtract(sides[at], factors[at, row], sides[row])
-        inverse = 1 / factors[at, at]
-        for column in range(width):
-            sides[at, column] *= inverse
-
-
-@inner
-def _solve_one(factors: Floats, pivots: Ints, side: Floats) -> None:
-    for at in range(len(side)):
-        side[pivots[at]], side[at] = side[at], side[pivots[at]]
-        side[at] -= dot(factors[at, :at], side)
-    for at in range(len(side) - 1, -1, -1):
-        side[at] = (side[at] - dot(factors[at, at + 1 :], side[at + 1 :])) / factors[at, at]
-
-
 @kernel(*_REGION, reads(2), reads(1), reads(2), reads(2))
 def measure(
     inequalities: Floats, starts: Ints, columns: Ints, equalities: Floats,
@@ -92,7 +40,7 @@ def measure(
     for b in range(count):
         own, out = state[b], residuals[b]
         unmet, products = out[PRODUCTS + faces :], 0.0
-        _subtract(unmet, -1.0, gradient[b])
+        subtract(unmet, -1.0, gradient[b])
         for face in range(faces):
             multiplier = own[SLACKS + faces + face]
             products += multiplier * own[SLACKS + face]
@@ -100,7 +48,7 @@ def measure(
             for at in range(starts[face], starts[face + 1]):
                 unmet[columns[at]] -= multiplier * inequalities[face, columns[at]]
         for equality in range(len(equalities)):
-            _subtract(unmet, own[SLACKS + 2 * faces + equality], equalities[equality])
+            subtract(unmet, own[SLACKS + 2 * faces + equality], equalities[equality])
         out[ROW] = dot(payoff[b], p) + products + own[SHORTFALL] - own[CEILING]
         for other in range(count):
             out[COLUMN] += state[other, PRIOR] * payoff[other, b]
@@ -133,7 +81,7 @@ def factor_points(
                 row = columns[at]
                 push[b, row] += multiplier * inequalities[face, row]
                 if starts[face + 1] - starts[face] > _FEW_ENTRIES:
-                    _subtract(
+                    subtract(
                         matrix[row, :size], -weight * inequalities[face, row], inequalities[face]
                     )
                     continue
@@ -143,14 +91,14 @@ def factor_points(
                         weight * inequalities[face, row] * inequalities[face, column]
                     )
         for row in range(size):
-            _subtract(matrix[row, :size], -1.0, curvature[b % len(curvature), row])
+            subtract(matrix[row, :size], -1.0, curvature[b % len(curvature), row])
             # A direction that nothing bends or blocks must not give a pivot of zero.
             matrix[row, row] += 1e-15 * matrix[row, row] + 1e-300
             for equality in range(len(equalities)):
                 matrix[row, size + equality] = matrix[size + equality, row] = equalities[
                     equality, row
                 ]
-        _decompose(matrix, pivots[b])
+        decompose(matrix, pivots[b])
     return factors, pivots, push
 
 
@@ -185,14 +133,14 @@ def factor_joint(
             for a in range(count):
                 move[at, a] = slopes[b, at, a] * p[a]
             move[at, count] = push[b, at]
-        _solve_many(factors[b], pivots[b], move)
+        solve_many(factors[b], pivots[b], move)
         for at in range(size):
             for a in range(count):
                 force = prior * p[a] * slopes[b, at, a]
                 if force != 0:
-                    _subtract(joint[a, :count], -force, move[at])
+                    subtract(joint[a, :count], -force, move[at])
                     joint[a, count + b] += force * move[at, count]
-            _subtract(own[:count], -prior * push[b, at], move[at])
+            subtract(own[:count], -prior * push[b, at], move[at])
             own[count + b] += prior * push[b, at] * move[at, count]
         for a in range(count):
             joint[a, count + b] += prior * p[a] * payoff[b, a]
@@ -213,7 +161,7 @@ def factor_joint(
             joint[row, column] *= 0.0 if is_held else scales[row]
         joint[row, row] += 1.0 if held else 0.0
     joint_pivots = np.zeros(last + 1, dtype=np.int64)
-    _decompose(joint, joint_pivots)
+    decompose(joint, joint_pivots)
     return moves, joint, joint_pivots, scales
 
 
@@ -235,15 +183,15 @@ def step(
     right[-2] = right[-1] = 1.0
     for b in range(count):
         own, wanted, drift = state[b], residuals[b], local[b]
-        _subtract(drift[:size], -1.0, wanted[PRODUCTS + faces :])
+        subtract(drift[:size], -1.0, wanted[PRODUCTS + faces :])
         for face in range(faces):
             release = wanted[PRODUCTS + face] / (own[PRIOR] * own[SLACKS + face])
             right[count + b] += wanted[PRODUCTS + face]
             for at in range(starts[face], starts[face + 1]):
                 drift[columns[at]] += release * inequalities[face, columns[at]]
-        _solve_one(factors[b], pivots[b], drift)
+        solve_one(factors[b], pivots[b], drift)
         for at in range(size):
-            _subtract(right[:count], own[PRIOR] * drift[at], slopes[b, at])
+            subtract(right[:count], own[PRIOR] * drift[at], slopes[b, at])
         right[count + b] += wanted[PRIOR_PRODUCT] - own[PRIOR] * (wanted[ROW] + dot(push[b], drift))
         right[-2] -= own[PRIOR]
         right[-1] -= own[P]
@@ -251,7 +199,7 @@ def step(
         right[a] = state[a, P] * (right[a] - residuals[a, COLUMN]) - residuals[a, P_PRODUCT]
     for row in range(len(right)):
         right[row] *= scales[row]
-    _solve_one(joint, joint_pivots, right)
+    solve_one(joint, joint_pivots, right)
 
     points, steepest = np.zeros((count, size)), 1e-3
     for b in range(count):
