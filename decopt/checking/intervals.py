@@ -93,7 +93,11 @@ class Interval:
             return Interval(self.iv, low, times(self.high, other.high, UP))
         return self._over_corners(times, other)
 
-    __radd__, __rmul__ = __add__, __mul__
+    def __radd__(self, other: Any) -> "Interval":
+        return self + self.iv(other)
+
+    def __rmul__(self, other: Any) -> "Interval":
+        return self * self.iv(other)
 
     def __truediv__(self, other: Any) -> "Interval":
         other = self.iv(other)

@@ -16,6 +16,8 @@ Claim = dict[str, Any]
 
 #: The most terms in one family of inequalities, which is a few minutes' work.
 MAX_TERMS = 2 * 10**8
+#: The first precision that is tried.
+FLOATS = Arithmetic(FloatRounding(np.float64))
 
 
 class Rejection(Exception):
@@ -108,7 +110,7 @@ def _rows_with(marks: Any, block: Ints) -> Ints:
 
 
 def _precisions() -> Iterator[Arithmetic]:
-    yield Arithmetic(FloatRounding(np.float64))
+    yield FLOATS
     if np.finfo(np.longdouble).nmant in (63, 112):  # The wider formats that IEEE 754 covers.
         yield Arithmetic(FloatRounding(np.longdouble))
     yield Arithmetic(PreciseRounding(160))

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from decopt.checking.proving import Claim, Rejection, Statement
 from decopt.display import Rows, assumes
 from decopt.errors import InputError
@@ -46,8 +48,9 @@ def judge(
     """Word a claim and check it. One that is malformed is rejected, as a false one is."""
     words, valid, assumptions = "The claim cannot be read.", False, tuple[str, ...]()
     try:
-        words, assumptions = state(claim)
-        reason, valid = check(claim), True
+        with np.errstate(all="ignore"):
+            words, assumptions = state(claim)
+            reason, valid = check(claim), True
     except Rejection as rejection:
         reason = str(rejection)
     except InputError:

@@ -62,18 +62,24 @@ def is_table(models: Any) -> bool:
 
 
 def write_table(
-    models: Any, divergence: str, references: Sequence[Claim], *, reverse: bool = False
+    models: Any,
+    divergence: str,
+    references: Sequence[Claim],
+    *,
+    reverse: bool = False,
+    mixed: bool = False,
 ) -> Claim:
     """Return a finite class's saved form, for a claim that uses these saved references.
 
-    For a user's own noise, that has ``D(member, reference)`` or else the ``reverse``.
+    For a user's own noise, that has ``D(member, reference)`` or else the ``reverse``, and
+    the chance of each outcome if a reference or, with ``mixed``, a model is a mixture.
     """
     sizes = len(models.model_names), len(models.decision_names)
     check_size(sizes, "A certificate's class", MAX_CELLS)
     saved = class_to_dict(models)
     if saved.get("noise") != "own" or divergence == "squared" or saved["tables"]:
         return saved
-    means, centers, mixes = saved["means"], [], False
+    means, centers, mixes = saved["means"], [], mixed
     for ((kind, given),) in (reference.items() for reference in references):
         rows = (
             given[None] if kind == "outside" else means[[given] if kind == "member" else given > 0]
@@ -84,18 +90,23 @@ def write_table(
         saved["tables"]["probabilities"] = probability_rows(
             models.noise, np.array([*means, *centers])
         )
-    if centers:
+    if centers and not mixed:
         pairs = np.array(centers)[:, None], means
         pairs = pairs if reverse else pairs[::-1]
         saved["tables"][divergence] = divergence_rows(models.noise, divergence, *pairs)
     return saved
 
 
-def read_table(fields: Fields) -> Any:
-    """Rebuild a claim's class, which must be finite."""
-    if not is_table(models := read_class(fields.part("class"))):
-        raise InputError(f"class is a {type(models).__name__}; this claim needs a finite one.")
+def read_class_of(fields: Fields, *types: type) -> Any:
+    """Rebuild a claim's class, which must be of one of these types."""
+    if not isinstance(models := read_class(fields.part("class")), types):
+        raise InputError(f"class is a {type(models).__name__}; give a {types[0].__name__}.")
     return models
+
+
+def read_table(fields: Fields) -> Any:
+    """Rebuild a claim's finite class."""
+    return read_class_of(fields, FiniteClass, MDPClass)
 
 
 def write_policies(models: Any, policies: Any = None) -> Claim:

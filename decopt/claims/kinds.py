@@ -3,7 +3,7 @@
 from typing import Any
 
 from decopt.checking.verification import Verification, judge
-from decopt.claims import dec, lower_bounds
+from decopt.claims import continuous, dec, designs, lower_bounds
 from decopt.claims.kind import Kind
 from decopt.errors import InputError
 from decopt.results import Result
@@ -13,8 +13,14 @@ KINDS = {
     kind.name: kind
     for kind in (
         dec.FINITE,
+        continuous.HULL,
+        continuous.POLYTOPE,
+        continuous.LINEAR,
         lower_bounds.CHANGE_OF_MEASURE,
         lower_bounds.LOCALIZED,
+        designs.OPTIMAL,
+        designs.COMPLEXITY,
+        designs.ROUND,
     )
 }
 

@@ -52,6 +52,8 @@ class OptimalDesign(Result):
     kind: str
     features: Floats = field(metadata={"json": False})
     targets: Floats = field(metadata={"json": False})
+    #: The design before its traces were dropped, at which ``weights`` prove ``lower``.
+    interior: Floats | None = field(default=None, metadata={"json": False})
 
     def variance(self, counts: ArrayLike) -> float:
         """Return the targets' largest variance after so many samples of each decision.
@@ -137,7 +139,10 @@ def optimal_design(
     # Beyond what is promised, to leave room for dropping the decisions that are not needed.
     design = _VARIANCE.solve(rivals, accuracy / 100)
     tolerance = accuracy * design.lower if tolerance is None else tolerance
-    design = _pruned(design, rivals, min(tolerance, _ACCURACY * design.lower))
+    interior, design = (
+        design.p[0],
+        _pruned(design, rivals, min(tolerance, _ACCURACY * design.lower)),
+    )
     result = OptimalDesign(
         value=design.upper,
         lower=design.lower,
@@ -150,6 +155,7 @@ def optimal_design(
         kind=kind,
         features=vectors,
         targets=wanted,
+        interior=interior,
     )
     if not result.converged:
         report_open(

@@ -11,15 +11,18 @@ import numpy as np
 from decopt import (
     InputError,
     Mixture,
+    PolytopeClass,
     Randomized,
     RegretLowerBound,
     StepSolver,
     dec,
     load,
+    pac,
     regret_lower_bound,
     save,
     verify,
 )
+from tests.campaigns import designs, hull, linear, polytope
 from tests.oracles.hard_classes import NOISES, REFERENCES, hard_class, hard_reference
 from tests.oracles.saved_classes import random_mdp, saved_classes
 
@@ -103,6 +106,88 @@ def check_table_verifies(seed: int) -> None:
             continue
         return assert_honest(result)
     raise AssertionError(f"{name} refused everything")
+
+
+def check_hull_verifies(seed: int) -> None:
+    models, gamma, reference, divergence = hull.hard_hull(seed)
+    assert_honest(dec(models, gamma, reference=reference, divergence=divergence))
+
+
+def check_polytope_verifies(seed: int) -> None:
+    models, gamma, reference = polytope.hard_polytope(seed)
+    if seed % 7 == 5:  # Its equations conflict by rounding. Here each is two exact opposites.
+        rng = np.random.default_rng(seed)
+        size, unit = len(reference), np.abs(reference).max() or 1.0
+        rows = np.vstack([np.ones(size), rng.normal(size=(rng.integers(size), size))])
+        levels = rows @ rng.dirichlet(np.ones(size)) * unit
+        matrix = np.vstack([rows, -rows, -np.eye(size)])
+        models = PolytopeClass(matrix, [*levels, *-levels, *np.zeros(size)])
+    assert_honest(dec(models, gamma, reference=reference))
+
+
+def check_linear_verifies(seed: int) -> None:
+    case = (linear.bandit_case, linear.monitoring_case, linear.graph_case)[seed % 3]
+    models, gamma, reference, *_ = case(seed)
+    assert_honest(dec(models, gamma, reference=reference))
+
+
+def check_design_verifies(seed: int) -> None:
+    """Optimal designs, and the two PAC programs with and without features, of any rank."""
+    rng = np.random.default_rng(seed)
+    problem, scale = designs.hard_bandit(rng)
+    size = rng.integers(1, 5)
+    mixing = rng.integers(-2, 3, (size, size + 1)) if seed % 5 == 0 else np.eye(size)
+    features = rng.normal(size=(*problem.shape, size)) @ mixing * 10.0 ** rng.integers(-6, 7)
+    features[..., 0] += not features.any()
+    if seed % 3 == 0:
+        rows = features.reshape(-1, features.shape[2])
+        targets = [None, rows[0], rows[0] - rows[1], rng.normal(size=(3, len(rows))) @ rows]
+        return assert_honest(pac.optimal_design(rows, targets[rng.integers(4)]))
+    if seed % 2:
+        tables = problem.context_probabilities, problem.rewards, problem.policies
+        problem = pac.ContextualBandit(*tables, features=features)
+    if seed % 3 == 1:
+        return assert_honest(pac.complexity(problem, designs.some_epsilon(problem, scale, rng)))
+    return assert_honest(pac.round_design(problem, **designs.some_round(problem, scale, rng)))
+
+
+def check_changed_file(seed: int) -> None:
+    """Widen a bracket and change one number. If that is verified, a new solve must agree."""
+    rng = np.random.default_rng(seed)
+    document = json.loads(SAMPLES[seed % len(SAMPLES)].read_text())
+    places = [(owner, key) for owner, key in _places(document) if type(owner[key]) is float]
+    owner, key = places[rng.integers(len(places))]
+    owner[key] *= np.exp(rng.normal() * (share := 10 ** rng.uniform(-3, 0)))
+    end = "upper" if document["value"] == document["upper"] else "lower"
+    for name, sign in (("lower", -1), ("upper", 1)):
+        document[name] += sign * abs(document[name]) * share * rng.random() ** 2
+    document["value"] = document[end]
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "changed.json").write_text(json.dumps(document))
+        try:
+            result = load(Path(folder, "changed.json"))
+        except InputError:
+            return
+    if document["claim"] in _AGAIN and verify(result):
+        again = _AGAIN[document["claim"]](result)
+        assert max(result.lower, again.lower) <= min(result.upper, again.upper)
+
+
+def _dec_again(result):
+    reference = result.reference if result.responses is None else None
+    solver = StepSolver(result.models, divergence=result.divergence)
+    return solver.solve(result.gamma, reference=reference, kept=result.active)
+
+
+_AGAIN = {
+    **dict.fromkeys(("dec", "hull-dec", "polytope-dec", "linear-dec"), _dec_again),
+    "change-of-measure": lambda r: regret_lower_bound(r.models, r.rounds, reference=r.reference),
+    "optimal-design": lambda r: pac.optimal_design(r.features, r.targets),
+    "complexity": lambda r: pac.complexity(r.problem, r.epsilon),
+    "round-design": lambda r: pac.round_design(
+        r.problem, baseline=r.baseline, samples=r.samples, delta=r.delta
+    ),
+}
 
 
 def check_damaged_file(seed: int) -> None:

@@ -44,6 +44,12 @@ def test_every_other_table_verifies(seed):
     campaigns.check_table_verifies(seed)
 
 
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("kind", ["hull", "polytope", "design"])
+def test_continuous_classes_and_designs_verify(kind, seed):
+    getattr(campaigns, f"check_{kind}_verifies")(seed)
+
+
 def test_the_last_digit_counts():
     # In binary, the exact value here is 1/8 - 2 (1/16) / 2 = 1/16.
     result = dec(FiniteClass([[0.75, 0.5], [0.5, 0.75]]), 2.0, reference=[0.5, 0.5])

@@ -1,0 +1,188 @@
+"""Designs: ``min_p max_j score(V_j(p), gap_j)``. p proves the upper end, and weights the lower."""
+
+import numpy as np
+
+from decopt.arrays import Ints
+from decopt.checking.contrasts import CellContrasts, Contrasts, FeatureContrasts
+from decopt.checking.intervals import Arithmetic, Interval
+from decopt.checking.proving import Claim, Statement, bracket, numbers, prove, require, weights
+from decopt.checking.rounding import UP
+from decopt.checking.tables import support
+from decopt.display import exactly, interval
+
+_PROVED = "The weights prove the lower end, and p the upper."
+_SHORT = "The weights fall short of lower."
+#: Policies whose values differ by this share of the largest reward may count as tied for the best.
+_TIE = 1e-12
+
+
+def _targets(claim: Claim) -> Contrasts:
+    features = claim["features"]
+    targets = features if claim["targets"] is None else claim["targets"]
+    p, guess = (weights(claim[name], name, len(features))[None] for name in ("p", "interior"))
+    return FeatureContrasts(
+        np.ones(1),
+        np.ones(p.shape, bool),
+        p,
+        features,
+        lambda iv, rows: iv(targets[rows]),
+        len(targets),
+        np.abs(targets).max(axis=0),
+        guess,
+    )
+
+
+def state_optimal(claim: Claim) -> Statement:
+    """Word the claim of an optimal design."""
+    words = (
+        "The least that the targets' largest variance can be, for one sample with unit noise, "
+        f"lies in {interval(claim['lower'], claim['upper'])}, and p attains the upper end."
+    )
+    return Statement(words, _targets(claim).assumptions)
+
+
+def check_optimal(claim: Claim) -> str:
+    """Check it."""
+    (lower, upper), contrasts, names = (
+        bracket(claim, "upper"),
+        _targets(claim),
+        claim["target_names"],
+    )
+    dual = weights(claim["weights"], "weights", len(names))
+    contrasts.check()
+    prove(
+        lambda iv, rows: (contrasts.variances(iv, rows), upper),
+        len(names),
+        lambda row: f'Under p, the variance of target "{names[row]}" is above upper.',
+        cost=claim["features"].shape[1],
+    )
+    prove(lambda iv, _: (lower, contrasts.least_total(*support(iv, dual))), 1, _SHORT)
+    return _PROVED
+
+
+class _Rivals:
+    """The policies of a problem that can be told from the baseline."""
+
+    def __init__(self, claim: Claim) -> None:
+        problem = claim["problem"]
+        self.rewards, self.contexts = problem["rewards"], problem["context_probabilities"]
+        self.policies, self.names = problem["policies"], problem["policy_names"]
+        self.at, features = np.arange(len(self.contexts)), problem.get("features")
+        self.baseline = numbers(claim["baseline"], "baseline", len(self.at), signed=False).astype(
+            int
+        )
+        setting = (
+            self.contexts,
+            problem["playable"] > 0,
+            weights(claim["p"], "p", *self.rewards.shape),
+        )
+        self.contrasts: Contrasts = CellContrasts(*setting, self.policies, self.baseline)
+        self.cost = len(self.at)
+        if features is not None:
+            self.cost *= features.shape[2]
+            self.contrasts = FeatureContrasts(
+                *setting,
+                features,
+                lambda iv, rows: self._excess(iv, features, rows),
+                len(self.names),
+                np.abs(features).max(axis=(0, 1)),
+                setting[2],
+            )
+        self.assumptions = (
+            *["the rewards are linear in the features"] * (features is not None),
+            *self.contrasts.assumptions,
+        )
+
+    def gaps(self, iv: Arithmetic, rows: Ints) -> Interval:
+        return -self._excess(iv, self.rewards[..., None], rows)[:, 0]
+
+    def above_upper(self, row: int) -> str:
+        return f'Under p, policy "{self.names[row]}" scores above upper.'
+
+    def _excess(self, iv: Arithmetic, table: np.ndarray, rows: Ints) -> Interval:
+        """Average over contexts what some policies play, less what the baseline plays."""
+        apart = iv(table[self.at, self.policies[rows]]) - iv(table[self.at, self.baseline])
+        return (apart * iv(self.contexts)[:, None]).sum(1) / iv(self.contexts).sum()
+
+
+def state_complexity(claim: Claim) -> Statement:
+    """Word the claim about rho."""
+    words = (
+        f"The PAC complexity rho at epsilon {exactly(claim['epsilon'])} lies in "
+        f"{interval(claim['lower'], claim['upper'])}, and p attains the upper end."
+    )
+    best = f"the baseline is the best policy, which is checked to {_TIE:g} of the largest reward"
+    return Statement(words, (best, *_Rivals(claim).assumptions))
+
+
+def check_complexity(claim: Claim) -> str:
+    """Check ``rho = min_p max_j V_j(p) / max(gap_j, epsilon)^2``."""
+    (lower, upper), rivals = bracket(claim, "upper"), _Rivals(claim)
+    epsilon, count = numbers(claim["epsilon"], "epsilon", signed=False), len(rivals.names)
+    dual, tie = weights(claim["weights"], "weights", count), _TIE * np.abs(rivals.rewards).max()
+    require((rivals.policies == rivals.baseline).all(axis=1).any(), "The baseline is not a policy.")
+    prove(
+        lambda iv, rows: (-tie, rivals.gaps(iv, rows)),
+        count,
+        lambda row: f'Policy "{rivals.names[row]}" is better than the baseline.',
+        cost=rivals.cost,
+    )
+
+    def squares(iv: Arithmetic, rows: Ints) -> Interval:
+        return iv.maximum(rivals.gaps(iv, rows), epsilon).square()
+
+    def least(iv: Arithmetic, _: Ints) -> tuple[float, Interval]:
+        used, shares = support(iv, dual)
+        return lower, rivals.contrasts.least_total(used, shares / squares(iv, used))
+
+    def samples(iv: Arithmetic, _: Ints) -> tuple[float, Interval]:
+        enough = lower * -(iv(claim["delta"]) * 12 / 5).log()
+        return claim["samples"] * (1 - _TIE), enough.clip(0.0, UP)
+
+    prove(samples, 1, "samples is above lower times log(1 / (2.4 delta)).")
+    rivals.contrasts.check()
+    prove(
+        lambda iv, rows: (rivals.contrasts.variances(iv, rows) / squares(iv, rows), upper),
+        count,
+        rivals.above_upper,
+        cost=rivals.cost,
+    )
+    prove(least, 1, _SHORT)
+    return _PROVED
+
+
+def state_round(claim: Claim) -> Statement:
+    """Word the claim of one round's design."""
+    words = (
+        f"With {claim['samples']:,} samples at delta {exactly(claim['delta'])}, the least that the "
+        f"best rival's optimistic lead can be lies in {interval(claim['lower'], claim['upper'])}, "
+        "and p attains the upper end."
+    )
+    return Statement(words, _Rivals(claim).assumptions)
+
+
+def check_round(claim: Claim) -> str:
+    """Check ``min_p max_j sqrt(V_j(p) log(1 / delta) / samples) - gap_j``, over ``V_j > 0``."""
+    (lower, upper), rivals = bracket(claim, "upper"), _Rivals(claim)
+    count, (many, few) = len(rivals.names), divmod(claim["samples"], 2**32)
+    dual, gammas = (weights(claim[name], name, count) for name in ("weights", "gammas"))
+    require(0 < claim["delta"] < 1 <= claim["samples"], "delta or samples is out of range.")
+
+    def rate(iv: Arithmetic) -> Interval:
+        return -iv(claim["delta"]).log() / (iv(many) * 2.0**32 + iv(few))
+
+    def leads(iv: Arithmetic, rows: Ints) -> tuple[Interval, float]:
+        variances = rivals.contrasts.variances(iv, rows)
+        lead = (rate(iv) * variances).sqrt() - rivals.gaps(iv, rows)
+        return iv.where(variances.high == 0, upper, lead), upper
+
+    def least(iv: Arithmetic, _: Ints) -> tuple[Interval, Interval]:
+        """A design that scores below lower has ``rate V_j < (gap_j + lower)^2`` for each rival."""
+        used = np.flatnonzero((dual > 0) & (gammas > 0))
+        mass, heights = iv(dual[used]) * gammas[used], (rivals.gaps(iv, used) + lower).clip(0.0, UP)
+        return (mass * heights.square()).sum(), rate(iv) * rivals.contrasts.least_total(used, mass)
+
+    rivals.contrasts.check()
+    prove(leads, count, rivals.above_upper, cost=rivals.cost)
+    prove(least, 1, _SHORT, strict=True)
+    return _PROVED
