@@ -78,6 +78,17 @@ def check_game(seed):
     assert_promise(result, means, reference.tolist(), noise)
 
 
+def check_dense_game(seed, most=(260, 200)):
+    """A game large enough to be started from a first-order guess, against its own table."""
+    means, reference, gamma, noise, divergence = hard_game(seed, most)
+    models = build(means, noise)
+    result = decopt.dec(models, gamma, reference=reference, divergence=divergence)
+    payoff = models.gaps - gamma * models.divergences(reference, divergence)
+    rounding = 1e-12 * (models.max_gap + abs(result.value))
+    assert (payoff @ result.p).max() <= result.upper + rounding
+    assert (result.prior @ payoff).min() >= result.lower - rounding
+
+
 def check_rules(seed):
     """Warm steps with penalties, unavailable decisions and floors, each scored exactly."""
     means, reference, gamma, noise, divergence = hard_game(seed, (12, 7))

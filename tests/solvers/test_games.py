@@ -31,7 +31,7 @@ def no_pivots(monkeypatch):
     """Make the compiled simplex give up at once, with the first row and the first column."""
 
     def useless(*arguments):
-        game, start = Payoff(*arguments[:-5]), arguments[-4]
+        game, start = Payoff(*arguments[:-6]), arguments[-5]
         p, prior = np.eye(len(game.means))[0], np.eye(len(game.best))[0]
         return False, *games.bracket(game, p, prior), 0.0, p, prior, start
 
@@ -111,15 +111,25 @@ def test_larger_games_agree_with_highs(shape, gamma):
     assert result.value == pytest.approx(-1 / peer.fun - shift, abs=1e-7)
 
 
+@pytest.mark.parametrize("shape", [(300, 120), (110, 400), (150, 150)])
+def test_a_guess_finds_most_of_the_support_and_leaves_the_answer_as_it_was(shape, monkeypatch):
+    rng = np.random.default_rng(5)
+    models, kept = decopt.FiniteClass(rng.random(shape)), rng.random(shape[0]) < 0.9
+    options = {"reference": np.full(shape[1], 0.5), "kept": kept}
+    options["penalties"] = rng.random(shape[0]) / 100
+    guess, guesses = games._guess, []
+    monkeypatch.setattr(games, "_guess", lambda *it: guesses.append(guess(*it)) or guesses[-1])
+    result = decopt.StepSolver(models).solve(3, **options)
+    monkeypatch.setattr(games, "_GUESS_FROM", 10**6)
+    assert result.p == pytest.approx(decopt.StepSolver(models).solve(3, **options).p, abs=1e-9)
+    (basis,) = guesses
+    played = basis[1:].reshape(2, -1)[int(shape[1] > 2 * shape[0])]
+    assert result.p[played].sum() > 0.95
+
+
 def test_larger_hard_games_close():
     for seed in range(150):
-        means, reference, gamma, noise, divergence = campaign.hard_game(seed, (300, 40))
-        models = campaign.build(means, noise)
-        result = decopt.dec(models, gamma, reference=reference, divergence=divergence)
-        payoff = models.gaps - gamma * models.divergences(reference, divergence)
-        rounding = 1e-12 * (models.max_gap + abs(result.value))
-        assert (payoff @ result.p).max() <= result.upper + rounding
-        assert (result.prior @ payoff).min() >= result.lower - rounding
+        campaign.check_dense_game(seed, (300, 40))
 
 
 @pytest.mark.parametrize("noise", ["means", "bernoulli"])

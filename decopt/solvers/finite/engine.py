@@ -9,7 +9,7 @@ import numpy as np
 
 from decopt.arrays import Floats, Ints, frozen
 from decopt.errors import InputError
-from decopt.solvers.finite import scans, simplex
+from decopt.solvers.finite import first_order, scans, simplex
 from decopt.solvers.finite.exact import ExactSimplex, OutOfWork
 from decopt.solvers.finite.payoff import Payoff
 
@@ -30,6 +30,10 @@ _RETRIES = [(False, 1e-12), (False, 1e-15)] + [
     for retry in ((True, cancellation), (False, 1e-13))
 ]
 _MOST_PAUSES = 1000
+#: With this short side or more, a cold solve whose basis outgrows that size restarts from a guess.
+_GUESS_FROM, _GUESS_AFTER = 96, 40
+#: Where one side is this many times the other, passes over the table cost more than they save.
+_GUESS_ASPECT = 12
 #: In products of 300-bit integers: some tens of seconds.
 _EXACT_ALLOWANCE = 5e7
 _COLD: Ints = frozen(np.empty(0, dtype=np.int64))
@@ -74,13 +78,16 @@ def solve(
     if large:
         return _by_pools(game, tolerance, start, cutoff)
 
+    may_guess = start is _COLD and min(shape) >= max(_GUESS_FROM, max(shape) / _GUESS_ASPECT)
+    largest = _GUESS_AFTER if may_guess else MAX_SHORT_SIDE
     paused, lower, upper, allowed, p, prior, start = simplex.solve(
-        *game, wide, start, tolerance or -1.0, cutoff, _CANCELLATION
+        *game, wide, start, tolerance or -1.0, cutoff, _CANCELLATION, largest
     )
     if upper - lower <= allowed or upper <= cutoff:
         return lower, upper, p, prior, allowed, (shape, start)
     answer = Answer(lower, upper, p, prior, allowed, (shape, start))
     if paused:
+        start = _guess(game, wide, start) if may_guess else start
         answer = _simplex(game, wide, start, tolerance, cutoff, _CANCELLATION)
         if _settled(answer, cutoff):
             return answer
@@ -158,11 +165,22 @@ def _simplex(
 ) -> Answer:
     for _ in range(_MOST_PAUSES):
         paused, lower, upper, allowed, p, prior, start = simplex.solve(
-            *game, wide, start, tolerance or -1.0, cutoff, cancellation
+            *game, wide, start, tolerance or -1.0, cutoff, cancellation, MAX_SHORT_SIDE
         )
         if not paused:
             break
     return Answer(lower, upper, p, prior, allowed, (game.means.shape, start))
+
+
+def _guess(game: Payoff, wide: bool, paused: Ints) -> Ints:
+    """Return the basis that a first-order method points to, or failing that the paused one."""
+    scores = first_order.approximate(game.locked(), int(4.5 * math.sqrt(min(game.means.shape))))
+    size, larger = sorted(np.count_nonzero(each > 0) for each in scores)
+    # A vertex has supports of one size. Where these differ much, the method is far from it.
+    if not size or larger > 1.25 * size + 8:
+        return paused
+    columns, rows = (np.argsort(-each)[:size] for each in scores[:: -1 if wide else 1])
+    return np.concatenate([[size], columns, rows])
 
 
 def _by_pools(game: Payoff, tolerance: float | None, start: Ints, cutoff: float) -> Answer:

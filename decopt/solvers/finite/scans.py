@@ -20,7 +20,7 @@ from decopt.solvers.jit import (
 )
 
 PAYOFF_PARTS = (*map(reads, (2, 1, 1, 1, 2)), reads(1, "boolean"), *[FLOAT] * 5, reads(1))
-_PAYOFF = record(Payoff, *PAYOFF_PARTS)
+PAYOFF = record(Payoff, *PAYOFF_PARTS)
 _BLOCK = 1024
 
 
@@ -41,7 +41,7 @@ def _padded(game: Payoff, regret: float, information: float, terms: int, side: f
     return regret - information + side * (pad + game.gap_error)
 
 
-@kernel(_PAYOFF, FLOAT, FLOAT)
+@kernel(PAYOFF, FLOAT, FLOAT)
 def default_tolerance(game: Payoff, lower: float, upper: float) -> float:
     """Return the width within which a bracket is closed, more where the inputs were computed."""
     value = max(lower, -upper, 0.0)
@@ -85,7 +85,7 @@ def _add_four(
 _add_four_fused = fused(_add_four, reorder=False)
 
 
-@kernel(_PAYOFF, reads(1, "int64"), reads(1), FLOAT, writes(1), INT, INT)
+@kernel(PAYOFF, reads(1, "int64"), reads(1), FLOAT, writes(1), INT, INT)
 def row_bounds(
     game: Payoff, decisions: Ints, p: Floats, side: float, out: Floats, first: int, last: int
 ) -> None:
@@ -138,7 +138,7 @@ def cell_information(game: Payoff, model: int, a: int) -> float:
     return float(game.gamma * error * error + game.gamma * spread + penalty)
 
 
-@kernel(_PAYOFF, reads(1, "int64"), reads(1), writes(1))
+@kernel(PAYOFF, reads(1, "int64"), reads(1), writes(1))
 def column_bounds(game: Payoff, models: Ints, weights: Floats, out: Floats) -> None:
     """Bound ``-prior' G`` from above, for the prior that puts ``weights`` on ``models``."""
     for a in range(len(out)):

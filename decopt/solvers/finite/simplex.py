@@ -20,6 +20,7 @@ from decopt.solvers.finite.scans import (
 )
 from decopt.solvers.finite.tableau import (
     add_row,
+    basis_size,
     drop_slack_rows,
     empty_tableau,
     enter_basis,
@@ -29,7 +30,7 @@ from decopt.solvers.finite.tableau import (
     read_strategies,
     refine,
 )
-from decopt.solvers.jit import BOOL, FLOAT, SMALL, kernel, not_literal, reads
+from decopt.solvers.jit import BOOL, FLOAT, INT, SMALL, kernel, not_literal, reads
 
 #: Tableau cells to update before handing control back, so that Ctrl-C is heard.
 _PAUSE_AFTER = 2e9
@@ -44,17 +45,18 @@ def _scan(game: Payoff, by_prior: bool, items: Ints, weights: Floats, out: Float
         row_bounds(game, items, weights, 1.0, out, 0, len(out))
 
 
-@kernel(*PAYOFF_PARTS, BOOL, reads(1, "int64"), FLOAT, FLOAT, FLOAT)
+@kernel(*PAYOFF_PARTS, BOOL, reads(1, "int64"), FLOAT, FLOAT, FLOAT, INT)
 def solve(
     means: Floats, best: Floats, center: Floats, spread: Floats, divergences: Floats, active: Mask,
     gamma: float, max_gap: float, rounding: float, gap_error: float, drift: float,
     penalties: Floats,
-    wide: bool, start: Ints, tolerance: float, cutoff: float, cancellation: float,
+    wide: bool, start: Ints, tolerance: float, cutoff: float, cancellation: float, largest: int,
 ) -> tuple[bool, float, float, float, Floats, Floats, Ints]:  # fmt: skip
     """Return whether it paused, the bracket, the width allowed, ``p``, the prior and a basis.
 
     A basis lists its size k, k columns (the heaviest first), k rows, and then other rows worth
-    keeping. ``start`` is one, or empty. A negative ``tolerance`` asks for the default.
+    keeping. ``start`` is one, or empty. A negative ``tolerance`` asks for the default. It
+    pauses after much work, or once the basis has more than ``largest`` columns.
 
     The payoff comes in pieces because passing it whole takes as long as a small solve.
     """
@@ -65,7 +67,7 @@ def solve(
     decisions, models = game.means.shape
     m, n = (decisions, models) if wide else (models, decisions)
     unit = math.ldexp(0.5, math.frexp(max(game.max_gap, 1e-300) if game.max_gap else 2.0)[1])
-    batch = min(m, n + 4)
+    batch = min(m, n + 4, 52 + n // 16)
     capacity = min(m, 5 * n // 4 + 4 + batch)
     # Where scans cost more than pivots, rows that are not violated yet are worth a place too.
     eager = m > 20 * capacity
@@ -110,6 +112,8 @@ def solve(
         read_strategies(table, x, duals[:slots])
         _scan(game, wide, every, x, scores)
         ceiling, floor = scores[peaks(scores, found)], -math.inf
+        if largest < n and basis_size(table) > largest:
+            work = _PAUSE_AFTER
         last = idle > 2 or done == rounds - 1 or work >= _PAUSE_AFTER
         # The other end is worth computing only once this one has come near the small game's value.
         allowed = default_tolerance(game, value, value) if tolerance < 0 else tolerance

@@ -331,6 +331,15 @@ def read_strategies(table: Tableau, x: Floats, duals: Floats) -> None:
 
 
 @inner
+def basis_size(table: Tableau) -> int:
+    """Count the game's columns that are basic."""
+    size = 0
+    for j in range(len(table.nonbasic) - 1):
+        size += table.place[j] >= 0
+    return size
+
+
+@inner
 def read_basis(table: Tableau, slots: int, x: Floats, basis: Ints) -> int:
     """List the basis in the form that ``simplex.solve`` starts from, and return its length."""
     n, size = len(x), 0
