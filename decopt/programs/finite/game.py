@@ -19,6 +19,8 @@ from decopt.solvers.finite.payoff import ALL_ACTIVE, NO_VECTOR, Payoff
 #: A named solver must close the bracket to this share of the largest gap.
 _NAMED_SOLVER_SHARE = 1e-6
 _MAX_PAYOFF = 1e300
+#: The fields of a solution that a game leaves at their defaults.
+_NO_EXTRAS = Solution(0.0, 0.0, NO_VECTOR, NO_VECTOR, 0.0)[6:]
 
 
 class GameProgram(Adjustable):
@@ -70,7 +72,8 @@ class GameProgram(Adjustable):
     ) -> Solution:
         """Solve the game. Whoever proposes ``p`` and the prior, the bracket is recomputed."""
         if solver == "auto":
-            return Solution(*engine.solve(self.payoff, tolerance, warm, cutoff))
+            fields = engine.solve(self.payoff, tolerance, warm, cutoff) + _NO_EXTRAS
+            return tuple.__new__(Solution, fields)
         p, prior = self._propose(solver)
         lower, upper = engine.bracket(self.payoff, p, prior)
         if tolerance is None:

@@ -8,8 +8,7 @@ import math
 import numpy as np
 
 from decopt.arrays import Floats
-from decopt.solvers.jit import FLOAT, SMALL, inner, kernel, reads
-from decopt.solvers.vectors import repeatable_dot
+from decopt.solvers.jit import FLOAT, SMALL, fused, inner, kernel, reads
 
 
 @kernel(reads(2), reads(1), reads(1), FLOAT)
@@ -39,18 +38,33 @@ def from_mixture(roots: Floats, weights: Floats) -> Floats:
     Subtracting roots is several times as fast. It leaves an error of a few epsilons in the distance
     itself, which is less than a mixture's own rounding does.
     """
-    table, small = np.empty(roots.shape[1:]), roots.size <= SMALL
-    for a in range(roots.shape[1]):
-        failure_root = _mixed_root(roots[0, a], weights, table[a], small)
-        root = _mixed_root(roots[1, a], weights, table[a], small)
-        for model in range(len(weights)):
-            first, second = roots[0, a, model] - failure_root, roots[1, a, model] - root
-            table[a, model] = first * first + second * second
+    table = np.empty(roots.shape[1:])
+    fill_from_mixture(roots, weights, 1.0, table)
     return table
 
 
 @inner
-def _mixed_root(roots: Floats, weights: Floats, scratch: Floats, small: bool) -> float:
+def fill_from_mixture(roots: Floats, weights: Floats, total: float, table: Floats) -> None:
+    """Do the work of :func:`from_mixture`, for weights that sum to ``total``."""
+    for a in range(roots.shape[1]):
+        failures, successes, row = roots[0, a], roots[1, a], table[a]
+        if roots.size <= SMALL:
+            failure, success = _mix(failures, successes, weights)
+        else:
+            failure, success = _mix_fused(failures, successes, weights)
+        failure_root, root = math.sqrt(failure / total), math.sqrt(success / total)
+        for model in range(len(weights)):
+            first, second = failures[model] - failure_root, successes[model] - root
+            row[model] = first * first + second * second
+
+
+@inner
+def _mix(failures: Floats, successes: Floats, weights: Floats) -> tuple[float, float]:
+    failure, success = 0.0, 0.0
     for model in range(len(weights)):
-        scratch[model] = roots[model] * roots[model]
-    return math.sqrt(repeatable_dot(weights, scratch, small))
+        failure += weights[model] * (failures[model] * failures[model])
+        success += weights[model] * (successes[model] * successes[model])
+    return failure, success
+
+
+_mix_fused = fused(_mix, reorder=True)

@@ -41,7 +41,7 @@ def _padded(game: Payoff, regret: float, information: float, terms: int, side: f
     return regret - information + side * (pad + game.gap_error)
 
 
-@kernel(PAYOFF, FLOAT, FLOAT)
+@kernel(PAYOFF, FLOAT, FLOAT, _nrt=False)
 def default_tolerance(game: Payoff, lower: float, upper: float) -> float:
     """Return the width within which a bracket is closed, more where the inputs were computed."""
     value = max(lower, -upper, 0.0)
@@ -93,9 +93,24 @@ def row_bounds(
 
     ``p`` weighs the listed decisions.
     """
+    played, space = scan_space(len(p), len(out))
+    scan_rows(game, decisions, p, side, out, first, last, played, space)
+
+
+@kernel(inline="always")
+def scan_space(decisions: int, models: int) -> tuple[Ints, Floats]:
+    """Allocate what :func:`scan_rows` works in."""
+    return np.empty(decisions + 3, np.int64), np.empty(decisions + 3 + 2 * min(_BLOCK, models))
+
+
+@inner
+def scan_rows(
+    game: Payoff, decisions: Ints, p: Floats, side: float, out: Floats, first: int, last: int,
+    played: Ints, space: Floats,
+) -> None:  # fmt: skip
+    """Do the work of :func:`row_bounds`."""
     # Four decisions share each pass over the sums, and spare places get weight 0.
     block = min(_BLOCK, len(out))
-    played, space = np.empty(len(p) + 3, np.int64), np.empty(len(p) + 3 + 2 * block)
     regret, information, weights = space[:block], space[block : 2 * block], space[2 * block :]
     terms, shared, played[0] = not_literal(0), 0.0, 0
     for k in range(len(p)):
@@ -138,7 +153,7 @@ def cell_information(game: Payoff, model: int, a: int) -> float:
     return float(game.gamma * error * error + game.gamma * spread + penalty)
 
 
-@kernel(PAYOFF, reads(1, "int64"), reads(1), writes(1))
+@kernel(PAYOFF, reads(1, "int64"), reads(1), writes(1), _nrt=False)
 def column_bounds(game: Payoff, models: Ints, weights: Floats, out: Floats) -> None:
     """Bound ``-prior' G`` from above, for the prior that puts ``weights`` on ``models``."""
     for a in range(len(out)):
@@ -151,7 +166,7 @@ def column_bounds(game: Payoff, models: Ints, weights: Floats, out: Floats) -> N
         out[a] = -_padded(game, regret, information, terms, -1.0)
 
 
-@kernel(reads(1), writes(1, "int64"))
+@kernel(reads(1), writes(1, "int64"), _nrt=False)
 def peaks(scores: Floats, found: Ints) -> int:
     """Find the highest score in each of ``len(found)`` stretches, and return the highest of all.
 

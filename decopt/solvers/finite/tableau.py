@@ -19,6 +19,9 @@ from decopt.solvers.finite.scans import cell_information
 from decopt.solvers.jit import inner, kernel, not_literal
 from decopt.solvers.vectors import repeatable_dot
 
+#: Lines are padded with zeros to a multiple of this, so that vector loops leave no remainder.
+_LANES = 8
+
 
 class Tableau(NamedTuple):
     """Storage for the working rows, of which the first ``slots`` are in use."""
@@ -38,20 +41,30 @@ class Tableau(NamedTuple):
     small: bool
 
 
-@kernel()
-def empty_tableau(n: int, capacity: int, small: bool) -> Tableau:
-    """Make the tableau of a game with n columns and no rows yet."""
-    width, variables = n + 1, n + 2 + capacity
-    cells, sensitivity = np.empty((capacity + 2, width)), np.empty(variables)
-    basic, nonbasic = np.empty(capacity + 2, np.int64), np.empty(n + 1, np.int64)
-    place, rows = np.empty(variables, np.int64), np.empty(capacity, np.int64)
-    slacks, scratch = np.empty((capacity, width)), np.empty((2, width))
-    for c in range(width):
-        cells[0, c], cells[1, c], scratch[0, c], scratch[1, c] = 0.0, c < n, 0.0, 0.0
+@kernel(inline="always")
+def new_tableau(n: int, capacity: int, small: bool) -> Tableau:
+    """Allocate the tableau of a game with n columns."""
+    lines, variables = capacity + 2, n + 2 + capacity
+    width = n + 1 if n < _LANES else (n // _LANES + 1) * _LANES
+    floats, ints = np.empty((2 * lines, width)), np.empty(2 * variables + lines, np.int64)
+    basic, nonbasic, rest = ints[:lines], ints[lines : variables + 1], ints[variables + 1 :]
+    return Tableau(
+        floats[:lines], basic, nonbasic, rest[:variables], floats[lines + 2 :],
+        rest[variables : variables + capacity], np.empty(variables), floats[lines : lines + 2],
+        small,
+    )  # fmt: skip
+
+
+@inner
+def clear(table: Tableau) -> None:
+    """Leave the tableau with no working rows."""
+    n = len(table.nonbasic) - 1
+    for c in range(table.cells.shape[1]):
+        table.cells[0, c], table.cells[1, c] = 0.0, c < n
+        table.scratch[0, c], table.scratch[1, c] = 0.0, 0.0
     for j in range(n + 1):
-        nonbasic[j], place[j], sensitivity[j] = j, -1 - j, 0.0
-    basic[1], place[n + 1] = n + 1, 1
-    return Tableau(cells, basic, nonbasic, place, slacks, rows, sensitivity, scratch, small)
+        table.nonbasic[j], table.place[j], table.sensitivity[j] = j, -1 - j, 0.0
+    table.basic[1], table.place[n + 1] = n + 1, 1
 
 
 @inner
@@ -88,7 +101,7 @@ def _write_line(table: Tableau, line: int, factors: Floats, cancellation: float)
     """Write ``factors . (x, v)`` into a line, in terms of the nonbasic variables."""
     target, n = table.cells[line], len(table.nonbasic) - 1
     for c in range(len(target)):
-        target[c] = factors[table.nonbasic[c]] if table.nonbasic[c] <= n else 0.0
+        target[c] = factors[table.nonbasic[c]] if c <= n and table.nonbasic[c] <= n else 0.0
     for j in range(n + 1):
         if table.place[j] >= 0:
             _add_scaled(target, table.cells[table.place[j]], factors[j], cancellation)
@@ -111,7 +124,8 @@ def add_row(
             max(deepest, factor),
             max(table.sensitivity[j], -factor),
         )
-    factors[n] = 1.0
+    for j in range(n, len(factors)):
+        factors[j] = j == n
     table.rows[slot], table.sensitivity[n + 2 + slot] = row, deepest
     table.basic[slot + 2], table.place[n + 2 + slot] = n + 2 + slot, slot + 2
     _write_line(table, slot + 2, factors, cancellation)
