@@ -86,6 +86,14 @@ def inner(function: _Function) -> _Function:
     return kernel(_nrt=False)(function)
 
 
+def inlined(function: _Function) -> _Function:
+    """Make an :func:`inner` kernel that is copied into its callers, which slows compiling.
+
+    A call copies each field of a record, and on a small problem that takes longer than the work.
+    """
+    return kernel(_nrt=False, forceinline=True)(function)
+
+
 def fused(function: _Function, *, reorder: bool) -> _Function:
     """Make a twin of an :func:`inner` kernel that fuses products, and may reorder sums."""
     flags = {"contract", "reassoc"} if reorder else {"contract"}

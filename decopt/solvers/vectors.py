@@ -1,10 +1,10 @@
 """Dot products for kernels."""
 
 from decopt.arrays import Floats
-from decopt.solvers.jit import fused, inner
+from decopt.solvers.jit import fused, inlined
 
 
-@inner
+@inlined
 def _dot_in_order(first: Floats, second: Floats) -> float:
     total = 0.0
     for at in range(len(first)):
@@ -16,7 +16,7 @@ def _dot_in_order(first: Floats, second: Floats) -> float:
 dot = fused(_dot_in_order, reorder=True)
 
 
-@inner
+@inlined
 def repeatable_dot(first: Floats, second: Floats, small: bool) -> float:
     """Add in order if the problem is small enough to run uncompiled, so that both ways agree."""
     return _dot_in_order(first, second) if small else dot(first, second)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from decopt import FiniteClass, InputError
+from decopt import FiniteClass
 from decopt.noise import Binomial, Poisson
 from decopt.online import InformationDirectedSampling, ThompsonSampling, simulate
 from decopt.online.simulation.compiled import Loop
@@ -84,8 +84,7 @@ def test_other_outcomes_have_no_loop():
     assert Loop.of(FiniteClass(MEANS, noise=Poisson())) is None
 
 
-def test_an_impossible_outcome_is_refused():
+def test_an_impossible_outcome_ends_the_run():
     models = FiniteClass.bernoulli([[0.0, 0.0], [0.0, 0.0]])
     loop, truth = Loop.of(models), models.model([1.0, 1.0])
-    with pytest.raises(InputError, match="In round 1 the truth"):
-        loop.run(loop.thompson, np.array([0.5, 0.5]), 1.0, truth, 5, RNG, RNG)
+    assert loop.run(loop.thompson, np.array([0.5, 0.5]), 1.0, truth, 5, RNG, RNG) is None

@@ -167,7 +167,7 @@ class MemberTable(Printable, Learnable):
         model = self.rewarded_model(self.true_member(truth, rng))
         if self.contexts is not None:
             return WithContexts(self.contexts, model)
-        return Sampled(model.means, partial(self.distributions.sample, model))
+        return OneModel(self, model)
 
     def localize(self, reference: Reference, radius: float, *, kind: str = "value") -> Self:
         """Keep the models near a reference, under their names.
@@ -221,3 +221,11 @@ class MemberTable(Printable, Learnable):
 
     def _rows(self) -> Rows:
         return [("models", listing(self.model_names)), ("decisions", listing(self.decision_names))]
+
+
+class OneModel(Sampled):
+    """A finite class's noise at one true model, which need not be a member."""
+
+    def __init__(self, models: MemberTable, model: Model) -> None:
+        super().__init__(model.means, partial(models.distributions.sample, model))
+        self.models, self.model = models, model

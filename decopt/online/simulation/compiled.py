@@ -1,4 +1,4 @@
-"""Runs of the posterior agents on a finite class, without a Python call in each round."""
+"""Runs of an agent on a finite class, without a Python call in each round."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -7,23 +7,28 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from decopt.arrays import Floats, Ints
-from decopt.errors import InputError
+from decopt.bounds.estimation import DROPPED_SHARE, SETTLING_RISK
 from decopt.models.finite.rewards import SeparateRewards
 from decopt.models.finite.table import MemberTable
 from decopt.noise.distributions import Distributions, Model
 from decopt.noise.gaussian import Gaussians
+from decopt.references import Mixture, Randomized
 from decopt.solvers.finite import runs
+from decopt.solvers.finite.e2d import e2d
 
 #: Plays a run, and returns how many rounds it completed.
 Policy: TypeAlias = Callable[[runs.Run], int]
 _Generator: TypeAlias = "np.random.Generator"
+#: The most numbers in the tables of distances between all pairs of members.
+_MAX_PAIR_CELLS = 2**20
 
 
 class Loop:
     """Simulates agents on one class, whose outcomes are Gaussian or finitely many.
 
-    With the same generators, a Bernoulli or Gaussian run makes the agent's own decisions. Other
-    outcomes are drawn in another way, from the same distribution.
+    With the same generators, a Bernoulli or Gaussian run makes the agent's own decisions, unless
+    E2D has several minimisers to choose from. Other outcomes are drawn in another way, from the
+    same distribution.
 
     >>> from decopt import FiniteClass
     >>> loop = Loop.of(FiniteClass.bernoulli([[1, 0], [0, 1]]))
@@ -31,13 +36,16 @@ class Loop:
     array([0.25, 0.75])
     """
 
-    def __init__(self, models: MemberTable, evidence: Floats, gaussian: bool) -> None:
+    def __init__(self, models: MemberTable, outcomes: Floats, gaussian: bool) -> None:
         self.models, self._gaussian = models, gaussian
         # Members with the same best decision lie together, so that sums over them are vector loops.
         best = models.means.argmax(axis=1)
         self._order = best.argsort(kind="stable")
         self._starts = np.searchsorted(best[self._order], np.arange(models.means.shape[1] + 1))
-        self._evidence = self._laid_out(evidence)
+        self._evidence, self._factors = self._laid_out(outcomes), np.empty((0, 0, 0))
+        if not gaussian:
+            with np.errstate(divide="ignore"):
+                self._evidence, self._factors = np.log(self._evidence), self._evidence
 
     @classmethod
     def of(cls, models: MemberTable) -> "Loop | None":
@@ -62,11 +70,12 @@ class Loop:
 
         That has the mean of the regret, and less variance. ``prior`` is positive and sums to 1.
         """
-        play = self.thompson if policy == "thompson" else self.directed
-        truths = map(self.models.distributions.member, members)
-        return np.array(
-            [self.run(play, prior, 1.0, truth, rounds, rng, rng)[1].sum() for truth in truths]
-        )
+        play, totals = self.thompson if policy == "thompson" else self.directed, []
+        for truth in map(self.models.distributions.member, members):
+            regrets = self.run(play, prior, 1.0, truth, rounds, rng, rng)
+            assert regrets is not None, "no outcome rules out the member that gave it"
+            totals.append(regrets[1].sum())
+        return np.array(totals)
 
     def run(
         self,
@@ -77,22 +86,23 @@ class Loop:
         rounds: int,
         agent_rng: _Generator,
         noise_rng: _Generator,
-    ) -> Floats:
-        """Return each round's gap and its expectation under ``p``, as a (2, rounds) array."""
+    ) -> Floats | None:
+        """Return each round's gap and its expectation under ``p``, as a (2, rounds) array.
+
+        ``None`` leaves the run to the agent: the truth has no distribution, an outcome ruled out
+        every member, or a game needs more than the simplex.
+        """
+        if (outcomes := self._outcomes(truth)) is None:
+            return None
         gaps, draws = truth.means.max() - truth.means, agent_rng.random(rounds)
         noise = noise_rng.standard_normal(rounds) if self._gaussian else noise_rng.random(rounds)
-        evidence = self._evidence if self._gaussian or rate == 1 else self._evidence**rate
         run = runs.Run(
-            evidence, self._outcomes(truth), self._gaussian, rate, gaps, draws, noise, self._starts,
-            np.empty(len(gaps)), np.empty(len(prior)), np.empty(2), np.log(prior[self._order]),
-            np.zeros(evidence.shape[:2]), np.empty((2, rounds)),
+            self._evidence, self._factors if rate == 1 else self._factors**rate, outcomes,
+            self._gaussian, rate, gaps, draws, noise, self._starts, np.empty(len(gaps)),
+            np.empty(len(prior)), np.empty(2), np.log(prior[self._order]),
+            np.zeros(self._evidence.shape[:2]), np.empty((2, rounds)),
         )  # fmt: skip
-        if (completed := policy(run)) < rounds:
-            raise InputError(
-                f"In round {completed + 1:,} the truth gave an outcome that every model rules out, "
-                "given the outcomes so far. Use a class that gives every outcome some chance."
-            )
-        return run.regrets
+        return run.regrets if policy(run) == rounds else None
 
     def thompson(self, run: runs.Run) -> int:
         """Play as ``ThompsonSampling`` does."""
@@ -102,6 +112,25 @@ class Loop:
         """Play as ``InformationDirectedSampling`` does, with the variance gain."""
         return runs.directed(run, *self._gaps_and_means)
 
+    def e2d(self, output: str, prior: Floats, schedule: Floats) -> Policy | None:
+        """Return E2D under Hellinger with each round's gamma and tau, where there is such a loop.
+
+        ``output`` is that of its exponential weights.
+        """
+        members, count = self.models.distributions, len(prior)
+        if mixes := output == "mixture" and members.is_binary:
+            distances, negligible = np.sqrt(self._factors), SETTLING_RISK * prior[self._order]
+            distances = np.ascontiguousarray(distances.transpose(1, 0, 2))
+        elif output == "randomized" and count * members.means.size <= _MAX_PAIR_CELLS:
+            tables = [self.models.divergences(at, "hellinger") for at in self._order.tolist()]
+            distances = np.array([self._laid_out(table) for table in tables])
+            negligible = np.full(count, DROPPED_SHARE / count)
+        else:
+            return None
+        reference = (Mixture if mixes else Randomized)(prior)
+        game = self.models.program(0.0, reference, "hellinger").payoff.take(self._order).locked()
+        return lambda run: e2d(run, game, distances, mixes, negligible, schedule)
+
     @cached_property
     def _gaps_and_means(self) -> tuple[Floats, Floats]:
         shown = self.models.distributions.observed_means()
@@ -109,14 +138,15 @@ class Loop:
 
     def _laid_out(self, table: Floats) -> Floats:
         """Sort a table's members, and move them to the last axis."""
-        return np.array(np.moveaxis(table[self._order], 0, -1), order="C")
+        return np.array(table[self._order].transpose(*range(1, table.ndim), 0), order="C")
 
-    def _outcomes(self, truth: Model) -> Floats:
+    def _outcomes(self, truth: Model) -> Floats | None:
         shown = _shown(self.models)
         model = truth if shown is self.models.distributions else truth.parameters
-        if isinstance(shown, Gaussians):
-            return np.stack([model.means, model.parameters], axis=-1)
-        return np.array(shown.probabilities_of(model), order="C")
+        if not self._gaussian:
+            return np.array(shown.probabilities_of(model), order="C")
+        has_sigma = isinstance(model.parameters, np.ndarray)
+        return np.column_stack([model.means, model.parameters]) if has_sigma else None
 
 
 def _shown(models: MemberTable) -> Distributions:

@@ -19,10 +19,10 @@ MAX_SHORT_SIDE = 4096
 _LARGE = 2**21
 _POOL = 4096
 #: A table with this many decisions for each model is solved as its transpose.
-_WIDE = 2
+WIDE = 2
 #: The share of its size below which a cell counts as cancelled. No one share suits every game:
 #: a large one merges near-ties, and a small one lets rounding pass for a pivot.
-_CANCELLATION = 1e-12
+CANCELLATION = 1e-12
 #: Further tries, as whether to drop the last basis, and that share.
 _RETRIES = [(False, 1e-12), (False, 1e-15)] + [
     retry
@@ -63,7 +63,7 @@ def solve(
     decisions, models = shape = game.means.shape
     # The kernel trusts a basis's indices, so one from a game of another shape is not used.
     start = warm[1] if warm is not None and warm[0] == shape else _COLD
-    wide = decisions > _WIDE * models
+    wide = decisions > WIDE * models
     if decisions > MAX_SHORT_SIDE and models > MAX_SHORT_SIDE:
         raise InputError(
             f"The class has {models:,} models and {decisions:,} decisions; one of the two must be "
@@ -81,14 +81,14 @@ def solve(
     may_guess = start is _COLD and min(shape) >= max(_GUESS_FROM, max(shape) / _GUESS_ASPECT)
     largest = _GUESS_AFTER if may_guess else MAX_SHORT_SIDE
     paused, lower, upper, allowed, p, prior, start = simplex.solve(
-        *game, wide, start, tolerance or -1.0, cutoff, _CANCELLATION, largest
+        *game, wide, start, tolerance or -1.0, cutoff, CANCELLATION, largest
     )
     if upper - lower <= allowed or upper <= cutoff:
         return lower, upper, p, prior, allowed, (shape, start)
     answer = Answer(lower, upper, p, prior, allowed, (shape, start))
     if paused:
         start = _guess(game, wide, start) if may_guess else start
-        answer = _simplex(game, wide, start, tolerance, cutoff, _CANCELLATION)
+        answer = _simplex(game, wide, start, tolerance, cutoff, CANCELLATION)
         if _settled(answer, cutoff):
             return answer
     # Building the tableau afresh from the last basis clears the error that pivots gathered.

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from decopt.arrays import Floats
-from decopt.solvers.jit import FLOAT, SMALL, fused, inner, kernel, reads
+from decopt.solvers.jit import FLOAT, SMALL, fused, inlined, kernel, reads
 
 
 @kernel(reads(2), reads(1), reads(1), FLOAT)
@@ -43,7 +43,7 @@ def from_mixture(roots: Floats, weights: Floats) -> Floats:
     return table
 
 
-@inner
+@inlined
 def fill_from_mixture(roots: Floats, weights: Floats, total: float, table: Floats) -> None:
     """Do the work of :func:`from_mixture`, for weights that sum to ``total``."""
     for a in range(roots.shape[1]):
@@ -58,7 +58,7 @@ def fill_from_mixture(roots: Floats, weights: Floats, total: float, table: Float
             row[model] = first * first + second * second
 
 
-@inner
+@inlined
 def _mix(failures: Floats, successes: Floats, weights: Floats) -> tuple[float, float]:
     failure, success = 0.0, 0.0
     for model in range(len(weights)):

@@ -11,7 +11,7 @@ import numpy as np
 
 from decopt.arrays import Floats, Ints
 from decopt.solvers.finite.pairs import best_pair
-from decopt.solvers.jit import BOOL, FLOAT, fused, inner, kernel, reads, record, writes
+from decopt.solvers.jit import BOOL, FLOAT, fused, inlined, inner, kernel, reads, record, writes
 from decopt.solvers.vectors import dot
 
 #: A weight that is not zero stays above e^this. Subnormal numbers would slow every product.
@@ -26,10 +26,11 @@ TOTAL, GROWTH = range(2)
 class Run(NamedTuple):
     """One run's truth and random numbers, what the agent believes, and what it played."""
 
-    #: The (decisions, outcomes, models) likelihoods, each raised to ``rate``, and the truth's
-    #: (decisions, outcomes) chances. For Gaussians the outcomes give way to a mean, a sigma and,
-    #: in ``evidence``, the sigma's logarithm.
+    #: The (decisions, outcomes, models) log-likelihoods, the likelihoods raised to ``rate``, and
+    #: the truth's (decisions, outcomes) chances. For Gaussians there are no ``factors``, and the
+    #: outcomes give way to a mean, a sigma and, in ``evidence``, the sigma's logarithm.
     evidence: Floats
+    factors: Floats
     truth: Floats
     gaussian: bool
     rate: float
@@ -51,7 +52,7 @@ class Run(NamedTuple):
 
 
 RUN = record(
-    Run, writes(3), writes(2), BOOL, FLOAT, *[writes(1)] * 3, writes(1, "int64"),
+    Run, writes(3), writes(3), writes(2), BOOL, FLOAT, *[writes(1)] * 3, writes(1, "int64"),
     *[writes(1)] * 4, writes(2), writes(2),
 )  # fmt: skip
 
@@ -61,7 +62,7 @@ def run_size(run: Run, *_: Any) -> float:
     return len(run.draws) * len(run.logs) * len(run.gaps) / 16
 
 
-@inner
+@inlined
 def play(run: Run, at: int, p: Floats) -> bool:
     """Draw a round's decision and outcome, and reweigh. Return whether any member is left."""
     total, expected = 0.0, 0.0
@@ -85,34 +86,43 @@ def play(run: Run, at: int, p: Floats) -> bool:
         above += truth[later]
         outcome += run.noise[at] < above
     run.counts[decision, outcome] += 1
-    _multiply(run, evidence[outcome])
+    _multiply(run, run.factors[decision, outcome])
     return run.scales[GROWTH] < _MOST_GROWTH or weigh(run)
 
 
-@inner
-def weigh(run: Run) -> bool:
-    """Compute the weights from their logarithms. Return whether any member is left."""
+@inlined
+def catch_up(run: Run) -> bool:
+    """Bring the logarithms up to date, with a largest of 0. Return whether any member is left."""
     logs, top = run.logs, -math.inf
     for decision in range(run.counts.shape[0]):
         for outcome in range(run.counts.shape[1]):
             count, run.counts[decision, outcome] = run.counts[decision, outcome], 0.0
             for model in range(len(logs) if count else 0):
-                logs[model] += count * np.log(run.evidence[decision, outcome, model])
+                logs[model] += count * run.rate * run.evidence[decision, outcome, model]
     for model in range(len(logs)):
         top = max(top, logs[model])
+    for model in range(len(logs)):
+        logs[model] -= top
+    return top > -math.inf
+
+
+@inner
+def weigh(run: Run) -> bool:
+    """Compute the weights from their logarithms. Return whether any member is left."""
+    possible = catch_up(run)
     for group in range(len(run.chances)):
         chance = 0.0
         for model in range(run.starts[group], run.starts[group + 1]):
-            logs[model] = log = logs[model] - top
+            log = run.logs[model]
             run.weights[model] = math.exp(max(log, LEAST_LOG_WEIGHT)) if log > -math.inf else 0.0
             chance += run.weights[model]
         run.chances[group] = chance
     run.scales[GROWTH] = 1.0
     _share(run)
-    return top > -math.inf
+    return possible
 
 
-@inner
+@inlined
 def _share(run: Run) -> None:
     total = 0.0
     for chance in run.chances:
@@ -122,7 +132,7 @@ def _share(run: Run) -> None:
     run.scales[TOTAL] = total
 
 
-@inner
+@inlined
 def _multiply(run: Run, likelihoods: Floats) -> None:
     """Update the weights with no exponential, which would take ten times as long."""
     scale = 1 / run.scales[TOTAL]
@@ -196,7 +206,7 @@ def heaviest(weights: Floats) -> int:
     return top
 
 
-@inner
+@inlined
 def _variance(run: Run, values: Floats, likeliest: int, leader: int, means: Floats) -> float:
     """Return the variance over the groups of their mean value.
 

@@ -11,6 +11,7 @@ from decopt.solvers.jit import (
     INT,
     SMALL,
     fused,
+    inlined,
     inner,
     kernel,
     not_literal,
@@ -24,13 +25,13 @@ PAYOFF = record(Payoff, *PAYOFF_PARTS)
 _BLOCK = 1024
 
 
-@inner
+@inlined
 def _underflow(game: Payoff) -> float:
     """Bound what sums lose below the smallest normal number, and a table lost before them."""
     return 1e-307 + (game.gamma * 1e-320 if game.table.size else 0.0)
 
 
-@inner
+@inlined
 def _padded(game: Payoff, regret: float, information: float, terms: int, side: float) -> float:
     """Move ``regret - information``, sums of ``terms`` terms, outward by their rounding error."""
     pad = (terms + 3) * EPS * (regret + information) + (9 * EPS + game.rounding) * information
@@ -41,7 +42,7 @@ def _padded(game: Payoff, regret: float, information: float, terms: int, side: f
     return regret - information + side * (pad + game.gap_error)
 
 
-@kernel(PAYOFF, FLOAT, FLOAT, _nrt=False)
+@kernel(PAYOFF, FLOAT, FLOAT, _nrt=False, forceinline=True)
 def default_tolerance(game: Payoff, lower: float, upper: float) -> float:
     """Return the width within which a bracket is closed, more where the inputs were computed."""
     value = max(lower, -upper, 0.0)
@@ -52,7 +53,7 @@ def default_tolerance(game: Payoff, lower: float, upper: float) -> float:
     return 1e-9 * value + 16 * (len(game.means) + 4) * EPS * game.max_gap + 4 * computed
 
 
-@inner
+@inlined
 def _add_four(
     game: Payoff, played: Ints, weights: Floats, start: int, stop: int,
     regret: Floats, information: Floats,
@@ -142,7 +143,7 @@ def scan_rows(
                 out[model] = -math.inf
 
 
-@inner
+@inlined
 def cell_information(game: Payoff, model: int, a: int) -> float:
     """Return ``gamma * D`` for one cell, with its model's penalty."""
     penalty = game.penalties[model] if len(game.penalties) else 0.0
@@ -153,7 +154,7 @@ def cell_information(game: Payoff, model: int, a: int) -> float:
     return float(game.gamma * error * error + game.gamma * spread + penalty)
 
 
-@kernel(PAYOFF, reads(1, "int64"), reads(1), writes(1), _nrt=False)
+@kernel(PAYOFF, reads(1, "int64"), reads(1), writes(1), _nrt=False, forceinline=True)
 def column_bounds(game: Payoff, models: Ints, weights: Floats, out: Floats) -> None:
     """Bound ``-prior' G`` from above, for the prior that puts ``weights`` on ``models``."""
     for a in range(len(out)):
@@ -166,7 +167,7 @@ def column_bounds(game: Payoff, models: Ints, weights: Floats, out: Floats) -> N
         out[a] = -_padded(game, regret, information, terms, -1.0)
 
 
-@kernel(reads(1), writes(1, "int64"), _nrt=False)
+@kernel(reads(1), writes(1, "int64"), _nrt=False, forceinline=True)
 def peaks(scores: Floats, found: Ints) -> int:
     """Find the highest score in each of ``len(found)`` stretches, and return the highest of all.
 

@@ -16,7 +16,7 @@ import numpy as np
 from decopt.arrays import EPS, Floats, Ints
 from decopt.solvers.finite.payoff import Payoff
 from decopt.solvers.finite.scans import cell_information
-from decopt.solvers.jit import inner, kernel, not_literal
+from decopt.solvers.jit import inlined, inner, kernel, not_literal
 from decopt.solvers.vectors import repeatable_dot
 
 #: Lines are padded with zeros to a multiple of this, so that vector loops leave no remainder.
@@ -55,7 +55,7 @@ def new_tableau(n: int, capacity: int, small: bool) -> Tableau:
     )  # fmt: skip
 
 
-@inner
+@inlined
 def clear(table: Tableau) -> None:
     """Leave the tableau with no working rows."""
     n = len(table.nonbasic) - 1
@@ -67,7 +67,7 @@ def clear(table: Tableau) -> None:
     table.basic[1], table.place[n + 1] = n + 1, 1
 
 
-@inner
+@inlined
 def _add_scaled(target: Floats, source: Floats, factor: float, cancellation: float) -> None:
     """Do ``target += factor * source``. A cell that cancels to that share of its size becomes 0.
 
@@ -78,7 +78,7 @@ def _add_scaled(target: Floats, source: Floats, factor: float, cancellation: flo
         target[c] = total if abs(total) > cancellation * abs(target[c]) else 0.0
 
 
-@inner
+@inlined
 def _pivot(table: Tableau, lines: int, line: int, column: int, cancellation: float) -> None:
     """Exchange a line's variable with a column's."""
     cells, solved = table.cells, table.cells[line]
@@ -96,7 +96,7 @@ def _pivot(table: Tableau, lines: int, line: int, column: int, cancellation: flo
     table.place[entering], table.place[leaving] = line, -1 - column
 
 
-@inner
+@inlined
 def _write_line(table: Tableau, line: int, factors: Floats, cancellation: float) -> None:
     """Write ``factors . (x, v)`` into a line, in terms of the nonbasic variables."""
     target, n = table.cells[line], len(table.nonbasic) - 1
@@ -107,7 +107,7 @@ def _write_line(table: Tableau, line: int, factors: Floats, cancellation: float)
             _add_scaled(target, table.cells[table.place[j]], factors[j], cancellation)
 
 
-@inner
+@inlined
 def add_row(
     table: Tableau, game: Payoff, wide: bool, unit: float, slot: int, row: int, cancellation: float
 ) -> None:
@@ -131,7 +131,7 @@ def add_row(
     _write_line(table, slot + 2, factors, cancellation)
 
 
-@inner
+@inlined
 def holds(table: Tableau, slots: int, row: int) -> bool:
     """Tell whether a row of the game is a working row."""
     known = False
@@ -172,7 +172,7 @@ def drop_slack_rows(table: Tableau, slots: int, keep: int) -> int:
     return slots
 
 
-@inner
+@inlined
 def _dual_step(table: Tableau, lines: int, size: float, slack: float) -> tuple[int, int]:
     """Choose the steepest negative variable to leave, and the column that replaces it."""
     cells, n = table.cells, len(table.nonbasic) - 1
@@ -200,7 +200,7 @@ def _dual_step(table: Tableau, lines: int, size: float, slack: float) -> tuple[i
     return line, column
 
 
-@inner
+@inlined
 def _primal_step(table: Tableau, lines: int, size: float, slack: float) -> tuple[int, int]:
     """Choose the steepest column that lowers ``v`` to enter, and the line that it replaces."""
     cells, n = table.cells, len(table.nonbasic) - 1
@@ -232,7 +232,7 @@ def _primal_step(table: Tableau, lines: int, size: float, slack: float) -> tuple
     return line, column
 
 
-@inner
+@inlined
 def optimise(table: Tableau, lines: int, gap: float, cancellation: float, most: int) -> int:
     """Pivot until the small game is solved, at most ``most`` times, and return how many.
 
@@ -258,7 +258,7 @@ def optimise(table: Tableau, lines: int, gap: float, cancellation: float, most: 
     return most
 
 
-@inner
+@inlined
 def refine(table: Tableau, slots: int) -> float:
     """Re-solve the basis from the payoffs themselves, for both players, and return ``v``.
 
@@ -299,7 +299,7 @@ def refine(table: Tableau, slots: int) -> float:
     return float(cells[value_line, values])
 
 
-@inner
+@inlined
 def enter_basis(table: Tableau, slots: int, columns: Ints, cancellation: float) -> None:
     """Make ``v`` and the columns basic, in place of the sum and the working rows' slacks."""
     n = len(table.nonbasic) - 1
@@ -320,7 +320,7 @@ def enter_basis(table: Tableau, slots: int, columns: Ints, cancellation: float) 
             _pivot(table, slots + 2, line, column, cancellation)
 
 
-@inner
+@inlined
 def _normalise(weights: Floats) -> None:
     """Make a distribution, whatever the pivots left."""
     total = 0.0
@@ -331,7 +331,7 @@ def _normalise(weights: Floats) -> None:
         weights[k] = weights[k] / total if 0 < total < math.inf else 1 / len(weights)
 
 
-@inner
+@inlined
 def read_strategies(table: Tableau, x: Floats, duals: Floats) -> None:
     """Read off the columns' weights and the working rows'."""
     cells, n = table.cells, len(x)
@@ -344,7 +344,7 @@ def read_strategies(table: Tableau, x: Floats, duals: Floats) -> None:
     _normalise(duals)
 
 
-@inner
+@inlined
 def basis_size(table: Tableau) -> int:
     """Count the game's columns that are basic."""
     size = 0
@@ -353,7 +353,7 @@ def basis_size(table: Tableau) -> int:
     return size
 
 
-@inner
+@inlined
 def read_basis(table: Tableau, slots: int, x: Floats, basis: Ints) -> int:
     """List the basis in the form that ``simplex.solve`` starts from, and return its length."""
     n, size = len(x), 0
