@@ -9,7 +9,7 @@ from decopt.arrays import Floats, Ints
 from decopt.pac.budget import Budget, inexact
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.rivals import rivals_of
-from decopt.pac.search import Search
+from decopt.pac.search import DesignSearch
 from decopt.programs.designs.program import Design, Objective, Rivals, worst_score
 
 #: The most policies that Frank-Wolfe holds, and the most that one step adds.
@@ -54,7 +54,7 @@ def top_score(
         rivals = rivals_of(problem, problem.policies, baseline)[1]
         score = -math.inf if rivals is None else worst_score(objective, rivals, p)
         return score, score
-    search = Search(problem, baseline, objective, p, budget)
+    search = DesignSearch(problem, baseline, objective, p, budget)
     search.refine(accuracy * abs(search.found))
     return search.found, search.bound
 
@@ -92,7 +92,7 @@ def _frank_wolfe(
     search's, for the design that it was run on.
     """
     uniform = problem.uniform
-    search = Search(problem, baseline, objective, uniform, budget)
+    search = DesignSearch(problem, baseline, objective, uniform, budget)
     search.cover(_MOST_HELD // 2, _COVERING)
     held = {key: policy for key, (_, policy) in search.seen.items()}
     if not held:
@@ -106,7 +106,7 @@ def _frank_wolfe(
         # The held policies' design leaves out cells that they do not need, and others may.
         p = solved.design.p + effort / 8 * (uniform - solved.design.p)
         level = worst_score(objective, solved.rivals, p)
-        search = Search(problem, baseline, objective, p, budget)
+        search = DesignSearch(problem, baseline, objective, p, budget)
         while search.found <= level + tolerance / 4 and search.bound > lower + tolerance:
             calls = budget.calls
             search.refine(tolerance / 4, 50, 1.0 if effort == accuracy else _GROWING)
@@ -133,7 +133,7 @@ def _frank_wolfe(
     return solved._replace(design=design, tolerance=tolerance)
 
 
-def _tightest(first: Search, second: Search, tolerance: float) -> Search:
+def _tightest(first: DesignSearch, second: DesignSearch, tolerance: float) -> DesignSearch:
     """Spend what is left on the design whose worst known rival scores less."""
     min(first, second, key=lambda search: search.found).refine(tolerance / 4)
     return min(first, second, key=lambda search: search.bound)

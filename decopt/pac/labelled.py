@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Ints, Mask, frozen
+from decopt.arrays import Ints, frozen
 from decopt.errors import InputError, warn
 from decopt.inputs import as_indices, as_shaped, refuse_where
 from decopt.names import Names, is_labelled, labels, listing
@@ -49,33 +49,6 @@ def as_samples(values: Any, argument: str, what: str, names: Names) -> Ints:
             )
         warn(f"{readings} They are read as positions. Give strings for names.")
     return _positions(array, in_frame, argument, layout, what, names)
-
-
-def as_playable(given: Any, context_names: Names, action_names: Names) -> Mask:
-    """Read which (context, action) pairs may be sampled."""
-    shape = (len(context_names), len(action_names))
-    given = listed(given)
-    layout = ("actions",) if is_vector(given) else ("contexts", "actions")
-    if as_shaped(given, "playable", layout).dtype == bool:
-        axes = ("index", "columns")[: len(layout)]
-        for axis, what, names in zip(
-            axes, layout, (context_names, action_names)[-len(layout) :], strict=True
-        ):
-            given = by_label(given, "playable", axis, what[:-1], names)
-        marks = np.asarray(given)
-    elif len(layout) == 1:
-        marks = np.isin(np.arange(shape[1]), as_samples(given, "playable", "action", action_names))
-    else:
-        raise InputError("playable is a table, so give True or False in each cell.")
-    if marks.shape != shape[-marks.ndim :]:
-        raise InputError(f"playable has shape {marks.shape}; give {shape[1:]} or {shape}.")
-    mask = np.broadcast_to(marks, shape).copy()
-    if not (some := mask.any(axis=1)).all():
-        raise InputError(
-            f'playable leaves no action in context "{context_names[int(some.argmin())]}". '
-            "Allow at least one."
-        )
-    return frozen(mask)
 
 
 def listed(values: Any) -> Any:

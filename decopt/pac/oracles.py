@@ -7,9 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Ints, frozen
+from decopt.arrays import Floats, Ints
 from decopt.errors import InputError
-from decopt.inputs import as_floats, as_indices, as_shaped
+from decopt.inputs import as_indices
 from decopt.names import Names, as_names, labels
 
 
@@ -18,6 +18,13 @@ class Oracle(Protocol):
 
     It must be exact, and accept negative scores. It may also have ``log_size(contexts, actions)``,
     a bound on the log of the number of policies, and ``describe(policy, action_names)``.
+
+    Examples
+    --------
+    >>> def one_action_for_all(scores):
+    ...     return np.full(len(scores), scores.sum(axis=0).argmax())
+    >>> one_action_for_all(np.array([[0.0, 1.0], [7.0, 5.0]]))
+    array([0, 0])
     """
 
     def __call__(self, scores: Floats, /) -> ArrayLike: ...
@@ -60,6 +67,15 @@ class TableOracle:
     A table given straight to ``ContextualBandit`` is solved faster and to a closed bracket. This
     is for checking the oracle route against it.
 
+    Parameters
+    ----------
+    policies
+        The table.
+    policy_names
+        By default a frame's index, or else positions.
+
+    Examples
+    --------
     >>> TableOracle([[0, 0], [1, 0]])(np.array([[0.0, 1.0], [0.0, 5.0]]))
     array([1, 0])
     """
@@ -71,7 +87,7 @@ class TableOracle:
         self._actions = int(self.policies.max()) + 1
 
     def __call__(self, scores: Floats, /) -> Ints:
-        _check_contexts(self, self.policies.shape[1], scores)
+        check_contexts(self, self.policies.shape[1], scores)
         if scores.shape[1] < self._actions:
             raise InputError(
                 f"The TableOracle plays action {self._actions - 1}, but the problem's actions go "
@@ -91,6 +107,8 @@ class TableOracle:
 class AllMapsOracle:
     """Searches every map from contexts to actions.
 
+    Examples
+    --------
     >>> AllMapsOracle()(np.array([[0.0, 1.0], [7.0, 5.0]]))
     array([1, 0])
     """
@@ -99,63 +117,8 @@ class AllMapsOracle:
         return np.asarray(scores.argmax(axis=1))
 
 
-class StumpOracle:
-    """Searches the rules "one action if a feature is at most a threshold, and another if not".
-
-    ``context_features`` is (contexts, features). Rules that always play one action are included.
-
-    >>> ages = StumpOracle([[25], [40], [70]], feature_names=["age"])
-    >>> policy = ages(np.array([[1.0, 0.0], [1.0, 0.0], [0.0, 1.0]]))
-    >>> ages.describe(policy, ["email", "letter"])
-    'email if age <= 40 else letter'
-    """
-
-    def __init__(
-        self, context_features: ArrayLike, *, feature_names: Iterable[Any] | None = None
-    ) -> None:
-        layout = ("contexts", "features")
-        count = as_shaped(context_features, "context_features", layout).shape[1]
-        given = labels(context_features, "columns", feature_names)
-        default = (f"x{at}" for at in range(count))
-        self.feature_names = as_names(default if given is None else given, count, "feature_names")
-        self.context_features = as_floats(context_features, "context_features", layout)
-        self._order = np.argsort(self.context_features.T, axis=1, kind="stable")
-        self._sorted = frozen(np.take_along_axis(self.context_features.T, self._order, axis=1))
-        # A threshold cannot part equal values. The one above all values gives the constant rules.
-        self._cuts = np.diff(self._sorted, axis=1, append=np.inf) > 0
-
-    def __call__(self, scores: Floats, /) -> Ints:
-        _check_contexts(self, len(self.context_features), scores)
-        left, right = np.full((2, *self._order.shape), -np.inf)
-        for column in scores.T:
-            running = column[self._order].cumsum(axis=1)
-            np.maximum(left, running, out=left)
-            np.maximum(right, running[:, -1:] - running, out=right)
-        totals = np.where(self._cuts, left + right, -np.inf)
-        feature, cut = np.unravel_index(totals.argmax(), totals.shape)
-        below = self.context_features[:, feature] <= self._sorted[feature, cut]
-        return np.asarray(np.where(below, (below @ scores).argmax(), (~below @ scores).argmax()))
-
-    def log_size(self, contexts: int, actions: int) -> float:
-        splits = int(self._cuts.sum()) - len(self._cuts)
-        return math.log(actions + splits * actions * (actions - 1))
-
-    def describe(self, policy: Ints, action_names: Names) -> str | None:
-        """Write a rule that plays these actions, if there is one."""
-        if (policy == policy[0]).all():
-            return f"always {action_names[int(policy[0])]}"
-        played = policy[self._order]
-        changes = played[:, 1:] != played[:, :-1]
-        fits = (changes.sum(axis=1) == 1) & (changes & self._cuts[:, :-1]).any(axis=1)
-        if not fits.any():
-            return None
-        feature = int(fits.argmax())
-        threshold = repr(float(self._sorted[feature, changes[feature].argmax()])).removesuffix(".0")
-        low, high = (action_names[int(action)] for action in played[feature, [0, -1]])
-        return f"{low} if {self.feature_names[feature]} <= {threshold} else {high}"
-
-
-def _check_contexts(oracle: Oracle, contexts: int, scores: Floats) -> None:
+def check_contexts(oracle: Oracle, contexts: int, scores: Floats) -> None:
+    """Refuse scores for another number of contexts than an oracle was made for."""
     if len(scores) != contexts:
         raise InputError(
             f"The {type(oracle).__name__} was made for {contexts:,} contexts, but the problem has "

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ from decopt.arrays import Floats, Ints, Mask, frozen
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import as_floats, as_shaped, as_weights, check_size
-from decopt.names import Names, as_names, as_position, listing
+from decopt.names import Names, as_names, as_position, is_labelled, listing
+from decopt.pac import logs
 from decopt.pac.labelled import (
-    as_playable,
     as_positions,
     as_samples,
     by_label,
@@ -22,8 +23,8 @@ from decopt.pac.labelled import (
     own_labels,
 )
 from decopt.pac.oracles import AdaptedOracle, Oracle, TableOracle
-from decopt.pac.sums import feature_differences
-from decopt.programs.designs.contrasts import Span
+from decopt.pac.playable import as_playable, check_estimable
+from decopt.pac.rules import ContextTable, Rule, lookup_rows, tree_rule
 
 #: The most entries in a table of policies.
 MAX_TABLE = 2 * 10**8
@@ -105,6 +106,9 @@ class ContextualBandit(Printable):
                     f"and action, in the shape ({contexts}, {actions}, d)."
                 )
 
+        #: For a problem from a log: the contexts' columns, and the rewards' variances.
+        self.context_table: ContextTable | None = None
+        self.variances: Floats | None = None
         self.oracle: Oracle | None = None
         self._adapted: AdaptedOracle | None = None
         self.policies: Ints | None = None
@@ -116,7 +120,13 @@ class ContextualBandit(Printable):
         self.playable: Mask = frozen(np.ones(self.shape, dtype=bool))
         if playable is not None:
             self.playable = as_playable(playable, self.context_names, self.action_names)
-            self._check_estimable()
+            check_estimable(
+                self.playable,
+                self.context_probabilities,
+                self.features,
+                self.policies,
+                self.policy_names,
+            )
 
     @classmethod
     def from_sample(
@@ -124,6 +134,19 @@ class ContextualBandit(Printable):
     ) -> "ContextualBandit":
         """Take the contexts' probabilities from their frequencies in a sample of them.
 
+        Parameters
+        ----------
+        contexts
+            The sample, as names or positions.
+        rewards, policies, **options
+            As for the constructor.
+
+        Returns
+        -------
+        ContextualBandit
+
+        Examples
+        --------
         >>> ContextualBandit.from_sample([0, 1, 1, 1], np.eye(2), [[0, 1]]).context_probabilities
         array([0.25, 0.75])
         """
@@ -131,6 +154,52 @@ class ContextualBandit(Printable):
         seen = as_samples(contexts, "contexts", "context", problem.context_names)
         counts = np.bincount(seen, minlength=len(problem.rewards))
         problem.context_probabilities = frozen(counts / len(seen))
+        return problem
+
+    @classmethod
+    def from_log(
+        cls,
+        log: Any,
+        policies: ArrayLike | Oracle | str = "all",
+        *,
+        context: str | Iterable[str] = "context",
+        action: str = "action",
+        reward: str = "reward",
+        thresholds: logs.Thresholds = 15,
+    ) -> "ContextualBandit":
+        """Estimate the contexts' probabilities and the mean rewards from a row for each sample.
+
+        Parameters
+        ----------
+        log
+            A pandas frame, such as :func:`decopt.read_log` gives.
+        policies
+            ``"all"`` maps from contexts to actions, ``"stumps"`` with one test, ``"trees"`` of
+            depth two, or a frame of actions with a column for each context.
+        context, action, reward
+            The columns' names. The context may have several columns, of numbers or text, or none.
+        thresholds
+            Where a column of numbers is cut: at most so many quantiles, or a list for each column.
+            Rows that no threshold or text parts are one context.
+
+        Returns
+        -------
+        ContextualBandit
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> log = pd.DataFrame({"context": [*"aabb"], "action": [*"xyxy"], "reward": [1, 0, 0, 1]})
+        >>> ContextualBandit.from_log(log).value(["x", "y"])
+        1.0
+        """
+        table, actions, chances, means, variances = logs.summarise(
+            log, context, action, reward, thresholds
+        )
+        chosen = logs.oracle_for(policies, table) if isinstance(policies, str) else policies
+        names = map(table.name, table.features)
+        problem = cls(chances, means, chosen, context_names=names, action_names=actions)
+        problem.context_table, problem.variances = table, frozen(variances)
         return problem
 
     @property
@@ -149,9 +218,48 @@ class ContextualBandit(Printable):
         return np.asarray(self.playable / self.playable.sum(axis=1, keepdims=True))
 
     def value(self, policy: Any) -> float:
-        """Return the mean reward of a policy, given by name, by position or as its actions."""
+        """Return the mean reward of a policy.
+
+        Parameters
+        ----------
+        policy
+            Its name, its position, or its action in each context.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> ContextualBandit([0.5, 0.5], np.eye(2), [[0, 0], [0, 1]]).value(0)
+        0.5
+        """
         played = self.rewards[np.arange(self.shape[0]), self.actions_of(policy)]
         return float(self.context_probabilities @ played)
+
+    def rule(self, policy: Any) -> Rule:
+        """Return a policy in a form that prints in words and acts on new contexts.
+
+        Parameters
+        ----------
+        policy
+            Its name, its position, or its action in each context.
+
+        Returns
+        -------
+        Rule
+
+        Examples
+        --------
+        >>> ContextualBandit(None, np.eye(2), [[1, 0]]).rule(0).predict([1, 1, 0]).tolist()
+        ['0', '0', '1']
+        """
+        actions = self.actions_of(policy)
+        if rule := tree_rule(self.oracle, self.context_table, actions, self.action_names):
+            return rule
+        name = "by context" if self.policies is None else self.name_of(actions)
+        rows = lookup_rows(actions, self.context_names, self.action_names)
+        return Rule(name, rows, partial(_looked_up, self, actions), self.action_names)
 
     def with_rewards(self, rewards: Floats) -> "ContextualBandit":
         """Return the same problem with another table of rewards, which is trusted.
@@ -161,6 +269,15 @@ class ContextualBandit(Printable):
         other = copy.copy(self)
         other.rewards = frozen(rewards)
         return other
+
+    def contexts_of(self, contexts: Any) -> Ints:
+        """Return the positions of some samples' contexts.
+
+        :meta private:
+        """
+        if self.context_table and (isinstance(contexts, Mapping) or is_labelled(contexts)):
+            return self.context_table.find(contexts)
+        return as_samples(contexts, "contexts", "context", self.context_names)
 
     def actions_of(self, policy: Any, argument: str = "policy") -> Ints:
         """Return a policy's action in each context.
@@ -187,6 +304,9 @@ class ContextualBandit(Printable):
             rows = np.flatnonzero((self.policies == policy).all(axis=1))
             if len(rows):
                 return self.policy_names[int(rows[0])]
+        table = self.context_table
+        if table and (rule := tree_rule(self.oracle, table, policy, self.action_names)):
+            return rule.name
         name = self._adapted.describe(policy) if self._adapted else None
         return name or "/".join(self.action_names[action] for action in policy.tolist())
 
@@ -200,34 +320,6 @@ class ContextualBandit(Printable):
             return np.asarray(self.policies[totals.argmax()])
         assert self._adapted is not None
         return self._adapted.argmax(scores)
-
-    def _check_estimable(self) -> None:
-        """Refuse policies that the playable actions cannot tell apart."""
-        possible = self.context_probabilities > 0
-        if self.playable[possible].all():
-            return
-        if self.policies is None:
-            raise InputError(
-                "playable leaves out actions that an oracle's policies may play, and nothing "
-                "would measure those. Give policies as a table, or leave playable out."
-            )
-        policies, contexts = self.policies, np.arange(self.shape[0])
-        if self.features is None:
-            varies = possible & (policies != policies[0]).any(axis=0)
-            unknown = (varies & ~self.playable[contexts, policies]).any(axis=1)
-            reason = "It plays an action that is never sampled. Give features, or"
-        else:
-            differences = feature_differences(
-                self.context_probabilities, self.features, policies, policies[0]
-            )
-            unknown = Span.of(self.features[self.playable & possible[:, None]]).misses(differences)
-            reason = f'Its difference from "{self.policy_names[0]}" is outside their span. So'
-        if unknown.any():
-            raise InputError(
-                f"The playable actions cannot measure the policy "
-                f'"{self.policy_names[int(unknown.argmax())]}". {reason} make more actions '
-                "playable, or drop the policy."
-            )
 
     def _take_oracle(self, oracle: Oracle, policy_names: Iterable[Any] | None) -> None:
         self._adapted = AdaptedOracle(oracle, self.shape[0], self.action_names)
@@ -283,6 +375,10 @@ def check_problem(problem: Any) -> ContextualBandit:
             "ContextualBandit(context_probabilities, rewards, policies)."
         )
     return problem
+
+
+def _looked_up(problem: ContextualBandit, actions: Ints, contexts: Any) -> Ints:
+    return actions[problem.contexts_of(contexts)]
 
 
 def _context_labels(probabilities: Any, rewards: Any, policies: Any) -> list[Any] | None:

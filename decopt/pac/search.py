@@ -17,7 +17,7 @@ from decopt.arrays import EPS, Floats, Ints, Mask
 from decopt.pac.budget import Budget
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.rivals import cell_gaps
-from decopt.programs.designs.program import Objective
+from decopt.programs.designs.program import Score
 from decopt.solvers.designs.cell_design import cell_costs
 
 _MOST_CHORDS = 30
@@ -38,7 +38,7 @@ class _Part(NamedTuple):
 
 
 class Search:
-    """Brackets the top score, over the policies that leave the baseline, under a positive design.
+    """Brackets the top score, over the policies that leave the baseline.
 
     ``found`` is the best score of a policy seen, and no policy scores above ``bound``.
     """
@@ -46,19 +46,18 @@ class Search:
     def __init__(
         self,
         problem: ContextualBandit,
-        baseline: Ints,
-        objective: Objective,
-        p: Floats,
+        gaps: Floats,
+        costs: Floats,
+        objective: Score,
         budget: Budget,
     ) -> None:
-        self.p, self.found = p, -math.inf
+        """Take what each cell adds to a gap, and to a variance: 0 only on the baseline's cells."""
+        self.found = -math.inf
         #: Each rival seen, with its score.
         self.seen: dict[bytes, tuple[float, Ints]] = {}
         self._problem, self._objective, self._budget = problem, objective, budget
-        self._contexts = np.arange(len(baseline))
-        self._gaps = cell_gaps(problem, baseline)
-        self._costs = cell_costs(p, problem.context_probabilities, baseline)
-        self._rounding = EPS * (len(baseline) + 16)
+        self._contexts, self._gaps, self._costs = np.arange(len(gaps)), gaps, costs
+        self._rounding = EPS * (len(gaps) + 16)
         self._open: list[tuple[float, int, _Part]] = []
         self._ties, self._settled = count(), -math.inf
         self._explore((), math.inf)
@@ -134,3 +133,13 @@ class Search:
             self.seen[key] = (float(low), policy)
             self.found, self._settled = max(self.found, float(low)), max(self._settled, float(high))
         return point
+
+
+class DesignSearch(Search):
+    """The search under a positive design ``p``."""
+
+    def __init__(
+        self, problem: ContextualBandit, baseline: Ints, objective: Score, p: Floats, budget: Budget
+    ) -> None:
+        self.p, costs = p, cell_costs(p, problem.context_probabilities, baseline)
+        super().__init__(problem, cell_gaps(problem, baseline), costs, objective, budget)

@@ -1,8 +1,7 @@
+import dataclasses
 import itertools
-import json
 import math
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,12 +13,12 @@ from decopt.pac import (
     PACLearner,
     StumpOracle,
     TableOracle,
+    TreeOracle,
+    estimate_samples,
     run_learner,
 )
-from decopt.pac.estimates import Round
-from tests.oracles.designs import cell_variances, needs
+from tests.campaigns import learners
 
-SAMPLE = Path(__file__).parent / "learner-v1.json"
 CHANCES = [0.5, 0.3, 0.2, 0.0]
 FEATURES = np.random.default_rng(0).dirichlet(np.full(3, 0.5), (4, 3))
 REWARDS = FEATURES @ [0.0, 0.4, 1.0]
@@ -29,6 +28,7 @@ PROBLEMS = {
     "linear": ContextualBandit(CHANCES, REWARDS, TABLE, features=FEATURES),
     "table oracle": ContextualBandit(CHANCES, REWARDS, TableOracle(TABLE)),
     "stumps": ContextualBandit(CHANCES, REWARDS, StumpOracle([[0], [1], [2], [3]])),
+    "trees": ContextualBandit(CHANCES, REWARDS, TreeOracle([[0], [1], [2], [3]])),
     "all maps": ContextualBandit(CHANCES, REWARDS, AllMapsOracle()),
 }
 
@@ -42,48 +42,44 @@ def feed(learner, rng, count=None, rewards=REWARDS):
     learner.tell(plan, contexts, actions, rng.binomial(1, rewards[contexts, actions]))
 
 
-@pytest.mark.parametrize("sampling", ["optimal", "uniform"])
-@pytest.mark.parametrize("kind", PROBLEMS)
-def test_the_regret_bound_holds_in_every_round(kind, sampling):
-    problem = PROBLEMS[kind]
-    best = problem.value(problem.argmax(REWARDS * np.array(CHANCES)[:, None]))
-    for seed in range(4):
-        learner, rng = (
-            PACLearner(problem, 0.03, 0.01, sampling=sampling),
-            np.random.default_rng(seed),
-        )
+@pytest.mark.parametrize("seed", range(12))
+def test_the_regret_bound_holds_at_every_look(seed):
+    learners.check_regret_bound(seed)
+
+
+def test_an_ab_test_pays_for_the_variance_and_not_the_range():
+    problem = ContextualBandit([1], [[0.02, 0.024]], [[0], [1]])
+    runs = [run_learner(PACLearner(problem, 0.001, 0.05), problem, rng=seed) for seed in range(9)]
+    median = np.median([learner.samples for learner in runs])
+    assert {learner.policy_name for learner in runs} == {"1"}
+    assert median < 100_000
+    assert 0.4 < estimate_samples(problem, 0.001, 0.05) / median < 2.5
+
+
+def test_gaussian_rewards_far_from_zero_on_arms_that_are_never_played():
+    features = np.array([[[1.0, 0, 1], [0, 1, 1], [0, 0, 1], [3, 3, 1], [3, 3.1, 1]]])
+    problem = ContextualBandit(
+        [1], features @ [1, 0.5, 1e6], [[3], [4]], features=features, playable=[0, 1, 2]
+    )
+    learner = run_learner(PACLearner(problem, 0, 0.05, sigma=2), problem, rng=0)
+    assert (learner.policy_name, learner.regret_bound) == ("1", 0)
+    assert set(learner.log().action) == {"0", "1", "2"}
+    assert learner.samples < 3_000
+
+
+def test_the_error_rate_for_a_user_who_looks_after_every_sample():
+    problem, wrong = ContextualBandit([1], [[0.5, 0.71]], [[0], [1]]), 0
+    for seed in range(20):
+        learner, rng = PACLearner(problem, 0.2, 0.3), np.random.default_rng(seed)
         while not learner.done:
-            feed(learner, rng)
-            assert best - problem.value(learner.policy) <= learner.regret_bound + 1e-12
-        assert learner.regret_bound <= 0.03
+            feed(learner, rng, 1, problem.rewards)
+        wrong += learner.policy_name == "0"
+    assert wrong <= 0.3 * 20
 
 
-@pytest.mark.parametrize("kind", ["table", "linear"])
-def test_the_estimate_is_unbiased(kind):
-    counts = np.array([[10, 15, 25], [3, 9, 18], [12, 4, 4], [0, 0, 0]])
-    p = np.vstack([counts[:3] / counts[:3].sum(axis=1, keepdims=True), np.full(3, 1 / 3)])
-    cells = np.repeat(np.arange(12), counts.ravel())
-    # The estimate is linear in the data, so on the expected data it gives its own expectation.
-    setting = Round(PROBLEMS[kind], TABLE[0], 1, 0.1, 0.1, (-1.0, 4.0))
-    assert np.allclose(setting.estimate(p, cells, REWARDS.ravel()[cells])[:3], REWARDS[:3])
-
-
-@pytest.mark.parametrize("baseline", range(0, len(TABLE), 3))
-def test_the_stopping_rule_is_bernsteins_bound(baseline):
-    problem, size = PROBLEMS["table"], 3_000
-    p = np.random.default_rng(baseline).dirichlet(np.full(3, 5), 4)
-    setting = Round(problem, TABLE[baseline], 3, 0.1, 0.1, (-1.0, 2.0))
-    leader, policy, bound = setting.conclude(p, size, REWARDS.copy())
-    confidence = math.log(2 * 3**2 * len(TABLE) / 0.1)
-    variances = cell_variances(problem, TABLE, TABLE[baseline], p)
-    weights = (needs(problem, TABLE, TABLE[baseline]) / p).max(axis=(1, 2))
-    widths = np.sqrt(2 * variances * confidence / size) + weights * confidence / (3 * size)
-    values, widths = np.array([*map(problem.value, TABLE)]), 1.5 * widths
-    assert problem.value(leader) == values.max()
-    top = values.argmax()
-    assured = max(values[baseline], values[top] - widths[top])
-    assert bound == pytest.approx((values + widths).max() - assured)
-    assert (policy == (leader if assured > values[baseline] else TABLE[baseline])).all()
+def test_an_estimate_of_samples_at_the_edges():
+    assert estimate_samples(ContextualBandit([1], [[0.5, 0.5]], [[0], [1]]), 0, 0.1) == math.inf
+    assert estimate_samples(ContextualBandit([1], [[0.5, 0.1]], [[0]]), 0, 0.1) == 0
 
 
 def test_the_true_rewards_are_never_read():
@@ -96,7 +92,7 @@ def test_the_true_rewards_are_never_read():
 
 
 def test_the_log_holds_the_propensities_that_actions_were_drawn_with():
-    learner, rng = PACLearner(PROBLEMS["table"], 0.001, 0.1), np.random.default_rng(0)
+    learner, rng = PACLearner(PROBLEMS["table"], 0.0, 1e-9), np.random.default_rng(0)
     assert learner.log().empty
     for _ in range(3):
         feed(learner, rng)
@@ -108,13 +104,16 @@ def test_the_log_holds_the_propensities_that_actions_were_drawn_with():
     assert np.allclose(counts.div(counts.sum(axis=1), axis=0), logged, atol=0.02)
 
 
-def test_one_sample_at_a_time_by_name_equals_a_batch():
-    whole = run_learner(PACLearner(PROBLEMS["table"], 0.3, 0.1), PROBLEMS["table"], rng=0)
-    single = PACLearner(PROBLEMS["table"], 0.3, 0.1)
-    for row in whole.log().itertuples():
-        single.tell(single.ask(), row.context, row.action, row.reward)
-    assert single.done
-    assert single.regret_bound == whole.regret_bound
+def test_it_stops_within_a_round_and_takes_what_comes_after():
+    problem = ContextualBandit([1], None, [[0], [1]], action_names=["old", "new"])
+    learner, rng = PACLearner(problem, 0.3, 0.1), np.random.default_rng(0)
+    plan, finished = learner.ask(), []
+    for action in plan.assign([0] * plan.size, rng=rng):
+        learner.tell(plan, "0", ["old", "new"][action], action)
+        finished.append(learner.done)
+    assert finished == sorted(finished)
+    assert 5 < finished.index(True) < plan.size - 1
+    assert (learner.policy_name, learner.samples) == ("1", plan.size)
 
 
 def test_epsilon_zero_stops_on_a_unique_best_and_warns_on_a_tie():
@@ -147,7 +146,7 @@ def test_refused_data_changes_nothing():
     feed(learner, np.random.default_rng(0))
     plan, before = learner.ask(), pickle.dumps(learner)
     for arguments, message in [
-        ((stale, 0, 0, 1), "other propensities"),
+        ((dataclasses.replace(stale, number=7), 0, 0, 1), "other propensities"),
         ((None, 0, 0, 1), "what ask"),
         ((plan, [0, 1], [0, 1], [1, 1.5]), r"rewards\[1\] is 1.5"),
         ((plan, 0, 0, math.nan), "finite"),
@@ -173,58 +172,3 @@ def test_an_oracle_that_fails_leaves_the_round_open():
     with pytest.raises(TimeoutError):
         feed(learner, np.random.default_rng(0))
     assert (learner.samples, learner.rounds) == (0, 0)
-
-
-@pytest.mark.parametrize("kind", PROBLEMS)
-def test_a_saved_run_equals_an_unbroken_one(kind, tmp_path):
-    logs = []
-    for saving in (False, True):
-        learner, rng = PACLearner(PROBLEMS[kind], 0.08, 0.1), np.random.default_rng(1)
-        while not learner.done:
-            feed(learner, rng, min(500, learner.ask().remaining))
-            if saving:
-                learner.save(tmp_path / "a.json")
-                learner = PACLearner.load(tmp_path / "a.json")
-        logs.append((learner.log().to_dict("list"), learner.regret_bound, repr(learner)))
-    assert logs[0] == logs[1]
-
-
-def test_an_oracle_of_ones_own_is_given_again(tmp_path):
-    def oracle(scores):
-        return scores.argmax(axis=1)
-
-    learner = PACLearner(ContextualBandit(CHANCES, REWARDS, oracle), 0.1, 0.1)
-    learner.save(tmp_path / "a.json")
-    with pytest.raises(InputError, match="oracle="):
-        PACLearner.load(tmp_path / "a.json")
-    assert (PACLearner.load(tmp_path / "a.json", oracle=oracle).ask().p == learner.ask().p).all()
-
-
-def test_a_file_of_version_1_opens_and_goes_on():
-    learner, stored = PACLearner.load(SAMPLE), json.loads(SAMPLE.read_text())
-    plan = learner.ask()
-    assert (plan.number, plan.size - plan.remaining) == (2, 10)
-    assert plan.p.tolist() == stored["rounds"][1]["p"]
-    assert learner.log().reward.tolist() == stored["rewards"]
-    truth = ContextualBandit(None, [[0.2, 0.9], [0.7, 0.3]], [[0, 0]])
-    assert run_learner(learner, truth, rng=0).policy_name == "targeted"
-
-
-def test_a_newer_file_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "a.json").write_text(json.dumps({**json.loads(SAMPLE.read_text()), "version": 2}))
-    with pytest.raises(InputError, match="Upgrade decopt"):
-        PACLearner.load(tmp_path / "a.json")
-
-
-@pytest.mark.parametrize(
-    "junk", ["missing", "x", -1, [], {}, [[None]], True, pytest.param(10**400, id="huge")]
-)
-def test_a_damaged_field_is_an_input_error(junk, tmp_path):
-    stored = json.loads(SAMPLE.read_text())
-    for field in stored:
-        damaged = {**stored, field: junk}
-        if junk == "missing":
-            del damaged[field]
-        (tmp_path / "a.json").write_text(json.dumps(damaged))
-        with pytest.raises(InputError, match=r"a\.json"):
-            PACLearner.load(tmp_path / "a.json")

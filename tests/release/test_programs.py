@@ -348,5 +348,7 @@ def test_a_learner_with_an_oracle_of_ones_own(tmp_path):
         problem = pac.ContextualBandit([0.25, 0.75], REWARDS, search)
         learner = pac.PACLearner(problem, epsilon=0.1, delta=0.05, reward_range=(0, 1))
         learner.save(tmp_path / "trial.json")
-        sizes.append(pac.PACLearner.load(tmp_path / "trial.json", oracle=search).ask().remaining)
-    assert sizes == [323, 263]
+        learner = pac.PACLearner.load(tmp_path / "trial.json", oracle=search)
+        assert problem.value(pac.run_learner(learner, problem, rng=0).policy) >= 0.525
+        sizes.append(pac.estimate_samples(problem, 0.1, 0.05))
+    assert sizes[1] < sizes[0]  # An oracle that knows its size pays for fewer policies.

@@ -32,7 +32,7 @@ class Design(NamedTuple):
     prior: Floats
 
 
-class Objective(Protocol):
+class Score(Protocol):
     """A score that rises with the variance, falls with the gap, and is quasi-concave in the two."""
 
     def scores(self, variances: Any, gaps: Any) -> Any:
@@ -40,6 +40,10 @@ class Objective(Protocol):
 
     def peak(self, intercept: float, slope: float) -> float:
         """Find the gap that scores most on the line ``variance = intercept + slope * gap``."""
+
+
+class Objective(Score, Protocol):
+    """A score whose largest value a design can be chosen to minimise."""
 
     def width(self, value: float, gap: float, accuracy: float) -> float:
         """Turn a relative accuracy into a width. ``gap`` is the least of the rivals'."""

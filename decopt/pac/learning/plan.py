@@ -1,7 +1,7 @@
 """What a learner asks for."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,18 +10,8 @@ from decopt.arrays import Floats, Ints, Seed
 from decopt.display import Rows, counted
 from decopt.inputs import as_rng
 from decopt.pac.designs import design_frame, design_rows
-from decopt.pac.labelled import as_samples
 from decopt.pac.problem import ContextualBandit
 from decopt.results import Record
-
-
-class Stage(NamedTuple):
-    """A planned round. ``start`` counts the samples before it."""
-
-    p: Floats
-    size: int
-    start: int
-    baseline: Ints
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -45,14 +35,31 @@ class Plan(Record):
     problem: ContextualBandit = field(metadata={"json": False})
 
     def assign(self, contexts: ArrayLike, *, rng: Seed = None) -> Ints:
-        """Draw an action's position for each arriving context, given by name or by position.
+        """Draw an action for each arriving context.
 
-        Across calls, pass one generator: the same integer seed would repeat the same draws.
+        Parameters
+        ----------
+        contexts
+            Names or positions; or, for a problem from a log, a frame of its context columns.
+        rng
+            Across calls, pass one generator: the same integer seed would repeat the same draws.
+
+        Returns
+        -------
+        numpy.ndarray
+            The actions' positions.
+
+        Examples
+        --------
+        >>> from decopt.pac import PACLearner
+        >>> plan = PACLearner(ContextualBandit([1], [[0, 0]], [[0], [1]]), 0.1, 0.05).ask()
+        >>> plan.assign([0, 0, 0], rng=0)
+        array([1, 0, 0])
         """
-        names = self.problem.context_names
-        arrived = as_samples(contexts, "contexts", "context", names)
+        arrived = self.problem.contexts_of(contexts)
         draws, actions = as_rng(rng).random(len(arrived)), np.zeros(len(arrived), dtype=np.int64)
-        for threshold in self.p.cumsum(axis=1).T[:-1]:
+        sums = self.p.cumsum(axis=1)
+        for threshold in (sums / sums[:, -1:]).T[:-1]:
             actions += draws >= threshold[arrived]
         return actions
 

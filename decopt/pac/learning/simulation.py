@@ -1,16 +1,16 @@
 """Running a learner against a simulator."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from decopt.arrays import Floats, Ints, Seed, frozen
-from decopt.errors import DecoptWarning, InputError
+from decopt.display import at_most
+from decopt.errors import InputError, warn
 from decopt.inputs import as_count, as_rng, refuse_where
 from decopt.pac.labelled import Positions
-from decopt.pac.learner import PACLearner
+from decopt.pac.learning.learner import PACLearner
 from decopt.pac.problem import ContextualBandit
 
 Simulator = Callable[[Ints, Ints, "np.random.Generator"], ArrayLike]
@@ -36,9 +36,16 @@ def run_learner(
     simulator
         ``simulator(contexts, actions, rng)`` gives a reward for each pair of positions. A
         ``ContextualBandit`` pays one end or the other of the reward range, with its rewards as
-        the means, which is the noisiest case.
+        the means, which is the noisiest case; or adds Gaussian noise, if the learner has a sigma.
     max_samples
-        A round that would pass this total is not started, and the run ends with a warning.
+        At this total the run ends, with a warning.
+    rng
+        A seed or a generator.
+
+    Returns
+    -------
+    PACLearner
+        The learner that was given.
 
     Examples
     --------
@@ -49,18 +56,17 @@ def run_learner(
     if not isinstance(learner, PACLearner):
         raise InputError(f"learner is a {type(learner).__name__}; give a PACLearner.")
     max_samples, generator = as_count(max_samples, "max_samples", high=MAX_SAMPLES), as_rng(rng)
-    pay = simulator if callable(simulator) else _coin_flips(simulator, learner)
+    pay = simulator if callable(simulator) else _noisy(simulator, learner)
     probabilities = learner.problem.context_probabilities
     while not learner.done:
         plan = learner.ask()
-        if learner.samples + plan.remaining > max_samples:
-            message = (
-                f"Round {plan.number} needs {plan.remaining:,} more samples, past max_samples. The "
-                f"regret is at most {learner.regret_bound:.3g} so far. Raise max_samples."
+        if learner.samples >= max_samples:
+            warn(
+                f"The learner is not done at max_samples, {max_samples:,}. The regret is at most "
+                f"{at_most(learner.regret_bound, 3)} so far. Raise max_samples."
             )
-            warnings.warn(message, DecoptWarning, stacklevel=2)
             break
-        count = min(plan.remaining, _BATCH)
+        count = min(plan.remaining, max_samples - learner.samples, _BATCH)
         contexts = frozen(generator.choice(len(probabilities), count, p=probabilities))
         actions = frozen(plan.assign(contexts.view(Positions), rng=generator))
         rewards = pay(contexts, actions, generator)
@@ -68,16 +74,19 @@ def run_learner(
     return learner
 
 
-def _coin_flips(truth: ContextualBandit, learner: PACLearner) -> Simulator:
+def _noisy(truth: ContextualBandit, learner: PACLearner) -> Simulator:
     if not isinstance(truth, ContextualBandit) or truth.shape != learner.problem.shape:
         raise InputError(
             "simulator must be a function of (contexts, actions, rng), or a ContextualBandit with "
             f"the learner's numbers of contexts and actions, {learner.problem.shape}."
         )
     means, (low, high) = truth.rewards, learner.reward_range
+    if sigma := learner.sigma:
+        return lambda contexts, actions, rng: rng.normal(means[contexts, actions], sigma)
     remedy = f"the learner's reward_range is ({low:g}, {high:g}). Give it a wider one."
     axes = [("context", truth.context_names), ("action", truth.action_names)]
-    refuse_where((means < low) | (means > high), means, "rewards", remedy, axes)
+    outside = ((means < low) | (means > high)) & learner.problem.playable
+    refuse_where(outside, means, "rewards", remedy, axes)
 
     def pay(contexts: Ints, actions: Ints, rng: "np.random.Generator") -> Floats:
         return np.where(rng.uniform(low, high, len(contexts)) < means[contexts, actions], high, low)

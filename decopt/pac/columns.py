@@ -1,0 +1,102 @@
+"""The columns that describe a context, as numbers that a rule can compare."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from decopt.arrays import Floats
+from decopt.errors import InputError
+from decopt.inputs import as_floats, as_shaped
+from decopt.names import is_keyed, is_labelled, listing
+
+
+class Column(NamedTuple):
+    """A column of text has ``levels``. One of numbers may have ``edges``, to round up to."""
+
+    name: str
+    levels: Sequence[str] = ()
+    edges: Sequence[float] = ()
+
+    def encode(self, values: Any) -> Floats:
+        """Return one feature for a column of numbers, or one of 0 and 1 for each level."""
+        if not self.levels:
+            numbers = as_floats(values, f'The column "{self.name}"', ("rows",))
+            return rounded_up(numbers, self.edges)[:, None]
+        texts = np.asarray(values, dtype=object).astype(str)
+        marks = texts[:, None] == np.array(self.levels)
+        if not (known := marks.any(axis=1)).all():
+            raise InputError(
+                f'The column "{self.name}" has "{texts[known.argmin()]}", but its values are '
+                f"{listing(self.levels)}. Give one of those."
+            )
+        return np.asarray(marks, dtype=float)
+
+    def describe(self, features: Floats, alone: bool) -> str:
+        """Write what one context has in this column. A column that is alone needs no name."""
+        if not self.edges:
+            value = self.levels[int(features.argmax())] if self.levels else number(features[0])
+            return value if alone else f"{self.name} {value}"
+        if features[0] < self.edges[-1]:
+            return f"{self.name} up to {number(features[0])}"
+        return f"{self.name} over {number(self.edges[-2])}"
+
+
+def rounded_up(numbers: Floats, edges: Sequence[float]) -> Floats:
+    """Move each number up to an edge. Those above all edges take the last."""
+    if not edges:
+        return numbers
+    return np.array(edges)[np.searchsorted(edges[:-1], numbers)]
+
+
+def quantile_edges(numbers: Floats, thresholds: int) -> list[float]:
+    """Choose at most so many thresholds among the numbers, followed by the largest number."""
+    if len(distinct := np.unique(numbers)) > thresholds + 1:
+        shares = np.arange(1, thresholds + 2) / (thresholds + 1)
+        distinct = np.unique([distinct[0], *np.quantile(numbers, shares, method="inverted_cdf")])
+        distinct = distinct[-thresholds - 1 :]
+    return [*map(float, distinct)]
+
+
+def number(value: float) -> str:
+    """Write a threshold with every digit."""
+    return repr(float(value)).removesuffix(".0")
+
+
+def encode(columns: Sequence[Column], rows: Any) -> Floats:
+    """Read a frame or a dict by its labels, or an array by position. One row may stand alone."""
+    if not (names := [column.name for column in columns]):
+        return np.zeros((len(rows), 1))
+    if is_labelled(rows) and rows.ndim == 1 and len(names) == 1 and names[0] not in rows.index:
+        rows = {names[0]: rows.to_numpy()}
+    if isinstance(rows, Mapping) or is_labelled(rows):
+        given = {str(label): values for label, values in rows.items()}
+        if missing := [name for name in names if name not in given]:
+            raise InputError(
+                f"The contexts have no {listing(missing)}. Give the columns {listing(names)}."
+            )
+        parts = [np.atleast_1d(given[name]) for name in names]
+        if is_keyed(rows) and len({len(part) for part in parts}) > 1:
+            raise InputError("The contexts' columns differ in length. Give one value for each row.")
+    else:
+        table = as_shaped(np.atleast_2d(np.array(rows, dtype=object)), "contexts", ("rows", "d"))
+        if table.shape[1] != len(names):
+            raise InputError(
+                f"Each context has {table.shape[1]} entries; give rows of {listing(names)}."
+            )
+        parts = list(table.T)
+    return np.hstack([column.encode(part) for column, part in zip(columns, parts, strict=True)])
+
+
+def feature_names(columns: Sequence[Column]) -> list[str]:
+    """Name the features that :func:`encode` gives."""
+    return [name for name, _ in tests(columns)]
+
+
+def tests(columns: Sequence[Column]) -> list[tuple[str, bool]]:
+    """Name each feature, and say whether it stands for a level."""
+    found = []
+    for column in columns:
+        levels = [(f"{column.name} is {level}", True) for level in column.levels]
+        found += levels or [(column.name, False)]
+    return found or [("everyone", False)]

@@ -1,0 +1,170 @@
+"""Lower bounds on gaps that hold at all times, by betting. The manual has the proof.
+
+A sample gives each pair an unbiased estimate ``Y`` of its gap, with ``Y >= -R``. For any bet
+``b < 1 / R`` fixed before the sample, ``exp(b (Y - gap) - curvature(b R) b^2 Y^2)`` has mean at
+most 1. With ``sigma``, ``R`` is 0 and the noise's part of ``Y^2`` is replaced by its bound.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from decopt.arrays import Floats, Mask
+from decopt.pac.learning.pairs import Pairs
+from decopt.pac.learning.tally import Stage, Tally
+
+#: The margins bet on, as shares of one sample's standard deviation, and the prior over them.
+LADDER = 0.5 / 1.6 ** np.arange(30.0)
+_PRIOR = 1 / (1 + (np.arange(30.0) / 12) ** 2)
+#: With ``sigma``, the share of delta that goes to bounding the error of least squares.
+_SIDE_SHARE = 0.1
+
+
+class Forecast(NamedTuple):
+    """For each pair under a design: the weights, about ``E[Y^2]``, and ``R``."""
+
+    weights: Floats
+    measured: Mask
+    #: What the model predicts of the gap, as :meth:`Pairs.predicted` splits it.
+    local: Floats
+    constant: Floats
+    variance: Floats
+    reach: Floats
+
+
+class Sums(NamedTuple):
+    """For each pair over a stage: the sums of ``Y`` and of ``Y^2``."""
+
+    total: Floats
+    squares: Floats
+    #: With ``sigma``: each slot's expected sum of weights, less the sum that came.
+    shortfall: Floats
+
+
+def forecast(pairs: Pairs, tally: Tally, p: Floats, means: Floats, variances: Floats) -> Forecast:
+    """Work out what is known of ``Y`` before a sample is drawn by ``p``."""
+    weights, measured = pairs.weights(p)
+    chances = tally.problem.context_probabilities[:, None]
+    variance = (weights**2 * pairs.at(chances * p * variances)).sum(axis=1)
+    low, high, sigma = tally.scale
+    if sigma:
+        none = np.zeros(len(weights))
+        return Forecast(weights, measured, np.zeros((1, 1)), none, variance, none)
+    local, constant = pairs.predicted(means)
+    variance += (local**2 * pairs.at(chances * np.ones(p.shape))).sum(axis=1) / 2
+    least = np.minimum(weights * pairs.at(low - means), weights * pairs.at(high - means))
+    reach = np.maximum(-local - np.minimum(least, 0.0), 0.0).max(axis=1)
+    return Forecast(weights, measured, local, constant, variance, reach)
+
+
+def sums(pairs: Pairs, tally: Tally, stage: Stage, ahead: Forecast) -> Sums:
+    """Sum a stage. Two slots share each context, so each takes half of its predicted part."""
+    counts, shares, errors, squares = stage.moments
+    weights, local = ahead.weights, ahead.local
+    arrivals = pairs.at(counts.sum(axis=1, keepdims=True) * np.ones(counts.shape)) / 2
+    corrections = weights * pairs.at(errors)
+    expected = stage.size * tally.problem.context_probabilities[:, None] * stage.p
+    return Sums(
+        stage.size * ahead.constant + (local * arrivals + corrections).sum(axis=1),
+        (local * (local * arrivals + 2 * corrections) + weights**2 * pairs.at(squares)).sum(axis=1),
+        weights * pairs.at(expected - shares) if tally.scale.sigma else np.zeros((1, 1)),
+    )
+
+
+def curvature(risk: Floats) -> Floats:
+    """Return ``(-log(1 - x) - x) / x^2``, which rises from 1/2."""
+    risk = np.maximum(risk, 1e-4)
+    return np.asarray((-np.log1p(-risk) - risk) / risk**2)
+
+
+def level(tally: Tally, delta: float) -> float:
+    """Return the log of the wealth that is proof. Only pairs with the best policy can mislead."""
+    policies = tally.problem.log_policies
+    rivals = policies + math.log(max(-math.expm1(-policies), 0.5))
+    return rivals - math.log(delta) - math.log1p(-_SIDE_SHARE * bool(tally.scale.sigma))
+
+
+def imbalance(pairs: Pairs, tally: Tally, shortfall: Floats, delta: float) -> Floats:
+    """Bound from below what the weights that did not come would have added, by least squares."""
+    if not tally.scale.sigma or not tally.stages:
+        return np.zeros(1)
+    if tally.problem.features is None:
+        errors = np.where(shortfall != 0, pairs.at(tally.cell_errors(_SIDE_SHARE * delta)), 0.0)
+        error = (np.abs(shortfall) * errors).sum(axis=1)
+    else:
+        error = tally.linear_errors(shortfall, _SIDE_SHARE * delta)
+    return np.asarray((shortfall * pairs.at(tally.means)).sum(axis=1) - error)
+
+
+def log_prior(rungs: Mask) -> Floats:
+    """Spread the prior over the rungs of the ladder that are in use, along the last axis."""
+    prior = _PRIOR * rungs
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(prior / prior.sum(axis=-1, keepdims=True)))
+
+
+class Wealth(NamedTuple):
+    """Each pair's bets so far. Against a gap ``g``, a rung's log wealth is ``gains - g stakes``."""
+
+    margins: Floats
+    gains: Floats
+    stakes: Floats
+    #: With ``sigma``: sums over stages, each weighed by its precision.
+    shortfall: Floats
+    information: Floats
+
+    @classmethod
+    def start(cls, pairs: Pairs, tally: Tally, epsilon: float) -> "Wealth":
+        """Choose the margins, of which none need be below epsilon."""
+        uniform, scale = tally.problem.uniform, tally.scale
+        chances = pairs.at(tally.problem.context_probabilities[:, None] * uniform)
+        deviations = scale.deviation * np.sqrt((pairs.weights(uniform)[0] ** 2 * chances).sum(1))
+        margins = np.maximum(deviations[:, None] * LADDER, epsilon)
+        gains = log_prior(np.diff(margins, axis=1, prepend=np.inf) < 0)
+        used = np.isfinite(gains).any(axis=0)
+        margins, gains = margins[:, used], gains[:, used]
+        return cls(margins, gains, np.zeros(gains.shape), np.zeros((1, 1)), np.zeros(len(gains)))
+
+    def after(self, pairs: Pairs, tally: Tally, stage: Stage) -> "Wealth":
+        """Bet through a stage, as Kelly would if the gap were each margin."""
+        ahead = forecast(pairs, tally, stage.p, stage.means, stage.variances)
+        total, squares, shortfall = sums(pairs, tally, stage, ahead)
+        variance, reach = np.where(ahead.measured, ahead.variance, np.inf), ahead.reach[:, None]
+        bets = self.margins / (variance[:, None] + 1.1 * self.margins * reach)
+        gains = bets * (total[:, None] - bets * curvature(bets * reach) * squares[:, None])
+        return self._replace(
+            gains=self.gains + gains,
+            stakes=self.stakes + bets * stage.size,
+            shortfall=self.shortfall + shortfall / variance[:, None],
+            information=self.information + stage.size / variance,
+        )
+
+    def at(self, gaps: Floats) -> tuple[Floats, Floats]:
+        """Return the log of the mixture's wealth against these gaps, and how fast it falls."""
+        logs = self.gains - self.stakes * gaps[:, None]
+        top = logs.max(axis=1)
+        wealths = np.exp(logs - top[:, None])
+        total = wealths.sum(axis=1)
+        return top + np.log(total), (wealths * self.stakes).sum(axis=1) / total
+
+    def verdict(
+        self, pairs: Pairs, tally: Tally, epsilon: float, delta: float
+    ) -> tuple[Floats, Floats]:
+        """Return each gap's lower bound, and the log wealth still needed to reach ``-epsilon``."""
+        proof, bet = level(tally, delta), self.information > 0
+        shift = imbalance(pairs, tally, self.shortfall, delta) / np.where(bet, self.information, 1)
+        wealth = self._replace(stakes=np.where(bet[:, None], self.stakes, 1.0))
+        lower = ((wealth.gains - proof) / wealth.stakes).max(axis=1)
+        # The log wealth is convex, so Newton's steps never pass the root.
+        for _ in range(2):
+            logs, slopes = wealth.at(lower)
+            lower += (logs - proof) / slopes
+        known = bet & np.isfinite(shift)
+        needs = proof - wealth.at(-epsilon - np.where(known, shift, 0.0))[0]
+        return np.where(known, lower + shift, -np.inf), np.where(known, needs, proof)
+
+
+def samples_needed(ahead: Forecast, margins: Floats, needs: Floats | float) -> float:
+    """Forecast the samples in which every pair gains its need, if its gap beats a margin."""
+    return float((needs * (2 * ahead.variance / margins + 1.5 * ahead.reach) / margins).max())

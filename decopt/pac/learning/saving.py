@@ -1,0 +1,189 @@
+"""The stored form of a learner.
+
+Experiments outlive releases. A change to this form raises ``VERSION``, keeps reading every older
+one, and adds a sample file to the tests. Designs are stored and never solved again, so that the
+logged propensities stay those that were used.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from decopt.arrays import Floats
+from decopt.errors import InputError, warn
+from decopt.inputs import as_count, as_distributions, as_floats, as_indices, as_number
+from decopt.pac.labelled import Positions
+from decopt.pac.learning import fit
+from decopt.pac.learning.samples import Round, Samples, counted, counts_of
+from decopt.pac.learning.state import State, as_propensities
+from decopt.pac.learning.stored_problem import problem_document, problem_from
+from decopt.pac.learning.tally import Batch
+from decopt.pac.oracles import Oracle
+from decopt.pac.problem import ContextualBandit
+from decopt.storage import FilePath, read_json, write_json
+
+FORMAT, VERSION = "decopt-pac-learner", 2
+#: Version 1's claims in round l fail with chance ``delta / (2 l^2)``, which leaves this share.
+_UNSPENT = 1 - math.pi**2 / 12
+_CELLS = ("contexts", "actions")
+_SETTINGS = ("epsilon", "delta", "reward_range", "sampling", "sigma", "unspent")
+_COLUMNS = ("contexts", "actions", "rewards")
+
+
+def save_state(learner: State, path: FilePath) -> None:
+    """Write a learner."""
+    problem, (low, high, sigma) = learner.problem, learner.scale
+    logged = np.unique(learner.logged.stages).tolist()
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "epsilon": learner.epsilon,
+        "delta": learner.delta,
+        "unspent": learner.unspent,
+        "reward_range": [low, high],
+        "sigma": sigma,
+        "sampling": learner.sampling,
+        **problem_document(problem),
+        "done": learner.done,
+        "policy": learner.policy,
+        "regret_bound": learner.regret_bound if learner.regret_bound < math.inf else None,
+        "kept": np.flatnonzero(learner.kept),
+        "rounds": [
+            {"p": each.p, "size": each.size, "start": each.start, **_stored(each.samples, problem)}
+            for each in learner.rounds
+        ],
+        "logged": {
+            **_stored(learner.logged, problem),
+            "propensities": learner.logged.propensities.tolist(),
+            "designs": [learner.tally.stages[stage].p for stage in logged],
+        },
+    }
+    write_json(path, document)
+
+
+def _stored(samples: Samples, problem: ContextualBandit) -> dict[str, Any]:
+    contexts, actions = np.divmod(np.array(samples.cells), problem.shape[1])
+    rewards, stages = samples.rewards.tolist(), samples.stages.tolist()
+    return {"contexts": contexts, "actions": actions, "rewards": rewards, "stages": stages}
+
+
+def load_state(path: FilePath, oracle: Oracle | None) -> State:
+    """Read a learner, checking all of it as if a user had typed it."""
+    document = read_json(path, FORMAT, VERSION)
+    try:
+        if document["version"] == 1:
+            return _upgraded(document, oracle)
+        return _restored(document, oracle)
+    except InputError as error:
+        raise InputError(f'Cannot load "{path}": {error}') from error
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
+        raise InputError(
+            f'"{path}" is damaged: a field is missing or of the wrong kind ({error!r}). Use an '
+            "earlier copy."
+        ) from error
+
+
+def _restored(document: dict[str, Any], oracle: Oracle | None) -> State:
+    problem = problem_from(document, oracle)
+    settings = [document[name] for name in _SETTINGS]
+    learner = State(problem, *settings)
+    as_number(learner.unspent, "unspent", low=_UNSPENT, high=1)
+    learner.done, bound = document["done"], document["regret_bound"]
+    learner.policy = problem.actions_of(list(document["policy"]))
+    learner.regret_bound = math.inf if bound is None else as_number(bound, "regret_bound")
+    if problem.policies is not None:
+        kept = as_indices(document["kept"], "kept", ("policies",), len(learner.kept), "policy")
+        learner.kept = np.isin(np.arange(len(learner.kept)), kept)
+    _read(learner, learner.logged, logged := document["logged"], logged["propensities"])
+    end = 0
+    for stored in document["rounds"]:
+        as_distributions(p := _table(stored["p"], "A round's p", problem), "A round's p", _CELLS)
+        start = as_count(stored["start"], "A round's start", low=end)
+        learner.rounds.append(Round(p, as_count(stored["size"], "A round's size"), start))
+        _read(learner, learner.rounds[-1].samples, stored, None)
+        end = start + learner.rounds[-1].size
+    sampled = all(np.array_equal(each.p > 0, problem.playable) for each in learner.rounds)
+    going = learner.done is False and bool(learner.rounds) and start <= learner.size < end
+    if not (sampled and (going or (learner.done is True and bound <= learner.epsilon))):
+        raise InputError("its rounds do not match its data. Use an earlier copy.")
+    _recount(learner, [_table(p, "A logged design", problem) for p in logged["designs"]])
+    return learner
+
+
+def _read(learner: State, samples: Samples, stored: dict[str, Any], propensities: Any) -> None:
+    if not any(stored[name] for name in (*_COLUMNS, "stages")):
+        return
+    cells, rewards = learner.checked(*(np.array(stored[key]).view(Positions) for key in _COLUMNS))
+    chances = np.zeros(0) if propensities is None else as_propensities(propensities, len(cells))
+    stages = np.zeros(0, dtype=np.int64)
+    if stored["stages"] != []:
+        stages = as_indices(stored["stages"], "stages", ("samples",), 2**31, "stage")
+    samples.record(cells, rewards, chances, stages[: len(cells)])
+    learner.size += len(cells)
+
+
+def _recount(learner: State, designs: list[Floats]) -> None:
+    """Put each counted sample back in its stage."""
+    parts: dict[int, list[tuple[Floats, Batch]]] = {}
+    for samples, p in [(learner.logged, None), *((one.samples, one.p) for one in learner.rounds)]:
+        stages, cells, rewards = map(np.array, (samples.stages, samples.cells, samples.rewards))
+        numbers, sizes = np.unique(stages, return_counts=True)
+        groups = np.split(np.argsort(stages, kind="stable"), sizes.cumsum())[:-1]
+        chances = np.array(samples.propensities) if p is None else p.take(cells)
+        used = designs if p is None else [p] * len(groups)
+        for number, rows, design in zip(numbers.tolist(), groups, used, strict=True):
+            shares = design.take(cells[rows]) / chances[rows]
+            stage = parts.setdefault(number, [])
+            stage.append((design, Batch(cells[rows], rewards[rows], shares)))
+            if not np.array_equal(design, stage[0][0]) or design.min() < 0 or shares.max() > 1:
+                raise InputError("its stages do not match its data. Use an earlier copy.")
+    for number in range(len(parts)):
+        learner.tally = learner.tally.opened(parts[number][0][0])
+        for _, batch in parts[number]:
+            learner.tally = learner.tally.added(batch)
+
+
+def _upgraded(document: dict[str, Any], oracle: Oracle | None) -> State:
+    """Read version 1, whose claims stand. Its data is counted again, with the delta they left."""
+    stored = document["rounds"]
+    ends = [*(each["start"] for each in stored[1:]), None]
+    rounds = [
+        {**each, "stages": []} | {name: document[name][each["start"] : end] for name in _COLUMNS}
+        for each, end in zip(stored, ends, strict=False)
+    ]
+    added: dict[str, Any] = {
+        "sigma": None,
+        "context_table": None,
+        "unspent": _UNSPENT if len(stored) > 1 or document["done"] else 1.0,
+        "playable": [True] * len(document["action_names"]),
+        "kept": [*range(len(document["policies"].get("table", ())))],
+        "logged": {name: [] for name in (*_COLUMNS, "stages", "propensities", "designs")},
+    }
+    learner = _restored(document | added | {"rounds": rounds}, oracle)
+    if {len(document[name]) for name in _COLUMNS} != {learner.size}:
+        raise InputError("its rounds do not match its data. Use an earlier copy.")
+    withdrawn, none = False, np.zeros(0)
+    for number, each in enumerate(learner.rounds[: None if learner.done else -1], 1):
+        cells, rewards = np.array(each.samples.cells), np.array(each.samples.rewards)
+        if reason := fit.misfit(learner.problem, counts_of(cells, each.p.shape), each.p):
+            warn(
+                f"Round {number} does not fit its plan: {reason}. Its samples are not counted, and "
+                "the saved regret bound is withdrawn."
+            )
+            withdrawn = True
+            continue
+        batch = Batch(cells, rewards, np.ones(len(cells)))
+        learner.tally, stages = counted(learner.tally, each.p, batch, True)
+        each.samples.record(cells[:0], none, none, stages)
+    if withdrawn:
+        learner.done, learner.regret_bound = False, learner.scale.span
+        learner.look(learner.tally, learner.size, plan=learner.remaining <= 0)
+    return learner
+
+
+def _table(values: Any, argument: str, problem: ContextualBandit) -> Floats:
+    table = as_floats(values, argument, _CELLS)
+    if table.shape != problem.shape:
+        raise InputError(f"{argument} has shape {table.shape}, not {problem.shape}.")
+    return table

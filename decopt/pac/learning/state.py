@@ -1,0 +1,174 @@
+"""All that a learner knows, which is what it saves, and the step that takes in samples."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from decopt.arrays import Floats, Ints, Mask, frozen
+from decopt.errors import InputError, warn
+from decopt.inputs import as_choice, as_floats, as_number, refuse_where
+from decopt.pac.labelled import as_samples, listed
+from decopt.pac.learning import fit
+from decopt.pac.learning.listed import ListedJudge
+from decopt.pac.learning.samples import (
+    Round,
+    Samples,
+    counted,
+    counts_of,
+    is_one_design,
+    logged_design,
+)
+from decopt.pac.learning.searched import SearchedJudge
+from decopt.pac.learning.tally import Batch, Scale, Tally
+from decopt.pac.learning.verdicts import Judge, Verdict
+from decopt.pac.problem import check_problem
+
+_SAMPLES = ("samples",)
+#: Logged samples wait until there are this many, from which to read the logger's design.
+_LEAST_LOGGED = 100
+#: A round is this share of the samples that are forecast, and from a tenth of those so far to all.
+_PACE, _LEAST_GROWTH = 0.5, 0.1
+
+
+class State:
+    """A learner's settings, its data and its conclusions. It starts with no round planned."""
+
+    def __init__(
+        self,
+        problem: Any,
+        epsilon: Any,
+        delta: Any,
+        reward_range: Any,
+        sampling: Any,
+        sigma: Any,
+        unspent: float = 1.0,
+    ) -> None:
+        """``unspent`` is the share of delta that an earlier method's claims have left."""
+        self.problem = check_problem(problem).with_rewards(np.zeros(problem.shape))
+        self.epsilon = as_number(epsilon, "epsilon")
+        self.delta, self.unspent = as_number(delta, "delta", high=1, strict=True), unspent
+        self.scale = as_scale(reward_range, sigma)
+        self.sampling = as_choice(sampling, "sampling", ("optimal", "uniform"))
+        self.regret_bound = self.scale.span
+        self.done, self.policy = False, np.zeros(problem.shape[0], dtype=np.int64)
+        self.kept: Mask = np.ones(len(self.problem.policy_names), dtype=bool)
+        self.rounds: list[Round] = []
+        self.logged, self.size = Samples(), 0
+        self.tally = Tally.empty(self.problem, self.scale)
+        self.judge: Judge = (
+            SearchedJudge(self.epsilon, unspent * self.delta)
+            if self.problem.policies is None
+            else ListedJudge(self.problem.policies, self.epsilon, unspent * self.delta)
+        )
+
+    @property
+    def remaining(self) -> int:
+        """How many samples the last round still needs."""
+        return self.rounds[-1].start + self.rounds[-1].size - self.size if self.rounds else 0
+
+    def checked(self, contexts: Any, actions: Any, rewards: Any) -> tuple[Ints, Floats]:
+        """Return each sample's cell, ``context * actions + action``, and its reward."""
+        problem, (low, high, sigma) = self.problem, self.scale
+        arrived = problem.contexts_of(contexts)
+        played = as_samples(actions, "actions", "action", problem.action_names)
+        values = as_floats(listed(rewards), "rewards", _SAMPLES)
+        if not len(arrived) == len(played) == len(values):
+            raise InputError(
+                f"contexts, actions and rewards have {len(arrived)}, {len(played)} and "
+                f"{len(values)} entries; give one of each for every sample."
+            )
+        if sigma is None:
+            remedy = f"reward_range is ({low:g}, {high:g}). Start with a wider one, or with sigma."
+            refuse_where((values < low) | (values > high), values, "rewards", remedy)
+        remedy = "that context has probability 0. Leave it out, or start with other probabilities."
+        refuse_where(problem.context_probabilities[arrived] == 0, arrived, "contexts", remedy)
+        remedy = "that action is not playable there. Leave it out."
+        refuse_where(~problem.playable[arrived, played], played, "actions", remedy)
+        return arrived * problem.shape[1] + played, values
+
+    def take(self, source: Round | None, cells: Ints, rewards: Floats, chances: Floats) -> None:
+        """Take samples from a round, or from a log with its ``chances``, and look if it is time."""
+        samples = self.logged if source is None else source.samples
+        size, stages = self.size + len(cells), np.zeros(0, dtype=np.int64)
+        full = not self.done and len(cells) >= self.remaining
+        waiting, tally = samples.waiting + len(cells), self.tally
+        if full or waiting >= self.judge.patience * tally.size:
+            pending = samples.pending(cells, rewards, chances)
+            if source is not None:
+                if self._fits(source, cells, full):
+                    batch = Batch(pending[0].astype(np.int64), pending[1], np.ones(waiting))
+                    tally, stages = counted(tally, source.p, batch, True)
+            elif waiting >= _LEAST_LOGGED:
+                p = logged_design(self.problem, logged := pending[0].astype(np.int64), pending[2])
+                batch = Batch(logged, pending[1], p.take(logged) / pending[2])
+                tally, stages = counted(tally, p, batch, is_one_design(self.problem, batch, p))
+        if full or len(stages):
+            self.look(tally, size, full)
+        samples.record(cells, rewards, chances, stages)
+        self.size = size
+
+    def look(self, tally: Tally, size: int, plan: bool) -> None:
+        """Bound the leader's regret and, if asked and not done, plan a round."""
+        verdict = self.judge.judge(tally, self.kept)
+        bound = min(verdict.regret, self.regret_bound)
+        done = self.done or (bound <= self.epsilon and (size > 0 or verdict.regret == 0))
+        following = [self._planned(tally, verdict, size)] if plan and not done else []
+        # Only now, so that an oracle that fails or a Ctrl-C leaves the learner as it was.
+        self.tally, self.kept, self.done = tally, verdict.kept, done
+        self.rounds += following
+        if verdict.regret <= self.regret_bound or self.regret_bound == self.scale.span:
+            self.policy, self.regret_bound = frozen(np.array(verdict.leader)), bound
+
+    def _planned(self, tally: Tally, verdict: Verdict, size: int) -> Round:
+        p, forecast = self.judge.plan(tally, verdict, self.sampling == "uniform" or not tally.size)
+        least = max(50, 4 * int(self.problem.playable.sum(axis=1).max()))
+        wanted = min(max(_PACE * forecast, _LEAST_GROWTH * tally.size), tally.size)
+        return Round(frozen(p), max(least, math.ceil(wanted)), size)
+
+    def _fits(self, source: Round, cells: Ints, full: bool) -> bool:
+        """Say whether a round's samples can be counted yet, and refuse them if they never can."""
+        shape = self.problem.shape
+        counts = counts_of(np.array(source.samples.cells), shape) + counts_of(cells, shape)
+        if (reason := fit.misfit(self.problem, counts, source.p)) is None:
+            if full and (reason := fit.drift(self.problem, counts.sum(axis=1))):
+                warn(f"The guarantee assumes the contexts' probabilities, but {reason}.")
+            return True
+        # A round may be told one action or one context at a time, until one has too many.
+        chances = self.problem.context_probabilities[:, None] * source.p
+        size = max(source.size, float(counts.sum()))
+        over = fit.surprising(counts, size, chances) & (counts > size * chances)
+        if full or over.any():
+            raise InputError(
+                f"The data does not fit the plan: {reason}. Draw actions with plan.assign, and "
+                "tell every sample. If they were drawn another way, give propensities=."
+            )
+        return False
+
+
+def as_propensities(propensities: Any, size: int) -> Floats:
+    """Check the chances of logged actions. One number stands for all."""
+    chances = as_floats(listed(propensities), "propensities", _SAMPLES)
+    if len(chances) not in (1, size):
+        raise InputError(f"propensities has {len(chances):,} entries; give one for each sample.")
+    remedy = "give the chance that the sample's action had, from 1e-12 to 1."
+    refuse_where((chances < 1e-12) | (chances > 1), chances, "propensities", remedy)
+    return np.resize(chances, size)
+
+
+def as_scale(reward_range: Any, sigma: Any) -> Scale:
+    """Check what is assumed of the rewards."""
+    ends = _as_range(reward_range)
+    if sigma is not None and ends != (0.0, 1.0):
+        raise InputError("sigma and reward_range are both given. Give the one that you know.")
+    return Scale(*ends, None if sigma is None else as_number(sigma, "sigma", low=1e-50, high=1e50))
+
+
+def _as_range(reward_range: Any) -> tuple[float, float]:
+    ends = as_floats(reward_range, "reward_range", ("2",)).tolist()
+    if len(ends) != 2 or not 1e-50 <= ends[1] - ends[0] <= 1e50:
+        raise InputError(
+            f"reward_range is {ends}; give the least and the most that a reward can be, in that "
+            "order, from 1e-50 to 1e50 apart."
+        )
+    return ends[0], ends[1]
