@@ -3,10 +3,13 @@
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import pytest
+
+from decopt.solvers.backends.interrupts import interruptibly
 
 SCRIPT = """
 import os, signal, sys, numpy, decopt
@@ -35,6 +38,20 @@ def test_ctrl_c_raises_keyboard_interrupt(solver, size):
             assert child.stdout.readline() == b"solving\n"
             time.sleep(0.7)
             child.send_signal(signal.SIGINT)
+            # SCS takes the signal itself, and forgets one that comes while it is setting up.
+            for _ in range(100 if solver == "scs" else 0):
+                time.sleep(0.5)
+                if child.poll() is not None:
+                    break
+                child.send_signal(signal.SIGINT)
             assert child.wait(120) == 42
         finally:
             child.kill()
+
+
+def test_a_thread_that_ran_a_solver_does_not_end():
+    first = interruptibly(threading.current_thread)
+    with pytest.raises(ZeroDivisionError):
+        interruptibly(lambda: 1 / 0)
+    assert interruptibly(threading.current_thread) is first is not threading.current_thread()
+    assert interruptibly(lambda: interruptibly(threading.current_thread)) is not first

@@ -6,6 +6,7 @@ import numpy as np
 
 from decopt.arrays import EPS, Floats, Mask
 from decopt.errors import AccuracyError
+from decopt.solvers.backends.interrupts import interruptibly
 
 _OPTIONS = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 #: HiGHS resolves about this share of its unit of length, so each pass magnifies by as much.
@@ -112,4 +113,5 @@ def _largest_ball(
 def _maximise(objective: Floats, matrix: Floats, right_side: Floats, limits: Any) -> Any:
     from scipy.optimize import linprog
 
-    return linprog(-objective, A_ub=matrix, b_ub=right_side, bounds=limits, options=_OPTIONS)
+    problem = {"A_ub": matrix, "b_ub": right_side, "bounds": limits, "options": _OPTIONS}
+    return interruptibly(lambda: linprog(-objective, **problem))

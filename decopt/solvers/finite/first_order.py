@@ -5,13 +5,17 @@ single precision. Nothing rests on its accuracy but the simplex's time.
 """
 
 import math
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from decopt.arrays import Floats
 from decopt.solvers.finite.payoff import Payoff
 from decopt.solvers.finite.scans import PAYOFF, cell_information
 from decopt.solvers.jit import INT, inner, kernel
+
+_Singles: TypeAlias = NDArray[np.float32]
 
 _FAST = {"contract", "reassoc"}
 _POWER_STEPS = 6
@@ -41,7 +45,7 @@ def approximate(game: Payoff, steps: int) -> tuple[Floats, Floats]:
 
 
 @kernel(fastmath=_FAST)
-def _centered(game: Payoff) -> tuple[Floats, Floats, Floats]:
+def _centered(game: Payoff) -> tuple[_Singles, Floats, Floats]:
     """Split the payoff into each decision's mean, each model's, and a table of the rest."""
     decisions, models = game.means.shape
     table = np.empty((decisions, models), np.float32)
@@ -64,13 +68,13 @@ def _centered(game: Payoff) -> tuple[Floats, Floats, Floats]:
 
 
 @inner
-def _by_decision(table: Floats, weights: Floats, out: Floats) -> None:
+def _by_decision(table: _Singles, weights: _Singles, out: _Singles) -> None:
     for a in range(len(out)):
         out[a] = _single_dot(table[a], weights)
 
 
 @kernel(_nrt=False, fastmath=_FAST)
-def _single_dot(first: Floats, second: Floats) -> float:
+def _single_dot(first: _Singles, second: _Singles) -> Any:
     total = np.float32(0)
     for at in range(len(first)):
         total += first[at] * second[at]
@@ -78,7 +82,7 @@ def _single_dot(first: Floats, second: Floats) -> float:
 
 
 @inner
-def _by_model(table: Floats, weights: Floats, out: Floats) -> None:
+def _by_model(table: _Singles, weights: _Singles, out: _Singles) -> None:
     for model in range(len(out)):
         out[model] = 0
     for a in range(len(weights)):
@@ -88,7 +92,7 @@ def _by_model(table: Floats, weights: Floats, out: Floats) -> None:
 
 
 @inner
-def _norm(table: Floats, x: Floats, y: Floats) -> float:
+def _norm(table: _Singles, x: _Singles, y: _Singles) -> float:
     """Estimate the table's largest singular value by the power method."""
     for a in range(len(x)):
         x[a] = math.sin(a * a)
@@ -103,13 +107,13 @@ def _norm(table: Floats, x: Floats, y: Floats) -> float:
 
 
 @kernel(_nrt=False, fastmath=_FAST)
-def _advance(player: Floats, offsets: Floats, step: float, since: int, restart: bool) -> None:
+def _advance(player: _Singles, offsets: Floats, step: float, since: int, restart: bool) -> None:
     """Step along the gradient in the last row, project onto the simplex, reflect and anchor."""
     point, anchor, reflected, scores = player[0], player[1], player[2], player[3]
     for at in range(len(point)):
         scores[at] = point[at] + step * (scores[at] + offsets[at])
     # Michelot's method: the level rises until just the scores above it sum to 1 more than it.
-    level, above = np.float32(-1e20), -1
+    level, above = np.float32(-1e20), np.float32(-1)
     for _ in range(len(point)):
         total, count = np.float32(0), np.float32(0)
         for at in range(len(point)):
