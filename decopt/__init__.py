@@ -23,6 +23,8 @@ from decopt.coefficients.worst_ratio import WorstRatio, worst_information_ratio
 from decopt.errors import AccuracyError, DecoptError, DecoptWarning, InputError
 from decopt.files.saved import load, save
 from decopt.files.tables import read_class
+from decopt.minimax.results import MinimaxRegret
+from decopt.minimax.search import minimax_regret
 from decopt.models.continuous.linear import LinearClass
 from decopt.models.continuous.polytope import PolytopeClass
 from decopt.models.finite.model_class import FiniteClass
@@ -58,6 +60,7 @@ __all__ = [
     "LinearClass",
     "LocalizedResult",
     "MDPClass",
+    "MinimaxRegret",
     "Mixture",
     "MixtureDecResult",
     "Modulus",
@@ -86,6 +89,7 @@ __all__ = [
     "inverse_gap_weighting",
     "load",
     "localized_dec",
+    "minimax_regret",
     "mixture_dec",
     "noise",
     "occupancy_program",

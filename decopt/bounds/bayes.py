@@ -28,7 +28,11 @@ _CLOSE_ENOUGH = 1e-3
 
 
 def bayes_bounds(
-    rivals: Rivals, chances: Floats, deadline: Deadline, work: float = DEFAULT_WORK
+    rivals: Rivals,
+    chances: Floats,
+    deadline: Deadline,
+    work: float = DEFAULT_WORK,
+    to_beat: float = 0.0,
 ) -> Iterator[Proof]:
     """Yield bounds with their certificates, which mostly rise, until the time or the ideas end."""
     search = _Search(rivals, chances, deadline, work)
@@ -41,7 +45,7 @@ def bayes_bounds(
             return
         # The smaller families go first. They are nearer to their limits, and so rule out more.
         for at, (last, gain) in enumerate(leaders):
-            best = max(found.lower for found, _ in leaders)
+            best = max(to_beat, *(found.lower for found, _ in leaders))
             members = last.certificate.members.tolist()
             hopeful = last.lower + gain > best and gain > _CLOSE_ENOUGH * best
             if hopeful and entries > _TRIAL_ENTRIES[len(members)] and not deadline.passed:

@@ -9,6 +9,7 @@ from decopt.bounds.reference_search import best_reference, compile_program
 from decopt.bounds.results import SEARCHES, RegretLowerBound
 from decopt.bounds.searches import searched_bound
 from decopt.bounds.setting import checked
+from decopt.deadline import Deadline
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_tolerance
 from decopt.models.finite.model_class import FiniteClass
@@ -88,9 +89,24 @@ def regret_lower_bound(
     if method == "localized":
         return localized_bound(models, table, rounds, reference)
 
+    result, tolerance = change_of_measure(models, table, rounds, Deadline(), reference, tolerance)
+    if not result.converged:
+        report_open(result, tolerance, "Its lower end is a valid bound. Widen tolerance.")
+    return result
+
+
+def change_of_measure(
+    models: ModelClass,
+    table: FiniteClass,
+    rounds: int,
+    deadline: Deadline,
+    reference: Reference = None,
+    tolerance: float | None = None,
+) -> tuple[RegretLowerBound, float]:
+    """Return the bound from one reference, closed or not, and the tolerance that it aimed at."""
     notes: tuple[str, ...] = ()
     if reference is None:
-        reference, tried = best_reference(table, rounds)
+        reference, tried = best_reference(table, rounds, deadline)
         notes = (tried,)
     program = _program(table, rounds, reference)
     found = program.solve(tolerance=tolerance)
@@ -105,7 +121,7 @@ def regret_lower_bound(
         converged=found.upper - found.lower <= found.tolerance,
         notes=notes,
         rounds=rounds,
-        method=method,
+        method="change-of-measure",
         reference=snapshot(reference),
         p=frozen(found.p),
         prior=frozen(found.prior),
@@ -113,9 +129,7 @@ def regret_lower_bound(
         decisions=table.decision_names,
         models=models,
     )
-    if not result.converged:
-        report_open(result, found.tolerance, "Its lower end is a valid bound. Widen tolerance.")
-    return result
+    return result, found.tolerance
 
 
 def lower_bound_program(

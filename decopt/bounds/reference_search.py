@@ -7,6 +7,7 @@ import numpy as np
 
 from decopt.arrays import Floats
 from decopt.bounds.change_of_measure import Certificate, ChangeOfMeasure
+from decopt.deadline import Deadline
 from decopt.models.finite.model_class import FiniteClass
 from decopt.references import Reference
 
@@ -37,7 +38,7 @@ def compile_program(table: FiniteClass, rounds: int, reference: Reference) -> Ch
     )
 
 
-def best_reference(table: FiniteClass, rounds: int) -> tuple[Reference, str]:
+def best_reference(table: FiniteClass, rounds: int, deadline: Deadline) -> tuple[Reference, str]:
     """Return the best reference found, and a sentence on what was tried.
 
     Members come first. Then, from the whole class and from the best few members, the search
@@ -46,7 +47,11 @@ def best_reference(table: FiniteClass, rounds: int) -> tuple[Reference, str]:
     count = len(table.means)
     budget = min(max(_MEMBER_CELLS // table.means.size, _FEWEST_MEMBERS), _MOST_MEMBERS, count)
     leaders: list[_Candidate] = []
-    for member in np.linspace(0, count - 1, budget).round().astype(int).tolist():
+    members = np.linspace(0, count - 1, budget).round().astype(int).tolist()
+    for done, member in enumerate(members):
+        if done and deadline.passed:
+            budget = done
+            break
         floor = leaders[-1].found.upper if len(leaders) == _STARTS else 0.0
         start = leaders[0].found.p if leaders else None
         program = compile_program(table, rounds, member)
@@ -54,7 +59,7 @@ def best_reference(table: FiniteClass, rounds: int) -> tuple[Reference, str]:
         leaders = sorted([*leaders, _Candidate(member, found)], key=_rank)[:_STARTS]
 
     starts = [np.full(count, 1 / count), *(_with_rivals(leader) for leader in leaders)]
-    blends = [step for weights in starts for step in _climb(table, rounds, weights)]
+    blends = [step for weights in starts for step in _climb(table, rounds, weights, deadline)]
     reference = min([*leaders, *blends], key=_rank).reference
     tried = "every member" if budget == count else f"{budget} of the {count:,} members"
     tried += f" and {len(blends)} blends of members" if blends else ""
@@ -75,11 +80,13 @@ def _with_rivals(leader: _Candidate) -> Floats:
     return shares
 
 
-def _climb(table: FiniteClass, rounds: int, weights: Floats) -> Iterator[_Candidate]:
+def _climb(
+    table: FiniteClass, rounds: int, weights: Floats, deadline: Deadline
+) -> Iterator[_Candidate]:
     """Alternate while the bound rises. The old certificate holds at each new reference."""
     value, start = 0.0, None
     for _ in range(min(max(_MEMBER_CELLS // table.means.size, 2), _MAX_CLIMBS)):
-        if (reference := table.distributions.geometric_mean(weights)) is None:
+        if deadline.passed or (reference := table.distributions.geometric_mean(weights)) is None:
             return
         found = compile_program(table, rounds, reference).solve(relative=_COARSE, start=start)
         yield _Candidate(reference, found)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from decopt.arrays import Floats, Mask
 from decopt.bounds.certificates import BayesCertificate, StagedCertificate
 from decopt.bounds.setting import in_words, restriction
@@ -67,6 +69,20 @@ class RegretLowerBound(Result):
             self, "assumptions", assumptions + _LOCALIZED * (self.method == "localized")
         )
 
+    def hard_models(self) -> tuple[Names, Floats]:
+        """List the members that carry the proof.
+
+        Returns
+        -------
+        names, weights
+            Their names and their shares, the largest first.
+        """
+        # A member as the reference takes nearly all the prior, at a multiplier near 0.
+        pull = self.prior if self.multipliers is None else self.prior * self.multipliers
+        order = np.argsort(-pull, kind="stable")[: np.count_nonzero(pull)]
+        names = tuple(self.models.model_names[int(member)] for member in order)
+        return names, pull[order] / (pull.sum() or 1.0)
+
     def statement(self) -> str:
         """State the claim and its assumptions, as for a paper.
 
@@ -100,10 +116,8 @@ class RegretLowerBound(Result):
         if self.gamma is not None and self.active is not None:
             kept = f"{self.active.sum():,} of {counted(len(names), 'model')}"
             rows.append(("gamma", f"{self.gamma:.6g}, whose radius keeps {kept}"))
-        # A member as the reference takes nearly all the prior, at a multiplier near 0.
-        pull = self.prior if self.multipliers is None else self.prior * self.multipliers
-        if self.value > 0 and pull.sum() > 0:
-            rows.append(("hard models", heaviest(names, pull / pull.sum())))
+        if self.value > 0:
+            rows.append(("hard models", heaviest(*self.hard_models())))
         return rows + assumes(self.assumptions)
 
 

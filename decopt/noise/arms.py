@@ -121,6 +121,9 @@ class Arms(Distributions):
         table: Floats | None = self._probabilities
         return table
 
+    def chances_below(self, edges: Floats) -> Floats | None:
+        return None if self.noise.cdf is None else self.noise.cdf(self.means[..., None], edges)
+
     def probabilities_of(self, model: Model) -> Floats | None:
         if self.noise.probabilities is None or not isinstance(model.parameters, str):
             mixed: Floats | None = model.parameters if self.mixes else None

@@ -30,6 +30,9 @@ class Noise:
     probabilities(means)
         Where the outcomes are 0, 1, ..., K - 1, their chances, along a new last axis. These give
         mixtures, the convex hull under Hellinger, and mutual information.
+    cdf(means, outcome)
+        The chance of at most that outcome, to within 1e-13. With it, ``minimax_regret`` builds a
+        controller for outcomes that are not listed.
     variance(means)
         The outcome's variance, which bounds squared error by Hellinger at mixtures.
     scale(means)
@@ -68,6 +71,7 @@ class Noise:
     log_likelihood: Callable[[Floats, float], Floats] | None = None
     sample: "Callable[[Any, np.random.Generator], Any] | None" = None
     probabilities: Callable[[Floats], Floats] | None = None
+    cdf: Callable[[Floats, Floats], Floats] | None = None
     variance: Callable[[Floats], Floats] | None = None
     scale: Callable[[Floats], float] | None = None
     geometric_mean: Callable[[Floats, Floats], Floats] | None = None

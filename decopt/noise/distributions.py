@@ -192,6 +192,10 @@ class Distributions(StaysFrozen, ABC):
         """Return the (models, decisions, outcomes) table, where outcomes are finitely many."""
         return None
 
+    def chances_below(self, edges: Floats) -> Floats | None:
+        """Return each member's chance of an outcome of at most each (decisions, edges) entry."""
+        return None
+
     def probabilities_of(self, model: Model) -> Floats | None:
         """Return one model's row of :meth:`outcome_probabilities`."""
         return None

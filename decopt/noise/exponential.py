@@ -35,6 +35,9 @@ class Exponential(Noise):
     def sample(self, mean: Any, rng: "np.random.Generator") -> float:
         return float(rng.exponential(mean))
 
+    def cdf(self, means: Floats, outcome: Floats) -> Floats:
+        return -np.expm1(-np.maximum(outcome, 0.0) / means)
+
     def variance(self, means: Floats) -> Floats:
         return np.square(means)
 

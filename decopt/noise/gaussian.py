@@ -49,6 +49,9 @@ class Gaussian(Tabulating):
     def sample(self, mean: Any, rng: "np.random.Generator") -> Any:
         return rng.normal(mean, self.sigma)
 
+    def cdf(self, means: Floats, outcome: Floats) -> Floats:
+        return _below(outcome - means, self.sigma)
+
     def variance(self, means: Floats) -> Floats:
         return np.asarray(np.square(self.sigma) * np.ones_like(means))
 
@@ -121,6 +124,9 @@ class Gaussians(Distributions):
     def sample(self, model: Model, decision: int, rng: "np.random.Generator") -> float:
         return float(model.means[decision] + _sigma_of(model)[decision] * rng.standard_normal())
 
+    def chances_below(self, edges: Floats) -> Floats:
+        return _below(edges - self.means[..., None], self.sigma[..., None])
+
     def geometric_mean(self, weights: Floats) -> Floats | None:
         return self.noise.geometric_mean(self.means, weights) if len(self.sigma) == 1 else None
 
@@ -147,6 +153,12 @@ def _log_density(errors: Floats, sigma: Floats) -> Floats:
     with np.errstate(over="ignore"):
         logs: Floats = -np.square(errors / sigma) / 2 - np.log(sigma * math.sqrt(2 * math.pi))
     return logs
+
+
+def _below(errors: Floats, sigma: Floats) -> Floats:
+    from scipy.special import ndtr
+
+    return np.asarray(ndtr(errors / sigma))
 
 
 def _sigma_of(model: Model) -> Floats:

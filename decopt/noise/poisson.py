@@ -36,6 +36,11 @@ class Poisson(Noise):
     def sample(self, mean: Any, rng: "np.random.Generator") -> int:
         return int(rng.poisson(mean))
 
+    def cdf(self, means: Floats, outcome: Floats) -> Floats:
+        from scipy.special import pdtr
+
+        return np.where(outcome < 0, 0.0, pdtr(np.floor(np.maximum(outcome, 0.0)), means))
+
     def variance(self, means: Floats) -> Floats:
         return means
 

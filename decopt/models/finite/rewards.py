@@ -85,6 +85,9 @@ class SeparateRewards(Distributions):
     def outcome_probabilities(self) -> Floats | None:
         return self.shown.outcome_probabilities()
 
+    def chances_below(self, edges: Floats) -> Floats | None:
+        return self.shown.chances_below(edges)
+
     def probabilities_of(self, model: Model) -> Floats | None:
         return self.shown.probabilities_of(model.parameters)
 

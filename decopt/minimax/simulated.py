@@ -1,0 +1,148 @@
+"""The upper bound by simulation: tune an agent's prior, then measure its regret on fresh runs."""
+
+import heapq
+import math
+import time
+from collections.abc import Callable
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from decopt.arrays import Floats, Ints
+from decopt.bounds.setting import largest_gaps
+from decopt.deadline import Deadline
+from decopt.minimax.betting import upper_confidence
+from decopt.minimax.guarantee import Guarantee
+from decopt.models.finite.model_class import FiniteClass
+from decopt.online.agents.posterior import InformationDirectedSampling, ThompsonSampling
+from decopt.online.simulation.compiled import Loop
+
+MAX_ROUNDS = 10**7
+#: The most runs of one member, in tuning and then in the measurement.
+_MOST_TUNING_RUNS, _MOST_RUNS = 1200, 200_000
+#: The rounds of the run that is timed, and the most runs by which two agents are compared.
+_TIMED_ROUNDS, _MOST_TRIAL_RUNS = 200, 600
+#: No member's prior falls below this share of a uniform one.
+_LEAST_PRIOR = 0.02
+
+Policy: TypeAlias = Literal["thompson", "directed"]
+_Generator: TypeAlias = "np.random.Generator"
+_AGENTS: dict[Policy, tuple[type[ThompsonSampling | InformationDirectedSampling], str]] = {
+    "directed": (InformationDirectedSampling, "information-directed sampling"),
+    "thompson": (ThompsonSampling, "Thompson sampling"),
+}
+
+
+class _Trial(NamedTuple):
+    """The bound that an agent is likely to get, and the seconds of one of its runs."""
+
+    hope: float
+    seconds: float
+    policy: Policy
+
+
+class Simulator:
+    """Runs the posterior agents on a class. Building it compiles what they need."""
+
+    def __init__(self, table: FiniteClass, rounds: int, rng: _Generator) -> None:
+        self.table, self.rounds, self.rng, self._loop = table, rounds, rng, Loop.of(table)
+        self._uniform = np.full(len(table.means), 1 / len(table.means))
+        #: The most regret that a run can have under each member.
+        self._ranges = largest_gaps(table).max(axis=1) * rounds * (1 + 1e-6) + 1e-300
+
+    def bound(
+        self, delta: float, to_beat: float, tolerance: float, deadline: Deadline
+    ) -> Guarantee | None:
+        """Return a bound that holds with probability ``1 - delta``, unless there is no time."""
+        trials = [self._trial(policy, delta, deadline) for policy in _AGENTS]
+        if (best := min(trials)).hope > 2 * to_beat:
+            return None
+        prior = self._tuned(best, deadline.share(0.35))
+        # Nothing is tuned from here on, so the runs of each member are independent and alike.
+        upper, runs = self._measured(best, prior, delta, tolerance, deadline)
+        kind, name = _AGENTS[best.policy]
+        return Guarantee(
+            upper=upper,
+            method="simulation",
+            words=f"{name} with a tuned prior, by {runs:,} runs",
+            kind=kind,
+            options={"prior": prior},
+            delta=delta,
+        )
+
+    def regrets(self, policy: Policy, prior: Floats, members: Ints, rounds: int) -> Floats:
+        """Play one run against each listed member, and return its ``sum_t p_t.gaps``."""
+        if self._loop is not None:
+            return self._loop.regrets(policy, prior, members, rounds, self.rng)
+        regrets = np.zeros(len(members))
+        for run, member in enumerate(members.tolist()):
+            agent = _AGENTS[policy][0](self.table, prior=prior, rng=self.rng)
+            truth = self.table.distributions.member(member)
+            for _ in range(rounds):
+                choice = agent.act()
+                agent.update(
+                    choice, self.table.distributions.sample(truth, choice.decision, self.rng)
+                )
+                regrets[run] += choice.p @ self.table.gaps[member]
+        return regrets
+
+    def _trial(self, policy: Policy, delta: float, deadline: Deadline) -> _Trial:
+        """Guess an agent's bound: the regret on the harder members, and the cost of few runs."""
+        count, short = len(self._uniform), min(self.rounds, _TIMED_ROUNDS)
+        first = np.zeros(1, np.int64)
+        timings = [_timed(lambda: self.regrets(policy, self._uniform, first, short)) for _ in "123"]
+        seconds = min(timings) * self.rounds / short
+        if 4 * count * seconds > deadline.left:
+            return _Trial(math.inf, seconds, policy)
+        runs = int(np.clip(0.03 * deadline.left / seconds, 2, _MOST_TRIAL_RUNS))
+        start, members = time.monotonic(), np.arange(runs) * count // runs
+        regrets = self.regrets(policy, self._uniform, members, self.rounds)
+        seconds = (time.monotonic() - start) / runs + 1e-7
+        each = min(0.6 * deadline.left / (seconds * count) + 1e-9, _MOST_RUNS)
+        doubt = -math.expm1(math.log(delta / 2) / each) * float(self._ranges.mean())
+        return _Trial(1.3 * float(regrets.mean()) + doubt, seconds, policy)
+
+    def _tuned(self, trial: _Trial, deadline: Deadline) -> Floats:
+        """Raise the prior of the members that suffer most, by multiplicative weights."""
+        count = len(self._uniform)
+        affordable = min(deadline.left / (trial.seconds * count), _MOST_TUNING_RUNS)
+        if affordable < 3:
+            return self._uniform
+        each, steps = math.ceil(affordable / 30), min(int(affordable), 30)
+        prior, members = self._uniform, np.arange(count).repeat(each)
+        for step in range(steps):
+            regrets = self.regrets(trial.policy, prior, members, self.rounds).reshape(count, each)
+            excess = regrets.mean(axis=1) / (prior @ regrets.mean(axis=1) + 1e-300) - 1
+            # Few runs give a noisy excess, and so earn a short step.
+            rate = min(0.3 * math.sqrt(each), 1.0) / math.sqrt(1 + step / 3)
+            prior = prior * np.exp(rate * np.minimum(excess, 3.0))
+            prior = np.maximum(prior / prior.sum(), _LEAST_PRIOR / count)
+            prior /= prior.sum()
+            if deadline.passed:
+                break
+        return prior
+
+    def _measured(
+        self, trial: _Trial, prior: Floats, delta: float, tolerance: float, deadline: Deadline
+    ) -> tuple[float, int]:
+        """Keep running the member whose bound is largest. Return that bound, and the runs."""
+        draws = [np.empty(0)] * len(prior)
+        queue = sorted((-bound, member) for member, bound in enumerate(self._ranges.tolist()))
+        fewest = int(np.clip(deadline.left / (4 * trial.seconds * len(prior)), 1, 32))
+        while True:
+            (bound, member), left = queue[0], deadline.left
+            seen, most = draws[member], float(self._ranges[member])
+            settled = len(seen) and -bound <= (1 + tolerance) * seen.mean() * most
+            runs = int(min(max(len(seen) // 5, fewest), left / trial.seconds))
+            if settled or len(seen) >= _MOST_RUNS or runs < 1:
+                return -bound, sum(map(len, draws))
+            regrets = self.regrets(trial.policy, prior, np.full(runs, member), self.rounds)
+            draws[member] = np.append(seen, regrets / most)
+            newer = upper_confidence(draws[member], delta) * most
+            heapq.heapreplace(queue, (max(bound, -newer), member))
+
+
+def _timed(work: Callable[[], object]) -> float:
+    start = time.monotonic()
+    work()
+    return time.monotonic() - start + 1e-7
