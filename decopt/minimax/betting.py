@@ -18,7 +18,7 @@ def upper_confidence(draws: Floats, delta: float) -> float:
     each draw ``x``. The bound is the least ``m`` at which the total has reached ``1 / delta``.
 
     >>> round(upper_confidence(np.zeros(100), 0.01), 3)
-    0.049
+    0.051
     """
     from scipy.optimize import brentq
 

@@ -79,7 +79,7 @@ class Controller(Agent):
             raise InputError(
                 f"A lattice of {steps:,} steps does not fit {counted(count, 'model')}."
             )
-        self._lattice, self._outcomes = _lattice(count, steps), Outcomes(self._table, edges)
+        self._lattice, self._outcomes = _lattice(count, steps, True), Outcomes(self._table, edges)
         points = len(self._lattice.points)
         self._rules: dict[str, Any] = {
             "steps": steps,
@@ -134,7 +134,9 @@ def controller_bounds(table: FiniteClass, rounds: int, deadline: Deadline) -> It
         start, growth = time.monotonic(), float(_GROWTH)
         if (finer := finest(chances.shape, entries)) > max(steps, 2):
             steps = finer
-            policy = control(Moves(chances, steps), gaps, rounds, outcomes.error, deadline)
+            policy = control(
+                Moves(chances, steps, roots=True), gaps, rounds, outcomes.error, deadline
+            )
             if policy is None:
                 return
             yield controller_guarantee(policy.upper, _options(policy, steps, outcomes.edges))

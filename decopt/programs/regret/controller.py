@@ -17,6 +17,8 @@ from decopt.programs.regret.lattice import Moves
 _STAGE_SHARE = 0.15
 #: Added to each gap, as a share of the largest. It keeps regrets clear of underflow.
 _LEAST_GAP = 1e-100
+#: Room for ``verify``, whose own shares differ in their last digits.
+_MARGIN = 1e-7
 
 
 class Policy(NamedTuple):
@@ -62,9 +64,7 @@ def control(
         tables.append(decisions.astype(np.min_scalar_type(gaps.shape[1])))
         done += length
     game = GameProgram.from_payoff(regrets).solve()
-    # Rounding moves a share by a few epsilons times the steps, which may lead to any regret.
-    rounding = moves.rounding(rounds, error)
-    upper = (game.upper + rounding * moves.steps * float(regrets.max()) / 64) * (1 + rounding)
+    upper = game.upper * (1 + moves.rounding(rounds, error) + _MARGIN)
     starts, table = np.flatnonzero(game.p), np.array(tables[::-1])
     return Policy(upper * unit, game.prior, starts, game.p[starts], np.array(lengths[::-1]), table)
 

@@ -31,12 +31,15 @@ def finest(shape: tuple[int, ...], entries: float) -> int:
 class Lattice:
     """The weights that are all among ``(k / steps)^3`` and whose largest is 1, in sorted order.
 
+    A lower bound needs to interpolate the weights themselves. A controller is free to interpolate
+    their cube ``roots``, and then loses half as much.
+
     >>> Lattice(2, 2).points.tolist()
     [[0.0, 1.0], [0.125, 1.0], [1.0, 0.0], [1.0, 0.125], [1.0, 1.0]]
     """
 
-    def __init__(self, models: int, steps: int) -> None:
-        self.levels = (np.arange(steps + 1) / steps) ** 3
+    def __init__(self, models: int, steps: int, roots: bool = False) -> None:
+        self.roots, self.levels = roots, (np.arange(steps + 1) / steps) ** 3
         face = np.indices([steps + 1] * (models - 1)).reshape(models - 1, -1)
         ranks = np.hstack([np.insert(face, top, steps, axis=0) for top in range(models)])
         codes = np.ravel_multi_index(tuple(ranks), [steps + 1] * models)
@@ -52,6 +55,8 @@ class Lattice:
         top = weights.argmax(axis=1)
         others = weights[np.arange(models) != top[:, None]].reshape(-1, models - 1)
         others /= weights.max(axis=1, keepdims=True)
+        if self.roots:
+            levels, others = np.linspace(0, 1, len(levels)), np.minimum(np.cbrt(others), 1.0)
         cells = np.minimum(np.searchsorted(levels, others, "right") - 1, len(levels) - 2)
         fractions = (others - levels[cells]) / (levels[cells + 1] - levels[cells])
         order = np.argsort(-fractions, axis=1)
@@ -75,10 +80,10 @@ class Moves:
     last axis.
     """
 
-    def __init__(self, chances: Floats, steps: int) -> None:
+    def __init__(self, chances: Floats, steps: int, roots: bool = False) -> None:
         models, decisions, outcomes = chances.shape
-        lattice = Lattice(models, steps)
-        self.chances, self.steps, self.points = chances, steps, lattice.points
+        lattice = Lattice(models, steps, roots)
+        self.chances, self.steps, self.roots, self.points = chances, steps, roots, lattice.points
         shape = (decisions, len(self.points), outcomes, models)
         self.corners, self.shares = np.empty(shape, np.int32), np.empty(shape)
         self.scales = np.empty(shape[:3])
@@ -110,6 +115,7 @@ def bayes_regret(
 
     ``gaps`` must be rounded down, and ``error`` is the relative error of the chances.
     """
+    assert not moves.roots
     scaled = moves.shares * moves.scales[..., None]
     matrix = moves.matrix(scaled, moves.corners, scaled[0, 0].size)
     unit = float(gaps.max()) or 1.0
