@@ -1,12 +1,15 @@
 """The compiled runs make the decisions that the agents make."""
 
+import copy
+
 import numpy as np
 import pytest
 
 from decopt import FiniteClass
 from decopt.noise import Binomial, Poisson
-from decopt.online import InformationDirectedSampling, ThompsonSampling, simulate
+from decopt.online import E2D, InformationDirectedSampling, ThompsonSampling, simulate
 from decopt.online.simulation.compiled import Loop
+from decopt.online.simulation.shortcut import compiled_gaps
 
 RNG = np.random.default_rng(0)
 MEANS, PRIOR = RNG.uniform(0.2, 0.8, (12, 4)), RNG.dirichlet(np.ones(12))
@@ -14,10 +17,15 @@ CLASSES = {
     "bernoulli": FiniteClass.bernoulli(MEANS),
     "certain outcomes": FiniteClass.bernoulli(np.where(MEANS > 0.6, 1.0, MEANS)),
     "gaussian": FiniteClass.gaussian(MEANS, sigma=RNG.uniform(0.3, 0.6, (12, 4))),
+    "exponential": FiniteClass(MEANS, noise="exponential"),
     "nearly noiseless": FiniteClass.gaussian(MEANS, sigma=0.02),
     "separate rewards": FiniteClass(MEANS, noise="bernoulli", rewards=MEANS * [1, 2, 3, 4]),
 }
 AGENTS = {"thompson": ThompsonSampling, "directed": InformationDirectedSampling}
+
+
+def noise():
+    return np.random.default_rng(99)
 
 
 def by_hand(agent, models, truth, rounds, rng):
@@ -35,7 +43,7 @@ def test_a_run_is_the_agents_own(name, policy):
     models, loop = CLASSES[name], Loop.of(CLASSES[name])
     for truth in range(0, 12, 3):
         agent = AGENTS[policy](models, prior=PRIOR, rng=truth)
-        expected = by_hand(agent, models, truth, 150, np.random.default_rng(99))
+        expected = by_hand(agent, models, truth, 150, noise())
         generators = map(np.random.default_rng, (truth, 99))
         found = loop.run(getattr(loop, policy), PRIOR, 1.0, models.model(truth), 150, *generators)
         np.testing.assert_allclose(found, expected, atol=1e-9)
@@ -67,24 +75,48 @@ def test_a_member_comes_back_from_below_the_least_weight(policy):
     "models",
     [
         FiniteClass(3 * MEANS, noise=Binomial(3)),
+        FiniteClass(9 * MEANS, noise=Poisson()),
         FiniteClass(RNG.dirichlet([9, 9, 9], (12, 4)), noise="categorical", rewards=MEANS),
     ],
 )
 def test_many_outcomes_have_the_agents_mean_regret(models):
-    def by_agent(*arguments, **options):
-        return type("Own", (ThompsonSampling,), {})(*arguments, **options)
-
-    totals = simulate(models, {"own": by_agent}, 15, runs=300, truth=5, rng=0).totals[0]
+    totals = simulate(models, {"own": ThompsonSampling}, 15, runs=300, truth=5, rng=0).totals[0]
     found = Loop.of(models).regrets("thompson", np.full(12, 1 / 12), [5] * 1500, 15, RNG)
     assert found.mean() == pytest.approx(totals.mean(), abs=4 * totals.std() / 300**0.5)
 
 
 def test_other_outcomes_have_no_loop():
     assert Loop.of(FiniteClass(MEANS)) is None
-    assert Loop.of(FiniteClass(MEANS, noise=Poisson())) is None
+    assert Loop.of(FiniteClass(1e9 * MEANS, noise=Poisson())) is None
 
 
 def test_an_impossible_outcome_ends_the_run():
     models = FiniteClass.bernoulli([[0.0, 0.0], [0.0, 0.0]])
     loop, truth = Loop.of(models), models.model([1.0, 1.0])
     assert loop.run(loop.thompson, np.array([0.5, 0.5]), 1.0, truth, 5, RNG, RNG) is None
+    agent, rng = ThompsonSampling(models, rng=0), np.random.default_rng(1)
+    assert compiled_gaps(agent, models.environment([1.0, 1.0], 1.0, RNG), 200, rng) is None
+    assert rng.random() == np.random.default_rng(1).random()
+    assert agent.rng.random() == np.random.default_rng(0).random()
+
+
+@pytest.mark.parametrize("options", [{"rounds": 300}, {}, {"gamma": 30.0}])
+@pytest.mark.parametrize("name", CLASSES)
+def test_a_run_of_e2d_is_the_agents_own(name, options):
+    models = CLASSES[name]
+    for truth in (2, 7):
+        agent, world = E2D(models, rng=truth, **options), models.environment(truth, 1.0, RNG)
+        found = compiled_gaps(copy.deepcopy(agent, {id(models): models}), world, 300, noise())
+        np.testing.assert_array_equal(found, by_hand(agent, models, truth, 300, noise())[0])
+
+
+def test_an_agent_with_other_settings_plays_for_itself():
+    models, taught = CLASSES["bernoulli"], ThompsonSampling(CLASSES["bernoulli"])
+    taught.estimator.update(0, 1)
+    settings = [{"floor": 0.01}, {"discount": 0.9}, {"confidence": 0.9}, {"gamma": float}]
+    settings += [{"divergence": "kl"}, {"solver": "highs"}]
+    agents = [E2D(models, **options) for options in settings]
+    agents += [taught, InformationDirectedSampling(models, gain="mutual")]
+    agents.append(ThompsonSampling(CLASSES["certain outcomes"]))
+    for agent in agents:
+        assert compiled_gaps(agent, models.environment(0, 1.0, RNG), 200, RNG) is None

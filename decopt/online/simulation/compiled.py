@@ -8,10 +8,9 @@ import numpy as np
 
 from decopt.arrays import Floats, Ints
 from decopt.bounds.estimation import DROPPED_SHARE, SETTLING_RISK
-from decopt.models.finite.rewards import SeparateRewards
 from decopt.models.finite.table import MemberTable
-from decopt.noise.distributions import Distributions, Model
-from decopt.noise.gaussian import Gaussians
+from decopt.noise.distributions import Model
+from decopt.online.simulation.outcomes import Outcomes
 from decopt.references import Mixture, Randomized
 from decopt.solvers.finite import runs
 from decopt.solvers.finite.e2d import e2d
@@ -24,11 +23,11 @@ _MAX_PAIR_CELLS = 2**20
 
 
 class Loop:
-    """Simulates agents on one class, whose outcomes are Gaussian or finitely many.
+    """Simulates agents on one class, whose noise is built in or has finitely many outcomes.
 
-    With the same generators, a Bernoulli or Gaussian run makes the agent's own decisions, unless
-    E2D has several minimisers to choose from. Other outcomes are drawn in another way, from the
-    same distribution.
+    With the same generators, a Bernoulli, Gaussian or exponential run makes the agent's own
+    decisions, unless E2D has several minimisers to choose from. Other outcomes are drawn in another
+    way, from the same distribution.
 
     >>> from decopt import FiniteClass
     >>> loop = Loop.of(FiniteClass.bernoulli([[1, 0], [0, 1]]))
@@ -36,27 +35,21 @@ class Loop:
     array([0.25, 0.75])
     """
 
-    def __init__(self, models: MemberTable, outcomes: Floats, gaussian: bool) -> None:
-        self.models, self._gaussian = models, gaussian
+    def __init__(self, outcomes: Outcomes) -> None:
+        self.models, self._outcomes = (models := outcomes.models), outcomes
         # Members with the same best decision lie together, so that sums over them are vector loops.
         best = models.means.argmax(axis=1)
         self._order = best.argsort(kind="stable")
         self._starts = np.searchsorted(best[self._order], np.arange(models.means.shape[1] + 1))
-        self._evidence, self._factors = self._laid_out(outcomes), np.empty((0, 0, 0))
-        if not gaussian:
-            with np.errstate(divide="ignore"):
-                self._evidence, self._factors = np.log(self._evidence), self._evidence
+        self._evidence = self._laid_out(outcomes.evidence)
+        listed = outcomes.kind == runs.LISTED
+        self._factors = np.exp(self._evidence) if listed else np.empty((0, 0, 0))
 
     @classmethod
     def of(cls, models: MemberTable) -> "Loop | None":
         """Return a class's loop, or ``None`` if its outcomes are of another kind."""
-        shown = _shown(models)
-        if isinstance(shown, Gaussians):
-            columns = np.broadcast_arrays(shown.means, shown.sigma, np.log(shown.sigma))
-            return cls(models, np.stack(columns, axis=-1), True)
-        if not shown.has_likelihood or (chances := shown.outcome_probabilities()) is None:
-            return None
-        return cls(models, chances, False)
+        outcomes = Outcomes.of(models)
+        return None if outcomes is None else cls(outcomes)
 
     def regrets(
         self,
@@ -92,13 +85,13 @@ class Loop:
         ``None`` leaves the run to the agent: the truth has no distribution, an outcome ruled out
         every member, or a game needs more than the simplex.
         """
-        if (outcomes := self._outcomes(truth)) is None:
+        if (outcomes := self._outcomes.under(truth)) is None:
             return None
         gaps, draws = truth.means.max() - truth.means, agent_rng.random(rounds)
-        noise = noise_rng.standard_normal(rounds) if self._gaussian else noise_rng.random(rounds)
+        noise = self._outcomes.draw(rounds, noise_rng)
         run = runs.Run(
             self._evidence, self._factors if rate == 1 else self._factors**rate, outcomes,
-            self._gaussian, rate, gaps, draws, noise, self._starts, np.empty(len(gaps)),
+            self._outcomes.kind, rate, gaps, draws, noise, self._starts, np.empty(len(gaps)),
             np.empty(len(prior)), np.empty(2), np.log(prior[self._order]),
             np.zeros(self._evidence.shape[:2]), np.empty((2, rounds)),
         )  # fmt: skip
@@ -139,16 +132,3 @@ class Loop:
     def _laid_out(self, table: Floats) -> Floats:
         """Sort a table's members, and move them to the last axis."""
         return np.array(table[self._order].transpose(*range(1, table.ndim), 0), order="C")
-
-    def _outcomes(self, truth: Model) -> Floats | None:
-        shown = _shown(self.models)
-        model = truth if shown is self.models.distributions else truth.parameters
-        if not self._gaussian:
-            return np.array(shown.probabilities_of(model), order="C")
-        has_sigma = isinstance(model.parameters, np.ndarray)
-        return np.column_stack([model.means, model.parameters]) if has_sigma else None
-
-
-def _shown(models: MemberTable) -> Distributions:
-    members = models.distributions
-    return members.shown if isinstance(members, SeparateRewards) else members

@@ -11,7 +11,7 @@ import numpy as np
 
 from decopt.arrays import Floats, Ints
 from decopt.solvers.finite.pairs import best_pair
-from decopt.solvers.jit import BOOL, FLOAT, fused, inlined, inner, kernel, reads, record, writes
+from decopt.solvers.jit import FLOAT, INT, fused, inlined, inner, kernel, reads, record, writes
 from decopt.solvers.vectors import dot
 
 #: A weight that is not zero stays above e^this. Subnormal numbers would slow every product.
@@ -19,6 +19,8 @@ LEAST_LOG_WEIGHT = -500.0
 _LEAST_WEIGHT = math.exp(LEAST_LOG_WEIGHT)
 #: Weights are computed afresh before one that was raised to that floor can grow by this much.
 _MOST_GROWTH = 1e150
+#: The kinds of outcome.
+LISTED, GAUSSIAN, EXPONENTIAL = range(3)
 #: The entries of ``Run.scales``.
 TOTAL, GROWTH = range(2)
 
@@ -27,16 +29,16 @@ class Run(NamedTuple):
     """One run's truth and random numbers, what the agent believes, and what it played."""
 
     #: The (decisions, outcomes, models) log-likelihoods, the likelihoods raised to ``rate``, and
-    #: the truth's (decisions, outcomes) chances. For Gaussians there are no ``factors``, and the
-    #: outcomes give way to a mean, a sigma and, in ``evidence``, the sigma's logarithm.
+    #: the truth's (decisions, outcomes) chances. Unless the ``kind`` is ``LISTED``, there are no
+    #: ``factors``, and the outcomes give way to a mean, a scale and the scale's logarithm.
     evidence: Floats
     factors: Floats
     truth: Floats
-    gaussian: bool
+    kind: int
     rate: float
     #: The truth's gaps.
     gaps: Floats
-    #: For each round, a uniform number, and another or a standard normal one.
+    #: For each round, a uniform number, and a standard one of the outcome's kind.
     draws: Floats
     noise: Floats
     #: Where each group of members starts and the last ends, and each group's share of the weight.
@@ -52,7 +54,7 @@ class Run(NamedTuple):
 
 
 RUN = record(
-    Run, writes(3), writes(3), writes(2), BOOL, FLOAT, *[writes(1)] * 3, writes(1, "int64"),
+    Run, writes(3), writes(3), writes(2), INT, FLOAT, *[writes(1)] * 3, writes(1, "int64"),
     *[writes(1)] * 4, writes(2), writes(2),
 )  # fmt: skip
 
@@ -75,11 +77,13 @@ def play(run: Run, at: int, p: Floats) -> bool:
     run.regrets[0, at], run.regrets[1, at] = run.gaps[decision], expected
 
     evidence, truth = run.evidence[decision], run.truth[decision]
-    if run.gaussian:
-        seen = truth[0] + truth[1] * run.noise[at]
+    if run.kind != LISTED:
+        gaussian = run.kind == GAUSSIAN
+        seen = (truth[0] if gaussian else 0.0) + truth[1] * run.noise[at]
         for model in range(len(run.logs)):
-            error = (seen - evidence[0, model]) / evidence[1, model]
-            run.logs[model] -= run.rate * (error * error / 2 + evidence[2, model])
+            size = (seen - (evidence[0, model] if gaussian else 0.0)) / evidence[1, model]
+            loss = size * size / 2 if gaussian else size
+            run.logs[model] -= run.rate * (loss + evidence[2, model])
         return weigh(run)
     outcome, above = 0, 0.0
     for later in range(len(truth) - 1, 0, -1):
