@@ -12,6 +12,8 @@ from decopt.noise.distributions import Model
 #: Members are compared with all the others until their tables have held this many cells.
 _SCANNED_CELLS = 10**7
 _FEWEST_SCANS, _MOST_SCANS = 4, 1024
+#: Room for ``verify``, whose formulas for KL cancel.
+_LEAST_KL = 1e-15
 
 
 class Divergences:
@@ -29,7 +31,7 @@ class Divergences:
         if "kl" not in own.divergence_names:
             return np.where(own.distances(model, "hellinger", False) > 0, np.inf, 0.0)
         roots = np.sqrt(own.distances(model, "kl", True)) + own.drift(model, "kl")
-        return np.square(roots) * (1 + own.rounding + 32 * EPS)
+        return np.square(roots) * (1 + own.rounding + 32 * EPS) + _LEAST_KL
 
     def _hellinger(self, member: int) -> Floats:
         return self._own.distances(self._own.member(member), "hellinger", False)

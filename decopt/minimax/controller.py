@@ -1,6 +1,5 @@
 """The upper bound for a few models: a finite-state controller, whose regret is computed."""
 
-import time
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from decopt.arrays import Floats, Mask, Seed
 from decopt.bounds.bayes import MAX_COLUMNS
 from decopt.bounds.setting import largest_gaps
-from decopt.deadline import Deadline
+from decopt.deadline import Deadline, now
 from decopt.display import counted
 from decopt.errors import InputError
 from decopt.inputs import as_count, as_distributions, as_indices
@@ -131,7 +130,7 @@ def controller_bounds(table: FiniteClass, rounds: int, deadline: Deadline) -> It
     chances, gaps = outcomes.chances, largest_gaps(table)
     entries, steps = float(_FIRST_ENTRIES), 0
     while entries <= MAX_ENTRIES:
-        start, growth = time.monotonic(), float(_GROWTH)
+        start, growth = now(), float(_GROWTH)
         if (finer := finest(chances.shape, entries)) > max(steps, 2):
             steps = finer
             policy = control(
@@ -140,7 +139,7 @@ def controller_bounds(table: FiniteClass, rounds: int, deadline: Deadline) -> It
             if policy is None:
                 return
             yield controller_guarantee(policy.upper, _options(policy, steps, outcomes.edges))
-            growth = min(0.7 * deadline.left / (time.monotonic() - start + 1e-9), growth)
+            growth = min(0.7 * deadline.left / (now() - start + 1e-9), growth)
         if growth < 1.3 or entries == MAX_ENTRIES:
             return
         entries = min(entries * growth, MAX_ENTRIES)

@@ -32,7 +32,7 @@ METHODS = {
     "elimination": 1.0,
     "E2D": 1.0,
     "staged": 4.0,
-    "bayes": 3.0,
+    "bayes": 2.0,
     "controller": 6.0,
     "simulation": 9.0,
 }
@@ -67,8 +67,7 @@ def minimax_regret(
         If given, the upper end may rest on simulation, and then holds with probability
         ``1 - delta``. With more than four models that is usually much tighter.
     time_limit
-        About how many seconds to spend. The first call on a machine also compiles, which takes
-        longer.
+        About how many seconds to spend. Compiling, on a machine's first call, is not counted.
     rng
         A seed or a generator for the simulation.
     tolerance

@@ -2,7 +2,6 @@
 
 import heapq
 import math
-import time
 from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -10,12 +9,13 @@ import numpy as np
 
 from decopt.arrays import Floats, Ints
 from decopt.bounds.setting import largest_gaps
-from decopt.deadline import Deadline
+from decopt.deadline import Deadline, now
 from decopt.minimax.betting import upper_confidence
 from decopt.minimax.guarantee import Guarantee
 from decopt.models.finite.model_class import FiniteClass
 from decopt.online.agents.posterior import InformationDirectedSampling, ThompsonSampling
 from decopt.online.simulation.compiled import Loop
+from decopt.solvers.jit import SMALL
 
 MAX_ROUNDS = 10**7
 #: The most runs of one member, in tuning and then in the measurement.
@@ -42,7 +42,7 @@ class _Trial(NamedTuple):
 
 
 class Simulator:
-    """Runs the posterior agents on a class. Building it compiles what they need."""
+    """Runs the posterior agents on a class."""
 
     def __init__(self, table: FiniteClass, rounds: int, rng: _Generator) -> None:
         self.table, self.rounds, self.rng, self._loop = table, rounds, rng, Loop.of(table)
@@ -89,15 +89,17 @@ class Simulator:
     def _trial(self, policy: Policy, delta: float, deadline: Deadline) -> _Trial:
         """Guess an agent's bound: the regret on the harder members, and the cost of few runs."""
         count, short = len(self._uniform), min(self.rounds, _TIMED_ROUNDS)
+        if self._loop is not None:  # A run this long is compiled, as the later ones will be.
+            short = _TIMED_ROUNDS + 32 * SMALL // self.table.means.size
         first = np.zeros(1, np.int64)
         timings = [_timed(lambda: self.regrets(policy, self._uniform, first, short)) for _ in "123"]
         seconds = min(timings) * self.rounds / short
         if 4 * count * seconds > deadline.left:
             return _Trial(math.inf, seconds, policy)
         runs = int(np.clip(0.03 * deadline.left / seconds, 2, _MOST_TRIAL_RUNS))
-        start, members = time.monotonic(), np.arange(runs) * count // runs
+        start, members = now(), np.arange(runs) * count // runs
         regrets = self.regrets(policy, self._uniform, members, self.rounds)
-        seconds = (time.monotonic() - start) / runs + 1e-7
+        seconds = (now() - start) / runs + 1e-7
         each = min(0.6 * deadline.left / (seconds * count) + 1e-9, _MOST_RUNS)
         doubt = -math.expm1(math.log(delta / 2) / each) * float(self._ranges.mean())
         return _Trial(1.3 * float(regrets.mean()) + doubt, seconds, policy)
@@ -143,6 +145,6 @@ class Simulator:
 
 
 def _timed(work: Callable[[], object]) -> float:
-    start = time.monotonic()
+    start = now()
     work()
-    return time.monotonic() - start + 1e-7
+    return now() - start + 1e-7

@@ -20,6 +20,8 @@ from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
+from decopt.deadline import paused
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 #: A call of a larger size is always compiled.
@@ -146,7 +148,9 @@ class Kernel:
         worth_loading = spent + size * _SECONDS_PER_ENTRY > _LOAD_AFTER or "numba" in sys.modules
         if due or (worth_loading and not self._searched_cache):
             self._searched_cache = True
-            if compiled := self._compiled(only_if_cached=not due):
+            with paused():
+                compiled = self._compiled(only_if_cached=not due)
+            if compiled:
                 self._run = compiled
                 return compiled(*arguments)
         start = time.thread_time()

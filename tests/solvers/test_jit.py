@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import decopt
+from decopt import deadline
 from decopt.solvers import jit
 from decopt.solvers.finite import simplex
 from tests.campaigns import games as campaign
@@ -145,3 +146,13 @@ def test_a_truncated_cache_file_is_written_again(load, tmp_path, pattern, share)
     os.truncate(file, int(share * size))
     assert load(2)(np.ones(jit.SMALL + 1)) == 2
     assert file.stat().st_size > 0.9 * size
+
+
+def test_compiling_uses_up_no_deadline(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr("time.monotonic", lambda: clock[0])
+    limit = deadline.Deadline(5.0)
+    with deadline.paused():
+        clock[0] += 8.0
+    clock[0] += 1.0
+    assert limit.left == pytest.approx(4.0)
