@@ -1,18 +1,19 @@
-"""Classical optimal designs for linear regression, and their rounding to whole counts."""
+"""Classical optimal designs for linear regression."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Ints
-from decopt.display import Rows, heaviest
+from decopt.arrays import EPS, Floats, Ints
+from decopt.display import Rows, assumes, heaviest
 from decopt.errors import InputError
-from decopt.inputs import as_count, as_floats, as_number, as_shaped, as_vector, refuse_where
+from decopt.inputs import as_count, as_floats, as_shaped, as_tolerance, as_vector, refuse_where
 from decopt.names import Names, as_names, labels
+from decopt.pac import allocation
 from decopt.pac.labelled import by_label, is_vector, own_labels
 from decopt.programs.designs.contrasts import FeatureContrasts, Span
 from decopt.programs.designs.program import (
@@ -24,10 +25,13 @@ from decopt.programs.designs.program import (
     worst_score,
 )
 from decopt.results import Result, report_open
+from decopt.solvers.designs import g_optimal
 
 _ACCURACY = 1e-6
 #: Products of a count and a share must be exact enough to round.
 _MOST_SAMPLES = 10**12
+#: Whole runs within this share of the bound are not improved.
+_CLOSE_ENOUGH = 1e-4
 _VARIANCE = Ratio(floor=1.0)
 
 
@@ -58,7 +62,20 @@ class OptimalDesign(Result):
     def variance(self, counts: ArrayLike) -> float:
         """Return the targets' largest variance after so many samples of each decision.
 
-        It is infinite if some target cannot be estimated. Shares give the variance of one sample.
+        Parameters
+        ----------
+        counts
+            One for each decision, or a dict by name. Shares give the variance of one sample.
+
+        Returns
+        -------
+        float
+            It is infinite if some target cannot be estimated.
+
+        Examples
+        --------
+        >>> round(optimal_design([[1, -1], [1, 1]]).variance([2, 4]), 9)
+        0.5
         """
         amounts = as_vector(counts, "counts", "decision", self.decisions)
         refuse_where(amounts < 0, amounts, "counts", "a count is at least 0.")
@@ -67,19 +84,83 @@ class OptimalDesign(Result):
         rivals, total = _rivals(self.features, self.targets), float(amounts.sum())
         return worst_score(_VARIANCE, rivals, amounts[None] / total) / total
 
-    def allocate(self, n: int) -> Ints:
-        """Round the design to whole counts that sum to ``n``, keeping every target estimable.
+    def efficiency(self, counts: ArrayLike) -> float:
+        """Return the least variance that as many runs could have, over the variance of these.
 
-        With k decisions in the design and n > k, ``variance(counts) <= upper / (n - k)``.
+        Parameters
+        ----------
+        counts
+            One for each decision, or a dict by name, with any earlier runs.
+
+        Returns
+        -------
+        float
+            From 0 to 1. It is a lower bound, as whole runs may be unable to reach ``lower``.
+
+        Examples
+        --------
+        >>> round(optimal_design([[1, -1], [1, 1]]).efficiency([2, 4]), 4)
+        0.6667
         """
-        n = as_count(n, "n", high=_MOST_SAMPLES)
-        support = np.flatnonzero(self.p)
-        counts = np.zeros(len(self.p), dtype=np.int64)
-        if n >= len(support):
-            counts[support] = _apportion(self.p[support], n)
-        else:
-            counts[support] = _spread_thin(self.features[support], self.p[support], self.targets, n)
-        return counts
+        total = float(as_vector(counts, "counts", "decision", self.decisions).sum())
+        return self.lower / self.variance(counts) / (total or 1.0)
+
+    def allocate(self, n: int, *, repeats: bool = True, earlier: ArrayLike | None = None) -> Ints:
+        """Choose ``n`` whole runs, keeping every target estimable.
+
+        The design is rounded, and then runs are exchanged while that lowers the variance. With
+        k decisions in the design, n > k and no options, ``variance(counts) <= upper / (n - k)``.
+
+        Parameters
+        ----------
+        n
+            The number of new runs.
+        repeats
+            Whether a decision may be run more than once, its earlier runs included.
+        earlier
+            How often each decision has been run already, as a list or a dict by name.
+
+        Returns
+        -------
+        numpy.ndarray
+            The new runs of each decision.
+
+        Examples
+        --------
+        >>> optimal_design([[1, -1], [1, 0], [1, 1]]).allocate(6, earlier=[4, 0, 0])
+        array([1, 0, 5])
+        """
+        n, done = as_count(n, "n", high=_MOST_SAMPLES), self._earlier(earlier)
+        most = np.full(len(done), n) if repeats else (done == 0).astype(np.int64)
+        if not repeats and n > most.sum():
+            raise InputError(
+                f"n is {n:,}, but only {most.sum():,} decisions have not been run. Allow repeats."
+            )
+        floor = self.lower / (n + int(done.sum())) * (1 + _CLOSE_ENOUGH)
+        start = allocation.rounded(self.p, n, done) if repeats else None
+        reached = math.inf if start is None else self.variance(start + done)
+        if start is not None and reached <= floor:
+            return start
+        problem = (self.features, self.targets, self.p)
+        counts = allocation.exchanged(*problem, n, done, most, start, floor)
+        if self.variance(counts + done) < reached * (1 - 1e-9):
+            return counts
+        if start is None or reached == math.inf:
+            rank = len(Span.of(self.features[self.p > 0]).lengths)
+            raise InputError(
+                f"n is {n}, too few for this design to estimate every target; give at least {rank}."
+            )
+        return start
+
+    def _earlier(self, earlier: Any) -> Ints:
+        if earlier is None:
+            return np.zeros(len(self.p), dtype=np.int64)
+        if isinstance(earlier, Mapping):  # Those that were never run need not be listed.
+            earlier = dict.fromkeys(self.decisions, 0) | {str(k): v for k, v in earlier.items()}
+        counts = as_vector(earlier, "earlier", "decision", self.decisions)
+        bad = (counts < 0) | (counts % 1 > 0) | (counts > _MOST_SAMPLES)
+        refuse_where(bad, counts, "earlier", "give a whole number of runs.")
+        return counts.astype(np.int64)
 
     def _title(self) -> str:
         return f"{self.kind} design, with variance {self.value:.6g} / samples"
@@ -87,7 +168,8 @@ class OptimalDesign(Result):
     def _details(self) -> Rows:
         rows = [("sample", heaviest(self.decisions, self.p))]
         hard = ("hard targets", heaviest(self.target_names, self.weights))
-        return rows + [hard] * (self.kind == "transductive")
+        rows += [hard] * (self.kind == "transductive")
+        return rows + assumes(["means linear in the features", "independent noise of variance 1"])
 
 
 def optimal_design(
@@ -106,8 +188,14 @@ def optimal_design(
     targets
         What is to be estimated: ``None`` for the features themselves (G-optimal), one vector
         (c-optimal), or (targets, d) (transductive). Each must lie in the features' span.
+    decision_names
+        By default a frame's index, or else positions.
     tolerance
         The widest bracket to accept. ``None`` is 1e-6 of the value.
+
+    Returns
+    -------
+    OptimalDesign
 
     Examples
     --------
@@ -130,19 +218,10 @@ def optimal_design(
         name = "features" if targets is None else "targets"
         raise InputError(f"{name} is all zeros, so there is nothing to estimate. Give a vector.")
 
-    rivals = _rivals(vectors, wanted)
-    accuracy = _ACCURACY
-    if tolerance is not None:
-        tolerance = as_number(tolerance, "tolerance", strict=True)
-        rough = worst_score(_VARIANCE, rivals, uniform_design((1, count)))
-        accuracy = min(accuracy, tolerance / rough)
-    # Beyond what is promised, to leave room for dropping the decisions that are not needed.
-    design = _VARIANCE.solve(rivals, accuracy / 100)
-    tolerance = accuracy * design.lower if tolerance is None else tolerance
-    interior, design = (
-        design.p[0],
-        _pruned(design, rivals, min(tolerance, _ACCURACY * design.lower)),
-    )
+    rivals, tolerance = _rivals(vectors, wanted), as_tolerance(tolerance)
+    interior = (_g_optimal if targets is None else _transductive)(rivals, tolerance)
+    tolerance = tolerance or _ACCURACY * interior.lower
+    design = _pruned(interior, rivals, tolerance)
     result = OptimalDesign(
         value=design.upper,
         lower=design.lower,
@@ -155,13 +234,30 @@ def optimal_design(
         kind=kind,
         features=vectors,
         targets=wanted,
-        interior=interior,
+        interior=interior.p[0],
     )
     if not result.converged:
         report_open(
             result, tolerance, "Give a wider tolerance, or features further from collinear."
         )
     return result
+
+
+def _g_optimal(rivals: Rivals, tolerance: float | None) -> Design:
+    contrasts = rivals.contrasts
+    assert isinstance(contrasts, FeatureContrasts)
+    vectors = contrasts.cells[0]
+    accuracy = _ACCURACY / 10 if tolerance is None else tolerance / vectors.shape[1] / 2.5
+    # The design is its own prior, which gives the rank squared over its largest variance.
+    p = g_optimal.solve(vectors, min(max(accuracy, 1e-13), 0.1))
+    lower = contrasts.least_total(p, p[None]) * (1 - EPS * (len(p) + 8))
+    return Design(lower, worst_score(_VARIANCE, rivals, p[None]), p[None], p)
+
+
+def _transductive(rivals: Rivals, tolerance: float | None) -> Design:
+    rough = worst_score(_VARIANCE, rivals, uniform_design(rivals.contrasts.shape))
+    # Beyond what is promised, to leave room for dropping the decisions that are not needed.
+    return _VARIANCE.solve(rivals, min(_ACCURACY, (tolerance or math.inf) / rough) / 100)
 
 
 def _as_targets(targets: Any, features: Floats, columns: list[Any] | None) -> tuple[Floats, Names]:
@@ -200,38 +296,16 @@ def _rivals(features: Floats, targets: Floats) -> Rivals:
 
 def _pruned(design: Design, rivals: Rivals, tolerance: float) -> Design:
     """Drop the trace that an interior point leaves on every decision, if the bracket allows."""
+    width = design.upper - design.lower
     for trace in (1e-4, 1e-6, 1e-8):
         p = np.where(design.p > trace * design.p.max(), design.p, 0.0)
+        if np.array_equal(p, design.p):
+            break
         upper = worst_score(_VARIANCE, rivals, p / p.sum())
-        if design.lower <= upper <= design.lower + tolerance:
+        if (
+            design.lower
+            <= upper
+            <= design.lower + min(tolerance, 2 * width + _ACCURACY * design.lower)
+        ):
             return design._replace(upper=upper, p=p / p.sum())
     return design
-
-
-def _apportion(shares: Floats, n: int) -> Ints:
-    """Efficient apportionment, which maximises the least ``count / share``."""
-    counts = np.maximum(np.ceil((n - len(shares)) * shares), 1).astype(np.int64)
-    for _ in range(n - int(counts.sum())):
-        counts[(counts / shares).argmin()] += 1
-    return counts
-
-
-def _spread_thin(features: Floats, shares: Floats, targets: Floats, n: int) -> Ints:
-    """With fewer samples than decisions: span first, then measure what is known least."""
-    from scipy.linalg import qr
-
-    vectors = Span.of(features * np.sqrt(shares)[:, None]).coordinates(features)
-    rank = vectors.shape[1]
-    spanning = qr((vectors * np.sqrt(shares)[:, None]).T, mode="r", pivoting=True)[1][
-        : min(rank, n)
-    ]
-    if n < rank and Span.of(features[spanning]).misses(targets).any():
-        raise InputError(
-            f"n is {n}, too few for this design to estimate every target; give at least {rank}."
-        )
-    counts = np.zeros(len(shares), dtype=np.int64)
-    counts[spanning] = 1
-    for _ in range(n - rank):
-        inverse = np.linalg.inv((vectors.T * counts) @ vectors)
-        counts[((vectors @ inverse) * vectors).sum(axis=1).argmax()] += 1
-    return counts

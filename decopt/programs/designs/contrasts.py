@@ -131,13 +131,13 @@ class FeatureContrasts:
         roots = np.broadcast_to(np.sqrt(probabilities)[:, None] * playable, self.shape)
         weighted = features * roots[:, :, None]
         span = Span.of(weighted.reshape(-1, features.shape[2]))
-        self._cells, self._targets = span.coordinates(weighted), span.coordinates(targets)
+        self.cells, self._targets = span.coordinates(weighted), span.coordinates(targets)
         self._condition = span.condition
         self._given, self._possible = (weighted, targets), roots > 0
 
     def variances(self, p: Floats) -> Floats:
         if (p[self._possible] > 0).all():
-            triangle = feature_design.triangle_of(self._cells, p)
+            triangle = feature_design.triangle_of(self.cells, p)
             variances = (feature_design.whiten(self._targets, triangle) ** 2).sum(axis=1)
             return np.asarray(variances * (1 + self._rounding(triangle)))
         # A(p) may be singular, so the sampled cells become a problem of their own. They are taken
@@ -152,13 +152,13 @@ class FeatureContrasts:
         return variances
 
     def least_total(self, mass: Floats, p: Floats) -> float:
-        triangle = feature_design.triangle_of(self._cells, p)
-        cells, targets = (feature_design.whiten(x, triangle) for x in (self._cells, self._targets))
+        triangle = feature_design.triangle_of(self.cells, p)
+        cells, targets = (feature_design.whiten(x, triangle) for x in (self.cells, self._targets))
         bound = feature_design.dual_bound(cells, targets, mass)
         return bound * max(0.0, 1 - self._rounding(triangle))
 
     def propose(self, weights: Floats, accuracy: float) -> tuple[Floats, Floats]:
-        rank, vectors = self._cells.shape[2], math.prod(self.shape) + len(weights)
+        rank, vectors = self.cells.shape[2], math.prod(self.shape) + len(weights)
         if vectors * rank * (rank + 1) // 2 > MAX_MOMENTS:
             raise InputError(
                 f"The features have rank {rank:,}, and there are {vectors:,} feature vectors and "
@@ -166,12 +166,12 @@ class FeatureContrasts:
                 "fewer features, or fewer vectors."
             )
         targets = self._targets * np.sqrt(weights)[:, None]
-        return feature_design.solve(self._cells, targets, max(accuracy, 1e-11))
+        return feature_design.solve(self.cells, targets, max(accuracy, 1e-11))
 
     def in_cvxpy(self, p: Any, *, root: bool = False) -> tuple[Any, list[Any]]:
         import cvxpy as cp
 
-        cells = self._cells.reshape(-1, self._cells.shape[2])
+        cells = self.cells.reshape(-1, self.cells.shape[2])
         size = (len(self._targets), len(cells))
         check_size(size, "The statement in cvxpy", _MOST_IN_CVXPY)
         # z' A^-1 z is the least sum(loads^2 / p) over the ways to write z as loads @ cells.
