@@ -21,6 +21,7 @@ from decopt.coefficients.parametric import ParametricResult
 from decopt.coefficients.scoring import Score, score
 from decopt.coefficients.worst_ratio import WorstRatio, worst_information_ratio
 from decopt.errors import AccuracyError, DecoptError, DecoptWarning, InputError
+from decopt.files.designs import read_log
 from decopt.files.saved import load, save
 from decopt.files.tables import read_class
 from decopt.minimax.results import MinimaxRegret
@@ -99,6 +100,7 @@ __all__ = [
     "plots",
     "policy_cover",
     "read_class",
+    "read_log",
     "regret_lower_bound",
     "regret_upper_bound",
     "save",

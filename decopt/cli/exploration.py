@@ -1,4 +1,4 @@
-"""The commands that say how to explore: ``cover`` and ``design``."""
+"""The command that says how to explore an MDP: ``cover``."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,11 +10,9 @@ from decopt.cli.application import command
 from decopt.cli.output import Output
 from decopt.errors import InputError
 from decopt.files.cells import Layout
-from decopt.files.designs import read_bandit
 from decopt.files.mdps import read_mdp
 from decopt.models.mdp.tabular import TabularMDP
-from decopt.pac import complexity
-from decopt.plots import plot_cover, plot_design
+from decopt.plots import plot_cover
 from decopt.strategies.cover import policy_cover
 
 
@@ -54,31 +52,3 @@ def cover_command(
     cover = policy_cover(model, gamma, rule=rule, span=span)
     output.show(cover, policies=cover.policies, optimal_value=model.optimal_value)
     output.draw(plot_cover, cover)
-
-
-@command("design")
-def design_command(
-    *,
-    rewards: Annotated[
-        Path,
-        Argument(
-            help="Mean rewards: a header of actions, and a row for each named context. A column "
-            '"probability" gives the contexts\' chances; without it they are equal.'
-        ),
-    ],
-    policies: Annotated[
-        Path, Argument(help="A header of contexts, and a row of actions for each named policy.")
-    ],
-    epsilon: Annotated[
-        float, Option(help="The shortfall from the best that does not matter.", metavar="E")
-    ] = 0.0,
-    delta: Annotated[float, Option(help="The chance of error.", metavar="D")] = 0.05,
-    output: Output,
-    layout: options.LayoutOptions,
-) -> None:
-    """Design the experiment that finds the best policy."""
-    result = complexity(
-        read_bandit(rewards, policies, Layout(**vars(layout))), epsilon, delta=delta
-    )
-    output.show(result)
-    output.draw(plot_design, result)

@@ -1,31 +1,45 @@
-"""A contextual bandit in two tables."""
+"""The tables of experimental design: a contextual bandit, a log, and candidate runs."""
 
+import re
+from collections.abc import Iterable
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from decopt.errors import InputError
-from decopt.files.cells import Layout, reading
+from decopt.errors import InputError, warn
+from decopt.files.cells import Cells, Layout, read_cells, reading
+from decopt.files.numbers import as_numbers
 from decopt.files.tables import Table, read_numbers, read_table
-from decopt.names import listing
-from decopt.pac.problem import ContextualBandit
+from decopt.inputs import as_choice, check_size
+from decopt.names import as_names, listing
+from decopt.pac.optimal import MAX_ENTRIES
+from decopt.pac.problem import ContextualBandit, names_chances
 
-#: The column of the rewards' table that holds each context's chance, in any case.
-PROBABILITY = "probability"
+#: What looks like a number under some convention, so that a wrong convention gets a message.
+_NUMERIC = re.compile(r"\W{0,3}\d[\d\s.,']*([eE][-+]?\d+)?\W{0,2}").fullmatch
+MODELS = ("linear", "interactions", "quadratic", "columns")
 
 
-def read_bandit(rewards: Path, policies: Path, layout: Layout) -> ContextualBandit:
+def read_bandit(
+    rewards: Path, policies: Path, layout: Layout, probability: str | None = None
+) -> ContextualBandit:
     """Read mean rewards (contexts by actions) and policies (by contexts, of actions).
 
-    Without a column "probability" among the rewards, the contexts are equally likely.
+    Without a column of probabilities among the rewards, the contexts are equally likely.
     """
     means = _frame(read_numbers(rewards, layout, "context", "action"))
     table = read_table(policies, layout, "policy", "context")
     actions = _frame(table)
     if isinstance(table.body, np.ndarray):  # Whole numbers may have been saved as floats.
         actions = actions.map(lambda cell: str(cell).removesuffix(".0"))
-    column = next((name for name in means.columns if str(name).lower() == PROBABILITY), None)
+    found = [*filter(names_chances, means.columns)]
+    if probability is not None:
+        found = [as_choice(probability, "--probability", [*map(str, means.columns)])]
+    if len(found) > 1:
+        raise InputError(f"{rewards}: it has {listing(found)}. Give --probability with one.")
+    column = next(iter(found), None)
     chances = None if column is None else means.pop(column).to_numpy()
     with reading(policies, "table"):
         cells, names = set(map(str, np.unique(actions))), set(map(str, means.columns))
@@ -37,7 +51,102 @@ def read_bandit(rewards: Path, policies: Path, layout: Layout) -> ContextualBand
                 f"it has the cells {listing(sorted(cells - names))}, but the actions in "
                 f"{rewards} are {listing(sorted(names))}. Fill each cell with one of those."
             )
-    return ContextualBandit(chances, means, actions)
+    problem = ContextualBandit(chances, means, actions)
+    if chances is None and len(means) > 1:
+        _warn_of_chances(problem)
+    return problem
+
+
+def _warn_of_chances(problem: ContextualBandit) -> None:
+    """Catch a column of probabilities, percentages or counts under another name."""
+    assert problem.policies is not None
+    for action in np.setdiff1d(np.arange(problem.shape[1]), problem.policies).tolist():
+        column, name = problem.rewards[:, action], problem.action_names[action]
+        whole = np.isclose(column.sum(), [1, 100], rtol=0.02).any() or not (column % 1).any()
+        if column.min() >= 0 and column.any() and whole:
+            warn(
+                f'"{name}" is read as an action, though no policy plays it. If it holds the '
+                f'contexts\' chances, give --probability "{name}".'
+            )
+
+
+def read_log(path: str | PathLike[str], *, text: Iterable[str] = (), **layout: Any) -> Any:
+    """Read a table with a header and a row for each sample.
+
+    A column in which most cells are numbers must hold numbers only. Any other is text.
+
+    Parameters
+    ----------
+    path
+        Text separated by commas, semicolons or tabs, or a workbook.
+    text
+        Columns to keep as text whatever they hold, such as codes.
+    **layout
+        As for :func:`read_class`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For :meth:`decopt.pac.ContextualBandit.from_log`.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = Path(folder, "log.csv")
+    ...     _ = path.write_text("context;action;reward\\nnew;call;$2,50\\n")
+    ...     read_log(path, decimal=",").to_dict("records")
+    [{'context': 'new', 'action': 'call', 'reward': 2.5}]
+    """
+    import pandas as pd
+
+    options, kept = Layout(**layout), {text} if isinstance(text, str) else set(text)
+    with reading(Path(path), "table"):
+        cells = read_cells(Path(path), options)
+        header, *rows = cells.rows
+        if not rows or options.header is False:
+            raise InputError("it needs a header, and then a row for each sample.")
+        columns = {}
+        for name, column in zip(
+            as_names(header, len(header), "The header"), zip(*rows, strict=True), strict=True
+        ):
+            numeric = name not in kept and 2 * sum(map(bool, map(_NUMERIC, column))) > len(column)
+            columns[name] = (
+                _numbers(cells._replace(rows=[[cell] for cell in column]), name, options)
+                if numeric
+                else [cell or None for cell in column]
+            )
+    return pd.DataFrame(columns)
+
+
+def _numbers(cells: Cells, name: str, layout: Layout) -> Any:
+    numbers = as_numbers(cells, layout, lambda row, _: f'sample {row + 1}, "{name}"')[:, 0]
+    whole = not (numbers % 1).any() and np.abs(numbers).max() < 2**53
+    return numbers.astype(np.int64) if whole else numbers
+
+
+def read_candidates(path: Path, layout: Layout) -> Any:
+    """Read a frame with a row for each run that could be made. Unnamed rows count from 1."""
+    table = read_numbers(path, layout, "candidate", "factor")
+    frame = _frame(table)
+    frame.columns = table.columns or [f"x{at + 1}" for at in frame.columns]
+    frame.index = table.rows or [f"row {at + 1}" for at in frame.index]
+    return frame
+
+
+def terms(factors: Any, model: str) -> Any:
+    """Expand a frame of factors into a model's terms. All but "columns" have a constant."""
+    import pandas as pd
+
+    if as_choice(model, "--model", MODELS) == "columns":
+        return factors
+    levels = np.column_stack([np.ones(len(factors)), factors])
+    first, second = np.triu_indices(levels.shape[1])
+    kept = (first == 0) | {"linear": False, "interactions": first < second, "quadratic": True}[
+        model
+    ]
+    check_size((len(levels), int(kept.sum())), "The model's terms", MAX_ENTRIES)
+    return pd.DataFrame(levels[:, first[kept]] * levels[:, second[kept]], index=factors.index)
 
 
 def _frame(table: Table) -> Any:

@@ -55,7 +55,19 @@ class DesignResult(Result):
     problem: ContextualBandit = field(metadata={"json": False})
 
     def to_frame(self) -> Any:
-        """Return ``p`` as a pandas frame, with contexts in rows and actions in columns."""
+        """Label ``p``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Contexts in rows and actions in columns.
+
+        Examples
+        --------
+        >>> from decopt.pac import complexity
+        >>> complexity(ContextualBandit([1], [[0, 1]], [[0], [1]]), 0).to_frame().shape
+        (1, 2)
+        """
         return design_frame(self.p, self.context_names, self.action_names)
 
 
@@ -70,8 +82,10 @@ def result_rows(result: DesignResult, *assumed: str) -> Rows:
 
 def assumptions(problem: ContextualBandit) -> list[str]:
     """List what any claim about a problem takes on trust."""
+    equal = np.ptp(problem.context_probabilities) == 0
+    chances = "all equally likely" if equal else "with the probabilities given"
     return [
-        *["independent contexts with these probabilities"] * (problem.shape[0] > 1),
+        *[f"independent contexts, {chances}"] * (problem.shape[0] > 1),
         *["mean rewards linear in the features"] * (problem.features is not None),
         *["an exact oracle"] * (problem.oracle is not None),
     ]

@@ -11,7 +11,15 @@ from numpy.typing import ArrayLike
 from decopt.arrays import EPS, Floats, Ints
 from decopt.display import Rows, assumes, heaviest
 from decopt.errors import InputError
-from decopt.inputs import as_count, as_floats, as_shaped, as_tolerance, as_vector, refuse_where
+from decopt.inputs import (
+    as_count,
+    as_floats,
+    as_shaped,
+    as_tolerance,
+    as_vector,
+    check_size,
+    refuse_where,
+)
 from decopt.names import Names, as_names, labels
 from decopt.pac import allocation
 from decopt.pac.labelled import by_label, is_vector, own_labels
@@ -28,6 +36,8 @@ from decopt.results import Result, report_open
 from decopt.solvers.designs import g_optimal
 
 _ACCURACY = 1e-6
+#: A solve holds about 80 bytes for each entry of the features.
+MAX_ENTRIES, MAX_RANK = 5 * 10**7, 1_000
 #: Products of a count and a share must be exact enough to round.
 _MOST_SAMPLES = 10**12
 #: Whole runs within this share of the bound are not improved.
@@ -206,7 +216,8 @@ def optimal_design(
     array([25,  0, 75])
     """
     layout = ("decisions", "d")
-    count = len(as_shaped(features, "features", layout))
+    count, _ = shape = as_shaped(features, "features", layout).shape
+    check_size(shape, "features", MAX_ENTRIES)
     decisions = as_names(labels(features, "index", decision_names), count, "decision_names")
     vectors = as_floats(features, "features", layout, [("decision", decisions)])
     if targets is None:
@@ -247,7 +258,9 @@ def _g_optimal(rivals: Rivals, tolerance: float | None) -> Design:
     contrasts = rivals.contrasts
     assert isinstance(contrasts, FeatureContrasts)
     vectors = contrasts.cells[0]
-    accuracy = _ACCURACY / 10 if tolerance is None else tolerance / vectors.shape[1] / 2.5
+    if (rank := vectors.shape[1]) > MAX_RANK:
+        raise InputError(f"The features have rank {rank:,}, and the limit is {MAX_RANK:,}.")
+    accuracy = _ACCURACY / 10 if tolerance is None else tolerance / rank / 2.5
     # The design is its own prior, which gives the rank squared over its largest variance.
     p = g_optimal.solve(vectors, min(max(accuracy, 1e-13), 0.1))
     lower = contrasts.least_total(p, p[None]) * (1 - EPS * (len(p) + 8))

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from decopt.arrays import Floats, Ints, Mask, frozen
 from decopt.display import Printable, Rows, counted
-from decopt.errors import InputError
+from decopt.errors import InputError, warn
 from decopt.inputs import as_floats, as_shaped, as_weights, check_size
 from decopt.names import Names, as_names, as_position, is_labelled, listing
 from decopt.pac import logs
@@ -93,6 +93,8 @@ class ContextualBandit(Printable):
         self.rewards = as_floats(rewards, "rewards", _CELLS, axes)
         if context_probabilities is None:
             context_probabilities = np.full(contexts, 1 / contexts)
+            for name in filter(names_chances, self.action_names):
+                warn(f'"{name}" is read as an action. Chances go in context_probabilities.')
         self.context_probabilities = as_weights(
             context_probabilities, "context_probabilities", "context", self.context_names
         )
@@ -365,6 +367,11 @@ class ContextualBandit(Printable):
             ("actions", listing(self.action_names)),
             ("policies", f"searched by {adapted.name}" if adapted else listing(self.policy_names)),
         ]
+
+
+def names_chances(heading: object) -> bool:
+    """Tell whether a column's heading says that it holds the contexts' probabilities."""
+    return str(heading).lower() in ("probability", "probabilities")
 
 
 def check_problem(problem: Any) -> ContextualBandit:

@@ -156,3 +156,19 @@ def check_optimal_design(seed):
     assert slow.linear_variances(features, counts, result.targets).max() <= result.upper / (
         n - used
     )
+
+
+def check_many_candidates(seed):
+    """Clouds, grids with repeated rows, and curves on which neighbours nearly tie."""
+    rng = np.random.default_rng(seed)
+    count, rank = rng.integers(200, 1500), rng.integers(2, 9)
+    features = [
+        rng.standard_t(3, (count, rank)),
+        rng.integers(-1, 2, (count, rank)).astype(float),
+        np.vander(np.linspace(-1, 1, count), rank),
+        np.eye(rank)[np.r_[:rank, rng.integers(2, size=count)]],
+    ][seed % 4]
+    result = pac.optimal_design(features * 10.0 ** rng.integers(-5, 6, rank))
+    assert result.lower <= rank <= result.upper <= (1 + 1e-6) * result.lower
+    inverse = np.linalg.inv((features.T * result.p) @ features)
+    assert ((features @ inverse) * features).sum(axis=1).max() <= result.upper * (1 + 1e-9)

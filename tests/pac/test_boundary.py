@@ -68,3 +68,9 @@ def test_a_transductive_problem_samples_only_what_is_playable():
 def test_playable_actions_must_measure_every_policy(options, message):
     with pytest.raises(InputError, match=message):
         pac.ContextualBandit([1], [[0, 1]], [[0], [1]], **options)
+
+
+def test_a_column_of_probabilities_among_the_rewards():
+    rewards = pd.DataFrame({"Probabilities": [0.3, 0.7], "a": [0, 1], "b": [1, 0]})
+    with pytest.warns(DecoptWarning, match="read as an action"):
+        pac.ContextualBandit(None, rewards, [["a", "a"], ["b", "a"]])

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -52,6 +53,45 @@ def test_fewer_samples_than_decisions_in_the_design():
         result.allocate(1)
 
 
+@pytest.mark.parametrize(("factors", "runs"), [(4, 8), (5, 8), (7, 8), (11, 12)])
+def test_exchanges_find_an_orthogonal_fraction(factors, runs):
+    corners = np.array([(1, *row) for row in itertools.product((-1, 1), repeat=factors)])
+    result = optimal_design(corners)
+    counts = result.allocate(runs)
+    assert ((corners.T * counts) @ corners == runs * np.eye(factors + 1)).all()
+    assert 1 - 1e-6 <= result.efficiency(counts) <= 1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_whole_runs_are_those_of_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    features, repeats = rng.normal(size=(8, 3)), bool(seed % 2)
+    targets = None if seed < 3 else rng.normal(size=(2, 3))
+    result, earlier = optimal_design(features, targets), np.eye(8, dtype=int)[0] * (seed % 3)
+    free = [at for at in range(8) if repeats or not earlier[at]]
+    choose = itertools.combinations_with_replacement if repeats else itertools.combinations
+    every = np.array([np.bincount(runs, minlength=8) for runs in choose(free, 4)]) + earlier
+    grams = np.einsum("ka,ai,aj->kij", every, features, features) + 1e-12 * np.eye(3)
+    least = np.einsum("ti,kij,tj->kt", result.targets, np.linalg.inv(grams), result.targets)
+    counts = result.allocate(4, repeats=repeats, earlier=earlier) + earlier
+    assert (counts == every).all(axis=1).any()
+    assert result.variance(counts) == pytest.approx(least.max(axis=1).min())
+
+
+def test_runs_that_cannot_be_made():
+    result = optimal_design(np.eye(3), decision_names=[*"abc"])
+    assert result.allocate(2, repeats=False, earlier={"b": 5}).tolist() == [1, 0, 1]
+    with pytest.raises(InputError, match="only 2 decisions"):
+        result.allocate(3, repeats=False, earlier={"b": 5})
+    with pytest.raises(InputError, match="whole number"):
+        result.allocate(3, earlier=[0.5, 0, 0])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_many_candidates(seed):
+    designs.check_many_candidates(seed)
+
+
 def test_labels():
     features = pd.DataFrame([[1, 0], [1, 1]], index=["control", "drug"], columns=["base", "effect"])
     result = optimal_design(features, pd.Series({"effect": 1, "base": 0}))
@@ -71,7 +111,8 @@ def test_labels():
         ([[1, 0]], [[1, 0], [1]], r"targets\[1\]"),
         ([[1, 0]], [math.nan, 0], "finite"),
         ([[1e-150]], [1e150], "Rescale"),
-        (np.eye(300), None, "at most 10,000,000"),
+        (np.eye(300), np.eye(300), "at most 10,000,000"),
+        (np.broadcast_to(1.0, (10**6, 51)), None, "50,000,000"),
     ],
 )
 def test_bad_input(features, targets, message):

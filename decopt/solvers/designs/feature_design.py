@@ -15,7 +15,7 @@ from decopt.solvers.designs.barrier import MOST_NEWTON_STEPS, SHRINK, descend, f
 
 def triangle_of(cells: Floats, p: Floats) -> Floats:
     """Return ``R`` with ``R' R = A(p)``, without squaring the condition number."""
-    return _compressed((cells * np.sqrt(p)[:, :, None]).reshape(-1, cells.shape[2]))
+    return _compressed(cells[p > 0] * np.sqrt(p[p > 0])[:, None])
 
 
 def whiten(vectors: Floats, triangle: Floats) -> Floats:
@@ -32,7 +32,7 @@ def dual_bound(cells: Floats, targets: Floats, mass: Floats) -> float:
 
     It follows from ``z' A^-1 z >= 2 t z'z - t^2 z' A z``, at the best ``t``.
     """
-    spread = _compressed(targets * np.sqrt(mass)[:, None])
+    spread = _compressed(targets[mass > 0] * np.sqrt(mass[mass > 0])[:, None])
     total = float((spread**2).sum())
     return total * (total / float(((cells @ spread.T) ** 2).sum(axis=2).max(axis=1).sum()))
 
