@@ -74,7 +74,8 @@ class Interval:
         return Interval(self.iv, low, low if self.high is self.low else -self.low)
 
     def __abs__(self) -> "Interval":
-        return self.iv.maximum(self.iv.maximum(self, -self), 0.0)
+        low = _at_least(np.maximum(self.low, -self.high), 0.0)
+        return Interval(self.iv, low, np.maximum(self.high, -self.low))
 
     def __add__(self, other: Any) -> "Interval":
         add, other = self.iv.rounding.add, self.iv(other)
@@ -89,9 +90,13 @@ class Interval:
     def __mul__(self, other: Any) -> "Interval":
         times, other = self.iv.rounding.multiply, self.iv(other)
         if (self.low >= 0).all() and (other.low >= 0).all():
-            low = np.maximum(times(self.low, other.low, DOWN), 0.0)
-            return Interval(self.iv, low, times(self.high, other.high, UP))
-        return self._over_corners(times, other)
+            low, high = times(self.low, other.low, DOWN), times(self.high, other.high, UP)
+            return Interval(self.iv, _at_least(low, 0.0), high)
+        if (other.low >= 0).all():
+            low = times(self.low, np.where(self.low < 0, other.high, other.low), DOWN)
+            high = times(self.high, np.where(self.high < 0, other.low, other.high), UP)
+            return Interval(self.iv, low, high)
+        return other * self if (self.low >= 0).all() else self._over_corners(times, other)
 
     def __radd__(self, other: Any) -> "Interval":
         return self + self.iv(other)
@@ -134,7 +139,7 @@ class Interval:
 
     def sqrt(self) -> "Interval":
         """Take roots of numbers that are known not to be negative."""
-        return self._rising("sqrt", 0.0).clip(0.0, UP)
+        return self._rising("sqrt", 0.0)
 
     def exp(self) -> "Interval":
         """Return ``exp(x)``."""
@@ -154,7 +159,7 @@ class Interval:
 
     def clip(self, least: float, most: float) -> "Interval":
         """Narrow to a range, as ``numpy.clip`` does."""
-        return self.rearranged(lambda end: np.minimum(np.maximum(end, least), most))
+        return self.rearranged(lambda end: np.clip(end, least, most))
 
     def sum(self, axis: int = -1) -> "Interval":
         """Add along one axis, the last by default, in pairs."""
@@ -188,8 +193,12 @@ class Interval:
     def _rising(self, name: str, least: float) -> "Interval":
         if (self.high < least).any():
             raise ValueError(f"{name} is taken of a number below {least:g}")
-        function, low = self.iv.rounding.function, np.maximum(self.low, least)
+        function, low = self.iv.rounding.function, _at_least(self.low, least)
         return Interval(self.iv, function(name, low, DOWN), function(name, self.high, UP))
+
+
+def _at_least(end: Any, least: float) -> Any:
+    return np.where(end < least, least, end) if np.any(end < least) else end
 
 
 def _float_product(left: Interval, right: Interval, limits: Any) -> Interval:

@@ -23,8 +23,9 @@ class Law(NamedTuple):
 
 
 def hellinger_terms(p: Interval, q: Interval) -> Interval:
-    """Return ``(sqrt p - sqrt q)^2``, in a form that is exactly 0 where p is q."""
-    return p.iv.minimum((abs(p - q) / (p.sqrt() + q.sqrt())).square(), p + q)
+    """Return ``(sqrt p - sqrt q)^2``, which is exactly 0 where p is q."""
+    same = (p.low == q.high) & (p.high == q.low)
+    return p.iv.where(same, 0.0, (p.sqrt() - q.sqrt()).square())
 
 
 def kl_terms(p: Interval, q: Interval) -> Interval:
@@ -65,7 +66,9 @@ def divergence(noise: Claim, name: str, first: Law, second: Law) -> Interval:
             return (first.chances - second.chances).square().sum()
         return (a - b).square()
     terms = TERMS[name]
-    if kind in ("means", "bernoulli", "categorical") or first.given is None or second.given is None:
+    if kind == "bernoulli" and first.given is not None and second.given is not None:
+        return terms(a, b) + terms(1 - a, 1 - b)
+    if kind in ("means", "categorical") or first.given is None or second.given is None:
         p, q = (x.chances or listed_chances(iv, noise, x.given) for x in (first, second))
         if p is None or q is None:
             raise ValueError(f"the class and the reference do not settle the divergence {name}")

@@ -17,8 +17,8 @@ from decopt.errors import InputError
 DOWN, UP = -math.inf, math.inf
 #: The most operations in mpmath for one family of inequalities, which is a few minutes' work.
 MAX_PRECISE_OPERATIONS = 5 * 10**7
-#: numpy's exp, log, expm1 and log1p are taken to be right to this many epsilons.
-_LIBRARY_ERROR = 8
+#: In epsilons: the error of an operation, and what numpy's exp, log, expm1 and log1p are allowed.
+_STEP, _LIBRARY_STEP = 1, 8
 
 
 class Rounding(ABC):
@@ -46,7 +46,7 @@ class Rounding(ABC):
 
 
 class FloatRounding(Rounding):
-    """IEEE floats: round to nearest, then take one step outward unless the result is exactly 0."""
+    """IEEE floats: round to nearest, then step outward past the next float. An exact 0 stays."""
 
     block = 2**14
 
@@ -54,28 +54,37 @@ class FloatRounding(Rounding):
         self.dtype, self.limits = dtype, np.finfo(dtype)
 
     def add(self, a: Any, b: Any, toward: float) -> Any:
-        total = a + b
-        return self._outward(total, total == 0, toward)  # A sum never underflows.
+        return self._outward(a + b, toward, _STEP)  # A sum never underflows.
 
     def multiply(self, a: Any, b: Any, toward: float) -> Any:
-        return self._outward(a * b, (a == 0) | (b == 0), toward)
+        return self._outward(a * b, toward, _STEP, (a == 0) | (b == 0))
 
     def divide(self, a: Any, b: Any, toward: float) -> Any:
-        return self._outward(a / (b + 0.0), a == 0, toward)
+        return self._outward(a / (b + 0.0), toward, _STEP, a == 0)
 
     def function(self, name: str, a: Any, toward: float) -> Any:
-        value = getattr(np, name)(a)
-        if name != "sqrt":
-            error = _LIBRARY_ERROR * (self.limits.eps * abs(value) + self.limits.smallest_subnormal)
-            value = np.where(np.isinf(value), value, value + np.copysign(error, toward))
-        return self._outward(value, a == _ROOTS[name], toward)
+        if name == "sqrt":  # This is correctly rounded, and never underflows.
+            return self._outward(np.sqrt(a), toward, _STEP)
+        return self._outward(getattr(np, name)(a), toward, _LIBRARY_STEP, a == _ROOTS[name])
 
-    def _outward(self, nearest: Any, is_zero: Any, toward: float) -> Any:
-        stepped = np.where(is_zero, 0.0, np.nextafter(nearest, toward))
-        return (np.fmin if toward == UP else np.fmax)(stepped, toward)  # These drop a NaN.
+    def _outward(self, nearest: Any, toward: float, step: int, is_zero: Any = None) -> Any:
+        """Move by ``step`` times ``eps |x|``, which is at least the spacing of floats at x.
+
+        Where ``is_zero`` is given, the others may have underflowed, and move a little more.
+        """
+        limits, sign = self.limits, math.copysign(1, toward)
+        if not np.isfinite(nearest).all():
+            # An infinity on the other side may stand for a finite number that overflowed.
+            finite = np.nan_to_num(nearest, nan=sign * limits.max)
+            nearest = finite if is_zero is None else np.where(is_zero, 0.0, finite)
+        margin = abs(nearest)
+        margin *= sign * step * limits.eps
+        if is_zero is not None:
+            margin += np.logical_not(is_zero) * (sign * limits.tiny)
+        return nearest + margin
 
 
-_ROOTS = {"sqrt": 0.0, "exp": math.nan, "expm1": 0.0, "log": 1.0, "log1p": 0.0}
+_ROOTS = {"exp": math.nan, "expm1": 0.0, "log": 1.0, "log1p": 0.0}
 
 
 class PreciseRounding(Rounding):

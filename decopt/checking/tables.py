@@ -124,7 +124,7 @@ class FiniteTable(Table):
     def members(self, iv: Arithmetic, members: Any) -> Callable[[Any], Law]:
         rows, sigma = np.asarray(members)[..., None], self.sigma
         return lambda cells: self._law(
-            iv(self.entries[rows, cells]),
+            iv,
             self.entries[rows, cells],
             cells,
             None if sigma is None else sigma[rows % len(sigma), cells],
@@ -134,7 +134,7 @@ class FiniteTable(Table):
         entries = np.reshape(given, self.entries.shape[1:])
         shared = self.sigma[0] if self.sigma is not None and len(self.sigma) == 1 else None
         return lambda cells: self._law(
-            iv(entries[cells]), entries[cells], cells, None if shared is None else shared[cells]
+            iv, entries[cells], cells, None if shared is None else shared[cells]
         )
 
     def mixture(self, iv: Arithmetic, members: Ints, shares: Interval) -> Callable[[Any], Law]:
@@ -178,10 +178,10 @@ class FiniteTable(Table):
         chances = self.chances(self.members(iv, np.arange(self.models))(np.unique(self.plays)))
         return iv(UP) if chances is None else (chances.max(0) / chances.min(0)).max().max()
 
-    def _law(self, entries: Interval, given: Any, cells: Any, sigma: Any) -> Law:
+    def _law(self, iv: Arithmetic, given: Any, cells: Any, sigma: Any) -> Law:
         if not self.has_outcomes:
-            return Law(entries, given, sigma=sigma)
-        chances = entries.normalised()
+            return Law(iv(given), given, sigma=sigma)
+        chances = iv(given).normalised()
         return Law((chances * self.saved["rewards"][cells]).sum(), chances=chances)
 
     def _by_cell(self, table: Any) -> Any:

@@ -25,6 +25,12 @@ class Verification(Record):
         What was checked or, if the claim is rejected, the first thing that failed.
     assumptions
         What the claim rests on that no check can show, in words.
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass, dec, verify
+    >>> verify(dec(FiniteClass([[0.6, 0.5], [0.5, 0.6]]), 4.0)).reason
+    'The prior proves the lower end, and p the upper.'
     """
 
     valid: bool

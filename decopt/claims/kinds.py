@@ -24,7 +24,7 @@ KINDS = {
     )
 }
 
-_REMEDY = "The manual's page on saved results lists those that have one."
+_REMEDY = "The manual's page on verifying lists those that have one."
 
 
 def kind_of(result: Any) -> Kind:

@@ -38,6 +38,14 @@ def test_there_is_a_sample_of_each_claim():
     assert claims == set(KINDS)
 
 
+def test_the_manual_names_every_claim_and_every_key():
+    page = (campaigns.SAMPLES[0].parents[3] / "docs/reference/file-format.md").read_text()
+    for path in campaigns.SAMPLES:
+        document = json.loads(path.read_text())
+        for word in (document["claim"], *document, *document.get("class", ())):
+            assert f"`{word}`" in page or f'"{word}"' in page, path.name
+
+
 def test_version_1_ignores_the_keys_that_version_2_refuses(tmp_path):
     assert verify(load(edited(tmp_path, "dec", author="me", policies="mine")))
     assert verify(load(edited(tmp_path, "dec", version=2)))
