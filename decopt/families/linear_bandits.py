@@ -5,7 +5,8 @@ import numpy as np
 from decopt.arrays import Floats, Seed
 from decopt.families.family import Family
 from decopt.inputs import as_count, as_number, as_rng
-from decopt.models.continuous.linear import MAX_DECISIONS, MAX_FEATURES, LinearClass
+from decopt.models.continuous.features import MAX_DECISIONS, MAX_FEATURES
+from decopt.models.continuous.linear import LinearClass
 from decopt.models.finite.model_class import FiniteClass
 
 

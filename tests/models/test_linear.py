@@ -159,7 +159,8 @@ def test_observability_sets_the_rate(graph, verdict, rate):
 
 
 def test_every_form_of_a_graph_gives_the_same_chances():
-    graph = nx.DiGraph([("b", "a", {"weight": 0.25}), ("a", "b"), ("b", "b", {"weight": 0.5})])
+    graph = nx.DiGraph([("b", "a", {"weight": 0.25}), ("b", "b", {"weight": 0.5})])
+    graph.add_edge("a", "b", weight=1)
     chances = [[0.5, 0.25], [1, 0]]
     frame = pd.DataFrame(chances, index=["b", "a"], columns=["b", "a"])[["a", "b"]]
     for given in (graph, frame):

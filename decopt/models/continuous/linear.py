@@ -1,6 +1,5 @@
 """Mean rewards that are linear in known features, under any linear feedback."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,24 +9,29 @@ from numpy.typing import ArrayLike
 from decopt.arrays import Floats, frozen
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
-from decopt.inputs import MAX_MAGNITUDE, as_count, as_floats, as_shaped, as_vector, cell, check_size
+from decopt.inputs import MAX_MAGNITUDE, as_count, as_number, as_vector, cell, check_size
+from decopt.models.continuous.features import (
+    MAX_FEATURES,
+    check_ball,
+    kernel_features,
+    own_rewards,
+    read_features,
+    read_matrices,
+    shared_rows,
+)
 from decopt.models.continuous.graphs import observability, read_graph
-from decopt.models.environments import LinearFeedback
+from decopt.models.environments import Environment, LinearFeedback
 from decopt.models.protocol import Declared
-from decopt.names import Labels, Names, as_names, is_labelled, labels, listing
+from decopt.names import Labels, Names, listing
+from decopt.programs import Program
+from decopt.programs.finite.game import check_scale
+from decopt.programs.linear.ball import BallProgram
 from decopt.programs.linear.program import LinearDecProgram, LinearStructure
 from decopt.references import Reference, Weighted
+from decopt.solvers.linear.ball import Ball
 from decopt.solvers.linear.whitening import Feedback, whiten
 
-#: A result's witness is (decisions, decisions).
-MAX_DECISIONS = 10_000
-MAX_FEATURES = 1_000
-#: Newton's system is dense in the decisions that matter, and d^2 / 2 of them may. So a class
-#: stays within one of these two.
-_MOST_DENSE_DECISIONS = 2_000
-_MOST_SPARSE_FEATURES = 50
-#: The most distinct rows in all the observation matrices.
-MAX_OBSERVED_ROWS = 5_000
+_LEAST_RADIUS = 1e-50
 #: How far a reference may lie from a linear model, as a share of its largest mean. Means
 #: rounded to float32 pass.
 _REFERENCE_TOLERANCE = 1e-6
@@ -36,10 +40,10 @@ _OBSERVED = "The squared error is that of what a decision observes, not of its o
 
 
 class LinearClass(Printable, Declared):
-    """Every model with mean rewards ``features @ theta``, for theta in all of R^d.
+    """Every model with mean rewards ``features @ theta``, for theta in R^d or in a ball.
 
     Decision a observes ``O_a theta``, and its divergence is ``|O_a (theta - theta_R)|^2``. With
-    ``V(p) = sum_a p_a O_a' O_a`` and the reference's means r, the DEC is::
+    ``V(p) = sum_a p_a O_a' O_a`` and the reference's means r, the DEC over R^d is::
 
         min_p max_b  r(b) - p.r + |x_b - X'p|^2 in V(p)^-1, over 4 gamma
 
@@ -50,6 +54,9 @@ class LinearClass(Printable, Declared):
     observations
         One (k, d) matrix ``O_a`` for each decision, in order or in a dict by name. k may differ
         and may be 0, and one row may be given bare. ``None`` is bandit feedback, ``O_a = x_a'``.
+    radius
+        A bound on the length of theta. Under bandit feedback, any means may then be the reference.
+        Under other feedback, a reference's means stand for the shortest theta that gives them.
     decision_names
         Distinct names; by default the positions, as strings.
 
@@ -72,35 +79,85 @@ class LinearClass(Printable, Declared):
     decision_names: Names = ()
     graph: Floats | None = None
     observability: str | None = None
+    radius: float | None = None
 
     def __init__(
-        self, features: ArrayLike, *, observations: Any = None, decision_names: Labels = None
+        self,
+        features: ArrayLike,
+        *,
+        observations: Any = None,
+        radius: float | None = None,
+        decision_names: Labels = None,
     ) -> None:
-        table, names = _features(features, "features", decision_names)
+        table, names = read_features(features, "features", decision_names)
+        if radius is not None:
+            self.radius = as_number(radius, "radius", low=_LEAST_RADIUS, high=1 / _LEAST_RADIUS)
+            check_ball(*table.shape)
         if observations is None:
-            self._adopt(table, names, _own_rewards(table), "bandit feedback", ())
+            self._adopt(table, names, own_rewards(table), "bandit feedback", ())
             return
-        self.observations = _matrices(observations, names, table.shape[1])
+        self.observations = read_matrices(observations, names, table.shape[1])
         self._adopt(
-            table, names, _shared_rows(self.observations), "partial monitoring", (_OBSERVED,)
+            table, names, shared_rows(self.observations), "partial monitoring", (_OBSERVED,)
         )
 
     @classmethod
     def bandit(cls, arms: int | ArrayLike, *, decision_names: Labels = None) -> Self:
         """A bandit: each arm observes its own reward.
 
-        ``arms`` is the (arms, d) features, or a count of unrelated arms, whose class is all of R^A.
+        Parameters
+        ----------
+        arms
+            The (arms, d) features, or a count of unrelated arms, whose class is all of R^A.
+        decision_names
+            Distinct names; by default the positions, as strings.
 
+        Returns
+        -------
+        LinearClass
+
+        Examples
+        --------
         >>> from decopt import dec
         >>> round(dec(LinearClass.bandit(3), 10.0, reference=[0.5, 0.4, 0.1]).value, 6)
         0.05
         """
         if np.isscalar(arms):
             arms = np.eye(as_count(arms, "arms", high=MAX_FEATURES))
-        table, names = _features(arms, "arms", decision_names)
+        table, names = read_features(arms, "arms", decision_names)
         models = cls.__new__(cls)
-        models._adopt(table, names, _own_rewards(table), "bandit feedback", ())
+        models._adopt(table, names, own_rewards(table), "bandit feedback", ())
         return models
+
+    @classmethod
+    def from_kernel(
+        cls, gram: ArrayLike, radius: float = 1.0, *, decision_names: Labels = None
+    ) -> Self:
+        """The functions of norm at most ``radius`` in a kernel's space, under bandit feedback.
+
+        Parameters
+        ----------
+        gram : (decisions, decisions)
+            The kernel between each pair of decisions. Eigenvalues below rounding are dropped.
+        radius
+            The bound on the norm.
+        decision_names
+            Distinct names; by default a frame's index, or else the positions.
+
+        Returns
+        -------
+        LinearClass
+            A ball whose ``features`` are a root of ``gram``.
+
+        Examples
+        --------
+        >>> from decopt import dec
+        >>> round(dec(LinearClass.from_kernel(np.eye(2)), 0.0, reference=[0, 0]).value, 4)
+        0.7071
+        """
+        features, names = kernel_features(gram, decision_names)
+        radius = as_number(radius, "radius", strict=True)
+        return cls(features, radius=radius, decision_names=names)
 
     @classmethod
     def from_graph(
@@ -122,6 +179,12 @@ class LinearClass(Printable, Declared):
             gives every edge the chance 1.
         self_loops
             Whether every decision also reveals its own reward, whatever the graph says.
+        decision_names
+            Distinct names; by default the nodes.
+
+        Returns
+        -------
+        LinearClass
 
         Examples
         --------
@@ -187,8 +250,7 @@ class LinearClass(Printable, Declared):
         frame = self._structure.frame if is_bandit else whiten(self.features, self.features)
         return np.asarray(np.linalg.qr(frame.features).Q)
 
-    def program(self, gamma: float, reference: Reference, divergence: str) -> LinearDecProgram:
-        """Compile the offset DEC. ``dec_program`` is the checked way in."""
+    def program(self, gamma: float, reference: Reference, divergence: str) -> Program:
         if divergence != "squared":
             raise InputError(
                 f'divergence is "{divergence}", but a LinearClass has means alone. Use "squared"; '
@@ -196,7 +258,31 @@ class LinearClass(Printable, Declared):
             )
         if gamma > MAX_MAGNITUDE:
             raise InputError(f"gamma is {gamma:g}; give at most {MAX_MAGNITUDE:g}.")
-        return LinearDecProgram(self._structure, gamma, self.means_of(reference))
+        means = self.means_of(reference)
+        if self.radius is None:
+            return LinearDecProgram(self._structure, gamma, means)
+        readings = self.readings_of(means)
+        reach = self.radius * np.linalg.norm(self._feedback.probes) + np.linalg.norm(readings)
+        check_scale(max(gamma, 1.0), min(float(reach), MAX_MAGNITUDE * 2) ** 2)
+        ball = Ball(self.features, self._feedback, readings, gamma, self.radius)
+        return BallProgram(ball, self._notes)
+
+    def readings_of(self, means: Floats) -> Floats:
+        """Return what the shortest theta with these means shows at each distinct row.
+
+        :meta private:
+        """
+        probes = self._feedback.probes
+        return (
+            means if probes is self.features else probes @ np.linalg.lstsq(self.features, means)[0]
+        )
+
+    def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
+        if truth is None and self.radius is not None:
+            # Dropping two coordinates of a point on a sphere leaves one uniform in the ball.
+            point = rng.standard_normal(self.features.shape[1] + 2)
+            truth = self.features @ point[2:] * (self.radius / np.linalg.norm(point))
+        return super().environment(truth, sigma, rng)
 
     def means_of(self, reference: Reference, argument: str = "reference") -> Floats:
         """Check that one mean for each decision is a model of the class.
@@ -209,6 +295,8 @@ class LinearClass(Printable, Declared):
                 "mean reward of each decision, features @ theta."
             )
         means = as_vector(reference, argument, "decision", self.decision_names)
+        if self.radius is not None and self._feedback.probes is self.features:
+            return means
         nearest = self._span @ (means @ self._span)
         at = int(np.abs(means - nearest).argmax())
         if abs(means[at] - nearest[at]) > _REFERENCE_TOLERANCE * np.abs(means).max():
@@ -228,69 +316,6 @@ class LinearClass(Printable, Declared):
 
     def _rows(self) -> Rows:
         rows = [("decisions", listing(self.decision_names)), ("rank", str(self.rank))]
+        if self.radius is not None:
+            rows.append(("radius", f"{self.radius:g}"))
         return rows if self.graph is None else [*rows, ("graph", self._notes[-1])]
-
-
-def _check_shape(size: int, width: int, argument: str) -> None:
-    """Refuse features with too many decisions or columns."""
-    widest = MAX_FEATURES if size <= _MOST_DENSE_DECISIONS else _MOST_SPARSE_FEATURES
-    if size > MAX_DECISIONS or width > widest:
-        raise InputError(
-            f"{argument} has shape ({size:,}, {width:,}); the limits are {MAX_DECISIONS:,} "
-            f"decisions with {_MOST_SPARSE_FEATURES} features, or {_MOST_DENSE_DECISIONS:,} with "
-            f"{MAX_FEATURES:,}. Use a smaller problem."
-        )
-
-
-def _features(features: Any, argument: str, decision_names: Labels) -> tuple[Floats, Names]:
-    layout = ("decisions", "features")
-    size, width = as_shaped(features, argument, layout).shape
-    _check_shape(size, width, argument)
-    names = as_names(labels(features, "index", decision_names), size, "decision_names")
-    return as_floats(features, argument, layout, [("decision", names)]), names
-
-
-def _own_rewards(features: Floats) -> Feedback:
-    each = np.arange(len(features))
-    return Feedback(features, each, each, np.ones(len(features)))
-
-
-def _matrices(observations: Any, names: Names, width: int) -> tuple[Floats, ...]:
-    """Check one (k, d) matrix for each decision."""
-    wanted = f"give one (k, {width}) matrix for each of the {counted(len(names), 'decision')}"
-    if is_labelled(observations) and observations.ndim == 2:
-        observations = dict(observations.iterrows())
-    if isinstance(observations, Mapping):
-        by_name = {str(name): matrix for name, matrix in observations.items()}
-        if by_name.keys() != set(names):
-            raise InputError(
-                f"observations is labelled {listing(list(by_name))}; {wanted}, {listing(names)}."
-            )
-        observations = [by_name[name] for name in names]
-    given = list(observations) if np.iterable(observations) else []
-    if len(given) != len(names):
-        raise InputError(f"observations has {counted(len(given), 'matrix', 'matrices')}; {wanted}.")
-    matrices = []
-    for at, matrix in enumerate(given):
-        argument = cell("observations", (at,), [("decision", names)])
-        shape = (0,) if matrix is None else np.asarray(matrix, dtype=object).shape
-        if shape[:1] == (0,):
-            matrices.append(frozen(np.zeros((0, width))))
-            continue
-        layout = ("features",) if len(shape) == 1 else ("rows", "features")
-        matrices.append(np.atleast_2d(as_floats(matrix, argument, layout)))
-        if shape[-1] != width:
-            raise InputError(f"{argument} has shape {shape}; {wanted}.")
-    return tuple(matrices)
-
-
-def _shared_rows(matrices: tuple[Floats, ...]) -> Feedback:
-    """List each distinct row once: under full information every decision has the same ones."""
-    decisions = np.repeat(np.arange(len(matrices)), [len(matrix) for matrix in matrices])
-    probes, rows = np.unique(np.concatenate(matrices), axis=0, return_inverse=True)
-    if len(probes) > MAX_OBSERVED_ROWS:
-        raise InputError(
-            f"observations has {len(probes):,} distinct rows; the limit is {MAX_OBSERVED_ROWS:,}. "
-            "Use a smaller problem."
-        )
-    return Feedback(probes, decisions, rows.ravel(), np.ones(len(decisions)))

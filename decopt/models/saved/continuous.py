@@ -12,6 +12,8 @@ def _write_linear(models: LinearClass) -> Saved:
         return {"graph": models.graph, **saved}
     if (matrices := models.feedback.observations) is not None:
         saved["observations"] = [{"rows": matrix} if len(matrix) else {} for matrix in matrices]
+    if models.radius is not None:
+        saved["radius"] = models.radius
     return {"features": models.features, **saved}
 
 
@@ -25,7 +27,8 @@ def _read_linear(fields: Fields) -> LinearClass:
         matrices = [
             part.numbers("rows", None, None) if part.has("rows") else None for part in parts
         ]
-    return LinearClass(features, observations=matrices, decision_names=names)
+    radius = fields.number("radius") if fields.has("radius") else None
+    return LinearClass(features, observations=matrices, radius=radius, decision_names=names)
 
 
 def _write_polytope(models: PolytopeClass) -> Saved:

@@ -92,3 +92,12 @@ def check_cones(decisions: int, probes: int) -> None:
             f"The cone program would have {decisions:,} x {probes:,} cones, one for each decision "
             f'and observed row; the limit is {MAX_CONES:,}. Use solver="auto", which needs none.'
         )
+
+
+def check_conic(solver: str) -> None:
+    """Refuse the one named solver that takes no cones."""
+    if solver == "highs":
+        raise InputError(
+            'solver is "highs", but a linear class gives a cone program and not an LP. '
+            'Choose "auto", "clarabel", "scs" or "ecos".'
+        )

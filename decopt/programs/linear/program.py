@@ -1,19 +1,20 @@
 """The offset DEC of a linear class."""
 
 import math
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import EPS, Floats, frozen
+from decopt.arrays import EPS, Floats, Mask, frozen
 from decopt.errors import InputError
 from decopt.inputs import as_weights
 from decopt.names import Names
 from decopt.programs.linear.bounds import Bounds
-from decopt.programs.linear.cone import ConeStatement, check_cones
+from decopt.programs.linear.cone import ConeStatement, check_cones, check_conic
 from decopt.programs.linear.search import guess_among, search
-from decopt.programs.protocol import Solution
+from decopt.programs.protocol import Adjustable, Rules, Solution, Step
 from decopt.solvers.linear.whitening import Feedback, Frame, whiten
 
 #: The default tolerance is this share of the value, plus the next of the reference's largest gap.
@@ -24,6 +25,7 @@ _NAMED_SOLVER_SHARE = 1e-6
 #: Newton's method aims at this share of the tolerance, which leaves the rest for the padding.
 _TARGET_SHARE = 0.2
 _MAX_RESCALINGS = 3
+_MOST_WITNESSES = 2_000
 
 
 class LinearStructure(NamedTuple):
@@ -35,18 +37,40 @@ class LinearStructure(NamedTuple):
     decision_names: Names
     notes: tuple[str, ...]
 
+    def among(self, available: Mask) -> "LinearStructure":
+        """Keep some decisions, and what they observe."""
+        probes, decisions, rows, chances = self.feedback
+        kept = available[decisions]
+        read, rows = np.unique(rows[kept], return_inverse=True)
+        features, probes = self.features[available], probes[read]
+        feedback = Feedback(probes, available.cumsum()[decisions[kept]] - 1, rows, chances[kept])
+        names = tuple(compress(self.decision_names, available))
+        with np.errstate(all="ignore"):
+            return LinearStructure(features, feedback, whiten(features, probes), names, self.notes)
 
-class LinearDecProgram:
+
+class LinearDecProgram(Adjustable):
     """``min_p max_b  r(b) - p.r + |x_b - X'p|^2 in V(p)^-1, over 4 gamma``.
 
     Entry b of a prior weighs the model that hurts ``p`` most if decision b is the best:
-    ``theta_R + V(p)^-1 (x_b - X'p) / (2 gamma)``.
+    ``theta_R + V(p)^-1 (x_b - X'p) / (2 gamma)``. Past 2,000 decisions, a solution keeps only the
+    models that have weight, so that its witness does not grow as the square of the decisions.
     """
 
-    def __init__(self, structure: LinearStructure, gamma: float, reference: Floats) -> None:
+    def __init__(
+        self, structure: LinearStructure, gamma: float, reference: Floats, floor: float = 0.0
+    ) -> None:
         self.structure, self.gamma, self.reference = structure, gamma, reference
+        self._floor = floor
         self.gaps = reference.max() - reference
         self._scaled_gaps = 4 * gamma * self.gaps
+
+    def under(self, rules: Rules) -> Step:
+        if rules.available is None:
+            return LinearDecProgram(self.structure, self.gamma, self.reference, rules.floor)
+        structure = self.structure.among(rules.available)
+        part = LinearDecProgram(structure, self.gamma, self.reference[rules.available], rules.floor)
+        return _Among(self, part, rules.available)
 
     # Overflow and its kin end as an open bracket, which the caller reports.
     @np.errstate(all="ignore")
@@ -59,17 +83,15 @@ class LinearDecProgram:
         cutoff: float = -math.inf,
     ) -> Solution:
         """Solve the program. Whoever proposes ``p`` and the prior, the bracket is recomputed."""
-        if solver == "highs":
-            raise InputError(
-                'solver is "highs", but a linear class gives a cone program and not an LP. '
-                'Choose "auto", "clarabel", "scs" or "ecos".'
-            )
+        check_conic(solver)
         frame, feedback = self.structure.frame, self.structure.feedback
-        greedy = np.zeros(len(self.gaps))
-        greedy[self.gaps.argmin()] = 1.0
+        greedy = np.full(len(self.gaps), self._floor)
+        greedy[self.gaps.argmin()] += max(1 - greedy.sum(), 0.0)
         if settled := self._settled(frame, greedy):
             return settled
         if solver != "auto":
+            if self._floor:
+                raise InputError('floor needs solver="auto" on a linear class with no radius.')
             return self._solve_cones(solver, tolerance)
 
         scale = 4 * self.gamma
@@ -79,7 +101,9 @@ class LinearDecProgram:
             default = _VALUE_SHARE * abs(value) + floor
             return _TARGET_SHARE * (default if tolerance is None else scale * tolerance)
 
-        p, prior = search(frame, feedback, self._scaled_gaps, target, warm)
+        if warm is not None and len(warm[0]) != len(self.gaps):
+            warm = None
+        p, prior = search(frame, feedback, self._scaled_gaps, target, warm, self._floor)
         bounds = self._bounds(frame, p)
         solution = self._solution(bounds, prior, bounds, bounds.features)
         return solution._replace(tolerance=tolerance or solution.tolerance, warm=(p, prior))
@@ -113,6 +137,14 @@ class LinearDecProgram:
         witness = self._witness(bounds, bounds.features[best : best + 1])
         tolerance, notes = self._default_tolerance(upper), self.structure.notes
         return Solution(lower, upper, p, np.ones(1), tolerance, witness=witness, notes=notes)
+
+    @np.errstate(all="ignore")
+    def variances(self, p: Floats) -> Floats:
+        """Bound each ``|x_b - X'p|^2 in V(p)^-1``, which scores ``p`` at any reference and gamma."""
+        frame = self._frame_of(p)
+        if frame.hidden is not None or not frame.probes.shape[1]:
+            return np.full(len(p), 0.0 if frame.hidden is None else math.inf)
+        return Bounds(frame, self.structure.feedback, np.zeros(len(p)), p).worst_cases()
 
     def to_cvxpy(self) -> Any:
         """State the program as an SOCP, whitened and scaled so that general solvers can bear it."""
@@ -165,10 +197,20 @@ class LinearDecProgram:
 
     def _solution(self, played: Bounds, prior: Floats, shifted: Bounds, shifts: Floats) -> Solution:
         """Bracket the ``p`` of ``played``, and a prior on shifts in the frame of ``shifted``."""
-        lower, upper = self._ends(shifted.costs(prior, shifts).min(), played.worst_cases().max())
-        witness, notes = self._witness(shifted, shifts), self.structure.notes
-        tolerance = self._default_tolerance(upper)
-        return Solution(lower, upper, played.p, prior, tolerance, witness=witness, notes=notes)
+        costs = shifted.costs(prior, shifts)
+        least = costs.min()
+        if self._floor:
+            least += self._floor * (costs - least).sum() * (1 - (len(costs) + 4) * EPS)
+        lower, upper = self._ends(least, played.worst_cases().max())
+        if len(prior) > _MOST_WITNESSES:
+            prior, shifts = prior[prior > 0], shifts[prior > 0]
+        moves = shifts @ shifted.transform.T / (2 * self.gamma)
+        return Solution(
+            *(lower, upper, played.p, prior, self._default_tolerance(upper)),
+            witness=self._witness(shifted, shifts),
+            notes=self.structure.notes,
+            certificate={"basis": shifted.frame.basis, "shifts": moves},
+        )
 
     def _ends(self, lower: float, upper: float) -> tuple[float, float]:
         """Bring a bracket to the rewards' units. An end that overflowed says nothing."""
@@ -222,3 +264,24 @@ class LinearDecProgram:
             f'Infinite: no decision{played} reveals how the reward of "{names[odd]}" compares '
             f'with that of "{names[typical]}".'
         )
+
+
+class _Among(NamedTuple):
+    """Solves the program of the available decisions, and answers for them all."""
+
+    whole: LinearDecProgram
+    part: LinearDecProgram
+    available: Mask
+
+    def solve(
+        self, *, solver: str = "auto", tolerance: float | None = None, warm: Any = None
+    ) -> Solution:
+        found = self.part.solve(solver=solver, tolerance=tolerance, warm=warm)
+        p = np.zeros(len(self.available))
+        p[self.available] = found.p
+        witness = np.tile(self.whole.reference, (len(found.prior), 1))
+        if found.certificate is not None:
+            moves = found.certificate["shifts"] @ found.certificate["basis"].T
+            witness += moves @ self.whole.structure.features.T
+        witness[:, self.available] = found.witness
+        return found._replace(p=p, witness=witness)

@@ -13,19 +13,28 @@ Proposal = tuple[Floats, Floats]
 
 #: Up to this many decisions, one solve on them all is quicker than several on a few.
 _FEW_DECISIONS = 120
+#: Under a floor every decision matters. Past this many, the floor is only mixed into the answer.
+_MOST_FLOORED = 1_000
 _MAX_ROUNDS = 200
 #: While decisions are still joining, a solve need only reach this share of the value.
 _ROUGH = 1e-3
 
 
-def guess_among(frame: Frame, feedback: Feedback, gaps: Floats, chosen: Ints) -> Point:
+def guess_among(
+    frame: Frame, feedback: Feedback, gaps: Floats, chosen: Ints, floor: float = 0.0
+) -> Point:
     """Restrict the problem to some decisions, and make a first guess at it."""
     rows, chances = feedback.among(chosen)
-    return first_guess(frame.features[chosen], frame.probes[rows], chances, gaps[chosen])
+    return first_guess(frame.features[chosen], frame.probes[rows], chances, gaps[chosen], floor)
 
 
 def search(
-    frame: Frame, feedback: Feedback, gaps: Floats, target: Target, warm: Proposal | None
+    frame: Frame,
+    feedback: Feedback,
+    gaps: Floats,
+    target: Target,
+    warm: Proposal | None,
+    floor: float = 0.0,
 ) -> Proposal:
     """Propose ``p`` and a prior.
 
@@ -33,8 +42,12 @@ def search(
     decision joins if it costs less than the set's, or if a model that favours it hurts more.
     """
     size, rank = frame.features.shape
-    if size <= max(_FEW_DECISIONS, 4 * rank):
-        return _solve_among(frame, feedback, gaps, np.arange(size), target, warm)
+    free = 1 - floor * size
+    if floor and (size > _MOST_FLOORED or free < 1e-9):
+        p, prior = search(frame, feedback, gaps, target, None)
+        return floor + max(free, 0.0) * p, prior
+    if floor or size <= max(_FEW_DECISIONS, 4 * rank):
+        return _solve_among(frame, feedback, gaps, np.arange(size), target, warm, floor)
     batch = max(16, 2 * rank)
     working = _spanning_decisions(frame, feedback, size)
     working[gaps.argmin()] = True
@@ -70,8 +83,9 @@ def _solve_among(
     chosen: Ints,
     target: Target,
     warm: Proposal | None,
+    floor: float = 0.0,
 ) -> Proposal:
-    guess = guess_among(frame, feedback, gaps, chosen)
+    guess = guess_among(frame, feedback, gaps, chosen, floor)
     found = guess.p, guess.p, math.inf
     if warm is not None:
         found = minimise(guess, target, (warm[0][chosen], warm[1][chosen]))

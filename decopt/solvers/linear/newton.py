@@ -39,6 +39,8 @@ class Point(NamedTuple):
     gaps: Floats
     #: The left side of each constraint.
     heights: Floats
+    #: The least weight of each decision.
+    floor: float = 0.0
 
     @property
     def value(self) -> float:
@@ -50,21 +52,23 @@ class Point(NamedTuple):
         features, probes, heights = kernels.rewhiten(
             p, int(p.argmax()), self.features, self.probes, self.chances, self.gaps, least_kept
         )
-        return Point(p, features, probes, self.chances, self.gaps, heights)
+        return Point(p, features, probes, self.chances, self.gaps, heights, self.floor)
 
 
-def first_guess(features: Floats, probes: Floats, chances: Floats, gaps: Floats) -> Point:
+def first_guess(
+    features: Floats, probes: Floats, chances: Floats, gaps: Floats, floor: float = 0.0
+) -> Point:
     """Weigh the decisions inversely to their gaps, ever more sharply for as long as that pays."""
-    offset = float(gaps.max())
-    p = _inverse_to(gaps, offset)
+    offset, free = float(gaps.max()), 1 - floor * len(gaps)
+    p = floor + free * _inverse_to(gaps, offset)
     # This whitening may have far to go, so it is by QR. Each later one starts from the last.
     points = np.concatenate([features - p @ features, probes])
     points = np.ascontiguousarray(divide_by_root(points, probes, p @ chances))
     features, probes = points[: len(p)], points[len(p) :]
-    point = Point(p, features, probes, chances, gaps, squares(features) - gaps)
+    point = Point(p, features, probes, chances, gaps, squares(features) - gaps, floor)
     for _ in range(_MAX_STEPS if offset else 0):
         offset /= 16
-        sharper = point.moved(_inverse_to(gaps, offset))
+        sharper = point.moved(floor + free * _inverse_to(gaps, offset))
         if not 1e-15 * gaps.max() < sharper.value < 0.7 * point.value:
             break
         point = sharper
@@ -80,7 +84,10 @@ def minimise(
     """
     point, margin = guess, guess.value
     if warm is not None:
-        point = guess.moved(_blend(warm[0], guess.p))
+        floor, free = guess.floor, 1 - guess.floor * len(guess.p)
+        point = guess.moved(
+            floor + free * _blend(np.maximum(warm[0] - floor, 0.0), guess.p - floor)
+        )
         margin = _FRESH_SHARE * point.value
     if not 0 < margin < math.inf:
         return guess.p, guess.p, math.inf
@@ -102,7 +109,7 @@ class _Search:
         slacks = point.heights.max() - point.heights + margin
         fresh = _inverse_to(slacks, 0.0)
         prior = fresh if prior is None else _blend(prior, fresh)
-        dual = np.concatenate([prior, prior @ slacks / len(prior) / point.p])
+        dual = np.concatenate([prior, prior @ slacks / len(prior) / (point.p - point.floor)])
         self._settle(point, point.heights.max() + margin, slacks, dual)
 
     def _settle(self, point: Point, level: float, slacks: Floats, dual: Floats) -> None:
@@ -116,14 +123,13 @@ class _Search:
         self.width = float(
             self.highest
             - self.prior.dot(point.heights)
-            + point.p.dot(self.costs)
-            - self.costs.min()
+            + (point.p - point.floor).dot(self.costs - self.costs.min())
         )
 
     def step(self, wanted: float) -> bool:
         """Take one step, or tell that rounding allows none."""
         point, pivot, dual, size = self.point, self.pivot, self.dual, len(self.slacks)
-        primal = np.concatenate([self.slacks, point.p])
+        primal = np.concatenate([self.slacks, point.p - point.floor])
         product = primal.dot(dual)
         # The barrier must not fade ahead of the true width, nor far below the width wanted.
         least = max(min(product, 0.01 * self.width), 0.2 * wanted)
@@ -138,7 +144,8 @@ class _Search:
         allowed = max(self.highest - self.level, 0.0) + 3 * product
         for attempt in range(_MAX_BACKTRACKS if primal_step else 0):
             ahead, level = primal + primal_step * move, self.level + primal_step * rise
-            trial = point.moved(ahead[size:] / ahead[size:].sum(), _LEAST_KEPT)
+            shares = ahead[size:] * ((1 - size * point.floor) / ahead[size:].sum())
+            trial = point.moved(point.floor + shares, _LEAST_KEPT)
             margin = level - trial.heights
             if margin.min() >= -allowed:
                 # A slack far above the true one would hide its constraint until too late.
