@@ -109,6 +109,8 @@ def _write_linear(result: DecResult) -> Claim:
 
 def _read_linear(fields: Fields) -> DecResult:
     models = kind.read_class_of(fields, LinearClass)
+    if models.radius is not None:
+        raise InputError("class has a radius, and this claim is of a class with none.")
     reference = models.means_of(_read_means(fields, models))
     basis = fields.numbers("basis", models.features.shape[1], None)
     shifts = fields.numbers("shifts", None, basis.shape[1])

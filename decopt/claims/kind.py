@@ -41,6 +41,8 @@ class Kind(NamedTuple):
     state: Callable[[Claim], Statement]
     #: Says what it checked, or raises ``Rejection``.
     check: Callable[[Claim], str]
+    #: Whether the claim leaves out an end that rests on a search.
+    checks_one_end: bool = False
 
 
 def write_bracket(result: Result) -> Claim:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from decopt.checking.verification import Verification, judge
-from decopt.claims import continuous, dec, designs, lower_bounds
+from decopt.claims import ball, continuous, dec, designs, lower_bounds, parametric
 from decopt.claims.kind import Kind
 from decopt.errors import InputError
 from decopt.results import Result
@@ -15,7 +15,9 @@ KINDS = {
         dec.FINITE,
         continuous.HULL,
         continuous.POLYTOPE,
+        ball.BALL,
         continuous.LINEAR,
+        parametric.PARAMETRIC,
         lower_bounds.CHANGE_OF_MEASURE,
         lower_bounds.LOCALIZED,
         designs.OPTIMAL,
@@ -33,14 +35,14 @@ def kind_of(result: Any) -> Kind:
     if not isinstance(result, Result):
         remedy = " Read it with load(path) first." * isinstance(result, str)
         raise InputError(f"result is a {name}, not a certificate.{remedy}")
-    if result.searched:
+    found = next((kind for kind in KINDS.values() if kind.takes(result)), None)
+    if result.searched and not (found and found.checks_one_end):
         raise InputError(
             "result has an end that rests on a search, not on a witness, so it is not a "
             "certificate."
         )
-    for kind in KINDS.values():
-        if kind.takes(result):
-            return kind
+    if found is not None:
+        return found
     raise InputError(f"result is a {name} that has no checker. {_REMEDY}")
 
 

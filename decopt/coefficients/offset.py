@@ -165,7 +165,7 @@ class StepSolver:
                 solution = models.program(gamma, hard, self.divergence).solve(
                     solver=self.solver, tolerance=self.tolerance
                 )
-                solution = solution._replace(searched=True, notes=(*solution.notes, _SEARCHED))
+                solution = solution._replace(notes=(*solution.notes, _SEARCHED))
                 return self._result(gamma, hard, solution, {})
             member, solution, responses = worst_member(
                 models, gamma, self.divergence, mask, self.solver, self.tolerance

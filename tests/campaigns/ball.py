@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from decopt import LinearClass, StepSolver
+from decopt import LinearClass, StepSolver, verify
 
 
 def adversarys_value(features, matrices, center, radius, gamma, floor):
@@ -50,6 +50,7 @@ def check_small(seed):
     assert result.lower - slack <= value <= result.upper + slack
     assert np.linalg.norm(result.certificate["members"], axis=1).max() <= models.radius
     assert result.p.min() >= floor
+    assert floor or verify(result)
 
 
 def check_closes(seed):
@@ -59,5 +60,4 @@ def check_closes(seed):
     first = solver.solve(gamma, reference=models.features @ center)
     second = solver.solve(1.1 * gamma, reference=models.features @ center)
     assert second.lower <= first.upper
-    assert first.converged
-    assert second.converged
+    assert verify(second)

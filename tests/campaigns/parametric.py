@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, ndtr
 
-from decopt import DecoptWarning, FiniteClass, ParametricClass, dec, noise
+from decopt import DecoptWarning, FiniteClass, ParametricClass, dec, noise, verify
 from decopt.solvers.parametric.tracing import Traced
 
 #: Each operation in numpy and in mpmath, with an argument that is always in its domain.
@@ -131,7 +131,8 @@ def check_dec(seed):
     with warnings.catch_warnings():
         warnings.simplefilter("error", DecoptWarning)
         result = dec(models, gamma, reference=reference, divergence=str(divergence))
-    assert models.fault is None
+    assert result.proved
+    assert verify(result)
 
     def payoffs(points):
         points = np.clip(np.atleast_2d(points), -1, 1)

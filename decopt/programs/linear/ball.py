@@ -185,7 +185,8 @@ class BallProgram(Adjustable):
         game = GameProgram.from_payoff(self._payoffs(thetas)[:, self._usable])
         answer = game.under(Rules(floor=self._rules.floor)).solve()
         used, upper = np.flatnonzero(answer.prior), float(cases.bounds.max())
-        certificate = {"members": thetas[used]}
+        readings = self.ball.readings[self.ball.feedback.rows]
+        certificate = {"members": thetas[used], "readings": readings}
         if cases.residuals is not None:
             certificate["residuals"] = cases.residuals
         tolerance = tolerance or default_tolerance(min(abs(answer.lower), abs(upper)), self._scale)
@@ -197,7 +198,7 @@ class BallProgram(Adjustable):
     def _cases(self, p: Floats, barrier: float | None = None) -> _Cases:
         """Bound the worst case against ``p`` for each comparator, padded for rounding."""
         features, feedback, readings, _, radius = self.ball
-        entries = np.flatnonzero(p[feedback.decisions])
+        entries = np.flatnonzero(p[feedback.decisions] * self.ball.gamma)
         keeps = len(self._usable) * len(entries) <= _MOST_RESIDUALS
         step = max(features.shape[1], _BLOCK // (len(entries) + features.shape[1]))
         sizes = lengths(features)
@@ -214,7 +215,7 @@ class BallProgram(Adjustable):
             bound += (len(entries) + features.shape[1] + np.count_nonzero(p) + 16) * EPS / 2 * size
             bounds.append(np.where(np.isnan(bound), math.inf, bound))
             thetas.append(self._inside(np.nan_to_num(responses.thetas)))
-            if keeps and len(read):
+            if keeps:
                 kept.append(residuals[:, read.searchsorted(feedback.rows[entries])])
         return _Cases(np.concatenate(bounds), np.vstack(thetas), np.vstack(kept) if kept else None)
 

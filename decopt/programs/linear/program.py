@@ -140,7 +140,7 @@ class LinearDecProgram(Adjustable):
 
     @np.errstate(all="ignore")
     def variances(self, p: Floats) -> Floats:
-        """Bound each ``|x_b - X'p|^2 in V(p)^-1``, which scores ``p`` at any reference and gamma."""
+        """Bound each ``|x_b - X'p|^2 in V(p)^-1``, which scores p at any reference and gamma."""
         frame = self._frame_of(p)
         if frame.hidden is not None or not frame.probes.shape[1]:
             return np.full(len(p), 0.0 if frame.hidden is None else math.inf)
