@@ -1,8 +1,12 @@
-"""The saved form of the offset DEC of a finite class."""
+"""The saved form of the offset DEC of a finite class, and of a step under rules."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from decopt.checking import game
+import numpy as np
+
+from decopt.checking import game, step
 from decopt.checking.proving import Claim
 from decopt.claims import kind
 from decopt.display import DIVERGENCES
@@ -11,12 +15,16 @@ from decopt.fields import Fields
 from decopt.results import DecResult
 
 
+def _has_rules(result: DecResult) -> bool:
+    return result.penalties is not None or result.available is not None or bool(result.floor)
+
+
 def write_setting(result: DecResult) -> Claim:
     """Return the keys that the DEC of every class has."""
-    if result.penalties is not None or result.available is not None or result.floor:
+    if _has_rules(result):
         raise InputError(
-            "result was solved with penalties, available or floor, so its bracket is not the "
-            "DEC's. Solve without those to get a certificate."
+            "result was solved with penalties, available or floor, which only a finite class's "
+            "certificate can hold. Solve without those."
         )
     return {
         "reference": kind.write_reference(result.reference, result.models),
@@ -70,11 +78,29 @@ def _read(fields: Fields) -> DecResult:
     )
 
 
-FINITE = kind.Kind(
-    "dec",
-    lambda result: type(result) is DecResult and kind.is_table(result.models),
-    _write,
-    _read,
-    game.state,
-    game.check,
-)
+def _write_step(result: DecResult) -> Claim:
+    available = np.ones(len(result.p), bool) if result.available is None else result.available
+    penalties = np.zeros(len(result.prior)) if result.penalties is None else result.penalties
+    plain = _write(replace(result, penalties=None, available=None, floor=0.0, responses=None))
+    return {**plain, "penalties": penalties, "available": available.tolist(), "floor": result.floor}
+
+
+def _read_step(fields: Fields) -> DecResult:
+    plain = _read(fields)
+    penalties = fields.numbers("penalties", len(plain.prior))
+    available = fields.mask("available", len(plain.p))
+    return replace(
+        plain,
+        penalties=penalties if penalties.any() else None,
+        available=None if available.all() else available,
+        floor=fields.number("floor"),
+    )
+
+
+def _takes(with_rules: bool, result: Any) -> bool:
+    is_dec = type(result) is DecResult and kind.is_table(result.models)
+    return is_dec and _has_rules(result) == with_rules
+
+
+FINITE = kind.Kind("dec", partial(_takes, False), _write, _read, game.state, game.check)
+STEP = kind.Kind("step", partial(_takes, True), _write_step, _read_step, step.state, step.check)

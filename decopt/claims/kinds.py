@@ -13,6 +13,7 @@ KINDS = {
     kind.name: kind
     for kind in (
         dec.FINITE,
+        dec.STEP,
         continuous.HULL,
         continuous.POLYTOPE,
         ball.BALL,

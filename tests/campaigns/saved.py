@@ -108,6 +108,23 @@ def check_table_verifies(seed: int) -> None:
     raise AssertionError(f"{name} refused everything")
 
 
+def check_step_verifies(seed: int) -> None:
+    rng = np.random.default_rng(seed)
+    models, outside = hard_class(rng, NOISES[seed % 8])
+    (count, size), scale = models.means.shape, models.max_gap or 1.0
+    available = rng.random(size) < 0.7
+    available[rng.integers(size)] = True
+    rules = {
+        "available": available,
+        "floor": rng.choice([0, rng.random(), 1]) / available.sum(),
+        "penalties": scale * rng.random(count) * 10.0 ** rng.integers(-9, 2),
+    }
+    reference = hard_reference(rng, ("member", "randomized")[seed % 3 > 0], models, outside)
+    solver = StepSolver(models)
+    gamma = 10 ** rng.uniform(-2, 5) * scale ** (-1 if solver.divergence == "squared" else 1)
+    assert_honest(solver.solve(gamma, reference=reference, **rules))
+
+
 def check_hull_verifies(seed: int) -> None:
     models, gamma, reference, divergence = hull.hard_hull(seed)
     assert_honest(dec(models, gamma, reference=reference, divergence=divergence))
@@ -146,6 +163,8 @@ def check_design_verifies(seed: int) -> None:
     if seed % 2:
         tables = problem.context_probabilities, problem.rewards, problem.policies
         problem = pac.ContextualBandit(*tables, features=features)
+    if seed % 2 and not np.ptp(features[problem.context_probabilities > 0], axis=1).any():
+        return None  # The features tell no two policies apart.
     if seed % 3 == 1:
         return assert_honest(pac.complexity(problem, designs.some_epsilon(problem, scale, rng)))
     return assert_honest(pac.round_design(problem, **designs.some_round(problem, scale, rng)))
@@ -175,12 +194,13 @@ def check_changed_file(seed: int) -> None:
 
 def _dec_again(result):
     reference = result.reference if result.responses is None else None
+    rules = {"penalties": result.penalties, "available": result.available, "floor": result.floor}
     solver = StepSolver(result.models, divergence=result.divergence)
-    return solver.solve(result.gamma, reference=reference, kept=result.active)
+    return solver.solve(result.gamma, reference=reference, kept=result.active, **rules)
 
 
 _AGAIN = {
-    **dict.fromkeys(("dec", "hull-dec", "polytope-dec", "linear-dec"), _dec_again),
+    **dict.fromkeys(("dec", "step", "hull-dec", "polytope-dec", "linear-dec"), _dec_again),
     "change-of-measure": lambda r: regret_lower_bound(r.models, r.rounds, reference=r.reference),
     "optimal-design": lambda r: pac.optimal_design(r.features, r.targets),
     "complexity": lambda r: pac.complexity(r.problem, r.epsilon),
