@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decopt.arrays import Floats, sum_error
+from decopt.arrays import Floats, Mask, sum_error
 from decopt.errors import InputError
 from decopt.models.finite.model_class import FiniteClass
 from decopt.noise.divergences import kl_terms
@@ -23,9 +23,12 @@ class Gains(NamedTuple):
 class Beliefs:
     """A prior, with the members grouped by their best decision. A tie goes to the first."""
 
-    def __init__(self, models: FiniteClass, prior: Floats, gain: str) -> None:
+    def __init__(
+        self, models: FiniteClass, prior: Floats, gain: str, available: Mask | None = None
+    ) -> None:
         support = np.flatnonzero(prior)
-        best = models.means.argmax(axis=1)[support]
+        means = models.means if available is None else np.where(available, models.means, -np.inf)
+        best = means.argmax(axis=1)[support]
         order = best.argsort(kind="stable")
         best, members = best[order], support[order]
         self._starts = np.flatnonzero(np.concatenate([[True], best[1:] != best[:-1]]))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, sum_error
+from decopt.arrays import Floats, Mask, sum_error
 from decopt.coefficients.gains import GAINS, Beliefs
 from decopt.display import Rows, heaviest
 from decopt.inputs import as_choice, as_number, as_weights
@@ -156,6 +156,13 @@ def information_ratio(
     return result
 
 
-def information_directed(models: FiniteClass, prior: Floats, gain: str = "variance") -> Floats:
+def information_directed(
+    models: FiniteClass, prior: Floats, gain: str = "variance", available: Mask | None = None
+) -> Floats:
     """Return the ``p`` of :func:`information_ratio` quickly, with no check and no bracket."""
-    return best_pair(prior @ models.gaps, Beliefs(models, prior, gain).gains())
+    gains = Beliefs(models, prior, gain, available).gains()
+    if available is None:
+        return best_pair(prior @ models.gaps, gains)
+    means, p = models.means[:, available], np.zeros(len(available))
+    p[available] = best_pair(prior @ (means.max(axis=1, keepdims=True) - means), gains[available])
+    return p

@@ -6,7 +6,7 @@ This is the one module that looks for a class's members, and finds by trial what
 import inspect
 from collections.abc import Iterable
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -24,7 +24,7 @@ from decopt.programs import GameProgram, Program
 from decopt.references import Mixture, Randomized, Reference, is_member
 
 #: What an agent may be built on: a class, a number of decisions, or their names.
-Decisions: TypeAlias = ModelClass | DecisionSet | int | Iterable[str]
+Decisions: TypeAlias = ModelClass | DecisionSet | int | Iterable[str | float]
 
 MAX_DECISIONS = 10**7
 
@@ -50,7 +50,7 @@ def decision_set(models: Decisions) -> DecisionSet:
         return _Named(as_names(None, as_count(models, "models", high=MAX_DECISIONS), "models"))
     if isinstance(models, Iterable) and not isinstance(models, str) and not is_labelled(models):
         given = list(models)
-        if given and all(isinstance(name, str) for name in given):
+        if given and all(isinstance(name, (str, Real)) for name in given):
             return _Named(as_names(given, len(given), "models"))
     raise InputError(
         f"models is a {type(models).__name__}; give a model class such as FiniteClass(means), "

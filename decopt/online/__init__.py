@@ -1,5 +1,6 @@
 """Agents that learn round by round, their estimators, and simulation."""
 
+from decopt.online.agents.adacb import AdaCB
 from decopt.online.agents.adversarial import AdversarialCertificate, ExO
 from decopt.online.agents.base import Agent
 from decopt.online.agents.certificate import RegretCertificate
@@ -23,6 +24,7 @@ from decopt.online.state import State, Stateful
 __all__ = [
     "E2D",
     "UCB",
+    "AdaCB",
     "AdversarialCertificate",
     "Agent",
     "Choice",

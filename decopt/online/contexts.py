@@ -207,10 +207,12 @@ def _unseen(labels: Iterable[str], seen: Mapping[str, Any]) -> tuple[str, ...]:
 def _numbers_by_label(record: dict[Any, Any]) -> dict[str, float]:
     numbers = {}
     for key, value in record.items():
-        if isinstance(value, str):
+        if type(value) in (float, int, bool) and abs(value) <= MAX_MAGNITUDE:
+            numbers[str(key)] = float(value)
+        elif isinstance(value, str):
             numbers[f"{key}={value}"] = 1.0
         else:
-            number = float(value) if isinstance(value, (bool, np.bool_)) else value
+            number = float(value) if isinstance(value, np.bool_) else value
             argument = f"context[{key!r}]"
             numbers[str(key)] = as_number(number, argument, low=-MAX_MAGNITUDE, high=MAX_MAGNITUDE)
     return numbers

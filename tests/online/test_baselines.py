@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from decopt import FiniteClass, InputError, information_ratio
+from decopt import FiniteClass, InputError, LinearClass, information_ratio
 from decopt.online import UCB, InformationDirectedSampling, LinUCB, ThompsonSampling, simulate
 
 MEANS = np.random.default_rng(0).random((6, 3))
@@ -58,14 +58,35 @@ def test_thompson_sampling_matches_the_chance_of_being_best():
     assert agent.act().p == pytest.approx(expected)
 
 
-def test_gaussian_thompson_sampling_matches_it_on_average():
-    agent = ThompsonSampling(2, sigma=2.0, rng=0)
-    tell(agent, 0, 5.0)
-    tell(agent, 1, 0.0)  # The posteriors are now N(3, 0.8) and N(2, 0.8).
-    share = np.mean([agent.act().p[0] for _ in range(300)])
-    assert share == pytest.approx(norm.cdf(1 / math.sqrt(1.6)), abs=0.012)
+@pytest.mark.parametrize("arms", [2, 6, 30])
+def test_gaussian_thompson_sampling_matches_draws_from_its_posterior(arms):
+    rng, agent = np.random.default_rng(0), ThompsonSampling(arms, rng=0)
+    decisions = rng.choice(arms, 300, p=rng.dirichlet(np.ones(arms)))
+    agent.fit(decisions, rng.normal(decisions / arms / 2))
+    means, deviations = agent.estimator.posterior()
+    draws = rng.normal(means, agent.estimator.sigma * deviations, (100_000, arms))
+    shares = np.bincount(draws.argmax(axis=1), minlength=arms) / len(draws)
+    p = np.mean([agent.act().p for _ in range(1 if arms < 30 else 200)], axis=0)
+    assert p == pytest.approx(shares, abs=0.006 if arms < 30 else 0.02)
+
+
+@pytest.mark.parametrize("models", [2, LinearClass([[1, 0.1], [0.1, 1]])])
+def test_thompson_sampling_logs_the_chance_that_it_used(models):
+    agent = ThompsonSampling(models, sigma=1.0, rng=0)
+    agent.fit([0, 1] * 50, [0.5, 0.0] * 50)
+    posterior = agent.estimator.posterior()
+    chance = norm.cdf(np.diff(posterior.means)[0] / posterior.deviations(0)[1])
+    logged = np.array([agent.act().p[1] for _ in range(1000)])
+    assert logged.min() > 0  # So the mean of decision / probability is 1.
+    assert logged.mean() == pytest.approx(chance, rel=0.01 if models == 2 else 0.15)
     with pytest.raises(InputError, match="prior"):
         ThompsonSampling(2, prior=[0.5, 0.5])
+
+
+@pytest.mark.parametrize("kind", [ThompsonSampling, InformationDirectedSampling])
+def test_unavailable_decisions_are_as_if_the_class_had_none(kind):
+    smaller = kind(FiniteClass.bernoulli(MEANS[:, 1:])).act().p
+    assert kind(MODELS).act(available=["1", "2"]).p == pytest.approx([0, *smaller])
 
 
 @pytest.mark.parametrize("gain", ["variance", "mutual"])

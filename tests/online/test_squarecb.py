@@ -1,11 +1,15 @@
 import itertools
 import math
 
+import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
+from sklearn.tree import DecisionTreeRegressor
 
 from decopt import FiniteClass, InputError
-from decopt.online import GradientDescent, LeastSquares, SquareCB, simulate
+from decopt.online import AdaCB, GradientDescent, LeastSquares, SquareCB, simulate
 
 
 class Fixed:
@@ -39,10 +43,10 @@ def test_the_exact_rule_attains_the_bandit_dec_and_the_others_do_not():
 
 
 @pytest.mark.parametrize("rule", ["exact", "tutorial", "squarecb"])
-@pytest.mark.parametrize("confidence", [None, 0.9])
-def test_each_step_holds_for_every_model_still_in_the_class(rule, confidence):
+@pytest.mark.parametrize(("kind", "confidence"), [(SquareCB, None), (SquareCB, 0.9), (AdaCB, 0.9)])
+def test_each_step_holds_for_every_model_still_in_the_class(rule, kind, confidence):
     means, models = contextual(0)
-    agent, rng = SquareCB(models, rule=rule, confidence=confidence, rng=0), np.random.default_rng(0)
+    agent, rng = kind(models, rule=rule, confidence=confidence, rng=0), np.random.default_rng(0)
     for context in rng.integers(3, size=120):
         choice = agent.act(context)
         rewards = means[:, context] if confidence is None else means[choice.active, context]
@@ -92,3 +96,80 @@ def test_bad_contexts_and_predictions_are_named():
         SquareCB(2, estimator=Fixed([0, np.nan])).act()
     with pytest.raises(InputError, match="this class has none"):
         SquareCB(FiniteClass([[0, 1]])).act([1.0])
+
+
+@pytest.mark.parametrize("rule", ["exact", "squarecb"])
+def test_a_step_holds_with_a_floor_and_unavailable_actions(rule):
+    rng = np.random.default_rng(2)
+    means = rng.random((8, 5))
+    agent = AdaCB(FiniteClass.bernoulli(means), rule=rule, floor=0.05, rng=0)
+    for _ in range(150):
+        available = rng.permutation(5) < 3
+        choice = agent.act(available=available)
+        rewards = means[choice.active]
+        gaps = rewards[:, available].max(axis=1, keepdims=True) - rewards
+        payoff = gaps - choice.gamma * (rewards - choice.reference) ** 2
+        assert (payoff @ choice.p).max() <= choice.dec + 1e-12
+        assert choice.p[available].sum() == pytest.approx(1)
+        agent.update(choice, rng.random() < means[0, choice.decision])
+    assert sorted(choice.p) == pytest.approx([0, 0, 0.05, 0.05, 0.9])
+
+
+def test_a_floor_gives_the_least_worst_case_that_respects_it():
+    means, p = np.array([0.9, 0.7, 0.1, 0.0]), cp.Variable(4)
+    worst = cp.max(means - means @ p + (cp.inv_pos(p) - 1) / 40)
+    least = cp.Problem(cp.Minimize(worst), [cp.sum(p) == 1, p >= 0.06]).solve("CLARABEL")
+    choice = SquareCB(4, gamma=10, estimator=Fixed(means), floor=0.06).act()
+    assert choice.dec == pytest.approx(least, abs=1e-6)
+
+
+def test_adacb_eliminates_by_context_and_sets_gamma_from_what_is_left():
+    rng, agent, fresh = np.random.default_rng(3), AdaCB(3, rng=0), AdaCB(3)
+    log = []
+    for context in rng.uniform(-1, 1, (400, 1)):
+        choice = agent.act(context)
+        log.append(
+            (
+                choice.decision,
+                [1, -1, 0][choice.decision] * context[0]
+                - (choice.decision > 1)
+                + 0.1 * rng.normal(),
+                context,
+            )
+        )
+        agent.update(choice, log[-1][1])
+    fresh.fit(*zip(*log, strict=True))
+    assert agent.act([0.8]).p.tolist() == [1, 0, 0]
+    assert agent.act([-0.8]).p.tolist() == [0, 1, 0]
+    assert np.flatnonzero(agent.act([0.0]).p).tolist() == [0, 1]
+    assert agent.act([0.0]).gamma < fresh.act([0.0]).gamma / 3
+    with pytest.raises(InputError, match="no confidence set"):
+        AdaCB(3, estimator=GradientDescent(3))
+
+
+@pytest.mark.parametrize("kind", [SquareCB, AdaCB])
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array])
+def test_a_batch_is_its_rounds_with_late_outcomes(kind, form):
+    rng, batched, single = np.random.default_rng(4), *(kind(3, gamma=9.0, rng=0) for _ in "ab")
+    for contexts in rng.normal(size=(3, 12, 2)):
+        choices, twins = batched.act_many(form(contexts)), list(map(single.act, contexts))
+        for choice, twin in zip(choices, twins, strict=True):
+            assert (choice.round, choice.decision) == (twin.round, twin.decision)
+            assert [choice.dec, *choice.p] == pytest.approx([twin.dec, *twin.p])
+            single.update(twin, twin.context[0] * twin.decision)
+        with pytest.raises(InputError, match="row 11"):
+            batched.update_many(choices, [0.0] * 11 + [np.nan])
+        batched.update_many(choices, contexts[:, 0] * [twin.decision for twin in twins])
+    with pytest.raises(InputError, match="nan"):
+        batched.act_many(form([[0.0, 1.0], [np.nan, 0.0]]))
+    assert (batched.played, batched.updates) == (36, 36)
+
+
+def test_a_bare_regressor_is_wrapped_and_learns_what_no_line_can():
+    rng, agent = np.random.default_rng(5), SquareCB(2, estimator=DecisionTreeRegressor(), rng=0)
+    right = []
+    for x in rng.uniform(-1, 1, 300):
+        choice = agent.act([x])
+        right.append(choice.decision == (abs(x) > 0.5))
+        agent.update(choice, right[-1])
+    assert np.mean(right[-100:]) > 0.85

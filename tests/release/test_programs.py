@@ -4,6 +4,7 @@
 members that the manual asks for. The figures were recorded at commit 6266181.
 """
 
+from functools import partial
 from types import SimpleNamespace
 
 import cvxpy as cp
@@ -236,13 +237,17 @@ def test_poisson_e2d(poisson):
 
 
 def test_poisson_simulation(poisson):
-    names = ["E2D", "UCB", "ThompsonSampling", "SquareCB"]
+    names = ["E2D", "UCB", "LinUCB", "ThompsonSampling", "SquareCB"]
     agents = {name: getattr(online, name) for name in names}
+    # The release took the rewards' level to be 0 and their noise 1.
+    agents["UCB"] = partial(online.UCB, sigma=1.0)
+    agents["LinUCB"] = partial(online.LinUCB, sigma=1.0, level=0.0)
     result = simulate(poisson, agents, rounds=30, runs=3, rng=0)
     assert result.totals == near(
         [
             [18.0, 2.0, 2.0],
             [24.0, 27.0, 15.0],
+            [27.0, 30.0, 31.0],
             [10.0, 7.0, 7.0],
             [1.0, 29.0, 23.0],
         ]

@@ -1,7 +1,6 @@
 """Baselines that play the decision with the highest upper confidence bound."""
 
 import math
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -10,17 +9,15 @@ from decopt.arrays import Floats, Mask, Seed
 from decopt.inputs import MAX_MAGNITUDE, as_number
 from decopt.models.adapter import Decisions, decision_set
 from decopt.models.finite.rewards import unseen_rewards
-from decopt.online.agents.base import Agent, Choice
+from decopt.online.agents.bandit import Baseline
+from decopt.online.choice import Choice
 from decopt.online.estimators.least_squares import LeastSquares
-from decopt.online.setting import (
-    action_names_of,
-    decision_names_of,
-    noise_scale,
-)
+from decopt.online.estimators.regression import estimated_noise, known_noise
+from decopt.online.setting import action_names_of, as_discount, decision_names_of
 from decopt.online.state import State
 
 
-class UCB(Agent):
+class UCB(Baseline):
     """Plays the highest ``mean + sigma sqrt(2 log(t) / n)``, where n counts a decision's outcomes.
 
     It tries each decision once, breaks ties at random, and uses nothing of a class but its rewards.
@@ -33,7 +30,13 @@ class UCB(Agent):
         Taken, as by every agent, but not needed.
     sigma
         The rewards' sub-Gaussian scale: 1/2 for rewards in [0, 1]. By default it is the class's,
-        or else 1.
+        or else it is estimated.
+    floor
+        The least probability of each available decision. The uniform distribution is mixed in.
+    discount
+        Each outcome multiplies the weight of all earlier ones by this.
+    rng
+        A seed or a generator.
 
     Examples
     --------
@@ -49,51 +52,74 @@ class UCB(Agent):
         *,
         rounds: int | None = None,
         sigma: float | None = None,
+        floor: float = 0.0,
+        discount: float = 1.0,
         rng: Seed = None,
     ) -> None:
-        self.models, self._declared = models, decision_set(models)
+        self._declared = decision_set(models)
         if not self._declared.sees_rewards:
             raise unseen_rewards()
-        super().__init__(decision_names_of(self._declared), rounds, rng)
-        self.sigma = noise_scale(self._declared, sigma)
+        super().__init__(
+            models, self._declared, decision_names_of(self._declared), rounds, floor, rng
+        )
+        self._known_sigma = known_noise(self._declared, sigma)
+        self.discount = as_discount(discount)
         self._counts = np.zeros(len(self.decision_names))
         self._totals = np.zeros(len(self.decision_names))
+        #: The summed squared residuals, their degrees of freedom, the least and greatest reward.
+        self._spread = np.array([0, 0, np.inf, -np.inf])
+
+    @property
+    def sigma(self) -> float:
+        """The noise's scale, as given or as estimated so far."""
+        squares, degrees, least, greatest = self._spread.tolist()
+        return self._known_sigma or estimated_noise(squares, degrees, max(greatest - least, 0.0))
 
     def options(self) -> dict[str, Any]:
-        return super().options() | {"models": self.models, "sigma": self.sigma}
+        return super().options() | {"sigma": self._known_sigma, "discount": self.discount}
 
     def state(self) -> dict[str, Any]:
-        return super().state() | {"counts": self._counts, "totals": self._totals}
+        learned = {"counts": self._counts, "totals": self._totals, "spread": self._spread}
+        return super().state() | learned
 
     def restore(self, state: State) -> None:
         super().restore(state)
         self._counts = state.array("counts", like=np.zeros_like(self._counts))
         self._totals = state.array("totals", like=np.zeros_like(self._totals))
+        self._spread = state.array("spread", like=self._spread)
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
-        counts = np.maximum(self._counts, 1)
-        width = self.sigma * math.sqrt(2 * math.log(self.played + 1))
+        counts = np.maximum(self._counts, 1e-300)
+        width = self.sigma * _deviations(self.played + 1, self.discount)
         bounds = self._totals / counts + width / np.sqrt(counts)
         bounds[self._counts == 0] = np.inf
-        return self._choose(_evenly_on_best(bounds, available))
+        return self._play(_evenly_on_best(bounds, available), available)
 
     def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
-        self._totals[decision] += self._declared.reward(decision, outcome)
+        reward = self._declared.reward(decision, outcome)
+        for sums in (self._counts, self._totals, self._spread[:2]) if self.discount < 1 else ():
+            sums *= self.discount
+        squares, degrees, least, greatest = self._spread.tolist()
+        if count := self._counts.item(decision):
+            squares += (reward - self._totals.item(decision) / count) ** 2 * (count / (count + 1))
+        self._spread[:] = squares, degrees + (count > 0), min(least, reward), max(greatest, reward)
+        self._totals[decision] += reward
         self._counts[decision] += 1
 
 
-class LinUCB(Agent):
-    """Plays the highest ``x.theta + alpha |x|``, in the inverse of the regularised Gram matrix.
+class LinUCB(Baseline):
+    """Plays the highest ``level + x.theta + alpha |x|``, in the inverse of the Gram matrix.
 
     Parameters
     ----------
-    models, ridge, sigma
+    models, ridge, sigma, level, discount
         As in :class:`LeastSquares`, which also says what a context may be.
-    rounds
-        Taken, as by every agent, but not needed.
+    rounds, floor, rng
+        As in :class:`UCB`.
     alpha
         The width of the bound. The default is ``sigma sqrt(2 log(t + 1))``, as narrow as
-        :class:`UCB`'s, and narrower than the width that the proofs use.
+        :class:`UCB`'s, and narrower than the width that the proofs use. An estimated sigma is
+        raised to cover the bias of a fixed ridge, so give ``ridge=None`` where the noise is small.
 
     Examples
     --------
@@ -110,27 +136,37 @@ class LinUCB(Agent):
         *,
         rounds: int | None = None,
         alpha: float | None = None,
-        ridge: float = 1.0,
+        ridge: float | None = 1.0,
         sigma: float | None = None,
+        level: float | None = None,
+        floor: float = 0.0,
+        discount: float = 1.0,
         rng: Seed = None,
     ) -> None:
         known = decision_set(models)
-        super().__init__(action_names_of(known), rounds, rng)
-        self.estimator = LeastSquares(known, ridge=ridge, sigma=sigma)
+        super().__init__(models, known, action_names_of(known), rounds, floor, rng)
+        self.estimator = LeastSquares(
+            known, ridge=ridge, sigma=sigma, level=level, discount=discount
+        )
         self.alpha = None if alpha is None else as_number(alpha, "alpha", high=MAX_MAGNITUDE)
+        self._estimates_noise = known_noise(known, sigma) is None
+
+    def options(self) -> dict[str, Any]:
+        return {**self.estimator.options(), **super().options(), "alpha": self.alpha}
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
-        means, root = self.estimator.posterior(context)
-        widths = root if root.ndim == 1 else np.linalg.norm(root, axis=1)
-        alpha = self.alpha
+        estimator, alpha = self.estimator, self.alpha
+        posterior = estimator.posterior(context)
         if alpha is None:
-            alpha = self.estimator.sigma * math.sqrt(2 * math.log(self.played + 2))
-        return self._choose(
-            _evenly_on_best(means + alpha * widths, available), context=deepcopy(context)
-        )
+            sigma = max(estimator.sigma, estimator.implied_noise() if self._estimates_noise else 0)
+            alpha = sigma * _deviations(self.played + 2, estimator.discount)
+        bounds = posterior.means + alpha * posterior.deviations()
+        return self._play(_evenly_on_best(bounds, available), available, context)
 
-    def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
-        self.estimator.update(decision, outcome, context)
+
+def _deviations(rounds: int, discount: float) -> float:
+    """Return how many deviations a bound is wide, for the rounds that are remembered."""
+    return math.sqrt(2 * math.log(rounds if discount == 1 else min(rounds, 1 / (1 - discount))))
 
 
 def _evenly_on_best(scores: Floats, available: Mask | None) -> Floats:

@@ -4,42 +4,60 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Seed
+from decopt.arrays import Floats, Mask, Seed
 from decopt.coefficients.gains import GAINS
 from decopt.coefficients.information import information_directed
 from decopt.errors import InputError
 from decopt.inputs import as_choice
 from decopt.models.adapter import Decisions, decision_set, finite_table
 from decopt.models.protocol import Learnable, ModelClass
-from decopt.online.agents.base import Agent, Choice
-from decopt.online.estimators.least_squares import LeastSquares
+from decopt.online.agents.bandit import Baseline
+from decopt.online.choice import Choice
+from decopt.online.estimators.least_squares import LeastSquares, Posterior
 from decopt.online.estimators.weights import ExponentialWeights
-from decopt.online.setting import (
-    decision_names_of,
-    noise_scale,
-)
+from decopt.online.setting import action_names_of
 
+#: The most independent means whose chances are integrated, and each one's points, in deviations.
+_MOST_INTEGRATED = 16
+_POINTS = np.array([-6, -4.5, *np.linspace(-3.2, 3.2, 19), 4.5, 6])
+#: Otherwise, the draws from the posterior, and the share of ``p`` that keeps it above 0.
 _DRAWS = 64
+_SMOOTH_SHARE = 1 / 16
 
 
-class ThompsonSampling(Agent):
+class _Bayesian(Baseline):
+    """A baseline whose estimator is a posterior."""
+
+    def _weigh(self, models: ModelClass, prior: Any, sigma: float | None, discount: float) -> None:
+        self.estimator = ExponentialWeights(
+            models, rate=1.0, prior=prior, sigma=sigma, discount=discount, output="member"
+        )
+
+    def options(self) -> dict[str, Any]:
+        given = self.estimator.options()
+        return super().options() | {key: given.get(key) for key in ("prior", "sigma", "discount")}
+
+
+class ThompsonSampling(_Bayesian):
     """Plays each decision with its posterior chance of being the best.
 
     For a finite class that chance is exact; a member with several best decisions counts as having
-    the first. Otherwise the posterior is :class:`LeastSquares`'s, and ``p`` is the share of 64
-    draws from it that each decision wins, which leaves the law of the decision unchanged.
+    the first. Otherwise the posterior is that of :class:`LeastSquares` with ``ridge=None``, and the
+    agent takes a context. The chances are then integrated, for up to 16 decisions that share no
+    features, or else estimated from 64 draws and kept above 0. The decision is always drawn from
+    the ``p`` that is reported.
 
     Parameters
     ----------
     models
         A class, the number of decisions, or their names.
-    rounds
-        Taken, as by every agent, but not needed.
+    rounds, floor, discount, rng
+        As in :class:`UCB`.
     prior
-        For a finite class, a positive weight for each member; uniform by default. Otherwise each
-        coefficient's prior is standard normal.
+        For a finite class, a positive weight for each member; uniform by default.
     sigma
-        The Gaussian noise to assume, where the class has no likelihood of its own.
+        The Gaussian noise to assume, where the class has no likelihood of its own. By default it
+        is estimated.
 
     Examples
     --------
@@ -56,45 +74,53 @@ class ThompsonSampling(Agent):
         rounds: int | None = None,
         prior: Any = None,
         sigma: float | None = None,
+        floor: float = 0.0,
+        discount: float = 1.0,
         rng: Seed = None,
     ) -> None:
         known = decision_set(models)
-        super().__init__(decision_names_of(known), rounds, rng)
-        self.estimator: Any
-        self._best = None
+        self.contextual = not isinstance(known, Learnable)
         if isinstance(known, Learnable):
-            self.estimator = _posterior(known, prior, sigma)
-            self._best = finite_table(known, "ThompsonSampling").means.argmax(axis=1)
+            table = finite_table(known, "ThompsonSampling")
+            super().__init__(models, known, table.decision_names, rounds, floor, rng)
+            self._weigh(known, prior, sigma, discount)
+            self._means, self._best = table.means, table.means.argmax(axis=1)
         elif prior is None:
-            sigma = noise_scale(known, sigma)
-            self.estimator = LeastSquares(known, ridge=max(sigma**2, 1e-12), sigma=sigma)
+            super().__init__(models, known, action_names_of(known), rounds, floor, rng)
+            self.estimator = LeastSquares(known, ridge=None, sigma=sigma, discount=discount)
         else:
             raise InputError("prior weighs the members of a finite class. Leave it out.")
 
-    def act(self) -> Choice:  # type: ignore[override]
-        """Draw a decision by its chance of being the best."""
-        if self._best is None:
-            best, weights = self._draws().argmax(axis=1), np.full(_DRAWS, 1 / _DRAWS)
-        else:
-            best, weights = self._best, self.estimator.weights
-        return self._choose(np.asarray(np.bincount(best, weights, len(self.decision_names)), float))
-
-    def _draws(self) -> Floats:
-        means, root = self.estimator.posterior()
-        noise = self.estimator.sigma * self.rng.standard_normal((_DRAWS, root.shape[-1]))
-        draws: Floats = means + (noise * root if root.ndim == 1 else noise @ root.T)
-        return draws
-
-    def _learn(self, choice: Choice, outcome: Any) -> None:
-        self.estimator.update(choice.decision, outcome)
+    def _act(self, context: Any, available: Mask | None) -> Choice:
+        if not self.contextual:
+            best = self._best
+            if available is not None:
+                best = np.where(available, self._means, -np.inf).argmax(axis=1)
+            chances = np.bincount(best, self.estimator.weights, len(self.decision_names))
+            return self._play(np.asarray(chances, float), available)
+        means, root = self.estimator.posterior(context)
+        kept: Any = slice(None) if available is None else available
+        posterior = Posterior((means[kept] - means[kept].max()) / self.estimator.sigma, root[kept])
+        p = np.zeros(len(means))
+        integrated = root.ndim == 1 and len(posterior.means) <= _MOST_INTEGRATED
+        p[kept] = _integrated(*posterior) if integrated else _sampled(posterior, self.rng)
+        return self._play(p, available, context)
 
 
-class InformationDirectedSampling(Agent):
+class InformationDirectedSampling(_Bayesian):
     """Plays the distribution, on two decisions at most, with the least information ratio.
 
-    ``models`` is a class with finitely many members, and ``gain`` is as in ``information_ratio``.
-    The rest is as in :class:`ThompsonSampling`.
+    Parameters
+    ----------
+    models
+        A class with finitely many members.
+    rounds, prior, sigma, floor, discount, rng
+        As in :class:`ThompsonSampling`.
+    gain
+        As in ``information_ratio``.
 
+    Examples
+    --------
     >>> from decopt import FiniteClass
     >>> models = FiniteClass.bernoulli([[0.5, 0.3], [0.5, 0.6]])
     >>> InformationDirectedSampling(models).act().p.round(9)
@@ -109,20 +135,55 @@ class InformationDirectedSampling(Agent):
         gain: str = "variance",
         prior: Any = None,
         sigma: float | None = None,
+        floor: float = 0.0,
+        discount: float = 1.0,
         rng: Seed = None,
     ) -> None:
         self._table = finite_table(models, "InformationDirectedSampling")
-        super().__init__(self._table.decision_names, rounds, rng)
+        super().__init__(models, self._table, self._table.decision_names, rounds, floor, rng)
         self.gain = as_choice(gain, "gain", GAINS)
-        self.estimator = _posterior(models, prior, sigma)
+        self._weigh(models, prior, sigma, discount)
 
-    def act(self) -> Choice:  # type: ignore[override]
-        """Draw from the two-point distribution under the posterior."""
-        return self._choose(information_directed(self._table, self.estimator.weights, self.gain))
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"gain": self.gain}
 
-    def _learn(self, choice: Choice, outcome: Any) -> None:
-        self.estimator.update(choice.decision, outcome)
+    def _act(self, context: Any, available: Mask | None) -> Choice:
+        p = information_directed(self._table, self.estimator.weights, self.gain, available)
+        return self._play(p, available)
 
 
-def _posterior(models: ModelClass, prior: Any, sigma: float | None) -> ExponentialWeights:
-    return ExponentialWeights(models, rate=1.0, prior=prior, sigma=sigma, output="member")
+def _integrated(means: Floats, deviations: Floats) -> Floats:
+    """Return the chance that each of some independent Gaussians is the greatest.
+
+    The greatest falls between two points with a known chance. That is shared out by how much
+    each one's log distribution function rises there, which is exact as the points come closer.
+    """
+    from scipy.special import log_ndtr
+
+    deviations = np.maximum(deviations, 1e-100)
+    points = np.sort((means[:, None] + deviations[:, None] * _POINTS).ravel())
+    points = points[points >= np.max(means + deviations * _POINTS[0])]
+    logs = log_ndtr((np.append(points, np.inf)[:, None] - means) / deviations)
+    rises, totals = logs[1:] - logs[:-1], logs.sum(axis=1)
+    chances = np.exp(totals[1:]) - np.exp(totals[:-1])
+    p = np.maximum(chances / np.maximum(rises.sum(axis=1), 1e-300) @ rises, 0.0)
+    return np.asarray(p / p.sum())
+
+
+def _sampled(posterior: Posterior, rng: "np.random.Generator") -> Floats:
+    """Mix each mean's share of wins in some draws with its chance of beating the leader.
+
+    Without the second, a decision that could be played would often have a logged chance of 0,
+    and importance weighting would be biased.
+    """
+    from scipy.special import ndtr
+
+    means, root = posterior
+    noise = rng.standard_normal((_DRAWS, root.shape[-1]))
+    draws = means + (noise * root if root.ndim == 1 else noise @ root.T)
+    wins = np.bincount(draws.argmax(axis=1), minlength=len(means))
+    leader = int(means.argmax())
+    smooth = ndtr(means / np.maximum(posterior.deviations(leader), 1e-100))
+    smooth[leader] = 0.0
+    smooth[leader] = 1 - smooth.max()
+    return np.asarray((1 - _SMOOTH_SHARE) / _DRAWS * wins + _SMOOTH_SHARE / smooth.sum() * smooth)

@@ -1,56 +1,87 @@
 """SquareCB: regression, then inverse gap weighting."""
 
 import math
-from copy import deepcopy
-from typing import Any
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats, Seed
+from decopt.arrays import EPS, Floats, Mask, Seed, frozen
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_vector
 from decopt.models.adapter import Decisions, decision_set, finite_table
 from decopt.models.finite.rewards import unseen_rewards
-from decopt.online.agents.base import Choice, Gamma
+from decopt.names import Names
+from decopt.online.agents.bandit import BanditAgent, snapshot
+from decopt.online.agents.base import Gamma
+from decopt.online.choice import Choice
 from decopt.online.estimators.base import EstimatingAgent, Estimator, estimator_for
-from decopt.online.setting import (
-    action_names_of,
-    means_at,
-)
+from decopt.online.estimators.least_squares import LeastSquares
+from decopt.online.estimators.regression import Regression, storable
+from decopt.online.estimators.regressors import Regressor, SklearnRegressor, is_bare_regressor
+from decopt.online.setting import action_names_of, as_floor, as_rows, means_at
 from decopt.references import Weighted, is_member
 from decopt.strategies.inverse_gap import RULES, inverse_gap_weighting
 
+#: The standard errors that the default adds to a prediction of least squares.
+_OPTIMISM = 1.25
 
-class SquareCB(EstimatingAgent):
+
+class Step(NamedTuple):
+    """A round's distribution, before a decision is drawn from it."""
+
+    names: Names
+    means: Floats
+    p: Floats
+    gamma: float
+    dec: float
+    #: How many actions were left to weigh.
+    candidates: int
+    active: Mask | None = None
+
+
+class SquareCB(BanditAgent, EstimatingAgent):
     """A contextual bandit agent that plays each action inversely to its predicted gap.
+
+    A choice's ``dec`` is the worst case of its ``p`` over all mean vectors.
 
     Parameters
     ----------
     models
         The number of actions, their names, or a class. For ``FiniteClass.contextual`` a context
         is its position, and the agent picks actions, whatever the class's policies.
-    rounds, gamma, rng
+    rounds, rng
         As in :class:`E2D`.
+    gamma
+        A number, or a function of the round, counted from 1. The default is a multiple of
+        ``sqrt(actions T / Est)``, where T is the round for a regression, and otherwise ``rounds``.
+        With least squares the default also raises each prediction by 1.25 standard errors, so
+        that an action is tried where little is known of it.
     estimator
-        An :class:`Estimator` of the actions' mean rewards. The default is exponential weights
-        for a finite class, and least squares otherwise.
+        An :class:`Estimator` of the actions' mean rewards, or a scikit-learn regressor. The
+        default is exponential weights for a finite class, and least squares otherwise.
     rule
         As in ``inverse_gap_weighting``.
     confidence
         For a finite class, a level such as 0.95. An action is eliminated at a context when no
         member of the confidence set has it as its best.
+    floor
+        The least probability of each available action.
+    discount, sigma
+        For the default estimator, as in :class:`LeastSquares`.
 
     Examples
     --------
-    >>> agent = SquareCB(["email", "call"], gamma=1.0, rng=0)
-    >>> choice = agent.act([1.0, 1.0])
-    >>> agent.update(choice, 1.0)
-    >>> choice.name, agent.act([1.0, 1.0]).p.round(3)
-    ('call', array([0.5, 0.5]))
+    >>> agent = SquareCB(["email", "call"], gamma=10.0, rng=0)
+    >>> agent.fit(["email", "call"], [0, 1], [{"age": 30}, {"age": 30}])
+    >>> agent.act({"age": 35}).p.round(2)
+    array([0.05, 0.95])
     """
 
     contextual = True
-    _gamma_factor = 8.0
+    #: The default gamma's multiple, with plain predictions and with raised ones.
+    _gamma_factors = 8.0, 24.0
 
     def __init__(
         self,
@@ -58,56 +89,169 @@ class SquareCB(EstimatingAgent):
         *,
         rounds: int | None = None,
         gamma: Gamma = None,
-        estimator: Estimator | None = None,
+        estimator: Estimator | Regressor | None = None,
         rule: str = "exact",
         confidence: float | None = None,
+        floor: float = 0.0,
+        discount: float = 1.0,
+        sigma: float | None = None,
         rng: Seed = None,
     ) -> None:
         self._declared = decision_set(models)
         if not self._declared.sees_rewards:
             raise unseen_rewards()
+        given: Any = estimator
+        if is_bare_regressor(given):
+            given, sigma = SklearnRegressor(self._declared, given, sigma=sigma), None
         super().__init__(
             action_names_of(self._declared),
-            estimator_for(self._declared, estimator, "squared"),
+            estimator_for(self._declared, given, "squared", sigma, discount),
             "squared",
             rounds=rounds,
             gamma=gamma,
             confidence=confidence,
             rng=rng,
         )
-        self.models = models
+        self.models = storable(models, self._declared)
+        self._raises = gamma is None and isinstance(self.estimator, LeastSquares)
+        self._gamma_factor = self._gamma_factors[self._raises]
         self.rule = as_choice(rule, "rule", RULES)
+        self.floor = as_floor(floor, len(self.decision_names))
         # The other rules leave out the exact one's factor of 4, so their gamma makes it up.
         self._rate = len(self.decision_names) / 4 * (1 if rule == "exact" else 16)
 
-    def act(self, context: Any = None) -> Choice:  # type: ignore[override]
-        """Predict the rewards at a context, and draw an action.
+    def act_many(self, contexts: Any) -> list[Choice]:
+        """Draw the decisions of many rounds at once, all from the same estimate and gamma.
 
-        The choice's ``dec`` is the worst case of its ``p`` over all mean vectors.
+        Parameters
+        ----------
+        contexts
+            One context a round: a list, or the rows of an array, a frame or a sparse matrix.
+
+        Returns
+        -------
+        list of Choice
+
+        Examples
+        --------
+        >>> agent = SquareCB(["email", "call"], rng=0)
+        >>> choices = agent.act_many([[30.0], [41.0], [52.0]])
+        >>> [choice.name for choice in choices]
+        ['call', 'email', 'email']
         """
-        if context is None and self._declared.contexts is not None:
-            raise InputError("context is None; give the position of one of the class's contexts.")
-        means = self._means(context)
-        gamma = self._next_gamma()
-        active = None if self._delta is None else self.estimator.active(self._delta)
-        kept: Any = slice(None)
-        if active is not None:
-            members = self._members(context)[active]
-            kept = (members == members.max(axis=1, keepdims=True)).any(axis=0)
-        p = np.zeros(len(means))
-        p[kept] = inverse_gap_weighting(means[kept], gamma, rule=self.rule)
-        dec = _worst_case(means[kept], p[kept], gamma)
-        self._enter(dec, gamma)
+        contexts = as_rows(contexts, "contexts")
+        steps = self._steps_at_once(contexts) or [self._step(each, None) for each in contexts]
+        return list(map(self._take, steps, contexts))
+
+    def update_many(self, choices: Sequence[Choice], outcomes: Any) -> None:
+        """Learn from the outcomes of many choices. One that is bad refuses them all.
+
+        Parameters
+        ----------
+        choices
+            What :meth:`act` or :meth:`act_many` returned.
+        outcomes
+            One for each choice.
+
+        Examples
+        --------
+        >>> agent = SquareCB(2)
+        >>> agent.update_many(agent.act_many([[30.0], [41.0]]), [0, 1])
+        >>> agent.updates
+        2
+        """
+        choices, names = as_rows(choices, "choices"), self.decision_names
+        if not all(isinstance(choice, Choice) for choice in choices):
+            raise InputError("choices holds something else; give what act_many() returned.")
+        decisions = [it.decision if it.decisions is names else it.name for it in choices]
+        self.fit(decisions, outcomes, [choice.context for choice in choices])
+        self.played -= len(choices)
+
+    def options(self) -> dict[str, Any]:
+        given = {"rule": self.rule, "confidence": self.confidence, "floor": self.floor}
+        return super().options() | {"models": self.models, **given}
+
+    def _act(self, context: Any, available: Mask | None) -> Choice:
+        return self._take(self._step(context, available), context)
+
+    def _take(self, step: Step, context: Any) -> Choice:
+        self._enter(step.dec, step.gamma)
         return self._choose(
-            p, context=deepcopy(context), gamma=gamma, reference=means, active=active, dec=dec
+            step.p,
+            step.names,
+            context=snapshot(context),
+            gamma=step.gamma,
+            reference=step.means,
+            active=step.active,
+            dec=step.dec,
         )
 
+    def _step(self, context: Any, available: Mask | None) -> Step:
+        if context is None and self._declared.contexts is not None:
+            raise InputError("context is None; give the position of one of the class's contexts.")
+        means, kept, active = self._candidates(context, available)
+        gamma = self._next_gamma()
+        if kept is None:
+            p = inverse_gap_weighting(means, gamma, rule=self.rule, floor=self.floor)
+            count, dec = len(p), _worst_case(means, p, gamma)
+        else:
+            p = np.full(len(means), self.floor)
+            p *= True if available is None else available
+            as_floor(self.floor, int(np.count_nonzero(p)))
+            count, rest = int(np.count_nonzero(kept)), 1 - p[~kept].sum()
+            floor = min(self.floor / rest, 1 / count)
+            p[kept] = rest * inverse_gap_weighting(
+                means[kept], rest * gamma, rule=self.rule, floor=floor
+            )
+            played = kept | (p > 0)
+            dec = _worst_case(means[played], p[played], gamma, kept[played])
+        return Step(self._names_at(context), means, p, gamma, dec, count, active)
+
+    def _steps_at_once(self, contexts: list[Any]) -> list[Step]:
+        """Weigh plain vectors in one pass. For other contexts, return nothing."""
+        if not isinstance(self.estimator, LeastSquares) or self.confidence is not None:
+            return []
+        if (rows := self.estimator.feedback.vectors(contexts)) is None:
+            return []
+        means, errors = self.estimator.posteriors(rows)
+        means, gamma = self._reference(means, errors), self._next_gamma()
+        p = frozen(inverse_gap_weighting(means, gamma, rule=self.rule, floor=self.floor))
+        names, pairs = self.decision_names, zip(means, p, strict=True)
+        return [Step(names, *it, gamma, _worst_case(*it, gamma), len(names)) for it in pairs]
+
+    def _candidates(
+        self, context: Any, available: Mask | None
+    ) -> tuple[Floats, Mask | None, Mask | None]:
+        """Return the predicted means, the actions that may be best, and the confidence set."""
+        means = self._means(context)
+        active = None if self._delta is None else self.estimator.active(self._delta)
+        if active is None:
+            return means, available, None
+        members = self._members(context)[active]
+        if available is not None:
+            members = np.where(available, members, -np.inf)
+        return means, (members == members.max(axis=1, keepdims=True)).any(axis=0), active
+
+    def _reference(self, means: Floats, deviations: Floats) -> Floats:
+        raised: Floats = means + self._raises * _OPTIMISM * self.estimator.sigma * deviations
+        return frozen(raised)
+
+    def _planned(self, round: int | None = None) -> int:
+        if not isinstance(self.estimator, Regression):
+            return super()._planned(round)
+        return min(self.played + 1, self.estimator.memory)
+
     def _means(self, context: Any) -> Floats:
+        if self._raises:
+            posterior = self.estimator.posterior(context)
+            return self._reference(posterior.means, posterior.deviations())
+        if isinstance(self.estimator, Regression):
+            return frozen(self.estimator.predict(context))
         estimate = self.estimator.predict(context)
         if isinstance(estimate, Weighted):
-            return estimate.weights @ self._members(context)
+            return frozen(estimate.weights @ self._members(context))
         if is_member(estimate):
-            return np.array(self._members(context)[estimate])
+            return frozen(np.array(self._members(context)[estimate]))
         return as_vector(estimate, "The prediction", "action", self.decision_names)
 
     def _members(self, context: Any) -> Floats:
@@ -116,14 +260,17 @@ class SquareCB(EstimatingAgent):
         return means_at(self._declared, context)
 
 
-def _worst_case(means: Floats, p: Floats, gamma: float) -> float:
-    """Bound ``max_b r(b) - p.r + (1 / p(b) - 1) / (4 gamma)``, allowing for rounding."""
-    if len(p) == 1:
-        return 0.0
-    if gamma < 1e-150:
-        return math.inf
-    gaps = means.max() - means
-    pad = 4 * (len(p) + 4) * EPS
-    with np.errstate(over="ignore"):
-        exploring = ((1 + pad) / p - 1) / (4 * gamma) - gaps * (1 - pad)
-    return float(p @ gaps * (1 + pad) + exploring.max())
+def _worst_case(means: Floats, p: Floats, gamma: float, kept: Mask | None = None) -> float:
+    """Bound the most of ``r(b) - p.r + (1 / p(b) - 1) / (4 gamma)`` over the kept b."""
+    if len(p) == 1 or gamma < 1e-150:
+        return 0.0 if len(p) == 1 else math.inf
+    # In Python's floats, which beat numpy's calls on the few actions that are usual.
+    rewards, pad = means.tolist(), 4 * (len(p) + 4) * EPS
+    best, price = max(rewards), (1 + pad) / (4 * gamma)
+    regret, most = 0.0, -math.inf
+    marks = repeat(True) if kept is None else kept.tolist()
+    for reward, chance, marked in zip(rewards, p.tolist(), marks, strict=False):
+        regret += chance * (best - reward)
+        if marked and (gain := price / chance - (best - reward) * (1 - pad)) > most:
+            most = gain
+    return regret * (1 + pad) + (most - 1 / (4 * gamma))

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.arrays import Floats, frozen
+from decopt.arrays import Floats, Ints, frozen
 from decopt.display import counted
 from decopt.errors import InputError
-from decopt.inputs import MAX_MAGNITUDE, as_count, as_number, refuse_where
+from decopt.inputs import MAX_MAGNITUDE, as_count, as_floats, as_number, refuse_where
 from decopt.models.finite.rewards import unseen_rewards
 from decopt.models.protocol import DecisionSet
 from decopt.names import Names, as_position, position
@@ -82,6 +82,35 @@ class Feedback:
         if values.ndim == 1:
             return Examples(played, values[None], reward)
         return Examples(0, values[played : played + 1], reward)
+
+    def vectors(self, contexts: Any) -> Floats | None:
+        """Stack many rounds' contexts, if each is a valid vector of numbers with no labels."""
+        if self._contexts or not all(type(each) in (np.ndarray, list) for each in contexts):
+            return None
+        try:
+            rows = as_floats(contexts, "contexts", ("rounds", "features"))
+            self.reader.checked(Features(rows[0], rows.shape[1]))
+        except InputError:  # One at a time, they are accepted or the culprit is named.
+            return None
+        return rows
+
+    def plain_log(
+        self, decisions: list[Any], outcomes: list[Any], contexts: list[Any], names: Names
+    ) -> tuple[Ints, Floats, Floats] | None:
+        """Turn a valid log whose contexts are such vectors into positions, rewards and rows."""
+        rows = self.vectors(contexts)
+        unstarted = self.reader.tables is None
+        bare = not self._contexts and self.table is None and (unstarted or not self.reader.width)
+        if bare and contexts and all(context is None for context in contexts):
+            rows = np.zeros((len(contexts), 0))
+        if rows is None:
+            return None
+        try:
+            played = [as_position(decision, names, "decision") for decision in decisions]
+            rewards = list(map(self.reward, played, outcomes))
+        except InputError:
+            return None
+        return np.array(played, dtype=np.int64), np.array(rewards, dtype=float), rows
 
     def _by_node(self, outcome: Any) -> Any:
         if not isinstance(outcome, Mapping):

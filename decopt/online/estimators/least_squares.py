@@ -18,7 +18,6 @@ from decopt.online.state import State
 MAX_STATE = 10**8
 #: The variance that the prior gives to all features together, over that of the constant.
 _SLOPES = 4.0
-_RANGE = 0.5
 
 
 class Posterior(NamedTuple):
@@ -96,17 +95,32 @@ class LeastSquares(LinearRegression):
         features = self._adopted(self.feedback.features(context))
         values = features.dense()
         if values.ndim > 1:
-            return Posterior(self._predict(features), values @ self._root(0).T)
-        root = self._root(slice(None)) @ np.append(1.0, values)
-        return Posterior(self._predict(features), np.sqrt(np.vecdot(root, root)))
+            return Posterior(self._predict(features), values @ self._roots[0].T * self._faded())
+        row = np.empty(len(values) + 1)
+        row[0], row[1:] = 1.0, values
+        return self._separate(row)
 
-    def predict_many(self, contexts: Floats) -> Floats:
-        self._adopted(self.feedback.features(contexts[0]))
-        coefficients = self._mix @ self._fits
-        return np.asarray(contexts @ coefficients[:, 1:].T + (coefficients[:, 0] + self.level))
+    def posteriors(self, contexts: Floats) -> Posterior:
+        """Do the same for a checked array of vectors, with one row of the result for each.
+
+        :meta private:
+        """
+        self._adopted(Features(contexts[0], contexts.shape[1]))
+        rows = np.column_stack([np.ones(len(contexts)), contexts])
+        # In parts, since each row takes a number for every coefficient.
+        parts = np.array_split(rows, 1 + len(rows) * self._fits.size // 10**6)
+        return Posterior(*map(np.concatenate, zip(*map(self._separate, parts), strict=True)))
+
+    def implied_noise(self) -> float:
+        """Return the noise under which a fixed ridge would expect coefficients of their size.
+
+        :meta private:
+        """
+        squares = np.mean((self._mix @ self._fits) ** 2, axis=1)
+        return math.sqrt((self.ridge or 0.0) * squares.max())
 
     def update_many(self, decisions: Ints, rewards: Floats, contexts: Floats) -> None:
-        self._adopted(self.feedback.features(contexts[0]))
+        self._adopted(Features(contexts[0], contexts.shape[1]))
         start = 0
         while start < len(rewards):
             part = slice(start, start + self._due)
@@ -158,20 +172,26 @@ class LeastSquares(LinearRegression):
         scales = np.where(sizes > 1e-150, sizes, 1.0) if self.ridge is None else 1.0
         self._roots[:, range(old, size), range(old, size)] = self._unit / scales
 
-    def _root(self, blocks: int | slice) -> Floats:
-        root: Floats = self._roots[blocks]
-        return root if self.discount == 1 else root * math.sqrt(self._totals.item(4))
+    def _faded(self) -> float:
+        """Return how far the discount has widened the posterior since the last fresh fit."""
+        return math.sqrt(self._totals.item(4))
+
+    def _separate(self, rows: Floats) -> Posterior:
+        """Return each regression's posterior at vectors that begin with the constant."""
+        blocks, _, size = self._fits.shape
+        shape = (*rows.shape[:-1], blocks, -1)
+        means = rows.dot(self._fits.reshape(-1, size).T).reshape(shape).dot(self._mix)
+        root = rows.dot(self._roots.reshape(-1, size).T).reshape(shape)
+        deviations = np.sqrt(np.vecdot(root, root))
+        means += self.level
+        return Posterior(means, deviations if self.discount == 1 else deviations * self._faded())
 
     def _predict(self, features: Features) -> Floats:
         values = features.dense()
         if values.ndim > 1:
-            means = values @ (self._mix @ self._fits[0])
-        else:
-            row = np.empty(len(values) + 1)
-            row[0], row[1:] = 1.0, values
-            means = self._fits.reshape(-1, len(row)).dot(row).reshape(-1, 2).dot(self._mix)
-        means += self._shown_level(features)
-        return np.asarray(means)
+            return np.asarray(values @ (self._mix @ self._fits[0]) + self._shown_level(features))
+        coefficients = self._mix @ self._fits
+        return np.asarray(coefficients[:, 1:] @ values + (coefficients[:, 0] + self.level))
 
     def _learn(self, examples: Examples, features: Features) -> None:
         block, rows, rewards = examples
@@ -203,11 +223,12 @@ class LeastSquares(LinearRegression):
         decomposed = spectrum(self._factors[seen], prior)
         ridge = self.ridge or likeliest_ridge(self._deviances(decomposed))
         self._unit = unit / math.sqrt(ridge)
-        self._roots[~seen] = prior.T / math.sqrt(ridge)
+        # A decision with no outcome yet may be unlike the others, so it is given a wider prior.
+        self._roots[~seen] = prior.T / math.sqrt(self.ridge or min(ridge, 1.0) / 9)
         self._fits[seen], self._roots[seen] = decomposed.solve(ridge)
         totals[:3] = decomposed.products(np.array([ridge]))[:, 0]
         wait = max(totals[3] / 4, min(totals[3], blocks * size / 16))
-        self._due = math.ceil(wait if self.discount == 1 else min(wait, 1 / (1 - self.discount)))
+        self._due = min(math.ceil(wait), self.memory)
 
     def _standardised(self) -> tuple[Floats, float]:
         """Return the map from standard coefficients to actual ones, and its scale."""
@@ -223,7 +244,7 @@ class LeastSquares(LinearRegression):
         deviations = np.linalg.norm(columns - ones * centres, axis=0) / math.sqrt(count)
         least, greatest = self._extremes[:, : reader.width]
         # Between the deviation, which overrates a rare feature, and the range, which outliers set.
-        scales = deviations ** (1 - _RANGE) * ((greatest - least) / 2) ** _RANGE
+        scales = np.sqrt(deviations * (greatest - least) / 2)
         varies = scales > 1e-150
         scales = np.where(varies, scales, np.where(abs(greatest) > 1e-150, abs(greatest), 1.0))
         unit = math.sqrt(_SLOPES / max(np.sum((deviations / scales)[varies] ** 2), 1.0))

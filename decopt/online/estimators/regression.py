@@ -9,7 +9,7 @@ import numpy as np
 from decopt.arrays import Floats, Ints
 from decopt.inputs import MAX_MAGNITUDE, as_number
 from decopt.models.adapter import Decisions, decision_set
-from decopt.models.protocol import DecisionSet
+from decopt.models.protocol import DecisionSet, Declared
 from decopt.online.contexts import Features
 from decopt.online.estimators.feedback import Examples, Feedback
 from decopt.online.setting import as_discount, noise_scale
@@ -17,6 +17,11 @@ from decopt.online.state import State, Stateful
 
 #: Twice the log-likelihood ratio that it takes to give a level to a class that has none.
 LEVEL_EVIDENCE = 12.0
+
+
+def storable(models: Decisions, known: DecisionSet) -> Decisions:
+    """Return a class or a count as it is, and names as a list, however they were given."""
+    return models if isinstance(known, Declared) or type(models) is int else [*known.decision_names]
 
 
 def known_noise(models: DecisionSet, sigma: float | None) -> float | None:
@@ -40,9 +45,12 @@ class Regression(Stateful):
     """The base of the regression estimators. :class:`LeastSquares` says what they regress on."""
 
     divergence = "squared"
+    #: About how many outcomes count at once.
+    memory = 2**62
 
     def __init__(self, models: Decisions, sigma: float | None) -> None:
-        self.models, known = models, decision_set(models)
+        known = decision_set(models)
+        self.models = storable(models, known)
         self.feedback = Feedback(known)
         self.decision_names = self.feedback.names
         self._known_sigma = known_noise(known, sigma)
@@ -97,19 +105,12 @@ class Regression(Stateful):
         size = self._size()
         return self.sigma**2 * size * math.log1p(rounds / size)
 
-    def predict_many(self, contexts: Floats) -> Floats:
-        """Return (rounds, decisions) means at a checked array of vectors, one a round.
-
-        :meta private:
-        """
-        return np.array([self.predict(context) for context in contexts])
-
     def update_many(self, decisions: Ints, rewards: Floats, contexts: Floats) -> None:
-        """Learn from checked positions and rewards at such vectors.
+        """Learn from checked positions and rewards, at an array with a vector for each.
 
         :meta private:
         """
-        features = self._adopted(self.feedback.features(contexts[0]))
+        features = self._adopted(Features(contexts[0], contexts.shape[1]))
         for at, block in enumerate(decisions.tolist()):
             self._learn(Examples(block, contexts[at : at + 1], rewards[at : at + 1]), features)
 
@@ -166,6 +167,8 @@ class LinearRegression(Regression):
     ) -> None:
         super().__init__(models, sigma)
         self.discount = as_discount(discount)
+        if self.discount < 1:
+            self.memory = round(1 / (1 - self.discount))
         if level is not None:
             level = as_number(level, "level", low=-MAX_MAGNITUDE, high=MAX_MAGNITUDE)
         self._known_level = 0.0 if level is None and self.feedback.observations else level

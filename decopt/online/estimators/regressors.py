@@ -39,6 +39,16 @@ class OnlineRegressor(Protocol):
 
 
 @runtime_checkable
+class _Updates(Protocol):
+    def update(self, decision: Any, outcome: Any, context: Any) -> None: ...
+
+
+def is_bare_regressor(given: object) -> bool:
+    """Tell a regressor, which must be wrapped, from an estimator."""
+    return isinstance(given, (Regressor, OnlineRegressor)) and not isinstance(given, _Updates)
+
+
+@runtime_checkable
 class _HasParts(Protocol):
     def get_params(self) -> dict[str, Any]: ...
 
@@ -104,24 +114,30 @@ class SklearnRegressor(Regression):
         self.window = as_count(window, "window", low=_FIRST_FIT)
         self.regressors = list(copy.deepcopy(regressors or [self.regressor]))
         self._online = isinstance(regressor, OnlineRegressor)
+        self.memory = self.memory if self._online else self.window * len(self.decision_names)
         self._unencoded = None if self._online else _unencoded_form(regressor)
         self._allocate(0)
 
     def predict(self, context: Any = None) -> Floats:
         if (records := self._records(context)) is None:
-            return super().predict(context)
+            return super().predict(self._or_constant(context))
         self._adopted(records[0])
         return self._predictions(records[1])
 
     def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
         if (records := self._records(context)) is None:
-            super().update(decision, outcome, context)
+            super().update(decision, outcome, self._or_constant(context))
             return
         features, rows = records
         played = as_position(decision, self.feedback.names_at(context), "decision")
         reward = self.feedback.reward(played, outcome)
         shared = self._adopted(features).values.ndim > 1
         self._add(0 if shared else played, rows[played if shared else 0], reward)
+
+    def update_many(self, decisions: Ints, rewards: Floats, contexts: Floats) -> None:
+        super().update_many(
+            decisions, rewards, contexts if contexts.size else np.ones((len(rewards), 1))
+        )
 
     def options(self) -> dict[str, Any]:
         learned = self.regressors if self._online and any(self._widths) else None
@@ -176,6 +192,9 @@ class SklearnRegressor(Regression):
 
     def _size(self) -> float:
         return min(super()._size(), 64 * max(len(self._sums), 1))
+
+    def _or_constant(self, context: Any) -> Any:
+        return np.ones(1) if context is None and self.feedback.table is None else context
 
     def _records(self, context: Any) -> tuple[Features, list[Any]] | None:
         """Return a context's shape and its rows as a pipeline takes them, if it takes them so."""
