@@ -3,9 +3,10 @@
 from typing import Any
 
 from decopt.checking.verification import Verification, judge
-from decopt.claims import ball, continuous, dec, designs, lower_bounds, parametric
+from decopt.claims import ball, continuous, dec, designs, lower_bounds, parametric, regret
 from decopt.claims.kind import Kind
 from decopt.errors import InputError
+from decopt.minimax.results import MinimaxRegret
 from decopt.results import Result
 
 #: Every kind, by the name that its files give.
@@ -21,6 +22,9 @@ KINDS = {
         parametric.PARAMETRIC,
         lower_bounds.CHANGE_OF_MEASURE,
         lower_bounds.LOCALIZED,
+        regret.STAGED,
+        regret.BAYES,
+        regret.MINIMAX,
         designs.OPTIMAL,
         designs.COMPLEXITY,
         designs.ROUND,
@@ -40,7 +44,7 @@ def kind_of(result: Any) -> Kind:
     if result.searched and not (found and found.checks_one_end):
         raise InputError(
             "result has an end that rests on a search, not on a witness, so it is not a "
-            "certificate."
+            "certificate." + " Its lower_bound is one." * isinstance(result, MinimaxRegret)
         )
     if found is not None:
         return found

@@ -9,9 +9,11 @@ from decopt.checking import change_of_measure, localized
 from decopt.checking.proving import Claim
 from decopt.claims import kind
 from decopt.fields import Fields
+from decopt.names import Names
 
 
-def _takes(method: str, result: Any) -> bool:
+def takes(method: str, result: Any) -> bool:
+    """Tell whether a result is a lower bound by this method, on a finite class."""
     is_bound = isinstance(result, RegretLowerBound) and result.method == method
     return is_bound and kind.is_table(result.models)
 
@@ -42,7 +44,12 @@ def _write(result: RegretLowerBound) -> Claim:
 
 def _read(method: str, fields: Fields) -> RegretLowerBound:
     models = kind.read_table(fields)
-    count, names = len(models.model_names), kind.read_own_policies(fields, models)
+    return read_bound(method, fields, models, kind.read_own_policies(fields, models))
+
+
+def read_bound(method: str, fields: Fields, models: Any, names: Names) -> RegretLowerBound:
+    """Read a bound whose class, with the names of its decisions, has been read."""
+    count = len(models.model_names)
     own: dict[str, Any]
     if method == "localized":
         own = {"gamma": fields.number("gamma"), "active": fields.mask("active", count)}
@@ -62,6 +69,6 @@ def _read(method: str, fields: Fields) -> RegretLowerBound:
 
 
 CHANGE_OF_MEASURE, LOCALIZED = (
-    kind.Kind(name, partial(_takes, name), _write, partial(_read, name), module.state, module.check)
+    kind.Kind(name, partial(takes, name), _write, partial(_read, name), module.state, module.check)
     for name, module in (("change-of-measure", change_of_measure), ("localized", localized))
 )

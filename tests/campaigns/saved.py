@@ -187,7 +187,8 @@ def check_changed_file(seed: int) -> None:
             result = load(Path(folder, "changed.json"))
         except InputError:
             return
-    if document["claim"] in _AGAIN and verify(result):
+    is_own = document.get("class", {}).get("noise") == "own"  # Its formulas are not in the file.
+    if document["claim"] in _AGAIN and not is_own and verify(result):
         again = _AGAIN[document["claim"]](result)
         assert max(result.lower, again.lower) <= min(result.upper, again.upper)
 
