@@ -1,4 +1,4 @@
-"""The constrained DEC, for regret and for PAC."""
+"""The constrained DEC, for regret, for PAC and on average."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 
 from decopt.arrays import Floats, Mask
+from decopt.coefficients.average import AverageSearch
+from decopt.coefficients.offset import StepSolver
 from decopt.coefficients.tables import divergence_table, radius_range
 from decopt.deadline import Deadline
 from decopt.display import Rows, counted, heaviest
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_choice, as_number, as_tolerance
-from decopt.models.adapter import divergence_of, finite_table
+from decopt.models.adapter import declared, divergence_of, finite_table
 from decopt.models.finite.model_class import FiniteClass
-from decopt.models.protocol import ModelClass
+from decopt.models.protocol import Finite, ModelClass
 from decopt.names import Names
+from decopt.programs.bracket import is_closed
 from decopt.programs.finite import constrained
 from decopt.programs.finite.ball import MOST_INFORMATION, Ball
 from decopt.references import Randomized, Reference, is_member, snapshot
@@ -22,6 +25,7 @@ from decopt.results import Result, report_open, setting
 
 #: The most models x decisions, and the most decisions.
 MAX_CELLS, MAX_DECISIONS = 200_000, 1_000
+_NO_MIXTURE = "Under p, no mixture of models with any regret is within the radius of the reference."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -34,32 +38,42 @@ class ConstrainedResult(Result):
         The distributions over ``decisions`` that achieve ``upper``. Gaps are taken under ``p``
         and divergences under ``q``. For regret they are the same.
     inside
-        For each member, whether ``q`` leaves it in the ball.
+        For each member, whether ``q`` leaves it in the ball. ``None`` for ``"average"``.
+    gamma
+        For ``"average"``, the gamma at which ``dec + gamma radius^2`` achieves ``upper``.
     radius, kind, divergence, reference
         What was solved. When the worst member was asked for, ``reference`` is its name.
+
+    Examples
+    --------
+    >>> models = FiniteClass([[0.5, 0.4], [0.5, 0.6]])
+    >>> constrained_dec(models, 0.02, reference=0).inside
+    array([ True, False])
     """
 
     p: Floats
     q: Floats
-    inside: Mask
+    inside: Mask | None
     decisions: Names
     radius: float
     kind: str
     divergence: str
     reference: Any
     models: Any = field(metadata={"json": False})
+    gamma: float | None = None
 
     def _title(self) -> str:
         return f"Constrained DEC ({self.kind}) at radius {self.radius:g}: {self.value:.6g}"
 
     def _details(self) -> Rows:
-        explore = [("explore", heaviest(self.decisions, self.q))] if self.kind == "pac" else []
-        return [
-            *setting(self.models.model_names, self.reference, self.divergence),
-            ("play", heaviest(self.decisions, self.p)),
-            *explore,
-            ("in the ball", f"{self.inside.sum():,} of {counted(len(self.inside), 'model')}"),
-        ]
+        rows = setting(declared(self.models).member_names, self.reference, self.divergence)
+        rows.append(("play", heaviest(self.decisions, self.p)))
+        if self.kind == "pac":
+            rows.append(("explore", heaviest(self.decisions, self.q)))
+        if self.inside is None:
+            return [*rows, ("best gamma", f"{self.gamma:.4g}")]
+        inside = f"{self.inside.sum():,} of {counted(len(self.inside), 'model')}"
+        return [*rows, ("in the ball", inside)]
 
 
 def constrained_dec(
@@ -79,22 +93,30 @@ def constrained_dec(
     jumps with the radius. A model on the boundary, to within rounding, is inside. Gaps are those
     of the class's table of means as stored.
 
+    The average kind lets the adversary mix models, and bounds only the mixture's mean divergence.
+    It equals ``min_gamma dec_gamma + gamma radius^2``, and is 0 if some ``p`` leaves no mixture.
+
     Parameters
     ----------
     models
-        A class with finitely many members.
+        A class with finitely many members or, for ``"average"``, any that :func:`dec` takes.
     radius
         The ball's radius. Its square bounds the divergence.
     reference, divergence
-        As in :func:`dec`. An infinite KL is allowed.
+        As in :func:`dec`. An infinite KL is allowed, except for ``"average"``.
     kind
         For ``"regret"``, ``q`` is ``p``, and an outside reference joins the class. For ``"pac"``,
-        ``q`` is free, the reference does not join, and an empty ball gives 0.
+        ``q`` is free, the reference does not join, and an empty ball gives 0. For ``"average"``,
+        ``q`` is ``p`` and the reference does not join.
     time_limit
         Seconds, for all members together when ``reference`` is ``None``. At the limit the result
         has an open bracket, and a ``DecoptWarning`` is raised.
     tolerance
         The widest bracket to accept. ``None`` is 1e-6 of the value, plus rounding.
+
+    Returns
+    -------
+    ConstrainedResult
 
     Examples
     --------
@@ -102,16 +124,21 @@ def constrained_dec(
     >>> result = constrained_dec(models, 0.02, reference=0)
     >>> round(result.value, 9), result.p.round(6).tolist()
     (0.001, [0.99, 0.01])
+    >>> round(constrained_dec(models, 0.02, reference=0, kind="average").value, 4)
+    0.018
     """
+    kind = as_choice(kind, "kind", ("regret", "pac", "average"))
+    time_limit = as_number(time_limit, "time_limit", strict=True)
+    if kind == "average":
+        return _average(models, radius, reference, divergence, time_limit, as_tolerance(tolerance))
     table = finite_table(models, "constrained_dec")
     problem = _Problem(
         table,
         as_number(radius, "radius", high=MAX_MAGNITUDE),
         divergence_of(table, divergence),
-        as_choice(kind, "kind", ("regret", "pac")) == "pac",
+        kind == "pac",
         as_tolerance(tolerance),
     )
-    time_limit = as_number(time_limit, "time_limit", strict=True)
     count, decisions = table.means.shape
     if count * decisions > MAX_CELLS or decisions > MAX_DECISIONS:
         raise InputError(
@@ -143,6 +170,50 @@ def constrained_dec(
     )
     if not result.converged:
         report_open(result, found.tolerance, "Give a longer time_limit, or a wider tolerance.")
+    return result
+
+
+def _average(
+    models: ModelClass,
+    radius: float,
+    reference: Reference,
+    divergence: str | None,
+    time_limit: float,
+    tolerance: float | None,
+) -> ConstrainedResult:
+    radius, gaps = as_number(radius, "radius", low=1e-50, high=1e50), None
+    references = [reference]
+    if isinstance(declared(models), Finite):
+        models = table = finite_table(models, "constrained_dec")
+        gaps, references = table.gaps, [*table.model_names] if reference is None else references
+    search = AverageSearch(StepSolver(models, divergence=divergence), gaps, radius, tolerance)
+    deadline = Deadline(time_limit)
+    worst = search.run(references[0], deadline)
+    lower = worst.lower
+    for member in references[1:]:
+        found = search.run(member, deadline, lower)
+        lower, worst = max(lower, found.lower), found if found.upper > worst.upper else worst
+    step = worst.step
+    result = ConstrainedResult(
+        value=worst.upper,
+        lower=lower,
+        upper=worst.upper,
+        converged=is_closed(lower, worst.upper, worst.tolerance),
+        searched=True,
+        notes=() if worst.upper else (_NO_MIXTURE,),
+        p=step.p,
+        q=step.p,
+        inside=None,
+        gamma=step.gamma,
+        decisions=step.decisions,
+        radius=radius,
+        kind="average",
+        divergence=step.divergence,
+        reference=step.reference,
+        models=models,
+    )
+    if not result.converged:
+        report_open(result, worst.tolerance, "Give a longer time_limit, or a wider tolerance.")
     return result
 
 
