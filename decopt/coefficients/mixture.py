@@ -10,12 +10,12 @@ from decopt.coefficients.mixture_search import MixtureSearch
 from decopt.deadline import Deadline
 from decopt.display import Rows, heaviest
 from decopt.errors import InputError
-from decopt.inputs import as_number, as_tolerance, check_size
+from decopt.inputs import as_number, as_tolerance
 from decopt.models.adapter import divergence_of, finite_table
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.protocol import ModelClass
 from decopt.names import Names
-from decopt.programs import GameProgram, Solution
+from decopt.programs import Solution
 from decopt.programs.finite.game import check_scale
 from decopt.references import Mixture, Randomized
 from decopt.results import Result, report_open, setting
@@ -23,8 +23,13 @@ from decopt.results import Result, report_open, setting
 #: The most models x decisions. Each step of the search builds a few tables of this size.
 MAX_CELLS = 10**7
 _ASCENT_STEPS = 20
+_CELLS_PER_SECOND = 1e7
 #: Keeps KL finite: the reference gives every member this much weight in all.
 _KL_FLOOR = 1e-12
+_OTHER_DEFAULT = (
+    "This is in squared error, while dec uses Hellinger on this class by default. Give both the "
+    "same divergence to compare them."
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -39,6 +44,11 @@ class MixtureDecResult(Result):
         The play and the adversary's prior at that reference. The prior achieves ``lower``.
     boxes
         How many boxes the search for ``upper`` bounded.
+
+    Examples
+    --------
+    >>> mixture_dec(FiniteClass(0.5 + 0.1 * np.eye(2)), 10.0).weights.round(3)
+    array([0.5, 0.5])
     """
 
     reference: Mixture
@@ -80,12 +90,17 @@ def mixture_dec(
     gamma
         The price of information.
     divergence
-        For ``"hellinger"`` and ``"kl"`` the upper end is that of squared error at ``gamma / c``,
-        where ``(f - r)^2 <= c H2``, so the bracket seldom closes.
+        Unlike in :func:`dec`, the default is squared error on every class. For ``"hellinger"`` and
+        ``"kl"`` the upper end is that of squared error at ``gamma / c``, where
+        ``(f - r)^2 <= c H2``, so the bracket seldom closes.
     time_limit
         Seconds, after which the bracket is returned as it stands.
     tolerance
         The widest bracket to accept. ``None`` is 1e-4 of the value plus 1e-9 of the largest gap.
+
+    Returns
+    -------
+    MixtureDecResult
 
     Warns
     -----
@@ -121,7 +136,11 @@ def search_mixtures(
     tolerance = as_tolerance(tolerance)
     table = finite_table(models, "mixture_dec")
     divergence = divergence_of(table, divergence)
-    check_size(table.means.shape, "The table that mixture_dec searches", MAX_CELLS)
+    if table.means.size > MAX_CELLS:
+        raise InputError(
+            f"The class has {len(table.means):,} models x {table.means.shape[1]:,} decisions, and "
+            f"mixture_dec's limit is {MAX_CELLS:,} cells. Use a smaller class."
+        )
     price, notes = gamma, []
     if divergence != "squared":
         table.distributions.require(divergence)
@@ -130,16 +149,16 @@ def search_mixtures(
         # A constant of 0 means that all members have the same means.
         price = gamma / constant * (1 - 8 * EPS) if constant else 0.0
         notes.append(f"The upper end is that of squared error at gamma {price:.6g}.")
+    elif table.default_divergence != "squared":
+        notes.append(_OTHER_DEFAULT)
     check_scale(price, table.distributions.largest_squared_error)
 
-    # This loads the compiled engine, which is no part of the search's time.
-    GameProgram.from_payoff(np.eye(2)).solve()
     deadline = Deadline(time_limit)
-    search = MixtureSearch(table, price, tolerance)
+    search = MixtureSearch(table, price, tolerance, time_limit)
     if divergence == "squared":
-        search.run(deadline)
+        search.run(deadline.share(9 / 10))
         reference = Mixture(search.weights)
-        solution = table.program(gamma, reference, divergence).solve()
+        solution = table.program(gamma, reference, divergence).solve_by(deadline)
         if (floor := search.floor()) > solution.lower:
             solution = solution._replace(lower=floor, prior=reference.weights)
     else:
@@ -184,13 +203,13 @@ def _ascend(
 ) -> tuple[Mixture, Solution]:
     """Take each prior as the next reference, from a few starts, and keep the worst reference."""
     uniform = np.full(len(start), 1 / len(start))
-    best = _solve_at(table, gamma, divergence, start)
+    best = _solve_at(table, gamma, divergence, start, deadline)
     for weights in (best[1].prior, uniform, np.eye(1, len(start), int(start.argmax()))[0]):
         last = -np.inf
         for _ in range(_ASCENT_STEPS):
             if deadline.passed:
                 return best
-            reference, solution = _solve_at(table, gamma, divergence, weights)
+            reference, solution = _solve_at(table, gamma, divergence, weights, deadline)
             if solution.lower > best[1].lower:
                 best = reference, solution
             if solution.lower <= last + 1e-6 * abs(solution.lower):
@@ -200,13 +219,19 @@ def _ascend(
 
 
 def _solve_at(
-    table: FiniteClass, gamma: float, divergence: str, weights: Floats
+    table: FiniteClass, gamma: float, divergence: str, weights: Floats, deadline: Deadline
 ) -> tuple[Mixture, Solution]:
     """Bound the DEC at one mixture from below."""
     reference = Mixture(weights + (_KL_FLOOR / len(weights) if divergence == "kl" else 0.0))
     if table.distributions.mixes:
-        return reference, table.program(gamma, reference, divergence).solve()
-    # Where a mixture has no closed form, convexity puts its divergence below the average.
-    solution = table.program(gamma, Randomized(weights), divergence).solve()
+        return reference, table.program(gamma, reference, divergence).solve_by(deadline)
+    # Where a mixture has no closed form, convexity puts its divergence below the average. That
+    # takes a table for each member, so only the heaviest that there is time for are kept.
+    most = 1 + int(min(deadline.left * _CELLS_PER_SECOND / table.means.size, len(weights)))
+    if most < np.count_nonzero(weights):
+        weights = weights.copy()
+        weights[np.argsort(-weights)[most:]] = 0.0
+        weights /= weights.sum()
+    solution = table.program(gamma, Randomized(weights), divergence).solve_by(deadline)
     note = "The lower end, p and the prior are those of Randomized(weights), which is no harder."
     return Mixture(weights), solution._replace(notes=(note,))

@@ -24,7 +24,7 @@ _SLACK = 1e-10
 _STEEPNESS = 1e3
 _ASCENT_STEPS = 30
 _BOXES_BETWEEN_ASCENTS = 200
-_MAX_SVD_WORK = 10**9
+_SVD_WORK_PER_SECOND = 10**8
 #: The most numbers that the open boxes may hold.
 _MAX_STORED = 5 * 10**7
 
@@ -43,10 +43,13 @@ class _Box(NamedTuple):
 class MixtureSearch:
     """The search for the worst mixture under squared error.
 
-    ``weights`` is the best mixture so far and ``best`` its value. ``upper`` always holds.
+    ``weights`` is the best mixture so far and ``best`` its value. ``upper`` always holds. The first
+    upper end takes a small share of ``seconds``.
     """
 
-    def __init__(self, table: FiniteClass, gamma: float, tolerance: float | None) -> None:
+    def __init__(
+        self, table: FiniteClass, gamma: float, tolerance: float | None, seconds: float = 10.0
+    ) -> None:
         self.table, self.gamma, self.tolerance = table, gamma, tolerance
         self.cells = table.distributions.cells("squared")
         self.means = self.cells.distributions.means
@@ -54,7 +57,7 @@ class MixtureSearch:
         self.pad = self._pad(table.distributions.mean_error, self.cells.distributions.mean_error)
         # A member as the reference scores 0 at its best decision.
         self.weights, self.best = np.eye(1, len(self.means))[0], 0.0
-        self.upper = self._closed_form_bound()
+        self.upper = self._closed_form_bound(seconds)
         self.boxes = 0
         self._settled = 0.0
         self._open: list[_Box] = []
@@ -98,8 +101,11 @@ class MixtureSearch:
         return self.best + 0.9 * self.width(self.best)
 
     def _payoff(self, center: Floats) -> Floats:
-        errors = self.cells.by_decision(np.square(self.means - center))
-        return self.table.gaps - self.gamma * errors
+        errors = self.means - center
+        payoff = self.cells.by_decision(np.square(errors, out=errors))
+        payoff *= -self.gamma
+        payoff += self.table.gaps
+        return payoff
 
     def _offer(self, weights: Floats) -> Floats:
         """Keep a mixture if it is the best so far, and return its score at each decision."""
@@ -115,7 +121,7 @@ class MixtureSearch:
             if deadline.passed:
                 return
             game = GameProgram.from_payoff(self._payoff(weights @ self.means))
-            weights = game.solve(tolerance=self.width(self.best) / 20).prior
+            weights = game.solve_by(deadline, self.width(self.best) / 20).prior
             last, value = value, self._offer(weights).min()
             if value - last <= self.width(value) / 20:
                 return
@@ -138,9 +144,12 @@ class MixtureSearch:
 
     def _visit(self, low: Floats, high: Floats, bound: float, deadline: Deadline) -> None:
         """Bound a box, learn from its worst mixture, and keep it open if it might beat the best."""
+        if deadline.passed:
+            self._settled = max(self._settled, bound)
+            return
         self.boxes += 1
         game = GameProgram.from_payoff(self._relaxation(low, high, bound))
-        solution = game.solve(tolerance=self.width(bound) / 20, cutoff=self._goal())
+        solution = game.solve_by(deadline, self.width(bound) / 20, self._goal())
         bound = min(bound, solution.upper)
         if bound > self._goal():
             before = self.best
@@ -161,14 +170,14 @@ class MixtureSearch:
         """Bound what errors in the means add, by ``(x - e)^2 >= (1 - t) x^2 - e^2 / t``."""
         return 2 * gap_error + self.gamma * cell_error**2 / _SLACK
 
-    def _closed_form_bound(self) -> float:
+    def _closed_form_bound(self, seconds: float) -> float:
         """Return the least of the largest gap, the bandit's DEC and the linear class's."""
         means = self.table.means
         bounds = [self.table.max_gap * (1 + 4 * EPS) + 2 * self.table.distributions.mean_error]
         if self.gamma > 0 and self.table.sees_rewards:
             price = (1 + 2 * _SLACK) / (4 * self.gamma)
             bounds.append(max(min(self.cells.choices, *means.shape) - 1, 0) * price)
-            if means.size * min(means.shape) <= _MAX_SVD_WORK:
+            if means.size * min(means.shape) <= _SVD_WORK_PER_SECOND * (seconds + 0.01):
                 rank, residual = _affine_rank(means)
                 error = residual + self.table.distributions.mean_error
                 bounds.append(rank * price + self._pad(error, error))

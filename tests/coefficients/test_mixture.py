@@ -87,3 +87,28 @@ def test_bad_input_is_named(models, options, message):
 
 def test_a_value_near_the_rounding_of_the_mixtures_mean_closes():
     check_mixture(5163)
+
+
+def test_a_search_with_no_time_keeps_a_true_bracket_and_solves_no_large_game(monkeypatch):
+    models = FiniteClass.gaussian(np.random.default_rng(0).random((120, 100)), sigma=1.0)
+    with pytest.warns(DecoptWarning):
+        patient = mixture_dec(models, 1.0, time_limit=0.3)
+    monkeypatch.setattr("decopt.solvers.finite.simplex.solve", None)
+    with pytest.warns(DecoptWarning):
+        hurried = mixture_dec(models, 1.0, time_limit=1e-9)
+    assert hurried.lower <= patient.lower <= hurried.upper
+    with pytest.warns(DecoptWarning):
+        hellinger = mixture_dec(models, 1.0, time_limit=1e-9, divergence="hellinger")
+    assert np.count_nonzero(hellinger.weights) == 1
+
+
+def test_a_note_says_when_dec_has_another_default_divergence():
+    means = 0.5 + 0.1 * np.eye(2)
+    assert "dec uses Hellinger" in str(mixture_dec(FiniteClass.gaussian(means, sigma=1.0), 100))
+    assert not mixture_dec(FiniteClass(means), 100).notes
+
+
+def test_a_refusal_names_the_limit_that_was_passed(monkeypatch):
+    monkeypatch.setattr("decopt.coefficients.mixture.MAX_CELLS", 8)
+    with pytest.raises(InputError, match="3 models x 3 decisions, and mixture_dec's limit is 8 "):
+        mixture_dec(FiniteClass(np.eye(3)), 1)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from decopt.arrays import Floats
+from decopt.deadline import Deadline
 from decopt.errors import InputError
 from decopt.inputs import as_floats, as_number, as_weights, refuse_where
 from decopt.names import as_names
@@ -80,6 +81,15 @@ class GameProgram(Adjustable):
             default_tolerance = engine.default_tolerance(self.payoff, lower, upper)
             tolerance = default_tolerance + _NAMED_SOLVER_SHARE * self.payoff.max_gap
         return Solution(lower, upper, p, prior, tolerance)
+
+    def solve_by(
+        self, deadline: Deadline, tolerance: float | None = None, cutoff: float = -math.inf
+    ) -> Solution:
+        """Solve a game with no mask, or leave its bracket open at about the deadline.
+
+        :meta private:
+        """
+        return Solution(*engine.solve_by(self.payoff, tolerance, cutoff, deadline))
 
     def under(self, rules: Rules) -> Step:
         """Return the game with penalties on its rows, fewer columns, or a floor under ``p``."""

@@ -8,7 +8,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from decopt.arrays import Floats, Ints, frozen
+from decopt.deadline import Deadline
 from decopt.errors import InputError
+from decopt.solvers.backends.conic import to_distribution
 from decopt.solvers.finite import first_order, scans, simplex
 from decopt.solvers.finite.exact import ExactSimplex, OutOfWork
 from decopt.solvers.finite.payoff import Payoff
@@ -37,7 +39,9 @@ _GUESS_ASPECT = 12
 #: In products of 300-bit integers: some tens of seconds.
 _EXACT_ALLOWANCE = 5e7
 _COLD: Ints = frozen(np.empty(0, dtype=np.int64))
-
+#: About the seconds that a dense game takes for each unit of ``short side^2 x long side``.
+_SECONDS_PER_UNIT = 2e-10
+_NEVER = Deadline()
 
 Warm: TypeAlias = tuple[tuple[int, ...], Ints]
 
@@ -54,7 +58,11 @@ class Answer(NamedTuple):
 
 
 def solve(
-    game: Payoff, tolerance: float | None, warm: Warm | None, cutoff: float
+    game: Payoff,
+    tolerance: float | None,
+    warm: Warm | None,
+    cutoff: float,
+    deadline: Deadline = _NEVER,
 ) -> tuple[float, float, Floats, Floats, float, Warm]:
     """Solve a game, or stop once its upper end is at most ``cutoff``. The bracket may be open.
 
@@ -88,18 +96,30 @@ def solve(
     answer = Answer(lower, upper, p, prior, allowed, (shape, start))
     if paused:
         start = _guess(game, wide, start) if may_guess else start
-        answer = _simplex(game, wide, start, tolerance, cutoff, CANCELLATION)
-        if _settled(answer, cutoff):
-            return answer
+        answer = _simplex(game, wide, start, tolerance, cutoff, CANCELLATION, deadline)
     # Building the tableau afresh from the last basis clears the error that pivots gathered.
     for afresh, cancellation in _RETRIES:
-        again = _simplex(
-            game, wide, _COLD if afresh else answer.warm[1], tolerance, cutoff, cancellation
-        )
-        answer = _tighter(game, answer, again, tolerance)
-        if _settled(answer, cutoff):
+        if _settled(answer, cutoff) or deadline.passed:
             return answer
+        start = _COLD if afresh else answer.warm[1]
+        again = _simplex(game, wide, start, tolerance, cutoff, cancellation, deadline)
+        answer = _tighter(game, answer, again, tolerance)
     return _exactly(game, answer, tolerance, cutoff)
+
+
+def solve_by(game: Payoff, tolerance: float | None, cutoff: float, deadline: Deadline) -> Answer:
+    """Solve a game by about a deadline. One too large for that gets a first-order bracket."""
+    short, long = sorted(game.means.shape)
+    if short < _GUESS_FROM:
+        return Answer(*solve(game, tolerance, None, cutoff))
+    if short * short * long * _SECONDS_PER_UNIT < deadline.left:
+        return Answer(*solve(game, tolerance, None, cutoff, deadline))
+    steps = min(2 + deadline.left / (short * long * _SECONDS_PER_UNIT), _steps(game))
+    scores = first_order.approximate(game.locked(), int(steps))
+    p, prior = (to_distribution(each, len(each)) for each in scores)
+    lower, upper = bracket(game, p, prior)
+    allowed = tolerance or default_tolerance(game, lower, upper)
+    return Answer(lower, upper, p, prior, allowed, (game.means.shape, _COLD))
 
 
 def default_tolerance(game: Payoff, lower: float, upper: float) -> float:
@@ -162,19 +182,25 @@ def _simplex(
     tolerance: float | None,
     cutoff: float,
     cancellation: float,
+    deadline: Deadline,
 ) -> Answer:
     for _ in range(_MOST_PAUSES):
         paused, lower, upper, allowed, p, prior, start = simplex.solve(
             *game, wide, start, tolerance or -1.0, cutoff, cancellation, MAX_SHORT_SIDE
         )
-        if not paused:
+        if not paused or deadline.passed:
             break
     return Answer(lower, upper, p, prior, allowed, (game.means.shape, start))
 
 
+def _steps(game: Payoff) -> int:
+    """Return how many first-order steps save about as much pivoting as they cost."""
+    return int(4.5 * math.sqrt(min(game.means.shape)))
+
+
 def _guess(game: Payoff, wide: bool, paused: Ints) -> Ints:
     """Return the basis that a first-order method points to, or failing that the paused one."""
-    scores = first_order.approximate(game.locked(), int(4.5 * math.sqrt(min(game.means.shape))))
+    scores = first_order.approximate(game.locked(), _steps(game))
     size, larger = sorted(np.count_nonzero(each > 0) for each in scores)
     # A vertex has supports of one size. Where these differ much, the method is far from it.
     if not size or larger > 1.25 * size + 8:
