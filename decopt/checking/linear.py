@@ -27,16 +27,13 @@ class Feedback:
         )
         #: The distinct rows, and how often each decision reads each. ``None`` is its own row.
         self.probes, self.reads = self.features, saved.get("graph")
-        #: Where there is no graph, each (decision, row) that is read, in the file's order.
-        self.entries = np.array([np.arange(len(self.features))] * 2)
         if "observations" in saved:
             none = np.zeros((0, self.features.shape[1]))
             matrices = [matrix.get("rows", none) for matrix in saved["observations"]]
             self.probes, rows = np.unique(np.concatenate(matrices), axis=0, return_inverse=True)
             readers = np.repeat(np.arange(len(matrices)), [*map(len, matrices)])
             self.reads = np.zeros((len(matrices), len(self.probes)))
-            self.entries = np.array([readers, rows.ravel()])
-            np.add.at(self.reads, tuple(self.entries), 1.0)
+            np.add.at(self.reads, (readers, rows.ravel()), 1.0)
 
     def rates(self, p: Interval) -> Interval:
         """Return how often each probe is read under p."""

@@ -33,7 +33,10 @@ def check(claim: Claim) -> str:
     center = numbers(claim["reference"]["outside"], "reference", len(names))
     multipliers = numbers(claim["multipliers"], "multipliers", *matrix.T.shape, signed=False)
     witness = numbers(claim["witness"], "witness", len(prior), len(names))
-    ranges = cache(lambda iv: _ranges(iv, matrix, bound) - center)
+    limits = claim["limits"]
+    if limits is not None:
+        limits = numbers(limits, "limits", 2 * len(names), len(bound), signed=False)
+    ranges = cache(lambda iv: _ranges(iv, matrix, bound, limits) - center)
 
     def sides(iv: Arithmetic, rows: Ints) -> tuple[Interval, float]:
         shares, y = iv(p).normalised(), iv(multipliers[rows])
@@ -71,9 +74,21 @@ def _largest(slope: Interval, curvature: Interval, within: Interval) -> Interval
     return slope.iv.minimum(slope.square() / (4 * curvature), tangent)
 
 
-def _ranges(iv: Arithmetic, matrix: Floats, bound: Floats) -> Interval:
+def _limited(iv: Arithmetic, matrix: Floats, bound: Floats, limits: Floats) -> Interval:
+    """Bound each ``f_j`` and then each ``-f_j`` by a sum of rows, which may miss it a little."""
+    axes = np.eye(matrix.shape[1])
+    levels, misses = iv(limits) @ bound, abs(iv(limits) @ matrix - np.vstack([axes, -axes])).sum()
+    if not misses.max().high < 1:
+        return iv(np.full(len(limits), UP))
+    size = abs(levels).max() / (1 - misses.max())  # No mean is larger than this.
+    return iv(levels + misses * size)
+
+
+def _ranges(iv: Arithmetic, matrix: Floats, bound: Floats, limits: Floats | None) -> Interval:
     """Return a range for each mean: what each row leaves it, given the others' ranges so far."""
     low, high = (np.full(matrix.shape[1], end, iv.rounding.dtype) for end in (DOWN, UP))
+    if limits is not None:
+        high, low = _limited(iv, matrix, bound, limits).high.reshape(2, -1) * [[1], [-1]]
     for _ in range(matrix.shape[1] + 1):
         least = (Interval(iv, low, high) * matrix).low
         endless = least == DOWN

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from decopt.models.continuous.polytope import PolytopeClass
 from decopt.models.finite.hull import ConvexHull
 from decopt.models.saved import class_to_dict
 from decopt.results import DecResult
+from decopt.solvers.backends.interrupts import interruptibly
 
 
 def _of(class_type: type) -> Callable[[Any], bool]:
@@ -76,13 +78,30 @@ def _scaled_rows(models: PolytopeClass) -> tuple[Any, Any]:
     return sizes > 0, 1 - np.frexp(sizes[sizes > 0])[1]
 
 
+def _limits(result: DecResult) -> Floats | None:
+    """Find the sums of rows that bound each mean. At gamma 0, nothing else holds the means."""
+    from scipy.optimize import linprog
+
+    if result.gamma or "limits" in _certificate(result):
+        return _certificate(result).get("limits")
+    matrix, bound = result.models.matrix, result.models.bound
+    alone = matrix[np.count_nonzero(matrix, axis=1) == 1]
+    if ((alone > 0).any(axis=0) & (alone < 0).any(axis=0)).all():
+        return None
+    sizes, axes = np.abs(matrix).max(axis=1).clip(1e-300), np.eye(matrix.shape[1])
+    costs = bound / sizes / (np.abs(bound / sizes).max() or 1.0)
+    solve = partial(linprog, costs, A_eq=matrix.T / sizes)
+    sums = [interruptibly(partial(solve, b_eq=axis)).x for axis in (*axes, *-axes)]
+    return None if any(row is None for row in sums) else np.maximum(sums, 0.0) / sizes
+
+
 def _write_polytope(result: DecResult) -> Claim:
     (rows, exponents), multipliers = (
         _scaled_rows(result.models),
         np.zeros(result.models.matrix.T.shape),
     )
     multipliers[:, rows] = np.ldexp(_certificate(result, "multipliers")["multipliers"], exponents)
-    witnesses = {"witness": result.witness, "multipliers": multipliers}
+    witnesses = {"witness": result.witness, "multipliers": multipliers, "limits": _limits(result)}
     return {"class": class_to_dict(result.models), **write_setting(result), **witnesses}
 
 
@@ -90,12 +109,15 @@ def _read_polytope(fields: Fields) -> DecResult:
     models = kind.read_class_of(fields, PolytopeClass)
     (rows, exponents), shape = _scaled_rows(models), models.matrix.T.shape
     multipliers = np.ldexp(fields.numbers("multipliers", *shape)[:, rows], -exponents)
+    certificate = {"multipliers": frozen(multipliers)}
+    if fields.has("limits"):
+        certificate["limits"] = fields.numbers("limits", 2 * shape[0], shape[1])
     return _result(
         fields,
         models,
         reference=_read_means(fields, models),
         witness=fields.numbers("witness", None, shape[0]),
-        certificate={"multipliers": frozen(multipliers)},
+        certificate=certificate,
     )
 
 

@@ -1,6 +1,7 @@
 """Honest results verify and survive a file; false ones and damaged files are turned away."""
 
 import json
+import re
 import tempfile
 from dataclasses import replace
 from itertools import takewhile
@@ -9,7 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from decopt import (
+    DecResult,
     InputError,
+    LinearClass,
     Mixture,
     PolytopeClass,
     Randomized,
@@ -68,7 +71,13 @@ def assert_honest(result) -> None:
         loaded = load(first)
         save(loaded, second)
         assert first.read_bytes() == second.read_bytes()
-    assert repr(loaded) == repr(result)
+    # A linear witness is rebuilt from its shifts, so a tie for its best decision may break.
+    is_linear = isinstance(result, DecResult) and isinstance(result.models, LinearClass)
+    shown = [
+        re.sub("  hard models .*", "", repr(one)) if is_linear else repr(one)
+        for one in (loaded, result)
+    ]
+    assert shown[0] == shown[1]
     assert verify(loaded), verify(loaded)
     above, below = np.nextafter(result.upper, np.inf), np.nextafter(result.lower, -np.inf)
     assert not verify(moved(loaded, "lower", above))
@@ -139,6 +148,14 @@ def check_polytope_verifies(seed: int) -> None:
         levels = rows @ rng.dirichlet(np.ones(size)) * unit
         matrix = np.vstack([rows, -rows, -np.eye(size)])
         models = PolytopeClass(matrix, [*levels, *-levels, *np.zeros(size)])
+    elif seed % 7 == 3 and seed % 2:  # Bounded, but by no row alone.
+        rows = np.random.default_rng(seed).normal(size=(len(reference) + 2, len(reference)))
+        models, gamma = (
+            PolytopeClass(
+                [*rows, -rows.sum(axis=0)], np.full(len(rows) + 1, np.abs(reference).max() or 1.0)
+            ),
+            0.0,
+        )
     assert_honest(dec(models, gamma, reference=reference))
 
 
@@ -201,7 +218,9 @@ def _dec_again(result):
 
 
 _AGAIN = {
-    **dict.fromkeys(("dec", "step", "hull-dec", "polytope-dec", "linear-dec"), _dec_again),
+    **dict.fromkeys(
+        ("dec", "step", "hull-dec", "polytope-dec", "linear-dec", "ball-dec"), _dec_again
+    ),
     "change-of-measure": lambda r: regret_lower_bound(r.models, r.rounds, reference=r.reference),
     "optimal-design": lambda r: pac.optimal_design(r.features, r.targets),
     "complexity": lambda r: pac.complexity(r.problem, r.epsilon),

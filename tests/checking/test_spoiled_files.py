@@ -67,6 +67,7 @@ def test_neither_end_can_pass_the_other(sample):
         ("polytope-dec", "class.bound", lambda x: x * 1.01, "pass upper"),
         ("polytope-dec", "class.bound", lambda x: x * 0.9, "less than lower"),
         ("polytope-dec-equation", "witness", lambda x: x[:, ::-1], "less than lower"),
+        ("polytope-dec-free", "limits", lambda x: 0 * x, "pass upper"),
         ("linear-dec", "shifts", lambda x: x * 1.1, "less than lower"),
         ("linear-dec", "p", lambda x: x * (x == x.max()), "does not span"),
         ("linear-dec-graph", "class.graph", lambda x: x * 0.99, "pass upper"),

@@ -45,7 +45,7 @@ def test_every_other_table_verifies(seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize("kind", ["step", "hull", "polytope", "design"])
+@pytest.mark.parametrize("kind", ["step", "hull", "polytope", "linear", "design"])
 def test_continuous_classes_and_designs_verify(kind, seed):
     getattr(campaigns, f"check_{kind}_verifies")(seed)
 

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from decopt import InputError, MDPClass
+from decopt import InputError, MDPClass, TabularMDP
 from decopt.models.saved import can_rebuild, class_from_dict, class_to_dict
 from tests.oracles.saved_classes import saved_classes
 
@@ -37,3 +37,9 @@ def test_mdps_keep_their_values():
 def test_what_a_newer_release_may_add_is_refused(change):
     with pytest.raises(InputError, match="upgrade decopt"):
         class_from_dict(class_to_dict(CLASSES["linear"]) | change)
+
+
+def test_an_environment_keeps_its_random_payouts():
+    mdp = TabularMDP.from_gymnasium("FrozenLake-v1", 8)
+    rebuilt = class_from_dict(json.loads(text_of(mdp)))
+    assert rebuilt.optimal_value == mdp.optimal_value > 0

@@ -6,6 +6,7 @@ import numpy as np
 
 from decopt.errors import InputError
 from decopt.fields import Fields
+from decopt.inputs import SUM_TOLERANCE
 from decopt.models.mdp.inputs import Payouts, as_payouts
 from decopt.models.mdp.model_class import MDPClass
 from decopt.models.mdp.policy_table import PolicyTable
@@ -49,13 +50,17 @@ def _read_one(fields: Fields) -> TabularMDP:
         payouts = as_payouts(rewards, rewards.shape, "bernoulli")[1]
     else:
         amounts = fields.numbers("amounts", *[None] * 5)
-        payouts = Payouts(amounts, fields.chances("chances", *[None] * 4, amounts.shape[-1]))
+        payouts = Payouts(amounts, fields.numbers("chances", *[None] * 4, amounts.shape[-1]))
     for table in payouts:
         if any(
             size not in (1, full)
             for size, full in zip(table.shape, mdp.transitions.shape, strict=False)
         ):
             raise InputError(f"The rewards' shape does not broadcast to {mdp.transitions.shape}.")
+    # A move that cannot happen needs no distribution of payouts.
+    unsummed = np.abs(payouts.chances.sum(axis=-1) - 1) > SUM_TOLERANCE
+    if (payouts.chances < 0).any() or (unsummed & (transitions > 0)).any():
+        raise InputError("chances has a negative entry, or a row that does not sum to 1.")
     mdp.restore(transitions, initial, payouts)
     return mdp
 
