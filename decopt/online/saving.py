@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from decopt.errors import InputError
+from decopt.models.saved import can_rebuild, class_from_dict, class_to_dict
 from decopt.names import listing
 from decopt.online.state import State, Stateful
 from decopt.storage import FilePath, read_json, write_json
@@ -122,6 +123,8 @@ def _recipe(built: Stateful, outer_models: Any) -> dict[str, Any]:
             options[name] = {"$": "same"}
         elif _is_built_in(value):
             options[name] = {"$": "object", **_recipe(value, given.get("models"))}
+        elif can_rebuild(value):
+            options[name] = {"$": "class", "form": class_to_dict(value)}
         else:
             try:
                 options[name] = _encoded(value)
@@ -147,6 +150,8 @@ def _built(recipe: Any, given: dict[str, Any], unused: set[str], outer_models: A
             )
         elif tag == "object":
             options[name] = _built(value, given, unused, options.get("models"))
+        elif tag == "class":
+            options[name] = class_from_dict(value["form"])
         else:
             options[name] = outer_models if tag == "same" else _decoded(value)
     return kind(**options)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from decopt import FiniteClass
-from decopt.online import E2D
+from decopt import FiniteClass, LinearClass, dec
+from decopt.online import E2D, LeastSquares
 from tests.campaigns.games import hard_means
 
 ROUNDS = 12
@@ -77,3 +77,35 @@ def check_pathwise(seed):
         agent.update(choice, outcome)
         posterior *= chances[:, choice.decision, outcome]
     assert agent.certificate().misses == 0
+
+
+def check_linear(seed):
+    """The default's bracket on a linear class, reused steps too, against a plain inverse."""
+    rng = np.random.default_rng(seed)
+    count, width = rng.integers([4, 1], [12, 4])
+    arms, unit = rng.normal(size=(count, width)), 10.0 ** rng.uniform(-3, 3)
+    means, floor = arms @ rng.normal(size=width) * unit, rng.choice([0.0, 0.01])
+    estimator = LeastSquares(LinearClass(arms), ridge=2.0, sigma=unit, level=0.0)
+    agent = E2D(estimator.models, rounds=50, estimator=estimator, floor=floor, rng=seed + 1)
+    gram, last = 2 * np.eye(width), None
+    for round in range(50):
+        available = np.ones(count, dtype=bool)
+        available[rng.integers(count)] = round % 9 != 8
+        choice = agent.act(available=available)
+        if choice.p is not last:
+            evidence, last = 8 / 50 * gram, choice.p
+        p, reference, offsets = choice.p, choice.reference, arms - choice.p @ arms
+        spreads = np.vecdot(offsets @ np.linalg.inv((p * arms.T) @ arms + evidence), offsets)
+        worst = (reference - p @ reference + spreads / (4 * choice.gamma))[available].max()
+        assert p[available].min() >= floor
+        assert not p[~available].any()
+        assert worst <= choice.dec + 1e-12 * unit
+        same = [np.vstack([arm, np.linalg.cholesky(evidence).T]) for arm in arms[available]]
+        if choice.dec_lower == 0:
+            assert choice.dec <= worst + 1e-9 * unit
+        elif round % 4 == 0 and not floor:
+            models = LinearClass(arms[available], observations=same)
+            least = dec(models, choice.gamma, reference=reference[available])
+            assert choice.dec_lower <= least.upper + 1e-12 * unit
+        agent.update(choice, means[choice.decision] + unit * rng.normal())
+        gram = gram + np.outer(arms[choice.decision], arms[choice.decision])

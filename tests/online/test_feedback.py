@@ -18,7 +18,7 @@ MONITOR = LinearClass([[0, 0], [1, 0], [0, 1]], observations=[np.eye(2), [1, 1],
 
 @pytest.mark.parametrize("models", [LinearClass(ARMS), MONITOR], ids=["bandit", "monitoring"])
 def test_the_pathwise_inequality_holds(models):
-    agent, rng = E2D(models, rounds=30, rng=0), np.random.default_rng(1)
+    agent, rng = E2D(models, gamma=10.0, rng=0), np.random.default_rng(1)
     means = models.features @ THETA
     for _ in range(30):
         choice = agent.act()
@@ -59,7 +59,7 @@ def test_e2d_pays_to_look():
 
 
 def test_a_class_that_cannot_be_learned_has_an_infinite_certificate():
-    agent = E2D(LinearClass.from_graph([[1, 0], [1, 0]]), rng=0)
+    agent = E2D(gamma=3.0, models=LinearClass.from_graph([[1, 0], [1, 0]]), rng=0)
     assert agent.act().dec == agent.certificate().dec_sum == math.inf
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from decopt import DecoptWarning, FiniteClass, InputError, online
+from decopt import DecoptWarning, FiniteClass, InputError, LinearClass, online
 from decopt.online import E2D, UCB, Choice
 
 MEANS = np.random.default_rng(0).uniform(0.3, 0.7, (12, 4))
@@ -16,6 +16,8 @@ MODELS = FiniteClass.bernoulli(MEANS, decision_names=NAMES)
 AGENTS = {
     "E2D": lambda: E2D(MODELS, rng=0),
     "confident E2D": lambda: E2D(MODELS, rounds=30, confidence=0.6, rng=0),
+    "E2D on means": lambda: E2D(FiniteClass(MEANS, decision_names=NAMES), discount=0.9, rng=0),
+    "linear E2D": lambda: E2D(LinearClass(MEANS[:3].T, decision_names=NAMES), floor=0.01, rng=0),
     "UCB": lambda: UCB(NAMES, rng=np.random.Generator(np.random.Philox(1))),
 }
 every_agent = pytest.mark.parametrize("make", AGENTS.values(), ids=AGENTS)
@@ -39,8 +41,7 @@ def test_a_file_resumes_exactly(make, tmp_path):
     agent = make()
     trace(agent, 25)
     agent.save(tmp_path / "agent.json")
-    given = {"models": MODELS} if agent.options()["models"] is MODELS else {}
-    twin = online.load(tmp_path / "agent.json", **given)
+    twin = online.load(tmp_path / "agent.json")
     assert trace(twin, 25) == trace(agent, 25)
     assert learned(twin) == learned(agent)
 
@@ -49,10 +50,10 @@ def test_what_no_file_holds_is_asked_for(tmp_path):
     path = tmp_path / "agent.json"
     E2D(MODELS, gamma=lambda t: 2.0 * t).save(path)
     with pytest.raises(InputError, match=r"load\(path, gamma=\.\.\.\)"):
-        online.load(path, models=MODELS)
-    assert online.load(path, models=MODELS, gamma=lambda t: 2.0 * t).act().gamma == 2
+        online.load(path)
+    assert online.load(path, gamma=lambda t: 2.0 * t).act().gamma == 2
     with pytest.raises(InputError, match="does not take"):
-        online.load(path, models=MODELS, gamma=1.0, colour="red")
+        online.load(path, gamma=1.0, colour="red")
     with pytest.raises(InputError, match="does not fit"):
         online.load(path, models=FiniteClass.bernoulli(MEANS), gamma=1.0)
 
@@ -74,8 +75,8 @@ def test_a_log_teaches_what_its_rounds_did(make):
     log = trace(live, 40)
     outcomes = [(row["round"] * 7 + row["decision"]) % 3 == 2 for row in log]
     logged.fit(pd.Series([row["name"] for row in log]), np.array(outcomes))
-    after, expected = logged.act(), live.act()
-    assert (after.round, after.gamma) == (41, expected.gamma)
+    after, expected = logged.act(available=NAMES[1:]), live.act(available=NAMES[1:])
+    assert (after.round, after.gamma) == (41, pytest.approx(expected.gamma))
     assert after.p == pytest.approx(expected.p, abs=1e-7)
 
 

@@ -4,9 +4,10 @@ from functools import partial
 import joblib
 import numpy as np
 import pytest
+from sklearn.neural_network import MLPRegressor
 
 from decopt import FiniteClass, InputError, PolytopeClass
-from decopt.online import E2D, UCB, ThompsonSampling, simulate
+from decopt.online import E2D, UCB, SklearnRegressor, SquareCB, ThompsonSampling, simulate
 
 MODELS = FiniteClass.bernoulli(0.3 + 0.4 * np.eye(3), model_names=["x", "y", "z"])
 AGENTS = {"E2D": E2D, "UCB": partial(UCB, sigma=0.2), "Thompson": ThompsonSampling(MODELS)}
@@ -119,3 +120,22 @@ def test_a_sequence_of_truths_is_measured_against_a_fixed_decision_or_each_best(
     assert play(against="each").regret[0] == pytest.approx([0.4, 0.8, 1.2, 1.2])
     with pytest.raises(InputError, match="one for each of 4 rounds"):
         play(truths=lambda rng: rng.integers(3, size=5))
+
+
+def test_the_multiprocessing_back_end_gives_the_same_figures():
+    agents = {"UCB": lambda models, rounds, rng: UCB(models, rng=rng)}
+    with joblib.parallel_config(backend="multiprocessing"):
+        assert (run(agents, runs=40, n_jobs=2).regret == run(agents, runs=40).regret).all()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_an_unseeded_regressor_gives_the_same_figures():
+    def network(models, rounds, rng):
+        return SquareCB(
+            models,
+            estimator=SklearnRegressor(models, MLPRegressor(hidden_layer_sizes=[3])),
+            rng=rng,
+        )
+
+    first, second = (run({"network": network}, runs=2).regret for _ in range(2))
+    assert (first == second).all()

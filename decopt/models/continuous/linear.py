@@ -234,6 +234,24 @@ class LinearClass(Printable, Declared):
         own = all(map(np.array_equal, self.observations, self.features[:, None]))
         return LinearFeedback(self.features, None, None if own else self.observations)
 
+    def informed_program(self, gamma: float, means: Floats, rows: Floats) -> LinearDecProgram:
+        """Compile the DEC over R^d at checked means, where every decision also reads ``rows``.
+
+        :meta private:
+        """
+        probes, decisions, read, chances = self._feedback
+        everyone, added = np.indices((len(means), len(rows))).reshape(2, -1)
+        feedback = Feedback(
+            np.concatenate([probes, rows]),
+            np.concatenate([decisions, everyone]),
+            np.concatenate([read, len(probes) + added]),
+            np.concatenate([chances, np.ones(len(added))]),
+        )
+        with np.errstate(all="ignore"):
+            frame = whiten(self.features, feedback.probes)
+        structure = LinearStructure(self.features, feedback, frame, self.decision_names, ())
+        return LinearDecProgram(structure, gamma, means)
+
     @cached_property
     def _structure(self) -> LinearStructure:
         with np.errstate(all="ignore"):

@@ -2,25 +2,25 @@
 
 from typing import Any
 
-import numpy as np
-
 from decopt.arrays import Mask, Seed
 from decopt.display import DIVERGENCES, Rows
 from decopt.errors import InputError
 from decopt.models.adapter import declared, divergence_of
+from decopt.models.continuous.linear import LinearClass
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.mdp.model_class import MDPClass
 from decopt.models.protocol import Finite, ModelClass
 from decopt.names import Names
 from decopt.online.agents.base import Gamma
-from decopt.online.agents.schedule import Schedule, dec_unit
-from decopt.online.agents.steps import steps_for
+from decopt.online.agents.linear_steps import InformedSteps, LinearSteps
+from decopt.online.agents.schedule import Schedule, dec_unit, linear_prices
+from decopt.online.agents.steps import CellSteps, Round, Steps
 from decopt.online.choice import Choice
 from decopt.online.estimators.base import EstimatingAgent, Estimator, abilities, estimator_for
+from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.weights import ExponentialWeights
 from decopt.online.setting import as_floor
-from decopt.references import Reference, Weighted, is_member
-from decopt.results import DecResult
+from decopt.online.state import State
 
 #: Under a discount, gamma is set for a run of this many times the rounds that are remembered.
 _MEMORIES = 4.0
@@ -98,9 +98,6 @@ class E2D(EstimatingAgent):
         self.floor = as_floor(
             floor, known.contexts.actions if known.contexts else len(known.decision_names)
         )
-        self._steps = steps_for(
-            models, self.floor, divergence=divergence, solver=solver, tolerance=tolerance
-        )
         super().__init__(
             models.decision_names,
             estimator_for(known, estimator, divergence, sigma, discount),
@@ -114,14 +111,20 @@ class E2D(EstimatingAgent):
         self._masks = can_mask and self._abilities.masks
         if confidence is not None and not can_mask:
             raise InputError(f"confidence masks members, and a {known.label} cannot. Leave it out.")
+        kind: type[Steps] = Steps
+        if isinstance(known, LinearClass):
+            informed = gamma is None and isinstance(self.estimator, LeastSquares)
+            kind = InformedSteps if informed else LinearSteps
+        elif isinstance(known, FiniteClass) and known.contexts is not None:
+            kind = CellSteps
+        options = {"divergence": divergence, "solver": solver, "tolerance": tolerance}
+        self._steps = kind(models, self.estimator, self.floor, **options)
         self._schedule = None
         weighs = gamma is None and isinstance(self.estimator, ExponentialWeights)
         built_in = isinstance(known, (FiniteClass, MDPClass))
         if weighs and built_in and self._steps.takes_rules(self.estimator.predict()):
             self._schedule = Schedule(known, self.estimator, divergence)
         self._unit = dec_unit(known, divergence)
-        self._last: DecResult | None = None
-        self._tau = 0.0
 
     def schedule(self, round: int) -> tuple[float, float]:
         """Return the default's gamma and tau in a round with no context.
@@ -136,35 +139,26 @@ class E2D(EstimatingAgent):
         own = {"models": self.models, "confidence": self.confidence, "floor": self.floor}
         return super().options() | own | self._steps.options
 
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"steps": self._steps.state()}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._steps.restore(state.part("steps"))
+
     def _act(self, context: Any, available: Mask | None) -> Choice:
         at = self._steps.plain if context is None else self._steps.read(context)
         if self.floor:
             as_floor(self.floor, len(at.names) if available is None else int(available.sum()))
         kept = self.estimator.active(self._delta) if self._masks else None
-        if (reference := self.estimator.predict(at.shown)) is None:
-            raise InputError("The estimator's predict() returned None; return a reference.")
-        if self._schedule is None:
-            self._rate = self._unit * at.dimension / 4
-            gamma, tau = self._next_gamma(), 0.0
-        else:
-            gamma, tau = self._schedule.at(self._horizon(self.played + 1), at.dimension)
-        usual = context is None and available is None
-        step = (
-            self._last
-            if usual and tau == self._tau and self._repeats(gamma, reference, kept)
-            else None
-        )
-        if step is None:
-            penalties = self.estimator.log_weights * -tau if tau else None
-            step = self._steps.solve(at, gamma, reference, available, kept, penalties)
-            self._last, self._tau = step if usual else None, tau
-        self._enter(step.upper, gamma, step.converged, tau)
+        step = self._steps.step(at, available, kept, self._prices, self.played + 1)
+        self._enter(step.upper, step.gamma, step.converged, self._steps.tau)
         return self._choose(
             step.p,
             step.decisions,
             step.policies,
             context=at.context,
-            gamma=gamma,
+            gamma=step.gamma,
             reference=step.reference,
             active=step.active,
             penalties=step.penalties,
@@ -172,20 +166,14 @@ class E2D(EstimatingAgent):
             dec_lower=step.lower,
         )
 
-    def _repeats(self, gamma: float, reference: Reference, kept: Mask | None) -> bool:
-        """Tell whether the last step will do again, as it does once the estimate has settled.
-
-        Its penalties may be stale, which the certificate allows, but only if it is greedy.
-        """
-        last = self._last
-        return (
-            last is not None
-            and last.reference is reference
-            and last.gamma == gamma
-            and (isinstance(reference, Weighted) or is_member(reference))  # Others can change.
-            and (last.active is kept or np.array_equal(last.active, kept))  # type: ignore[arg-type]
-            and (last.penalties is None or last.p.item(last.p.argmax()) == 1)
-        )
+    def _prices(self, at: Round) -> tuple[float, float]:
+        """Return this round's gamma and tau."""
+        if self._schedule is not None:
+            return self._schedule.at(self._horizon(self.played + 1), at.dimension)
+        if isinstance(self._steps, InformedSteps):
+            return linear_prices(self._horizon(self.played + 1), self.estimator.sigma)
+        self._rate = self._unit * at.dimension / 4
+        return self._next_gamma(), 0.0
 
     def _horizon(self, round: int) -> float:
         """Return the length of run that the schedule is set for."""
@@ -197,10 +185,10 @@ class E2D(EstimatingAgent):
         return horizon if discount == 1 else min(horizon, _MEMORIES / (1 - discount))
 
     def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
-        self.estimator.update(decision, outcome, self._steps.taught(context))
+        self._steps.learn(decision, outcome, context)
 
     def _forget(self) -> None:
-        self._steps, self._last = steps_for(self.models, self.floor, **self._steps.options), None
+        self._steps.forget()
 
     def _names_at(self, context: Any) -> Names:
         return self.decision_names if context is None else self._steps.names_at(context)

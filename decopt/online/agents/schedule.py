@@ -1,4 +1,4 @@
-"""E2D's default on a finite class: how much information is worth, and what evidence costs."""
+"""E2D's default: how much information is worth, and what evidence costs."""
 
 import math
 
@@ -14,6 +14,9 @@ from decopt.online.estimators.weights import ExponentialWeights
 #: Gamma over ``sqrt(c T / Est)``, and tau over ``gamma / T``. The bound has its rate for any pair.
 _GAMMA_FACTOR = 0.5
 _TAU_FACTOR = 3.5
+#: The same for a linear class, where gamma is over ``sqrt(T) / sigma``.
+_LINEAR_GAMMA_FACTOR = 0.1
+_LINEAR_TAU_FACTOR = 8.0
 #: The most doublings of gamma that are tried.
 _DOUBLINGS = 20
 
@@ -79,6 +82,12 @@ class Schedule:
         if self._estimator.output != "mixture":  # Two members lie twice as far apart.
             variance *= 2
         return variance / information if information > 0 else 0.0
+
+
+def linear_prices(horizon: float, sigma: float) -> tuple[float, float]:
+    """Return gamma and tau for a linear class. Its dimension is in both ``c`` and ``Est``."""
+    gamma = _LINEAR_GAMMA_FACTOR * math.sqrt(horizon) / sigma
+    return gamma, _LINEAR_TAU_FACTOR * gamma / horizon
 
 
 def dec_unit(models: Declared, divergence: str) -> float:

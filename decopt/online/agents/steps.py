@@ -1,24 +1,21 @@
 """The program that E2D solves in a round, given its context and its available decisions."""
 
-from copy import deepcopy
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from decopt.arrays import Floats, Mask, frozen
+from decopt.arrays import Mask, frozen
 from decopt.coefficients.offset import StepSolver
 from decopt.errors import AccuracyError, InputError
 from decopt.models.adapter import declared
-from decopt.models.continuous.graphs import read_graph
-from decopt.models.continuous.linear import LinearClass
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.protocol import ModelClass
-from decopt.names import Names, as_names, listing
-from decopt.online.contexts import ContextReader, is_table, rows_of
+from decopt.names import Names, as_names
 from decopt.online.setting import action_names_of, contexts_of
-from decopt.programs.bracket import is_closed
-from decopt.programs.protocol import Adjustable
-from decopt.references import Reference
+from decopt.online.state import State
+from decopt.programs.protocol import Adjustable, Program
+from decopt.references import Reference, Weighted, is_member
 from decopt.results import DecResult
 
 
@@ -36,14 +33,22 @@ class Round(NamedTuple):
     columns: slice | None = None
 
 
-class Steps:
-    """Solves the steps of a class that has no contexts."""
+#: Gives a round its gamma and its tau.
+Prices: TypeAlias = Callable[[Round], tuple[float, float]]
 
-    def __init__(self, models: ModelClass, floor: float, **options: Any) -> None:
-        self.models, self.floor, self.options = declared(models), floor, options
+
+class Steps:
+    """Solves the steps of a class that has no contexts. ``options`` are ``StepSolver``'s."""
+
+    def __init__(self, models: ModelClass, estimator: Any, floor: float, **options: Any) -> None:
+        self.models, self.estimator = declared(models), estimator
+        self.floor, self.options = floor, options
         solver = StepSolver(models, **options)
         #: A round with no context.
         self.plain = Round(None, None, self.models.decision_names, self.models.dimension, solver)
+        #: What the adversary paid for a unit of evidence in the last step.
+        self.tau = 0.0
+        self._last: DecResult | None = None
         self._adjustable: bool | None = None
 
     def read(self, context: Any) -> Round:
@@ -57,9 +62,9 @@ class Steps:
         """Name the decisions at a context that is not ``None``."""
         return self.read(context).names
 
-    def taught(self, context: Any) -> Any:
-        """Return the context that the estimator learns at."""
-        return context
+    def learn(self, decision: Any, outcome: Any, context: Any) -> None:
+        """Give the estimator an outcome."""
+        self.estimator.update(decision, outcome, context)
 
     def takes_rules(self, reference: Reference) -> bool:
         """Tell whether the class's program takes penalties, available decisions and a floor."""
@@ -68,14 +73,44 @@ class Steps:
             self._adjustable = isinstance(program, Adjustable)
         return self._adjustable
 
-    def solve(
-        self,
-        at: Round,
-        gamma: float,
-        reference: Reference,
-        available: Mask | None,
-        kept: Mask | None = None,
-        penalties: Floats | None = None,
+    def step(
+        self, at: Round, available: Mask | None, kept: Mask | None, prices: Prices, round: int
+    ) -> DecResult:
+        """Solve a round's step, unless it is the last one again, as once the estimate settles."""
+        if (reference := self.estimator.predict(at.shown)) is None:
+            raise InputError("The estimator's predict() returned None; return a reference.")
+        gamma, tau = prices(at)
+        last = self._last if at is self.plain and available is None else None
+        if (
+            last is not None
+            and last.reference is reference
+            and (last.gamma, self.tau) == (gamma, tau)
+            and (isinstance(reference, Weighted) or is_member(reference))  # Others can change.
+            and (last.active is kept or np.array_equal(last.active, kept))  # type: ignore[arg-type]
+            # The certificate allows stale penalties, but they would keep it exploring.
+            and (not tau or last.p.item(last.p.argmax()) == 1)
+        ):
+            return last
+        self._last, self.tau = None, tau
+        step = self._solve(at, gamma, reference, available, kept)
+        if at is self.plain and available is None:
+            self._last = step
+        return step
+
+    def forget(self) -> None:
+        """Drop the warm start."""
+        solver = StepSolver(self.plain.solver.models, **self.options)
+        self.plain, self._last = self.plain._replace(solver=solver), None
+
+    def state(self) -> dict[str, Any]:
+        """Return what a file must hold, as ``Stateful.state`` does."""
+        return {}
+
+    def restore(self, state: State) -> None:
+        """Take back what :meth:`state` returned."""
+
+    def _solve(
+        self, at: Round, gamma: float, reference: Reference, available: Mask | None, kept: Any
     ) -> DecResult:
         """Solve a step. A bracket that does not close still holds, so it is returned too."""
         inside = not self.floor or self.takes_rules(reference)
@@ -84,7 +119,7 @@ class Steps:
                 gamma,
                 reference=reference,
                 kept=kept,
-                penalties=penalties,
+                penalties=self.estimator.log_weights * -self.tau if self.tau else None,
                 available=available,
                 floor=self.floor if inside else 0.0,
             )
@@ -92,14 +127,18 @@ class Steps:
             if not isinstance(error.result, DecResult):
                 raise
             step = error.result
-        return step if inside else _floored(step, self.floor)
+        if inside:
+            return step
+        if not at.names:
+            raise InputError("floor was given, but this class's policies are too many to list.")
+        return _floored(step, step.models.program(gamma, reference, step.divergence), self.floor)
 
 
 class CellSteps(Steps):
     """At a context of a finite class, the available decisions are that context's actions."""
 
-    def __init__(self, models: FiniteClass, floor: float, **options: Any) -> None:
-        super().__init__(models, floor, **options)
+    def __init__(self, models: FiniteClass, estimator: Any, floor: float, **options: Any) -> None:
+        super().__init__(models, estimator, floor, **options)
         self._contexts, self._actions = contexts_of(models), action_names_of(models)
         cells = self._contexts.by_cell
         names = as_names(None, cells.means.shape[1], "cells")
@@ -111,119 +150,28 @@ class CellSteps(Steps):
         dimension = min(len(self._actions), len(self._cells.model_names))
         return Round(int(context), None, self._actions, dimension, self._solver, columns)
 
-    def solve(
-        self,
-        at: Round,
-        gamma: float,
-        reference: Reference,
-        available: Mask | None,
-        kept: Mask | None = None,
-        penalties: Floats | None = None,
+    def forget(self) -> None:
+        super().forget()
+        self._solver = StepSolver(self._cells, **self.options)
+
+    def _solve(
+        self, at: Round, gamma: float, reference: Reference, available: Mask | None, kept: Any
     ) -> DecResult:
         if at.columns is None:
-            return super().solve(at, gamma, reference, available, kept, penalties)
+            return super()._solve(at, gamma, reference, available, kept)
         cells = np.zeros(len(self._cells.decision_names), dtype=bool)
         cells[at.columns] = True if available is None else available
-        step = super().solve(at, gamma, reference, cells, kept, penalties)
-        return changed(step, p=frozen(step.p[at.columns].copy()), decisions=at.names)
+        step = super()._solve(at, gamma, reference, cells, kept)
+        return _changed(step, p=frozen(step.p[at.columns].copy()), decisions=at.names)
 
 
-class LinearSteps(Steps):
-    """A context gives a linear class the round's own features, or the round's own graph."""
-
-    models: LinearClass
-
-    def read(self, context: Any) -> Round:
-        if self.models.graph is not None:
-            chances = self._graph(context)
-            models = LinearClass.from_graph(chances, decision_names=self.plain.names)
-            return self._round(chances, None, models)
-        names = self.names_at(context)
-        table = np.atleast_2d(ContextReader().read(context, self.plain.names).dense())
-        context = deepcopy(context)
-        return self._round(context, context, LinearClass(table, decision_names=names))
-
-    def names_at(self, context: Any) -> Names:
-        if self.models.graph is not None:
-            return self.plain.names
-        if self.models.feedback.observations is not None:
-            raise InputError("A context was given, but a class with observations takes none.")
-        if not is_table(context):
-            raise InputError(
-                f"context is {context!r:.60}; give a table with a row of features for each of the "
-                "round's decisions. For one vector of features, use SquareCB."
-            )
-        return rows_of(context, self.plain.names)[1]
-
-    def taught(self, context: Any) -> Any:
-        return context if self.models.graph is None else None
-
-    def solve(
-        self,
-        at: Round,
-        gamma: float,
-        reference: Reference,
-        available: Mask | None,
-        kept: Mask | None = None,
-        penalties: Floats | None = None,
-    ) -> DecResult:
-        if available is None or self.takes_rules(reference):
-            return super().solve(at, gamma, reference, available, kept, penalties)
-        whole: Any = at.solver.models
-        means = whole.means_of(reference)
-        part = self._round(None, None, _among(whole, available))
-        step = super().solve(part, gamma, means[available], None, kept, penalties)
-        p = np.zeros(len(available))
-        p[available] = step.p
-        return changed(step, p=frozen(p), decisions=at.names, reference=means)
-
-    def takes_rules(self, reference: Reference) -> bool:
-        return super().takes_rules(np.zeros(len(self.plain.names)))
-
-    def _round(self, context: Any, shown: Any, models: LinearClass) -> Round:
-        solver = StepSolver(models, **self.options)
-        return Round(context, shown, models.decision_names, models.dimension, solver)
-
-    def _graph(self, graph: Any) -> Floats:
-        """Return a round's chances, with the nodes in the class's order."""
-        chances, nodes = read_graph(graph, "weight", False, None)
-        names = self.plain.names
-        if len(nodes) == len(names) and isinstance(graph, (np.ndarray, list, tuple)):
-            return chances
-        if set(nodes) != set(names):
-            raise InputError(
-                f"context is a graph on {listing(nodes)}; give one on the class's decisions, "
-                f"{listing(names)}."
-            )
-        order = [nodes.index(name) for name in names]
-        return frozen(chances[np.ix_(order, order)])
-
-
-def steps_for(models: ModelClass, floor: float, **options: Any) -> Steps:
-    """Return what solves a class's steps. The options are those of ``StepSolver``."""
-    if isinstance(models, FiniteClass) and models.contexts is not None:
-        return CellSteps(models, floor, **options)
-    return (LinearSteps if isinstance(models, LinearClass) else Steps)(models, floor, **options)
-
-
-def changed(step: DecResult, **fields: Any) -> DecResult:
+def _changed(step: DecResult, **fields: Any) -> DecResult:
     """Copy a step with other values, of which the arrays are frozen already."""
     return DecResult.owning(vars(step) | fields)
 
 
-def _floored(step: DecResult, floor: float) -> DecResult:
-    """Mix the floor into ``p`` and score that. A floor only raises the DEC, so ``lower`` holds."""
-    if not step.models.decision_names:
-        raise InputError("floor was given, but this class's policies are too many to list.")
+def _floored(step: DecResult, program: Program, floor: float) -> DecResult:
+    """Mix a floor into ``p`` and score that. A floor only raises the DEC, so ``lower`` holds."""
     p = frozen(floor + (1 - floor * len(step.p)) * step.p)
-    upper = step.models.program(step.gamma, step.reference, step.divergence).worst_case(p).upper
-    return changed(step, p=p, upper=upper, converged=is_closed(step.lower, upper, 1e-6 * upper))
-
-
-def _among(models: LinearClass, available: Mask) -> LinearClass:
-    """Keep some decisions of a linear class."""
-    if models.graph is not None:
-        return LinearClass.from_graph(models.graph[np.ix_(available, available)])
-    read = models.feedback.observations
-    observations = None if read is None else [read[at] for at in np.flatnonzero(available).tolist()]
-    return LinearClass(models.features[available], observations=observations)
+    upper = program.worst_case(p).upper
+    return _changed(step, p=p, upper=upper, converged=step.converged and upper <= step.upper)

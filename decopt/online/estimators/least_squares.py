@@ -127,6 +127,13 @@ class LeastSquares(LinearRegression):
             self._absorb(decisions[part], contexts[part], rewards[part], 1 / self.discount)
             start = part.stop
 
+    def evidence(self) -> Floats:
+        """Return rows whose Gram matrix is that of the data and the ridge, in a shared regression.
+
+        :meta private:
+        """
+        return np.asarray(np.linalg.inv(self._roots[0]).T / self._faded())
+
     def options(self) -> dict[str, Any]:
         return super().options() | {"ridge": self.ridge}
 

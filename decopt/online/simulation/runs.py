@@ -4,8 +4,9 @@ import copy
 import inspect
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,10 +27,12 @@ from decopt.online.setting import (
     decision_names_of,
 )
 from decopt.online.simulation.nature import Nature
+from decopt.online.simulation.shortcut import compiled_gaps
 from decopt.results import Record
 
 #: The most points in the regret curves, agents x rounds, and in the totals, agents x runs.
 MAX_POINTS = 10**8
+_RUNS_A_WAVE = 16
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -46,6 +49,13 @@ class Simulation(Record):
     totals : (agents, runs)
         Each run's final regret. A column shares its truth and its seeds, so the differences of
         two rows are a paired comparison.
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass
+    >>> from decopt.online import UCB
+    >>> simulate(FiniteClass.bernoulli([[1, 0]]), {"UCB": UCB}, 2, runs=3).totals
+    array([[1., 1., 1.]])
     """
 
     agents: Names
@@ -56,7 +66,20 @@ class Simulation(Record):
     totals: Floats
 
     def to_frame(self) -> Any:
-        """Return a pandas frame of agent, round, regret and standard_error."""
+        """List the curves, one row for each agent and round.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns agent, round, regret and standard_error.
+
+        Examples
+        --------
+        >>> from decopt import FiniteClass
+        >>> from decopt.online import UCB
+        >>> simulate(FiniteClass.bernoulli([[1, 0]]), {"UCB": UCB}, 5, runs=3).to_frame().shape
+        (5, 4)
+        """
         import pandas as pd
 
         return pd.DataFrame(
@@ -105,6 +128,8 @@ def simulate(
     agents
         By name, either an agent, which is copied and reseeded for each run, or a factory that is
         called as ``factory(models, rounds=rounds, rng=rng)``. Each agent class is such a factory.
+    rounds, runs
+        The length of a run, and how many are played.
     truth
         ``None`` draws a member uniformly for each run. A member's name or position, or a model
         spelled out as a reference is, fixes it. A function is called with each run's generator.
@@ -121,6 +146,12 @@ def simulate(
         the current Dask cluster.
     progress
         Whether to show a progress bar. By default it shows on a terminal.
+    rng
+        A seed or a generator.
+
+    Returns
+    -------
+    Simulation
 
     Examples
     --------
@@ -130,7 +161,6 @@ def simulate(
     >>> simulate(models, {"E2D": E2D, "UCB": UCB}, 50, runs=4, rng=0).regret.shape
     (2, 50)
     """
-    from joblib import Parallel, delayed
     from tqdm.auto import tqdm
 
     names = _names_of(agents)
@@ -142,9 +172,8 @@ def simulate(
         raise InputError("truth and truths were both given. Give one of them.")
     nature = Nature(models, truth, truths, as_choice(against, "against", ("fixed", "each")), sigma)
     entropy = as_rng(rng).integers(2**63, size=2).tolist()
-    players = list(agents.values())
-    curves = Parallel(n_jobs=as_jobs(n_jobs), return_as="generator")(
-        delayed(_run)(nature, players, rounds, [*entropy, run]) for run in range(runs)
+    curves = _in_parallel(
+        partial(_run, nature, list(agents.values()), rounds, entropy), runs, as_jobs(n_jobs)
     )
     hidden = None if progress is None else not progress
     mean, squares = np.zeros((2, len(names), rounds))
@@ -159,6 +188,19 @@ def simulate(
     return Simulation(
         agents=names, rounds=rounds, runs=runs, regret=mean, standard_error=error, totals=totals
     )
+
+
+def _in_parallel(play: Callable[[int], Floats], runs: int, n_jobs: int | None) -> Iterator[Floats]:
+    """Yield the runs in order. They go out in waves, as not every back end can stream results."""
+    from joblib import Parallel, delayed, effective_n_jobs, wrap_non_picklable_objects
+
+    if (workers := effective_n_jobs(n_jobs)) == 1:
+        yield from map(play, range(runs))
+        return
+    task, wave = delayed(wrap_non_picklable_objects(play)), _RUNS_A_WAVE * workers
+    with Parallel(n_jobs=n_jobs) as parallel:
+        for start in range(0, runs, wave):
+            yield from parallel(task(run) for run in range(start, min(start + wave, runs)))
 
 
 def _names_of(agents: Any) -> Names:
@@ -214,9 +256,9 @@ def _play(agent: Any, worlds: list[Environment], gaps: Floats, rng: "np.random.G
         agent.update(choice, outcome)
 
 
-def _run(nature: Nature, players: list[Any], rounds: int, entropy: list[int]) -> Floats:
+def _run(nature: Nature, players: list[Any], rounds: int, entropy: list[int], run: int) -> Floats:
     """Return one run's (agents, rounds) regret."""
-    truth_seed, noise_seed, agent_seed = np.random.SeedSequence(entropy).spawn(3)
+    truth_seed, noise_seed, agent_seed = np.random.SeedSequence([*entropy, run]).spawn(3)
     worlds, models = nature.worlds(rounds, as_rng(truth_seed)), nature.models
     gaps = np.empty((len(players), rounds))
     for row, player in zip(gaps, players, strict=True):
@@ -226,8 +268,12 @@ def _run(nature: Nature, players: list[Any], rounds: int, entropy: list[int]) ->
         else:
             agent = player(models, rounds=rounds, rng=as_rng(agent_seed))
         _check_agent(agent, models)
+        rng, fixed = as_rng(noise_seed), nature.truths is None
+        if fixed and (played := compiled_gaps(agent, worlds[0], rounds, rng)) is not None:
+            row[:] = played
+            continue
         with warnings.catch_warnings():  # Whoever chose the truth knows whether it is in the class.
             warnings.filterwarnings("ignore", MISFIT)
-            _play(agent, worlds, row, as_rng(noise_seed))
+            _play(agent, worlds, row, rng)
     regret: Floats = gaps.cumsum(axis=1) - nature.comparator_regret(worlds)
     return regret
