@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from decopt import InputError, LinearClass, MDPClass, dec, load, pac, verify
+from decopt.claims.kinds import KINDS
 from tests.campaigns import saved as campaigns
 from tests.oracles.saved_classes import random_mdp
 
@@ -58,6 +59,7 @@ def test_neither_end_can_pass_the_other(sample):
         ("minimax-regret", "agent.lengths", lambda x: x + 1, "do not add up"),
         ("minimax-regret", "lower", lambda x: x * 1.001, "proves less"),
         ("minimax-regret-gaussian", "agent.edges", lambda x: x + 1, "exceeds upper"),
+        ("localized-mdp-fixed", "class.mdps.0.amounts", lambda x: x + 1, "outside [0, 1]"),
         ("hull-dec", "slopes", lambda x: x / 2, "pass upper"),
         ("hull-dec", "mixtures", lambda x: x + 0.1, "less than lower"),
         ("hull-dec", "mixtures", lambda x: x - 0.5, "negative"),
@@ -94,6 +96,11 @@ def test_a_spoiled_file_is_rejected(tmp_path, sample, place, change, reason):
     report = spoiled(tmp_path, sample, place, change)
     assert not report
     assert reason in report.reason
+
+
+def test_every_kind_of_claim_is_spoiled_above():
+    (mark,) = test_a_spoiled_file_is_rejected.pytestmark
+    assert {json.loads(SAMPLES[row[0]].read_text())["claim"] for row in mark.args[1]} == set(KINDS)
 
 
 @pytest.mark.parametrize("first", range(0, 120, 40))
