@@ -14,8 +14,9 @@ from decopt.files.numbers import as_numbers
 from decopt.files.tables import Table, read_numbers, read_table
 from decopt.inputs import as_choice, check_size
 from decopt.names import as_names, listing
+from decopt.pac.labelled import names_chances
 from decopt.pac.optimal import MAX_ENTRIES
-from decopt.pac.problem import ContextualBandit, names_chances
+from decopt.pac.problem import ContextualBandit
 
 #: What looks like a number under some convention, so that a wrong convention gets a message.
 _NUMERIC = re.compile(r"\W{0,3}\d[\d\s.,']*([eE][-+]?\d+)?\W{0,2}").fullmatch

@@ -40,6 +40,8 @@ class DesignResult(Result):
         The actions and the name of the policy that the others are compared with.
     oracle_calls
         How many times the oracle was called; 0 for a table.
+    problem, context_names, action_names
+        What was solved.
     """
 
     p: Floats

@@ -53,6 +53,23 @@ class ComplexityResult(DesignResult):
         Under Gaussian noise of deviation ``sigma``, no method that finds the very best policy
         with probability ``1 - delta`` needs fewer samples on average. At a positive epsilon rho is
         smaller, so this still holds; it does not bound methods that settle for an epsilon-good one.
+
+        Parameters
+        ----------
+        delta
+            The chance of error.
+        sigma
+            The noise's standard deviation.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> rho = complexity(ContextualBandit([1.0], [[0.6, 0.5]], [[0], [1]]), 0.0)
+        >>> round(rho.sample_lower_bound(0.05, sigma=0.5))
+        212
         """
         sigma = as_number(sigma, "sigma", high=1e50, strict=True)
         return sigma**2 * _samples(self.lower, as_number(delta, "delta", high=1, strict=True))
@@ -98,6 +115,11 @@ def complexity(
     time_limit
         Seconds to spend with an oracle. After that the bracket is returned open, with a warning.
 
+    Returns
+    -------
+    ComplexityResult
+        With features, the bracket's padding for rounding is a first-order estimate.
+
     Examples
     --------
     >>> arms = ContextualBandit([1.0], [[0.6, 0.5, 0.5, 0.5, 0.5]], [[0], [1], [2], [3], [4]])
@@ -136,6 +158,18 @@ def complexity(
 def complexity_program(problem: ContextualBandit, epsilon: float) -> DesignProgram:
     """Compile the program that :func:`complexity` solves, to score a design or to state it.
 
+    Parameters
+    ----------
+    problem, epsilon
+        As for :func:`complexity`. The policies must be listed.
+
+    Returns
+    -------
+    DesignProgram
+        It has ``score(p)`` and ``to_cvxpy()``.
+
+    Examples
+    --------
     >>> arms = ContextualBandit([1.0], [[0.6, 0.5]], [[0], [1]])
     >>> program = complexity_program(arms, 0.0)
     >>> round(program.to_cvxpy().solve(solver="CLARABEL")), round(program.score([[0.2, 0.8]]))

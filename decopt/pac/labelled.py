@@ -1,11 +1,11 @@
 """Reading contexts, actions and policies that come by name or by position."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Ints, frozen
+from decopt.arrays import Floats, Ints, frozen
 from decopt.errors import InputError, warn
 from decopt.inputs import as_indices, as_shaped, refuse_where
 from decopt.names import Names, is_labelled, labels, listing
@@ -119,3 +119,29 @@ def by_label(table: Any, argument: str, axis: str, what: str, names: Names) -> A
         f"{argument} is labelled {listing(given)}, but the {what}s are {listing(names)}. Give "
         "each of those once, or a plain array in their order."
     )
+
+
+def names_chances(heading: object) -> bool:
+    """Tell whether a column's heading says that it holds the contexts' probabilities."""
+    return str(heading).lower() in ("probability", "probabilities")
+
+
+def context_labels(probabilities: Any, rewards: Any, policies: Any) -> list[Any] | None:
+    """Find the contexts' names among a problem's arguments."""
+    keys = list(probabilities) if isinstance(probabilities, Mapping) else None
+    named = own_labels(rewards, "index") or keys or own_labels(probabilities, "index")
+    return named or own_labels(policies, "columns")
+
+
+def unknown_rewards(probabilities: Any, action_names: Any) -> tuple[Floats, Any]:
+    """Return a table of zeros, and the actions' names."""
+    named = isinstance(action_names, Iterable) and not isinstance(action_names, str)
+    if probabilities is None or not named:
+        raise InputError(
+            "rewards is None, so it cannot say how many contexts and actions there are. Give "
+            "context_probabilities, and a list of action_names."
+        )
+    names = list(action_names)
+    given = [*probabilities.values()] if isinstance(probabilities, Mapping) else probabilities
+    contexts = len(as_shaped(given, "context_probabilities", ("contexts",)))
+    return np.zeros((contexts, len(names))), names

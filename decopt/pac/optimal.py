@@ -57,6 +57,8 @@ class OptimalDesign(Result):
         The dual distribution over ``target_names``.
     kind
         ``"G-optimal"``, ``"c-optimal"`` or ``"transductive"``.
+    decisions, target_names, features, targets
+        What was solved.
     """
 
     p: Floats

@@ -97,9 +97,17 @@ class TableOracle:
         return np.asarray(self.policies[totals.argmax()])
 
     def log_size(self, contexts: int, actions: int) -> float:
+        """Bound the log of the number of policies.
+
+        :meta private:
+        """
         return math.log(len(self.policies))
 
     def describe(self, policy: Ints, action_names: Names) -> str | None:
+        """Name a policy, if it is in the class.
+
+        :meta private:
+        """
         rows = np.flatnonzero((self.policies == policy).all(axis=1))
         return self.policy_names[int(rows[0])] if len(rows) else None
 

@@ -19,8 +19,11 @@ from decopt.pac.labelled import (
     as_positions,
     as_samples,
     by_label,
+    context_labels,
     in_order,
+    names_chances,
     own_labels,
+    unknown_rewards,
 )
 from decopt.pac.oracles import AdaptedOracle, Oracle, TableOracle
 from decopt.pac.playable import as_playable, check_estimable
@@ -79,9 +82,9 @@ class ContextualBandit(Printable):
         playable: ArrayLike | None = None,
     ) -> None:
         if context_names is None:
-            context_names = _context_labels(context_probabilities, rewards, policies)
+            context_names = context_labels(context_probabilities, rewards, policies)
         if rewards is None:
-            rewards, action_names = _unknown_rewards(context_probabilities, action_names)
+            rewards, action_names = unknown_rewards(context_probabilities, action_names)
         if action_names is None:
             action_names = own_labels(rewards, "columns")
         contexts, actions = as_shaped(rewards, "rewards", _CELLS).shape
@@ -369,11 +372,6 @@ class ContextualBandit(Printable):
         ]
 
 
-def names_chances(heading: object) -> bool:
-    """Tell whether a column's heading says that it holds the contexts' probabilities."""
-    return str(heading).lower() in ("probability", "probabilities")
-
-
 def check_problem(problem: Any) -> ContextualBandit:
     """Check the first argument of a design function."""
     if not isinstance(problem, ContextualBandit):
@@ -386,22 +384,3 @@ def check_problem(problem: Any) -> ContextualBandit:
 
 def _looked_up(problem: ContextualBandit, actions: Ints, contexts: Any) -> Ints:
     return actions[problem.contexts_of(contexts)]
-
-
-def _context_labels(probabilities: Any, rewards: Any, policies: Any) -> list[Any] | None:
-    keys = list(probabilities) if isinstance(probabilities, Mapping) else None
-    named = own_labels(rewards, "index") or keys or own_labels(probabilities, "index")
-    return named or own_labels(policies, "columns")
-
-
-def _unknown_rewards(probabilities: Any, action_names: Any) -> tuple[Floats, Any]:
-    named = isinstance(action_names, Iterable) and not isinstance(action_names, str)
-    if probabilities is None or not named:
-        raise InputError(
-            "rewards is None, so it cannot say how many contexts and actions there are. Give "
-            "context_probabilities, and a list of action_names."
-        )
-    names = list(action_names)
-    listed = [*probabilities.values()] if isinstance(probabilities, Mapping) else probabilities
-    contexts = len(as_shaped(listed, "context_probabilities", ("contexts",)))
-    return np.zeros((contexts, len(names))), names

@@ -77,6 +77,10 @@ def round_design(
     time_limit
         Seconds to spend with an oracle. After that the bracket is returned open, with a warning.
 
+    Returns
+    -------
+    RoundResult
+
     Examples
     --------
     >>> arms = ContextualBandit([1.0], [[0.6, 0.5]], [[0], [1]])
@@ -112,6 +116,10 @@ class RoundProgram(DesignProgram):
         ``h = sum_pi lambda_pi (-gap_pi + L / (4 gamma_pi n)) + E_c (sum_a sqrt(m(c, a)))^2``, with
         ``m = sum_pi lambda_pi gamma_pi t_pi`` and ``L = log(1 / delta)``. Both arguments have an
         entry for each policy.
+
+        The poster of Li and others prints ``h`` without the 4 and with one gamma for all policies,
+        and its ``t`` subtracts ``2 * 1{pi(c) = baseline(c)}`` at every action. The forms here are
+        those under which the primal and the dual agree.
         """
         if self.problem.features is not None:
             raise InputError(
@@ -134,6 +142,17 @@ def round_program(
 ) -> RoundProgram:
     """Compile the program that :func:`round_design` solves: ``score``, ``dual`` and ``to_cvxpy``.
 
+    Parameters
+    ----------
+    problem, baseline, samples, delta
+        As for :func:`round_design`. The policies must be listed.
+
+    Returns
+    -------
+    RoundProgram
+
+    Examples
+    --------
     >>> arms = ContextualBandit([1.0], [[0.6, 0.5]], [[0], [1]])
     >>> program = round_program(arms, baseline=0, samples=100, delta=math.exp(-1))
     >>> round(program.dual([0, 1], [0, 0.025]), 9), round(program.score([[0.5, 0.5]]), 9)

@@ -46,6 +46,13 @@ class Rule(Printable):
 
     Get one from :meth:`ContextualBandit.rule` or :attr:`PACLearner.rule`.
 
+    Parameters
+    ----------
+    name, rows
+        What it prints.
+    act, actions
+        A function from contexts to positions, and the actions' names.
+
     Examples
     --------
     >>> from decopt.pac import ContextualBandit, StumpOracle
@@ -55,9 +62,8 @@ class Rule(Printable):
     Policy: email if age <= 40 else letter
     """
 
-    def __init__(self, title: str, rows: Rows, act: Callable[[Any], Ints], actions: Names) -> None:
-        """:meta private:"""
-        self.name, self._shown, self._act, self._actions = title, rows, act, actions
+    def __init__(self, name: str, rows: Rows, act: Callable[[Any], Ints], actions: Names) -> None:
+        self.name, self._shown, self._act, self._actions = name, rows, act, actions
 
     def predict(self, contexts: Any) -> NDArray[np.str_]:
         """Choose an action for each context.

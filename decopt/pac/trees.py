@@ -91,9 +91,17 @@ class StumpOracle:
         return play(self._best(scores), self.context_features)
 
     def log_size(self, contexts: int, actions: int) -> float:
+        """Bound the log of the number of policies.
+
+        :meta private:
+        """
         return math.log(actions + self._splits * actions * (actions - 1))
 
     def describe(self, policy: Ints, action_names: Names) -> str | None:
+        """Name a policy, if it is in the class.
+
+        :meta private:
+        """
         tree = self.tree_of(policy)
         tests = [(name, False) for name in self.feature_names]
         return None if tree is None else written(tree, tests, action_names)
@@ -169,6 +177,10 @@ class TreeOracle(StumpOracle):
         np.put_along_axis(self._bins.T, self._order, bins, axis=1)
 
     def log_size(self, contexts: int, actions: int) -> float:
+        """Bound the log of the number of policies.
+
+        :meta private:
+        """
         return 2 * super().log_size(contexts, actions) + math.log(max(self._splits, 1))
 
     def _best(self, scores: Floats) -> Tree:

@@ -27,7 +27,8 @@ def estimate_samples(
 ) -> float:
     """Estimate the median number of samples that a new :class:`PACLearner` would take.
 
-    It is a forecast, with no guarantee. Single runs often take half or twice as many.
+    It is a forecast, with no guarantee. It runs low where many policies are close, and single runs
+    often take half or twice as many.
 
     Parameters
     ----------

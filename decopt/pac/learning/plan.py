@@ -26,6 +26,8 @@ class Plan(Record):
         (contexts, actions): the chance with which to play each action, which is its propensity.
     size, remaining
         How many samples the round needs, and how many of those are still to be told.
+    problem
+        The learner's problem.
     """
 
     number: int

@@ -3,6 +3,11 @@
 Experiments outlive releases. A change to this form raises ``VERSION``, keeps reading every older
 one, and adds a sample file to the tests. Designs are stored and never solved again, so that the
 logged propensities stay those that were used.
+
+Version 2 keeps each round's samples with it, and logged ones apart with their propensities.
+``stages`` gives the stage of each sample that is counted, so that loading repeats the same bets.
+``kept`` lists the policies not yet ruled out, and ``unspent`` is the share of delta in use.
+Version 1 has one list of samples, which the rounds' ``start`` divides.
 """
 
 import math
