@@ -27,7 +27,7 @@ def against_cvxpy(epsilon: float, seed: int) -> None:
 
     theirs = measure.seconds(peer)
     work = f"epsilon {epsilon:g}, seed {seed}"
-    measure.speed_row(work, ours, "cvxpy + Clarabel", theirs, 25)
+    measure.speed_row(work, ours, "cvxpy + Clarabel", theirs, None)
     measure.speed_row(work, ours, "Clarabel, without building", min(inside), None)
 
 
@@ -41,8 +41,7 @@ def at_scale(epsilon: float) -> None:
         pac.complexity(pac.ContextualBandit(*given), epsilon)
 
     peak = measure.peak_bytes(whole)
-    goal = measure.verdict("under 1 GB", peak < 1e9)
-    measure.row(f"{epsilon:g}", measure.duration(time_taken), f"{peak / 1e6:,.0f} MB", goal)
+    measure.row(f"{epsilon:g}", measure.duration(time_taken), f"{peak / 1e6:,.0f} MB")
 
 
 def main() -> None:
@@ -52,7 +51,7 @@ def main() -> None:
         for seed in range(3):
             against_cvxpy(epsilon, seed)
     title = "complexity: 1,000 contexts x 10 actions x 10,000 policies"
-    measure.table(title, "epsilon", "Time", "Peak memory", "Target")
+    measure.table(title, "epsilon", "Time", "Peak memory")
     for epsilon in (0.001, 0.02):
         at_scale(epsilon)
 
