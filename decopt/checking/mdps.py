@@ -63,6 +63,7 @@ class MDPTable(Table):
         )
         require(valid, "A policy does not give an action for each step and state.")
         if "policies" not in saved:
+            _check_count(listed)
             known = {policy.tobytes() for policy in self.policies}
             others = [policy for policy in every_policy(self.mdps) if policy.tobytes() not in known]
             self.policies = np.array([*self.policies, *others])
@@ -181,10 +182,14 @@ def every_policy(mdps: Sequence[Claim]) -> Ints:
             options = [choices[state] if reached[state] else [0] for state in range(states)]
             for taken in product(*options):
                 longer.append(((*earlier, taken), reached @ possible[range(states), taken]))
-                if len(longer) > MAX_POLICIES:
-                    raise InputError(
-                        f"result is about over {MAX_POLICIES:,} distinct policies, the most that "
-                        "verify lists. Give MDPClass policies=, or use smaller MDPs."
-                    )
+                _check_count(len(longer))
         partial = longer
     return np.array([policy for policy, _ in partial], dtype=np.int64)
+
+
+def _check_count(policies: int) -> None:
+    if policies > MAX_POLICIES:
+        raise InputError(
+            f"result is about more than {MAX_POLICIES:,} distinct policies, the most that verify "
+            "lists. Give MDPClass policies=, or use smaller MDPs."
+        )
