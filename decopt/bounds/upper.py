@@ -47,6 +47,11 @@ def regret_upper_bound(
     tolerance
         How far above the best that more time could give the bound may be. ``None`` is 1%.
 
+    Returns
+    -------
+    RegretUpperBound
+        Its ``value`` is the bound, and its ``gamma`` is E2D's.
+
     Examples
     --------
     >>> from decopt import FiniteClass

@@ -1,18 +1,19 @@
 """The commands ``bounds`` and ``verify``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from typer import Argument, Exit, Option
 
-from decopt.bounds.lower import regret_lower_bound
+from decopt.bounds.lower import METHODS, regret_lower_bound
 from decopt.bounds.upper import regret_upper_bound
 from decopt.claims.kinds import verify
 from decopt.cli import options
 from decopt.cli.application import FALSE_CLAIM, command
 from decopt.cli.output import Output
 from decopt.files import saved
+from decopt.minimax.search import minimax_regret
 from decopt.plots import plot_bounds
 
 _PLOTTED_HORIZONS = 7
@@ -23,30 +24,51 @@ def bounds_command(
     *,
     source: options.ClassFile,
     rounds: options.Rounds,
+    delta: Annotated[
+        float | None, Option(help="Let the upper end rest on simulation, with this risk.")
+    ] = None,
+    time_limit: Annotated[float, Option(help="About how many seconds to spend.")] = 10.0,
+    seed: Annotated[int | None, Option(help="The simulation's.")] = None,
     reference: Annotated[
-        str | None, Option(help="The lower bound's. By default, searched for.", metavar="NAME")
+        str | None, Option(help="Take the lower bound from this reference.", metavar="NAME")
     ] = None,
     method: Annotated[
-        str, Option(help="The lower bound's: change-of-measure or localized.", metavar="NAME")
-    ] = "change-of-measure",
+        str | None,
+        Option(help=f"Take the lower bound by one of {', '.join(METHODS)}.", metavar="NAME"),
+    ] = None,
     save: options.Save = None,
     output: Output,
     layout: options.LayoutOptions,
 ) -> None:
-    """Bound the regret after T rounds, from below and from above."""
+    """Bracket the minimax regret after T rounds. --save writes the lower bound."""
     models = source.read(layout)
-    lower = regret_lower_bound(models, rounds, reference=reference, method=method)
-    upper = regret_upper_bound(models, rounds)
+
+    def bounds(rounds: int, seconds: float) -> list[Any]:
+        """Return the lower bound that was asked for by name, if any, and then the bracket."""
+        named = []
+        if method is not None or reference is not None:
+            chosen = METHODS[0] if method is None else method
+            named.append(regret_lower_bound(models, rounds, reference=reference, method=chosen))
+        return [*named, minimax_regret(models, rounds, delta=delta, time_limit=seconds, rng=seed)]
+
+    found = bounds(rounds, time_limit)
+    bracket = found[-1]
+    lower = found[0] if len(found) > 1 else bracket.lower_bound
     if save:
         saved.save(lower, save)
-    data = {"lower": lower.value, "upper": upper.value, "lower_bound": lower, "upper_bound": upper}
-    output.show(data, text=f"{lower}\n{upper}")
+    data = {
+        "lower": lower.value,
+        "upper": bracket.upper,
+        "delta": bracket.delta,
+        "lower_bound": lower,
+    }
+    if output.as_json:
+        data |= {"upper_bound": regret_upper_bound(models, rounds), "minimax": bracket}
+    output.show(data, text="\n".join(map(str, found)))
     if output.plot:
-        bounds = [lower, upper]
         for fewer in np.unique(np.geomspace(1, rounds, _PLOTTED_HORIZONS).round())[:-1].tolist():
-            bounds.append(regret_lower_bound(models, fewer, reference=reference, method=method))
-            bounds.append(regret_upper_bound(models, fewer))
-        output.draw(plot_bounds, bounds)
+            found += bounds(fewer, time_limit / 4)
+        output.draw(plot_bounds, found)
 
 
 @command("verify")

@@ -13,7 +13,9 @@ import decopt
 DOSES = "doses.csv --noise bernoulli"
 
 
-@pytest.mark.parametrize("line", [f"dec {DOSES} --gamma 10", f"bounds {DOSES} --rounds 500"])
+@pytest.mark.parametrize(
+    "line", [f"dec {DOSES} --gamma 10", f"bounds {DOSES} --rounds 500 --time-limit 0.2"]
+)
 def test_a_saved_claim_verifies_until_it_is_spoiled(run, line):
     run(f"{line} --save claim.json")
     assert run("verify claim.json").startswith("Verified")
@@ -24,8 +26,21 @@ def test_a_saved_claim_verifies_until_it_is_spoiled(run, line):
     assert json.loads(run("verify claim.json --json", 1))["valid"] is False
 
 
+def test_bounds_gives_the_minimax_bracket_under_its_old_keys(run):
+    Path("coins.csv").write_text("model,a,b\nleft,0.7,0.5\nright,0.5,0.7\n")
+    answer = json.loads(
+        run("bounds coins.csv --noise bernoulli --rounds 20 --time-limit 1e4 --json")
+    )
+    assert answer["lower"] < answer["upper"] < 1.01 * answer["lower"]
+    assert answer["lower_bound"]["value"] == answer["lower"] == answer["minimax"]["lower"]
+    assert answer["upper"] < answer["upper_bound"]["value"]
+    assert (answer["minimax"]["upper_method"], answer["delta"]) == ("controller", None)
+
+
 def test_bounds_are_in_order_and_match_the_library(run):
-    answer = json.loads(run(f"bounds {DOSES} --rounds 500 --reference plateau --json"))
+    answer = json.loads(
+        run(f"bounds {DOSES} --rounds 500 --time-limit 0.2 --reference plateau --json")
+    )
     models = decopt.read_class("doses.csv", noise="bernoulli")
     assert answer["lower"] == decopt.regret_lower_bound(models, 500, reference="plateau").value
     assert 0 < answer["lower"] < answer["upper"] < 500 * models.max_gap
@@ -76,7 +91,7 @@ def test_simulate_is_seeded(run):
     [
         f"dec {DOSES} --gamma 10",
         "curve doses.csv",
-        f"bounds {DOSES} --rounds 3",
+        f"bounds {DOSES} --rounds 3 --time-limit 0.2",
         f"simulate {DOSES} --rounds 20 --runs 2",
         "cover FrozenLake-v1 --horizon 5 --gamma 10",
         "design offers.csv policies.csv",
