@@ -1,0 +1,126 @@
+"""The width of ``minimax_regret``'s bracket, and the staged bound on families of known rate.
+
+``python -m benchmarks.bench_minimax [PART ...] [--seconds S]`` runs some of the parts ``few``,
+``many`` and ``rates``, with that time limit. At 60 seconds the first two take six minutes each at
+most.
+"""
+
+import argparse
+import math
+import time
+from itertools import combinations, product
+
+import numpy as np
+
+import decopt
+from benchmarks import measure
+from decopt import FiniteClass
+
+ROUNDS = 1000
+TRIAL = np.array([[0.48, 0.42, 0.33], [0.38, 0.52, 0.43], [0.33, 0.41, 0.54], [0.48, 0.52, 0.54]])
+
+
+def ordinary_classes() -> dict[str, np.ndarray]:
+    """Return the Bernoulli means of classes of 8 to 1,024 models."""
+    rng = np.random.default_rng(1)
+    five, doses, fifteen = np.arange(5), np.linspace(0.1, 1, 8), np.arange(15)
+    peaks = product(np.linspace(0, 4, 9), np.linspace(0.2, 0.4, 5))
+    curves = product(
+        [0.4, 0.55, 0.7, 0.85], [0.05, 0.15, 0.4, 0.8], [0.4, 0.55, 0.7, 0.85, 1, 1.3], [5, 12]
+    )
+    modes = product(fifteen, [0.2, 0.35, 0.5], [1.5, 3, 6])
+    classes = {
+        "Needles": 0.5 + 0.045 * np.eye(8),
+        "Uniform on [0.3, 0.7]": rng.uniform(0.3, 0.7, (10, 4)),
+        "Uniform on [0.4, 0.6]": rng.uniform(0.4, 0.6, (30, 5)),
+        "One peak": [base + 0.2 * np.exp(-((five - at) ** 2) / 4) for at, base in peaks],
+        "Dose curves": [
+            (0.1 + top * doses / (doses + half)) / (1 + np.exp((doses - toxic) * slope))
+            for top, half, toxic, slope in curves
+        ],
+        "Unimodal": [0.15 + top * np.exp(-abs(fifteen - at) / width) for at, top, width in modes],
+        "Grid": list(product([0.3, 0.4, 0.5, 0.6], repeat=5)),
+    }
+    return {name: np.array(means) for name, means in classes.items()}
+
+
+def brackets(cases: list[tuple[str, np.ndarray, float | None]], seconds: float) -> None:
+    """Print each bracket beside that of one change of measure and E2D's bound."""
+    columns = "Class", "Size", "Lower", "Upper", "Ratio", "Methods", "Time", "One reference to E2D"
+    measure.table(f"Minimax regret, T = {ROUNDS:,}, time_limit = {seconds:g}", *columns)
+    for name, means, delta in cases:
+        models, start = FiniteClass.bernoulli(means), time.perf_counter()
+        found = decopt.minimax_regret(
+            models, ROUNDS, delta=delta, time_limit=seconds, rng=0, tolerance=0.02
+        )
+        taken = measure.duration(time.perf_counter() - start)
+        simple = decopt.regret_lower_bound(models, ROUNDS), decopt.regret_upper_bound(models, ROUNDS)
+        measure.row(
+            name + (f", delta = {delta}" if delta else ""),
+            "{:,} x {}".format(*means.shape),
+            *(f"{number:.4g}" for number in (found.lower, found.upper, found.upper / found.lower)),
+            f"{found.lower_method}, {found.upper_method}",
+            taken,
+            " to ".join(f"{bound.value:.3g}" for bound in simple),
+        )
+
+
+def few(seconds: float) -> None:
+    """The README's class with all its parts, and the classes of up to 30 models."""
+    parts = [rows for size in (2, 3, 4) for rows in combinations(range(4), size)]
+    cases = [(f"Trial, rows {', '.join(map(str, rows))}", TRIAL[[*rows]], None) for rows in parts]
+    conflicting = [case for case in cases if len({*case[1].argmax(axis=1)}) > 1]
+    small = [(name, means, 0.01) for name, means in ordinary_classes().items() if len(means) <= 30]
+    brackets([*conflicting, *small], seconds)
+
+
+def many(seconds: float) -> None:
+    """The classes of more than 30 models."""
+    classes = ordinary_classes().items()
+    brackets([(name, means, 0.01) for name, means in classes if len(means) > 30], seconds)
+
+
+def rates(seconds: float) -> None:
+    """The staged bound, which has no clock, over each family's known rate."""
+    needles = 0.5 + 0.03 * np.eye(8)
+    cases = [
+        ("8 needles of gap 0.03", FiniteClass.bernoulli(needles), 2000, 1.0),
+        ("With a useless arm", FiniteClass.bernoulli(np.c_[needles, np.zeros(8)]), 2000, 1.0),
+        ("64 noiseless needles", FiniteClass.bernoulli(np.eye(64)), 1000, 1.0),
+    ]
+    for d in range(1, 6):
+        arms = np.array(list(product([-1.0, 1.0], repeat=d)))
+        models = FiniteClass.gaussian(arms @ arms.T * 0.007)
+        cases.append((f"Hypercube, d = {d}, over d sqrt(T)", models, 10**4, 100.0 * d))
+    for rounds in (10**4, 10**6):
+        prices, slopes = np.linspace(0.5, 1.5, 41), np.array([[0.5], [0.5 + 1.5 * rounds**-0.25]])
+        demand = 0.5 + slopes - slopes * prices
+        models = FiniteClass(demand, noise="bernoulli", rewards=demand * prices)
+        cases.append(("Two demand curves, over sqrt(T)", models, rounds, math.sqrt(rounds)))
+    for rounds in (10**4, 10**6):
+        models = decopt.families.tree(2, 2, 3, gamma=23 / (0.6 * math.sqrt(24 / rounds))).models
+        cases.append(("Tree of 24 triples, over sqrt(24 T)", models, rounds, math.sqrt(24 * rounds)))
+    measure.table("Lower bounds", "Family", "T", "Staged", "Time", "One reference")
+    for name, models, rounds, unit in cases:
+        start = time.perf_counter()
+        staged = decopt.regret_lower_bound(models, rounds, method="staged").value / unit
+        taken = measure.duration(time.perf_counter() - start)
+        simple = decopt.regret_lower_bound(models, rounds).value / unit
+        measure.row(name, f"{rounds:,}", f"{staged:.4g}", taken, f"{simple:.3g}")
+
+
+PARTS = {"few": few, "many": many, "rates": rates}
+
+
+def main(parts: tuple[str, ...] = tuple(PARTS), seconds: float = 10.0) -> None:
+    """Print the tables."""
+    for part in parts:
+        PARTS[part](seconds)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(PARTS)}")
+    parser.add_argument("--seconds", type=float, default=10.0)
+    options = parser.parse_args()
+    main(tuple(options.parts or PARTS), options.seconds)
