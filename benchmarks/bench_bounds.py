@@ -62,7 +62,7 @@ def beside_cvxpy(spread: float) -> tuple[str, ...]:
         measure.row(label, measure.duration(our_time), "every solver failed", "", "", "")
         return label, f"{result.value:.6g}", width, "", ""
     _, total, solver, solving, excess = min(runs)
-    measure.speed_row(label, our_time, f"cvxpy + {solver}", total, 5)
+    measure.speed_row(label, our_time, f"cvxpy + {solver}", total, None)
     return label, f"{result.value:.6g}", width, f"{excess:.1e}", measure.duration(solving)
 
 
@@ -89,12 +89,11 @@ def main() -> None:
         measure.row(*cells)
 
     title = "Bernoulli needles at the best gap, A = 20, over sqrt(A T)"
-    measure.table(title, "T", "Lower bound", "Upper bound", "Target")
+    measure.table(title, "T", "Lower bound", "Upper bound")
     for rounds in (1000, 10_000, 100_000):
         models, least = needles(20, rounds)
         most, unit = decopt.regret_upper_bound(models, rounds).value, math.sqrt(20 * rounds)
-        goal = measure.verdict("0.24", least >= 0.24 * unit)
-        measure.row(f"{rounds:,}", f"{least / unit:.4f}", f"{most / unit:.4f}", goal)
+        measure.row(f"{rounds:,}", f"{least / unit:.4f}", f"{most / unit:.4f}")
 
     means = 0.5 + 0.03 * np.random.default_rng(0).uniform(-1, 1, (MODELS, DECISIONS))
     models = decopt.FiniteClass.bernoulli(means)

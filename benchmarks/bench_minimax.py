@@ -54,7 +54,10 @@ def brackets(cases: list[tuple[str, np.ndarray, float | None]], seconds: float) 
             models, ROUNDS, delta=delta, time_limit=seconds, rng=0, tolerance=0.02
         )
         taken = measure.duration(time.perf_counter() - start)
-        simple = decopt.regret_lower_bound(models, ROUNDS), decopt.regret_upper_bound(models, ROUNDS)
+        simple = (
+            decopt.regret_lower_bound(models, ROUNDS),
+            decopt.regret_upper_bound(models, ROUNDS),
+        )
         measure.row(
             name + (f", delta = {delta}" if delta else ""),
             "{:,} x {}".format(*means.shape),
@@ -99,7 +102,9 @@ def rates(seconds: float) -> None:
         cases.append(("Two demand curves, over sqrt(T)", models, rounds, math.sqrt(rounds)))
     for rounds in (10**4, 10**6):
         models = decopt.families.tree(2, 2, 3, gamma=23 / (0.6 * math.sqrt(24 / rounds))).models
-        cases.append(("Tree of 24 triples, over sqrt(24 T)", models, rounds, math.sqrt(24 * rounds)))
+        cases.append(
+            ("Tree of 24 triples, over sqrt(24 T)", models, rounds, math.sqrt(24 * rounds))
+        )
     measure.table("Lower bounds", "Family", "T", "Staged", "Time", "One reference")
     for name, models, rounds, unit in cases:
         start = time.perf_counter()
