@@ -20,6 +20,7 @@ from decopt.online.estimators.weights import ExponentialWeights
 from decopt.online.saving import load
 from decopt.online.simulation.runs import Simulation, simulate
 from decopt.online.state import State, Stateful
+from decopt.online.upgrading import upgrade
 
 __all__ = [
     "E2D",
@@ -49,4 +50,5 @@ __all__ = [
     "ThompsonSampling",
     "load",
     "simulate",
+    "upgrade",
 ]

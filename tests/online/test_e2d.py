@@ -11,6 +11,7 @@ from decopt import (
     DecoptWarning,
     FiniteClass,
     InputError,
+    LinearClass,
     Mixture,
     PolytopeClass,
     Randomized,
@@ -350,3 +351,12 @@ def test_an_estimator_that_a_user_wrote_works():
 
     choices = play(E2D(NEEDLES, rounds=300, estimator=Averages(), rng=0), coin(MEANS[0]), 300)
     assert np.mean([choice.decision == 0 for choice in choices]) > 0.6
+
+
+def test_anytime_e2d_balances_the_dec_against_the_error_so_far():
+    # Unrelated arms have dec = (A - 1) / (4 gamma), so the best gamma is known.
+    agent = E2D(LinearClass.bandit(3), gamma="anytime", sigma=1.0, rng=0)
+    for choice in play(agent, coin(MEANS[0]), 7):
+        error = agent.estimator.typical_error(choice.round) / choice.round
+        least = 2 * math.sqrt(error / 2)
+        assert least <= choice.dec + choice.gamma * error <= 1.02 * least

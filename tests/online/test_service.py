@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 from decopt import DecoptWarning, FiniteClass, InputError, LinearClass, online
-from decopt.online import E2D, UCB, Choice
+from decopt.online import E2D, UCB, Choice, State
 
 MEANS = np.random.default_rng(0).uniform(0.3, 0.7, (12, 4))
 NAMES = ["a", "b", "c", "d"]
@@ -16,6 +16,7 @@ MODELS = FiniteClass.bernoulli(MEANS, decision_names=NAMES)
 AGENTS = {
     "E2D": lambda: E2D(MODELS, rng=0),
     "confident E2D": lambda: E2D(MODELS, rounds=30, confidence=0.6, rng=0),
+    "anytime E2D": lambda: E2D(MODELS, gamma="anytime", rng=0),
     "E2D on means": lambda: E2D(FiniteClass(MEANS, decision_names=NAMES), discount=0.9, rng=0),
     "linear E2D": lambda: E2D(LinearClass(MEANS[:3].T, decision_names=NAMES), floor=0.01, rng=0),
     "UCB": lambda: UCB(NAMES, rng=np.random.Generator(np.random.Philox(1))),
@@ -75,6 +76,8 @@ def test_a_log_teaches_what_its_rounds_did(make):
     log = trace(live, 40)
     outcomes = [(row["round"] * 7 + row["decision"]) % 3 == 2 for row in log]
     logged.fit(pd.Series([row["name"] for row in log]), np.array(outcomes))
+    if make is AGENTS["anytime E2D"]:  # Its gamma is kept for some rounds.
+        live.restore(State(live.state() | {"anytime": (0.0, 0)}))
     after, expected = logged.act(available=NAMES[1:]), live.act(available=NAMES[1:])
     assert (after.round, after.gamma) == (41, pytest.approx(expected.gamma))
     assert after.p == pytest.approx(expected.p, abs=1e-7)

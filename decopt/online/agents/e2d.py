@@ -1,8 +1,10 @@
 """Estimation-to-Decisions: estimate the model, solve the DEC there, and play its minimiser."""
 
-from typing import Any
+import math
+from typing import Any, Literal
 
 from decopt.arrays import Mask, Seed
+from decopt.coefficients.constrained import constrained_dec
 from decopt.display import DIVERGENCES, Rows
 from decopt.errors import InputError
 from decopt.models.adapter import declared, divergence_of
@@ -43,7 +45,8 @@ class E2D(EstimatingAgent):
     gamma
         A number, or a function of the round, counted from 1: the agent then plays the plain
         DEC's minimiser. By default it is a multiple of ``sqrt(c rounds / Est)``, which balances
-        the bound ``c rounds / gamma + gamma Est``.
+        the bound ``c rounds / gamma + gamma Est``. ``"anytime"`` is Anytime-E2D's choice: in
+        round t, the gamma that minimises ``dec + gamma Est / t``.
     divergence, solver, tolerance
         As in ``dec``. If a bracket does not close, the best ``p`` found is played.
     estimator
@@ -79,7 +82,7 @@ class E2D(EstimatingAgent):
         models: ModelClass,
         *,
         rounds: int | None = None,
-        gamma: Gamma = None,
+        gamma: Gamma | Literal["anytime"] = None,
         divergence: str | None = None,
         estimator: Estimator | None = None,
         confidence: float | None = None,
@@ -103,7 +106,7 @@ class E2D(EstimatingAgent):
             estimator_for(known, estimator, divergence, sigma, discount),
             divergence,
             rounds=rounds,
-            gamma=gamma,
+            gamma=None if gamma == "anytime" else gamma,
             confidence=confidence,
             rng=rng,
         )
@@ -125,6 +128,8 @@ class E2D(EstimatingAgent):
         if weighs and built_in and self._steps.takes_rules(self.estimator.predict()):
             self._schedule = Schedule(known, self.estimator, divergence)
         self._unit = dec_unit(known, divergence)
+        #: For Anytime-E2D, the gamma last found and the round that it serves until.
+        self._anytime = (0.0, 0) if gamma == "anytime" else None
 
     def schedule(self, round: int) -> tuple[float, float]:
         """Return the default's gamma and tau in a round with no context.
@@ -136,15 +141,24 @@ class E2D(EstimatingAgent):
         return self._schedule.at(self._horizon(round), self._steps.plain.dimension)
 
     def options(self) -> dict[str, Any]:
-        own = {"models": self.models, "confidence": self.confidence, "floor": self.floor}
+        own: dict[str, Any] = {
+            "models": self.models,
+            "confidence": self.confidence,
+            "floor": self.floor,
+        }
+        if self._anytime is not None:
+            own["gamma"] = "anytime"
         return super().options() | own | self._steps.options
 
     def state(self) -> dict[str, Any]:
-        return super().state() | {"steps": self._steps.state()}
+        return super().state() | {"steps": self._steps.state(), "anytime": self._anytime}
 
     def restore(self, state: State) -> None:
         super().restore(state)
         self._steps.restore(state.part("steps"))
+        if self._anytime is not None and state.has("anytime"):
+            gamma, until = state.value("anytime", (list, tuple))
+            self._anytime = float(gamma), int(until)
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
         at = self._steps.plain if context is None else self._steps.read(context)
@@ -172,8 +186,27 @@ class E2D(EstimatingAgent):
             return self._schedule.at(self._horizon(self.played + 1), at.dimension)
         if isinstance(self._steps, InformedSteps):
             return linear_prices(self._horizon(self.played + 1), self.estimator.sigma)
+        if self._anytime is not None:
+            if (round := self.played + 1) > self._anytime[
+                1
+            ]:  # Sought anew as t grows by an eighth.
+                self._anytime = self._anytime_gamma(at, round), round + round // 8
+            return self._anytime[0], 0.0
         self._rate = self._unit * at.dimension / 4
         return self._next_gamma(), 0.0
+
+    def _anytime_gamma(self, at: Round, round: int) -> float:
+        """Return the gamma of the average-constrained DEC, at a squared radius of ``Est / t``."""
+        radius = math.sqrt(self._typical_error(round) / round)
+        result = constrained_dec(
+            at.solver.models if at.columns is None else self.models,
+            radius,
+            reference=self.estimator.predict(at.shown),
+            divergence=self.divergence,
+            kind="average",
+            tolerance=0.01 * radius * math.sqrt(self._unit * at.dimension),  # About 1% of it.
+        )
+        return float(result.gamma or 0.0)
 
     def _horizon(self, round: int) -> float:
         """Return the length of run that the schedule is set for."""

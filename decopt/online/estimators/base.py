@@ -157,11 +157,13 @@ class EstimatingAgent(Agent):
 
     def _default_gamma(self) -> float:
         rounds = self._planned()
+        return self._gamma_factor * math.sqrt(self._rate * rounds / self._typical_error(rounds))
+
+    def _typical_error(self, rounds: int) -> float:
         if self._abilities.tunes:
-            error = as_number(self.estimator.typical_error(rounds), "typical_error", strict=True)
-        else:  # Take it to do as well as an average for each decision.
-            error = len(self.decision_names) * math.log1p(rounds)
-        return self._gamma_factor * math.sqrt(self._rate * rounds / error)
+            return as_number(self.estimator.typical_error(rounds), "typical_error", strict=True)
+        # Take it to do as well as an average for each decision.
+        return len(self.decision_names) * math.log1p(rounds)
 
     def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
         self.estimator.update(decision, outcome, context)

@@ -50,7 +50,7 @@ def _policy(agent: Any, loop: Loop, rounds: int) -> Policy | None:
         return None
     if isinstance(agent.gamma, float):
         steps = [(agent.gamma, 0.0)]
-    elif agent.gamma is None:
+    elif options["gamma"] is None:
         is_planned = agent.rounds is not None and agent.rounds >= rounds
         steps = [agent.schedule(at + 1) for at in range(1 if is_planned else rounds)]
     else:
