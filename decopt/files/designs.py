@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from decopt.errors import InputError, warn
-from decopt.files.cells import Cells, Layout, read_cells, reading
+from decopt.files.cells import TITLE_HINT, Cells, Layout, read_cells, reading
 from decopt.files.numbers import as_numbers
 from decopt.files.tables import Table, read_numbers, read_table
 from decopt.inputs import as_choice, check_size
@@ -107,6 +107,8 @@ def read_log(path: str | PathLike[str], *, text: Iterable[str] = (), **layout: A
         header, *rows = cells.rows
         if not rows or options.header is False:
             raise InputError("it needs a header, and then a row for each sample.")
+        if "" in header[1:]:
+            raise InputError(f"its header has an empty cell. Name each column. {TITLE_HINT}")
         columns = {}
         for name, column in zip(
             as_names(header, len(header), "The header"), zip(*rows, strict=True), strict=True

@@ -1,5 +1,6 @@
 """From a table of samples to contexts, mean rewards and a class of policies."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -108,6 +109,11 @@ def _levels(values: Any) -> list[str]:
             f'The column "{values.name}" has {len(levels):,} different values, and the limit is '
             f"{MAX_LEVELS:,}. Group them, or leave the column out."
         )
+    spellings: dict[str, str] = {}
+    for level in levels if values.dtype.kind not in "iuf" else ():
+        plain = unicodedata.normalize("NFKC", level).casefold().strip(" .")
+        if (other := spellings.setdefault(plain, level)) != level:
+            warn(f'The column "{values.name}" has "{other}" and "{level}", which count as two.')
     return levels
 
 

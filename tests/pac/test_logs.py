@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from decopt import InputError, pac
+from decopt import DecoptWarning, InputError, pac
 from tests.oracles.designs import all_stumps
 
 
@@ -79,6 +79,13 @@ def test_a_log_is_summed_as_pandas_would():
     assert problem.variances == pytest.approx(cells.var().unstack().to_numpy(), rel=0.01)
     assert problem.context_probabilities[1] == (log.segment == "new").mean()
     assert problem.rule(["call", "email"]).predict(["new"]).tolist() == ["email"]
+
+
+def test_two_spellings_of_an_action():
+    log = some_log(400)
+    log.loc[log.index[:99], "action"] = "Call"
+    with pytest.warns(DecoptWarning, match='"Call" and "call"'):
+        pac.ContextualBandit.from_log(log, context="segment")
 
 
 def test_a_log_without_contexts():
