@@ -100,7 +100,7 @@ def decide_command(
         policy, proved = learner.policy, str(learner)
     rule = problem.rule(policy)
     lines = [str(rule), proved]
-    if unused := [name for name in frame if name not in (*columns, action, reward, propensity)]:
+    if unused := [name for name in frame if name not in (*columns, action, reward, propensity, "")]:
         lines.append(plain(f"The columns {listing(unused)} are not used."))
     if not learner.done:
         amount = f"about {samples:,.0f}" if samples < math.inf else "endless"
