@@ -1,5 +1,7 @@
 """What a class proves about the regret of every algorithm."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from decopt.arrays import frozen
@@ -8,10 +10,12 @@ from decopt.bounds.localization import localized_bound
 from decopt.bounds.reference_search import best_reference, compile_program
 from decopt.bounds.results import SEARCHES, RegretLowerBound
 from decopt.bounds.searches import searched_bound
-from decopt.bounds.setting import checked
+from decopt.bounds.setting import MAX_ROUNDS, checked
+from decopt.bounds.subfamily import subfamily
 from decopt.deadline import Deadline
 from decopt.errors import InputError
-from decopt.inputs import as_choice, as_tolerance
+from decopt.inputs import as_choice, as_count, as_tolerance
+from decopt.models.adapter import declared
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.protocol import ModelClass
 from decopt.references import Mixture, Randomized, Reference, snapshot
@@ -20,13 +24,18 @@ from decopt.results import report_open
 METHODS = ("change-of-measure", "localized", *SEARCHES)
 
 
+class _Unstated(str):
+    """A method that the caller did not ask for."""
+
+
 def regret_lower_bound(
     models: ModelClass,
     rounds: int,
     *,
     reference: Reference = None,
-    method: str = "change-of-measure",
+    method: str = _Unstated("change-of-measure"),
     tolerance: float | None = None,
+    sigma: float | None = None,
 ) -> RegretLowerBound:
     """Bound from below the worst expected regret of every algorithm after ``rounds`` rounds.
 
@@ -35,7 +44,8 @@ def regret_lower_bound(
     Parameters
     ----------
     models
-        A class of finitely many members, with distributions.
+        A class with distributions. From an infinite one, some members that are hard for T rounds
+        are picked, and the result's ``models`` is that finite class.
     rounds
         T.
     reference
@@ -50,10 +60,14 @@ def regret_lower_bound(
         ``"staged"`` changes measure in each stage of the run, among many pairs of models, and
         usually proves the most. ``"bayes"`` is the Bayes regret of up to four members. It needs
         finitely many outcomes, and is nearly exact on so few. These two choose their own models,
-        take some seconds, and give the same answer each time.
+        take some seconds, and give the same answer each time. An infinite class gets ``"staged"``
+        by default, as one change of measure proves little where gaps differ widely in size.
     tolerance
         For change of measure, the widest bracket to accept. ``None`` is 1e-7 of the value, plus
         2e-9 of the largest gap, plus rounding.
+    sigma
+        For an infinite class with no noise, the standard deviation of Gaussian noise. It is 1 by
+        default.
 
     Returns
     -------
@@ -76,8 +90,23 @@ def regret_lower_bound(
     >>> round(regret_lower_bound(needles, 1000, method="staged").value, 1)
     5.9
     """
+    is_stated = not isinstance(method, _Unstated) or tolerance is not None
     method = as_choice(method, "method", METHODS)
     tolerance = as_tolerance(tolerance)
+    part = subfamily(declared(models), as_count(rounds, "rounds", high=MAX_ROUNDS), sigma)
+    if part is not None:
+        if reference is not None:
+            raise InputError("An infinite class's bound chooses its reference. Leave it out.")
+        if part.reference is not None and method != "change-of-measure":
+            raise InputError(
+                'A linear class with observations or a graph takes method="change-of-measure".'
+            )
+        if part.reference is None and not is_stated:
+            method = "staged"
+        found = regret_lower_bound(
+            part.table, rounds, reference=part.reference, method=method, tolerance=tolerance
+        )
+        return replace(found, notes=(*found.notes, part.note))
     divergence = "kl" if method == "change-of-measure" else "hellinger"
     table, rounds = checked(models, rounds, "regret_lower_bound", divergence)
     if tolerance is not None and method != "change-of-measure":

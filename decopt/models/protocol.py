@@ -15,6 +15,7 @@ from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_number, as_vector
 from decopt.models.environments import Environment, LinearFeedback, Sampled, linear_readings
 from decopt.models.finite.contextual import Contextual
+from decopt.models.subfamilies import Chart
 from decopt.names import Names, position
 from decopt.programs import Program
 from decopt.references import Reference, is_member
@@ -116,7 +117,17 @@ class Declared(DecisionSet):
         return len(self.decision_names)
 
     def hard_reference(self, gamma: float, divergence: str) -> Reference:
-        """Search infinitely many members for one whose DEC is large, or return ``None``."""
+        """Search infinitely many members for one whose DEC is large, or return ``None``.
+
+        :meta private:
+        """
+        return None
+
+    def chart(self, sigma: float) -> Chart | None:
+        """Say how to pick a finite sub-family. With no noise, it is Gaussian of ``sigma``.
+
+        :meta private:
+        """
         return None
 
     def program_over(

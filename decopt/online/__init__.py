@@ -15,6 +15,7 @@ from decopt.online.estimators.base import Estimator
 from decopt.online.estimators.counts import EpisodeCounts
 from decopt.online.estimators.gradient import GradientDescent
 from decopt.online.estimators.least_squares import LeastSquares
+from decopt.online.estimators.particles import ParticleFilter
 from decopt.online.estimators.regressors import SklearnRegressor
 from decopt.online.estimators.weights import ExponentialWeights
 from decopt.online.saving import load
@@ -39,6 +40,7 @@ __all__ = [
     "InformationDirectedSampling",
     "LeastSquares",
     "LinUCB",
+    "ParticleFilter",
     "PosteriorSampling",
     "RegretCertificate",
     "Simulation",

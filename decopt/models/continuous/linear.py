@@ -21,8 +21,11 @@ from decopt.models.continuous.features import (
 )
 from decopt.models.continuous.graphs import observability, read_graph
 from decopt.models.environments import Environment, LinearFeedback
+from decopt.models.finite.model_class import FiniteClass
 from decopt.models.protocol import Declared
+from decopt.models.subfamilies import Chart, heavy
 from decopt.names import Labels, Names, listing
+from decopt.noise import Gaussian
 from decopt.programs import Program
 from decopt.programs.finite.game import check_scale
 from decopt.programs.linear.ball import BallProgram
@@ -293,6 +296,34 @@ class LinearClass(Printable, Declared):
         probes = self._feedback.probes
         return (
             means if probes is self.features else probes @ np.linalg.lstsq(self.features, means)[0]
+        )
+
+    def chart(self, sigma: float) -> Chart:
+        features, feedback = self.features, self._feedback
+        is_bandit = feedback.probes is features
+
+        def hard(theta: Floats, gamma: float) -> tuple[float, Floats]:
+            found = self.program(gamma / (4 * sigma**2), features @ theta, "squared").solve()
+            if self.radius is not None:
+                thetas = (found.certificate or {})["members"]
+            elif found.certificate is not None:
+                thetas = theta + found.certificate["shifts"] @ found.certificate["basis"].T
+            else:
+                thetas = np.linalg.lstsq(features, np.asarray(found.witness).T)[0].T
+            return found.lower, heavy(thetas, found.prior)
+
+        def table(thetas: Floats) -> FiniteClass:
+            shown, rewards = thetas @ features.T, None
+            if not is_bandit:
+                squares = np.square(thetas @ feedback.probes.T)
+                totals = [feedback.totals(row, len(features)) for row in squares]
+                shown, rewards = np.sqrt(totals), shown
+            names = self.decision_names
+            return FiniteClass(shown, noise=Gaussian(sigma), rewards=rewards, decision_names=names)
+
+        # At theta = 0 all decisions tie.
+        return Chart(
+            lambda gamma: np.zeros((1, features.shape[1])), hard, table, sigma, not is_bandit
         )
 
     def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:

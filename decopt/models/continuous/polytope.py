@@ -1,5 +1,6 @@
 """Mean rewards cut out by linear inequalities, such as boxes and Lipschitz functions."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,9 @@ from decopt.arrays import EPS, Floats, Ints
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import as_floats, as_number, as_shaped, as_vector, refuse_where
+from decopt.models.finite.model_class import FiniteClass
 from decopt.models.protocol import Declared
+from decopt.models.subfamilies import Chart, heavy
 from decopt.names import Labels, Names, as_names, is_keyed, labels, listing
 from decopt.programs.convex.polytope import PolytopeProgram
 from decopt.programs.convex.shape import Shape
@@ -133,6 +136,15 @@ class PolytopeClass(Printable, Declared):
             )
         means = as_vector(reference, "reference", "decision", self.decision_names)
         return PolytopeProgram(self._shape, means, gamma)
+
+    def chart(self, sigma: float) -> Chart:
+        def hard(means: Floats, gamma: float) -> tuple[float, Floats]:
+            found = PolytopeProgram(self._shape, means, gamma / (4 * sigma**2)).solve()
+            points = means[None] if found.witness is None else heavy(found.witness, found.prior)
+            return found.lower, points
+
+        table = partial(FiniteClass.gaussian, sigma=sigma, decision_names=self.decision_names)
+        return Chart(lambda gamma: self._shape.center[None], hard, table, sigma)
 
     def _title(self) -> str:
         rows, decisions = self.matrix.shape

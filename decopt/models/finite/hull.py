@@ -1,21 +1,26 @@
 """The convex hull of a finite class: every mixture of its members."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from decopt.arrays import EPS, sum_error
+from decopt.arrays import EPS, Floats, sum_error
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import check_size
 from decopt.models.environments import Environment, Sampled
+from decopt.models.finite.rewards import SeparateRewards
 from decopt.models.finite.table import MemberTable
 from decopt.models.protocol import Declared
-from decopt.names import Names, listing
+from decopt.models.subfamilies import Chart, heavy
+from decopt.names import Names, as_names, listing
+from decopt.noise import Categorical, Gaussian
+from decopt.noise.distributions import Distributions
 from decopt.programs.convex.hull import HullProgram, HullTables
 from decopt.programs.convex.penalties import Hellinger, Squared
 from decopt.programs.finite.game import check_scale
-from decopt.references import Randomized, Reference
+from decopt.references import Mixture, Randomized, Reference
 
 #: A step of the solver takes about decisions^4 operations.
 MAX_DECISIONS = 128
@@ -79,7 +84,6 @@ class ConvexHull(Printable, Declared):
         return "squared" if self._probabilities is None else "hellinger"
 
     def program(self, gamma: float, reference: Reference, divergence: str) -> HullProgram:
-        """Compile the offset DEC. ``dec_program`` is the checked way in."""
         if divergence not in ("squared", self.default_divergence):
             raise InputError(
                 f'divergence is "{divergence}", but a convex hull has only "squared" and, for '
@@ -133,6 +137,45 @@ class ConvexHull(Printable, Declared):
             drift,
         )
         return HullProgram(tables, gamma)
+
+    def chart(self, sigma: float) -> Chart:
+        members = self.members
+        even = np.full((1, len(members.means)), 1 / len(members.means))
+        is_listed = members.distributions.outcome_probabilities() is not None
+        is_bare = members.noise is None and members.sees_rewards and members.contexts is None
+        if not (
+            is_listed or is_bare
+        ):  # Mixtures leave the noise's family, so the members stand in.
+            return Chart(lambda gamma: even, lambda weights, gamma: (0.0, even), lambda _: members)
+        divergence, unit = ("hellinger", 1.0) if is_listed else ("squared", 1 / (4 * sigma**2))
+
+        def starts(gamma: float) -> Floats:
+            hardest = self.hard_reference(gamma, divergence)
+            return even if hardest is None else np.vstack([hardest.weights, even])
+
+        def hard(weights: Floats, gamma: float) -> tuple[float, Floats]:
+            found = self.program(unit * gamma, Mixture(weights), divergence).solve()
+            if found.certificate is None:
+                return found.lower, weights[None]
+            return found.lower, heavy(found.certificate["mixtures"], found.prior)
+
+        return Chart(
+            starts, hard, partial(self.table_of, sigma=sigma), None if is_listed else sigma
+        )
+
+    def table_of(self, mixtures: Floats, sigma: float = 1.0) -> Any:
+        """List some mixtures as a finite class. With no listed outcomes, the noise is Gaussian.
+
+        :meta private:
+        """
+        members, means = self.members, mixtures @ self.members.means
+        table: Distributions = Gaussian(sigma).tabulate(means)
+        if (chances := members.distributions.outcome_probabilities()) is not None:
+            mixed = np.tensordot(mixtures, chances, 1)
+            shown = Categorical().tabulate(mixed / mixed.sum(axis=2, keepdims=True))
+            table = SeparateRewards(shown, means)
+        names = as_names(None, len(means), "models")
+        return members.from_distributions(table, names, self.decision_names)
 
     def _title(self) -> str:
         count, decisions = self.members.means.shape

@@ -16,6 +16,7 @@ from decopt.models.environments import Environment, Sampled
 from decopt.models.finite.game_kinds import Cells
 from decopt.models.finite.hull import MAX_DECISIONS, ConvexHull
 from decopt.models.finite.model_class import FiniteClass
+from decopt.models.parametric.cube import Parameterised
 from decopt.names import Labels, Names, as_names, is_labelled, labels, listing, position
 from decopt.programs.convex.hull import HullProgram
 from decopt.references import Mixture, Reference, Weighted, is_member
@@ -33,7 +34,7 @@ _REASONS = {
 }
 
 
-class PartialMonitoring(ConvexHull):
+class PartialMonitoring(ConvexHull, Parameterised):
     """A game in which decision a and outcome x cost ``losses[a, x]``, and show ``feedback[a, x]``.
 
     A model is a distribution over the outcomes, and the reward is minus the loss, which is not
@@ -161,6 +162,21 @@ class PartialMonitoring(ConvexHull):
             f'outcome is {symbol!r:.60}, but decision "{self.decision_names[at]}" shows one of '
             f"{self.symbols[at]!r:.200}. Give the symbol that was seen."
         )
+
+    @property
+    def coordinates(self) -> int:
+        return max(len(self.outcome_names) - 1, 1)
+
+    @property
+    def dimension(self) -> float:
+        return min(len(self.decision_names), self.coordinates)
+
+    def table_at(self, shares: Floats) -> FiniteClass:
+        # Each outcome takes a share of what is left, which makes the simplex uniform.
+        later = np.arange(len(self.outcome_names) - 1, 0, -1)
+        left = np.cumprod(shares[:, : len(later)] ** (1 / later), axis=1)
+        table: FiniteClass = self.table_of(np.abs(np.diff(left, prepend=1.0, append=0.0)))
+        return table
 
     def program(self, gamma: float, reference: Reference, divergence: str) -> HullProgram:
         return super().program(gamma, self._resolved(reference), divergence)

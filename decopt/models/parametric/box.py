@@ -74,6 +74,8 @@ class Box:
 
 def spread(count: int, size: int) -> Floats:
     """Spread points over the unit cube, in steps of the powers of a generalised golden ratio."""
+    if size > _MOST_CORNERS:  # Past this, neighbouring powers are so close that points line up.
+        return np.vstack([np.full(size, 0.5), np.random.default_rng(0).random((count - 1, size))])
     ratio = 2.0
     for _ in range(60):
         ratio = (1 + ratio) ** (1 / (size + 1))

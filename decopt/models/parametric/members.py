@@ -80,23 +80,27 @@ class Members:
         means = self.shown.values(points)
         return means, means if self.paid is self.shown else self.paid.values(points)
 
-    def tabulate(self, means: Floats, rewards: Floats, names: Labels = None) -> FiniteClass:
-        """Make a finite class of some members."""
+    def tabulate(
+        self, means: Floats, rewards: Floats, names: Labels = None, default: Noise | None = None
+    ) -> FiniteClass:
+        """Make a finite class of some members, with a default for a class that has no noise."""
         return FiniteClass(
             means,
-            noise=None if isinstance(self.noise, MeansAlone) else self.noise,
+            noise=default if isinstance(self.noise, MeansAlone) else self.noise,
             rewards=None if self.paid is self.shown else rewards,
             model_names=names,
             decision_names=self.decision_names,
         )
 
-    def named(self, points: Floats) -> FiniteClass:
+    def named(self, points: Floats, default: Noise | None = None) -> FiniteClass:
         """Make a finite class whose names are the parameters, to enough digits that they differ."""
         for digits in (4, 7, 10, 17):
             names = [spelled(self.box.names, point, digits) for point in points]
             if len(set(names)) == len(names):
-                return self.tabulate(*self.values(points), names)
-        return self.tabulate(*self.values(points), [f"{n} #{at}" for at, n in enumerate(names)])
+                break
+        else:
+            names = [f"{name} #{at}" for at, name in enumerate(names)]
+        return self.tabulate(*self.values(points), names, default)
 
 
 class AtReference:

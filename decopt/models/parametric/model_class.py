@@ -15,11 +15,12 @@ from decopt.inputs import as_floats, as_number, as_vector
 from decopt.models.environments import Environment, Sampled
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.parametric.box import Box
+from decopt.models.parametric.cube import Parameterised
 from decopt.models.parametric.hard_reference import highest
 from decopt.models.parametric.members import AtReference, Members
-from decopt.models.protocol import Declared
+from decopt.models.subfamilies import Chart, heavy
 from decopt.names import Labels, Names, listing
-from decopt.noise import Noise, as_noise
+from decopt.noise import Gaussian, Noise, as_noise
 from decopt.programs.finite.game import check_scale
 from decopt.programs.parametric.program import ParametricProgram
 from decopt.references import Point, Reference, Weighted
@@ -28,7 +29,7 @@ from decopt.references import Point, Reference, Weighted
 _ROUGH = 0.01
 
 
-class ParametricClass(Printable, Declared):
+class ParametricClass(Printable, Parameterised):
     """Every model ``function(theta)``, for theta in a box.
 
     The DEC's bracket is proved over the whole box, by running the functions on intervals. They may
@@ -146,8 +147,14 @@ class ParametricClass(Printable, Declared):
     def dimension(self) -> float:
         return min(len(self.decision_names), len(self.parameter_names))
 
+    @property
+    def coordinates(self) -> int:
+        return len(self.bounds)
+
+    def table_at(self, shares: Floats) -> FiniteClass:
+        return self._members.tabulate(*self._members.values(self._box.at(shares)))
+
     def program(self, gamma: float, reference: Reference, divergence: str) -> ParametricProgram:
-        """Compile the offset DEC. ``dec_program`` is the checked way in."""
         self._table.distributions.require(divergence)
         means, point = self._means(reference, "reference"), self._point(reference)
         landscape = AtReference(self._members, means, point, divergence, self.time_limit)
@@ -171,6 +178,24 @@ class ParametricClass(Printable, Declared):
             return found.lower
 
         return self.at(self._box.at(highest(value, len(self.bounds), deadline)))
+
+    def chart(self, sigma: float) -> Chart:
+        divergence = "squared" if self.noise is None else "hellinger"
+        unit, box = 1 / (4 * sigma**2) if self.noise is None else 1.0, self._box
+
+        def starts(gamma: float) -> Floats:
+            hardest = self.hard_reference(unit * gamma, divergence).theta
+            return np.vstack([hardest, box.sample(4)[:4]])
+
+        def hard(point: Floats, gamma: float) -> tuple[float, Floats]:
+            program = self.program(
+                unit * gamma, self.at(np.clip(point, box.low, box.high)), divergence
+            )
+            found = program.estimate(_ROUGH, None, Deadline(self.time_limit))
+            return found.lower, heavy(found.warm, found.prior)
+
+        table = partial(self._members.named, default=Gaussian(sigma))
+        return Chart(starts, hard, table, sigma if self.noise is None else None)
 
     def reward(self, decision: Any, outcome: Any) -> float:
         return self._table.reward(decision, outcome)

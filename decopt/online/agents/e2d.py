@@ -15,11 +15,13 @@ from decopt.models.protocol import Finite, ModelClass
 from decopt.names import Names
 from decopt.online.agents.base import Gamma
 from decopt.online.agents.linear_steps import InformedSteps, LinearSteps
+from decopt.online.agents.particle_steps import ParticleSteps
 from decopt.online.agents.schedule import Schedule, dec_unit, linear_prices
 from decopt.online.agents.steps import CellSteps, Round, Steps
 from decopt.online.choice import Choice
 from decopt.online.estimators.base import EstimatingAgent, Estimator, abilities, estimator_for
 from decopt.online.estimators.least_squares import LeastSquares
+from decopt.online.estimators.particles import ParticleFilter
 from decopt.online.estimators.weights import ExponentialWeights
 from decopt.online.setting import as_floor
 from decopt.online.state import State
@@ -51,7 +53,8 @@ class E2D(EstimatingAgent):
         As in ``dec``. If a bracket does not close, the best ``p`` found is played.
     estimator
         An :class:`Estimator`, which the agent goes on to update. The default is exponential
-        weights for a finite class, and least squares otherwise.
+        weights for a finite class, a ``ParticleFilter`` for a parametric class or a game, and least
+        squares otherwise. Against particles, a step is not proved for the whole class.
     confidence
         A level such as 0.95. The adversary may then use only the members of a confidence set,
         which holds the truth in every round with that probability.
@@ -115,7 +118,9 @@ class E2D(EstimatingAgent):
         if confidence is not None and not can_mask:
             raise InputError(f"confidence masks members, and a {known.label} cannot. Leave it out.")
         kind: type[Steps] = Steps
-        if isinstance(known, LinearClass):
+        if isinstance(self.estimator, ParticleFilter):
+            kind = ParticleSteps
+        elif isinstance(known, LinearClass):
             informed = gamma is None and isinstance(self.estimator, LeastSquares)
             kind = InformedSteps if informed else LinearSteps
         elif isinstance(known, FiniteClass) and known.contexts is not None:
@@ -127,6 +132,9 @@ class E2D(EstimatingAgent):
         built_in = isinstance(known, (FiniteClass, MDPClass))
         if weighs and built_in and self._steps.takes_rules(self.estimator.predict()):
             self._schedule = Schedule(known, self.estimator, divergence)
+        elif gamma is None and kind is ParticleSteps:
+            first = ParticleFilter(**self.estimator.options()).table
+            self._schedule = Schedule(first, self.estimator, divergence)
         self._unit = dec_unit(known, divergence)
         #: For Anytime-E2D, the gamma last found and the round that it serves until.
         self._anytime = (0.0, 0) if gamma == "anytime" else None
@@ -166,7 +174,9 @@ class E2D(EstimatingAgent):
             as_floor(self.floor, len(at.names) if available is None else int(available.sum()))
         kept = self.estimator.active(self._delta) if self._masks else None
         step = self._steps.step(at, available, kept, self._prices, self.played + 1)
-        self._enter(step.upper, step.gamma, step.converged, self._steps.tau)
+        # A step against particles bounds nothing about the rest of the class.
+        upper = math.inf if type(self._steps) is ParticleSteps else step.upper
+        self._enter(upper, step.gamma, step.converged, self._steps.tau)
         return self._choose(
             step.p,
             step.decisions,

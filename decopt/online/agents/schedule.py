@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 
+from decopt.references import Reference
 from decopt.coefficients.offset import dec
 from decopt.errors import AccuracyError
 from decopt.models.adapter import finite_table
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.protocol import Declared
+from decopt.online.estimators.particles import ParticleFilter
 from decopt.online.estimators.weights import ExponentialWeights
 
 #: Gamma over ``sqrt(c T / Est)``, and tau over ``gamma / T``. The bound has its rate for any pair.
@@ -29,9 +31,11 @@ class Schedule:
     is taken if it makes that sum smaller at the prior.
     """
 
-    def __init__(self, models: Declared, estimator: ExponentialWeights, divergence: str) -> None:
+    def __init__(
+        self, models: Declared, estimator: ExponentialWeights | ParticleFilter, divergence: str
+    ) -> None:
         self._models, self._estimator, self._divergence = models, estimator, divergence
-        self._prior = type(estimator)(**estimator.options()).predict()
+        self._prior: Reference = type(estimator)(**estimator.options()).predict()
         self._decs: dict[int, float] = {}
         self._last = (0.0, 0.0, 0.0), (0.0, 0.0)
         #: The squared difference in reward that one unit of divergence goes with.

@@ -9,11 +9,13 @@ from decopt.bounds.estimation import SETTLING_RISK
 from decopt.display import Rows
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_number
+from decopt.models.parametric.cube import Parameterised
 from decopt.models.protocol import DecisionSet, Finite, Learnable
 from decopt.names import Names, as_names, listing
 from decopt.online.agents.base import Agent, Gamma
 from decopt.online.agents.certificate import Ledger, RegretCertificate
 from decopt.online.estimators.least_squares import LeastSquares
+from decopt.online.estimators.particles import ParticleFilter
 from decopt.online.estimators.weights import ExponentialWeights
 from decopt.online.state import State
 from decopt.references import Reference
@@ -197,6 +199,8 @@ def estimator_for(
         unknown = sigma is None and not models.has_likelihood and models.hellinger_constant is None
         scale = "estimate" if unknown else sigma
         return ExponentialWeights(models, divergence=divergence, sigma=scale, discount=discount)
+    if isinstance(models, Parameterised):
+        return ParticleFilter(models, divergence=divergence, sigma=sigma, discount=discount)
     if models.default_estimator is None:
         raise InputError(
             "estimator is None, but least squares gives means, and this class's reference is "

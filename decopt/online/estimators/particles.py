@@ -1,0 +1,287 @@
+"""Exponential weights on a sample of an infinite class, which moves to where the data points."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from decopt.arrays import Floats, frozen
+from decopt.errors import InputError
+from decopt.inputs import as_count, check_size
+from decopt.models.adapter import divergence_of
+from decopt.models.finite.model_class import FiniteClass
+from decopt.models.parametric.box import spread
+from decopt.models.parametric.cube import Parameterised
+from decopt.names import as_position
+from decopt.online.estimators.regression import estimated_noise
+from decopt.online.setting import as_discount, noise_scale
+from decopt.online.state import State, Stateful
+
+MAX_PARTICLES = 100_000
+#: A particle is alive while its log-likelihood is within this, plus the parameters, of the best.
+_DEPTH = 8.0
+#: The share of the particles that never moves, so that no region is lost for good.
+_FIXED_SHARE = 0.15
+#: The particles are looked at each time that the data has grown by this share.
+_PATIENCE = 0.15
+_TRIES = 4
+#: The summed Hellinger error to tune for, for each dimension of the class.
+_ERROR = 1.0
+_LEAST_LOG_WEIGHT = -500.0
+
+
+class ParticleFilter(Stateful):
+    """The posterior of a ``ParametricClass`` or a ``PartialMonitoring`` game, on a moving sample.
+
+    The particles start spread over the class. Once the data has all but ruled out half of them,
+    those are drawn again among the members that it has not, so the sample narrows as the posterior
+    does. Each particle's weight is its likelihood; with no noise, that is a Gaussian one.
+
+    Parameters
+    ----------
+    models
+        The class.
+    particles
+        How many members are weighed.
+    divergence
+        The divergence that the estimate will be used with.
+    sigma
+        The noise's scale, for a class with no likelihood. By default it is estimated.
+    discount
+        Each outcome multiplies the weight of all earlier ones by this.
+
+    Attributes
+    ----------
+    table, weights
+        The particles as a ``FiniteClass``, and their weights.
+
+    Examples
+    --------
+    >>> from decopt import ParametricClass
+    >>> coins = ParametricClass(lambda theta: theta * [1, 0.5], [(0, 1)], noise="bernoulli")
+    >>> estimator = ParticleFilter(coins)
+    >>> estimator.update(0, 1)
+    >>> estimator.predict().round(2)
+    array([0.67, 0.33])
+    """
+
+    rate, output = 1.0, "mixture"
+
+    def __init__(
+        self,
+        models: Parameterised,
+        *,
+        particles: int = 800,
+        divergence: str | None = None,
+        sigma: float | None = None,
+        discount: float = 1.0,
+    ) -> None:
+        if not isinstance(models, Parameterised):
+            raise InputError(
+                f"models is a {type(models).__name__}; give a ParametricClass or a "
+                "PartialMonitoring game. A finite class has ExponentialWeights."
+            )
+        self.models, self.decision_names = models, models.decision_names
+        self.divergence, self.discount = divergence_of(models, divergence), as_discount(discount)
+        count = as_count(particles, "particles", low=20, high=MAX_PARTICLES)
+        check_size((count, len(self.decision_names)), "The table of particles", 10**7)
+        self.prior = frozen(np.full(count, 1 / count))
+        self._place(spread(count, models.coordinates))
+        self._given_sigma, self.sigma = sigma, noise_scale(self.table, sigma)
+        noise = self.table.noise
+        self._by_likelihood = self.table.has_likelihood
+        self._estimates = sigma is None and noise is None
+        #: Under a built-in noise, or square loss, counts and sums are all that matters.
+        self._summed = noise is None or noise.saved is not None or not self._by_likelihood
+        self._counts, self._sums = np.zeros(self._means.shape[1]), np.zeros(self._means.shape[1:])
+        self._seen: dict[tuple[int, float], float] = {}
+        #: The least and the largest outcome, and the squares around each decision's average.
+        self._spread = np.array([math.inf, -math.inf, 0.0])
+        self._updates, self._due = 0, 1
+        self._weigh(np.zeros(count))
+
+    def predict(self, context: Any = None) -> Floats:
+        """Return the posterior mean of what each decision shows.
+
+        Parameters
+        ----------
+        context
+            There is none.
+
+        Returns
+        -------
+        numpy.ndarray
+            A reference of the class: one mean, or one row of chances, for each decision.
+        """
+        _no_context(context)
+        flat = self._means.reshape(len(self.weights), -1)
+        return np.clip(self.weights @ flat, *self._range).reshape(self._means.shape[1:])
+
+    def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
+        """Reweigh the particles by one outcome, and move them if that is due.
+
+        Parameters
+        ----------
+        decision
+            What was played, by name or position.
+        outcome
+            What it showed.
+        context
+            There is none.
+        """
+        _no_context(context)
+        at = as_position(decision, self.decision_names, "decision")
+        outcome, distributions = self.models.signal(at, outcome), self.table.distributions
+        if self._by_likelihood:
+            losses = self.discount * self._losses - distributions.log_likelihood(at, outcome)
+        else:
+            losses = self.discount * self._losses + distributions.square_loss(at, outcome)
+        if not losses.item(losses.argmin()) < math.inf:
+            raise InputError(
+                f"outcome is {outcome!r}, which every particle rules out, given the outcomes so "
+                "far. It was not used. Check it, or give every outcome some chance."
+            )
+        self._tally(at, outcome)
+        self._weigh(losses)
+        if self._updates >= self._due:
+            self._due = self._updates + math.ceil(_PATIENCE * self._counts.sum())
+            self._move()
+
+    def typical_error(self, rounds: int) -> float:
+        """Return the summed divergence to tune gamma for.
+
+        Parameters
+        ----------
+        rounds
+            The length of the run, on which it does not depend.
+
+        Returns
+        -------
+        float
+        """
+        unit = 4 * self.sigma**2 if self.divergence == "squared" else 1.0
+        return unit * _ERROR * self.models.dimension
+
+    def options(self) -> dict[str, Any]:
+        own = {"particles": len(self.prior), "sigma": self._given_sigma, "discount": self.discount}
+        return {"models": self.models, "divergence": self.divergence} | own
+
+    def state(self) -> dict[str, Any]:
+        seen = [[*key, weight] for key, weight in self._seen.items()]
+        arrays = {"shares": self._shares, "losses": self._losses, "spread": self._spread}
+        sums = {"counts": self._counts, "sums": self._sums, "seen": np.reshape(seen, -1)}
+        return arrays | sums | {"updates": self._updates, "due": self._due}
+
+    def restore(self, state: State) -> None:
+        shares = state.array("shares", like=self._shares)
+        if not 0 <= shares.min() <= shares.max() <= 1:
+            raise InputError("The state's shares lie outside the unit cube.")
+        self._counts = state.array("counts", like=self._counts)
+        self._sums = state.array("sums", like=self._sums)
+        self._spread = state.array("spread", like=self._spread)
+        seen = np.reshape(state.value("seen", (list, np.ndarray)), (-1, 3)).tolist()
+        self._seen = {(int(at), outcome): weight for at, outcome, weight in seen}
+        self._updates, self._due = state.count("updates"), state.count("due")
+        self._place(shares)
+        self._weigh(state.array("losses", like=self._losses))
+
+    def _place(self, shares: Floats) -> None:
+        self._shares, self.table = shares, self.models.table_at(shares)
+        distributions = self.table.distributions
+        means = distributions.observed_means()
+        self._means = means if len(distributions.reference_layout) > 1 else means[:, :, 0]
+
+    def _tally(self, at: int, outcome: Any) -> None:
+        self._updates += 1
+        if self.discount < 1:
+            self._counts *= self.discount
+            self._sums *= self.discount
+            self._spread[2] *= self.discount
+        if not self._summed:
+            # An outcome's weight is stored as of round 0, under a log so that it cannot overflow.
+            key, age = (at, float(outcome)), -self._updates * math.log(self.discount)
+            self._seen[key] = np.logaddexp(self._seen.get(key, -math.inf), age)
+        count = self._counts.item(at)
+        if self._estimates:
+            least, most, squares = self._spread.tolist()
+            squares += count and (outcome - self._sums.item(at) / count) ** 2 * count / (count + 1)
+            self._spread[:] = min(least, outcome), max(most, outcome), squares
+        self._counts[at] = count + 1
+        if self._sums.ndim == 1:
+            self._sums[at] += outcome
+        else:
+            self._sums[at, int(outcome)] += 1
+
+    def _weigh(self, losses: Floats) -> None:
+        least = losses.item(losses.argmin())
+        if self._estimates and self._updates:
+            low, high, _ = self._spread.tolist()
+            self.sigma = estimated_noise(least, self._counts.sum() - 1, high - low)
+        self._losses = losses
+        logs = np.maximum((least - losses) / self._temperature, _LEAST_LOG_WEIGHT)
+        weights = np.exp(logs)
+        #: The log of each weight over the largest.
+        self.log_weights: Floats = frozen(logs)
+        self.weights: Floats = frozen(weights / np.add.reduce(weights))
+
+    @property
+    def _temperature(self) -> float:
+        return 1.0 if self._by_likelihood else 2 * self.sigma * self.sigma
+
+    @property
+    def _range(self) -> tuple[float, float]:
+        noise = self.table.noise
+        return (-math.inf, math.inf) if noise is None else noise.mean_range
+
+    def _losses_of(self, table: FiniteClass) -> Floats:
+        """Score other members on all the data so far. Log losses may share any constant."""
+        if not self._summed:
+            age, losses = self._updates * math.log(self.discount), np.zeros(len(table.means))
+            for (at, outcome), weight in self._seen.items():
+                losses -= max(math.exp(weight + age), 1e-300) * table.log_likelihood(at, outcome)
+            return losses
+        played = np.flatnonzero(self._counts > 1e-300)
+        averages = self._means[0].copy()
+        averages[played] = np.clip((self._sums[played].T / self._counts[played]).T, *self._range)
+        # In an exponential family, n outcomes cost n times the KL from their average.
+        apart = table.divergences(
+            averages, "kl" if self._by_likelihood else "squared", reverse=True
+        )
+        return np.asarray(apart[:, played] @ self._counts[played] + self._spread[2])
+
+    def _move(self) -> None:
+        """Redraw the dead particles near the living, if half are dead."""
+        count, size = self._shares.shape
+        depth, fixed = _DEPTH + size, int(_FIXED_SHARE * count)
+        if 2 * np.count_nonzero(self.log_weights[fixed:] > -depth) > count - fixed:
+            return
+        rng, shares = np.random.default_rng(self._updates), self._shares.copy()
+        losses = self._losses_of(self.table)
+        for _ in range(_TRIES):
+            # After much data at once, the best few stand in for the living.
+            level = max(losses.min() + depth * self._temperature, np.sort(losses)[count // 20])
+            living = shares[(losses <= level) & (losses < math.inf)]
+            dead = fixed + np.flatnonzero(~(losses[fixed:] <= level) | np.isinf(losses[fixed:]))
+            if 8 * len(dead) < count:
+                break
+            # The difference of two living particles has the shape of the region that they fill.
+            start, first, second = living[rng.integers(len(living), size=(3, len(dead)))]
+            steps = (first - second) * rng.uniform(0.1, 1.5, (len(dead), 1)) / math.sqrt(size)
+            tried = 1 - np.abs(1 - np.abs(start + steps + _jitter(rng, living, len(dead))) % 2)
+            found = self._losses_of(self.models.table_at(tried))
+            better = found < losses[dead]
+            shares[dead[better]], losses[dead[better]] = tried[better], found[better]
+        self._place(shares)
+        self._weigh(losses)
+        if np.count_nonzero(self.log_weights > -depth) < count // 20:
+            self._due = self._updates + 1
+
+
+def _jitter(rng: "np.random.Generator", living: Floats, count: int) -> Floats:
+    """Keep the particles from collapsing onto a point or a line."""
+    return np.asarray(rng.standard_normal((count, living.shape[1])) * (0.02 * living.std(0) + 1e-9))
+
+
+def _no_context(context: Any) -> None:
+    if context is not None:
+        raise InputError("A context was given, but this class has none. Leave it out.")
