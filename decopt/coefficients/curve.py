@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from decopt.arrays import Floats, Ints
 from decopt.coefficients.offset import dec
-from decopt.display import Rows, interval
+from decopt.display import Rows, exactly, interval
 from decopt.inputs import as_floats, as_jobs, refuse_where
 from decopt.models.adapter import declared, divergence_of
 from decopt.models.protocol import Finite, ModelClass
@@ -23,6 +23,10 @@ class DecCurve(Record):
     ----------
     gammas, value, lower, upper
         One entry for each gamma, in the order given.
+    converged
+        Whether every bracket closed.
+    divergence, reference
+        What was solved. With no reference, each gamma has its own, in ``results``.
     signs
         1 where the bracket lies above 0, -1 where it lies below, and 0 where it holds 0.
     zero_from, negative_from
@@ -55,11 +59,13 @@ class DecCurve(Record):
         first = self.results[0]
         rows = setting(first.model_names, first.reference, self.divergence)
         if self.reference is None:
-            rows[-1] = ("reference", "the worst member at each gamma")
+            finite = isinstance(declared(first.models), Finite)
+            found = "worst member" if finite else "hardest member that a search found"
+            rows[-1] = ("reference", f"the {found} at each gamma")
         for result, sign in zip(self.results, self.signs, strict=True):
             value = f"{result.value:.6g}" if sign or not result.converged else "0"
             bracket = interval(result.lower, result.upper, 8)
-            rows.append((f"gamma {result.gamma:g}", f"{value:<12} in {bracket}"))
+            rows.append((f"gamma {exactly(result.gamma)}", f"{value:<12} in {bracket}"))
         return [*rows, ("rate", self._verdict())]
 
     def _verdict(self) -> str:
@@ -72,9 +78,9 @@ class DecCurve(Record):
         turns = []
         if self.zero_from != self.negative_from:
             word = "zero" if self.converged else "not shown to be positive"
-            turns.append(f"{word} from gamma {self.zero_from:g}")
+            turns.append(f"{word} from gamma {exactly(self.zero_from)}")
         if self.negative_from is not None:
-            turns.append(f"negative from gamma {self.negative_from:g}")
+            turns.append(f"negative from gamma {exactly(self.negative_from)}")
         return f"none: the DEC is {' and '.join(turns)}"
 
 
@@ -90,8 +96,22 @@ def dec_curve(
 ) -> DecCurve:
     """Compute :func:`dec` at each gamma, and say how it falls.
 
-    ``n_jobs`` is joblib's count of workers, and does not change the numbers.
+    Parameters
+    ----------
+    models, reference, divergence, solver, tolerance
+        As in :func:`dec`.
+    gammas
+        The gammas, in any order.
+    n_jobs
+        joblib's count of workers, which does not change the numbers.
 
+    Returns
+    -------
+    DecCurve
+        The brackets, and the rate at which they fall.
+
+    Examples
+    --------
     >>> from decopt import FiniteClass
     >>> needles = FiniteClass([[0.6, 0.5], [0.5, 0.6]])
     >>> curve = dec_curve(needles, [1, 4, 16, 64], reference=[0.5, 0.5])

@@ -57,6 +57,11 @@ def dec(
     tolerance
         The widest bracket to accept. ``None`` is the solver's own promise.
 
+    Returns
+    -------
+    DecResult
+        The value with its bracket, the minimiser ``p`` and the adversary's prior.
+
     Raises
     ------
     AccuracyError
@@ -78,6 +83,18 @@ def dec_program(
 ) -> Program:
     """Compile the program that :func:`dec` solves, to inspect it or to state it in cvxpy.
 
+    Parameters
+    ----------
+    models, gamma, reference, divergence
+        As in :func:`dec`, but a reference is needed.
+
+    Returns
+    -------
+    Program
+        It has ``solve``, ``bracket``, ``worst_case`` and ``to_cvxpy``.
+
+    Examples
+    --------
     >>> from decopt import FiniteClass
     >>> needles = FiniteClass([[0.6, 0.5], [0.5, 0.6]])
     >>> problem = dec_program(needles, 4.0, reference=[0.5, 0.5]).to_cvxpy()
@@ -93,8 +110,15 @@ def dec_program(
 class StepSolver:
     """Solves one class's DEC again and again, each time from the last answer.
 
-    The options are those of :func:`dec`. A solver keeps state, so give each thread its own.
+    A solver keeps state, so give each thread its own.
 
+    Parameters
+    ----------
+    models, divergence, solver, tolerance
+        As in :func:`dec`.
+
+    Examples
+    --------
     >>> from decopt import FiniteClass, Mixture
     >>> step_solver = StepSolver(FiniteClass.bernoulli([[0.6, 0.5], [0.5, 0.6]]))
     >>> step_solver.solve(10.0, reference=Mixture([0.5, 0.5])).p.round(6)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from decopt.arrays import Floats
-from decopt.display import Rows
+from decopt.display import Rows, interval
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.parametric.model_class import ParametricClass
 from decopt.names import Names
@@ -57,6 +57,12 @@ class ParametricResult(DecResult):
 
     def _title(self) -> str:
         return super()._title() + ("" if self.proved else ", not proved")
+
+    def _rows(self) -> Rows:
+        proof = [("proof", "by branch and bound over the whole box")] * self.proved
+        bracket = interval(self.lower, self.upper) + ("" if self.converged else ", not closed")
+        notes = [("note", note) for note in self.notes]
+        return [("bracket", bracket), *proof, *self._details(), *notes]
 
     def _details(self) -> Rows:
         order = np.argsort(-self.prior, kind="stable").tolist()

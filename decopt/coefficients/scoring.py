@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from decopt.arrays import Floats, Ints
-from decopt.display import Rows, heaviest
+from decopt.display import Rows, at_most, exactly, heaviest
 from decopt.errors import InputError
 from decopt.inputs import as_number, as_weights
 from decopt.models.adapter import declared, divergence_of
@@ -22,9 +22,19 @@ from decopt.strategies.cover import PolicyCover
 class Score(Result):
     """What the adversary gets against ``p``, which is an upper bound on the DEC.
 
-    ``prior`` marks the worst model: a member of a finite class, or else a row of ``witness``.
-    For MDPs, ``policies`` holds the (N, H, S) actions that ``p`` weighs. ``bound`` is a policy
-    cover's proved bound on this value, where its proof applies.
+    Attributes
+    ----------
+    p, decisions, policies
+        The distribution and its names. For MDPs, the (N, H, S) actions that it weighs.
+    prior, witness, model_names
+        ``prior`` marks the worst model: a named member of a finite class, or a row of ``witness``,
+        which holds mean rewards.
+    parameters
+        For a parametric class, that model's theta, as one row.
+    models, gamma, divergence, reference
+        What was scored.
+    bound
+        A policy cover's proved bound on this value, where its proof applies.
     """
 
     p: Floats
@@ -41,7 +51,7 @@ class Score(Result):
     model_names: Names | None = field(default=None, metadata={"json": False})
 
     def _title(self) -> str:
-        return f"Worst case against p at gamma {self.gamma:g}: {self.value:.6g}"
+        return f"Worst case against p at gamma {exactly(self.gamma)}: {self.value:.6g}"
 
     def _details(self) -> Rows:
         worst = int(self.prior.argmax())
@@ -52,7 +62,7 @@ class Score(Result):
         else:
             model = str(worst if self.model_names is None else self.model_names[worst])
         return [
-            *([] if self.bound is None else [("proved bound", f"{self.bound:.6g}")]),
+            *([] if self.bound is None else [("proved bound", at_most(self.bound))]),
             *setting(self.model_names, self.reference, self.divergence),
             ("play", heaviest(self.decisions, self.p)),
             ("worst model", model),
@@ -70,10 +80,22 @@ def score(
 ) -> Score:
     """Compute ``max_M E_p[gap_M(a) - gamma D(M(a), reference(a))]`` for a given ``p``.
 
-    ``p`` has one probability for each decision, or is a result or a policy cover that holds them.
-    For a class of MDPs, it may instead weigh any (N, H, S) ``policies``. The other arguments are
-    those of :func:`dec`.
+    Parameters
+    ----------
+    models, gamma, reference, divergence
+        As in :func:`dec`, but a reference is needed.
+    p
+        One probability for each decision, or a result or a policy cover that holds them.
+    policies
+        For a class of MDPs, any (N, H, S) actions for ``p`` to weigh.
 
+    Returns
+    -------
+    Score
+        The worst case with its bracket, and the model that attains it.
+
+    Examples
+    --------
     >>> from decopt import FiniteClass
     >>> needles = FiniteClass([[0.6, 0.5], [0.5, 0.6]])
     >>> round(score(needles, 4.0, [1.0, 0.0], reference=[0.5, 0.5]).value, 9)
@@ -92,12 +114,14 @@ def score(
     is_cover = isinstance(source, PolicyCover) and policies is source.policies
     if is_cover and isinstance(known, MDPClass):
         bound, reasons = source.guarantee(known, gamma, reference, divergence)
+    parameters = (solution.certificate or {}).get("parameters")
+    is_proved = parameters is not None and not solution.notes
     result = Score(
         value=solution.upper,
         lower=solution.lower,
         upper=solution.upper,
         converged=solution.closed,
-        searched=solution.searched,
+        searched=solution.searched and not is_proved,
         notes=(*solution.notes, *reasons),
         p=solution.p,
         prior=solution.prior,
@@ -109,7 +133,7 @@ def score(
         witness=solution.witness,
         policies=solution.policies,
         bound=bound,
-        parameters=(solution.certificate or {}).get("parameters"),
+        parameters=parameters,
         model_names=known.member_names,
     )
     if not result.converged:

@@ -72,7 +72,8 @@ def tabulated(models: object, purpose: str) -> Tabulated:
     if not isinstance(known, Tabulated):
         raise InputError(
             f"{purpose} needs finitely many models, and a {known.label} is not such a class. Give "
-            "a FiniteClass, an MDPClass, or a class that has model_names."
+            "a FiniteClass, an MDPClass, or a class that has model_names. For an infinite class, "
+            "regret_lower_bound picks hard members itself, and keeps them as its result's models."
         )
     return known
 

@@ -40,7 +40,7 @@ def test_the_posterior_narrows_past_the_first_sample():
 @pytest.mark.parametrize("kind", [None, "poisson", "exponential", Laplace()])
 @pytest.mark.parametrize("discount", [1.0, 0.99])
 def test_moved_particles_are_weighed_by_all_the_data(kind, discount):
-    models, rng = ParametricClass(line, [(0, 9), (-2, 2)], noise=kind), np.random.default_rng(1)
+    models, rng = ParametricClass(line, [(0, 40), (-2, 2)], noise=kind), np.random.default_rng(1)
     estimator = ParticleFilter(models, particles=100, discount=discount)
     first, data = estimator.table, [(at % 5, float(rng.poisson(4) + 1)) for at in range(250)]
     for decision, outcome in data:

@@ -182,7 +182,7 @@ class PartialMonitoring(ConvexHull, Parameterised):
         return super().program(gamma, self._resolved(reference), divergence)
 
     def hard_reference(self, gamma: float, divergence: str) -> Mixture:
-        """Start on the faces between cells, and move to the adversary's own mixture."""
+        # Start on the faces between cells, and move to the adversary's own mixture.
         geometry, count = self._geometry, len(self.outcome_names)
         starts = [inside for _, inside in islice(geometry.neighbours(), _MOST_FACES)]
         if (pair := geometry.verdict.pair) is not None:

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from decopt.references import Reference
 from decopt.coefficients.offset import dec
 from decopt.errors import AccuracyError
 from decopt.models.adapter import finite_table
@@ -12,6 +11,7 @@ from decopt.models.finite.model_class import FiniteClass
 from decopt.models.protocol import Declared
 from decopt.online.estimators.particles import ParticleFilter
 from decopt.online.estimators.weights import ExponentialWeights
+from decopt.references import Reference
 
 #: Gamma over ``sqrt(c T / Est)``, and tau over ``gamma / T``. The bound has its rate for any pair.
 _GAMMA_FACTOR = 0.5

@@ -115,7 +115,6 @@ class ParametricProgram(Adjustable):
 
     def _search(self, rows: Rows, held: Floats | None, tolerance: float | None) -> Solution:
         """Alternate the local search and the proof, with ``p`` held if one is given."""
-        self._compile()
         deadline = Deadline(self.landscape.time_limit)
         upper, p = math.inf, held
         while True:
@@ -147,13 +146,6 @@ class ParametricProgram(Adjustable):
         ends = plan.lower, float(upper), p, plan.prior[used], plan.tolerance
         certificate = {"parameters": points}
         return Solution(*ends, points, rewards, searched=True, notes=notes, certificate=certificate)
-
-    def _compile(self) -> None:
-        """Run both kernels once, so that compiling them is not charged to the time limit."""
-        p = self._comparators / self._comparators.sum()
-        self._climb(self._sample, p, 2, 1, math.inf)
-        if self._proves:
-            Tree(self.landscape, p, self.gamma, self._comparators).grow(math.inf)
 
     def _cut(
         self,
