@@ -48,6 +48,14 @@ def test_little_noise_does_not_hide_an_untried_decision(kind):
 
 
 @every_kind
+def test_a_safe_decision_does_not_hide_a_risky_one_that_began_badly(kind):
+    rng, agent = np.random.default_rng(0), kind(["risky", "safe"], rng=0)
+    agent.fit(["risky"] + ["safe"] * 500, [0.0] + [0.5] * 500)
+    assert agent.act().p[0] > 1e-4
+    assert played(agent, lambda at: 0.5 if at else rng.random() < 0.8, 400)[-100:].mean() < 0.2
+
+
+@every_kind
 def test_a_discount_follows_a_change(kind):
     rng, agent = np.random.default_rng(1), kind(2, discount=0.97, rng=0)
     agent.fit([0, 1] * 500, rng.normal([1, 0] * 500, 0.3))
@@ -57,7 +65,7 @@ def test_a_discount_follows_a_change(kind):
 @every_kind
 def test_a_floor_holds_for_the_available_decisions(kind):
     agent = kind(["a", "b", "c", "d"], floor=0.1, rng=0)
-    agent.fit(list("abcd") * 50, [3, 2, 1, 0] * 50)
+    agent.fit(list("abcd") * 50, np.random.default_rng(0).normal([3, 2, 1, 0] * 50, 0.1))
     assert agent.act(available=["b", "c", "d"]).p == pytest.approx([0, 0.8, 0.1, 0.1])
     with pytest.raises(InputError, match="floor"):
         kind(4, floor=0.3)

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LinearRegression, Ridge, SGDRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, SGDRegressor
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
 
@@ -60,6 +60,8 @@ def test_what_is_no_regressor_is_refused():
     for given in (LinearRegression, "ridge"):
         with pytest.raises(InputError, match="give an instance"):
             SklearnRegressor(2, given)
+    with pytest.raises(InputError, match="predicts classes"):
+        SklearnRegressor(2, LogisticRegression())
 
 
 @pytest.mark.parametrize(

@@ -111,10 +111,6 @@ class AdaCB(SquareCB):
             posterior.means if available is None else np.where(available, posterior.means, -np.inf)
         )
         leader = int(means.argmax())
-        width = (
-            self._quantile
-            * self.estimator.sigma
-            * math.sqrt(math.log(min(self.updates, self.estimator.memory) + 3) / 5)
-        )
+        width = self._quantile * self.estimator.sigma * math.sqrt(self._log_outcomes() / 5)
         kept = means[leader] - means <= width * posterior.deviations(leader)
         return self._reference(posterior.means, posterior.deviations()), kept, None

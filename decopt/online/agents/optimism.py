@@ -12,7 +12,7 @@ from decopt.models.finite.rewards import unseen_rewards
 from decopt.online.agents.bandit import Baseline
 from decopt.online.choice import Choice
 from decopt.online.estimators.least_squares import LeastSquares
-from decopt.online.estimators.regression import estimated_noise, known_noise
+from decopt.online.estimators.noise import Repeats, estimated_noise, known_noise
 from decopt.online.setting import action_names_of, as_discount, decision_names_of
 from decopt.online.state import State
 
@@ -68,25 +68,28 @@ class UCB(Baseline):
         self._totals = np.zeros(len(self.decision_names))
         #: The summed squared residuals, their degrees of freedom, the least and greatest reward.
         self._spread = np.array([0, 0, np.inf, -np.inf])
+        self._repeats = Repeats(len(self.decision_names))
 
     @property
     def sigma(self) -> float:
         """The noise's scale, as given or as estimated so far."""
         squares, degrees, least, greatest = self._spread.tolist()
-        return self._known_sigma or estimated_noise(squares, degrees, max(greatest - least, 0.0))
+        span = max(greatest - least, 0.0)
+        return self._known_sigma or estimated_noise(squares, degrees, span, self._repeats.total)
 
     def options(self) -> dict[str, Any]:
         return super().options() | {"sigma": self._known_sigma, "discount": self.discount}
 
     def state(self) -> dict[str, Any]:
         learned = {"counts": self._counts, "totals": self._totals, "spread": self._spread}
-        return super().state() | learned
+        return super().state() | learned | {"repeats": self._repeats.state()}
 
     def restore(self, state: State) -> None:
         super().restore(state)
         self._counts = state.array("counts", like=np.zeros_like(self._counts))
         self._totals = state.array("totals", like=np.zeros_like(self._totals))
         self._spread = state.array("spread", like=self._spread)
+        self._repeats.restore(state.part("repeats"))
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
         counts = np.maximum(self._counts, 1e-300)
@@ -105,6 +108,7 @@ class UCB(Baseline):
         self._spread[:] = squares, degrees + (count > 0), min(least, reward), max(greatest, reward)
         self._totals[decision] += reward
         self._counts[decision] += 1
+        self._repeats.add(decision, reward, self.discount)
 
 
 class LinUCB(Baseline):

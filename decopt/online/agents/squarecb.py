@@ -19,12 +19,13 @@ from decopt.online.choice import Choice
 from decopt.online.estimators.base import EstimatingAgent, Estimator, estimator_for
 from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.regression import Regression, storable
-from decopt.online.estimators.regressors import Regressor, SklearnRegressor, is_bare_regressor
+from decopt.online.estimators.regressors import SklearnRegressor
+from decopt.online.estimators.scikit import Regressor, is_bare_regressor
 from decopt.online.setting import action_names_of, as_floor, as_rows, means_at
 from decopt.references import Weighted, is_member
 from decopt.strategies.inverse_gap import RULES, inverse_gap_weighting
 
-#: The standard errors that the default adds to a prediction of least squares.
+#: The fewest standard errors that the default adds to a prediction of least squares.
 _OPTIMISM = 1.25
 
 
@@ -56,8 +57,8 @@ class SquareCB(BanditAgent, EstimatingAgent):
     gamma
         A number, or a function of the round, counted from 1. The default is a multiple of
         ``sqrt(actions T / Est)``, where T is the round for a regression, and otherwise ``rounds``.
-        With least squares the default also raises each prediction by 1.25 standard errors, so
-        that an action is tried where little is known of it.
+        With least squares the default also raises each prediction by ``sqrt(log(T)) / 2``
+        standard errors, and at least 1.25, so that an action is tried where little is known of it.
     estimator
         An :class:`Estimator` of the actions' mean rewards, or a scikit-learn regressor. The
         default is exponential weights for a finite class, and least squares otherwise.
@@ -233,8 +234,12 @@ class SquareCB(BanditAgent, EstimatingAgent):
         return means, (members == members.max(axis=1, keepdims=True)).any(axis=0), active
 
     def _reference(self, means: Floats, deviations: Floats) -> Floats:
-        raised: Floats = means + self._raises * _OPTIMISM * self.estimator.sigma * deviations
+        errors = self._raises * max(_OPTIMISM, math.sqrt(self._log_outcomes() / 4))
+        raised: Floats = means + errors * self.estimator.sigma * deviations
         return frozen(raised)
+
+    def _log_outcomes(self) -> float:
+        return math.log(min(self.updates, self.estimator.memory) + 3)
 
     def _planned(self, round: int | None = None) -> int:
         if not isinstance(self.estimator, Regression):

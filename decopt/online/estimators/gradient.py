@@ -104,4 +104,5 @@ class GradientDescent(LinearRegression):
             (reward, one), share = errors.tolist(), damping / length
             totals[:4] += share * reward * reward, share * reward * one, share * one * one, 1
             totals[5:] = min(totals[5], target), max(totals[6], target)
+            self._repeats.add(examples.block, target, self.discount)
         self._settle()

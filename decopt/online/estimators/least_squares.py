@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decopt.arrays import Floats, Ints
-from decopt.inputs import MAX_MAGNITUDE, as_number, check_size
+from decopt.errors import InputError
+from decopt.inputs import MAX_MAGNITUDE, as_number
 from decopt.models.adapter import Decisions
 from decopt.online.contexts import Features
 from decopt.online.estimators.feedback import Examples
@@ -212,6 +213,8 @@ class LeastSquares(LinearRegression):
         self._begin_at(rewards)
         arrays = self._fits, self._roots, self._factors, self._extremes, self._totals
         absorb(blocks, rows, rewards, self._origin, growth, *arrays)
+        for block, reward in zip(blocks.tolist(), rewards.tolist(), strict=True):
+            self._repeats.add(block, reward, self.discount)
         self._due -= len(rewards)
         if self._due <= 0:
             self._refit()
@@ -284,5 +287,8 @@ class LeastSquares(LinearRegression):
 
 
 def _check_room(blocks: int, size: int) -> None:
-    what = "Least squares, for which GradientDescent stands in where features are many,"
-    check_size((blocks, size, size), what, MAX_STATE)
+    if blocks * size**2 > MAX_STATE:
+        raise InputError(
+            f"Least squares would hold {blocks:,} x {size:,} x {size:,} numbers, too large for the "
+            f"limit of {MAX_STATE:,}. For so many features, use GradientDescent as the estimator."
+        )

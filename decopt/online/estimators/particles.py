@@ -13,7 +13,7 @@ from decopt.models.finite.model_class import FiniteClass
 from decopt.models.parametric.box import spread
 from decopt.models.parametric.cube import Parameterised
 from decopt.names import as_position
-from decopt.online.estimators.regression import estimated_noise
+from decopt.online.estimators.noise import estimated_noise
 from decopt.online.setting import as_discount, noise_scale
 from decopt.online.state import State, Stateful
 

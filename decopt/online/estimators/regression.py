@@ -12,7 +12,8 @@ from decopt.models.adapter import Decisions, decision_set
 from decopt.models.protocol import DecisionSet, Declared
 from decopt.online.contexts import Features
 from decopt.online.estimators.feedback import Examples, Feedback
-from decopt.online.setting import as_discount, noise_scale
+from decopt.online.estimators.noise import Repeats, estimated_noise, known_noise
+from decopt.online.setting import as_discount
 from decopt.online.state import State, Stateful
 
 #: Twice the log-likelihood ratio that it takes to give a level to a class that has none.
@@ -22,23 +23,6 @@ LEVEL_EVIDENCE = 12.0
 def storable(models: Decisions, known: DecisionSet) -> Decisions:
     """Return a class or a count as it is, and names as a list, however they were given."""
     return models if isinstance(known, Declared) or type(models) is int else [*known.decision_names]
-
-
-def known_noise(models: DecisionSet, sigma: float | None) -> float | None:
-    """Return the noise's scale if it is given or the class knows it."""
-    if sigma is None and models.hellinger_constant is None:
-        return None
-    return noise_scale(models, sigma)
-
-
-def estimated_noise(squares: float, degrees: float, span: float) -> float:
-    """Estimate the noise's scale from summed squared residuals and the range of the rewards.
-
-    Half the range counts as one more residual, so that a run of equal rewards does not end
-    exploration. While all rewards are equal, every scale leads to the same play.
-    """
-    variance = (max(squares, 0.0) + span * span / 4) / (max(degrees, 0.0) + 1)
-    return max(math.sqrt(variance), 1e-150) if variance else 1.0
 
 
 class Regression(Stateful):
@@ -56,6 +40,7 @@ class Regression(Stateful):
         self._known_sigma = known_noise(known, sigma)
         #: The noise's scale, as given or as estimated so far.
         self.sigma = self._known_sigma or 1.0
+        self._repeats = Repeats(len(self.decision_names))
 
     def predict(self, context: Any = None) -> Floats:
         """Estimate the mean reward of each decision.
@@ -118,10 +103,11 @@ class Regression(Stateful):
         return {"models": self.models, "sigma": self._known_sigma}
 
     def state(self) -> dict[str, Any]:
-        return {"contexts": self.feedback.reader.state()}
+        return {"contexts": self.feedback.reader.state(), "repeats": self._repeats.state()}
 
     def restore(self, state: State) -> None:
         self.feedback.reader.restore(state.part("contexts"))
+        self._repeats.restore(state.part("repeats"))
 
     def _layout(self, tables: bool | None, width: int) -> tuple[int, int]:
         """Count the regressions, and the coefficients of each, with a vector's constant."""
@@ -245,7 +231,8 @@ class LinearRegression(Regression):
         self.level = self._origin + offset
         self._mix[1] = -offset
         if self._known_sigma is None:
-            self.sigma = estimated_noise(squares / weight, count, max(greatest - least, 0.0))
+            span = max(greatest - least, 0.0)
+            self.sigma = estimated_noise(squares / weight, count, span, self._repeats.total)
 
     def _shown_level(self, features: Features) -> float:
         """Return the level, or 0 where adding it would leave the class."""

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 
@@ -13,55 +13,29 @@ from decopt.models.adapter import Decisions
 from decopt.names import as_position
 from decopt.online.contexts import Features, records_of, rows_of
 from decopt.online.estimators.feedback import Examples
-from decopt.online.estimators.regression import Regression, estimated_noise
+from decopt.online.estimators.noise import estimated_noise
+from decopt.online.estimators.regression import Regression
+from decopt.online.estimators.scikit import (
+    Fitted,
+    OnlineRegressor,
+    Regressor,
+    as_matrix,
+    copied_rows,
+    is_classifier,
+    seeded,
+    unencoded_form,
+)
 from decopt.online.state import State
 
 #: The examples at which a regressor without ``partial_fit`` is first fitted.
 _FIRST_FIT = 8
-#: Up to this many features, a regressor is given dense rows, which every one takes.
-_MOST_DENSE = 1000
-
-
-@runtime_checkable
-class Regressor(Protocol):
-    """What scikit-learn calls a regressor."""
-
-    def fit(self, rows: Any, targets: Any, /) -> Any: ...
-    def predict(self, rows: Any, /) -> Any: ...
-
-
-@runtime_checkable
-class OnlineRegressor(Protocol):
-    """A regressor that learns one example at a time."""
-
-    def partial_fit(self, rows: Any, targets: Any, /) -> Any: ...
-    def predict(self, rows: Any, /) -> Any: ...
-
-
-@runtime_checkable
-class _Updates(Protocol):
-    def update(self, decision: Any, outcome: Any, context: Any) -> None: ...
-
-
-def is_bare_regressor(given: object) -> bool:
-    """Tell a regressor, which must be wrapped, from an estimator."""
-    return isinstance(given, (Regressor, OnlineRegressor)) and not isinstance(given, _Updates)
-
-
-@runtime_checkable
-class _HasParts(Protocol):
-    def get_params(self) -> dict[str, Any]: ...
-
-
-@runtime_checkable
-class _Fitted(Protocol):
-    n_features_in_: int
 
 
 class SklearnRegressor(Regression):
     """Learns mean rewards with any scikit-learn regressor or pipeline.
 
-    One with ``partial_fit`` learns from each outcome. Any other is fitted afresh whenever its
+    One with ``partial_fit`` learns from each outcome, as it comes: the level and the unit of the
+    rewards matter as much as they do to that regressor. Any other is fitted afresh whenever its
     examples have doubled, as in offline SquareCB. Until then the average reward stands in.
 
     Parameters
@@ -110,12 +84,17 @@ class SklearnRegressor(Regression):
                 f"regressor is {regressor!r}; give an instance with predict, and fit or "
                 "partial_fit, such as Ridge() or SGDRegressor()."
             )
-        self.regressor = _seeded(copy.deepcopy(regressor))
+        if is_classifier(regressor):
+            raise InputError(
+                f"regressor is {regressor!r}, which predicts classes and not mean rewards. Give a "
+                "regressor, even where rewards are 0 or 1."
+            )
+        self.regressor = seeded(copy.deepcopy(regressor))
         self.window = as_count(window, "window", low=_FIRST_FIT)
         self.regressors = list(copy.deepcopy(regressors or [self.regressor]))
         self._online = isinstance(regressor, OnlineRegressor)
         self.memory = self.memory if self._online else self.window * len(self.decision_names)
-        self._unencoded = None if self._online else _unencoded_form(regressor)
+        self._unencoded = None if self._online else unencoded_form(regressor)
         self._allocate(0)
 
     def predict(self, context: Any = None) -> Floats:
@@ -181,7 +160,7 @@ class SklearnRegressor(Regression):
     def _make_room(self, features: Features) -> None:
         if self.feedback.reader.tables is None:
             self._allocate(self._layout(features.values.ndim > 1, 0)[0])
-            if self._online and isinstance(self.regressor, _Fitted):
+            if self._online and isinstance(self.regressor, Fitted):
                 self._widths[:] = self.regressor.n_features_in_
         elif self._online and 0 < self._widths.max() < features.width:
             warn(
@@ -210,7 +189,7 @@ class SklearnRegressor(Regression):
         return reader.checked(Features(np.zeros((1, 1) if table else 1), 1)), rows
 
     def _predict(self, features: Features) -> Floats:
-        return self._predictions(_rows(np.atleast_2d(features.values), features))
+        return self._predictions(copied_rows(np.atleast_2d(features.values), features))
 
     def _predictions(self, rows: list[Any]) -> Floats:
         parts, inputs = [], {}
@@ -228,7 +207,7 @@ class SklearnRegressor(Regression):
         return np.concatenate(parts, dtype=float)
 
     def _learn(self, examples: Examples, features: Features) -> None:
-        for row, reward in zip(_rows(examples.rows, features), examples.targets, strict=True):
+        for row, reward in zip(copied_rows(examples.rows, features), examples.targets, strict=True):
             self._add(examples.block, row, float(reward))
 
     def _add(self, block: int, row: Any, reward: float) -> None:
@@ -241,6 +220,7 @@ class SklearnRegressor(Regression):
             self._fresh[block].append([row, reward])
             self._due[block] -= 1
         self._sums[block] += 1, reward
+        self._repeats.add(block, reward, 1.0)
         count, mean, squares, least, greatest = self._spread.tolist()
         step = (reward - mean) / (count + 1)
         squares += step * count * (reward - mean)
@@ -272,7 +252,7 @@ class SklearnRegressor(Regression):
     def _input(self, rows: list[Any], width: int, used: list[Any]) -> Any:
         """Lay rows out for a regressor of ``width`` features that is fitted to ``used``."""
         if not isinstance(rows[0], (dict, str)):
-            return _matrix(rows, width)
+            return as_matrix(rows, width)
         if isinstance(rows[0], str) or self._unencoded == "dicts":
             return rows
         import pandas as pd
@@ -283,45 +263,5 @@ class SklearnRegressor(Regression):
     def _settle(self) -> None:
         count, _, squares, least, greatest = self._spread.tolist()
         if self._known_sigma is None:
-            self.sigma = estimated_noise(squares, count - 1, max(greatest - least, 0.0))
-
-
-def _parts(regressor: Any) -> dict[str, Any]:
-    return regressor.get_params() if isinstance(regressor, _HasParts) else {}
-
-
-def _seeded(regressor: Any) -> Any:
-    for name, value in _parts(regressor).items():
-        if name.rpartition("__")[2] == "random_state" and value is None:
-            regressor.set_params(**{name: 0})
-    return regressor
-
-
-def _unencoded_form(regressor: Any) -> str | None:
-    """Say how a pipeline takes labelled rows. Classes are named, as scikit-learn is optional."""
-    parts = (regressor, *_parts(regressor).values())
-    kinds = {kind.__name__ for part in parts for kind in type(part).__mro__}
-    if kinds & {"DictVectorizer", "FeatureHasher"}:
-        return "dicts"
-    return "frame" if "Pipeline" in kinds else None
-
-
-def _rows(values: Floats, features: Features) -> list[Any]:
-    """Copy each row with its columns. With no features, a row is the constant 1."""
-    if not features.width:
-        return [[None, np.ones(1)]]
-    return [[features.columns, row.copy()] for row in values]
-
-
-def _matrix(rows: list[Any], width: int) -> Any:
-    if all(columns is None and len(values) == width for columns, values in rows):
-        return np.array([values for _, values in rows])
-    from scipy import sparse
-
-    columns = [np.arange(len(values)) if at is None else at for at, values in rows]
-    ends = np.cumsum([0, *map(len, columns)], dtype=np.int32)
-    places = np.concatenate(columns, dtype=np.int32)
-    shape = len(rows), max(width, places.max(initial=0) + 1)
-    values = np.concatenate([values for _, values in rows])
-    matrix = sparse.csr_matrix((values, places, ends), shape=shape)[:, :width]
-    return matrix.toarray() if width <= _MOST_DENSE else matrix
+            span = max(greatest - least, 0.0)
+            self.sigma = estimated_noise(squares, count - 1, span, self._repeats.total)

@@ -1,0 +1,66 @@
+"""The scale of the rewards' noise, where it must be estimated."""
+
+import math
+
+import numpy as np
+
+from decopt.models.protocol import DecisionSet
+from decopt.online.setting import noise_scale
+from decopt.online.state import State
+
+
+def known_noise(models: DecisionSet, sigma: float | None) -> float | None:
+    """Return the noise's scale if it is given or the class knows it."""
+    if sigma is None and models.hellinger_constant is None:
+        return None
+    return noise_scale(models, sigma)
+
+
+def estimated_noise(squares: float, degrees: float, span: float, repeats: float = 0.0) -> float:
+    """Estimate the noise's scale from summed squared residuals and the range of the rewards.
+
+    Half the range counts as one more residual, so that a few close rewards do not end
+    exploration. :class:`Repeats` do not count, and raise that residual towards the whole range.
+    While all rewards are equal, every scale leads to the same play.
+    """
+    share = min(repeats / max(degrees, 1.0), 1.0)
+    doubt = span * span * (1 + 3 * share) / 4
+    variance = (max(squares, 0.0) + doubt) / (max(degrees - repeats, 0.0) + 1)
+    return max(math.sqrt(variance), 1e-150) if variance else 1.0
+
+
+class Repeats:
+    """Counts the repeated rewards of decisions that have always paid the same.
+
+    These say nothing of the others' noise. If they counted, a safe decision would drive the
+    estimate to 0, and a risky one that began badly would never be tried again.
+    """
+
+    def __init__(self, decisions: int) -> None:
+        #: Each decision's only reward (inf before it, -inf after another), and its repeats.
+        self.table = np.tile([np.inf, 0.0], (decisions, 1))
+        self.total = 0.0
+
+    def add(self, decision: int, reward: float, discount: float) -> None:
+        """Note one more reward."""
+        only = self.table.item(decision, 0)
+        if only == -math.inf and (discount == 1 or not self.total):
+            return
+        if discount < 1:
+            self.table[:, 1] *= discount
+            self.total *= discount
+        if only == reward:
+            self.table[decision, 1] += 1
+            self.total += 1
+        else:
+            self.total = max(self.total - self.table.item(decision, 1), 0.0)
+            self.table[decision] = reward if only == math.inf else -math.inf, 0.0
+
+    def state(self) -> dict[str, object]:
+        """Return the counts."""
+        return {"table": self.table, "total": self.total}
+
+    def restore(self, state: State) -> None:
+        """Take back what :meth:`state` returned."""
+        self.table = state.array("table", like=Repeats(len(self.table)).table)
+        self.total = state.number("total")
