@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 from scipy.optimize import minimize
 
-from decopt import PolytopeClass, dec
+from decopt import PolytopeClass, StepSolver, dec
 from tests.oracles.rationals import exact, exact_distribution
 
 
@@ -59,7 +59,33 @@ def hard_polytope(seed):
 
 def check_polytope(seed: int) -> None:
     models, gamma, reference = hard_polytope(seed)
-    result = dec(models, gamma, reference=reference)
+    assert_bracket(models, dec(models, gamma, reference=reference))
+
+
+def check_warm_polytope(seed: int) -> None:
+    models, gamma, reference = hard_polytope(seed)
+    step_solver, rng = StepSolver(models), np.random.default_rng([seed, 1])
+    for _ in range(3):
+        result = step_solver.solve(gamma, reference=reference)
+        size = min(np.abs(reference).max(), 1 / gamma) * 10 ** rng.uniform(-4, 0)
+        gamma, reference = gamma * 1.05, reference + size * rng.standard_normal(len(reference))
+    assert_bracket(models, result)
+
+
+def check_ordered_means(seed: int) -> None:
+    """Where the last decision is always best the DEC is 0, and whole faces of models tie."""
+    rng = np.random.default_rng(seed)
+    size, top = int(rng.integers(2, 40)), 10 ** rng.uniform(-4, 2)
+    axes = np.eye(size)
+    matrix = np.vstack([axes[:-1] - axes[1:], axes, -axes])
+    models = PolytopeClass(matrix, np.repeat([0, top, 0], [size - 1, size, size]))
+    shape = [np.linspace(0, 0.8, size), np.sort(rng.random(size)), np.full(size, 0.5)][seed % 3]
+    result = dec(models, 10 ** rng.uniform(-3, 3) / top, reference=top * shape)
+    assert result.lower <= 0 <= result.upper <= 1e-10 * top
+
+
+def assert_bracket(models, result):
+    gamma, reference = result.gamma, result.reference
     witness, p = result.witness, result.p
     scale = max(np.abs(reference).max(), (result.prior @ np.abs(witness)).max(), 1 / gamma)
     assert 0 <= result.upper - result.lower <= 1e-6 * abs(result.value) + 1e-11 * scale

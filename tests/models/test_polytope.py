@@ -14,7 +14,8 @@ from decopt import (
     dec_program,
     score,
 )
-from tests.campaigns.polytope import check_polytope
+from decopt.solvers.convex import saddle
+from tests.campaigns.polytope import check_ordered_means, check_polytope, check_warm_polytope
 
 GRID = np.linspace(0, 1, 6)
 WAVE = 0.5 + 0.1 * np.sin(6 * GRID)
@@ -160,3 +161,25 @@ def test_names_pickling_and_repeated_solves():
 def test_bad_input_is_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_ordered_means_have_no_dec():
+    axes = np.eye(10)
+    matrix = np.vstack([axes[:-1] - axes[1:], axes, -axes])
+    ordered = PolytopeClass(matrix, np.repeat([0, 0.01, 0], [9, 10, 10]))
+    assert dec(ordered, 1, reference=np.linspace(0, 0.008, 10)).value == pytest.approx(0, abs=1e-14)
+    for seed in range(6):
+        check_ordered_means(seed)
+
+
+def test_a_warm_step_takes_fewer_iterations_to_the_same_value(monkeypatch):
+    points, steps, advance = np.linspace(0, 1, 24), [], saddle._Path.advance
+    smooth, reference = PolytopeClass.lipschitz(points), 0.5 + 0.1 * np.sin(6 * points)
+    step_solver = StepSolver(smooth)
+    step_solver.solve(100, reference=reference + 0.002 * (points == 0))
+    monkeypatch.setattr(saddle._Path, "advance", lambda *it: steps.append(1) or advance(*it))
+    warm, count = step_solver.solve(101, reference=reference), len(steps)
+    assert dec(smooth, 101, reference=reference).value == pytest.approx(warm.value, rel=2e-6)
+    assert count < (len(steps) - count) / 2
+    for seed in range(14):
+        check_warm_polytope(seed)

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats
+from decopt.arrays import EPS, Floats, Ints
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE
 from decopt.programs.convex.program import (
@@ -20,10 +21,15 @@ from decopt.programs.convex.shape import Shape
 from decopt.programs.finite.game import GameProgram, check_scale
 from decopt.programs.protocol import Solution
 from decopt.solvers.convex.interior import escapes
-from decopt.solvers.convex.saddle import Iterate, follow_path
+from decopt.solvers.convex.saddle import Iterate, follow_path, resume_path
 
 #: Where nothing bounds or charges a mean, it is sought within this many times the problem's size.
 _HORIZON = 100.0
+#: A bracket that is open at this many times the method's own gap is held open by rounding.
+_ROUNDING_RULES = 100.0
+#: The next solve starts from the first iterate whose gap is within this share of the value.
+_WARM_SHARE = 0.05
+_MOST_WARM_STEPS = 16
 
 
 class PolytopeProgram(ConvexProgram):
@@ -66,11 +72,8 @@ class PolytopeProgram(ConvexProgram):
         return payoff, self._identity - p * (1 + 2 * charged)
 
     def derivatives(self, position: Floats, p: Floats) -> tuple[Floats, Floats]:
-        count, at = self.decisions, np.arange(self.decisions)
-        slopes = np.zeros((count, count, count))
-        slopes.reshape(count, -1)[:, :: count + 1] = -1 - 2 * self.gamma * position
-        slopes[at, at] += 1
-        return slopes, (self._identity * (2 * self.gamma * p))[None]
+        slopes = self._identity - 1 - 2 * self.gamma * position
+        return slopes[:, :, None], (2 * self.gamma * p)[None, :, None]
 
     def worst_case(self, p: Floats) -> Solution:
         """Bracket the adversary's best payoff against ``p``. It may be infinite."""
@@ -141,8 +144,36 @@ class PolytopeProgram(ConvexProgram):
     ) -> Iterator[Solution]:
         scale = self._step or 1.0
         path = follow_path(self, *self._start(), scale, p=p, prior=prior, careful=careful)
-        for point in checkpoints(path, tolerance, self._scale):
-            yield self._certify(point, tolerance, p, prior, careful)
+        return self._along(path, tolerance, p, prior, careful)
+
+    def _resumed(self, warm: Any, tolerance: float | None) -> Iterator[Solution]:
+        """Start from the same models, which are ``position`` away from the last reference."""
+        reference, point = warm
+        if point.slacks.shape == (self.decisions, len(self.region.inequalities)):
+            point = point._replace(position=point.position + (reference - self.reference))
+            yield from self._along(islice(resume_path(self, point), _MOST_WARM_STEPS), tolerance)
+
+    def _along(
+        self,
+        path: Iterator[Iterate],
+        tolerance: float | None,
+        p: Floats | None = None,
+        prior: Floats | None = None,
+        careful: bool = False,
+    ) -> Iterator[Solution]:
+        """Certify a path's late iterates, and keep an earlier one to resume from."""
+        kept: list[tuple[Floats, Iterate]] = []
+
+        def watched() -> Iterator[Iterate]:
+            for point in path:
+                share = point.gap / (abs(point.value) or math.inf)
+                if not kept and p is prior is None and _WARM_SHARE / 100 < share < _WARM_SHARE:
+                    kept.append((self.reference, point))
+                yield point
+
+        for point in checkpoints(watched(), tolerance, self._scale):
+            solution = self._certify(point, tolerance, p, prior, careful)
+            yield solution._replace(warm=kept[0] if kept else None)
 
     def _start(self) -> tuple[Floats, Floats]:
         """Start every ``b`` on the way from the reference to the center."""
@@ -172,10 +203,17 @@ class PolytopeProgram(ConvexProgram):
         lower, weights = lower_bound(game, p, prior)
         p = point.p / point.p.sum() if p is None else p
         multipliers = self.shape.multipliers(point.multipliers, point.equality_multipliers)
-        upper, assumed = self._upper(p, multipliers, point.position, careful)
+        scores, assumed = self._scores(p, multipliers, point.position, careful)
+        upper = float(scores.max())
         if tolerance is None:
             scale = max(self._scale, float((weights @ np.abs(witness)).max()))
             tolerance = default_tolerance(min(abs(lower), abs(upper)), scale)
+        if upper - lower > tolerance > _ROUNDING_RULES * point.gap:
+            rows = np.flatnonzero(scores > lower + tolerance)
+            polished = self._polished(p, multipliers, point.position, rows)
+            again, _ = self._scores(p, polished, point.position, careful)
+            multipliers = np.where((again < scores)[:, None], polished, multipliers)
+            upper = float(np.minimum(again, scores).max())
         solution = Solution(lower, upper, p, weights, tolerance, None, witness, searched=assumed)
         return solution._replace(certificate={"multipliers": multipliers})
 
@@ -186,10 +224,25 @@ class PolytopeProgram(ConvexProgram):
         charges = self.gamma * np.square(apart + error) * (1 + 8 * EPS)
         return means, GameProgram.from_payoff(gaps - charges)
 
-    def _upper(
+    def _polished(self, p: Floats, multipliers: Floats, position: Floats, rows: Ints) -> Floats:
+        """Balance some points' gradients again, by the least relative change in the multipliers.
+
+        Along a face on which the payoff is flat, Newton's equations leave noise in them.
+        """
+        matrix, polished = self.shape.matrix, multipliers.copy()
+        unmet = self.evaluate(position, p)[1] - multipliers @ matrix
+        # What is unmet costs the more, the less its decision is played.
+        weights = 1 / np.sqrt(p + 1e-8)
+        weighted = weights[:, None] * matrix.T
+        for b in rows[np.isfinite(unmet[rows]).all(axis=1)]:
+            change = np.linalg.lstsq(weighted * multipliers[b], weights * unmet[b], rcond=1e-12)[0]
+            polished[b] *= np.maximum(1 + change, 0.0)
+        return polished
+
+    def _scores(
         self, p: Floats, multipliers: Floats, position: Floats, careful: bool
-    ) -> tuple[float, bool]:
-        """Bound the worst case of ``p`` by any multipliers, and say if that assumed a range.
+    ) -> tuple[Floats, bool]:
+        """Bound each ``b``'s payoff by any multipliers, and say if that assumed a range.
 
         What the multipliers leave unmet is maximised one mean at a time, within its range.
         """
@@ -221,5 +274,5 @@ class PolytopeProgram(ConvexProgram):
             + rounding * np.abs(self._right_side)
         )
         gaps = self._gaps + rounding * np.abs(self._gaps)
-        upper = float((gaps @ p + multipliers @ right_side + charges.sum(axis=1)).max())
-        return math.inf if math.isnan(upper) else upper, assumed
+        scores = gaps @ p + multipliers @ right_side + charges.sum(axis=1)
+        return np.where(np.isnan(scores), math.inf, scores), assumed

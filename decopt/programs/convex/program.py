@@ -46,7 +46,7 @@ class ConvexProgram(ABC):
     ) -> Solution:
         """Solve the program. Whoever proposes ``p`` and the models, the bracket is recomputed.
 
-        The interior-point method starts afresh, so ``warm`` and ``cutoff`` change nothing.
+        ``cutoff`` changes nothing.
         """
         if solver == "highs":
             raise InputError(
@@ -54,7 +54,8 @@ class ConvexProgram(ABC):
                 'Choose from "auto", "clarabel", "scs" and "ecos".'
             )
         if solver == "auto":
-            return self._search(tolerance)
+            resumed = () if warm is None else self._resumed(warm, tolerance)
+            return next((it for it in resumed if it.closed), None) or self._search(tolerance)
         import cvxpy as cp
 
         # General solvers have absolute tolerances, so they get the value in the statement's units.
@@ -110,6 +111,10 @@ class ConvexProgram(ABC):
                     if best.closed:
                         return best
         return best
+
+    def _resumed(self, warm: Any, tolerance: float | None) -> Iterable[Solution]:
+        """Certify the late iterates of a run from a similar program's, if this kind has such."""
+        return ()
 
     @abstractmethod
     def _candidates(

@@ -63,7 +63,7 @@ def factor(
         for column in range(row):
             shared[row, column] = shared[column, row]
     pivots = np.empty(width + 1, dtype=np.int64)
-    decompose(shared, pivots)
+    decompose(shared, len(shared), pivots)
     return blocks, shared, pivots
 
 
@@ -77,7 +77,7 @@ def substitute(blocks: Floats, shared: Floats, pivots: Ints, own: Floats, common
             sides[b, cell] = own[b, cell]
         _forward(blocks[b], sides[b])
         subtract(common[:-1], -1.0, sides[b, cells:])
-    solve_one(shared, pivots, common)
+    solve_one(shared, len(shared), pivots, common)
     for b in range(decisions):
         for at in range(cells, size):
             sides[b, at] = common[at - cells]

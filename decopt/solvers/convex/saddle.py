@@ -12,7 +12,7 @@ the cone program's central path, without the variables that only serve to state 
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -23,24 +23,34 @@ _MAX_STEPS = 200
 #: A careful step keeps this share of the gap, and moves p and the prior by at most the other.
 _CAREFUL_CENTERING = 0.3
 _CAREFUL_CHANGE = 0.6
+#: A resumed path is reached by a step of the second length, and given up after one of the first.
+_HOPELESS, _RETURNED, _MOST_RETURNS = 0.02, 0.7, 8
 
 
 class Region(NamedTuple):
     """The directions of a region's inequalities and of its equalities."""
 
     inequalities: Floats
-    #: Where each inequality's nonzero entries start in ``columns``, which says where they lie.
-    starts: Ints
+    #: The row and the column of each of their nonzero ``entries``.
+    rows: Ints
     columns: Ints
+    entries: Floats
     equalities: Floats
+    #: Where each row's entries start, and how far apart two columns of one row can lie.
+    starts: Ints
+    band: int
 
     @classmethod
     def of(cls, inequalities: Floats, equalities: Floats) -> "Region":
         """Index the inequalities' nonzero entries. The equalities must be independent."""
         rows, columns = np.nonzero(inequalities)
         starts = np.searchsorted(rows, np.arange(len(inequalities) + 1))
-        contiguous = np.ascontiguousarray
-        return cls(contiguous(inequalities), starts, contiguous(columns), contiguous(equalities))
+        size = inequalities.shape[1]
+        band = int(np.max(columns - columns[starts[rows]], initial=0))
+        if len(equalities) or 2 * band > size:
+            band = size + len(equalities)
+        parts: Any = inequalities, rows, columns, inequalities[rows, columns], equalities, starts
+        return cls._make([*map(np.ascontiguousarray, parts), band])
 
 
 class Adversary(Protocol):
@@ -57,7 +67,9 @@ class Adversary(Protocol):
     def derivatives(self, position: Floats, p: Floats) -> tuple[Floats, Floats]:
         """Return the payoff's (b, z, decisions) slopes, and minus the Hessian of ``p.payoff``.
 
-        There is one Hessian for each ``b``, or one for all.
+        There is one Hessian for each ``b``, or one for all, and it fits the region's band. Where
+        the payoff at ``a`` is ``z[b]`` plus a function of ``z[a]``, each array may give just its
+        diagonal, with a last axis of length 1.
         """
 
 
@@ -71,6 +83,8 @@ class Iterate(NamedTuple):
     equality_multipliers: Floats
     value: float
     gap: float
+    #: All the unknowns but the position.
+    state: Floats
 
 
 def follow_path(
@@ -88,13 +102,46 @@ def follow_path(
     ``scale`` is a generous guess at the payoffs that matter. A ``p`` or a positive ``prior`` that
     is given stays fixed. A ``careful`` run takes short steps that stay near the path.
     """
-    path = _Path(adversary, position, slacks, scale, p, prior)
-    for _ in range(_MAX_STEPS):
+    state = _first_state(adversary, position, slacks, scale, prior)
+    return _Path(adversary, state, position, slacks.shape[1], p, prior).follow(careful)
+
+
+def resume_path(adversary: Adversary, near: Iterate) -> Iterator[Iterate]:
+    """Do the same from an iterate of a similar program, or yield nothing if that is too far off.
+
+    The first iterate is on this program's path, at about the same gap.
+    """
+    path = _Path(adversary, near.state, near.position, near.slacks.shape[1], None, None)
+    for _ in range(_MOST_RETURNS):
         with np.errstate(all="ignore"):
-            point = path.advance(careful)
-        if not 0 < point.gap < np.inf:
+            point, length = path.advance(False, near.gap)
+        if length >= _RETURNED:
+            yield point._replace(gap=near.gap)
+            yield from path.follow(False)
+        if not _HOPELESS < length < _RETURNED:
             return
-        yield point
+
+
+def _weight(faces: int) -> float:
+    """The products of ``p`` and of the prior stand for many cones each, so they aim higher."""
+    return max(1.0, faces / 2)
+
+
+def _first_state(
+    adversary: Adversary, position: Floats, slacks: Floats, scale: float, prior: Floats | None
+) -> Floats:
+    count, faces = slacks.shape
+    uniform, weight = np.full(count, 1 / count), _weight(faces)
+    prior = uniform if prior is None else prior
+    payoff, _ = adversary.evaluate(position, uniform)
+    level, middle = scale + float(np.abs(payoff).max()), float(payoff.mean())
+    shortfall = level / (count * prior)
+    head = np.empty((count, steps.SLACKS))
+    head[:, steps.CEILING] = middle + level * (1 + faces / weight)
+    head[:, steps.FLOOR], head[:, steps.EXCESS] = middle - level, level
+    head[:, steps.P], head[:, steps.PRIOR], head[:, steps.SHORTFALL] = uniform, prior, shortfall
+    equalities = np.zeros((count, len(adversary.region.equalities)))
+    return np.hstack([head, slacks, shortfall[:, None] / weight / slacks, equalities])
 
 
 class _Path:
@@ -103,49 +150,45 @@ class _Path:
     def __init__(
         self,
         adversary: Adversary,
+        state: Floats,
         position: Floats,
-        slacks: Floats,
-        scale: float,
+        faces: int,
         p: Floats | None,
         prior: Floats | None,
     ) -> None:
         self.adversary, self.held_p = adversary, p
         self.holds = p is not None, prior is not None
-        count, self.faces = slacks.shape
-        # The products of p and of the prior stand for many cones each, so they aim higher.
-        weight = max(1.0, self.faces / 2)
-        shares = np.append([weight, weight], np.ones(self.faces))
-        self.shares = shares / (count * shares.sum())
-        self.products = slice(steps.P_PRODUCT, steps.PRODUCTS + self.faces)
+        shares = np.append([_weight(faces)] * 2, np.ones(faces))
+        self.faces, self.shares = faces, shares / (len(state) * shares.sum())
+        self.products = slice(steps.P_PRODUCT, steps.PRODUCTS + faces)
+        self._settle(state, position)
 
-        uniform = np.full(count, 1 / count)
-        prior = uniform if prior is None else prior
-        payoff, _ = adversary.evaluate(position, uniform)
-        level, middle = scale + float(np.abs(payoff).max()), float(payoff.mean())
-        shortfall = level / (count * prior)
-        head = np.empty((count, steps.SLACKS))
-        head[:, steps.CEILING] = middle + level * (1 + self.faces / weight)
-        head[:, steps.FLOOR], head[:, steps.EXCESS] = middle - level, level
-        head[:, steps.P], head[:, steps.PRIOR], head[:, steps.SHORTFALL] = uniform, prior, shortfall
-        equalities = np.zeros((count, len(adversary.region.equalities)))
-        self._settle(
-            np.hstack([head, slacks, shortfall[:, None] / weight / slacks, equalities]), position
-        )
+    def follow(self, careful: bool) -> Iterator[Iterate]:
+        """Yield iterates until rounding spoils them."""
+        for _ in range(_MAX_STEPS):
+            with np.errstate(all="ignore"):
+                point, _ = self.advance(careful)
+            if not 0 < point.gap < np.inf:
+                return
+            yield point
 
-    def advance(self, careful: bool) -> Iterate:
-        """Take one predictor-corrector step."""
+    def advance(self, careful: bool, goal: float | None = None) -> tuple[Iterate, float]:
+        """Take one predictor-corrector step, or one towards a given gap, and return its length."""
         adversary, state, now = self.adversary, self.state, self.residuals
+        region = adversary.region
         slopes, curvature = adversary.derivatives(self.position, self.p)
-        local = steps.factor_points(*adversary.region, state, curvature)
+        local = region.band, *steps.factor_points(*region, state, curvature)
         products = np.ascontiguousarray(now[:, self.products])
         joint = steps.factor_joint(
             *local, state, self.p, self.payoff, slopes, products, *self.holds
         )
         system, change = (
-            (*adversary.region[:3], *local, *joint, state, slopes),
+            (*region[1:4], *local, *joint, state, self.p, slopes),
             np.empty_like(state),
         )
-        if careful:
+        if goal is not None:
+            aim, centering, ease = now, goal / self.gap, 0.0
+        elif careful:
             aim, centering, ease = now, _CAREFUL_CENTERING, 0.0
         else:
             points, reach = steps.step(*system, now, change)
@@ -167,7 +210,7 @@ class _Path:
         rest, faces = state[:, steps.SLACKS :], self.faces
         parts = rest[:, :faces], rest[:, faces : 2 * faces], rest[:, 2 * faces :]
         value = state[0, steps.FLOOR if self.holds[1] else steps.CEILING]
-        return Iterate(self.p, self.position, *parts, float(value), self.gap)
+        return Iterate(self.p, self.position, *parts, float(value), self.gap, state), length
 
     def _settle(self, state: Floats, position: Floats) -> None:
         self.state, self.position = state, position
@@ -176,4 +219,4 @@ class _Path:
     def _measure(self, state: Floats, position: Floats) -> tuple[Floats, Floats, Floats, float]:
         p = state[:, steps.P].copy() if self.held_p is None else self.held_p
         payoff, gradient = self.adversary.evaluate(position, p)
-        return p, payoff, *steps.measure(*self.adversary.region, state, p, payoff, gradient)
+        return p, payoff, *steps.measure(*self.adversary.region[:5], state, p, payoff, gradient)
