@@ -1,16 +1,17 @@
-"""A whole round of E2D, against one warm solve of the same game by highspy."""
+"""A whole round of E2D: against one warm solve by highspy, and against Thompson sampling."""
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from benchmarks import measure
 from benchmarks.peers import HIGHS_SETTINGS, WarmHighs
-from decopt import FiniteClass
-from decopt.online import E2D, Choice
+from decopt import FiniteClass, LinearClass
+from decopt.online import E2D, Choice, ThompsonSampling
 
-SHAPE, TARGET = (1000, 20), 20.0
+SHAPE = 1000, 20
 #: On the first class p soon rests on a few decisions. On the second it keeps using nearly all.
 RANGES = [(0.0, 1.0), (0.45, 0.55)]
 PLANNED = 2000
@@ -42,6 +43,7 @@ def highs_seconds(models: FiniteClass, choices: list[Choice], setting: tuple[boo
     peer, times = WarmHighs(*setting), []
     for choice in choices:
         payoff = models.gaps - choice.gamma * models.divergences(choice.reference)
+        payoff -= choice.penalties[:, None]
         start = time.perf_counter()
         value = peer.solve(payoff)
         times.append(time.perf_counter() - start)
@@ -57,7 +59,25 @@ def compare(
     best = min(HIGHS_SETTINGS, key=lambda it: sum(highs_seconds(models, s, it) for s in sample))
     replays = [[highs_seconds(models, each, best) for each in stretches] for _ in range(REPLAYS)]
     theirs = float(np.median(replays, axis=0).mean())
-    measure.speed_row(work, float(np.mean(times)), "warm highspy, solve alone", theirs, TARGET)
+    measure.speed_row(work, float(np.mean(times)), "warm highspy, solve alone", theirs, None)
+
+
+def linear() -> None:
+    """Print the mean round of E2D and of Thompson sampling on 50 arms with 8 features."""
+    rng = np.random.default_rng(0)
+    arms = rng.normal(size=(50, 8)) / 8**0.5
+    models, means, noise = LinearClass(arms), (arms @ arms[0]).tolist(), rng.normal(size=1000)
+
+    def run(kind: type) -> None:
+        agent = kind(models, rounds=len(noise), rng=1)
+        for error in noise.tolist():
+            choice = agent.act()
+            agent.update(choice, means[choice.decision] + error)
+
+    ours, theirs = (
+        measure.seconds(partial(run, it)) / len(noise) for it in (E2D, ThompsonSampling)
+    )
+    measure.speed_row("Linear, 50 x 8, 1,000 rounds", ours, "Thompson sampling", theirs, None)
 
 
 def main() -> None:
@@ -79,3 +99,4 @@ def main() -> None:
             [taken for _, times in runs for taken in times[1:OPENING]],
             [choices[:OPENING] for choices, _ in runs],
         )
+    linear()

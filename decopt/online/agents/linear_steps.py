@@ -22,7 +22,9 @@ from decopt.programs.protocol import Rules
 from decopt.results import DecResult
 
 #: The default solves a step afresh once the rounds have grown by this factor.
-_GROWTH = 1.1
+_GROWTH = 1.125
+#: Its bracket may be this wide, times ``1 / gamma``: a few percent of the DEC.
+_WIDTH = 0.02
 
 
 class LinearSteps(Steps):
@@ -128,10 +130,10 @@ class InformedSteps(LinearSteps):
         program = models.informed_program(gamma, means, evidence)
         found = program.under(Rules(None, available, self.floor)).solve(
             solver=self.options["solver"],
-            tolerance=self.options["tolerance"],
+            tolerance=self.options["tolerance"] or _WIDTH / gamma,
             warm=self._warm if usual else None,
         )
-        self.tau, self._expiry = tau, math.floor(round * _GROWTH) if usual else 0
+        self.tau, self._expiry = tau, math.ceil(round * _GROWTH) if usual else 0
         if usual:
             self._p, self._gamma, self._warm = frozen(found.p), gamma, found.warm
         if self._expiry > round + 1:

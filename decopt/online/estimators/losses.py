@@ -48,13 +48,16 @@ class Losses:
             known = given is not None or models.hellinger_constant is not None
             self._misfit = Misfit(_cell_names(models), self.sigma**2 if known else None)
 
+    def check_fit(self, weights: Floats) -> None:
+        """From time to time, warn if the outcomes so far fit no member."""
+        if self._misfit is not None and self._misfit.is_due():
+            self._misfit.check_members(self._cells.means, int(weights.argmax()))
+
     def scores(self, decision: Any, outcome: Any, context: Any) -> tuple[Any, Floats]:
         """Check a round. Return its decision's position, and each member's negative loss.
 
         Where ``sigma`` is estimated, it returns the squared errors, for :meth:`summed`.
         """
-        if self._misfit is not None and self._misfit.is_due():
-            self._misfit.check_members(self._cells.means)
         source: Learnable | Distributions = self._models
         if context is not None:
             contexts = contexts_of(self._models)

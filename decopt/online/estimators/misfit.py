@@ -53,29 +53,21 @@ class Misfit:
         """Tell whether the outcomes have grown by half since the last look."""
         return self._seen >= self._next
 
-    def check_members(self, means: Floats) -> None:
-        """Warn if no row of a (models, decisions) table fits."""
+    def check_members(self, means: Floats, likeliest: int = 0) -> None:
+        """Warn if no row of a (models, decisions) table fits. One row is tried before them all."""
         self._next = 1.5 * self._seen
-        variance = self._variance or (self._high - self._low) ** 2 / 4
-        if not variance:
+        sums, limit = np.array(self._sums), -math.log(FALSE_ALARM)
+        if not self._evidence(sums, means[likeliest]).sum() > limit:
             return
-        sums = np.array(self._sums)
-        played = np.flatnonzero(sums[:, 0])
-        counts, totals, squares = sums[played].T
-        averages = totals / counts
-        with np.errstate(all="ignore"):
-            errors = averages - (means[:, played] - self._origin)
-            scatter = np.maximum(squares - totals * averages, 0) + counts * errors**2
-            spread = 1 + (scatter / variance + 2 * counts) / 3
-            evidence = ((counts * errors) ** 2 / variance / spread - np.log(spread)) / 2
-        nearest = evidence.sum(axis=1).argmin()
-        if evidence[nearest].sum() > -math.log(FALSE_ALARM):
+        evidence = self._evidence(sums, means)
+        if evidence[nearest := evidence.sum(axis=1).argmin()].sum() > limit:
             self._next, worst = math.inf, evidence[nearest].argmax()
+            count, total, _ = sums[worst]
             warn(
-                f'{MISFIT}. "{self._names[played[worst]]}" has averaged '
-                f"{averages[worst] + self._origin:.4g} over {counts[worst]:,.0f} rounds, where the "
-                f"nearest model has {means[nearest, played[worst]]:.4g}. No certificate holds. "
-                "Widen the class or, if the rewards drift, give a discount."
+                f'{MISFIT}. "{self._names[worst]}" has averaged {total / count + self._origin:.4g} '
+                f"over {count:,.0f} rounds, where the nearest model has "
+                f"{means[nearest, worst]:.4g}. No certificate holds. Widen the class or, if the "
+                "rewards drift, give a discount."
             )
 
     def check_span(self, features: Floats) -> None:
@@ -97,3 +89,14 @@ class Misfit:
         self._origin, self._low, self._high, self._next = map(
             state.number, ("origin", "low", "high", "next")
         )
+
+    def _evidence(self, sums: Floats, means: Floats) -> Floats:
+        """Return the log of each decision's supermartingale, or NaN while no outcomes differ."""
+        counts, totals, squares = sums.T
+        variance = self._variance or (self._high - self._low) ** 2 / 4 or math.nan
+        with np.errstate(all="ignore"):
+            means = means - self._origin
+            errors = totals - counts * means
+            scatter = np.maximum(squares - means * (totals + errors), 0)
+            spread = 1 + (scatter / variance + 2 * counts) / 3
+            return np.asarray((errors * errors / variance / spread - np.log(spread)) / 2)

@@ -182,6 +182,7 @@ class ExponentialWeights(Stateful):
         array([1., 0.])
         """
         losses = self._losses
+        losses.check_fit(self.weights)
         decision, scores = losses.scores(decision, outcome, context)
         if losses.estimates:
             logs = self._log_prior + self.rate * losses.summed(scores)
