@@ -80,6 +80,12 @@ class Choice(Record):
         dict
             Every attribute that is not ``None``, except ``reference``, ``active`` and
             ``penalties``, which grow with the class and which ``update`` does not need.
+
+        Examples
+        --------
+        >>> from decopt.online import UCB
+        >>> UCB(2).act().to_dict()["p"]
+        [0.5, 0.5]
         """
         record = {
             "version": VERSION,
@@ -107,6 +113,12 @@ class Choice(Record):
         Returns
         -------
         Choice
+
+        Examples
+        --------
+        >>> from decopt.online import UCB
+        >>> Choice.from_dict(UCB(2).act().to_dict()).probability
+        0.5
         """
         if not isinstance(record, Mapping) or record.get("version") != VERSION:
             raise InputError(

@@ -42,6 +42,11 @@ class State:
         Returns
         -------
         bool
+
+        Examples
+        --------
+        >>> State({"seen": None}).has("seen")
+        False
         """
         return self.fields.get(name) is not None
 
@@ -58,6 +63,11 @@ class State:
         Returns
         -------
         object
+
+        Examples
+        --------
+        >>> State({"labels": ["x"]}).value("labels", list)
+        ['x']
         """
         if name not in self.fields:
             raise InputError(f"The state has no {name}.")
@@ -76,6 +86,11 @@ class State:
         Returns
         -------
         float
+
+        Examples
+        --------
+        >>> State({"total": 2}).number("total")
+        2.0
         """
         number = float(self.value(name, (int, float, np.number)))
         if np.isnan(number):
@@ -93,6 +108,11 @@ class State:
         Returns
         -------
         int
+
+        Examples
+        --------
+        >>> State({"seen": 2}).count("seen")
+        2
         """
         if not 0 <= (count := int(self.value(name, (int, np.integer)))) < 2**63:
             raise InputError(f"The state's {name} is {count}, which is no count.")
@@ -109,6 +129,11 @@ class State:
         Returns
         -------
         bool
+
+        Examples
+        --------
+        >>> State({"late": True}).flag("late")
+        True
         """
         return bool(self.value(name, (bool, np.bool_)))
 
@@ -123,6 +148,11 @@ class State:
         Returns
         -------
         State
+
+        Examples
+        --------
+        >>> State({"inner": {"seen": 2}}).part("inner").count("seen")
+        2
         """
         return State(self.value(name, dict), self.growing)
 
@@ -139,6 +169,11 @@ class State:
         Returns
         -------
         numpy.ndarray
+
+        Examples
+        --------
+        >>> State({"sums": np.ones(2)}).array("sums", like=np.zeros(2))
+        array([1., 1.])
         """
         found = self.value(name, np.ndarray)
         shorter = self.growing and found.shape[1:] == like.shape[1:] and len(found) < len(like)
@@ -187,6 +222,12 @@ class Stateful(ABC):
         -------
         dict
             The arguments by keyword.
+
+        Examples
+        --------
+        >>> from decopt.online import UCB
+        >>> UCB(2, rounds=9).options()["rounds"]
+        9
         """
 
     @abstractmethod
@@ -198,6 +239,12 @@ class Stateful(ABC):
         dict
             Numbers, strings, ``None``, numeric arrays, and lists and dicts of these. The arrays
             need not be copies.
+
+        Examples
+        --------
+        >>> from decopt.online import UCB
+        >>> UCB(2).state()["played"]
+        0
         """
 
     @abstractmethod
@@ -208,4 +255,9 @@ class Stateful(ABC):
         ----------
         state
             The state of an object with the same options.
+
+        Examples
+        --------
+        >>> from decopt.online import UCB
+        >>> UCB(2).restore(State(UCB(2).state()))
         """

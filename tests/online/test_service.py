@@ -156,3 +156,44 @@ def test_a_class_may_gain_decisions():
     agent.add_decisions(MODELS)
     assert (agent.estimator.weights == weights).all()
     assert len(agent.act().p) == 4
+
+
+def test_vowpal_wabbit_evaluates_a_policy_on_the_log():
+    vowpalwabbit = pytest.importorskip("vowpalwabbit")
+    agent, rng = E2D(MODELS, floor=0.1, rng=0), np.random.default_rng(1)
+    judge, rounds = vowpalwabbit.Workspace("--cb 4 --eval --cb_type ips --quiet"), 3000
+    worst = int(MEANS[0].argmin())
+    for _ in range(rounds):
+        choice = agent.act()
+        agent.update(choice, reward := int(rng.random() < MEANS[0, choice.decision]))
+        row = choice.to_dict()
+        judge.learn(f"{worst + 1} {row['decision'] + 1}:{-reward}:{row['probability']} | constant")
+    error = (MEANS[0, worst] / 0.1 / rounds) ** 0.5
+    assert -judge.get_sum_loss() / rounds == pytest.approx(MEANS[0, worst], abs=3 * error)
+
+
+@pytest.mark.parametrize("kind", [E2D, UCB])
+def test_a_long_log_counts_as_rounds_played(kind):
+    rng = np.random.default_rng(1)
+    decisions = rng.integers(4, size=30_000)
+    agent = kind(MODELS, rng=0)
+    agent.fit(decisions, rng.random(30_000) < MEANS[0, decisions])
+    choice = agent.act()
+    assert (choice.round, choice.decision) == (30_001, MEANS[0].argmax())
+    assert kind is UCB or choice.gamma > 20 * kind(MODELS).act().gamma
+
+
+def test_an_estimator_of_other_decisions_is_refused():
+    with pytest.raises(InputError, match="built for the decisions"):
+        E2D(
+            MODELS,
+            estimator=online.ExponentialWeights(
+                FiniteClass.bernoulli(MEANS, decision_names=NAMES[::-1])
+            ),
+        )
+
+
+def test_an_estimator_warns_of_a_position_that_is_also_a_name():
+    estimator = online.ExponentialWeights(FiniteClass.bernoulli(MEANS, decision_names=[1, 2, 3, 4]))
+    with pytest.warns(DecoptWarning, match="read as a position"):
+        estimator.update(1, 1)

@@ -28,12 +28,23 @@ class Agent(Printable, Stateful):
     An agent keeps state, so give each thread its own. A call that raises ``InputError`` leaves it
     as it was.
 
+    Parameters
+    ----------
+    decision_names, rounds, rng
+        The decisions, the planned length of the run, and a seed or a generator.
+
     Attributes
     ----------
     played, updates
         How many rounds have begun, and how many outcomes have come. Logged rounds count as both.
     rng
         The generator that decisions are drawn with.
+
+    Examples
+    --------
+    >>> from decopt.online import UCB
+    >>> isinstance(UCB(2), Agent)
+    True
     """
 
     #: Whether ``act`` takes a context.
@@ -63,6 +74,12 @@ class Agent(Printable, Stateful):
         -------
         Choice
             The decision and its probability. Give it back to :meth:`update` with the outcome.
+
+        Examples
+        --------
+        >>> from decopt.online import UCB
+        >>> UCB(["a", "b", "c"]).act(available=["a", "c"]).p
+        array([0.5, 0. , 0.5])
         """
         if context is not None:
             self._check_context()
@@ -80,6 +97,12 @@ class Agent(Printable, Stateful):
         outcome
             What the decision showed, which is usually its reward. One that is invalid, or that
             every model rules out, is refused.
+
+        Examples
+        --------
+        >>> from decopt.online import UCB
+        >>> agent = UCB(2)
+        >>> agent.update(agent.act(), 1.0)
         """
         if not isinstance(choice, Choice):
             raise InputError(
@@ -109,6 +132,11 @@ class Agent(Printable, Stateful):
         contexts
             Each round's context, for an agent that takes one: a list, or the rows of an array,
             a frame or a sparse matrix.
+
+        Examples
+        --------
+        >>> from decopt.online import UCB
+        >>> UCB(["a", "b"]).fit(["a", "b", "a"], [1.0, 0.0, 0.5])
         """
         decisions = as_rows(decisions, "decisions")
         outcomes = as_rows(outcomes, "outcomes", len(decisions))
@@ -137,6 +165,11 @@ class Agent(Printable, Stateful):
         new
             The new decisions' names. For an agent that was built on a class, the same class with
             the new decisions at its end.
+
+        Examples
+        --------
+        >>> from decopt.online import UCB
+        >>> UCB(["a", "b"]).add_decisions(["c"])
         """
         options = self.options()
         options["models"] = models = enlarged(options.get("models"), self.decision_names, new)
@@ -159,6 +192,13 @@ class Agent(Printable, Stateful):
         ----------
         path
             The file to write.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> from decopt.online import UCB
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     UCB(2).save(f"{folder}/agent.json")
         """
         write_agent(path, self)
         # What no file holds, such as a solver's last basis, goes, so that the two play alike.

@@ -28,13 +28,46 @@ class Estimator(Protocol):
     in. ``typical_error(rounds)`` is the summed error to tune gamma for. ``error_bound(delta)``
     bounds that sum, and completes the regret certificate. ``active(delta)`` marks the members of
     a confidence set.
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass
+    >>> from decopt.online import E2D
+    >>> models = FiniteClass.bernoulli([[0.6, 0.5], [0.5, 0.6]])
+    >>> agent = E2D(models, estimator=ExponentialWeights(models, prior=[0.9, 0.1]))
     """
 
     def predict(self, context: Any = None) -> Reference:
-        """Return the mean reward of each decision, or for E2D any reference of the class."""
+        """Estimate the model.
+
+        Parameters
+        ----------
+        context
+            The round's context, or ``None``.
+
+        Returns
+        -------
+        Reference
+            The mean reward of each decision, or for E2D any reference of the class.
+
+        Examples
+        --------
+        >>> LeastSquares(2).predict()
+        array([0., 0.])
+        """
 
     def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
-        """Learn from one outcome. Raise on an invalid one before changing anything."""
+        """Learn from one outcome. Raise on an invalid one before changing anything.
+
+        Parameters
+        ----------
+        decision, outcome, context
+            The position of what was played, what it showed, and the round's context or ``None``.
+
+        Examples
+        --------
+        >>> LeastSquares(2).update(0, 1.0)
+        """
 
 
 class Abilities(NamedTuple):

@@ -73,6 +73,7 @@ class ExponentialWeights(Stateful):
     ) -> None:
         self.models = models
         self._declared = known = tabulated(models, "ExponentialWeights")
+        self.decision_names = () if known.contexts else known.decision_names
         self.divergence = divergence_of(known, divergence)
         self.discount = as_discount(discount)
         self._losses = Losses(known, loss, sigma, self.discount)
