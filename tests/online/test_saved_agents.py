@@ -1,0 +1,79 @@
+"""A file of each agent, in each version of the format, still opens with all that it held.
+
+``python -m tests.online.test_saved_agents`` writes the samples that are missing.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from decopt import FiniteClass, LinearClass, TabularMDP, minimax_regret, online
+
+FOLDER = Path(__file__).with_name("version1")
+MEANS = np.array([[0.7, 0.4], [0.4, 0.6]])
+COINS = FiniteClass.bernoulli(MEANS, decision_names=["left", "right"])
+POLICIES = FiniteClass.contextual(
+    [MEANS, MEANS[::-1]], [0.5, 0.5], [[0, 1], [1, 0]], noise="bernoulli"
+)
+MDP = TabularMDP([[[1, 0], [0, 1]], [[0, 1], [1, 0]]], [[0, 0], [1, 0]], [1, 0], horizon=2)
+SAMPLES = {
+    "e2d": lambda: online.E2D(COINS, rounds=50, floor=0.01, rng=0),
+    "e2d-anytime": lambda: online.E2D(COINS, gamma="anytime", rng=0),
+    "e2d-linear": lambda: online.E2D(LinearClass(MEANS), rng=0),
+    "e2d-means": lambda: online.E2D(FiniteClass(MEANS), discount=0.99, rng=0),
+    "squarecb": lambda: online.SquareCB(["left", "right"], rng=0),
+    "squarecb-gradient": lambda: online.SquareCB(2, estimator=online.GradientDescent(2), rng=0),
+    "adacb": lambda: online.AdaCB(2, rng=0),
+    "ucb": lambda: online.UCB(2, rng=0),
+    "linucb": lambda: online.LinUCB(2, rng=0),
+    "thompson": lambda: online.ThompsonSampling(COINS, rng=0),
+    "thompson-arms": lambda: online.ThompsonSampling(2, rng=0),
+    "information-directed": lambda: online.InformationDirectedSampling(COINS, rng=0),
+    "exo": lambda: online.ExO(COINS, rounds=50, rng=0),
+    "exp3": lambda: online.Exp3(2, rng=0),
+    "exp4": lambda: online.Exp4(POLICIES, rng=0),
+    "tabular-e2d": lambda: online.TabularE2D(MDP.shape, rng=0),
+    "posterior-sampling": lambda: online.PosteriorSampling(MDP.shape, rng=0),
+    "minimax": lambda: minimax_regret(COINS, 50, time_limit=1.0, rng=0).agent(rng=0),
+}
+
+
+def play(agent, name, rounds):
+    rng, records = np.random.default_rng(1), []
+    for _ in range(rounds):
+        context = {"age": rng.normal()} if name in ("squarecb", "adacb", "linucb") else None
+        choice = agent.act(context)
+        if choice.policy is not None:
+            outcome = MDP.sample(choice.policy, rng=rng)
+        else:
+            outcome = (POLICIES if name == "exp4" else COINS).sample(0, choice.decision, rng=rng)
+        agent.update(choice, outcome)
+        records.append(choice.to_dict())
+    return records
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_sample_opens_whole_and_resumes_exactly(name, tmp_path):
+    agent = online.load(FOLDER / f"{name}.json")
+    agent.save(path := tmp_path / "again.json")
+    sample = json.loads((FOLDER / f"{name}.json").read_text())
+    assert json.loads(path.read_text())["state"] == sample["state"]
+    assert (type(agent).__name__, agent.played) == (sample["kind"], 20)
+    play(agent, name, 5)
+    agent.save(path)
+    assert play(online.load(path), name, 10) == play(agent, name, 10)
+
+
+def test_every_agent_has_a_sample():
+    kinds = {json.loads(path.read_text())["kind"] for path in FOLDER.glob("*.json")}
+    public = [kind for name, kind in online.Stateful.KINDS.items() if name in online.__all__]
+    assert {kind.__name__ for kind in public if issubclass(kind, online.Agent)} - kinds == {"Agent"}
+
+
+if __name__ == "__main__":
+    for name, make in SAMPLES.items():
+        if not (path := FOLDER / f"{name}.json").exists():
+            play(agent := make(), name, 20)
+            agent.save(path)
