@@ -82,14 +82,16 @@ class _Certificate:
         """Bound from above the (pairs, decisions) divergences between outcomes."""
         table, decisions = self.table, np.arange(self.table.decisions)
         first, second = self.rows[self.sources], self.rows[self.targets]
-        highs = np.empty(first.shape, iv.rounding.dtype)
+        lows, highs = np.empty((2, *first.shape), iv.rounding.dtype)
         if (by_kl := ~self.coupled & ~self.from_blend).any():
             ends = table.members(iv, first[by_kl]), table.members(iv, second[by_kl])
-            highs[by_kl] = table.divergence("kl", *ends, decisions).high
+            found = table.divergence("kl", *ends, decisions)
+            lows[by_kl], highs[by_kl] = found.low, found.high
         if self.coupled.any():
             ends = table.members(iv, first[self.coupled]), table.members(iv, second[self.coupled])
-            highs[self.coupled] = _total_variation(table, *ends).high
-        costs = iv.where(first == second, 0.0, Interval(iv, highs, highs))
+            found = _total_variation(table, *ends)
+            lows[self.coupled], highs[self.coupled] = found.low, found.high
+        costs = iv.where(first == second, 0.0, Interval(iv, lows, highs))
         if self.from_blend.any():
             ends = table.outside(iv, self.blend), table.members(iv, second)
             costs = iv.where(
