@@ -11,7 +11,7 @@ from benchmarks import measure
 from decopt.arrays import Floats
 from decopt.online import AdaCB, SquareCB, ThompsonSampling
 
-RUNS = 60
+RUNS = 40
 KINDS = (SquareCB, AdaCB, ThompsonSampling)
 #: How the means are drawn, the Gaussian noise or ``None`` for clicks, and the rounds.
 PROBLEMS: dict[str, tuple[Callable[[np.random.Generator], Floats], float | None, int]] = {

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import repeat
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from decopt.online.estimators.regressors import SklearnRegressor
 from decopt.online.estimators.scikit import Regressor, is_bare_regressor
 from decopt.online.setting import action_names_of, as_floor, as_rows, means_at
 from decopt.references import Weighted, is_member
+from decopt.solvers.jit import BOOL, FLOAT, kernel, reads
 from decopt.strategies.inverse_gap import RULES, inverse_gap_weighting
 
 #: The fewest standard errors that the default adds to a prediction of least squares.
@@ -194,7 +195,7 @@ class SquareCB(BanditAgent, EstimatingAgent):
         gamma = self._next_gamma()
         if kept is None:
             p = inverse_gap_weighting(means, gamma, rule=self.rule, floor=self.floor)
-            count, dec = len(p), _worst_case(means, p, gamma)
+            count, kept = len(p), _every(len(p))
         else:
             p = np.full(len(means), self.floor)
             p *= True if available is None else available
@@ -204,8 +205,7 @@ class SquareCB(BanditAgent, EstimatingAgent):
             p[kept] = rest * inverse_gap_weighting(
                 means[kept], rest * gamma, rule=self.rule, floor=floor
             )
-            played = kept | (p > 0)
-            dec = _worst_case(means[played], p[played], gamma, kept[played])
+        dec = _worst_case(means, p, gamma, kept)
         return Step(self._names_at(context), means, p, gamma, dec, count, active)
 
     def _steps_at_once(self, contexts: list[Any]) -> list[Step]:
@@ -218,7 +218,8 @@ class SquareCB(BanditAgent, EstimatingAgent):
         means, gamma = self._reference(means, errors), self._next_gamma()
         p = frozen(inverse_gap_weighting(means, gamma, rule=self.rule, floor=self.floor))
         names, pairs = self.decision_names, zip(means, p, strict=True)
-        return [Step(names, *it, gamma, _worst_case(*it, gamma), len(names)) for it in pairs]
+        kept = _every(len(names))
+        return [Step(names, *it, gamma, _worst_case(*it, gamma, kept), len(names)) for it in pairs]
 
     def _candidates(
         self, context: Any, available: Mask | None
@@ -265,17 +266,23 @@ class SquareCB(BanditAgent, EstimatingAgent):
         return means_at(self._declared, context)
 
 
-def _worst_case(means: Floats, p: Floats, gamma: float, kept: Mask | None = None) -> float:
+@lru_cache(maxsize=16)
+def _every(count: int) -> Mask:
+    return frozen(np.ones(count, dtype=bool))
+
+
+@kernel(reads(1), reads(1), FLOAT, reads(1, BOOL))
+def _worst_case(means: Floats, p: Floats, gamma: float, kept: Mask) -> float:
     """Bound the most of ``r(b) - p.r + (1 / p(b) - 1) / (4 gamma)`` over the kept b."""
-    if len(p) == 1 or gamma < 1e-150:
-        return 0.0 if len(p) == 1 else math.inf
-    # In Python's floats, which beat numpy's calls on the few actions that are usual.
-    rewards, pad = means.tolist(), 4 * (len(p) + 4) * EPS
-    best, price = max(rewards), (1 + pad) / (4 * gamma)
-    regret, most = 0.0, -math.inf
-    marks = repeat(True) if kept is None else kept.tolist()
-    for reward, chance, marked in zip(rewards, p.tolist(), marks, strict=False):
-        regret += chance * (best - reward)
-        if marked and (gain := price / chance - (best - reward) * (1 - pad)) > most:
-            most = gain
+    best, played = -math.inf, 0
+    for b in range(len(p)):
+        if kept[b] or p[b] > 0:
+            best, played = max(best, means[b]), played + 1
+    if played == 1 or gamma < 1e-150:
+        return 0.0 if played == 1 else math.inf
+    regret, most, pad = 0.0, -math.inf, 4 * (len(p) + 4) * EPS
+    for b in range(len(p)):
+        regret += p[b] * (best - means[b])
+        if kept[b]:
+            most = max(most, (1 + pad) / (4 * gamma) / p[b] - (best - means[b]) * (1 - pad))
     return regret * (1 + pad) + (most - 1 / (4 * gamma))

@@ -72,8 +72,9 @@ class Feedback:
 
     def examples(self, decision: Any, outcome: Any, context: Any, features: Features) -> Examples:
         """Check an outcome, and pair what it measured with the features that were measured."""
-        played = as_position(decision, self.names_at(context), "decision")
         values = features.values
+        names = self.names if values.ndim == 1 else self.names_at(context)
+        played = as_position(decision, names, "decision")
         if values is self.table and self._graph is not None:
             return _seen(values, self._by_node(outcome))
         if values is self.table and self.observations is not None:

@@ -12,7 +12,14 @@ from decopt.models.adapter import Decisions
 from decopt.online.contexts import Features
 from decopt.online.estimators.feedback import Examples
 from decopt.online.estimators.regression import LEVEL_EVIDENCE, LinearRegression
-from decopt.online.estimators.ridge import RIDGES, Spectrum, absorb, likeliest_ridge, spectrum
+from decopt.online.estimators.ridge import (
+    RIDGES,
+    Spectrum,
+    absorb,
+    evaluate,
+    likeliest_ridge,
+    spectrum,
+)
 from decopt.online.state import State
 
 #: The most numbers in the regressions' covariances: regressions x features x features.
@@ -97,9 +104,8 @@ class LeastSquares(LinearRegression):
         values = features.dense()
         if values.ndim > 1:
             return Posterior(self._predict(features), values @ self._roots[0].T * self._faded())
-        row = np.empty(len(values) + 1)
-        row[0], row[1:] = 1.0, values
-        return self._separate(row)
+        out = self._separate(np.ascontiguousarray(values[None]))
+        return Posterior(out[0, 0], out[1, 0])
 
     def posteriors(self, contexts: Floats) -> Posterior:
         """Do the same for a checked array of vectors, with one row of the result for each.
@@ -107,10 +113,7 @@ class LeastSquares(LinearRegression):
         :meta private:
         """
         self._adopted(Features(contexts[0], contexts.shape[1]))
-        rows = np.column_stack([np.ones(len(contexts)), contexts])
-        # In parts, since each row takes a number for every coefficient.
-        parts = np.array_split(rows, 1 + len(rows) * self._fits.size // 10**6)
-        return Posterior(*map(np.concatenate, zip(*map(self._separate, parts), strict=True)))
+        return Posterior(*self._separate(contexts))
 
     def implied_noise(self) -> float:
         """Return the noise under which a fixed ridge would expect coefficients of their size.
@@ -184,15 +187,11 @@ class LeastSquares(LinearRegression):
         """Return how far the discount has widened the posterior since the last fresh fit."""
         return math.sqrt(self._totals.item(4))
 
-    def _separate(self, rows: Floats) -> Posterior:
-        """Return each regression's posterior at vectors that begin with the constant."""
-        blocks, _, size = self._fits.shape
-        shape = (*rows.shape[:-1], blocks, -1)
-        means = rows.dot(self._fits.reshape(-1, size).T).reshape(shape).dot(self._mix)
-        root = rows.dot(self._roots.reshape(-1, size).T).reshape(shape)
-        deviations = np.sqrt(np.vecdot(root, root))
-        means += self.level
-        return Posterior(means, deviations if self.discount == 1 else deviations * self._faded())
+    def _separate(self, rows: Floats) -> Floats:
+        """Return the (2, rows, regressions) means and deviations at some vectors."""
+        out = np.empty((2, len(rows), len(self._fits)))
+        evaluate(rows, self._fits, self._roots, self._mix, self.level, self._totals.item(4), out)
+        return out
 
     def _predict(self, features: Features) -> Floats:
         values = features.dense()

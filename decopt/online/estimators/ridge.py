@@ -97,6 +97,37 @@ def absorb(
                     row[j] = cosine * lower - sine * upper
 
 
+@kernel(
+    reads(2),
+    reads(3),
+    reads(3),
+    reads(1),
+    FLOAT,
+    FLOAT,
+    writes(3),
+    size=lambda rows, fits, roots, *_: len(rows) * roots.size / 16,
+    fastmath={"contract", "reassoc"},
+)
+def evaluate(
+    rows: Floats, fits: Floats, roots: Floats, mix: Floats, level: float, weight: float, out: Floats
+) -> None:
+    """Fill ``out[:, row, block]`` with a mean and its deviation, at a constant and then the row."""
+    size = fits.shape[2]
+    row = np.ones(size)
+    for at in range(len(rows)):
+        for j in range(size - 1):
+            row[j + 1] = rows[at, j]
+        for block in range(len(fits)):
+            mean, variance = 0.0, 0.0
+            for i in range(size):
+                mean += (fits[block, 0, i] + mix[1] * fits[block, 1, i]) * row[i]
+                product = 0.0
+                for j in range(size):
+                    product += roots[block, i, j] * row[j]
+                variance += product * product
+            out[0, at, block], out[1, at, block] = level + mean, math.sqrt(weight * variance)
+
+
 class Spectrum(NamedTuple):
     """Some regressions, in the coordinates that make each one's Gram matrix diagonal."""
 
