@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from benchmarks import measure
-from decopt import DecoptWarning, FiniteClass, ParametricClass, ParametricResult, dec
+from decopt import DecoptWarning, FiniteClass, ParametricClass, ParametricResult, dec, score
 from decopt.arrays import Floats
 from decopt.online import E2D
 
@@ -60,6 +60,10 @@ def by_scip(features: Floats, result: ParametricResult) -> str:
         model.setObjective(value, "maximize")
         model.setObjlimit(result.upper)
         model.optimize()
+        if model.getStatus() == "optimal":  # It claims more, which its own theta must not bear out.
+            found = result.models.members([np.clip([*map(model.getVal, theta)], -SIDE, SIDE)])
+            earned = score(found, result.gamma, result.p, reference=means).lower
+            np.testing.assert_array_less(earned, result.upper)
         if model.getStatus() != "infeasible":
             return f"over {PEER_SECONDS:g} s" if model.getStatus() == "timelimit" else "inaccurate"
     return measure.duration(time.perf_counter() - start)
