@@ -45,8 +45,10 @@ class Losses:
         self._misfit = None
         if isinstance(models, FiniteClass) and discount == 1:
             self._cells = _cells_of(models)
-            known = given is not None or models.hellinger_constant is not None
-            self._misfit = Misfit(_cell_names(models), self.sigma**2 if known else None)
+            variance = (models.hellinger_constant or 0.0) / 4
+            if given is not None and self.kind == "square":
+                variance = self.sigma**2
+            self._misfit = Misfit(_cell_names(models), variance or None)
 
     def check_fit(self, weights: Floats) -> None:
         """From time to time, warn if the outcomes so far fit no member."""
