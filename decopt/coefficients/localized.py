@@ -5,7 +5,7 @@ from typing import Any
 
 from decopt.arrays import Floats, Ints, Mask
 from decopt.coefficients.offset import dec
-from decopt.display import Rows, counted, heaviest
+from decopt.display import Rows, counted, exactly, heaviest
 from decopt.errors import AccuracyError
 from decopt.inputs import as_choice, as_number
 from decopt.models.adapter import finite_table
@@ -47,7 +47,8 @@ class LocalizedResult(Result):
     models: Any = field(metadata={"json": False})
 
     def _title(self) -> str:
-        return f"Localized DEC at gamma {self.gamma:g}, radius {self.radius:g}: {self.value:.6g}"
+        where = f"gamma {exactly(self.gamma)}, radius {exactly(self.radius)}"
+        return f"Localized DEC at {where}: {self.value:.6g}"
 
     def _details(self) -> Rows:
         kept = f"{self.kept.sum():,} of {counted(len(self.kept), 'model')}, by {self.kind}"

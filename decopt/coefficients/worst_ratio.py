@@ -7,7 +7,7 @@ from typing import Any
 from decopt.arrays import EPS, Floats
 from decopt.coefficients.offset import dec_program
 from decopt.coefficients.tables import divergence_bounds
-from decopt.display import Rows, heaviest
+from decopt.display import Rows, at_most, heaviest
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_number
 from decopt.models.adapter import divergence_of, finite_table
@@ -75,7 +75,7 @@ class WorstRatio(Result):
         hard = ("hard models", heaviest(self.models.model_names, self.prior))
         if self.lower == math.inf:
             return [*rows, hard, ("infinite", "Every p costs some model regret and hides it.")]
-        bound = f"at most {self.upper / 4:.6g} / gamma"
+        bound = f"at most {at_most(self.upper / 4)} / gamma"
         return [*rows, ("play", heaviest(self.decisions, self.p)), hard, ("DEC", bound)]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from decopt.arrays import EPS, Floats, Ints
 from decopt.coefficients.tables import typing_error
 from decopt.deadline import Deadline
-from decopt.display import Rows
+from decopt.display import Rows, exactly
 from decopt.errors import InputError
 from decopt.inputs import as_number
 from decopt.models.adapter import finite_table
@@ -42,7 +42,7 @@ class EluderDimension(Result):
 
     def _title(self) -> str:
         size = self.value if self.converged else f"at least {self.value}"
-        return f"Eluder dimension at epsilon {self.epsilon:g}: {size}"
+        return f"Eluder dimension at epsilon {exactly(self.epsilon)}: {size}"
 
     def _details(self) -> Rows:
         return [("sequence", listing(self.sequence) or "empty")]

@@ -7,7 +7,7 @@ import numpy as np
 
 from decopt.arrays import EPS, Floats
 from decopt.coefficients.tables import divergence_table, radius_range
-from decopt.display import Rows
+from decopt.display import Rows, exactly
 from decopt.inputs import MAX_MAGNITUDE, as_number
 from decopt.models.adapter import divergence_of, finite_table
 from decopt.models.protocol import ModelClass
@@ -41,7 +41,7 @@ class Modulus(Result):
     models: Any = field(metadata={"json": False})
 
     def _title(self) -> str:
-        return f"Modulus of continuity at radius {self.radius:g}: {self.value:.6g}"
+        return f"Modulus of continuity at radius {exactly(self.radius)}: {self.value:.6g}"
 
     def _details(self) -> Rows:
         place = f"model {self.model} at decision {self.decision}"
