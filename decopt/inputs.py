@@ -94,9 +94,8 @@ def check_size(shape: Sequence[int], what: str, limit: int = MAX_CELLS) -> None:
     cells = math.prod(map(int, shape))
     if cells > limit:
         raise InputError(
-            f"{what} would hold {' x '.join(f'{size:,}' for size in shape)} numbers "
-            f"({cells * 8 // 10**9:,} GB), too large for memory: the limit is {limit:,} numbers. "
-            "Use a smaller problem."
+            f"{what} would hold {' x '.join(f'{size:,}' for size in shape)} numbers, which is too "
+            f"large: the limit is {limit:,} numbers. Use a smaller problem."
         )
 
 

@@ -15,7 +15,7 @@ from decopt.bounds.subfamily import subfamily
 from decopt.deadline import Deadline
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_count, as_tolerance
-from decopt.models.adapter import declared
+from decopt.models.adapter import declared, reference_of
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.protocol import ModelClass
 from decopt.references import Mixture, Randomized, Reference, snapshot
@@ -90,6 +90,7 @@ def regret_lower_bound(
     >>> round(regret_lower_bound(needles, 1000, method="staged").value, 1)
     5.9
     """
+    reference = reference_of(models, reference)
     is_stated = not isinstance(method, _Unstated) or tolerance is not None
     method = as_choice(method, "method", METHODS)
     tolerance = as_tolerance(tolerance)

@@ -13,7 +13,7 @@ from decopt.deadline import Deadline
 from decopt.display import Rows, counted, heaviest
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_choice, as_number, as_tolerance
-from decopt.models.adapter import declared, divergence_of, finite_table
+from decopt.models.adapter import declared, divergence_of, finite_table, reference_of
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.protocol import Finite, ModelClass
 from decopt.names import Names
@@ -127,6 +127,7 @@ def constrained_dec(
     >>> round(constrained_dec(models, 0.02, reference=0, kind="average").value, 4)
     0.018
     """
+    reference = reference_of(models, reference)
     kind = as_choice(kind, "kind", ("regret", "pac", "average"))
     time_limit = as_number(time_limit, "time_limit", strict=True)
     if kind == "average":

@@ -9,7 +9,7 @@ from decopt.arrays import Floats, Ints
 from decopt.coefficients.offset import dec
 from decopt.display import Rows, exactly, interval
 from decopt.inputs import as_floats, as_jobs, refuse_where
-from decopt.models.adapter import declared, divergence_of
+from decopt.models.adapter import declared, divergence_of, reference_of
 from decopt.models.protocol import Finite, ModelClass
 from decopt.references import Reference
 from decopt.results import DecResult, Record, setting
@@ -120,6 +120,7 @@ def dec_curve(
     """
     from joblib import Parallel, delayed
 
+    reference = reference_of(models, reference)
     divergence = divergence_of(models, divergence)
     gammas = as_floats(gammas, "gammas", ("gammas",))
     refuse_where(gammas < 0, gammas, "gammas", "gamma is at least 0.")

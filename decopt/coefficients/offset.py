@@ -11,7 +11,7 @@ from decopt.coefficients.rules import as_kept, as_rules, under
 from decopt.coefficients.worst_member import worst_member
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_number, as_tolerance
-from decopt.models.adapter import declared, divergence_of
+from decopt.models.adapter import declared, divergence_of, reference_of
 from decopt.models.parametric.model_class import ParametricClass
 from decopt.models.protocol import Finite, ModelClass
 from decopt.programs import Program, Solution
@@ -101,6 +101,7 @@ def dec_program(
     >>> round(float(problem.solve(solver="CLARABEL")), 6)
     0.03
     """
+    reference = reference_of(models, reference)
     divergence = divergence_of(models, divergence)
     if reference is None:
         raise InputError("reference is None, but a program is for one reference. Give one.")
@@ -195,6 +196,7 @@ class StepSolver:
                 models, gamma, self.divergence, mask, self.solver, self.tolerance
             )
             return self._result(gamma, member, solution, {"active": mask, "responses": responses})
+        reference = reference_of(models, reference)
         extras: dict[str, Any] = {}
         program: Step
         if mask is not None and isinstance(models, Finite):

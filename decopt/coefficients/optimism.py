@@ -8,7 +8,7 @@ import numpy as np
 from decopt.arrays import EPS, Floats
 from decopt.display import DIVERGENCES, Rows
 from decopt.inputs import as_number
-from decopt.models.adapter import finite_table
+from decopt.models.adapter import finite_table, reference_of
 from decopt.models.protocol import ModelClass
 from decopt.names import Names
 from decopt.references import Mixture, Randomized, Reference, snapshot
@@ -81,6 +81,7 @@ def optimistic_bound(
     >>> bound.decision, round(bound.value, 9), round(bound.width, 9)
     ('1', 0.075, 0.5)
     """
+    reference = reference_of(models, reference)
     table = finite_table(models, "optimistic_bound")
     gamma = as_number(gamma, "gamma")
     ucb, lcb = table.means.max(axis=0), table.means.min(axis=0)

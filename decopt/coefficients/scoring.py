@@ -9,7 +9,7 @@ from decopt.arrays import Floats, Ints
 from decopt.display import Rows, at_most, exactly, heaviest
 from decopt.errors import InputError
 from decopt.inputs import as_number, as_weights
-from decopt.models.adapter import declared, divergence_of
+from decopt.models.adapter import declared, divergence_of, reference_of
 from decopt.models.mdp.model_class import MDPClass
 from decopt.models.protocol import ModelClass
 from decopt.names import Names
@@ -101,6 +101,7 @@ def score(
     >>> round(score(needles, 4.0, [1.0, 0.0], reference=[0.5, 0.5]).value, 9)
     0.1
     """
+    reference = reference_of(models, reference)
     divergence = divergence_of(models, divergence)
     gamma, source = as_number(gamma, "gamma"), p
     if isinstance(source, Record) and "p" in (held := vars(source)):

@@ -10,7 +10,7 @@ from decopt.coefficients.tables import divergence_bounds
 from decopt.display import Rows, at_most, heaviest
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_number
-from decopt.models.adapter import divergence_of, finite_table
+from decopt.models.adapter import divergence_of, finite_table, reference_of
 from decopt.models.protocol import ModelClass
 from decopt.names import Names
 from decopt.programs.finite import ratio
@@ -115,6 +115,7 @@ def worst_information_ratio(
     >>> round(result.value, 5), round(result.dec_upper_bound(5.0), 5)
     (0.5, 0.025)
     """
+    reference = reference_of(models, reference)
     table = finite_table(models, "worst_information_ratio")
     divergence = divergence_of(table, divergence)
     solve = _KINDS[as_choice(kind, "kind", tuple(_KINDS))]

@@ -16,7 +16,7 @@ from decopt.inputs import MAX_MAGNITUDE, as_number, as_vector
 from decopt.models.environments import Environment, LinearFeedback, Sampled, linear_readings
 from decopt.models.finite.contextual import Contextual
 from decopt.models.subfamilies import Chart
-from decopt.names import Names, position
+from decopt.names import Names, Position, as_position
 from decopt.programs import Program
 from decopt.references import Reference, is_member
 
@@ -185,8 +185,8 @@ class Finite(Declared):
     def true_member(self, truth: Any, rng: "np.random.Generator") -> Reference:
         """Draw a member if there is no truth, and turn a name into a position."""
         if truth is None:
-            return int(rng.integers(len(self.model_names)))
-        return position(truth, self.model_names, "truth") if is_member(truth) else truth
+            return Position(rng.integers(len(self.model_names)))
+        return as_position(truth, self.model_names, "truth") if is_member(truth) else truth
 
 
 class Learnable(Finite):

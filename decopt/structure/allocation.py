@@ -9,7 +9,7 @@ import numpy as np
 from decopt.arrays import Floats, Mask, sum_error
 from decopt.coefficients.tables import divergence_bounds
 from decopt.display import Rows, heaviest
-from decopt.models.adapter import finite_table
+from decopt.models.adapter import finite_table, reference_of
 from decopt.models.protocol import ModelClass
 from decopt.names import Names
 from decopt.programs import GameProgram
@@ -86,6 +86,7 @@ def graves_lai(models: ModelClass, *, reference: Reference) -> GravesLai:
     >>> round(result.value, 9), result.allocation.round(6).tolist()
     (1.0, [0.0, 2.0])
     """
+    reference = reference_of(models, reference)
     table = finite_table(models, "graves_lai")
     center = table.rewarded_model(reference)
     low, high = divergence_bounds(table, reference, "kl", reverse=True)

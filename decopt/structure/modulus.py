@@ -9,7 +9,7 @@ from decopt.arrays import EPS, Floats
 from decopt.coefficients.tables import divergence_table, radius_range
 from decopt.display import Rows, exactly
 from decopt.inputs import MAX_MAGNITUDE, as_number
-from decopt.models.adapter import divergence_of, finite_table
+from decopt.models.adapter import divergence_of, finite_table, reference_of
 from decopt.models.protocol import ModelClass
 from decopt.names import Names
 from decopt.references import Reference, snapshot
@@ -81,6 +81,7 @@ def modulus_of_continuity(
     >>> round(modulus_of_continuity(coins, 0.2, reference=0).value, 9)
     0.1
     """
+    reference = reference_of(models, reference)
     table = finite_table(models, "modulus_of_continuity")
     radius = as_number(radius, "radius", high=MAX_MAGNITUDE)
     divergence = divergence_of(table, divergence)

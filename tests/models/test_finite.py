@@ -158,7 +158,7 @@ FRAME = pd.DataFrame([[0.5, 0.5], [1.3, 0.5]], index=["flat", "steep"], columns=
         (lambda: FiniteClass([]), "empty"),
         (lambda: FiniteClass([1, 2]), r"\(models, decisions\)"),
         (lambda: FiniteClass(np.ma.masked_equal([[0, 1]], 1)), "masked"),
-        (lambda: FiniteClass(np.broadcast_to(0.5, (10**7, 10**6))), "too large for memory"),
+        (lambda: FiniteClass(np.broadcast_to(0.5, (10**7, 10**6))), "too large: the limit"),
         (lambda: FiniteClass([[0, 1]], decision_names=["a", "a"]), '"a" 2 times'),
         (lambda: FiniteClass([[0, 1]], model_names=["a", "b"]), "2 names for 1"),
         (lambda: FiniteClass.gaussian(MEANS, 0), "above 0"),

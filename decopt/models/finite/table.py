@@ -13,7 +13,7 @@ from decopt.models.environments import Environment, Sampled, WithContexts
 from decopt.models.finite.contextual import Contextual
 from decopt.models.finite.game import GameCompiler, greedy_bounds
 from decopt.models.protocol import Learnable
-from decopt.names import Names, listing, position
+from decopt.names import Names, as_position, listing, position
 from decopt.noise.base import MeansAlone, Noise
 from decopt.noise.distributions import Distributions, Model
 from decopt.programs import GameProgram
@@ -161,7 +161,8 @@ class MemberTable(Printable, Learnable):
 
     def sample(self, model: Reference, decision: int | str, *, rng: Seed = None) -> Any:
         """Draw the outcome of a decision under a model, which is given as a reference is."""
-        return self.distributions.sample(self.model(model), self._decision(decision), as_rng(rng))
+        model = self.model(self._given(model, "model"))
+        return self.distributions.sample(model, self._decision(decision), as_rng(rng))
 
     def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
         model = self.rewarded_model(self.true_member(truth, rng))
@@ -181,7 +182,7 @@ class MemberTable(Printable, Learnable):
         >>> models.localize(0, 0.1).model_names
         ('0', '1')
         """
-        return self.take(np.flatnonzero(self.near(reference, radius, kind)))
+        return self.take(np.flatnonzero(self.near(self._given(reference), radius, kind)))
 
     def near(self, reference: Reference, radius: float, kind: str) -> Mask:
         """Mark the models that :meth:`localize` keeps.
@@ -211,8 +212,11 @@ class MemberTable(Printable, Learnable):
         names = tuple(self.model_names[int(row)] for row in rows)
         return self.from_distributions(self.distributions.take(rows), names, self.decision_names)
 
+    def _given(self, model: Reference, argument: str = "reference") -> Reference:
+        return as_position(model, self.model_names, argument) if is_member(model) else model
+
     def _decision(self, decision: int | str) -> int:
-        return position(decision, self.decision_names, "decision")
+        return as_position(decision, self.decision_names, "decision")
 
     def _title(self) -> str:
         count, decisions = self.means.shape
