@@ -43,6 +43,8 @@ class Choice(Record):
         For MDPs, the (H, S) actions to follow.
     memo
         Any other numbers that the agent's ``update`` needs.
+    decisions
+        The names of the decisions that were on offer.
 
     Examples
     --------

@@ -119,7 +119,16 @@ class MemberTable(Printable, Learnable):
     ) -> Floats:
         """Return the (models, decisions) table ``D(model, reference)``. KL may be infinite.
 
-        With ``reverse`` it is ``D(reference, model)``, which differs for KL alone.
+        Parameters
+        ----------
+        reference, divergence
+            As in ``dec``.
+        reverse
+            Whether to give ``D(reference, model)``, which differs for KL alone.
+
+        Returns
+        -------
+        (models, decisions)
         """
         given = self.default_divergence if divergence is None else divergence
         divergence = as_choice(given, "divergence", tuple(DIVERGENCES))
@@ -131,7 +140,10 @@ class MemberTable(Printable, Learnable):
     def program(
         self, gamma: float, reference: Reference, divergence: str, *, active: Mask | None = None
     ) -> GameProgram:
-        """Compile the offset DEC to a matrix game. ``dec_program`` is the checked way in."""
+        """Compile the offset DEC to a matrix game. ``dec_program`` is the checked way in.
+
+        :meta private:
+        """
         return self.games.compile(gamma, reference, divergence, active)
 
     @cached_property
@@ -149,18 +161,57 @@ class MemberTable(Printable, Learnable):
         )
 
     def log_likelihood(self, decision: int | str, outcome: Any) -> Floats:
-        """Return each member's log-likelihood of the outcome of a decision."""
+        """Return each member's log-likelihood of the outcome of a decision.
+
+        Parameters
+        ----------
+        decision
+            A position or a name.
+        outcome
+            What it showed.
+
+        Returns
+        -------
+        (models,)
+        """
         return self.distributions.log_likelihood(self._decision(decision), outcome)
 
     def square_loss(self, decision: int | str, outcome: Any) -> Floats:
         return self.distributions.square_loss(self._decision(decision), outcome)
 
     def reward(self, decision: int | str, outcome: Any) -> float:
-        """Return the reward that an outcome pays."""
+        """Return the reward that an outcome pays.
+
+        Parameters
+        ----------
+        decision
+            A position or a name.
+        outcome
+            What it showed.
+
+        Returns
+        -------
+        float
+        """
         return self.distributions.reward(self._decision(decision), outcome)
 
     def sample(self, model: Reference, decision: int | str, *, rng: Seed = None) -> Any:
-        """Draw the outcome of a decision under a model, which is given as a reference is."""
+        """Draw the outcome of a decision under a model.
+
+        Parameters
+        ----------
+        model
+            A member, or any one model that ``dec`` takes as a reference.
+        decision
+            A position or a name.
+        rng
+            A seed or a generator.
+
+        Returns
+        -------
+        outcome
+            A number or, in a contextual class, ``(context, reward)``.
+        """
         model = self.model(self._given(model, "model"))
         return self.distributions.sample(model, self._decision(decision), as_rng(rng))
 
@@ -173,10 +224,19 @@ class MemberTable(Printable, Learnable):
     def localize(self, reference: Reference, radius: float, *, kind: str = "value") -> Self:
         """Keep the models near a reference, under their names.
 
-        ``"value"`` keeps those whose best mean is at most the reference's plus ``radius``.
-        ``"gap"`` keeps those whose gaps are all within ``radius`` of the reference's. A model on
-        the boundary, to within rounding, is kept.
+        A model on the boundary, to within rounding, is kept.
 
+        Parameters
+        ----------
+        reference, radius, kind
+            As in ``localized_dec``.
+
+        Returns
+        -------
+        FiniteClass
+
+        Examples
+        --------
         >>> from decopt import FiniteClass
         >>> models = FiniteClass([[0.5, 0.4], [0.5, 0.6], [0.5, 0.9]])
         >>> models.localize(0, 0.1).model_names

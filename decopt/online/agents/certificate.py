@@ -34,6 +34,8 @@ class RegretCertificate(Record):
         The rounds whose bracket did not close. Their upper ends still hold, and are summed.
     assumptions
         What the bound takes for granted.
+    delta, rounds, notes
+        The chance that the bound fails, the rounds that it covers, and any remarks.
 
     Examples
     --------

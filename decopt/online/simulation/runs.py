@@ -49,6 +49,8 @@ class Simulation(Record):
     totals : (agents, runs)
         Each run's final regret. A column shares its truth and its seeds, so the differences of
         two rows are a paired comparison.
+    rounds, runs
+        The length of a run, and the number of them.
 
     Examples
     --------
