@@ -1,4 +1,4 @@
-"""Policy covers beside one linear program a triple, and the DEC over every policy."""
+"""Policy covers beside one linear program a triple, the DEC over every policy, and an episode."""
 
 import math
 import time
@@ -60,14 +60,14 @@ def against_highs() -> None:
         building, theirs, error = highs_seconds(tables, rule)
         ours = measure.seconds(partial(fresh_cover, tables, rule))
         peer = f"HiGHS, {math.prod(BASE):,} LPs ({SAMPLED_TRIPLES} timed)"
-        measure.speed_row(f"rule {rule}", ours, peer, theirs, 3000)
+        measure.speed_row(f"rule {rule}", ours, peer, theirs, None)
         notes.append(f"{rule}: {measure.duration(building)} to build, ratios within {error:.0e}")
     print(f"\nThe LPs' shared constraints are not in HiGHS's time ({'; '.join(notes)}).")
 
 
 def large_covers() -> None:
     """Show the time and memory of the two large cases."""
-    measure.table("Large policy covers", "MDP", "Policies", "Time", "Peak memory", "Target")
+    measure.table("Large policy covers", "MDP", "Policies", "Time", "Peak memory")
     tables = random_tables(np.random.default_rng(0), (20, 100, 5))
     for name, build in (
         ("H, S, A = 20, 100, 5", partial(decopt.TabularMDP, *tables)),
@@ -79,8 +79,7 @@ def large_covers() -> None:
         cover = lambda build=build: decopt.policy_cover(build(), GAMMA)  # noqa: E731
         count, taken = len(cover().p), measure.seconds(cover, warm_up=False)
         peak = measure.peak_bytes(cover)
-        target = measure.verdict("1 GB", peak < 1e9)
-        measure.row(name, f"{count:,}", measure.duration(taken), f"{peak / 1e6:.0f} MB", target)
+        measure.row(name, f"{count:,}", measure.duration(taken), f"{peak / 1e6:.0f} MB")
 
 
 def growth() -> None:
@@ -118,9 +117,30 @@ def every_policy() -> None:
         measure.row(shape, count, route, *times, f"{result.value:.4g}", width)
 
 
+def episodes() -> None:
+    """Time ``act`` and ``update`` over 300 episodes, without the sampling of the episodes."""
+    measure.table("An episode", "MDP", "TabularE2D", "PosteriorSampling", "Ratio")
+    lake = decopt.TabularMDP.from_gymnasium("FrozenLake-v1", 30)
+    for name, mdp in (("RiverSwim", decopt.families.river_swim()), ("FrozenLake", lake)):
+        times = []
+        for kind in (decopt.online.TabularE2D, decopt.online.PosteriorSampling):
+            agent, rng, taken = kind(mdp, stationary=True, rng=0), np.random.default_rng(1), 0.0
+            for _ in range(300):
+                start = time.process_time()
+                choice = agent.act()
+                acted = time.process_time()
+                episode = mdp.sample(choice.policy, rng=rng)
+                sampled = time.process_time()
+                agent.update(choice, episode)
+                taken += acted - start + time.process_time() - sampled
+            times.append(taken / 300)
+        measure.row(name, *map(measure.duration, times), f"{times[0] / times[1]:.1f}")
+
+
 def main() -> None:
     """Print every table."""
     against_highs()
     large_covers()
     growth()
     every_policy()
+    episodes()

@@ -3,7 +3,16 @@
 from typing import Any
 
 from decopt.checking.verification import Verification, judge
-from decopt.claims import ball, continuous, dec, designs, lower_bounds, parametric, regret
+from decopt.claims import (
+    ball,
+    continuous,
+    dec,
+    designs,
+    exploration,
+    lower_bounds,
+    parametric,
+    regret,
+)
 from decopt.claims.kind import Kind
 from decopt.errors import InputError
 from decopt.minimax.results import MinimaxRegret
@@ -25,6 +34,7 @@ KINDS = {
         regret.STAGED,
         regret.BAYES,
         regret.MINIMAX,
+        exploration.STEP,
         designs.OPTIMAL,
         designs.COMPLEXITY,
         designs.ROUND,

@@ -60,10 +60,13 @@ def reproduce_command(
     settings: Annotated[
         list[str] | None, Argument(help="Some rows' names. By default, all.")
     ] = None,
+    regret: Annotated[
+        bool, Option("--regret", help="Give the table of lower bounds on regret, each verified.")
+    ] = False,
     progress: Progress = True,
     output: Output,
 ) -> None:
     """Set the tutorial's claimed rates beside computed ones."""
-    table = reproduce(settings, progress=progress)
+    table = reproduce(settings, regret=regret, progress=progress)
     output.show(table)
     output.draw(plot_rates, table)

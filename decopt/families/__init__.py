@@ -4,9 +4,7 @@ from decopt.families.bandits import (
     cheating_code,
     gap_bandits,
     hard_bandits,
-    lipschitz,
     needles,
-    relu,
     structure_in_noise,
 )
 from decopt.families.family import Family
@@ -22,14 +20,18 @@ from decopt.families.linear_bandits import (
     all_bandits,
     full_information,
     hard_linear,
+    hypercube,
     linear,
     symmetric_linear,
 )
+from decopt.families.linear_values import LinearQFamily, deterministic_linear_q, linear_q
 from decopt.families.mdps import combination_lock, low_rank, random_low_rank, river_swim, tree
+from decopt.families.nonlinear_bandits import lipschitz, relu
 from decopt.families.rates import reproduce
 
 __all__ = [
     "Family",
+    "LinearQFamily",
     "affine",
     "all_bandits",
     "apple_tasting",
@@ -37,13 +39,16 @@ __all__ = [
     "blind_pennies",
     "cheating_code",
     "combination_lock",
+    "deterministic_linear_q",
     "dynamic_pricing",
     "full_information",
     "gap_bandits",
     "hard_bandits",
     "hard_linear",
+    "hypercube",
     "label_efficient",
     "linear",
+    "linear_q",
     "lipschitz",
     "low_rank",
     "needles",

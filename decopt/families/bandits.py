@@ -1,6 +1,5 @@
 """Finite classes of bandits whose DEC is known."""
 
-import itertools
 import math
 from typing import Literal
 
@@ -12,14 +11,30 @@ from decopt.errors import InputError
 from decopt.families.family import Family
 from decopt.inputs import as_choice, as_count, as_number
 from decopt.models.finite.model_class import FiniteClass
+from decopt.noise import Noise
 
 #: These games are square and every decision is played, so the work grows as the cube.
 MAX_ARMS = 1_024
 
 
-def hard_bandits(arms: int, gamma: float) -> Family:
+def hard_bandits(arms: int, gamma: float, *, noise: Noise | str | None = None) -> Family:
     """The A models ``1/2 + (A e_i - 1) / (2 gamma)``, which are as hard as all of R^A.
 
+    Parameters
+    ----------
+    arms
+        A, the number of arms.
+    gamma
+        The price of information at which ``value`` is stated.
+    noise
+        As in ``FiniteClass``. Bounds on regret and agents need one; the known DEC does not.
+
+    Returns
+    -------
+    Family
+
+    Examples
+    --------
     >>> family = hard_bandits(5, 100.0)
     >>> family.value, round(family.solve().value, 9)
     (0.01, 0.01)
@@ -27,7 +42,7 @@ def hard_bandits(arms: int, gamma: float) -> Family:
     arms, gamma = _arms(arms), as_number(gamma, "gamma", strict=True)
     return Family(
         name=f"Hardest bandits on {arms} arms",
-        models=FiniteClass(0.5 + (arms * np.eye(arms) - 1) / (2 * gamma)),
+        models=FiniteClass(0.5 + (arms * np.eye(arms) - 1) / (2 * gamma), noise=noise),
         reference=np.full(arms, 0.5),
         divergence="squared",
         gamma=gamma,
@@ -40,6 +55,23 @@ def hard_bandits(arms: int, gamma: float) -> Family:
 def needles(arms: int, gap: float, gamma: float, *, divergence: str = "squared") -> Family:
     """Bernoulli arms at 1/2, of which each model lifts one by ``gap``. The reference lifts none.
 
+    Parameters
+    ----------
+    arms
+        A, the number of arms.
+    gap
+        The best arm's lead, at most 1/2.
+    gamma
+        The price of information at which ``value`` is stated.
+    divergence
+        ``"squared"``, ``"hellinger"`` or ``"kl"``.
+
+    Returns
+    -------
+    Family
+
+    Examples
+    --------
     >>> round(needles(2, 0.1, 4.0).value, 9)
     0.03
     """
@@ -60,13 +92,13 @@ def needles(arms: int, gap: float, gamma: float, *, divergence: str = "squared")
         reference=np.full(arms, 0.5),
         divergence=divergence,
         gamma=gamma,
-        value=_needle_value(arms, gap, distance, gamma),
+        value=needle_value(arms, gap, distance, gamma),
         relation="equals",
         formula="gap (1 - 1/A) - gamma D / A",
     )
 
 
-def gap_bandits(arms: int, gap: float, gamma: float) -> Family:
+def gap_bandits(arms: int, gap: float, gamma: float, *, noise: Noise | str | None = None) -> Family:
     """Bandits in which the best arm always leads by ``gap``.
 
     In the reference, a member, arm 0 pays ``1/2 + gap`` and the others 1/2. Model j > 0 lifts arm
@@ -75,6 +107,23 @@ def gap_bandits(arms: int, gap: float, gamma: float) -> Family:
     0 alone is optimal. So the DEC stays at ``gap`` until gamma is about ``A / (4 gap)``, which is
     the order of the regret.
 
+    Parameters
+    ----------
+    arms
+        A, the number of arms.
+    gap
+        The best arm's lead, at most 1/2.
+    gamma
+        The price of information at which ``value`` is stated.
+    noise
+        As in ``FiniteClass``. Bounds on regret and agents need one; the known DEC does not.
+
+    Returns
+    -------
+    Family
+
+    Examples
+    --------
     >>> [round(gap_bandits(11, 0.1, gamma).solve().value, 9) for gamma in (1, 20, 45)]
     [0.1, 0.1, 0.05]
     """
@@ -82,7 +131,7 @@ def gap_bandits(arms: int, gap: float, gamma: float) -> Family:
     gap = as_number(gap, "gap", high=0.5, strict=True)
     return Family(
         name=f"Bandits on {arms} arms with gap {gap:g}",
-        models=FiniteClass(_overtaking(arms, gap)),
+        models=FiniteClass(_overtaking(arms, gap), noise=noise),
         reference=0,
         divergence="squared",
         gamma=gamma,
@@ -92,13 +141,32 @@ def gap_bandits(arms: int, gap: float, gamma: float) -> Family:
     )
 
 
-def cheating_code(arms: int, gamma: float, *, code: bool = True) -> Family:
+def cheating_code(
+    arms: int, gamma: float, *, code: bool = True, noise: Noise | str | None = None
+) -> Family:
     """Bandits with a gap of 1/4, and ``log2 A`` bad arms that spell out which arm is best.
 
     In model j, code arm i pays minus bit i of j. The learner plays each code arm with chance
     ``1 / (4 (gamma - 1))``, and a prior on the models with one bit shows that to be optimal from
     ``gamma = max(10, 1 + 3/4 log2 A)`` on. ``code=False`` leaves the code arms out.
 
+    Parameters
+    ----------
+    arms
+        A, a power of 2.
+    gamma
+        The price of information at which ``value`` is stated.
+    code
+        Whether the code arms are there.
+    noise
+        As in ``FiniteClass``. Bounds on regret and agents need one; the known DEC does not.
+
+    Returns
+    -------
+    Family
+
+    Examples
+    --------
     >>> round(cheating_code(64, 101.0).solve().value, 9)
     0.01125
     """
@@ -107,7 +175,7 @@ def cheating_code(arms: int, gamma: float, *, code: bool = True) -> Family:
     if arms != 2**bits:
         raise InputError(f"arms is {arms}; give a power of 2, such as {2**bits} or {2 * 2**bits}.")
     if not code:
-        return gap_bandits(arms, 0.25, gamma)
+        return gap_bandits(arms, 0.25, gamma, noise=noise)
     digits = (np.arange(arms)[:, None] >> np.arange(bits)) & 1
     names = [*map(str, range(arms)), *(f"bit {at}" for at in range(bits))]
     coded = 3 * bits / (16 * (gamma - 1)) if gamma > 1 else math.inf
@@ -115,7 +183,9 @@ def cheating_code(arms: int, gamma: float, *, code: bool = True) -> Family:
     relation: Literal["equals", "at most"] = "equals" if exact else "at most"
     return Family(
         name=f"Cheating code on {arms} arms",
-        models=FiniteClass(np.hstack([_overtaking(arms, 0.25), -digits]), decision_names=names),
+        models=FiniteClass(
+            np.hstack([_overtaking(arms, 0.25), -digits]), noise=noise, decision_names=names
+        ),
         reference=0,
         divergence="squared",
         gamma=gamma,
@@ -131,6 +201,21 @@ def structure_in_noise(arms: int, gap: float, gamma: float) -> Family:
     The outcomes are 0, 1 and "any other number", which loses nothing in Hellinger distance. The
     reference is all Gaussian, and the DEC is 0 at ``gamma = gap (A - 1) / 2``.
 
+    Parameters
+    ----------
+    arms
+        A, the number of arms.
+    gap
+        The best arm's lead, at most 1/2.
+    gamma
+        The price of information at which ``value`` is stated.
+
+    Returns
+    -------
+    Family
+
+    Examples
+    --------
     >>> round(structure_in_noise(10, 0.25, 0.5).solve().value, 9)
     0.125
     """
@@ -144,76 +229,9 @@ def structure_in_noise(arms: int, gap: float, gamma: float) -> Family:
         reference=gaussian,
         divergence="hellinger",
         gamma=gamma,
-        value=_needle_value(arms, gap, 2.0, gamma),
+        value=needle_value(arms, gap, 2.0, gamma),
         relation="equals",
         formula="gap (1 - 1/A) - 2 gamma / A",
-    )
-
-
-def lipschitz(dimension: int, gamma: float, *, cells: int | None = None) -> Family:
-    """Disjoint cones on the unit cube, each 1-Lipschitz in the largest coordinate.
-
-    There is one cone of height ``h = 1 / (2 cells)`` in each of ``N = cells^dimension`` cubes,
-    and the decisions are their tips, as no other point serves the learner better. By default
-    ``cells`` is the hardest for this gamma, and the DEC is of order ``gamma^(-1/(dimension + 1))``.
-
-    >>> family = lipschitz(1, 100.0)
-    >>> len(family.models.model_names), round(family.solve().value, 6)
-    (13, 0.024124)
-    """
-    dimension = as_count(dimension, "dimension", high=math.log2(MAX_ARMS))
-    gamma = as_number(gamma, "gamma")
-    most = int(MAX_ARMS ** (1 / dimension) + 1e-9)
-
-    def value(count: int) -> float:
-        return _needle_value(count**dimension, 1 / (2 * count), 1 / (2 * count) ** 2, gamma)
-
-    if cells is None:
-        cells = max(range(2, most + 2), key=value)
-        if cells > most:
-            raise InputError(
-                f"gamma is {gamma:g}, whose hardest class in dimension {dimension} has more than "
-                f"{MAX_ARMS:,} cones. Use a smaller gamma or dimension, or give cells."
-            )
-    cells = as_count(cells, "cells", low=2, high=most)
-    corners = np.array([*itertools.product(range(cells), repeat=dimension)])
-    distances = np.abs(corners[:, None] - corners).max(axis=2) / cells
-    return Family(
-        name=f"Lipschitz bandits in dimension {dimension}, on {len(corners):,} cones",
-        models=FiniteClass(np.maximum(1 / (2 * cells) - distances, 0.0)),
-        reference=np.zeros(len(corners)),
-        divergence="squared",
-        gamma=gamma,
-        value=value(cells),
-        relation="equals",
-        formula="h (1 - 1/N) - gamma h^2 / N",
-    )
-
-
-def relu(dimension: int, gamma: float) -> Family:
-    """``relu(theta.x - 1 + 2/d)``, with theta and x among the corners ``{+-1/sqrt d}^d``.
-
-    A neighbouring corner has ``theta.x = 1 - 2/d``, so the class is ``2^d`` needles of height
-    ``2/d``. Against the reference 0, the DEC is positive until ``gamma = d (2^d - 1) / 2``.
-
-    >>> round(relu(4, 14.0).solve().value, 9)
-    0.25
-    """
-    dimension = as_count(dimension, "dimension", high=math.log2(MAX_ARMS))
-    gamma = as_number(gamma, "gamma")
-    signs = np.array([*itertools.product((1, -1), repeat=dimension)])
-    names = ["".join(corner) for corner in itertools.product("+-", repeat=dimension)]
-    # In whole numbers, so that rounding cannot lift a neighbour above 0.
-    means = np.maximum(signs @ signs.T - dimension + 2, 0) / dimension
-    return Family(
-        name=f"ReLU bandits in dimension {dimension}",
-        models=FiniteClass(means, model_names=names, decision_names=names),
-        reference=np.zeros(len(signs)),
-        divergence="squared",
-        gamma=gamma,
-        value=_needle_value(len(signs), 2 / dimension, (2 / dimension) ** 2, gamma),
-        relation="equals",
-        formula="(2/d) (1 - 2^-d) - gamma (2/d)^2 2^-d",
     )
 
 
@@ -221,7 +239,7 @@ def _arms(arms: int) -> int:
     return as_count(arms, "arms", low=2, high=MAX_ARMS)
 
 
-def _needle_value(count: int, height: float, distance: float, gamma: float) -> float:
+def needle_value(count: int, height: float, distance: float, gamma: float) -> float:
     """Return the payoff of uniform play, which symmetry makes optimal, against one raised arm."""
     return height * (1 - 1 / count) - gamma * distance / count
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from decopt.coefficients.offset import dec
-from decopt.display import Rows
+from decopt.display import Rows, exactly
 from decopt.models.adapter import declared
 from decopt.references import Reference
 from decopt.results import DecResult, Record, setting
@@ -16,9 +16,18 @@ class Family(Record):
 
     Attributes
     ----------
+    name, models, reference, divergence, gamma
+        What the family is called, and the arguments of ``dec``.
     value, relation, formula
         The DEC "equals", is "at most", is "at least" or is "about" ``value``, which is
         ``formula`` at this size and gamma. It comes from theory, never from a solver.
+
+    Examples
+    --------
+    >>> from decopt import families
+    >>> family = families.hard_bandits(5, 100.0)
+    >>> family.relation, family.value, round(family.solve().value, 9)
+    ('equals', 0.01, 0.01)
     """
 
     name: str
@@ -31,11 +40,16 @@ class Family(Record):
     formula: str
 
     def solve(self) -> DecResult:
-        """Compute the DEC, to set beside ``value``."""
+        """Compute the DEC, to set beside ``value``.
+
+        Returns
+        -------
+        DecResult
+        """
         return dec(self.models, self.gamma, reference=self.reference, divergence=self.divergence)
 
     def _title(self) -> str:
-        return f"{self.name} at gamma {self.gamma:g}"
+        return f"{self.name} at gamma {exactly(self.gamma)}"
 
     def _rows(self) -> Rows:
         known = f"{self.relation} {self.formula} = {self.value:.6g}"

@@ -4,15 +4,30 @@ import numpy as np
 
 from decopt.arrays import Floats, Seed
 from decopt.families.family import Family
+from decopt.families.nonlinear_bandits import corners
 from decopt.inputs import as_count, as_number, as_rng
 from decopt.models.continuous.features import MAX_DECISIONS, MAX_FEATURES
 from decopt.models.continuous.linear import LinearClass
 from decopt.models.finite.model_class import FiniteClass
+from decopt.noise import Noise
 
 
 def all_bandits(arms: int, gamma: float) -> Family:
     """Every mean vector in R^A. The DEC is the same at any reference; this one falls from 1 to 0.
 
+    Parameters
+    ----------
+    arms
+        A, the number of arms.
+    gamma
+        The price of information at which ``value`` is stated.
+
+    Returns
+    -------
+    Family
+
+    Examples
+    --------
     >>> family = all_bandits(5, 100.0)
     >>> family.value, round(family.solve().value, 7)
     (0.01, 0.01)
@@ -33,6 +48,19 @@ def all_bandits(arms: int, gamma: float) -> Family:
 def full_information(arms: int, gamma: float) -> Family:
     """Every mean vector in R^A, where each arm reveals them all, against a flat reference.
 
+    Parameters
+    ----------
+    arms
+        A, the number of arms.
+    gamma
+        The price of information at which ``value`` is stated.
+
+    Returns
+    -------
+    Family
+
+    Examples
+    --------
     >>> round(full_information(5, 10.0).solve().value, 7)
     0.02
     """
@@ -52,6 +80,23 @@ def full_information(arms: int, gamma: float) -> Family:
 def linear(arms: int, dimension: int, gamma: float, *, rng: Seed = 0) -> Family:
     """A linear bandit whose arms, and the reference's theta, are random unit vectors.
 
+    Parameters
+    ----------
+    arms
+        A, the number of arms.
+    dimension
+        The dimension d.
+    gamma
+        The price of information at which ``value`` is stated.
+    rng
+        A seed or a generator.
+
+    Returns
+    -------
+    Family
+
+    Examples
+    --------
     >>> family = linear(20, 4, 10.0)
     >>> family.solve().upper <= family.value
     True
@@ -74,6 +119,23 @@ def linear(arms: int, dimension: int, gamma: float, *, rng: Seed = 0) -> Family:
 def symmetric_linear(pairs: int, dimension: int, gamma: float, *, rng: Seed = 0) -> Family:
     """A linear bandit on random unit vectors and their negatives, against the reference 0.
 
+    Parameters
+    ----------
+    pairs
+        The number of random vectors.
+    dimension
+        The dimension d.
+    gamma
+        The price of information at which ``value`` is stated.
+    rng
+        A seed or a generator.
+
+    Returns
+    -------
+    Family
+
+    Examples
+    --------
     >>> round(symmetric_linear(10, 4, 10.0).solve().value, 6)
     0.1
     """
@@ -97,6 +159,23 @@ def affine(arms: int, dimension: int, gamma: float, *, rng: Seed = 0) -> Family:
 
     The DEC is the same at any reference; this one is random.
 
+    Parameters
+    ----------
+    arms
+        A, the number of arms.
+    dimension
+        The dimension d.
+    gamma
+        The price of information at which ``value`` is stated.
+    rng
+        A seed or a generator.
+
+    Returns
+    -------
+    Family
+
+    Examples
+    --------
     >>> round(affine(20, 4, 10.0).solve().value, 6)
     0.1
     """
@@ -117,9 +196,24 @@ def affine(arms: int, dimension: int, gamma: float, *, rng: Seed = 0) -> Family:
     )
 
 
-def hard_linear(dimension: int, gamma: float) -> Family:
+def hard_linear(dimension: int, gamma: float, *, noise: Noise | str | None = None) -> Family:
     """The 2d models ``+-(d / 2 gamma) e_i`` on the arms ``+-e_i``, as hard as all linear ones.
 
+    Parameters
+    ----------
+    dimension
+        The dimension d.
+    gamma
+        The price of information at which ``value`` is stated.
+    noise
+        As in ``FiniteClass``. Bounds on regret and agents need one; the known DEC does not.
+
+    Returns
+    -------
+    Family
+
+    Examples
+    --------
     >>> round(hard_linear(4, 10.0).solve().value, 9)
     0.1
     """
@@ -129,7 +223,7 @@ def hard_linear(dimension: int, gamma: float) -> Family:
     means = dimension / (2 * gamma) * axes @ axes.T
     return Family(
         name=f"Hardest linear bandits in dimension {dimension}",
-        models=FiniteClass(means, model_names=names, decision_names=names),
+        models=FiniteClass(means, noise=noise, model_names=names, decision_names=names),
         reference=np.zeros(2 * dimension),
         divergence="squared",
         gamma=gamma,
@@ -137,6 +231,35 @@ def hard_linear(dimension: int, gamma: float) -> Family:
         relation="equals",
         formula="d / (4 gamma)",
     )
+
+
+def hypercube(dimension: int, radius: float, *, noise: Noise | str = "gaussian") -> FiniteClass:
+    """The linear bandit behind ``d sqrt(T)``: arms and parameters at the corners of a cube.
+
+    Each coordinate is a problem of its own with two arms. Under unit Gaussian noise, about the
+    hardest radius for T rounds is ``0.7 d / sqrt(T)``.
+
+    Parameters
+    ----------
+    dimension
+        d, at most 10. The arms are the unit vectors ``{+-1 / sqrt d}^d``.
+    radius
+        The length of theta, which is ``radius`` times an arm.
+    noise
+        As in ``FiniteClass``.
+
+    Returns
+    -------
+    FiniteClass
+
+    Examples
+    --------
+    >>> hypercube(2, 0.5).means[0].tolist()
+    [0.5, 0.0, 0.0, -0.5]
+    """
+    signs, names = corners(dimension)
+    means = as_number(radius, "radius", strict=True) * (signs @ signs.T) / signs.shape[1]
+    return FiniteClass(means, noise=noise, model_names=names, decision_names=names)
 
 
 def _positive(gamma: float) -> float:

@@ -25,6 +25,23 @@ def tree(depth: int, arms: int, steps: int, gamma: float) -> Family:
     ``N = steps * 2^depth * arms`` (step, leaf, arm) triples by ``(N - 1) / (2 gamma)``. A policy
     pulls one triple at most, so these are N needles around the flat reference.
 
+    Parameters
+    ----------
+    depth
+        The number of steps down to a leaf.
+    arms
+        The number of arms at a leaf.
+    steps
+        The number of steps at a leaf.
+    gamma
+        The price of information at which ``value`` is stated.
+
+    Returns
+    -------
+    Family
+
+    Examples
+    --------
     >>> family = tree(2, 2, 3, gamma=1000.0)
     >>> round(family.value, 5), round(family.solve().value, 5)
     (0.00551, 0.00551)
@@ -71,6 +88,21 @@ def low_rank(rank: int, states: int, actions: int, gamma: float) -> Family:
     model that same payoff. So the DEC equals ``lift (1 - 1/d) - gamma H2 / d``, with ``H2`` the
     distance between the two coins, which is about ``(d - 1)^2 / (4 d gamma)``.
 
+    Parameters
+    ----------
+    rank, states
+        The sizes d and S.
+    actions
+        A, at least the rank.
+    gamma
+        The price of information at which ``value`` is stated.
+
+    Returns
+    -------
+    Family
+
+    Examples
+    --------
     >>> family = low_rank(4, 20, 10, gamma=100.0)
     >>> round(family.value, 7), round(family.solve().value, 7)
     (0.0056234, 0.0056234)
@@ -113,6 +145,19 @@ def random_low_rank(
 
     ``phi`` has ``rank`` entries, and is drawn afresh for each step. Only the last step pays.
 
+    Parameters
+    ----------
+    horizon, states, actions, rank
+        The sizes H, S, A and d.
+    rng
+        A seed or a generator.
+
+    Returns
+    -------
+    TabularMDP
+
+    Examples
+    --------
     >>> mdp = random_low_rank(3, 10, 4, rank=2, rng=0)
     >>> int(np.linalg.matrix_rank(mdp.transitions[0].reshape(40, 10)))
     2
@@ -134,6 +179,17 @@ def river_swim(states: int = 6, horizon: int = 20) -> TabularMDP:
     Swimming right moves right with chance 0.35 and left with 0.05, and pays 1 at the right end.
     It leaves the left end with chance 0.6, and is swept from the right end with 0.4.
 
+    Parameters
+    ----------
+    states, horizon
+        The sizes S and H.
+
+    Returns
+    -------
+    TabularMDP
+
+    Examples
+    --------
     >>> river_swim().optimal_policy[0].tolist()
     [1, 1, 1, 1, 1, 1]
     """
@@ -159,6 +215,21 @@ def combination_lock(
     One wrong action jams it for the rest of the episode. ``code`` has one action a step, and is
     drawn from ``rng`` if left out.
 
+    Parameters
+    ----------
+    horizon, actions
+        The sizes H and A.
+    code
+        The action that opens each step.
+    rng
+        A seed or a generator.
+
+    Returns
+    -------
+    TabularMDP
+
+    Examples
+    --------
     >>> combination_lock(3, code=[1, 0, 1]).optimal_policy[:, 0].tolist()
     [1, 0, 1]
     """

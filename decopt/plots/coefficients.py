@@ -5,7 +5,7 @@ import numpy as np
 from decopt.arrays import Floats
 from decopt.coefficients.curve import DecCurve
 from decopt.errors import InputError
-from decopt.families.rates import RateTable
+from decopt.families.rate_table import RateTable
 from decopt.inputs import as_number
 from decopt.names import Names
 from decopt.plots.canvas import AS_TEXT, BLUE, GREY, ORANGE, Axes, axes, label, legend

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from decopt.arrays import Floats, Ints, Mask, Seed, frozen
-from decopt.display import Rows, counted
+from decopt.display import Rows, at_least, at_most, counted, exactly
 from decopt.errors import AccuracyError, InputError
 from decopt.inputs import as_choice, as_count, as_rng
 from decopt.models.mdp.model_class import MDPClass
@@ -46,6 +46,8 @@ class PolicyCover(Record):
         What ``p`` is proved to score at most, in Hellinger or KL, against any class in which all
         episodes' totals lie in one interval of length ``span``. It is ``None`` where there is no
         proof, and ``notes`` then says why.
+    mdp, gamma, rule, span, offset, eta, notes
+        What was asked, the rule's two constants, and what else a reader should know.
     """
 
     policies: Ints = field(metadata={"json": False})
@@ -84,7 +86,17 @@ class PolicyCover(Record):
         return float((self.occupancy[reached] / self.ratios[reached]).min())
 
     def sample(self, *, rng: Seed = None) -> Ints:
-        """Draw one (H, S) policy from ``p``. ``mdp.sample(policy)`` runs it."""
+        """Draw one (H, S) policy from ``p``. ``mdp.sample(policy)`` runs it.
+
+        Parameters
+        ----------
+        rng
+            A seed or a generator.
+
+        Returns
+        -------
+        numpy.ndarray
+        """
         policy: Ints = self.policies[as_rng(rng).choice(len(self.p), p=self.p)].astype(np.int64)
         return policy
 
@@ -101,28 +113,31 @@ class PolicyCover(Record):
         if divergence == "squared":
             reason = "is for Hellinger or KL"
         elif gamma < self.gamma:
-            reason = f"is for a gamma of at least {self.gamma:g}"
+            reason = f"is for a gamma of at least {exactly(self.gamma)}"
         elif isinstance(reference, Weighted) or not same_law(models.model(reference), self.mdp):
             reason = "needs the cover's own MDP as the reference"
         elif not fits(width := float(np.ptp(ends)), self.span):
-            reason = f"needs totals within {self.span:g}; for this class give it span={width:.15g}"
+            span = exactly(self.span)
+            reason = f"needs totals within {span}; for this class give it span={width:.15g}"
         else:
             return self.bound, ()
         return None, (f"The cover's bound {reason}.",)
 
     def _title(self) -> str:
         policies = counted(len(self.p), "policy", "policies")
-        return f"Policy cover at gamma {self.gamma:g}: {policies}"
+        return f"Policy cover at gamma {exactly(self.gamma)}: {policies}"
 
     def _rows(self) -> Rows:
+        coverage = at_least(self.coverage, 3)
         missed, bound = int(self.unreachable.sum()), "withheld"
         if self.bound is not None:
-            bound = f"DEC <= {self.bound:.6g}, for totals within {self.span:g} of each other"
+            span = exactly(self.span)
+            bound = f"DEC <= {at_most(self.bound)}, for totals within {span} of each other"
         return [
             ("MDP", f"{size_of(self.mdp)}; optimal value {self.mdp.optimal_value:.6g}"),
             ("rule", f"{self.rule}: occupancy / ({self.offset:g} + {self.eta:.6g} gap)"),
             ("regret", f"{self.regret:.6g} an episode; the optimal policy has p = {self.p[0]:.3g}"),
-            ("coverage", f"each triple is visited at least {self.coverage:.3g} times its ratio"),
+            ("coverage", f"each triple is visited at least {coverage} times its ratio"),
             ("unreachable", f"{missed:,} of {counted(self.ratios.size, 'triple')}"),
             ("bound", bound),
             *(("note", note) for note in self.notes),
@@ -147,15 +162,19 @@ def policy_cover(
         The price of information, above 0.
     rule
         ``"paper"`` has ``offset = 2 H S A`` and ``eta = gamma / (21 H^2 span^2)``, and certifies
-        ``DEC <= 95 H^3 S A span^2 / gamma``. These constants come from a transcription of Foster,
-        Kakade, Qian and Rakhlin's paper. ``"tutorial"`` has ``offset = 1``, ``eta = gamma`` and no
-        bound.
+        ``DEC <= 95 H^3 S A span^2 / gamma``. It is from Foster, Kakade, Qian and Rakhlin.
+        ``"tutorial"`` has ``offset = 1``, ``eta = gamma`` and no bound.
     solver
         ``"auto"`` is a dynamic program. ``"lp"`` gives each triple's :func:`occupancy_program` to
-        HiGHS, for a second opinion. Where policies tie, the two may choose differently.
+        HiGHS, for a second opinion, and raises ``AccuracyError`` if a ratio falls 1e-7 short.
+        Where policies tie, the two may choose differently.
     span
         The length of an interval that holds every episode's total reward, in every model that
         the bound should cover. It is about what an episode can pay, not its mean.
+
+    Returns
+    -------
+    PolicyCover
 
     Examples
     --------
@@ -217,6 +236,20 @@ def occupancy_program(
 ) -> OccupancyProgram:
     """State one triple's problem of :func:`policy_cover` as a linear program. Steps count from 0.
 
+    Parameters
+    ----------
+    mdp, gamma, rule, span
+        As in :func:`policy_cover`.
+    step, state, action
+        The triple. A state or an action may be given by name.
+
+    Returns
+    -------
+    OccupancyProgram
+        Its ``to_cvxpy()`` is the program, whose value is the triple's ratio.
+
+    Examples
+    --------
     >>> stay_or_move = [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]
     >>> mdp = TabularMDP(stay_or_move, [[0, 0], [0.5, 0]], [1, 0], horizon=2)
     >>> problem = occupancy_program(mdp, 6.0, 1, 0, 0, rule="tutorial").to_cvxpy()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from decopt import PartialMonitoring, exploration_by_optimization
+from decopt import PartialMonitoring, exploration_by_optimization, verify
 from tests.campaigns.hull import hard_class
 from tests.oracles.exploration import least_payoff, worst_payoff
 
@@ -28,3 +28,4 @@ def check_step(seed: int) -> None:
     assert step.upper >= worst_payoff(*setting, step.p, step.estimates)
     allowed = 1e-6 * abs(step.value) + 1e-8 * models.max_gap + 1e-12 / eta
     assert step.upper - step.lower <= allowed
+    assert verify(step)

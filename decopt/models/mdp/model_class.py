@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Ints, Mask, Seed, frozen, sum_error
+from decopt.arrays import Floats, Ints, Mask, Seed, frozen
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import as_count, as_number, check_size
@@ -16,7 +16,8 @@ from decopt.models.finite.model_class import Tabulated
 from decopt.models.mdp.behaviours import Branching, behaviours, branching_of
 from decopt.models.mdp.environment import Episodes
 from decopt.models.mdp.inputs import as_policies, as_policy
-from decopt.models.mdp.policy_table import PolicyTable, Trajectories, followed, no_mixture
+from decopt.models.mdp.payoffs import Center, Members, policy_payoff
+from decopt.models.mdp.policy_table import PolicyTable, Trajectories, followed
 from decopt.models.mdp.tabular import Episode, TabularMDP, check_mdp, size_of
 from decopt.models.mdp.trajectories import Laws
 from decopt.names import Labels, Names, as_names, listing, position
@@ -25,7 +26,6 @@ from decopt.programs.mdp.policies import PolicyTableProgram
 from decopt.programs.mdp.policy_payoff import PolicyPayoff
 from decopt.programs.mdp.policy_search import PolicySearch
 from decopt.references import Mixture, Reference, Weighted, is_member
-from decopt.solvers.mdp.chains import joined
 
 #: Policies are enumerated while they, the table of models by them, and their actions all fit.
 MAX_POLICIES = 2**22
@@ -143,13 +143,24 @@ class MDPClass(Printable, Tabulated):
     def divergences(
         self, reference: Reference, divergence: str | None = None, *, reverse: bool = False
     ) -> Floats:
-        """Return the (models, policies) table ``D(model, reference)``, or else its reverse."""
+        """Return the (models, policies) table ``D(model, reference)``, or else its reverse.
+
+        Parameters
+        ----------
+        reference, divergence
+            As in :func:`dec`.
+        reverse
+            Whether to give ``D(reference, model)``.
+
+        Returns
+        -------
+        numpy.ndarray
+        """
         return self.finite().divergences(reference, divergence, reverse=reverse)
 
     def program(
         self, gamma: float, reference: Reference, divergence: str, *, active: Mask | None = None
     ) -> Program:
-        """Compile the offset DEC. ``dec_program`` is the checked way in."""
         table, policies = self._table, None
         if table is not None:
             is_inside = is_member(reference) or isinstance(reference, Weighted)
@@ -188,9 +199,18 @@ class MDPClass(Printable, Tabulated):
         return game, game.names or ()
 
     def log_likelihood(self, policy: Any, outcome: Any) -> Floats:
-        """Return each member's log-likelihood of ``(states, actions, rewards)``.
+        """Return each member's log-likelihood of an episode under a policy.
 
-        Here and below, a policy is its (H, S) actions, or its position or name in ``policies``.
+        Parameters
+        ----------
+        policy
+            Its (H, S) actions, or its position or name in ``policies``.
+        outcome
+            An episode, ``(states, actions, rewards)``.
+
+        Returns
+        -------
+        numpy.ndarray
         """
         return self._laws.log_likelihood(*followed(self._laws, self._policy(policy), outcome))
 
@@ -201,11 +221,37 @@ class MDPClass(Printable, Tabulated):
         return np.square([mdp.value(policy) - reward for mdp in self.mdps])
 
     def reward(self, policy: Any, outcome: Any) -> float:
-        """Return the total reward of an episode."""
+        """Return the total reward of an episode.
+
+        Parameters
+        ----------
+        policy
+            Its (H, S) actions, or its position or name in ``policies``.
+        outcome
+            An episode, ``(states, actions, rewards)``.
+
+        Returns
+        -------
+        float
+        """
         return float(followed(self._laws, self._policy(policy), outcome)[2].sum())
 
     def sample(self, model: Any, policy: Any, *, rng: Seed = None) -> Episode:
-        """Run a policy for one episode in a member, or in any MDP of the same size."""
+        """Run a policy for one episode.
+
+        Parameters
+        ----------
+        model
+            A member's position or name, or any MDP of the same size.
+        policy
+            Its (H, S) actions, or its position or name in ``policies``.
+        rng
+            A seed or a generator.
+
+        Returns
+        -------
+        Episode
+        """
         return self.model(model, "model").sample(self._policy(policy), rng=rng)
 
     def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
@@ -250,44 +296,17 @@ class MDPClass(Printable, Tabulated):
         self, gamma: float, reference: Reference, divergence: str, active: Mask | None
     ) -> PolicyPayoff:
         active = np.ones(len(self.mdps), dtype=bool) if active is None else active
-        members, laws = np.flatnonzero(active), self._laws
+        laws = self._laws
         if isinstance(reference, Weighted):
             sources = np.flatnonzero(reference.over(self.model_names))
             weights = reference.weights[sources]
         else:
             laws, at = laws.including(self.model(reference))
             sources, weights = np.array([at]), np.ones(1)
-        mixed = isinstance(reference, Mixture) and len(sources) > 1
-        if mixed and divergence != "squared":
-            raise no_mixture()
-        averaging, centers = sum_error(len(self.mdps)), None
-        mean_error = laws.mean_error + averaging * laws.reward_scale
-        if divergence == "squared":
-            order = np.append(members, np.setdiff1d(sources, members))
-            chains, drift = laws.values.take(order), 2 * mean_error
-            centers = (order[:, None] == sources).astype(float)
-            if mixed:
-                centers, weights = centers @ weights[:, None], np.ones(1)
-        else:
-            if not gamma:  # The divergence does not count, and may be infinite.
-                sources, weights = sources[:0], weights[:0]
-            pairs = members.repeat(len(sources)), np.tile(sources, len(members))
-            distances = [laws.distances(*pairs, divergence).where_reached()] if gamma else []
-            chains = joined([laws.values.take(members), *distances])
-            drift = 4 * laws.probability_error
-        return PolicyPayoff(
-            chains=chains,
-            best=self.best_means[members],
-            gamma=float(gamma),
-            weights=weights,
-            centers=centers,
-            active=frozen(active.copy()),
-            model_names=self.model_names,
-            choices=(self._branching if laws is self._laws else branching_of(laws)).choices,
-            mean_error=mean_error,
-            rounding=2 * laws.rounding + averaging,
-            drift=drift,
-        )
+        choices = (self._branching if laws is self._laws else branching_of(laws)).choices
+        members = Members(self.model_names, self.best_means, active, choices)
+        center = Center(sources, weights, isinstance(reference, Mixture))
+        return policy_payoff(laws, members, center, gamma, divergence)
 
     def _title(self) -> str:
         return f"MDPClass: {counted(len(self.mdps), 'model')} of {size_of(self.mdps[0])}"

@@ -94,7 +94,20 @@ class TabularMDP(Printable):
 
         Rewards are paid as the table lists them, and a terminal state absorbs and pays 0. If some
         state ends the episode only now and then, one more state, "terminated", takes those
-        endings. ``initial`` replaces the environment's ``initial_state_distrib``.
+        endings.
+
+        Parameters
+        ----------
+        env
+            The environment, or its name.
+        horizon
+            The number of steps.
+        initial
+            The chance of each first state, in place of the environment's ``initial_state_distrib``.
+
+        Returns
+        -------
+        TabularMDP
         """
         transitions, payouts, start, names = read_environment(env, initial)
         means = np.zeros(transitions.shape[:2])
@@ -162,16 +175,48 @@ class TabularMDP(Printable):
         return ends[0], ends[1]
 
     def occupancy(self, policy: ArrayLike) -> Floats:
-        """Return the (H, S, A) chance that a policy takes each action at each step and state."""
+        """Return the (H, S, A) chance that a policy takes each action at each step and state.
+
+        Parameters
+        ----------
+        policy
+            The (H, S) actions, or (S,) for the same at every step.
+
+        Returns
+        -------
+        numpy.ndarray
+        """
         actions = mdp_inputs.as_policy(policy, self.shape)
         return planning.occupancy(self.initial, self.transitions, actions[None], np.ones(1))
 
     def value(self, policy: ArrayLike) -> float:
-        """Return a policy's expected total reward."""
+        """Return a policy's expected total reward.
+
+        Parameters
+        ----------
+        policy
+            The (H, S) actions, or (S,) for the same at every step.
+
+        Returns
+        -------
+        float
+        """
         return float((self.occupancy(policy) * self.rewards).sum())
 
     def sample(self, policy: ArrayLike, *, rng: Seed = None) -> Episode:
-        """Run a policy for one episode, and return ``(states, actions, rewards)``."""
+        """Run a policy for one episode, and return ``(states, actions, rewards)``.
+
+        Parameters
+        ----------
+        policy
+            The (H, S) actions, or (S,) for the same at every step.
+        rng
+            A seed or a generator.
+
+        Returns
+        -------
+        Episode
+        """
         plan = mdp_inputs.as_policy(policy, self.shape)
         draws = iter(as_rng(rng).random(2 * self.horizon + 1).tolist())
         transitions = self.transitions

@@ -1,6 +1,7 @@
 """One policy of the cover, as a linear program over occupancies."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from decopt.arrays import Floats, Ints
 from decopt.errors import AccuracyError
 from decopt.inputs import check_size
+from decopt.solvers.backends.interrupts import interruptibly
 from decopt.solvers.mdp import planning
 
 MAX_COEFFICIENTS = 2**27
@@ -68,8 +70,9 @@ class OccupancyProgram:
         matrix, right = constraints or self.constraints()
         objective = np.zeros(matrix.shape[1])
         objective[self._position()] = -1.0
+        solve = partial(linprog, objective, A_eq=matrix, b_eq=right, options=_OPTIONS)
         for method in ("highs-ds", "highs-ipm"):  # The simplex can stall on very rare moves.
-            answer = linprog(objective, A_eq=matrix, b_eq=right, method=method, options=_OPTIONS)
+            answer = interruptibly(partial(solve, method=method))
             if answer.x is not None:
                 break
         else:
