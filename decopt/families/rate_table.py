@@ -51,7 +51,7 @@ class Rate(Record):
     points: Floats
     values: Floats
     note: str
-    constant: float
+    constant: float = 0.0
 
     def _title(self) -> str:
         return f"{self.setting}: {self.quantity}"

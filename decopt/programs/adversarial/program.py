@@ -10,7 +10,7 @@ from decopt.errors import InputError
 from decopt.programs.bracket import Bracket
 from decopt.solvers.adversarial import interior
 
-#: The most operations in one of the solver's steps: A (A + K)^2 (N + K), for K distinct cells.
+#: The most operations in one of the solver's steps: A (A + K)^2 (M + K), for K distinct cells.
 MAX_WORK = 10**10
 #: The default tolerance: this share of the value, and this share of the largest gap.
 RELATIVE, OF_GAP = 1e-6, 1e-8
@@ -53,8 +53,8 @@ class ExplorationProgram:
         cells = len(found) - 1
         if decisions * (decisions + cells) ** 2 * (models + cells) > MAX_WORK:
             raise InputError(
-                f"The class has N = {models:,} models, A = {decisions:,} decisions and K = "
-                f"{cells:,} distinct outcomes of them; the limit on A (A + K)^2 (N + K) is "
+                f"The class has M = {models:,} models, A = {decisions:,} decisions and K = "
+                f"{cells:,} distinct outcomes of them; the limit on A (A + K)^2 (M + K) is "
                 f"{MAX_WORK:,}. Use a smaller class."
             )
         self.cell_of: Ints = np.reshape(cell_of, (decisions, outcomes))
