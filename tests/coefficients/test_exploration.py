@@ -46,6 +46,14 @@ def test_bandits_have_the_known_value(arms):
     assert value == pytest.approx((arms - 1) * 1e-3 / 4, rel=1e-4)
 
 
+@pytest.mark.parametrize("contexts", [1, 3])
+def test_policies_cost_what_their_actions_do(contexts):
+    tables = np.reshape(all_rewards(2 * contexts).means, (-1, contexts, 2))
+    chances, policies = np.full(contexts, 1 / contexts), all_rewards(contexts).means
+    models = FiniteClass.contextual(tables, chances, policies, noise="bernoulli")
+    assert exploration_by_optimization(models, 1e-3).value == pytest.approx(1e-3 / 4, rel=1e-3)
+
+
 @pytest.mark.parametrize(("game", "power"), [("apple_tasting", 1), ("label_efficient", 0.5)])
 def test_easy_and_hard_games_have_their_powers_of_eta(game, power):
     game = getattr(families, game)()
