@@ -15,7 +15,7 @@ _HALVING_NOTE = "at the halving gamma, the DEC is half of what it is at gamma 0"
 _REGRET_NOTES = (
     "in each case computed, every algorithm has at least the proved regret on some model; for "
     "MDPs, every one that picks a Markov policy for each episode",
-    "at these sizes a constant is still rising to its limit, which lifts its exponent by about 0.1",
+    "at these sizes a constant is still rising to its limit, which lifts the fitted exponents",
 )
 
 

@@ -151,6 +151,8 @@ def test_a_file_or_a_log_gives_the_same_agent(kind, tmp_path):
     agent.fit(policies, episodes)
     logged.fit([None] * 8, episodes)
     assert np.array_equal(*(each.estimator.predict().q_values for each in (agent, logged)))
+    with pytest.raises(InputError, match="every policy"):
+        agent.add_decisions(["more"])
     agent.save(tmp_path / "agent.json")
     ours, theirs = (run(each, mdp, 20) for each in (agent, load(tmp_path / "agent.json")))
     assert [choice.to_dict() for choice in ours] == [choice.to_dict() for choice in theirs]

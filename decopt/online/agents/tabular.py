@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from decopt.arrays import Mask, Seed
+from decopt.errors import InputError
 from decopt.inputs import as_choice
 from decopt.models.mdp.tabular import TabularMDP, check_mdp
 from decopt.names import as_names
@@ -22,7 +23,17 @@ _PRICE = 2.0
 _TUTORIAL_ETA = 50.0
 
 
-class TabularE2D(EstimatingAgent):
+class _OnPolicies(Agent):
+    """An agent whose decisions are all the policies of some sizes."""
+
+    def add_decisions(self, new: Any) -> None:
+        raise InputError(
+            f"{type(self).__name__} already plays every policy. For more states or actions, give "
+            "the logged episodes to a larger agent's fit()."
+        )
+
+
+class TabularE2D(_OnPolicies, EstimatingAgent):
     """Each episode, plays the policy cover (PC-IGW) of an optimistic estimate of the MDP.
 
     Optimism does most of the exploring, and the cover goes on trying what an unlucky start made
@@ -122,7 +133,7 @@ class TabularE2D(EstimatingAgent):
         return gamma_at(estimate.shape, price, span)
 
 
-class PosteriorSampling(Agent):
+class PosteriorSampling(_OnPolicies):
     """Each episode, draws a tabular MDP from the posterior and plays its optimal policy.
 
     The prior on each next state is Dirichlet with one visit in all. On each mean reward it is
