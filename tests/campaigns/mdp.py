@@ -31,12 +31,16 @@ def hard_tables(rng, shape):
 
 
 def check_cover(seed: int) -> None:
-    """Each triple's ratio is the largest over a list of every policy, and its policy has it."""
     rng = np.random.default_rng(seed)
     shape = [(3, 3, 2), (3, 2, 3), (5, 2, 2), (2, 4, 2), (1, 2, 3)][seed % 5]
     transitions, rewards, initial = hard_tables(rng, shape)
     mdp = TabularMDP(transitions, rewards * rng.choice([1, 1, 1e-10, -1e10]), initial)
     gamma, rule = 10.0 ** rng.uniform(-2, 14), rng.choice(["paper", "tutorial"])
+    assert_best_ratios(mdp, gamma, rule)
+
+
+def assert_best_ratios(mdp, gamma, rule):
+    """Each triple's ratio is the largest over a list of every policy, and its policy has it."""
     cover = policy_cover(mdp, gamma, rule=rule)
 
     def ratios(policies):
@@ -46,7 +50,7 @@ def check_cover(seed: int) -> None:
         np.testing.assert_allclose(gaps, shortfalls, atol=1e-13 * np.abs(mdp.rewards).max())
         return visits, gaps, visits / (cover.offset + cover.eta * gaps)[:, None, None, None]
 
-    best = ratios(every_policy(*shape))[2].max(axis=0)
+    best = ratios(every_policy(*mdp.shape))[2].max(axis=0)
     np.testing.assert_allclose(cover.ratios, best, rtol=1e-10)
     assert (cover.unreachable == (best == 0)).all()
     visits, gaps, own = ratios(cover.policies)
@@ -61,10 +65,14 @@ def check_cover(seed: int) -> None:
 
 
 def check_cover_routes(seed: int) -> None:
-    """The linear programs and the dynamic program give the same ratios."""
     rng = np.random.default_rng(seed)
     mdp = TabularMDP(*hard_tables(rng, (3, 2, 2)))
     gamma, rule = 10.0 ** rng.uniform(-2, 8), rng.choice(["paper", "tutorial"])
+    assert_routes_agree(mdp, gamma, rule)
+
+
+def assert_routes_agree(mdp, gamma, rule):
+    """The linear programs and the dynamic program give the same ratios."""
     planned, solved = (policy_cover(mdp, gamma, rule=rule, solver=way) for way in ("auto", "lp"))
     assert np.abs(planned.ratios - solved.ratios).max() <= 1e-7
 

@@ -1,26 +1,40 @@
+import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from decopt import AccuracyError, InputError
+from decopt import AccuracyError, InputError, TabularMDP
 from decopt.families.mdps import combination_lock, river_swim
-from decopt.models.mdp.tabular import TabularMDP
 from decopt.programs.mdp.occupancy import OccupancyProgram
 from decopt.solvers.mdp import reach
 from decopt.strategies.cover import occupancy_program, policy_cover
-from tests.campaigns.mdp import check_cover, check_cover_routes
+from tests.campaigns.mdp import (
+    assert_best_ratios,
+    assert_routes_agree,
+    check_cover,
+    check_cover_routes,
+)
 from tests.oracles.mdp import random_mdp
 
 
-@pytest.mark.parametrize("seed", [*range(40), 105])
+@pytest.mark.parametrize("seed", range(40))
 def test_cover_matches_brute_force(seed):
     check_cover(seed)
 
 
-@pytest.mark.parametrize("seed", [*range(10), 259, 1952])
+@pytest.mark.parametrize("seed", range(10))
 def test_routes_agree_on_hard_mdps(seed):
     check_cover_routes(seed)
+
+
+@pytest.mark.parametrize(
+    ("at", "check"), [(0, assert_best_ratios), (1, assert_routes_agree), (2, assert_routes_agree)]
+)
+def test_cases_that_once_failed(at, check):
+    case = json.loads((Path(__file__).parents[1] / "data" / "hard-covers.json").read_text())[at]
+    check(TabularMDP(*case["tables"]), case["gamma"], case["rule"])
 
 
 @pytest.mark.parametrize("rule", ["paper", "tutorial"])
