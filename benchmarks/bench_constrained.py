@@ -18,15 +18,14 @@ def random_class(models: int, decisions: int) -> decopt.FiniteClass:
     return decopt.FiniteClass(np.random.default_rng(0).random((models, decisions)))
 
 
-def closing_row(label: str, search: partial[decopt.Result], target: float | None = None) -> None:
+def closing_row(label: str, search: partial[decopt.Result]) -> None:
     """Run a search once, and print its bracket and its time."""
     start = time.perf_counter()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", decopt.DecoptWarning)
         result = search(time_limit=TIME_LIMIT)
     taken = time.perf_counter() - start
-    goal = "" if target is None else measure.verdict(f"closed in {target:g} s", result.converged)
-    measure.row(label, f"[{result.lower:.7g}, {result.upper:.7g}]", measure.duration(taken), goal)
+    measure.row(label, f"[{result.lower:.7g}, {result.upper:.7g}]", measure.duration(taken))
 
 
 def constrained() -> None:
@@ -34,16 +33,20 @@ def constrained() -> None:
     models = random_class(100, 10)
     decopt.constrained_dec(random_class(12, 4), 0.3)  # Loads the solvers.
     title = "Constrained DEC, 100 models x 10 decisions, one member as the reference"
-    measure.table(title, "Kind and radius", "Bracket", "Time", "Target")
-    for kind, radii in (("regret", (0.1, 0.2, 0.3, 0.4, 0.5)), ("pac", (0.35, 0.4, 0.5))):
+    measure.table(title, "Kind and radius", "Bracket", "Time")
+    for kind, radii in (
+        ("regret", (0.1, 0.2, 0.3, 0.4, 0.5)),
+        ("pac", (0.35, 0.4, 0.5)),
+        ("average", (0.1, 0.3)),
+    ):
         for radius in radii:
             search = partial(decopt.constrained_dec, models, radius, reference=0, kind=kind)
-            closing_row(f"{kind}, {radius:g}", search, TIME_LIMIT)
+            closing_row(f"{kind}, {radius:g}", search)
 
 
 def eluder() -> None:
     """Close the eluder dimension of random classes, which have no structure to prune by."""
-    measure.table("Eluder dimension", "Models x decisions, epsilon", "Bracket", "Time", "Target")
+    measure.table("Eluder dimension", "Models x decisions, epsilon", "Bracket", "Time")
     for models, decisions, epsilon in ((20, 12, 0.3), (100, 12, 0.3), (100, 16, 0.3)):
         search = partial(
             decopt.structure.eluder_dimension, random_class(models, decisions), epsilon

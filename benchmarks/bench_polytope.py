@@ -10,6 +10,7 @@ import decopt
 from benchmarks import measure
 
 GAMMA = 100.0
+CLARABEL = {"solver": "CLARABEL", "max_threads": 1, "canon_backend": "SCIPY"}
 
 
 def plain_polytope(models, reference):
@@ -50,7 +51,7 @@ def compare(work, build, reference, statement):
 
     def peer():
         solved.append(statement(models))
-        solved[-1].solve(solver="CLARABEL", max_threads=1, canon_backend="SCIPY")
+        solved[-1].solve(**CLARABEL)
 
     theirs = measure.seconds(peer, warm_up=False)
     measure.row(
@@ -88,9 +89,33 @@ def continuous_classes():
     compare("Hull, 1,000 models x 10", build, middle, lambda _: plain_hull(table, middle))
 
 
+def warm_steps():
+    """Solve the steps of a run, in which the reference is the mean of what each point has shown."""
+    title = "Steps of a run on the Lipschitz class of 64 points, with noise of sd 0.1"
+    measure.table(title, "Rounds", "decopt, warm", "cvxpy + Clarabel", "Ratio")
+    rng, line = np.random.default_rng(0), np.linspace(0, 1, 64)
+    models, truth = decopt.PolytopeClass.lipschitz(line), 0.5 + 0.1 * np.sin(6 * line)
+    step_solver, sums, counts = decopt.StepSolver(models), np.full(64, 2.5), np.full(64, 5)
+    for first, last in ((1, 50), (51, 300)):
+        times = []
+        for _ in range(first, last + 1):
+            start = time.perf_counter()
+            result = step_solver.solve(GAMMA, reference=sums / counts)
+            times.append(time.perf_counter() - start)
+            played = rng.choice(64, p=result.p)
+            sums[played] += rng.normal(truth[played], 0.1)
+            counts[played] += 1
+        ours = np.mean(times)
+        theirs = measure.seconds(
+            lambda: plain_polytope(models, sums / counts).solve(**CLARABEL), warm_up=False
+        )
+        spent = map(measure.duration, (ours, theirs))
+        measure.row(f"{first} to {last}", *spent, f"{theirs / ours:.1f}x")
+
+
 def worst_mixtures():
     """Time mixture_dec on random classes, with gamma from 0.1 to 1,000."""
-    measure.table("mixture_dec", "Models x decisions", "Closed", "Median", "Slowest", "Target")
+    measure.table("mixture_dec", "Models x decisions", "Closed", "Median", "Slowest")
     for count, size, trials in ((20, 4, 100), (50, 6, 10)):
         times, closed = [], 0
         for seed in range(trials):
@@ -100,14 +125,14 @@ def worst_mixtures():
             with warnings.catch_warnings(action="ignore", category=decopt.DecoptWarning):
                 closed += decopt.mixture_dec(models, 10 ** rng.uniform(-1, 3)).converged
             times.append(time.perf_counter() - start)
-        target = measure.verdict("all within 10 s", closed == trials) if size == 4 else ""
         spread = map(measure.duration, (np.median(times), max(times)))
-        measure.row(f"{count} x {size}", f"{closed} of {trials}", *spread, target)
+        measure.row(f"{count} x {size}", f"{closed} of {trials}", *spread)
 
 
 def main():
-    """Print both tables."""
+    """Print the tables."""
     continuous_classes()
+    warm_steps()
     worst_mixtures()
 
 

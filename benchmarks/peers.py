@@ -67,5 +67,13 @@ class WarmHighs:
         )
 
 
+def highs_interior(payoff: Floats) -> float:
+    """Solve the game by HiGHS's interior-point method, which is its best on a square table."""
+    peer = WarmHighs()
+    peer.highs.setOptionValue("solver", "ipm")
+    peer.highs.setOptionValue("run_crossover", "off")
+    return peer.solve(payoff)
+
+
 #: Both statements, each with both simplex methods. A benchmark reports the fastest.
 HIGHS_SETTINGS = [(dual, strategy) for dual in (False, True) for strategy in (1, 4)]

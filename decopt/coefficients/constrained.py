@@ -10,7 +10,7 @@ from decopt.coefficients.average import AverageSearch
 from decopt.coefficients.offset import StepSolver
 from decopt.coefficients.tables import divergence_table, radius_range
 from decopt.deadline import Deadline
-from decopt.display import Rows, counted, heaviest
+from decopt.display import Rows, counted, exactly, heaviest
 from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_choice, as_number, as_tolerance
 from decopt.models.adapter import declared, divergence_of, finite_table, reference_of
@@ -63,7 +63,7 @@ class ConstrainedResult(Result):
     gamma: float | None = None
 
     def _title(self) -> str:
-        return f"Constrained DEC ({self.kind}) at radius {self.radius:g}: {self.value:.6g}"
+        return f"Constrained DEC ({self.kind}) at radius {exactly(self.radius)}: {self.value:.6g}"
 
     def _details(self) -> Rows:
         rows = setting(declared(self.models).member_names, self.reference, self.divergence)

@@ -8,7 +8,7 @@ import numpy as np
 from decopt.arrays import EPS, Floats
 from decopt.coefficients.mixture_search import MixtureSearch
 from decopt.deadline import Deadline
-from decopt.display import Rows, heaviest
+from decopt.display import Rows, exactly, heaviest
 from decopt.errors import InputError
 from decopt.inputs import as_number, as_tolerance
 from decopt.models.adapter import divergence_of, finite_table
@@ -62,7 +62,7 @@ class MixtureDecResult(Result):
     models: Any = field(metadata={"json": False})
 
     def _title(self) -> str:
-        return f"DEC at the worst mixture, gamma {self.gamma:g}: {self.value:.6g}"
+        return f"DEC at the worst mixture, gamma {exactly(self.gamma)}: {self.value:.6g}"
 
     def _details(self) -> Rows:
         rows = setting(self.models.model_names, self.reference, self.divergence)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from decopt.arrays import EPS, Floats
-from decopt.display import DIVERGENCES, Rows
+from decopt.display import DIVERGENCES, Rows, at_most, exactly
 from decopt.inputs import as_number
 from decopt.models.adapter import finite_table, reference_of
 from decopt.models.protocol import ModelClass
@@ -31,6 +31,12 @@ class OptimisticBound(Record):
         ``ucb - lcb`` at the decision. It bounds the DEC for every gamma, reference and divergence.
     bonus
         ``ucb`` less the reference's mean at the decision. With no reference it is ``width``.
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass
+    >>> optimistic_bound(FiniteClass([[0.5, 0.25], [0.5, 0.75]])).width
+    0.5
     """
 
     value: float
@@ -45,11 +51,12 @@ class OptimisticBound(Record):
     reference: Any
 
     def _title(self) -> str:
-        return f"Optimism bounds the DEC at gamma {self.gamma:g} by {self.value:.6g}"
+        return f"Optimism bounds the DEC at gamma {exactly(self.gamma)} by {at_most(self.value)}"
 
     def _rows(self) -> Rows:
         return [
             ("divergence", "any" if self.value >= self.width else DIVERGENCES["squared"]),
+            ("reference", "any" if self.value >= self.width else "the one given"),
             ("play", self.decision),
             ("width", f"{self.width:.6g}"),
             ("bonus", f"{self.bonus:.6g}"),
@@ -72,6 +79,10 @@ def optimistic_bound(
         A class with finitely many members.
     gamma, reference
         As in :func:`dec`. With no reference, the bound holds for all of them.
+
+    Returns
+    -------
+    OptimisticBound
 
     Examples
     --------

@@ -66,13 +66,17 @@ def mixed_chances(weights, chances):
 
 def check_hull(seed: int) -> None:
     hull, gamma, reference, divergence = hard_hull(seed)
-    finite, rng = hull.members, np.random.default_rng(seed)
-    result = dec(hull, gamma, reference=reference, divergence=divergence)
+    assert_bracket(dec(hull, gamma, reference=reference, divergence=divergence), seed)
+
+
+def assert_bracket(result, seed=0):
+    gamma, reference, divergence = result.gamma, result.reference, result.divergence
+    finite, rng = result.models.members, np.random.default_rng(seed)
     count, scale = len(finite.means), np.abs(finite.means).max() or 1.0
     assert 0 <= result.upper - result.lower <= 1e-6 * abs(result.value) + 2e-12 * scale
 
     # The witness is made of mixtures, and its own finite class proves the lower end.
-    weights = hull.program(gamma, reference, divergence).solve().certificate["mixtures"]
+    weights = result.certificate["mixtures"]
     assert (weights >= 0).all()
     assert np.allclose(weights @ finite.means, result.witness, rtol=0, atol=1e-13 * scale)
     shakes = 10 ** rng.uniform(-9, 0, (300, 1))

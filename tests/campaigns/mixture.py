@@ -27,6 +27,10 @@ def check_mixture(seed: int) -> None:
     rng = np.random.default_rng(seed)
     finite = hard_class(rng, ("means", "bernoulli", "categorical", "contextual")[seed % 4], 20, 4)
     gamma = 10 ** rng.uniform(-2, 6 if seed % 3 == 0 else 2) / (finite.max_gap or 1.0)
+    assert_bracket(finite, gamma, rng)
+
+
+def assert_bracket(finite, gamma, rng):
     result = mixture_dec(finite, gamma, time_limit=60)
     rounding = 16 * finite.distributions.mean_error
     width = 1e-4 * result.value + 1e-9 * finite.max_gap

@@ -59,7 +59,7 @@ def hard_polytope(seed):
 
 def check_polytope(seed: int) -> None:
     models, gamma, reference = hard_polytope(seed)
-    assert_bracket(models, dec(models, gamma, reference=reference))
+    assert_bracket(dec(models, gamma, reference=reference))
 
 
 def check_warm_polytope(seed: int) -> None:
@@ -69,7 +69,7 @@ def check_warm_polytope(seed: int) -> None:
         result = step_solver.solve(gamma, reference=reference)
         size = min(np.abs(reference).max(), 1 / gamma) * 10 ** rng.uniform(-4, 0)
         gamma, reference = gamma * 1.05, reference + size * rng.standard_normal(len(reference))
-    assert_bracket(models, result)
+    assert_bracket(result)
 
 
 def check_ordered_means(seed: int) -> None:
@@ -84,8 +84,8 @@ def check_ordered_means(seed: int) -> None:
     assert result.lower <= 0 <= result.upper <= 1e-10 * top
 
 
-def assert_bracket(models, result):
-    gamma, reference = result.gamma, result.reference
+def assert_bracket(result):
+    models, gamma, reference = result.models, result.gamma, result.reference
     witness, p = result.witness, result.p
     scale = max(np.abs(reference).max(), (result.prior @ np.abs(witness)).max(), 1 / gamma)
     assert 0 <= result.upper - result.lower <= 1e-6 * abs(result.value) + 1e-11 * scale

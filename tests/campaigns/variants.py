@@ -146,7 +146,12 @@ def check_information_ratio(seed):
     prior = 10.0 ** (rng.uniform(-1, 0, len(means)) * rng.choice([0, 2, 30]))
     prior[1:] *= rng.random(len(means) - 1) < 0.8
     models = FiniteClass.bernoulli(means) if gain == "mutual" else FiniteClass(means)
-    result = information_ratio(models, prior / prior.sum(), gain=gain)
+    assert_information_ratio(models, prior / prior.sum())
+
+
+def assert_information_ratio(models, prior):
+    means, gain = models.means, "variance" if models.noise is None else "mutual"
+    result = information_ratio(models, prior, gain=gain)
 
     best = means.argmax(axis=1).tolist()
     regrets = [average(result.prior, column) for column in zip(*exact_gaps(means), strict=True)]
@@ -195,24 +200,33 @@ def check_mixture_divergences(seed):
 
 
 def ratio_problem(rng):
-    """Draw a class, a reference and the exact tables, with 0 for what rounding cannot see."""
+    """Draw a class and a reference."""
     if rng.random() < 0.7:
         means, _ = scaled_means(rng)
-        reference, center = with_reference(rng, means)
-        return FiniteClass(means), reference, exact_gaps(means), squared_errors(means, center)
+        return FiniteClass(means), with_reference(rng, means)[0]
     models = FiniteClass.bernoulli(hard_means(rng))
     weights = rng.dirichlet(np.ones(len(models.means)))
     weights[0] += rng.choice([0, 1e3, 1e6])
-    reference = Mixture(weights / weights.sum()) if rng.random() < 0.7 else 0
-    shares = reference.weights if reference else np.eye(len(weights))[0]
+    return models, Mixture(weights / weights.sum()) if rng.random() < 0.7 else 0
+
+
+def ratio_tables(models, reference):
+    """Return the exact gaps and divergences, with 0 for what rounding cannot see."""
+    if models.noise is None:
+        return exact_gaps(models.means), squared_errors(models.means, models.model(reference).means)
+    shares = reference.weights if isinstance(reference, Mixture) else np.eye(len(models.means))[0]
     seen = divergence_bounds(models, reference, "hellinger")[1] > 0
     table = np.where(seen, coin_table(models.means, shares, "hellinger"), 0).tolist()
-    return models, reference, exact_gaps(models.means), table
+    return exact_gaps(models.means), table
 
 
 def check_bayesian_ratio(seed):
     rng = np.random.default_rng(seed)
-    models, reference, gaps, errors = ratio_problem(rng)
+    assert_bayesian_ratio(*ratio_problem(rng), rng)
+
+
+def assert_bayesian_ratio(models, reference, rng):
+    gaps, errors = ratio_tables(models, reference)
     result = worst_information_ratio(models, reference=reference)
 
     regrets, gains = (
@@ -230,7 +244,11 @@ def check_bayesian_ratio(seed):
 
 def check_frequentist_ratio(seed):
     rng = np.random.default_rng(seed)
-    models, reference, gaps, errors = ratio_problem(rng)
+    assert_frequentist_ratio(*ratio_problem(rng), rng)
+
+
+def assert_frequentist_ratio(models, reference, rng):
+    gaps, errors = ratio_tables(models, reference)
     result = worst_information_ratio(models, reference=reference, kind="frequentist")
 
     def worst(p):

@@ -13,11 +13,13 @@ from decopt import (
     Randomized,
     dec,
     information_ratio,
+    load,
     optimistic_bound,
     worst_information_ratio,
 )
 from decopt.coefficients.information import information_directed
 from tests.campaigns import variants
+from tests.campaigns.regressions import each_saved
 
 KINDS = ("bayes", "frequentist")
 
@@ -27,12 +29,12 @@ def random_problem(seed, models=8, decisions=4):
     return FiniteClass.bernoulli(rng.random((models, decisions))), rng.dirichlet(np.ones(models))
 
 
-@pytest.mark.parametrize("seed", [*range(40), 51, 157, 1667])
+@pytest.mark.parametrize("seed", range(40))
 def test_one_prior_s_bracket_holds_the_exact_ratio(seed):
     variants.check_information_ratio(seed)
 
 
-@pytest.mark.parametrize("seed", [*range(30), 1944])
+@pytest.mark.parametrize("seed", range(30))
 def test_bayesian_ratio_lies_between_its_prior_and_the_dec(seed):
     variants.check_bayesian_ratio(seed)
 
@@ -42,7 +44,7 @@ def test_a_mixture_s_divergences_are_bracketed(seed):
     variants.check_mixture_divergences(seed)
 
 
-@pytest.mark.parametrize("seed", [*range(30), 146, 179, 1164])
+@pytest.mark.parametrize("seed", range(30))
 def test_no_distribution_beats_the_frequentist_ratio(seed):
     variants.check_frequentist_ratio(seed)
 
@@ -213,3 +215,21 @@ def test_bad_input_is_named():
         worst_information_ratio(models, reference=None)
     with pytest.raises(InputError, match="gamma is -1"):
         optimistic_bound(models, -1)
+
+
+@each_saved("prior")
+def test_hard_priors(path):
+    case = load(path)
+    variants.assert_information_ratio(case.models, case.reference.weights)
+
+
+@each_saved("bayesian")
+def test_hard_bayesian_ratios(path):
+    case = load(path)
+    variants.assert_bayesian_ratio(case.models, case.reference, np.random.default_rng(0))
+
+
+@each_saved("frequentist")
+def test_hard_frequentist_ratios(path):
+    case = load(path)
+    variants.assert_frequentist_ratio(case.models, case.reference, np.random.default_rng(0))

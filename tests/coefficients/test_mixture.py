@@ -3,8 +3,18 @@ import pickle
 import numpy as np
 import pytest
 
-from decopt import DecoptWarning, FiniteClass, InputError, Mixture, PolytopeClass, dec, mixture_dec
-from tests.campaigns.mixture import check_mixture
+from decopt import (
+    DecoptWarning,
+    FiniteClass,
+    InputError,
+    Mixture,
+    PolytopeClass,
+    dec,
+    load,
+    mixture_dec,
+)
+from tests.campaigns.mixture import assert_bracket, check_mixture
+from tests.campaigns.regressions import each_saved
 
 NEEDLES = 0.5 + 0.1 * np.eye(5)
 
@@ -85,8 +95,10 @@ def test_bad_input_is_named(models, options, message):
         mixture_dec(models, 1.0, **options)
 
 
-def test_a_value_near_the_rounding_of_the_mixtures_mean_closes():
-    check_mixture(5163)
+@each_saved("mixture")
+def test_a_value_near_the_rounding_of_the_mixtures_mean_closes(path):
+    case = load(path)
+    assert_bracket(case.models, case.gamma, np.random.default_rng(0))
 
 
 def test_a_search_with_no_time_keeps_a_true_bracket_and_solves_no_large_game(monkeypatch):

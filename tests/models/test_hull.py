@@ -14,14 +14,19 @@ from decopt import (
     score,
 )
 from decopt.models.finite.hull import ConvexHull
-from tests.campaigns.hull import check_hull
+from tests.campaigns.hull import assert_bracket, check_hull
+from tests.campaigns.regressions import each_saved, solve_again
 
 MEANS = np.array([[0.9, 0.5, 0.1], [0.3, 0.8, 0.0], [0.2, 0.4, 1.0], [0.5, 0.5, 0.5]])
 HULL = ConvexHull(FiniteClass.bernoulli(MEANS))
 
 
-# The later seeds once failed, at a huge gamma with the reference inside the hull.
-@pytest.mark.parametrize("seed", [*range(40), 81, 188, 258, 264, 371])
+@each_saved("hull")
+def test_a_huge_gamma_with_the_reference_inside_the_hull(path):
+    assert_bracket(solve_again(path))
+
+
+@pytest.mark.parametrize("seed", range(40))
 def test_hard_hulls(seed):
     check_hull(seed)
 

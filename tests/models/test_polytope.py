@@ -15,7 +15,13 @@ from decopt import (
     score,
 )
 from decopt.solvers.convex import saddle
-from tests.campaigns.polytope import check_ordered_means, check_polytope, check_warm_polytope
+from tests.campaigns.polytope import (
+    assert_bracket,
+    check_ordered_means,
+    check_polytope,
+    check_warm_polytope,
+)
+from tests.campaigns.regressions import each_saved, solve_again
 
 GRID = np.linspace(0, 1, 6)
 WAVE = 0.5 + 0.1 * np.sin(6 * GRID)
@@ -27,8 +33,12 @@ def holds(result, value):
     return result.lower - 1e-15 <= value <= result.upper + 1e-15
 
 
-# The later seeds once failed: a diverging path, repeated points, equations, a lone decision.
-@pytest.mark.parametrize("seed", [*range(42), 145, 152, 195, 270, 656, 1009, 1324, 2351, 2532])
+@each_saved("polytope")
+def test_diverging_paths_repeated_points_equations_and_lone_decisions(path):
+    assert_bracket(solve_again(path))
+
+
+@pytest.mark.parametrize("seed", range(42))
 def test_hard_polytopes(seed):
     check_polytope(seed)
 

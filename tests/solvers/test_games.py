@@ -14,6 +14,7 @@ from decopt.solvers.finite.exact import ExactSimplex, OutOfWork
 from decopt.solvers.finite.payoff import Payoff
 from tests.campaigns import games as campaign
 from tests.campaigns import saved
+from tests.campaigns.regressions import each_saved, solve_again
 from tests.oracles import games as exact
 
 HARD = json.loads((Path(__file__).parents[1] / "data" / "hard-games.json").read_text())
@@ -88,8 +89,9 @@ def test_seeded_steps_under_rules():
         campaign.check_rules(seed)
 
 
-def test_a_value_below_the_rounding_of_a_mixture_still_closes():
-    saved.check_dec_verifies(1132)
+@each_saved("game")
+def test_a_value_below_the_rounding_of_a_mixture_still_closes(path):
+    saved.assert_honest(solve_again(path))
 
 
 def test_the_bracket_holds_the_rational_value():
