@@ -106,9 +106,10 @@ def warm_steps():
             sums[played] += rng.normal(truth[played], 0.1)
             counts[played] += 1
         ours = np.mean(times)
-        theirs = measure.seconds(
-            lambda: plain_polytope(models, sums / counts).solve(**CLARABEL), warm_up=False
-        )
+        with warnings.catch_warnings(action="ignore"):  # cvxpy doubts its own answer here.
+            theirs = measure.seconds(
+                lambda: plain_polytope(models, sums / counts).solve(**CLARABEL), warm_up=False
+            )
         spent = map(measure.duration, (ours, theirs))
         measure.row(f"{first} to {last}", *spent, f"{theirs / ours:.1f}x")
 

@@ -81,7 +81,10 @@ def mixture_dec(
 
     Exponential weights outputs such references, and the worst can be far worse than any member.
     For squared error the value is ``max_mu min_a [mu.gap(a) - gamma Var_mu f(a)]``. That is not
-    concave, so the upper end comes from branch and bound.
+    concave, so the upper end comes from branch and bound, whose work can grow exponentially with
+    the decisions. However short the time, it is at most the largest gap, and ``d / (4 gamma)`` to
+    rounding. Here ``d + 1`` is the number of members, of decisions or, in a contextual class, of
+    actions used in an average context; given time, ``d`` is also the dimension of the means' span.
 
     Parameters
     ----------
@@ -92,7 +95,9 @@ def mixture_dec(
     divergence
         Unlike in :func:`dec`, the default is squared error on every class. For ``"hellinger"`` and
         ``"kl"`` the upper end is that of squared error at ``gamma / c``, where
-        ``(f - r)^2 <= c H2``, so the bracket seldom closes.
+        ``(f - r)^2 <= c H2``, so the bracket seldom closes. That ``c`` is 1 for Bernoulli noise,
+        the squared range of the rewards for categorical noise, and ``4 sigma^2 + 2 w^2`` for
+        Gaussians whose means span ``w``.
     time_limit
         Seconds, after which the bracket is returned as it stands.
     tolerance

@@ -27,13 +27,22 @@ MAX_ENTRIES = 2 * 10**6
 class PolytopeClass(Printable, Declared):
     """Every vector ``f`` of mean rewards with ``matrix @ f <= bound``, under squared error.
 
-    The set may be unbounded, and an equation is a pair of opposite rows.
+    An equation is a pair of opposite rows. A result's witness meets equations to rounding, for
+    which the bracket is padded, and every other row exactly.
+
+    The set may be unbounded, if gamma is positive. A ``p`` that skips a decision whose mean can
+    rise without end has an infinite ``score``. If it skips any other unbounded mean, the upper end
+    assumes that this stays within 100 times the reference's distance to the faces and to the other
+    worst means, and ``searched`` is true.
 
     Parameters
     ----------
     matrix : (inequalities, decisions)
         The columns of a pandas frame become the names of the decisions.
     bound : (inequalities,)
+        The right side of each row.
+    decision_names
+        One name for each column.
 
     Raises
     ------
@@ -72,8 +81,19 @@ class PolytopeClass(Printable, Declared):
     def box(cls, lower: ArrayLike, upper: ArrayLike, *, decision_names: Labels = None) -> Self:
         """Independent arms, each with its mean from ``lower`` to ``upper``.
 
-        One of the two may be a single number, and an infinite entry is no limit.
+        Parameters
+        ----------
+        lower, upper : (decisions,)
+            One of the two may be a single number, and an infinite entry is no limit.
+        decision_names
+            One name for each arm.
 
+        Returns
+        -------
+        PolytopeClass
+
+        Examples
+        --------
         >>> PolytopeClass.box(0, [1, 1, 0.5]).bound.tolist()
         [1.0, 1.0, 0.5, 0.0, 0.0, 0.0]
         """
@@ -100,10 +120,26 @@ class PolytopeClass(Printable, Declared):
     ) -> Self:
         """Means with ``|f(x) - f(y)| <= constant * |x - y|``, in Euclidean distance.
 
-        ``points`` is (decisions,) or (decisions, dimensions). ``bounds`` is the least and the
-        largest mean, each as in :meth:`box`; ``None`` is no limit. Pairs that other rows imply
-        are left out of ``matrix``.
+        Pairs that other rows imply are left out of ``matrix``. For another metric, give the class
+        a row ``f[i] - f[j] <= distance[i, j]`` for each ordered pair.
 
+        Parameters
+        ----------
+        points : (decisions,) or (decisions, dimensions)
+            Where the decisions lie. Points on a line solve fastest in sorted order.
+        constant
+            The steepest slope.
+        bounds
+            The least and the largest mean, each as in :meth:`box`. ``None`` is no limit.
+        decision_names
+            One name for each point.
+
+        Returns
+        -------
+        PolytopeClass
+
+        Examples
+        --------
         >>> PolytopeClass.lipschitz([0, 0.25, 1], bounds=None).bound.tolist()
         [0.25, 0.75, 0.25, 0.75]
         """
@@ -124,7 +160,10 @@ class PolytopeClass(Printable, Declared):
         return cls(*_padded(matrix, bound), decision_names=names)
 
     def program(self, gamma: float, reference: Reference, divergence: str) -> PolytopeProgram:
-        """Compile the offset DEC. ``dec_program`` is the checked way in."""
+        """Compile the offset DEC. ``dec_program`` is the checked way in.
+
+        :meta private:
+        """
         if divergence != "squared":
             raise InputError(
                 f'divergence is "{divergence}", but a PolytopeClass has means alone. Use "squared".'

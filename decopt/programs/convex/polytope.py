@@ -1,7 +1,7 @@
 """The offset DEC of a polytope of mean rewards, under squared error."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -27,9 +27,9 @@ from decopt.solvers.convex.saddle import Iterate, follow_path, resume_path
 _HORIZON = 100.0
 #: A bracket that is open at this many times the method's own gap is held open by rounding.
 _ROUNDING_RULES = 100.0
-#: The next solve starts from the first iterate whose gap is within this share of the value.
-_WARM_SHARE = 0.05
-_MOST_WARM_STEPS = 16
+#: Iterates are kept for the next solve at gaps between these shares of the value, this far apart.
+_WARM_FROM, _WARM_TO, _WARM_SPACING = 10.0, 1e-3, 4.0
+_MOST_WARM_STEPS = 25
 
 
 class PolytopeProgram(ConvexProgram):
@@ -144,36 +144,41 @@ class PolytopeProgram(ConvexProgram):
     ) -> Iterator[Solution]:
         scale = self._step or 1.0
         path = follow_path(self, *self._start(), scale, p=p, prior=prior, careful=careful)
-        return self._along(path, tolerance, p, prior, careful)
+        return self._along(path, tolerance, (), p, prior, careful)
 
     def _resumed(self, warm: Any, tolerance: float | None) -> Iterator[Solution]:
-        """Start from the same models, which are ``position`` away from the last reference."""
-        reference, point = warm
-        if point.slacks.shape == (self.decisions, len(self.region.inequalities)):
-            point = point._replace(position=point.position + (reference - self.reference))
-            yield from self._along(islice(resume_path(self, point), _MOST_WARM_STEPS), tolerance)
+        """Start from the latest of some earlier iterates that is still near the path."""
+        for at, (reference, point) in reversed([*enumerate(warm)]):
+            if point.slacks.shape != (self.decisions, len(self.region.inequalities)):
+                break
+            same_models = point._replace(position=point.position + (reference - self.reference))
+            if (path := resume_path(self, same_models)) is not None:
+                return self._along(islice(path, _MOST_WARM_STEPS), tolerance, warm[: at + 1])
+        return iter(())
 
     def _along(
         self,
         path: Iterator[Iterate],
         tolerance: float | None,
+        earlier: Sequence[tuple[Floats, Iterate]] = (),
         p: Floats | None = None,
         prior: Floats | None = None,
         careful: bool = False,
     ) -> Iterator[Solution]:
-        """Certify a path's late iterates, and keep an earlier one to resume from."""
-        kept: list[tuple[Floats, Iterate]] = []
+        """Certify a path's late iterates. A few before those are kept, each with its reference."""
+        kept = list(earlier)
 
         def watched() -> Iterator[Iterate]:
             for point in path:
-                share = point.gap / (abs(point.value) or math.inf)
-                if not kept and p is prior is None and _WARM_SHARE / 100 < share < _WARM_SHARE:
+                spaced = not kept or point.gap < kept[-1][1].gap / _WARM_SPACING
+                size = abs(point.value)
+                if spaced and _WARM_TO * size < point.gap < _WARM_FROM * size:
                     kept.append((self.reference, point))
                 yield point
 
         for point in checkpoints(watched(), tolerance, self._scale):
             solution = self._certify(point, tolerance, p, prior, careful)
-            yield solution._replace(warm=kept[0] if kept else None)
+            yield solution._replace(warm=kept if p is prior is None else None)
 
     def _start(self) -> tuple[Floats, Floats]:
         """Start every ``b`` on the way from the reference to the center."""

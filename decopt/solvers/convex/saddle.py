@@ -23,8 +23,8 @@ _MAX_STEPS = 200
 #: A careful step keeps this share of the gap, and moves p and the prior by at most the other.
 _CAREFUL_CENTERING = 0.3
 _CAREFUL_CHANGE = 0.6
-#: A resumed path is reached by a step of the second length, and given up after one of the first.
-_HOPELESS, _RETURNED, _MOST_RETURNS = 0.02, 0.7, 8
+#: A path is resumed where its equations miss by at most this many times their slack.
+_MOST_MISS = 20.0
 
 
 class Region(NamedTuple):
@@ -106,20 +106,13 @@ def follow_path(
     return _Path(adversary, state, position, slacks.shape[1], p, prior).follow(careful)
 
 
-def resume_path(adversary: Adversary, near: Iterate) -> Iterator[Iterate]:
-    """Do the same from an iterate of a similar program, or yield nothing if that is too far off.
-
-    The first iterate is on this program's path, at about the same gap.
-    """
-    path = _Path(adversary, near.state, near.position, near.slacks.shape[1], None, None)
-    for _ in range(_MOST_RETURNS):
-        with np.errstate(all="ignore"):
-            point, length = path.advance(False, near.gap)
-        if length >= _RETURNED:
-            yield point._replace(gap=near.gap)
-            yield from path.follow(False)
-        if not _HOPELESS < length < _RETURNED:
-            return
+def resume_path(adversary: Adversary, near: Iterate) -> Iterator[Iterate] | None:
+    """Do the same from an iterate of a similar program, unless that is too far from this path."""
+    with np.errstate(all="ignore"):
+        path = _Path(adversary, near.state, near.position, near.slacks.shape[1], None, None)
+        misses = path.residuals[:, [steps.ROW, steps.COLUMN]]
+        share = np.abs(misses / near.state[:, [steps.SHORTFALL, steps.EXCESS]]).max()
+    return path.follow(False) if share <= _MOST_MISS else None
 
 
 def _weight(faces: int) -> float:
@@ -167,13 +160,13 @@ class _Path:
         """Yield iterates until rounding spoils them."""
         for _ in range(_MAX_STEPS):
             with np.errstate(all="ignore"):
-                point, _ = self.advance(careful)
+                point = self.advance(careful)
             if not 0 < point.gap < np.inf:
                 return
             yield point
 
-    def advance(self, careful: bool, goal: float | None = None) -> tuple[Iterate, float]:
-        """Take one predictor-corrector step, or one towards a given gap, and return its length."""
+    def advance(self, careful: bool) -> Iterate:
+        """Take one predictor-corrector step."""
         adversary, state, now = self.adversary, self.state, self.residuals
         region = adversary.region
         slopes, curvature = adversary.derivatives(self.position, self.p)
@@ -186,9 +179,7 @@ class _Path:
             (*region[1:4], *local, *joint, state, self.p, slopes),
             np.empty_like(state),
         )
-        if goal is not None:
-            aim, centering, ease = now, goal / self.gap, 0.0
-        elif careful:
+        if careful:
             aim, centering, ease = now, _CAREFUL_CENTERING, 0.0
         else:
             points, reach = steps.step(*system, now, change)
@@ -210,7 +201,7 @@ class _Path:
         rest, faces = state[:, steps.SLACKS :], self.faces
         parts = rest[:, :faces], rest[:, faces : 2 * faces], rest[:, 2 * faces :]
         value = state[0, steps.FLOOR if self.holds[1] else steps.CEILING]
-        return Iterate(self.p, self.position, *parts, float(value), self.gap, state), length
+        return Iterate(self.p, self.position, *parts, float(value), self.gap, state)
 
     def _settle(self, state: Floats, position: Floats) -> None:
         self.state, self.position = state, position
