@@ -41,7 +41,9 @@ class ConstrainedResult(Result):
         For each member, whether ``q`` leaves it in the ball. ``None`` for ``"average"``.
     gamma
         For ``"average"``, the gamma at which ``dec + gamma radius^2`` achieves ``upper``.
-    radius, kind, divergence, reference
+    decisions
+        The names of the entries of ``p``.
+    models, radius, kind, divergence, reference
         What was solved. When the worst member was asked for, ``reference`` is its name.
 
     Examples

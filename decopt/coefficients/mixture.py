@@ -42,6 +42,8 @@ class MixtureDecResult(Result):
         The worst mixture found, and its weight on each member.
     p, prior
         The play and the adversary's prior at that reference. The prior achieves ``lower``.
+    models, decisions, gamma, divergence
+        What was solved.
     boxes
         How many boxes the search for ``upper`` bounded.
 

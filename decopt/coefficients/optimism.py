@@ -31,6 +31,8 @@ class OptimisticBound(Record):
         ``ucb - lcb`` at the decision. It bounds the DEC for every gamma, reference and divergence.
     bonus
         ``ucb`` less the reference's mean at the decision. With no reference it is ``width``.
+    decisions, gamma, reference
+        The decisions' names, and what was given.
 
     Examples
     --------

@@ -73,20 +73,52 @@ class Program(Protocol):
         warm: Any = None,
         cutoff: float = -math.inf,
     ) -> Solution:
-        """Return the best bracket found, closed or not. Missing the tolerance is no error here.
+        """Find the best bracket, closed or not. Missing the tolerance is no error here.
 
-        ``tolerance`` is an absolute width, and ``None`` is the program's default. A program may
-        stop early once its upper end is at most ``cutoff``.
+        Parameters
+        ----------
+        solver, tolerance
+            As in ``dec``.
+        warm
+            That of a similar program's solution.
+        cutoff
+            A program may stop early once its upper end is at most this.
+
+        Returns
+        -------
+        Solution
         """
 
     def bracket(self, p: Floats, prior: Floats) -> tuple[float, float]:
-        """Recompute ``(lower, upper)`` from a distribution over decisions and a prior."""
+        """Recompute the bracket from two strategies.
+
+        Parameters
+        ----------
+        p, prior
+            Distributions over the decisions and over the models.
+
+        Returns
+        -------
+        tuple
+            The lower and the upper end.
+        """
 
     def worst_case(self, p: Floats) -> Solution:
-        """Bracket the adversary's best payoff against ``p``. The prior marks the worst model."""
+        """Bracket the adversary's best payoff.
+
+        Parameters
+        ----------
+        p
+            A distribution over the decisions.
+
+        Returns
+        -------
+        Solution
+            Its prior marks the worst model.
+        """
 
     def to_cvxpy(self) -> Any:
-        """State the program as a ``cvxpy.Problem`` with a variable named ``p``."""
+        """Return the program as a ``cvxpy.Problem`` with a variable named ``p``."""
 
 
 class Rules(NamedTuple):

@@ -27,6 +27,13 @@ _NO_EXTRAS = Solution(0.0, 0.0, NO_VECTOR, NO_VECTOR, 0.0)[6:]
 class GameProgram(Adjustable):
     """``min_p max_M (G p)[M]``, where ``G = gaps - gamma * divergences``.
 
+    Parameters
+    ----------
+    payoff
+        The game's parts. :meth:`from_tables` and :meth:`from_payoff` build them.
+
+    Examples
+    --------
     >>> program = GameProgram.from_tables([[0, 1], [1, 0]], [[0, 0], [1, 1]], gamma=0.5)
     >>> round(program.solve().upper, 9)
     0.25
@@ -37,7 +44,24 @@ class GameProgram(Adjustable):
 
     @classmethod
     def from_tables(cls, gaps: ArrayLike, divergences: ArrayLike, gamma: float) -> "GameProgram":
-        """Make the game of two (models, decisions) tables, neither with a negative entry."""
+        """Make the game of two tables.
+
+        Parameters
+        ----------
+        gaps, divergences : (models, decisions)
+            Neither has a negative entry.
+        gamma
+            The price of information.
+
+        Returns
+        -------
+        GameProgram
+
+        Examples
+        --------
+        >>> round(GameProgram.from_tables([[1]], [[2]], 0.25).solve().upper, 9)
+        0.5
+        """
         gamma = as_number(gamma, "gamma")
         layout = ("models", "decisions")
         gaps = as_floats(gaps, "gaps", layout, order="F")
@@ -54,7 +78,22 @@ class GameProgram(Adjustable):
 
     @classmethod
     def from_payoff(cls, payoff: Floats) -> "GameProgram":
-        """Make the game of any finite matrix, in which the rows maximise."""
+        """Make the game of a matrix, in which the rows maximise.
+
+        Parameters
+        ----------
+        payoff : (models, decisions)
+            Any finite numbers.
+
+        Returns
+        -------
+        GameProgram
+
+        Examples
+        --------
+        >>> GameProgram.from_payoff(np.eye(2)).solve().p
+        array([0.5, 0.5])
+        """
         return cls._from_parts(np.maximum(payoff, 0.0), np.maximum(-payoff, 0.0), 1.0)
 
     @classmethod
@@ -71,7 +110,22 @@ class GameProgram(Adjustable):
         warm: Any = None,
         cutoff: float = -math.inf,
     ) -> Solution:
-        """Solve the game. Whoever proposes ``p`` and the prior, the bracket is recomputed."""
+        """Solve the game. Whoever proposes ``p`` and the prior, the bracket is recomputed.
+
+        Parameters
+        ----------
+        solver, tolerance, warm, cutoff
+            As in :meth:`Program.solve`.
+
+        Returns
+        -------
+        Solution
+
+        Examples
+        --------
+        >>> GameProgram.from_payoff(np.eye(2)).solve().closed
+        True
+        """
         if solver == "auto":
             fields = engine.solve(self.payoff, tolerance, warm, cutoff) + _NO_EXTRAS
             return tuple.__new__(Solution, fields)
@@ -92,7 +146,10 @@ class GameProgram(Adjustable):
         return Solution(*engine.solve_by(self.payoff, tolerance, cutoff, deadline))
 
     def under(self, rules: Rules) -> Step:
-        """Return the game with penalties on its rows, fewer columns, or a floor under ``p``."""
+        """Return the game with penalties on its rows, fewer columns, or a floor under ``p``.
+
+        :meta private:
+        """
         penalties, available, floor = rules
         payoff = self.payoff if penalties is None else Payoff(*self.payoff[:-1], penalties)
         if available is None and not floor:
@@ -109,7 +166,23 @@ class GameProgram(Adjustable):
         return GameProgram(payoff)
 
     def bracket(self, p: ArrayLike, prior: ArrayLike) -> tuple[float, float]:
-        """Return ``min(prior' G)`` and ``max(G p)``, each padded outward for rounding."""
+        """Bracket the value by any two strategies.
+
+        Parameters
+        ----------
+        p, prior
+            Distributions over the decisions and over the models.
+
+        Returns
+        -------
+        tuple
+            ``min(prior' G)`` and ``max(G p)``, each padded outward for rounding.
+
+        Examples
+        --------
+        >>> np.round(GameProgram.from_payoff(np.eye(2)).bracket([0.25, 0.75], [0.5, 0.5]), 9)
+        array([0.5 , 0.75])
+        """
         decisions, models = self.payoff.means.shape
         p = as_weights(p, "p", "decision", as_names(None, decisions, "decisions"))
         prior = as_weights(prior, "prior", "model", as_names(None, models, "models"))
@@ -118,7 +191,23 @@ class GameProgram(Adjustable):
         return engine.bracket(self.payoff, p, prior)
 
     def worst_case(self, p: Floats) -> Solution:
-        """Bracket ``max(G p)``."""
+        """Bracket ``max(G p)``.
+
+        Parameters
+        ----------
+        p
+            A distribution over the decisions.
+
+        Returns
+        -------
+        Solution
+            Its prior marks the worst model.
+
+        Examples
+        --------
+        >>> GameProgram.from_payoff(np.eye(2)).worst_case(np.array([0.25, 0.75])).prior
+        array([0., 1.])
+        """
         upper = engine.row_bounds(self.payoff, p, 1.0)
         lower = engine.row_bounds(self.payoff, p, -1.0)
         prior = np.zeros(len(lower))
@@ -127,7 +216,18 @@ class GameProgram(Adjustable):
         return Solution(*ends, p, prior, engine.default_tolerance(self.payoff, *ends))
 
     def to_cvxpy(self) -> Any:
-        """State the game as a linear program. The first constraint's dual is the prior."""
+        """State the game as a linear program.
+
+        Returns
+        -------
+        cvxpy.Problem
+            Its first constraint's dual is the prior.
+
+        Examples
+        --------
+        >>> GameProgram.from_payoff(np.eye(2)).to_cvxpy().is_dcp()
+        True
+        """
         return _statement(self._matrix())
 
     def _matrix(self) -> Floats:

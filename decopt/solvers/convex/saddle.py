@@ -50,7 +50,8 @@ class Region(NamedTuple):
         if len(equalities) or 2 * band > size:
             band = size + len(equalities)
         parts: Any = inequalities, rows, columns, inequalities[rows, columns], equalities, starts
-        return cls._make([*map(np.ascontiguousarray, parts), band])
+        matrix, rows, columns, entries, equalities, starts = map(np.ascontiguousarray, parts)
+        return cls(matrix, rows, columns, entries, equalities, starts, band)
 
 
 class Adversary(Protocol):

@@ -12,6 +12,7 @@ import numpy as np
 
 from decopt.arrays import Floats, Ints, Mask
 from decopt.solvers.finite.payoff import Payoff
+from decopt.solvers.finite.pivoting import optimise
 from decopt.solvers.finite.scans import (
     PAYOFF_PARTS,
     column_bounds,
@@ -29,7 +30,6 @@ from decopt.solvers.finite.tableau import (
     enter_basis,
     holds,
     new_tableau,
-    optimise,
     read_basis,
     read_strategies,
     refine,
