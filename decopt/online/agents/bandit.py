@@ -68,4 +68,5 @@ class Baseline(BanditAgent):
 def snapshot(context: Any) -> Any:
     """Copy a context, as the caller may reuse it before the outcome comes."""
     is_numeric = type(context) is np.ndarray and context.dtype.char == "d"
-    return context.copy() if is_numeric else deepcopy(context)
+    is_flat = type(context) is dict and {*map(type, context.values())} <= {float, int, bool, str}
+    return context.copy() if is_numeric or is_flat else deepcopy(context)
