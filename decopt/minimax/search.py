@@ -28,10 +28,10 @@ from decopt.online.agents.e2d import E2D
 #: Each method, in the order in which they run, with its share of the time. What one leaves unused
 #: goes to those that follow.
 METHODS = {
-    "change-of-measure": 2.0,
+    "staged": 4.0,
+    "change-of-measure": 1.5,
     "elimination": 1.0,
     "E2D": 1.0,
-    "staged": 4.0,
     "bayes": 2.0,
     "controller": 6.0,
     "simulation": 9.0,

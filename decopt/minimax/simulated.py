@@ -22,6 +22,8 @@ MAX_ROUNDS = 10**7
 _MOST_TUNING_RUNS, _MOST_RUNS = 1200, 200_000
 #: The rounds of the run that is timed, and the most runs by which two agents are compared.
 _TIMED_ROUNDS, _MOST_TRIAL_RUNS = 200, 600
+#: About the least time of a round's term, and of a round that is not compiled.
+_SECONDS_A_TERM, _SECONDS_IN_PYTHON = 2e-10, 1e-5
 #: No member's prior falls below this share of a uniform one.
 _LEAST_PRIOR = 0.02
 
@@ -89,6 +91,11 @@ class Simulator:
     def _trial(self, policy: Policy, delta: float, deadline: Deadline) -> _Trial:
         """Guess an agent's bound: the regret on the harder members, and the cost of few runs."""
         count, short = len(self._uniform), min(self.rounds, _TIMED_ROUNDS)
+        decisions = len(self.table.decision_names)
+        terms = decisions * (count + decisions) if policy == "directed" else count + decisions
+        least = _SECONDS_A_TERM * terms + _SECONDS_IN_PYTHON * (self._loop is None)
+        if least * max(4 * count * self.rounds, 30 * _TIMED_ROUNDS) > deadline.left:
+            return _Trial(math.inf, math.inf, policy)
         if self._loop is not None:  # A run this long is compiled, as the later ones will be.
             short = _TIMED_ROUNDS + 32 * SMALL // self.table.means.size
         first = np.zeros(1, np.int64)
