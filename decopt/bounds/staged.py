@@ -53,8 +53,11 @@ class _Trial(NamedTuple):
 def staged_bound(rivals: Rivals, deadline: Deadline, work: float = DEFAULT_WORK) -> Proof:
     """Return the best bound found for a class whose members conflict."""
     search = _Search(rivals)
-    best, growing = search.first(deadline), deadline.share(0.75)
-    latest, stalled, gained_at = best, 0, _SIZES[0]
+    best = latest = search.first(2, deadline)
+    growing, stalled, gained_at = deadline.share(0.75), 0, _SIZES[0]
+    if len(best.family.members) < search.most_members and not growing.passed:
+        latest = search.first(_SIZES[0], growing)
+        best = max(best, latest, key=_value)
     for size in _SIZES[1:]:
         if growing.passed or search.work > work or size > 6 * gained_at:
             break
@@ -87,11 +90,11 @@ class _Search:
         self._most_pairs = MAX_CELLS // (decisions * _COARSE.stages)
         self.most_members = max(min(count, self._most_pairs), 2)
 
-    def first(self, deadline: Deadline) -> _Trial:
+    def first(self, size: int, deadline: Deadline) -> _Trial:
         """Solve on a family grown from the hardest pair."""
         pairs = self.rivals.pairs
         members = [*pairs[0]] if pairs else self.rivals.core[: self.most_members]
-        while len(members) < min(_SIZES[0], self.most_members) and not deadline.passed:
+        while len(members) < min(size, self.most_members) and not deadline.passed:
             members.append(int(self.rivals.newcomers(members).argmax()))
         family = Family(self.rivals, members)
         pairs = _neighbours(family, range(len(members)))

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from decopt.arrays import Floats, Ints
-from decopt.bounds.setting import largest_gaps
+from decopt.bounds.setting import finite_outcomes, largest_gaps
 from decopt.deadline import Deadline, now
 from decopt.minimax.betting import upper_confidence
 from decopt.minimax.guarantee import Guarantee
@@ -47,7 +47,12 @@ class Simulator:
     """Runs the posterior agents on a class."""
 
     def __init__(self, table: FiniteClass, rounds: int, rng: _Generator) -> None:
-        self.table, self.rounds, self.rng, self._loop = table, rounds, rng, Loop.of(table)
+        self.table, self.rounds, self.rng = table, rounds, rng
+        self._loops = dict.fromkeys(_AGENTS, Loop.of(table))
+        if self._loops["thompson"] is None and (chances := finite_outcomes(table)) is not None:
+            # Thompson sampling uses nothing of a class but its likelihoods and its best decisions.
+            listed = FiniteClass(chances, noise="categorical", rewards=table.means)
+            self._loops["thompson"] = Loop.of(listed)
         self._uniform = np.full(len(table.means), 1 / len(table.means))
         #: The most regret that a run can have under each member.
         self._ranges = largest_gaps(table).max(axis=1) * rounds * (1 + 1e-6) + 1e-300
@@ -74,8 +79,8 @@ class Simulator:
 
     def regrets(self, policy: Policy, prior: Floats, members: Ints, rounds: int) -> Floats:
         """Play one run against each listed member, and return its ``sum_t p_t.gaps``."""
-        if self._loop is not None:
-            return self._loop.regrets(policy, prior, members, rounds, self.rng)
+        if (loop := self._loops[policy]) is not None:
+            return loop.regrets(policy, prior, members, rounds, self.rng)
         regrets = np.zeros(len(members))
         for run, member in enumerate(members.tolist()):
             agent = _AGENTS[policy][0](self.table, prior=prior, rng=self.rng)
@@ -93,10 +98,12 @@ class Simulator:
         count, short = len(self._uniform), min(self.rounds, _TIMED_ROUNDS)
         decisions = len(self.table.decision_names)
         terms = decisions * (count + decisions) if policy == "directed" else count + decisions
-        least = _SECONDS_A_TERM * terms + _SECONDS_IN_PYTHON * (self._loop is None)
+        least = _SECONDS_A_TERM * terms + _SECONDS_IN_PYTHON * (self._loops[policy] is None)
         if least * max(4 * count * self.rounds, 30 * _TIMED_ROUNDS) > deadline.left:
             return _Trial(math.inf, math.inf, policy)
-        if self._loop is not None:  # A run this long is compiled, as the later ones will be.
+        if (
+            self._loops[policy] is not None
+        ):  # A run this long is compiled, as the later ones will be.
             short = _TIMED_ROUNDS + 32 * SMALL // self.table.means.size
         first = np.zeros(1, np.int64)
         timings = [_timed(lambda: self.regrets(policy, self._uniform, first, short)) for _ in "123"]

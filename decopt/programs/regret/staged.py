@@ -21,6 +21,8 @@ from decopt.solvers.regret.staged import SHARPNESS, Point, Problem, ascend
 _MARGIN = 1e-9
 #: The steps shorten this many times, to this share of their first length.
 _LEGS, _LAST_RATE = 20, 0.25
+#: The cells x steps that are taken even past a deadline, since the first steps prove nothing.
+_LEAST_WORK = 2e7
 #: How many certificates go into an average.
 _SAMPLES = 50
 #: Steps stop once the plays' regret is within this share of the certificate.
@@ -58,22 +60,29 @@ def solve(problem: Problem, steps: int, deadline: Deadline) -> Solved:
 
     The gaps must be rounded down, and the costs up.
     """
-    unit = float(problem.gaps.max())
-    parts: tuple[Any, ...] = problem._replace(gaps=problem.gaps / unit)
+    unit, columns = float(problem.gaps.max()), np.vstack([problem.gaps, problem.costs]).T.copy()
+    # Decisions that these nodes cannot tell apart are solved as one.
+    keys = columns.view(f"V{columns[0].nbytes}").ravel()
+    _, distinct, twin = np.unique(keys, return_index=True, return_inverse=True)
+    gaps, costs = problem.gaps[:, distinct] / unit, problem.costs[:, distinct]
+    parts: tuple[Any, ...] = problem._replace(gaps=gaps, costs=costs)
     scaled = Problem(*(frozen(np.array(part, order="C")) for part in parts))
     point, best, value = _start(scaled), _start(scaled), 0.0
-    for rate in np.geomspace(1, _LAST_RATE, _LEGS).tolist():
+    leg_work = costs.size * len(problem.lengths) * (steps // _LEGS)
+    for leg, rate in enumerate(np.geomspace(1, _LAST_RATE, _LEGS).tolist(), 1):
         value, regret = ascend(scaled, point, best, value, steps // _LEGS, rate)
-        if deadline.passed or (rate < 0.7 and abs(regret - value) <= _CLOSE_ENOUGH * value):
+        if (deadline.passed and leg * leg_work > _LEAST_WORK) or (
+            rate < 0.7 and abs(regret - value) <= _CLOSE_ENOUGH * value
+        ):
             break
     candidates = [(best.prior, best.multipliers, _tests(scaled, best))]
     if problem.coupled.any() and value < 0.98 * regret and not deadline.passed:
         candidates.append(_averaged(scaled, point, steps))
     plays = np.exp((best if value > 0.9 * regret else point).logs)
-    found = [
-        Solved(certified(problem, prior, each * unit, tests), prior, each * unit, tests, plays)
-        for prior, each, tests in candidates
-    ]
+    plays, found = (plays / np.bincount(twin)[:, None])[:, twin], []
+    for prior, multipliers, tests in candidates:
+        certificate = prior, multipliers * unit, tests[:, twin]
+        found.append(Solved(certified(problem, *certificate), *certificate, plays))
     return max(found, key=lambda solved: solved.lower)
 
 
