@@ -4,6 +4,8 @@ They are run again here, in floats. No term is negative, so a round's rounding i
 of at most one epsilon for each operation on a term, and that is taken off at the end.
 """
 
+import math
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -102,8 +104,11 @@ def check_controller(claim: Claim, table: Table, given: Claim) -> None:
         require((np.diff(edges) >= 0).all(), "A row of edges falls.")
     require(table.models <= 8, "A lattice has 2 to 8 models.")
     gaps, chances = (_floats(x.high, 1) for x in _tables(table, np.arange(table.models), edges))
+    require(type(batch := given["batch"]) is int and 1 <= batch <= 16, "batch is not from 1 to 16.")
+    # A batch is one round whose outcome is a tally. The last batch may run past the end.
+    gaps, chances, rounds = gaps * batch, _tallied(chances, batch), -(-claim["rounds"] // batch)
     models, decisions, outcomes = chances.shape
-    lattice, rounds = _Lattice(models, given["steps"], decisions * outcomes), claim["rounds"]
+    lattice = _Lattice(models, given["steps"], decisions * outcomes)
     lengths = positions(given["lengths"], "lengths", rounds + 1).tolist()
     require(sum(lengths) == rounds, "The stages do not add up to the rounds.")
     _check_size((lattice.size * outcomes * models + 10**4) * models * rounds, MAX_TERMS)
@@ -135,10 +140,23 @@ def check_controller(claim: Claim, table: Table, given: Claim) -> None:
                 regrets[model] = costs + matrix @ regrets[model]
     starts = positions(given["starts"], "starts", lattice.size)
     odds = weights(given["weights"], "weights", len(starts))
-    lost = ((rounds + 2) * ((outcomes + 2) * models + 16) + 2 * len(starts)) * EPS
+    lost = ((rounds + 2) * ((outcomes + 2) * (models + 2 * batch) + 16) + 2 * len(starts)) * EPS
     worst = regrets[:, starts] @ (odds / odds.max()) / (odds / odds.max()).sum() * (1 + lost)
     reason = f"Under {table.model_name(int(worst.argmax()))}, the controller exceeds upper."
     require(worst.max() <= claim["upper"], reason)
+
+
+def _tallied(chances: Floats, batch: int) -> Floats:
+    """Return the chance of each multiset of ``batch`` outcomes, adding one outcome at a time."""
+    outcomes = chances.shape[2]
+    _check_size(math.comb(batch + outcomes - 1, batch), _MAX_COLUMNS)
+    tallies: dict[tuple[int, ...], Any] = {(): 1.0}
+    for _ in range(batch):
+        earlier, tallies = tallies, {}
+        for (tally, chance), outcome in product(earlier.items(), range(outcomes)):
+            longer = tuple(sorted((*tally, outcome)))
+            tallies[longer] = tallies.get(longer, 0.0) + chance * chances[:, :, outcome]
+    return np.stack(list(tallies.values()), axis=-1)
 
 
 def _tables(table: Table, members: Ints, edges: Floats | None) -> tuple[Interval, Interval]:

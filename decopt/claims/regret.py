@@ -155,6 +155,7 @@ def _read_minimax(fields: Fields) -> MinimaxRegret:
                 key: agent.positions(key, _LARGE, None)
                 for key in ("starts", "lengths", "decisions", "repeats")
             },
+            "batch": agent.count("batch") if agent.has("batch") else 1,
             "weights": agent.numbers("weights", None),
             "edges": agent.numbers("edges", len(names), None) if agent.has("edges") else None,
         }

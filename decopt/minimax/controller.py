@@ -1,12 +1,13 @@
 """The upper bound for a few models: a finite-state controller, whose regret is computed."""
 
+import math
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Mask, Seed
+from decopt.arrays import EPS, Floats, Mask, Seed
 from decopt.bounds.bayes import MAX_COLUMNS
 from decopt.bounds.setting import largest_gaps
 from decopt.deadline import Deadline, now
@@ -21,7 +22,7 @@ from decopt.models.finite.model_class import FiniteClass
 from decopt.models.protocol import ModelClass
 from decopt.online.agents.base import Agent, Choice
 from decopt.online.state import State
-from decopt.programs.regret.controller import Policy, control
+from decopt.programs.regret.controller import Policy, batched, control
 from decopt.programs.regret.lattice import MAX_ENTRIES, MAX_STEPS, Lattice, Moves, finest
 
 MAX_MODELS = 6
@@ -30,14 +31,21 @@ _FIRST_ENTRIES, _GROWTH = 4000, 6
 #: About the least time of one model's round.
 _SECONDS_A_ROUND = 4e-6
 
+#: The most rounds in a batch, the most tallies of its outcomes, and the fewest batches in a run.
+MAX_BATCH, _MOST_TALLIES, _FEWEST_BATCHES = 8, 10, 100
+#: By the number of models, the squared Hellinger distance that a batch should hold. A longer batch
+#: reacts later but rounds less often, which counts for more on the coarse lattices of more models.
+_BATCH_INFORMATION = {2: 0.005, 3: 0.025, 4: 0.06, 5: 0.15, 6: 0.3}
+
 _lattice = lru_cache(2)(Lattice)
 
 
 class Controller(Agent):
     """Keeps the models' weights on a lattice, and looks each decision up in a table.
 
-    ``minimax_regret`` builds it. After an outcome the weights are multiplied by the likelihoods,
-    and rounded at random to the lattice. Past the last round it plays as in the first.
+    ``minimax_regret`` builds it. After each batch of outcomes the weights are multiplied by the
+    likelihoods, and rounded at random to the lattice.
+    Past the last round it plays as in the first.
 
     Parameters
     ----------
@@ -48,9 +56,11 @@ class Controller(Agent):
     starts, weights
         The points at which it may start, and the chance of each.
     lengths
-        The rounds in each stage.
+        The batches in each stage.
     decisions, repeats
         The (points, stages) table of decisions, row after row, as runs of equal entries.
+    batch
+        The rounds for which each decision is repeated.
     edges
         For outcomes that are not listed, the (decisions, bins - 1) upper ends of their bins.
     rounds, rng
@@ -67,6 +77,7 @@ class Controller(Agent):
         lengths: Any,
         decisions: Any,
         repeats: Any,
+        batch: int = 1,
         edges: Any = None,
         rounds: int | None = None,
         rng: Seed = None,
@@ -89,56 +100,67 @@ class Controller(Agent):
                 decisions, "decisions", ["runs"], len(self.decision_names), "decision"
             ),
             "repeats": as_indices(repeats, "repeats", ["runs"], 2**53, "length"),
+            "batch": as_count(batch, "batch", high=MAX_BATCH),
             "edges": self._outcomes.edges,
         }
         self._stage_ends, self._run_ends = np.cumsum(lengths), np.cumsum(repeats)
         if self._run_ends[-1] != points * len(lengths) or len(decisions) != len(repeats):
             raise InputError("decisions and repeats do not fill the table of points by stages.")
         self._point = int(self.rng.choice(self._rules["starts"], p=self._rules["weights"]))
+        #: The outcomes so far in this batch, and each member's likelihood of them.
+        self._seen, self._likelihoods = 0, np.ones(count)
 
     def options(self) -> dict[str, Any]:
         return super().options() | {"models": self.models, **self._rules}
 
     def state(self) -> dict[str, Any]:
-        return super().state() | {"point": self._point}
+        own = {"point": self._point, "seen": self._seen, "likelihoods": self._likelihoods}
+        return super().state() | own
 
     def restore(self, state: State) -> None:
         super().restore(state)
         last = len(self._lattice.points) - 1
         self._point = as_count(state.count("point"), "point", low=0, high=last)
+        self._seen = state.count("seen")
+        self._likelihoods = state.array("likelihoods", like=self._likelihoods)
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
         stages = len(self._stage_ends)
-        stage = self._stage_ends.searchsorted(self.played, "right") % stages
+        stage = self._stage_ends.searchsorted(self.played // self._rules["batch"], "right") % stages
         run = self._run_ends.searchsorted(self._point * stages + stage, "right")
         decision, weights = int(self._rules["decisions"][run]), self._lattice.points[self._point]
         return self._choose(surely(decision, self._table.gaps, weights, available))
 
     def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
-        likelihoods = self._outcomes.likelihoods(decision, outcome)
-        corners, shares, _ = self._lattice.after(self._lattice.points[[self._point]], likelihoods)
-        self._point = int(self.rng.choice(corners[0], p=shares[0]))
+        self._likelihoods = self._likelihoods * self._outcomes.likelihoods(decision, outcome)
+        self._seen += 1
+        if self._seen >= self._rules["batch"]:
+            weights = self._lattice.points[[self._point]]
+            corners, shares, _ = self._lattice.after(weights, self._likelihoods)
+            self._point = int(self.rng.choice(corners[0], p=shares[0]))
+            self._seen, self._likelihoods = 0, np.ones_like(self._likelihoods)
 
 
 def controller_bounds(table: FiniteClass, rounds: int, deadline: Deadline) -> Iterator[Guarantee]:
     """Yield the bounds of controllers on ever finer lattices, while another fits in the time."""
     count = len(table.means)
-    if count > MAX_MODELS or rounds * count * _SECONDS_A_ROUND > deadline.left:
+    if count > MAX_MODELS or (outcomes := outcomes_of(table)) is None:
         return
-    if (outcomes := outcomes_of(table)) is None or outcomes.chances[0].size > MAX_COLUMNS:
+    batch = _batch(outcomes.chances, rounds)
+    chances, batches = batched(outcomes.chances, batch), -(-rounds // batch)
+    if chances[0].size > MAX_COLUMNS or batches * count * _SECONDS_A_ROUND > deadline.left:
         return
-    chances, gaps = outcomes.chances, largest_gaps(table)
+    gaps, error = largest_gaps(table) * batch, batch * (outcomes.error + EPS)
     entries, steps = float(_FIRST_ENTRIES), 0
     while entries <= MAX_ENTRIES:
         start, growth = now(), float(_GROWTH)
         if (finer := finest(chances.shape, entries)) > max(steps, 2):
             steps = finer
-            policy = control(
-                Moves(chances, steps, roots=True), gaps, rounds, outcomes.error, deadline
-            )
+            policy = control(Moves(chances, steps, roots=True), gaps, batches, error, deadline)
             if policy is None:
                 return
-            yield controller_guarantee(policy.upper, _options(policy, steps, outcomes.edges))
+            options = {"steps": steps, **_rules(policy), "batch": batch, "edges": outcomes.edges}
+            yield controller_guarantee(policy.upper, options)
             growth = min(0.7 * deadline.left / (now() - start + 1e-9), growth)
         if growth < 1.3 or entries == MAX_ENTRIES:
             return
@@ -153,15 +175,22 @@ def controller_guarantee(upper: float, options: dict[str, Any]) -> Guarantee:
     )
 
 
-def _options(policy: Policy, steps: int, edges: Floats | None) -> dict[str, Any]:
+def _batch(chances: Floats, rounds: int) -> int:
+    """Choose for how many rounds to repeat each decision."""
+    count, _, outcomes = chances.shape
+    distance = 2 * np.sqrt(chances).var(axis=0, ddof=1).sum(axis=1).mean() + 1e-300
+    most = min(MAX_BATCH, rounds / _FEWEST_BATCHES, _BATCH_INFORMATION[count] / distance)
+    sizes = range(1, int(most) + 1)
+    return max((n for n in sizes if math.comb(n + outcomes - 1, n) <= _MOST_TALLIES), default=1)
+
+
+def _rules(policy: Policy) -> dict[str, Any]:
     entries = policy.decisions.T.ravel()
     firsts = np.append(0, np.flatnonzero(entries[1:] != entries[:-1]) + 1)
     return {
-        "steps": steps,
         "starts": policy.starts,
         "weights": policy.weights,
         "lengths": policy.lengths,
         "decisions": entries[firsts].astype(np.int64),
         "repeats": np.diff(firsts, append=len(entries)),
-        "edges": edges,
     }

@@ -48,7 +48,7 @@ class Simulator:
 
     def __init__(self, table: FiniteClass, rounds: int, rng: _Generator) -> None:
         self.table, self.rounds, self.rng = table, rounds, rng
-        self._loops = dict.fromkeys(_AGENTS, Loop.of(table))
+        self._loops: dict[Policy, Loop | None] = dict.fromkeys(_AGENTS, Loop.of(table))
         if self._loops["thompson"] is None and (chances := finite_outcomes(table)) is not None:
             # Thompson sampling uses nothing of a class but its likelihoods and its best decisions.
             listed = FiniteClass(chances, noise="categorical", rewards=table.means)

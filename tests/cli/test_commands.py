@@ -35,6 +35,8 @@ def test_bounds_gives_the_minimax_bracket_under_its_old_keys(run):
     assert answer["lower_bound"]["value"] == answer["lower"] == answer["minimax"]["lower"]
     assert answer["upper"] < answer["upper_bound"]["value"]
     assert (answer["minimax"]["upper_method"], answer["delta"]) == ("controller", None)
+    line = "bounds coins.csv --noise bernoulli --rounds 20 --method change-of-measure --json"
+    assert json.loads(run(line))["lower_bound"]["method"] == "change-of-measure"
 
 
 def test_bounds_are_in_order_and_match_the_library(run):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from decopt import FiniteClass, InputError, minimax_regret, online
+from decopt import FiniteClass, InputError, minimax_regret, online, verify
 from decopt.bounds.rivals import Divergences
 from decopt.deadline import Deadline
 from decopt.minimax.betting import upper_confidence
@@ -51,6 +51,24 @@ def test_a_controllers_worst_regret_is_its_bound(models):
     ]
     # Its start evens out the two models' regrets.
     assert np.mean(runs) == pytest.approx(guarantee.upper, abs=3 * np.std(runs) / 500**0.5)
+
+
+def test_a_controller_that_plays_in_batches_has_its_bound_too(monkeypatch):
+    monkeypatch.setattr("decopt.minimax.controller._batch", lambda chances, rounds: 3)
+    result = minimax_regret(
+        COINS, 9, methods=["bayes", "controller"], tolerance=0.8, time_limit=1e4
+    )
+    assert result.guarantee.options["batch"] == 3
+    assert verify(result)
+    assert not verify(replace(result, upper=0.999 * result.upper, value=0.999 * result.upper))
+    rng, guarantee = np.random.default_rng(0), next(controller_bounds(COINS, 9, Deadline()))
+    runs = [
+        regret_of_a_run(guarantee.kind(COINS, rng=rng, **guarantee.options), COINS, truth, 9, rng)
+        for truth in (0, 1)
+        for _ in range(200)
+    ]
+    assert guarantee.upper > 1.1 * result.lower
+    assert np.mean(runs) == pytest.approx(guarantee.upper, abs=3 * np.std(runs) / 400**0.5)
 
 
 def test_following_the_likeliest_model_stays_within_its_bound():

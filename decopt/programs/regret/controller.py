@@ -4,6 +4,9 @@ After an outcome it moves to a corner of its posterior's simplex, drawn by the c
 decision depends on the state and on the stage of the run.
 """
 
+import math
+from collections import Counter
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +18,7 @@ from decopt.programs.regret.lattice import Moves
 
 #: A stage takes this share of the rounds that follow it.
 _STAGE_SHARE = 0.15
+_MOST_REPLIES = 40
 #: Added to each gap, as a share of the largest. It keeps regrets clear of underflow.
 _LEAST_GAP = 1e-100
 #: Room for ``verify``, whose own shares differ in their last digits.
@@ -25,15 +29,26 @@ class Policy(NamedTuple):
     """A controller, with ``upper`` above its regret under every model.
 
     It starts at one of ``starts``, drawn by ``weights``. ``decisions`` is (stages, points).
-    ``prior`` is the models' best reply to its choice of a start.
     """
 
     upper: float
-    prior: Floats
     starts: Ints
     weights: Floats
     lengths: Ints
     decisions: Ints
+
+
+def batched(chances: Floats, batch: int) -> Floats:
+    """Return the chances of each tally of outcomes, when a decision is repeated ``batch`` times.
+
+    >>> batched(np.array([[[0.5, 0.5]]]), 2).tolist()
+    [[[0.25, 0.5, 0.25]]]
+    """
+    tallies = list(combinations_with_replacement(range(chances.shape[2]), batch))
+    repeats = [math.prod(map(math.factorial, Counter(tally).values())) for tally in tallies]
+    products: Floats = chances[:, :, np.array(tallies)].prod(axis=-1)
+    ways: Floats = math.factorial(batch) / np.array(repeats)
+    return products * ways
 
 
 def control(
@@ -63,10 +78,22 @@ def control(
         lengths.append(length)
         tables.append(decisions.astype(np.min_scalar_type(gaps.shape[1])))
         done += length
-    game = GameProgram.from_payoff(regrets).solve()
-    upper = game.upper * (1 + moves.rounding(rounds, error) + _MARGIN)
-    starts, table = np.flatnonzero(game.p), np.array(tables[::-1])
-    return Policy(upper * unit, game.prior, starts, game.p[starts], np.array(lengths[::-1]), table)
+    worst, starts, weights = _best_start(regrets)
+    upper = worst * (1 + moves.rounding(rounds, error) + _MARGIN) * unit
+    return Policy(upper, starts, weights, np.array(lengths[::-1]), np.array(tables[::-1]))
+
+
+def _best_start(regrets: Floats) -> tuple[float, Ints, Floats]:
+    """Mix the points to start from. Small games, grown by best replies, need no compiling."""
+    starts = np.array([regrets.max(axis=0).argmin()])
+    for _ in range(_MOST_REPLIES):
+        game = GameProgram.from_payoff(regrets[:, starts]).solve()
+        found = game.upper, starts[game.p > 0], game.p[game.p > 0]
+        replies = game.prior @ regrets
+        if replies.min() >= game.upper * (1 - 1e-4):
+            break
+        starts = np.append(starts, replies.argmin())
+    return found
 
 
 def _best_decisions(moves: Moves, gaps: Floats, regrets: Floats) -> Ints:
