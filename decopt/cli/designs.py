@@ -13,8 +13,10 @@ from decopt.cli.application import command
 from decopt.cli.output import Output
 from decopt.display import at_least, at_most, counted, exactly, plain
 from decopt.errors import InputError
+from decopt.files.candidates import MODELS, read_candidates, terms
 from decopt.files.cells import Layout
-from decopt.files.designs import MODELS, read_bandit, read_candidates, read_log, terms
+from decopt.files.designs import read_bandit, read_columns
+from decopt.files.numbers import number
 from decopt.files.saved import save as save_claim
 from decopt.inputs import as_choice
 from decopt.names import listing
@@ -73,7 +75,11 @@ def decide_command(
     reward: Annotated[str, Option(help="The column of rewards.", metavar="NAME")] = "reward",
     propensity: Annotated[
         str | None,
-        Option(help="The column of the actions' chances, which a guarantee needs.", metavar="NAME"),
+        Option(
+            help="The column of the actions' chances, or one chance for all, such as 0.5 for an "
+            "even split in two. A guarantee needs it.",
+            metavar="NAME",
+        ),
     ] = None,
     policies: Annotated[str, Option(help="all, stumps or trees.", metavar="CLASS")] = "all",
     reward_range: Annotated[
@@ -86,16 +92,27 @@ def decide_command(
     layout: options.LayoutOptions,
 ) -> None:
     """Find the best policy in a log, and estimate the samples that would prove it."""
-    frame = read_log(log, text=[action], **vars(layout))
+    read = {*(context or ["context"]), reward, propensity}
+    frame = read_columns(log, Layout(**vars(layout)), lambda name: name not in read)
+    for option, name in (("--action", action), ("--reward", reward)):
+        as_choice(name, option, list(frame))
     columns = context or ["context"] * ("context" in frame)
     problem = ContextualBandit.from_log(
         frame, policies, context=columns, action=action, reward=reward
     )
     learner = PACLearner(problem, epsilon, delta, reward_range=reward_range, sigma=sigma)
+    least, most = float(frame[reward].min()), float(frame[reward].max())
+    if sigma is None and (least < reward_range[0] or most > reward_range[1]):
+        raise InputError(
+            f'"{reward}" runs from {least:g} to {most:g}. Give --reward-range with the least and '
+            "the most that a reward could be, or --sigma with the noise's scale."
+        )
     samples = estimate_samples(problem, epsilon, delta, reward_range=reward_range, sigma=sigma)
     policy, proved = best_policy(problem), "Nothing is proved without --propensity."
     if propensity is not None:
-        chances = frame[as_choice(propensity, "--propensity", list(frame))]
+        chances = None if propensity in frame else number(propensity)
+        if chances is None:
+            chances = frame[as_choice(propensity, "--propensity", list(frame))]
         learner.tell(None, frame, frame[action], frame[reward], propensities=chances)
         policy, proved = learner.policy, str(learner)
     rule = problem.rule(policy)
@@ -121,7 +138,8 @@ def decide_command(
 def allocate_command(
     *,
     candidates: Annotated[
-        Path, Argument(help="A header of factors, and a row for each run that could be made.")
+        Path,
+        Argument(help="A header of factors, and a row of numbers or words for each possible run."),
     ],
     runs: Annotated[int, Option(help="The number of runs to choose.", metavar="N")],
     model: Annotated[
@@ -147,11 +165,12 @@ def allocate_command(
         points = read_candidates(targets, dataclasses.replace(form, columns=None))
         if missing := [name for name in factors if name not in points]:
             raise InputError(f"{targets}: it has no {listing(missing)}. Give it every factor.")
-        wanted = terms(points[list(factors)], model)
-    design = optimal_design(terms(factors, model), wanted)
+        wanted = terms(points, model, factors)
+    design = optimal_design(terms(factors, model, factors), wanted)
     counts = design.allocate(runs, repeats=repeats, earlier=done)
     variance, efficiency = design.variance(counts + done), design.efficiency(counts + done)
-    sheet = factors[counts > 0].map(exactly).rename(index=plain, columns=plain)
+    sheet = factors[counts > 0].map(lambda it: plain(it) if isinstance(it, str) else exactly(it))
+    sheet = sheet.rename(index=plain, columns=plain)
     sheet.insert(len(sheet.columns), "runs", counts[counts > 0], allow_duplicates=True)
     lines = [
         sheet.to_string(),

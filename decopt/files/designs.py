@@ -1,7 +1,7 @@
-"""The tables of experimental design: a contextual bandit, a log, and candidate runs."""
+"""The tables of experimental design: a contextual bandit, and a log."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,13 @@ from decopt.errors import InputError, warn
 from decopt.files.cells import TITLE_HINT, Cells, Layout, read_cells, reading
 from decopt.files.numbers import as_numbers
 from decopt.files.tables import Table, read_numbers, read_table
-from decopt.inputs import as_choice, check_size
+from decopt.inputs import as_choice
 from decopt.names import as_names, listing
 from decopt.pac.labelled import names_chances
-from decopt.pac.optimal import MAX_ENTRIES
 from decopt.pac.problem import ContextualBandit
 
 #: What looks like a number under some convention, so that a wrong convention gets a message.
 _NUMERIC = re.compile(r"\W{0,3}\d[\d\s.,']*([eE][-+]?\d+)?\W{0,2}").fullmatch
-MODELS = ("linear", "interactions", "quadratic", "columns")
 
 
 def read_bandit(
@@ -74,7 +72,8 @@ def _warn_of_chances(problem: ContextualBandit) -> None:
 def read_log(path: str | PathLike[str], *, text: Iterable[str] = (), **layout: Any) -> Any:
     """Read a table with a header and a row for each sample.
 
-    A column in which most cells are numbers must hold numbers only. Any other is text.
+    A column in which most cells are numbers must hold numbers only. One of True and False holds
+    booleans. Any other is text.
 
     Parameters
     ----------
@@ -99,13 +98,18 @@ def read_log(path: str | PathLike[str], *, text: Iterable[str] = (), **layout: A
     ...     read_log(path, decimal=",").to_dict("records")
     [{'context': 'new', 'action': 'call', 'reward': 2.5}]
     """
+    kept = {text} if isinstance(text, str) else set(text)
+    return read_columns(Path(path), Layout(**layout), kept.__contains__)
+
+
+def read_columns(path: Path, layout: Layout, is_text: Callable[[str], bool]) -> Any:
+    """Read a log, and leave as they are the columns whose headings ``is_text`` picks."""
     import pandas as pd
 
-    options, kept = Layout(**layout), {text} if isinstance(text, str) else set(text)
-    with reading(Path(path), "table"):
-        cells = read_cells(Path(path), options)
+    with reading(path, "table"):
+        cells = read_cells(path, layout)
         header, *rows = cells.rows
-        if not rows or options.header is False:
+        if not rows or layout.header is False:
             raise InputError("it needs a header, and then a row for each sample.")
         if "" in header[1:]:
             raise InputError(f"its header has an empty cell. Name each column. {TITLE_HINT}")
@@ -113,43 +117,23 @@ def read_log(path: str | PathLike[str], *, text: Iterable[str] = (), **layout: A
         for name, column in zip(
             as_names(header, len(header), "The header"), zip(*rows, strict=True), strict=True
         ):
-            numeric = name not in kept and 2 * sum(map(bool, map(_NUMERIC, column))) > len(column)
-            columns[name] = (
-                _numbers(cells._replace(rows=[[cell] for cell in column]), name, options)
-                if numeric
-                else [cell or None for cell in column]
-            )
+            if is_text(name):
+                columns[name] = [cell or None for cell in column]
+            else:
+                columns[name] = _column(column, name, cells, layout)
     return pd.DataFrame(columns)
 
 
-def _numbers(cells: Cells, name: str, layout: Layout) -> Any:
+def _column(column: Sequence[str], name: str, cells: Cells, layout: Layout) -> Any:
+    """Read numbers if most cells are, booleans if all are, and else text."""
+    if 2 * sum(map(bool, map(_NUMERIC, column))) <= len(column):
+        if all(cell.lower() in ("true", "false") for cell in column):
+            return [cell.lower() == "true" for cell in column]
+        return [cell or None for cell in column]
+    cells = cells._replace(rows=[[cell] for cell in column])
     numbers = as_numbers(cells, layout, lambda row, _: f'sample {row + 1}, "{name}"')[:, 0]
     whole = not (numbers % 1).any() and np.abs(numbers).max() < 2**53
     return numbers.astype(np.int64) if whole else numbers
-
-
-def read_candidates(path: Path, layout: Layout) -> Any:
-    """Read a frame with a row for each run that could be made. Unnamed rows count from 1."""
-    table = read_numbers(path, layout, "candidate", "factor")
-    frame = _frame(table)
-    frame.columns = table.columns or [f"x{at + 1}" for at in frame.columns]
-    frame.index = table.rows or [f"row {at + 1}" for at in frame.index]
-    return frame
-
-
-def terms(factors: Any, model: str) -> Any:
-    """Expand a frame of factors into a model's terms. All but "columns" have a constant."""
-    import pandas as pd
-
-    if as_choice(model, "--model", MODELS) == "columns":
-        return factors
-    levels = np.column_stack([np.ones(len(factors)), factors])
-    first, second = np.triu_indices(levels.shape[1])
-    kept = (first == 0) | {"linear": False, "interactions": first < second, "quadratic": True}[
-        model
-    ]
-    check_size((len(levels), int(kept.sum())), "The model's terms", MAX_ENTRIES)
-    return pd.DataFrame(levels[:, first[kept]] * levels[:, second[kept]], index=factors.index)
 
 
 def _frame(table: Table) -> Any:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from decopt.arrays import Floats
 from decopt.errors import InputError, warn
-from decopt.files.cells import TITLE_HINT, Layout, read_cells, reading
+from decopt.files.cells import TITLE_HINT, Cells, Layout, read_cells, reading
 from decopt.files.numbers import as_numbers, number
 from decopt.inputs import as_shaped
 from decopt.models.finite.model_class import FiniteClass
@@ -114,15 +115,20 @@ def read_numbers(path: Path, layout: Layout, row: str, column: str) -> Table:
             return _array(path, layout, row, column)
         cells = read_cells(path, layout)
         _refuse_text_columns(cells.rows)
-        table = _labelled(cells.rows, layout, row, column)
+        table = labelled(cells.rows, layout, row, column)
+        return table._replace(body=numbers_in(table, cells, layout, row, column))
 
-        def place(*indices: int) -> str:
-            return ", ".join(
-                f'{what} "{names[at]}"' if names else f"{what} {at + 1}"
-                for what, names, at in zip((row, column), table[1:], indices, strict=True)
-            )
 
-        return table._replace(body=as_numbers(cells._replace(rows=table.body), layout, place))
+def numbers_in(table: Table, cells: Cells, layout: Layout, row: str, column: str) -> Floats:
+    """Read the body of a table that was cut from ``cells``."""
+
+    def place(*indices: int) -> str:
+        return ", ".join(
+            f'{what} "{names[at]}"' if names else f"{what} {at + 1}"
+            for what, names, at in zip((row, column), table[1:], indices, strict=True)
+        )
+
+    return as_numbers(cells._replace(rows=table.body), layout, place)
 
 
 def read_table(path: Path, layout: Layout, row: str, column: str) -> Table:
@@ -130,7 +136,7 @@ def read_table(path: Path, layout: Layout, row: str, column: str) -> Table:
     with reading(path, "table"):
         if path.suffix.lower() == ".npy":
             return _array(path, layout, row, column)
-        return _labelled(read_cells(path, layout).rows, layout, row, column)
+        return labelled(read_cells(path, layout).rows, layout, row, column)
 
 
 def _array(path: Path, layout: Layout, row: str, column: str) -> Table:
@@ -140,7 +146,7 @@ def _array(path: Path, layout: Layout, row: str, column: str) -> Table:
     return Table(as_shaped(array, "the array", (f"{row}s", f"{column}s")), None, None)
 
 
-def _labelled(cells: list[list[str]], layout: Layout, row: str, column: str) -> Table:
+def labelled(cells: list[list[str]], layout: Layout, row: str, column: str) -> Table:
     """Take the labels off the cells."""
     header, names = layout.header, layout.names
     if header is None:
@@ -182,7 +188,7 @@ def _check_summaries(names: list[str], what: str, option: str) -> None:
 def _refuse_text_columns(cells: list[list[str]]) -> None:
     """Name the option that leaves out remarks, labels, or the index that pandas wrote."""
     header, *columns = [line[0] for line in cells], *list(zip(*cells, strict=True))[1:]
-    text = [name for name, *below in columns if any(below) and not any(map(_has_figure, below))]
+    text = [name for name, *below in columns if any(below) and not any(map(has_figure, below))]
     if len(cells) < 2 or not 0 < len(text) < len(columns) or "" in cells[0][1:]:
         return
     indexed = header == ["", *map(str, range(len(cells) - 1))] and text[0] == columns[0][0]
@@ -198,7 +204,7 @@ def _refuse_text_columns(cells: list[list[str]]) -> None:
     )
 
 
-def _has_figure(cell: str) -> bool:
+def has_figure(cell: str) -> bool:
     """Tell a cell that was meant as a number, even a faulty one, from words."""
     return bool(cell) and bool(_NO_NUMBER.fullmatch(cell) or re.match(r"\W*\d", cell))
 

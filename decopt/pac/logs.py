@@ -40,11 +40,14 @@ def summarise(log: Any, context: Any, action: str, reward: str, thresholds: Thre
         )
     names: list[Any] = [context] if np.isscalar(context) else list(context)
     for name in (*names, action, reward):
-        if list(log.columns).count(name) != 1 or [*names, action, reward].count(name) > 1:
+        if name not in list(log.columns):
+            remedy = " With no context, give context=[]." * (name == "context")
             raise InputError(
-                f'The column "{name}" must stand once in the log and have one role. The log has '
-                f"{listing([*map(str, log.columns)])}."
+                f'The log has no column "{name}"; name one of '
+                f"{listing([*map(str, log.columns)], 30)}.{remedy}"
             )
+        if list(log.columns).count(name) > 1 or [*names, action, reward].count(name) > 1:
+            raise InputError(f'The column "{name}" must stand once in the log and have one role.')
         if (empty := log[name].isna().to_numpy()).any():
             raise InputError(
                 f'"{name}" is empty in row {empty.argmax() + 1}. Fill or drop the row.'

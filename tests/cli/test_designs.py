@@ -67,3 +67,34 @@ def test_a_log_with_a_cell_that_is_no_number(tmp_path):
         "02",
         "1",
     ]
+
+
+def test_decide_reads_an_ordinary_export_of_a_split_test(run):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"page": rng.choice(["old", "new"], 2000), "age": 30.0})
+    log["sold"] = rng.random(2000) < 0.1 + 0.3 * (log.page == "new")
+    log.loc[5, "age"] = np.nan
+    log.assign(paid=20 * log.sold, chance=0.5).to_csv("log.csv")
+    line = "decide log.csv --epsilon 0.02 --action page --json --reward"
+    answer = json.loads(run(f"{line} sold --propensity 0.5"))
+    assert (answer["policy"], answer["done"]) == ({"everyone": "new"}, True)
+    assert answer == json.loads(run(f"{line} sold --propensity chance"))
+    assert "does not fit" in run(f"{line} sold --propensity 25%", 2)
+    assert "0 to 20. Give --reward-range" in run(f"{line} paid", 2)
+    assert "--action is" in run("decide log.csv --epsilon 0.02", 2)
+
+
+def test_allocate_takes_factors_of_words(run):
+    grid = pd.DataFrame(itertools.product("ABC", (10, 20, 30)), columns=["catalyst", "heat"])
+    grid.to_csv("grid.csv", index=False)
+    # A line for each catalyst: one run at each end of each, where the variance is then 1.
+    answer = json.loads(run("allocate grid.csv --runs 6 --model interactions --json"))
+    assert (answer["counts"], answer["variance"]) == ([1, 0, 1] * 3, pytest.approx(1))
+    assert "7 terms" in run("allocate grid.csv --runs 9 --model quadratic")
+    Path("aim.csv").write_text("catalyst,heat\nC,10\nC,30\n")
+    answer = json.loads(run("allocate grid.csv --runs 4 --targets aim.csv --json"))
+    assert answer["counts"] == [0] * 6 + [2, 0, 2]
+    Path("aim.csv").write_text("catalyst,heat\nD,10\nD,30\n")
+    assert '"D"; give one of' in run("allocate grid.csv --runs 4 --targets aim.csv", 2)
+    grid.assign(remark=[*"abcdefghi"]).to_csv("grid.csv", index=False)
+    assert "no factor" in run("allocate grid.csv --runs 9", 2)

@@ -99,7 +99,7 @@ def test_a_log_without_contexts():
     ("options", "message"),
     [
         ({"log": "log.csv"}, "read_log"),
-        ({"context": "town"}, '"town" must stand once'),
+        ({"context": "town"}, 'no column "town"'),
         ({"context": "reward"}, "one role"),
         ({"context": "age", "thresholds": {}}, 'none for "age"'),
         ({"context": "age", "policies": "forests"}, "stumps"),
