@@ -9,11 +9,11 @@ from benchmarks import measure
 from decopt import LinearClass, dec, dec_program
 from decopt.arrays import Floats
 
-GAMMA, PEER_SECONDS = 100.0, 15.0
+GAMMA = 100.0
 #: Each peer is asked for about the accuracy that decopt proves.
 PEERS = {
-    "CLARABEL": {"tol_gap_rel": 1e-6, "tol_feas": 1e-7, "time_limit": PEER_SECONDS},
-    "SCS": {"eps_abs": 1e-7, "eps_rel": 1e-6, "time_limit_secs": PEER_SECONDS},
+    "CLARABEL": {"tol_gap_rel": 1e-6, "tol_feas": 1e-7, "time_limit": 25.0},
+    "SCS": {"eps_abs": 1e-7, "eps_rel": 1e-6, "time_limit_secs": 10.0},
 }
 
 
@@ -39,16 +39,15 @@ def main() -> None:
             problem = dec_program(models, GAMMA, reference=gram[30] / 2).to_cvxpy()
             error = abs(problem.solve(solver=solver, **settings) / value - 1)
             theirs = time.perf_counter() - start
-            over = "over " * (theirs > PEER_SECONDS)
+            over = "over " * (problem.status != "optimal")
             cells = over + measure.duration(theirs), f"{over}{theirs / ours:.0f}x", f"{error:.0e}"
             measure.row(name, models.rank, measure.duration(ours), f"cvxpy + {solver}", *cells)
 
-    measure.table("10,000 decisions x 50 features", "Radius", "Time", "MB")
+    measure.table("10,000 decisions x 50 features, with no radius", "Time", "MB")
     features = np.random.default_rng(0).normal(size=(10_000, 50)) / 50**0.5
-    for radius in (None, 1.0):
-        start, models = time.perf_counter(), LinearClass(features, radius=radius)
-        peak = measure.peak_bytes(partial(dec, models, GAMMA, reference=features[:, 0] / 2))
-        measure.row(radius, measure.duration(time.perf_counter() - start), f"{peak / 1e6:.0f}")
+    start, models = time.perf_counter(), LinearClass(features)
+    peak = measure.peak_bytes(partial(dec, models, GAMMA, reference=features[:, 0] / 2))
+    measure.row(measure.duration(time.perf_counter() - start), f"{peak / 1e6:.0f}")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,9 @@ from decopt.solvers.linear.ball import Ball, Responses, follow_path
 from decopt.solvers.linear.whitening import lengths
 
 #: Up to this many decisions, or twice the features, one solve takes them all.
-_FEW_DECISIONS = 40
+_FEW_DECISIONS = 120
+#: Otherwise this many join at once, or as many as the features.
+_BATCH = 20
 _MAX_ROUNDS = 100
 #: A named solver is allowed this share of the rewards' scale as well.
 _NAMED_SOLVER_SHARE = 1e-6
@@ -135,11 +137,11 @@ class BallProgram(Adjustable):
 
     def _search(self, tolerance: float | None, warm: Floats | None) -> Solution:
         """Follow the path on a working set, which a decision joins if it costs or hurts more."""
-        usable, batch = self._usable, max(_FEW_DECISIONS, 2 * self.ball.features.shape[1])
+        usable, batch = self._usable, max(_BATCH, self.ball.features.shape[1])
         shares = np.ones(len(usable)) if warm is None else warm[usable] + 1e-100
         p = self._p(usable, shares / shares.sum())
         cases = self._cases(p)
-        count = batch // 2 if len(usable) > batch else batch
+        count = batch if len(usable) > max(_FEW_DECISIONS, 2 * batch) else len(usable)
         inside = np.zeros(len(usable), dtype=bool)
         inside[np.argsort(-cases.bounds)[:count]] = inside[np.argsort(-shares)[:count]] = True
         best = self._solution(p, cases, cases.thetas[inside], tolerance)
@@ -161,7 +163,7 @@ class BallProgram(Adjustable):
                     break
             if not len(joining):
                 break
-            inside[joining[: batch // 2]] = True
+            inside[joining[:batch]] = True
         return best
 
     def _joining(self, cases: _Cases, inside: Mask, gap: float) -> Ints:

@@ -82,7 +82,7 @@ class Responses:
         """Return the Hessian of the prior's average height."""
         ball, (rows, chances) = self.ball, self.ball.feedback.among(chosen)
         probes = ball.feedback.probes[rows]
-        prices = 2 * ball.gamma * (self.thetas @ probes.T - ball.readings[rows])
+        prices = 2 * ball.gamma * (probes @ self.thetas.T - ball.readings[rows, None])
         is_bandit = ball.feedback.probes is ball.features
         features, probes = ball.features[chosen] @ self._basis.T, probes @ self._basis.T
         scales = np.sqrt(prior[:, None] * self._inverses / 2)
@@ -94,9 +94,9 @@ class Responses:
         for start in range(0, len(prior), step):
             part = slice(start, start + step)
             if is_bandit:
-                pulls = (1 + prices[part].T)[:, :, None] * features[:, None]
+                pulls = (1 + prices[:, part, None]) * features[:, None]
             else:
-                pulls = np.tensordot(chances, prices[part].T[:, :, None] * probes[:, None], 1)
+                pulls = np.tensordot(chances, prices[:, part, None] * probes[:, None], 1)
                 pulls += features[:, None]
             pulls *= scales[part]
             flat, lost = pulls.reshape(len(chosen), -1), np.vecdot(pulls, normals[part])
