@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from benchmarks import measure
 from decopt import ParametricClass, families
-from decopt.online import E2D, ParticleFilter, ThompsonSampling, simulate
+from decopt.online import E2D, ThompsonSampling, simulate
 
 ROUNDS, RUNS = 2000, 30
 
@@ -40,23 +40,12 @@ def classes() -> dict[str, Any]:
     }
 
 
-class OnGrid(ThompsonSampling):
-    """Thompson sampling on 2,000 fixed members, which is told each symbol's position."""
-
-    def __init__(self, models: Any, *, rounds: int, rng: Any) -> None:
-        super().__init__(ParticleFilter(models, particles=2000).table, rng=rng)
-        self.signal = models.signal
-
-    def update(self, choice: Any, outcome: Any) -> None:
-        super().update(choice, self.signal(choice.decision, outcome))
-
-
 def main() -> None:
     """Print the table."""
     title = f"Regret in {ROUNDS:,} rounds, over {RUNS} uniform truths"
-    measure.table(title, "Class", "E2D", "Thompson sampling on a grid")
+    measure.table(title, "Class", "E2D", "Thompson sampling")
     for name, models in classes().items():
-        found = simulate(models, {"E2D": E2D, "TS": OnGrid}, ROUNDS, runs=RUNS, rng=1)
+        found = simulate(models, {"E2D": E2D, "TS": ThompsonSampling}, ROUNDS, runs=RUNS, rng=1)
         pairs = zip(found.regret[:, -1], found.standard_error[:, -1], strict=True)
         measure.row(name, *(f"{mean:.1f} ± {error:.1f}" for mean, error in pairs))
 

@@ -100,26 +100,29 @@ def graph_case(seed):
     return LinearClass.from_graph(graph), gamma, reference, np.eye(size), observations
 
 
-def _check(models, gamma, reference, features, observations):
+def certify(models, gamma, reference, features, observations):
     _assert_certified(dec(models, gamma, reference=reference), features, observations, reference)
 
 
 def check_linear_bandit(seed: int) -> None:
-    _check(*bandit_case(seed))
+    certify(*bandit_case(seed))
 
 
 def check_partial_monitoring(seed: int) -> None:
-    _check(*monitoring_case(seed))
+    certify(*monitoring_case(seed))
 
 
 def check_graph(seed: int) -> None:
-    _check(*graph_case(seed))
+    certify(*graph_case(seed))
 
 
 def check_warm_start(seed: int) -> None:
     """After an unrelated solve and a near one, on classes large enough for a working set too."""
     make = (bandit_case, monitoring_case)[seed % 2]
-    models, gamma, reference, features, observations = make(seed, 200 if seed % 5 == 0 else 14)
+    certify_warm(*make(seed, 200 if seed % 5 == 0 else 14))
+
+
+def certify_warm(models, gamma, reference, features, observations):
     step_solver = StepSolver(models)
     step_solver.solve(10.0, reference=-reference)
     step_solver.solve(gamma, reference=reference)

@@ -1,4 +1,7 @@
+import json
+import math
 import pickle
+from pathlib import Path
 
 import cvxpy as cp
 import networkx as nx
@@ -19,6 +22,7 @@ from decopt import (
     inverse_gap_weighting,
     score,
 )
+from decopt.models.saved import class_from_dict
 from tests.campaigns import linear as campaigns
 from tests.oracles.linear import plain_problem
 
@@ -45,16 +49,24 @@ CLASSES = pytest.mark.parametrize("models", small_classes().values(), ids=list(s
 @pytest.mark.parametrize(
     ("check", "seeds"),
     [
-        (campaigns.check_linear_bandit, [*range(40), 437]),
-        (campaigns.check_partial_monitoring, [*range(40), 258, 528, 614, 701, 829]),
-        (campaigns.check_graph, [*range(40), 1604]),
+        (campaigns.check_linear_bandit, range(40)),
+        (campaigns.check_partial_monitoring, range(40)),
+        (campaigns.check_graph, range(40)),
         (campaigns.check_observability, range(20)),
-        (campaigns.check_warm_start, [*range(21), 295]),
+        (campaigns.check_warm_start, range(21)),
     ],
 )
 def test_hard_classes(check, seeds):
     for seed in seeds:
         check(seed)
+
+
+def test_classes_that_once_failed():
+    for case in json.loads((Path(__file__).parents[1] / "data" / "hard-linear.json").read_text()):
+        features, reference = np.array(case["features"]), np.array(case["reference"])
+        observations = [np.reshape(rows, (-1, features.shape[1])) for rows in case["observations"]]
+        certify = campaigns.certify_warm if case["warm"] else campaigns.certify
+        certify(class_from_dict(case["class"]), case["gamma"], reference, features, observations)
 
 
 @pytest.mark.parametrize("solver", CONIC)
@@ -236,6 +248,8 @@ def test_extreme_scales_give_a_true_bracket(gamma, scale, solver):
     try:
         result = dec(models, gamma, reference=[0, scale / 2, scale], solver=solver)
     except AccuracyError as error:
+        if solver == "auto" and 1 / (2 * gamma) < math.inf:
+            raise
         result = error.result
     assert result.lower <= 1 / (2 * gamma) <= result.upper
 

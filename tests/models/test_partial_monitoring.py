@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from decopt import InputError, PartialMonitoring, dec, dec_curve, families
+from decopt import InputError, PartialMonitoring, dec, dec_curve, families, verify
 from tests.campaigns.partial_monitoring import check_kind
 
 TEXTBOOK = [
@@ -44,7 +44,10 @@ def test_a_degenerate_decision_helps_and_a_dominated_one_does_not():
 
 
 def test_the_dec_of_blind_pennies_is_a_half():
-    assert dec(families.blind_pennies(), 1e3, reference=[0.3, 0.7]).value == pytest.approx(0.5)
+    game = families.blind_pennies()
+    result = dec(game, 1e3, reference=game.at([0.3, 0.7]))
+    assert result.value == pytest.approx(0.5)
+    assert verify(result)
 
 
 def test_frames_are_matched_by_label_and_an_empty_cell_is_a_symbol():
@@ -64,6 +67,7 @@ def test_frames_are_matched_by_label_and_an_empty_cell_is_a_symbol():
         (lambda: PartialMonitoring([[0, 1]], [[0, {}]]), r"feedback\[0, 1\].* is a dict"),
         (lambda: PartialMonitoring(np.zeros((2, 257)), 0), "256 outcomes"),
         (lambda: families.apple_tasting().at([0.5, 0.6]), "sums to 1.1"),
+        (lambda: dec(families.apple_tasting(), 1, reference=[0.5, 0.5]), "give game.at"),
         (lambda: families.apple_tasting().signal("sell", "good"), 'decision "sell" shows'),
     ],
 )

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 
 from decopt import InputError, LinearClass, ParametricClass, families, noise, online
-from decopt.online import E2D, ParticleFilter, simulate
+from decopt.online import E2D, ParticleFilter, ThompsonSampling, simulate
 
 X = np.linspace(-1, 1, 5)
 
@@ -78,6 +78,14 @@ def test_e2d_learns_every_new_class(models, rounds):
     blind = E2D(models, floor=1 / len(models.decision_names))
     totals = simulate(models, {"E2D": E2D, "blind": blind}, rounds, runs=3, sigma=0.3, rng=0).totals
     assert totals[0].sum() < totals[1].sum() / 2
+
+
+def test_thompson_sampling_learns_but_never_pays_to_ask():
+    agents = {"TS": ThompsonSampling}
+    assert simulate(PRICING, agents, 600, runs=2, rng=0).regret[0, -1] < 40
+    assert ThompsonSampling(families.label_efficient()).act().p == pytest.approx(
+        [0.5, 0.5, 0], abs=0.01
+    )
 
 
 @pytest.mark.parametrize("models", [PRICING, families.dynamic_pricing()])

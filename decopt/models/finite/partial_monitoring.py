@@ -179,7 +179,7 @@ class PartialMonitoring(ConvexHull, Parameterised):
         return table
 
     def program(self, gamma: float, reference: Reference, divergence: str) -> HullProgram:
-        return super().program(gamma, self._resolved(reference), divergence)
+        return super().program(gamma, self._checked(reference, "reference"), divergence)
 
     def hard_reference(self, gamma: float, divergence: str) -> Mixture:
         # Start on the faces between cells, and move to the adversary's own mixture.
@@ -209,18 +209,21 @@ class PartialMonitoring(ConvexHull, Parameterised):
 
     def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
         if truth is None:
-            truth = rng.dirichlet(np.ones(len(self.outcome_names)))
-        model = self.members.rewarded_model(self._resolved(truth))
+            truth = Mixture(rng.dirichlet(np.ones(len(self.outcome_names))))
+        model = self.members.rewarded_model(self._checked(truth, "truth"))
 
         def sample(decision: int, rng: "np.random.Generator") -> Any:
             return self.symbols[decision][self.members.distributions.sample(model, decision, rng)]
 
         return Sampled(model.means, sample)
 
-    def _resolved(self, reference: Reference) -> Reference:
-        """Read a bare vector as the chances of the outcomes."""
-        stands = isinstance(reference, Weighted) or is_member(reference)
-        return reference if stands or np.asarray(reference, object).ndim > 1 else self.at(reference)
+    def _checked(self, model: Reference, argument: str) -> Reference:
+        """Refuse a bare vector, which could be taken for the decisions' means."""
+        if isinstance(model, Weighted) or is_member(model) or np.asarray(model, object).ndim > 1:
+            return model
+        raise InputError(
+            f"{argument} is {model!r:.60}; give game.at(outcome_probabilities), or one outcome."
+        )
 
     def _title(self) -> str:
         size, count = self.losses.shape

@@ -10,10 +10,12 @@ from decopt.coefficients.information import information_directed
 from decopt.errors import InputError
 from decopt.inputs import as_choice
 from decopt.models.adapter import Decisions, decision_set, finite_table
+from decopt.models.parametric.cube import Parameterised
 from decopt.models.protocol import Learnable, ModelClass
 from decopt.online.agents.bandit import Baseline
 from decopt.online.choice import Choice
 from decopt.online.estimators.least_squares import LeastSquares, Posterior
+from decopt.online.estimators.particles import ParticleFilter
 from decopt.online.estimators.weights import ExponentialWeights
 from decopt.online.setting import action_names_of
 
@@ -42,7 +44,8 @@ class ThompsonSampling(_Bayesian):
     """Plays each decision with its posterior chance of being the best.
 
     For a finite class that chance is exact; a member with several best decisions counts as having
-    the first. Otherwise the posterior is that of :class:`LeastSquares` with ``ridge=None``, and the
+    the first. A parametric class or a game has a :class:`ParticleFilter` in place of its members.
+    Otherwise the posterior is that of :class:`LeastSquares` with ``ridge=None``, and the
     agent takes a context. The chances are then integrated, for up to 16 decisions that share no
     features, or else estimated from 64 draws and kept above 0. The decision is always drawn from
     the ``p`` that is reported.
@@ -79,12 +82,16 @@ class ThompsonSampling(_Bayesian):
         rng: Seed = None,
     ) -> None:
         known = decision_set(models)
-        self.contextual = not isinstance(known, Learnable)
+        self.contextual = not isinstance(known, (Learnable, Parameterised))
         if isinstance(known, Learnable):
             table = finite_table(known, "ThompsonSampling")
             super().__init__(models, known, table.decision_names, rounds, floor, rng)
             self._weigh(known, prior, sigma, discount)
             self._means, self._best = table.means, table.means.argmax(axis=1)
+        elif prior is None and isinstance(known, Parameterised):
+            super().__init__(models, known, known.decision_names, rounds, floor, rng)
+            self.estimator = ParticleFilter(known, sigma=sigma, discount=discount)
+            self._means = np.zeros(0)
         elif prior is None:
             super().__init__(models, known, action_names_of(known), rounds, floor, rng)
             self.estimator = LeastSquares(known, ridge=None, sigma=sigma, discount=discount)
@@ -93,6 +100,9 @@ class ThompsonSampling(_Bayesian):
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
         if not self.contextual:
+            moving = type(self.estimator) is ParticleFilter
+            if moving and self._means is not (means := self.estimator.table.means):
+                self._means, self._best = means, means.argmax(axis=1)
             best = self._best
             if available is not None:
                 best = np.where(available, self._means, -np.inf).argmax(axis=1)

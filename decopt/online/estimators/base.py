@@ -168,6 +168,10 @@ class EstimatingAgent(Agent):
             assumptions.append(weights.assumption)
             note = weights.obstacle or note
             chances.append(SETTLING_RISK if share**2 < SETTLING_RISK else 0.0)
+        elif isinstance(weights, ParticleFilter):
+            note = (
+                "Steps against particles are not proved for the whole class, so there is no bound."
+            )
         total = float(sum(Decimal(repr(chance)) for chance in chances))
         return self._ledger.certificate(error, surprise, min(total, 1.0), tuple(assumptions), note)
 

@@ -80,9 +80,7 @@ class ParametricProgram(Adjustable):
         found = self._search(rows, None, tolerance)
         game = self.landscape.game(found.warm, self.gamma).under(self._rules).solve(solver=solver)
         self._witness = found.warm
-        return found._replace(
-            lower=game.lower, upper=max(found.upper, game.lower), prior=game.prior
-        )
+        return self._with_lower(found._replace(prior=game.prior), game.lower)
 
     def estimate(self, share: float, warm: Floats | None, deadline: Deadline) -> Solution:
         """Search locally, to a share of the value. Neither end is padded or proved."""
@@ -94,7 +92,7 @@ class ParametricProgram(Adjustable):
         """Bracket the adversary's best payoff against ``p``."""
         found = self._search(self._sample, p, None)
         lower = self.landscape.game(found.warm, self.gamma).worst_case(p).lower
-        return found._replace(lower=lower, upper=max(found.upper, lower))
+        return self._with_lower(found, lower)
 
     def bracket(self, p: ArrayLike, prior: ArrayLike) -> tuple[float, float]:
         """Bracket the DEC by ``p``, and by a prior on the witness of the last solve."""
@@ -112,6 +110,11 @@ class ParametricProgram(Adjustable):
             "A ParametricClass has no convex program to state. The finite class result.members "
             "has one, whose value is the lower end."
         )
+
+    def _with_lower(self, found: Solution, lower: float) -> Solution:
+        """Put in the padded lower end. Only a crossing by rounding is mended."""
+        upper = max(found.upper, min(lower, found.upper + self._rounding))
+        return found._replace(lower=lower, upper=upper)
 
     def _search(self, rows: Rows, held: Floats | None, tolerance: float | None) -> Solution:
         """Alternate the local search and the proof, with ``p`` held if one is given."""
