@@ -12,7 +12,7 @@ from decopt.results import Record
 class Guarantee(Record):
     """``kind(models, rounds=rounds, **options)`` has at most ``upper`` regret on every member.
 
-    ``method`` is one of ``METHODS``, and ``words`` describes the agent. ``delta`` is the chance
+    ``method`` names the proof, and ``words`` describes the agent. ``delta`` is the chance
     that a simulated bound is false, and ``None`` for a proved one.
     """
 

@@ -31,7 +31,7 @@ METHODS = {
     "staged": 4.0,
     "change-of-measure": 1.5,
     "elimination": 1.0,
-    "E2D": 1.0,
+    "E2D": 2.0,
     "bayes": 2.0,
     "controller": 6.0,
     "simulation": 9.0,
