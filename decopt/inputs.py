@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from math import hypot
 from numbers import Integral, Real
 from typing import Any, Literal
@@ -28,14 +29,17 @@ def as_number(
     value: Any, argument: str, *, low: float = 0.0, high: float = math.inf, strict: bool = False
 ) -> float:
     """Check a finite number from ``low`` to ``high``; ``strict`` leaves the ends out."""
-    if type(value) is float or (isinstance(value, Real) and not isinstance(value, bool)):
+    if type(value) is float or (isinstance(value, (Real, Decimal)) and not isinstance(value, bool)):
         try:
             number = float(value)
-        except OverflowError:  # A whole number or a fraction past the largest float.
+        except (OverflowError, ValueError):  # Past the largest float, or a signalling NaN.
             number = math.nan
         if low < number < high or (not strict and number in (low, high) and math.isfinite(number)):
             return number
     wanted = "a finite number"
+    if -low == high == MAX_MAGNITUDE:
+        wanted += f", at most {high:g} in size"
+        low, high = -math.inf, math.inf
     if low > -math.inf:
         wanted += f" above {low:g}" if strict else f" of at least {low:g}"
     if high < math.inf:

@@ -16,6 +16,11 @@ from decopt.errors import InputError
 FilePath: TypeAlias = str | os.PathLike[str]
 
 MAX_BYTES = 2 * 10**9
+_OPENERS = {
+    "decopt-result": "decopt.load",
+    "decopt-agent": "decopt.online.load",
+    "decopt-pac-learner": "decopt.pac.PACLearner.load",
+}
 _WRITE_BITS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
@@ -79,7 +84,8 @@ def read_json(path: FilePath, format: str, newest_version: int) -> dict[str, Any
     found = document.get("format") if isinstance(document, dict) else None
     if found != format:
         held = f"has the format {found[:60]!r}" if isinstance(found, str) else "names no format"
-        raise InputError(f'"{given}" {held}; give a file whose format is {format!r}.')
+        other = f" Open this one with {_OPENERS[found]}." if found in [*_OPENERS] else ""
+        raise InputError(f'"{given}" {held}; give a file whose format is {format!r}.{other}')
     version = document.get("version")
     if type(version) is not int or version < 1:
         raise InputError(f'"{given}" is damaged: its version is {version!r:.60}. Save it again.')

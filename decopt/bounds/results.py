@@ -103,7 +103,10 @@ class RegretLowerBound(Result):
     def _rows(self) -> Rows:
         if self.method in SEARCHES:
             return [*self._details()[1:], *(("note", note) for note in self.notes)]
-        return [*super()._rows(), ("see also", "minimax_regret, which usually proves more")]
+        return [
+            *super()._rows(),
+            ("see also", 'method="staged" and minimax_regret, which usually prove more'),
+        ]
 
     def _details(self) -> Rows:
         names = self.models.model_names

@@ -1,5 +1,6 @@
 """The list of the kinds of claim, and ``verify``, which runs a result's own check."""
 
+from os import PathLike
 from typing import Any
 
 from decopt.checking.verification import Verification, judge
@@ -48,8 +49,10 @@ def kind_of(result: Any) -> Kind:
     """Find a result's kind, or refuse one that is not a certificate."""
     name = type(result).__name__
     if not isinstance(result, Result):
-        remedy = " Read it with load(path) first." * isinstance(result, str)
-        raise InputError(f"result is a {name}, not a certificate.{remedy}")
+        remedy = "Give one result. An agent or a learner has a save method of its own."
+        if isinstance(result, (str, PathLike)):
+            remedy = "The calls are save(result, path) and verify(load(path))."
+        raise InputError(f"result is a {name}, not a certificate. {remedy}")
     found = next((kind for kind in KINDS.values() if kind.takes(result)), None)
     if result.searched and not (found and found.checks_one_end):
         raise InputError(

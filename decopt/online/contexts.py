@@ -1,7 +1,10 @@
 """A round's context as numbers. Whatever has labels is matched by them."""
 
+import re
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from math import hypot
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +17,7 @@ from decopt.online.state import State
 
 #: The most features of a context, counting every label seen so far.
 MAX_FEATURES = 10**7
+_NUMERAL = re.compile(r"\s*[-+]?\d*\.?\d+\s*").fullmatch
 
 
 class Features(NamedTuple):
@@ -147,6 +151,14 @@ class ContextReader:
             )
         fits = features.width == self.width or (features.new[0] and features.width == grown)
         if self.tables is not None and not (table == self.tables and fits):
+            if self._keys:
+                form = (
+                    "a table with a row for each decision, and" if self.tables else "one row with"
+                )
+                raise InputError(
+                    f"context is unlike the earlier ones, each of which was {form} labels such as "
+                    f"{listing(list(self._keys))}. Give every round a context in that form."
+                )
             raise InputError(
                 f"context has {_shape(table, features.width)}, but the first had "
                 f"{_shape(self.tables, self.width)}. Give every context the same shape."
@@ -189,7 +201,8 @@ class ContextReader:
                 f"context has the labels {listing(list(present))}, but the first had "
                 f"{self.width} features and no labels. Give every context in the same way."
             )
-        labels = _unseen(present, self.labels)
+        if labels := _unseen(present, self.labels):
+            self._check_spelling(records)
         columns = {label: at for at, label in enumerate(labels, len(self.labels))}
         check_size((len(rows), len(present)), "The context")
         return Features(
@@ -198,6 +211,19 @@ class ContextReader:
             np.array([self.labels.get(it, columns.get(it)) for it in present], dtype=np.int64),
             (labels, _unseen(keys, self._keys)),
         )
+
+    def _check_spelling(self, records: list[dict[Any, Any]]) -> None:
+        """Catch a number that comes as text in some rounds, as from a form or a CSV file."""
+        for key, value in (item for record in records for item in record.items()):
+            if isinstance(value, str):
+                mixed = str(key) in self.labels and bool(_NUMERAL(value))
+            else:
+                mixed = f"{key}={value}" in self.labels
+            if mixed:
+                warn(
+                    f"context[{key!r}] has come both as a number and as a string of digits. A "
+                    "string is a category, so the two share nothing. Give it in one way."
+                )
 
 
 def _unseen(labels: Iterable[str], seen: Mapping[str, Any]) -> tuple[str, ...]:
@@ -211,10 +237,15 @@ def _numbers_by_label(record: dict[Any, Any]) -> dict[str, float]:
             numbers[str(key)] = float(value)
         elif isinstance(value, str):
             numbers[f"{key}={value}"] = 1.0
-        else:
+        elif isinstance(value, (Real, Decimal, np.bool_)) and value == value:
             number = float(value) if isinstance(value, np.bool_) else value
             argument = f"context[{key!r}]"
             numbers[str(key)] = as_number(number, argument, low=-MAX_MAGNITUDE, high=MAX_MAGNITUDE)
+        else:
+            raise InputError(
+                f"context[{key!r}] is {value!r:.40}; give a number, or a string for a category. "
+                'For a value that is missing, give a category such as "unknown".'
+            )
     return numbers
 
 

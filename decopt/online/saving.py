@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from decopt.errors import InputError
+from decopt.inputs import as_rng
 from decopt.models.saved import can_rebuild, class_from_dict, class_to_dict
 from decopt.names import listing
 from decopt.online.state import State, Stateful
@@ -57,6 +58,8 @@ def load(path: FilePath, **given: Any) -> Any:
         What no file can hold, by the keyword that it was first given with: a function as
         ``gamma``, or your own ``estimator``, ``regressor`` or ``models``. An error names any that
         is missing. An option that the file does hold, such as ``floor``, may be replaced too.
+        Copies loaded from one file make the same random draws, so give each worker its own
+        ``rng``: a seed, a generator, or ``None`` for a fresh one.
 
     Returns
     -------
@@ -74,9 +77,10 @@ def load(path: FilePath, **given: Any) -> Any:
     'right'
     """
     document = read_json(path, FORMAT, VERSION)
+    rng = as_rng(given.pop("rng")) if "rng" in given else None
     unused = set(given)
     try:
-        agent = _built(document, given, unused, None)
+        agent: Any = _built(document, given, unused, None)
         if unused:
             raise _Mismatch(
                 f"load was given {listing(sorted(unused))}, which a {type(agent).__name__} does "
@@ -96,6 +100,8 @@ def load(path: FilePath, **given: Any) -> Any:
         fault = f"does not fit the {listing(list(given))} given" if given else "is damaged"
         reason = error if isinstance(error, InputError) else repr(error)
         raise InputError(f'"{path}" {fault}: {reason}') from error
+    if rng is not None:
+        agent.rng = rng
     return agent
 
 

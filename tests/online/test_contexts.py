@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -111,7 +113,7 @@ def test_a_table_may_name_its_own_rows():
         ({"w": 1.0, "x": np.nan}, 1.0, r"context\['x'\] is nan"),
         ({"w": [1.0]}, 1.0, r"context\['w'\] is"),
         ({"w": 1.0}, "much", "outcome is"),
-        ([{"w": 1.0}, {"x": 1.0}], 1.0, "the first had"),
+        ([{"w": 1.0}, {"x": 1.0}], 1.0, 'one row with labels such as "x", "y"'),
         (sparse.csr_array([[np.inf, 0]]), 1.0, "is inf"),
     ],
 )
@@ -136,3 +138,33 @@ def test_gradient_descent_takes_a_million_sparse_features():
     for at in range(200):
         estimator.update(0, at % 2, rows[[at % 2]])
     assert estimator.predict(rows[[1]])[0] == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(("first", "then"), [(34, "70"), ("34", 34)])
+def test_a_number_that_also_comes_as_text_draws_a_warning(first, then):
+    estimator = LeastSquares(2)
+    estimator.update(0, 1.0, {"age": first})
+    estimator.update(0, 1.0, {"age": "unknown"})
+    with pytest.warns(DecoptWarning, match="both as a number and as a string"):
+        estimator.predict({"age": then})
+
+
+def test_a_database_row_and_its_gaps():
+    exact, plain = LeastSquares(2), LeastSquares(2)
+    exact.update(0, Decimal("1.5"), {"age": Decimal(3)})
+    plain.update(0, 1.5, {"age": 3})
+    assert exact.predict({"age": 2}).tolist() == plain.predict({"age": 2}).tolist()
+    for gap in (None, np.nan, pd.NA):
+        with pytest.raises(InputError, match="missing, give a category"):
+            exact.predict({"city": gap})
+    for unlike in (None, [3, 4]):
+        with pytest.raises(InputError, match='labels such as "age"'):
+            exact.predict(unlike)
+
+
+def test_labels_that_keep_coming_draw_one_warning():
+    estimator = LeastSquares(2)
+    estimator.predict({f"user {at}": 1 for at in range(499)})
+    with pytest.warns(DecoptWarning, match='"user=ann".*GradientDescent'):
+        estimator.predict({"user": "ann"})
+    estimator.predict({"user": "bob"})

@@ -115,3 +115,17 @@ def test_a_wrong_outcome_changes_nothing():
     assert estimator.predict()[1] == pytest.approx([1 / 3, 2 / 3], abs=0.01)
     with pytest.raises(InputError, match="ExponentialWeights"):
         ParticleFilter(KERNEL)
+
+
+def test_what_an_agent_cannot_do_here_is_said_plainly():
+    models = ParametricClass(
+        lambda theta: theta * np.ones(2),
+        [(0.1, 0.9)],
+        noise="bernoulli",
+        rewards=lambda theta: theta * [1, 2],
+    )
+    agent = E2D(models, rng=0)
+    agent.act()
+    assert "1 round: no bound" in str(agent.certificate())
+    with pytest.raises(InputError, match="Thompson sampling on a finite class"):
+        online.ThompsonSampling(models).act()

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+import decopt
 from decopt import DecoptWarning, FiniteClass, InputError, LinearClass, online
 from decopt.online import E2D, UCB, Choice, State
 
@@ -197,3 +198,20 @@ def test_an_estimator_warns_of_a_position_that_is_also_a_name():
     estimator = online.ExponentialWeights(FiniteClass.bernoulli(MEANS, decision_names=[1, 2, 3, 4]))
     with pytest.warns(DecoptWarning, match="read as a position"):
         estimator.update(1, 1)
+
+
+def test_workers_that_share_a_file_draw_apart(tmp_path):
+    UCB(NAMES, rng=0).save(path := tmp_path / "agent.json")
+    assert len({online.load(path).act().name for _ in range(40)}) == 1
+    assert {online.load(path, rng=seed).act().name for seed in range(40)} == set(NAMES)
+    assert len({online.load(path, rng=None).act().name for _ in range(40)}) > 1
+
+
+def test_the_wrong_loader_or_saver_names_the_right_one(tmp_path):
+    UCB(NAMES).save(path := tmp_path / "agent.json")
+    with pytest.raises(InputError, match=r"with decopt\.online\.load"):
+        decopt.load(path)
+    with pytest.raises(InputError, match="save method of its own"):
+        decopt.save(UCB(NAMES), path)
+    with pytest.raises(InputError, match=r"save\(result, path\)"):
+        decopt.save(path, decopt.dec(MODELS, 1))

@@ -62,6 +62,8 @@ class RegretCertificate(Record):
         start = f"Regret after {counted(self.rounds, 'round')}: at most"
         if self.bound < math.inf:
             return f"{start} {_above(self.bound)}, with probability {_complement(self.delta)}"
+        if self.dec_sum == math.inf:
+            return f"{start.removesuffix('at most')}no bound, as its steps' DECs are not proved"
         title = f"{start} {_above(self.dec_sum)} + {_above(self.gamma)} x the estimation error"
         return title + (" + the truth's penalties" if self.penalties else "")
 

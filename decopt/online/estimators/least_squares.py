@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decopt.arrays import Floats, Ints
-from decopt.errors import InputError
+from decopt.errors import InputError, warn
 from decopt.inputs import MAX_MAGNITUDE, as_number
 from decopt.models.adapter import Decisions
 from decopt.online.contexts import Features
@@ -24,6 +24,8 @@ from decopt.online.state import State
 
 #: The most numbers in the regressions' covariances: regressions x features x features.
 MAX_STATE = 10**8
+#: Labels that grow past this are likely to be identifiers, which never stop coming.
+_MANY_LABELS = 500
 #: The variance that the prior gives to all features together, over that of the constant.
 _SLOPES = 4.0
 
@@ -174,6 +176,12 @@ class LeastSquares(LinearRegression):
             return
         _check_room(blocks, size)
         old = self._fits.shape[2]
+        if old <= _MANY_LABELS < size:
+            warn(
+                f"The contexts have brought about {size:,} labels, the last being "
+                f'"{features.new[0][-1]}", and least squares takes time and memory quadratic in '
+                "them. Leave out identifiers, or use GradientDescent as the estimator."
+            )
         added, places = (0, size - old), [old] * (size - old)
         self._fits = np.pad(self._fits, ((0, 0), (0, 0), added))
         self._roots = np.pad(self._roots, ((0, 0), added, added))
