@@ -264,6 +264,8 @@ class ContextualBandit(Printable):
             return rule
         name = "by context" if self.policies is None else self.name_of(actions)
         rows = lookup_rows(actions, self.context_names, self.action_names)
+        if self.policies is None and len(rows) == 1:
+            name, rows = f"always {rows[0][0]}", []
         return Rule(name, rows, partial(_looked_up, self, actions), self.action_names)
 
     def with_rewards(self, rewards: Floats) -> "ContextualBandit":

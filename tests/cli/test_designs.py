@@ -78,6 +78,7 @@ def test_decide_reads_an_ordinary_export_of_a_split_test(run):
     line = "decide log.csv --epsilon 0.02 --action page --json --reward"
     answer = json.loads(run(f"{line} sold --propensity 0.5"))
     assert (answer["policy"], answer["done"]) == ({"everyone": "new"}, True)
+    assert answer["rule"] == "always new"
     assert answer == json.loads(run(f"{line} sold --propensity chance"))
     assert "does not fit" in run(f"{line} sold --propensity 25%", 2)
     assert "0 to 20. Give --reward-range" in run(f"{line} paid", 2)
