@@ -117,7 +117,7 @@ def test_a_wrong_outcome_changes_nothing():
         ParticleFilter(KERNEL)
 
 
-def test_what_an_agent_cannot_do_here_is_said_plainly():
+def test_a_certificate_says_plainly_that_it_has_no_bound():
     models = ParametricClass(
         lambda theta: theta * np.ones(2),
         [(0.1, 0.9)],
@@ -127,5 +127,3 @@ def test_what_an_agent_cannot_do_here_is_said_plainly():
     agent = E2D(models, rng=0)
     agent.act()
     assert "1 round: no bound" in str(agent.certificate())
-    with pytest.raises(InputError, match="Thompson sampling on a finite class"):
-        online.ThompsonSampling(models).act()

@@ -109,6 +109,5 @@ def unseen_rewards() -> InputError:
     """Explain why what learns from rewards cannot serve a class that hides them."""
     return InputError(
         "This needs the reward of each outcome, but the class was given rewards=, which an "
-        "outcome does not tell. E2D learns from the outcomes alone, as does Thompson sampling "
-        "on a finite class."
+        "outcome does not tell. E2D and Thompson sampling learn from the outcomes alone."
     )
