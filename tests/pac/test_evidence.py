@@ -98,6 +98,31 @@ def test_a_round_may_be_told_one_action_at_a_time():
     assert "not counted" not in repr(learner)
 
 
+@pytest.mark.parametrize(
+    "problem",
+    [
+        pac.ContextualBandit([1], [[0.04, 0.02]], [[0], [1]]),
+        pac.ContextualBandit([0.5, 0.5], [[0.9, 0.1], [0, 1]], [[0, 0], [1, 1]]),
+    ],
+    ids=["by action", "by context"],
+)
+def test_a_small_round_told_in_groups_does_not_drop_the_best_policy(problem):
+    """The first group alone favours the worse policy, and is too small to fail a test of fit."""
+    best, failures = int(problem.shape[0] > 1), 0
+    for seed in range(20):
+        learner, rng = pac.PACLearner(problem, 0.005, 0.05), np.random.default_rng(seed)
+        plan = learner.ask()
+        contexts = rng.choice(problem.shape[0], plan.size)
+        actions = plan.assign(contexts, rng=rng)
+        rewards = rng.binomial(1, problem.rewards[contexts, actions])
+        groups = contexts if best else actions
+        for rows in (groups == 0, groups == 1):
+            learner.tell(plan, contexts[rows], actions[rows], rewards[rows])
+        assert "not counted" not in repr(learner)
+        failures += learner.done and learner.policy[0] != best
+    assert failures <= 1
+
+
 def test_late_rewards_count():
     learner = pac.PACLearner(SEGMENTS, 0.01, 0.05)
     first = learner.ask()

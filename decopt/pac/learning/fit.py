@@ -11,6 +11,8 @@ from decopt.pac.problem import ContextualBandit
 _SURPRISE = 21.0
 #: Contexts are refused once this share of them is shown to be out of place.
 _MOST_DRIFT = 0.05
+#: The rarest contexts may be absent unnoticed, up to this share of all arrivals.
+_RARE = 0.01
 
 
 def surprising(observed: Floats, trials: Floats | float, chances: Floats) -> Mask:
@@ -50,6 +52,13 @@ def misfit(problem: ContextualBandit, counts: Floats, p: Floats) -> str | None:
             f"{arrivals[context]:,.0f} samples, where its chance was {p[context, action]:.3g}"
         )
     return gross_drift(problem, arrivals)
+
+
+def fewest_to_test(problem: ContextualBandit, p: Floats) -> float:
+    """Return the number of samples in which these tests notice an absent action or context."""
+    actions, contexts = problem.context_probabilities @ p, np.sort(problem.context_probabilities)
+    least = min(actions[actions > 0].min(), contexts[contexts.cumsum() > _RARE][0])
+    return float((_SURPRISE + math.log(p.size)) / least)
 
 
 def drift(problem: ContextualBandit, arrivals: Floats) -> str | None:

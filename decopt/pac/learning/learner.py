@@ -172,7 +172,9 @@ class PACLearner(Printable):
         """Take samples, in one batch or in many. A call that fails changes nothing.
 
         When a sample is told must not depend on its reward: wait equally long for a sale and for
-        none. Data that contradicts its plan or its propensities is refused.
+        none. Tell samples as they come, or a whole round in any order: part of a round is counted
+        once it is large enough to show that no action or context is missing. Data that contradicts
+        its plan or its propensities is refused.
 
         Parameters
         ----------
@@ -306,7 +308,7 @@ class PACLearner(Printable):
             noise = f"sub-Gaussian noise of scale {exactly(sigma)}"
         assumed = [
             f"{noise}, with fixed means",
-            "actions drawn as stated, and samples told whatever their rewards",
+            "actions drawn as stated, and samples told whatever their actions and rewards",
             *["a logger that always gave each action its least logged chance"] * bool(state.logged),
             *["policies that were fixed before the samples"] * bool(self.problem.context_table),
             *assumptions(self.problem),

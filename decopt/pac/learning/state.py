@@ -131,9 +131,15 @@ class State:
         shape = self.problem.shape
         counts = counts_of(np.array(source.samples.cells), shape) + counts_of(cells, shape)
         if (reason := fit.misfit(self.problem, counts, source.p)) is None:
-            if full and (reason := fit.drift(self.problem, counts.sum(axis=1))):
-                warn(f"The guarantee assumes the contexts' probabilities, but {reason}.")
-            return True
+            drift = fit.drift(self.problem, counts.sum(axis=1))
+            if full and drift:
+                warn(f"The guarantee assumes the contexts' probabilities, but {drift}.")
+            # Part of a round may be one group of a sorted table, which would bias the bets. So it
+            # waits until the tests could tell. With sigma, the bets are fair in any order.
+            whole = full or counts.sum() >= source.size or self.scale.sigma is not None
+            return whole or (
+                not drift and counts.sum() >= fit.fewest_to_test(self.problem, source.p)
+            )
         # A round may be told one action or one context at a time, until one has too many.
         chances = self.problem.context_probabilities[:, None] * source.p
         size = max(source.size, float(counts.sum()))
