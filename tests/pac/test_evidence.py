@@ -83,6 +83,8 @@ def test_contexts_that_do_not_fit_their_probabilities():
         learner.tell(None, *skewed(SEGMENTS, chances=None, contexts=[0.9, 0.1]), propensities=0.5)
     with pytest.warns(DecoptWarning, match="assumes the contexts' probabilities"):
         learner.tell(learner.ask(), *skewed(SEGMENTS, chances=None, contexts=[0.54, 0.46]))
+    with pytest.warns(DecoptWarning, match="assumes the contexts' probabilities"):
+        learner.tell(None, *skewed(SEGMENTS, chances=None, contexts=[0.54, 0.46]), propensities=0.5)
 
 
 def test_a_round_may_be_told_one_action_at_a_time():
