@@ -274,6 +274,16 @@ def test_a_confidence_set_stops_exploring_for_unlikely_models():
     assert (shrunk.p[1], shrunk.active.tolist()) == (0, [True, False])
 
 
+def test_a_certificate_with_no_chance_attached_assumes_that_the_set_kept_the_truth():
+    means = np.array([[0.5, 0.4], [0.5, 0.9]])
+    agent = E2D(FiniteClass.bernoulli(means), gamma=0, confidence=0.5, discount=0.999, rng=0)
+    agent.fit([1] * 3, [0] * 3)  # Bad luck for the second model, which is the truth.
+    regret = sum(choice.p[0] * 0.4 for choice in play(agent, coin(means[1]), 20))
+    certificate = agent.certificate()
+    assert regret > 7 > certificate.dec_sum
+    assert "the confidence set never lost it" in repr(certificate)
+
+
 def test_each_kind_of_finite_class_gets_an_estimator_that_suits_it():
     gaussian = FiniteClass.gaussian(MEANS, 0.3)
     for models, options, kind, loss in [

@@ -15,7 +15,8 @@ class RegretCertificate(Record):
     """What a run has proved of its regret, ``sum_t p_t.gaps``, if the truth lies in the class.
 
     On every path that regret is at most ``dec_sum``, plus the truth's penalties, plus
-    ``gamma * sum_t p_t.D(truth, reference_t)``.
+    ``gamma * sum_t p_t.D(truth, reference_t)``, unless a confidence set lost the truth. A gap is
+    measured from the round's best available decision.
 
     Attributes
     ----------

@@ -162,6 +162,8 @@ class EstimatingAgent(Agent):
         error = float(self.estimator.error_bound(share)) if bounded else math.inf
         chances, surprise = [delta, self._delta or 0.0], math.inf
         assumptions = ["the truth is one model of the class"]
+        if self.confidence is not None and not (error < math.inf and self._ledger.on_time):
+            assumptions[0] += ", and the confidence set never lost it"
         note = "This estimator gives no bound on its error in this divergence."
         if isinstance(weights := self.estimator, ExponentialWeights):
             surprise = weights.surprise - math.log(share)
