@@ -89,7 +89,9 @@ def worst_information_ratio(
     """Compute the worst ``(E_p gap_M)^2 / E_p D(M, reference)``, where 0/0 is 0.
 
     Either kind gives ``dec <= ratio / (4 gamma)`` for every gamma. The bracket closes to 1e-6 of
-    the value. A gap or a divergence that rounding cannot tell from 0 counts as 0.
+    the value. A gap or a divergence that rounding cannot tell from 0 counts as 0. In a
+    categorical, contextual or MDP class, a ``Mixture`` that all but equals a member can blur the
+    divergences by more than that, which raises ``AccuracyError`` with the wider bracket.
 
     Parameters
     ----------
