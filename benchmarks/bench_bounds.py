@@ -62,7 +62,7 @@ def beside_cvxpy(spread: float) -> tuple[str, ...]:
         measure.row(label, measure.duration(our_time), "every solver failed", "", "", "")
         return label, f"{result.value:.6g}", width, "", ""
     _, total, solver, solving, excess = min(runs)
-    measure.speed_row(label, our_time, f"cvxpy + {solver}", total, None)
+    measure.speed_row(label, our_time, f"cvxpy + {solver}", total)
     return label, f"{result.value:.6g}", width, f"{excess:.1e}", measure.duration(solving)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 import decopt
 from benchmarks import peers
-from benchmarks.measure import duration, peak_bytes, row, seconds, table
+from benchmarks.measure import duration, peak_bytes, row, seconds, speed_row, speed_table, table
 from decopt.arrays import Floats
 from decopt.online import E2D
 
@@ -34,7 +34,7 @@ def main() -> None:
 
 def cold() -> None:
     """Solve from nothing, with the mean model as the reference."""
-    _speed_table(f"One solve of a finite class, at gamma {GAMMA:g}")
+    speed_table(f"One solve of a finite class, at gamma {GAMMA:g}")
     for shape, peer in [
         ((1000, 20), "cvxpy + Clarabel"),
         ((10_000, 50), "highspy"),
@@ -50,12 +50,12 @@ def cold() -> None:
         np.testing.assert_allclose(route(), solve().value, atol=1e-6)
         building = duration(seconds(partial(decopt.FiniteClass, means), budget=0.2))
         work = f"`dec`, {_size(shape)} (class built in {building})"
-        _speed_row(work, seconds(solve), peer, seconds(route, warm_up=False))
+        speed_row(work, seconds(solve), peer, seconds(route, warm_up=False))
 
 
 def dense() -> None:
     """Solve square tables at a gamma so small that half the decisions are played."""
-    _speed_table("One solve of a square table, at gamma 0.1")
+    speed_table("One solve of a square table, at gamma 0.1")
     solves = []
     for size in (1000, 2000):
         means = _table((size, size))
@@ -65,13 +65,13 @@ def dense() -> None:
     means = _table((1000, 1000))
     peer = partial(peers.highs_interior, peers.squared_payoff(means, means.mean(axis=0), 0.1))
     np.testing.assert_allclose(peer(), solves[0]().value, atol=1e-6)
-    _speed_row("1,000 x 1,000", small, "HiGHS's interior point", seconds(peer, warm_up=False))
+    speed_row("1,000 x 1,000", small, "HiGHS's interior point", seconds(peer, warm_up=False))
     row("2,000 x 2,000", duration(large), "", "", f"{large / small:.1f} times the row above")
 
 
 def warm() -> None:
     """Solve the games that E2D meets in a run, each from the one before."""
-    _speed_table(f"One step of `StepSolver` along an E2D run of {ROUNDS:,} rounds")
+    speed_table(f"One step of `StepSolver` along an E2D run of {ROUNDS:,} rounds")
     for shape in [(100, 10), (1000, 20), (10_000, 50)]:
         means = _table(shape)
         gamma, mixtures = _e2d_run(means)
@@ -82,7 +82,7 @@ def warm() -> None:
         rounds = range(1, ROUNDS, max(1, means.size // 10_000))
         trial = partial(_warm_highs, means, gamma, references)
         settings = min(peers.HIGHS_SETTINGS, key=lambda each: trial(rounds[3::20], each))
-        _speed_row(_size(shape), ours, "warm highspy", trial(rounds, settings))
+        speed_row(_size(shape), ours, "warm highspy", trial(rounds, settings))
     table(
         "The same step at 10,000 x 50, in units of one `table @ p`",
         "Reference",
@@ -142,14 +142,6 @@ def start_up() -> None:
             line = [sys.executable, "-m", "decopt", *arguments]
             taken = seconds(partial(subprocess.run, line, check=True, **options), warm_up=False)
             row(name, duration(taken))
-
-
-def _speed_table(title: str) -> None:
-    table(title, "Work", "decopt", "Peer", "Peer's time", "Ratio")
-
-
-def _speed_row(work: str, ours: float, peer: str, theirs: float) -> None:
-    row(work, duration(ours), peer, duration(theirs), f"{theirs / ours:,.1f}x")
 
 
 def _table(shape: tuple[int, int]) -> Floats:

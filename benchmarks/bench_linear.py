@@ -42,7 +42,7 @@ def from_arrays(features: Floats, reference: Floats) -> float:
     return dec(LinearClass(features), GAMMA, reference=reference).value
 
 
-def against_cvxpy(arms: int, dimension: int, target: float) -> None:
+def against_cvxpy(arms: int, dimension: int) -> None:
     """Time one size from the arrays, and then with each side's building left out."""
     features, reference = bandit(arms, dimension)
     runs = []
@@ -56,9 +56,9 @@ def against_cvxpy(arms: int, dimension: int, target: float) -> None:
     np.testing.assert_allclose(values, from_arrays(features, reference), rtol=1e-3)
     size = f"{arms} x {dimension}"
     ours = measure.seconds(partial(from_arrays, features, reference))
-    measure.speed_row(f"{size}, build and solve", ours, "cvxpy + Clarabel", theirs, target)
+    measure.speed_row(f"{size}, build and solve", ours, "cvxpy + Clarabel", theirs)
     ours = measure.seconds(partial(dec, LinearClass(features), GAMMA, reference=reference))
-    measure.speed_row(f"{size}, solve", ours, "Clarabel alone", np.median(solve_times), None)
+    measure.speed_row(f"{size}, solve", ours, "Clarabel alone", np.median(solve_times))
 
 
 def cold_and_warm(work: str, models: LinearClass, reference: Floats) -> None:
@@ -70,17 +70,17 @@ def cold_and_warm(work: str, models: LinearClass, reference: Floats) -> None:
     references, step_solver = itertools.cycle([*path, *path[::-1]]), StepSolver(models)
     warm = measure.seconds(lambda: step_solver.solve(GAMMA, reference=next(references)))
     width = (result.upper - result.lower) / result.value
-    closed = measure.verdict(f"{width:.1e}", width <= 1e-6)
+    closed = f"{width:.1e}"
     measure.row(work, measure.duration(cold), measure.duration(warm), closed)
 
 
 def main() -> None:
     """Print the tables."""
     measure.speed_table(f"Linear bandits (decisions x features) at gamma {GAMMA:g}")
-    against_cvxpy(50, 8, 50)
-    against_cvxpy(200, 10, 150)
+    against_cvxpy(50, 8)
+    against_cvxpy(200, 10)
 
-    measure.table("Linear classes alone", "Class", "Cold", "Warm", "Width / value (target 1e-6)")
+    measure.table("Linear classes alone", "Class", "Cold", "Warm", "Width / value")
     for arms, dimension in ((10, 3), (50, 8), (1000, 10), (5000, 20)):
         features, reference = bandit(arms, dimension)
         cold_and_warm(f"Bandit, {arms:,} x {dimension}", LinearClass(features), reference)

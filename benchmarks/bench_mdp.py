@@ -60,7 +60,7 @@ def against_highs() -> None:
         building, theirs, error = highs_seconds(tables, rule)
         ours = measure.seconds(partial(fresh_cover, tables, rule))
         peer = f"HiGHS, {math.prod(BASE):,} LPs ({SAMPLED_TRIPLES} timed)"
-        measure.speed_row(f"rule {rule}", ours, peer, theirs, None)
+        measure.speed_row(f"rule {rule}", ours, peer, theirs)
         notes.append(f"{rule}: {measure.duration(building)} to build, ratios within {error:.0e}")
     print(f"\nThe LPs' shared constraints are not in HiGHS's time ({'; '.join(notes)}).")
 

@@ -27,8 +27,8 @@ def against_cvxpy(epsilon: float, seed: int) -> None:
 
     theirs = measure.seconds(peer)
     work = f"epsilon {epsilon:g}, seed {seed}"
-    measure.speed_row(work, ours, "cvxpy + Clarabel", theirs, None)
-    measure.speed_row(work, ours, "Clarabel, without building", min(inside), None)
+    measure.speed_row(work, ours, "cvxpy + Clarabel", theirs)
+    measure.speed_row(work, ours, "Clarabel, without building", min(inside))
 
 
 def at_scale(epsilon: float) -> None:

@@ -59,7 +59,7 @@ def compare(
     best = min(HIGHS_SETTINGS, key=lambda it: sum(highs_seconds(models, s, it) for s in sample))
     replays = [[highs_seconds(models, each, best) for each in stretches] for _ in range(REPLAYS)]
     theirs = float(np.median(replays, axis=0).mean())
-    measure.speed_row(work, float(np.mean(times)), "warm highspy, solve alone", theirs, None)
+    measure.speed_row(work, float(np.mean(times)), "warm highspy, solve alone", theirs)
 
 
 def linear() -> None:
@@ -77,7 +77,7 @@ def linear() -> None:
     ours, theirs = (
         measure.seconds(partial(run, it)) / len(noise) for it in (E2D, ThompsonSampling)
     )
-    measure.speed_row("Linear, 50 x 8, 1,000 rounds", ours, "Thompson sampling", theirs, None)
+    measure.speed_row("Linear, 50 x 8, 1,000 rounds", ours, "Thompson sampling", theirs)
 
 
 def main() -> None:

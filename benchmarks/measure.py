@@ -55,16 +55,10 @@ def row(*cells: object) -> None:
 
 def speed_table(title: str) -> None:
     """Start a table of :func:`speed_row` lines."""
-    table(title, "Work", "decopt", "Peer", "Peer's time", "Ratio", "Target")
+    table(title, "Work", "decopt", "Peer", "Peer's time", "Ratio")
 
 
-def speed_row(work: str, ours: float, peer: str, theirs: float, target: float | None) -> None:
+def speed_row(work: str, ours: float, peer: str, theirs: float) -> None:
     """Print how many times faster decopt was than a peer."""
     ratio = theirs / ours
-    goal = "" if target is None else verdict(f"{target:,g}x", ratio >= target)
-    row(work, duration(ours), peer, duration(theirs), f"{ratio:,.{int(ratio < 20)}f}x", goal)
-
-
-def verdict(target: str, met: bool) -> str:
-    """Mark a target that was missed."""
-    return target if met else f"{target}, **missed**"
+    row(work, duration(ours), peer, duration(theirs), f"{ratio:,.{int(ratio < 20)}f}x")

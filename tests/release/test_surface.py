@@ -167,13 +167,9 @@ def test_every_released_command_takes_the_released_arguments():
     old, new = released()["commands"], commands()
     assert len(old) > 5
     found = {title: breaks(entry, new.get(title)) for title, entry in old.items()}
-    # Left unset, --decimal is still a point, unless a table has two readings, and --method is the
-    # best of all methods, the released default among them.
-    unset = {
-        "--decimal no longer defaults to '.'",
-        "--method no longer defaults to 'change-of-measure'",
-    }
-    assert {title: losses for title, losses in found.items() if set(losses) - unset} == {}
+    # Left unset, it is still a point, unless a table has two readings, which is refused.
+    unset = "--decimal no longer defaults to '.'"
+    assert {title: losses for title, losses in found.items() if set(losses) - {unset}} == {}
 
 
 @pytest.mark.parametrize(

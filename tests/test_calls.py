@@ -1,0 +1,77 @@
+"""The manual's table of calls by classes is true: a marked call answers, and another is refused."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import decopt
+from decopt import InputError, families, online, structure
+
+MEANS = [[0.6, 0.4], [0.4, 0.6]]
+
+
+def classes():
+    """Give each column's class, with a model to use as the reference or the truth."""
+    table = decopt.FiniteClass.bernoulli(MEANS)
+    mdps = [decopt.TabularMDP([[[1], [1]]], [row], [1], horizon=1) for row in MEANS]
+    formula = decopt.ParametricClass(
+        lambda theta: 0.5 + theta[0] * np.array([1, -1]), [(-0.2, 0.2)], noise="bernoulli"
+    )
+    game = families.apple_tasting()
+    return {
+        "Finite": (table, 0),
+        "MDP": (decopt.MDPClass(mdps), 0),
+        "Parametric": (formula, formula.at([0.1])),
+        "Linear": (decopt.LinearClass.bandit(2), MEANS[0]),
+        "Polytope": (decopt.PolytopeClass.box([0, 0], [1, 1]), MEANS[0]),
+        "Hull": (table.convex_hull(), MEANS[0]),
+        "Game": (game, game.at([0.7, 0.3])),
+    }
+
+
+def simulated(agent):
+    return lambda c, r: online.simulate(c, {"it": agent}, 3, truth=r, runs=1, rng=0, progress=False)
+
+
+CALLS = {
+    "dec": lambda c, r: decopt.dec(c, 2, reference=r),
+    "dec_curve": lambda c, r: decopt.dec_curve(c, [1, 2], reference=r),
+    "score": lambda c, r: decopt.score(c, 2, [0.5, 0.5], reference=r),
+    "StepSolver": lambda c, r: decopt.StepSolver(c).solve(2, reference=r),
+    "verify": lambda c, r: bool(decopt.verify(decopt.dec(c, 2, reference=r))),
+    "E2D": simulated(online.E2D),
+    "reference=None": lambda c, r: decopt.dec(c, 2),
+    "regret_lower_bound": lambda c, r: decopt.regret_lower_bound(c, 5),
+    "minimax_regret": lambda c, r: decopt.minimax_regret(c, 3, tolerance=1),
+    "regret_upper_bound": lambda c, r: decopt.regret_upper_bound(c, 5),
+    "mixture_dec": lambda c, r: decopt.mixture_dec(c, 2, divergence="squared"),
+    "localized_dec": lambda c, r: decopt.localized_dec(c, 2, 0.1, reference=r),
+    "constrained_dec": lambda c, r: decopt.constrained_dec(c, 0.1, reference=r),
+    "information_ratio": lambda c, r: decopt.information_ratio(c, [0.5, 0.5]),
+    "eluder_dimension": lambda c, r: structure.eluder_dimension(c, 0.1),
+    "graves_lai": lambda c, r: structure.graves_lai(c, reference=r),
+    "ExO": simulated(online.ExO),
+    "ThompsonSampling": simulated(online.ThompsonSampling),
+    "SquareCB": simulated(online.SquareCB),
+    "UCB": simulated(online.UCB),
+}
+
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "calls.md"
+LINES = [line for line in PAGE.read_text(encoding="utf-8").splitlines() if line.startswith("| ")]
+HEADER, *ROWS = ([cell.strip() for cell in line.split("|")[1:-1]] for line in LINES)
+MARKS = {name: row[1:] for row in ROWS for name in row[0].split("`")[1::2]}
+
+
+def test_the_table_has_every_call_and_class():
+    assert (MARKS.keys(), HEADER[1:]) == (CALLS.keys(), list(classes()))
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_row_is_true(name):
+    for mark, (models, reference) in zip(MARKS[name], classes().values(), strict=True):
+        if mark:
+            assert CALLS[name](models, reference) is not False
+        else:
+            with pytest.raises(InputError):
+                CALLS[name](models, reference)
