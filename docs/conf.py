@@ -11,3 +11,5 @@ autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_use_ivar = True
 autodoc_default_options = {"members": True}
+# A shape such as (policies, contexts) is no link, however many attributes share its words.
+suppress_warnings = ["ref.python"]
