@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from decopt import FiniteClass, LinearClass, TabularMDP, minimax_regret, online
+from decopt import FiniteClass, LinearClass, TabularMDP, families, minimax_regret, online
 
 FOLDER = Path(__file__).with_name("version1")
 MEANS = np.array([[0.7, 0.4], [0.4, 0.6]])
@@ -18,11 +18,15 @@ POLICIES = FiniteClass.contextual(
     [MEANS, MEANS[::-1]], [0.5, 0.5], [[0, 1], [1, 0]], noise="bernoulli"
 )
 MDP = TabularMDP([[[1, 0], [0, 1]], [[0, 1], [1, 0]]], [[0, 0], [1, 0]], [1, 0], horizon=2)
+GAME = families.apple_tasting()
 SAMPLES = {
     "e2d": lambda: online.E2D(COINS, rounds=50, floor=0.01, rng=0),
     "e2d-anytime": lambda: online.E2D(COINS, gamma="anytime", rng=0),
     "e2d-linear": lambda: online.E2D(LinearClass(MEANS), rng=0),
     "e2d-means": lambda: online.E2D(FiniteClass(MEANS), discount=0.99, rng=0),
+    "e2d-particles": lambda: online.E2D(
+        GAME, estimator=online.ParticleFilter(GAME, particles=20), rng=0
+    ),
     "squarecb": lambda: online.SquareCB(["left", "right"], rng=0),
     "squarecb-gradient": lambda: online.SquareCB(2, estimator=online.GradientDescent(2), rng=0),
     "adacb": lambda: online.AdaCB(2, rng=0),
@@ -47,6 +51,8 @@ def play(agent, name, rounds):
         choice = agent.act(context)
         if choice.policy is not None:
             outcome = MDP.sample(choice.policy, rng=rng)
+        elif name == "e2d-particles":
+            outcome = GAME.symbols[choice.decision][0]
         else:
             outcome = (POLICIES if name == "exp4" else COINS).sample(0, choice.decision, rng=rng)
         agent.update(choice, outcome)
