@@ -133,7 +133,8 @@ def start_up() -> None:
     solve = ["dec", doses, "--noise", "bernoulli", "--gamma", "10"]
     compileall.compile_dir(Path(decopt.__file__).parent, quiet=1)  # As an installer does.
     with tempfile.TemporaryDirectory() as cache:
-        options = {"env": {**os.environ, "NUMBA_CACHE_DIR": cache}, "capture_output": True}
+        defaults = {**os.environ, "NUMBA_CACHE_DIR": cache, "DECOPT_COMPILE": ""}
+        options = {"env": defaults, "capture_output": True}
         for name, arguments in [
             ("`decopt dec`, first run", solve),
             ("`decopt dec`, later", solve),

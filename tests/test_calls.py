@@ -1,5 +1,7 @@
 """The manual's table of calls by classes is true: a marked call answers, and another is refused."""
 
+import gc
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -75,3 +77,18 @@ def test_a_row_is_true(name):
         else:
             with pytest.raises(InputError):
                 CALLS[name](models, reference)
+
+
+@pytest.mark.parametrize("kind", classes())
+@pytest.mark.parametrize("name", ["dec", "StepSolver", "E2D"])
+def test_a_class_that_is_dropped_is_freed_at_once(name, kind):
+    CALLS[name](*classes()[kind])  # Compiling may keep the frames of its first call.
+    models, reference = classes()[kind]
+    gc.disable()
+    try:
+        CALLS[name](models, reference)
+        alive = weakref.ref(models)
+        del models, reference
+        assert alive() is None
+    finally:
+        gc.enable()

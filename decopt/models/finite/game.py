@@ -15,6 +15,8 @@ from decopt.references import Mixture, Randomized, Reference
 from decopt.solvers.finite import hellinger
 from decopt.solvers.finite.payoff import ALL_ACTIVE, NO_TABLE, NO_VECTOR, Payoff
 
+Resolve = Callable[[Reference], Model]
+
 _BLOCK_CELLS = 2**14
 _BY_MEANS = ("decisions",)
 
@@ -22,16 +24,11 @@ _BY_MEANS = ("decisions",)
 class GameCompiler:
     """Builds a class's games. An agent asks for one every round, so what they share is kept.
 
-    ``resolve`` turns any reference but ``Randomized`` into one model.
+    It holds no reference to the class, so that dropping a class frees its table at once.
     """
 
-    def __init__(
-        self,
-        members: Distributions,
-        names: tuple[Names, Names],
-        resolve: Callable[[Reference], Model],
-    ) -> None:
-        self._members, self._names, self._resolve = members, names, resolve
+    def __init__(self, members: Distributions, names: tuple[Names, Names]) -> None:
+        self._members, self._names = members, names
         self._gap_error = 2 * members.mean_error
         # No reference within the class's range of means is farther than this from a member.
         self._width = members.mean_range[1] - members.mean_range[0]
@@ -42,10 +39,16 @@ class GameCompiler:
         return {name: value for name, value in vars(self).items() if name != "roots"}
 
     def compile(
-        self, gamma: float, reference: Reference, divergence: str, active: Mask | None
+        self,
+        gamma: float,
+        reference: Reference,
+        divergence: str,
+        active: Mask | None,
+        resolve: Resolve,
     ) -> GameProgram:
         """Build the game at a reference.
 
+        ``resolve`` turns any reference but ``Randomized`` into one model.
         Squared error of means needs no table: the engine computes it as it scans.
         """
         members, center, spread, table = self._members, NO_VECTOR, NO_VECTOR, NO_TABLE
@@ -63,13 +66,13 @@ class GameCompiler:
                 table = self._finite(averaged, gamma, divergence, active)
             drift = 2 * members.drift(model, divergence)
         elif by_means:
-            center, drift, reach = self._center(reference)
+            center, drift, reach = self._center(reference, resolve)
             check_scale(gamma, reach * reach)
         elif divergence == "hellinger" and members.is_binary and self._is_blend(reference):
             table, drift = hellinger.from_mixture(self.roots, reference.weights), self.blend_drift
             check_scale(gamma, 2.0)
         else:
-            model = self._resolve(reference)
+            model = resolve(reference)
             table = self._finite(members.divergences(model, divergence), gamma, divergence, active)
             drift = members.drift(model, divergence)
         mask = ALL_ACTIVE if active is None else active.view()
@@ -98,7 +101,7 @@ class GameCompiler:
         weights = reference.over(self._names[0])
         return weights.item(0) not in (0.0, 1.0) or int(np.count_nonzero(weights)) > 1
 
-    def _center(self, reference: Reference) -> tuple[Floats, float, float]:
+    def _center(self, reference: Reference, resolve: Resolve) -> tuple[Floats, float, float]:
         """Return a reference's means, their drift, and the farthest that a member can be."""
         members = self._members
         if type(reference) is np.ndarray:
@@ -110,7 +113,7 @@ class GameCompiler:
         elif self._is_blend(reference):
             drift = self._gap_error + self._mixing_error
             return reference.weights.dot(members.means), drift, self._width
-        model = members.with_rewards(self._resolve(reference))
+        model = members.with_rewards(resolve(reference))
         reach = members.largest_mean + math.hypot(*model.means.tolist())
         return model.means, members.drift(model, "squared"), reach
 

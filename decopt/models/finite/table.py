@@ -144,7 +144,7 @@ class MemberTable(Printable, Learnable):
 
         :meta private:
         """
-        return self.games.compile(gamma, reference, divergence, active)
+        return self.games.compile(gamma, reference, divergence, active, self.model)
 
     @cached_property
     def games(self) -> GameCompiler:
@@ -152,7 +152,7 @@ class MemberTable(Printable, Learnable):
 
         :meta private:
         """
-        return GameCompiler(self.distributions, (self.model_names, self.decision_names), self.model)
+        return GameCompiler(self.distributions, (self.model_names, self.decision_names))
 
     def member_bounds(self, gamma: float, divergence: str) -> tuple[Ints, Floats] | None:
         exact = self.distributions.compares_means and not self.distributions.mean_error
