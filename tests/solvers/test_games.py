@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 import decopt
 from decopt.programs import GameProgram
 from decopt.solvers.finite import engine as games
-from decopt.solvers.finite import simplex
+from decopt.solvers.finite import restart, simplex
 from decopt.solvers.finite.exact import ExactSimplex, OutOfWork
 from decopt.solvers.finite.payoff import Payoff
 from tests.campaigns import games as campaign
@@ -127,6 +127,22 @@ def test_a_guess_finds_most_of_the_support_and_leaves_the_answer_as_it_was(shape
     (basis,) = guesses
     played = basis[1:].reshape(2, -1)[int(shape[1] > 2 * shape[0])]
     assert result.p[played].sum() > 0.95
+
+
+@pytest.mark.parametrize("twins", [0, 1, 40])
+def test_a_large_basis_is_entered_at_the_first_try_even_if_singular(twins):
+    rng = np.random.default_rng(6)
+    payoff = rng.random((620, 600))
+    first = GameProgram.from_payoff(payoff).solve()
+    played = rng.permutation(np.flatnonzero(first.p))
+    assert len(played) > restart._BLOCK_FROM
+    payoff += rng.random(payoff.shape) / 1000
+    payoff[:, played[:twins]] = payoff[:, played[twins : 2 * twins]]
+    game = GameProgram.from_payoff(payoff).payoff
+    *_, p, prior, _ = simplex.solve(
+        *game, False, first.warm[1], -1.0, -np.inf, games.CANCELLATION, games.MAX_SHORT_SIDE
+    )
+    assert (payoff @ p).max() - (prior @ payoff).min() < 1e-12
 
 
 def test_larger_hard_games_close():

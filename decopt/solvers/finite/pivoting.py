@@ -3,8 +3,8 @@
 import math
 
 from decopt.arrays import EPS
-from decopt.solvers.finite.tableau import Tableau, pivot
-from decopt.solvers.jit import inlined
+from decopt.solvers.finite.tableau import Tableau, basis_size, pivot
+from decopt.solvers.jit import inlined, not_literal
 from decopt.solvers.vectors import repeatable_dot
 
 
@@ -69,8 +69,12 @@ def _primal_step(table: Tableau, lines: int, size: float, slack: float) -> tuple
 
 
 @inlined
-def optimise(table: Tableau, lines: int, gap: float, cancellation: float, most: int) -> int:
-    """Pivot until the small game is solved, at most ``most`` times, and return how many.
+def optimise(
+    table: Tableau, lines: int, gap: float, cancellation: float, most: int, largest: int
+) -> int:
+    """Pivot until the small game is solved, and return how many times.
+
+    It stops early after ``most`` pivots, or once the basis has more than ``largest`` columns.
 
     A warm basis may be feasible for neither player. The dual simplex first follows costs whose
     wrong signs were flipped, then the primal simplex follows the true ones.
@@ -88,7 +92,7 @@ def optimise(table: Tableau, lines: int, gap: float, cancellation: float, most: 
             dual = line >= 0
         if not dual:
             line, column = _primal_step(table, lines, size, slack)
-        if line < 0 or column < 0:
+        if line < 0 or column < 0 or (largest < n and basis_size(table) > largest):
             return pivots
-        pivot(table, lines, line, column, cancellation)
+        pivot(table, not_literal(0), lines, line, column, cancellation)
     return most

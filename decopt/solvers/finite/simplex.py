@@ -13,6 +13,7 @@ import numpy as np
 from decopt.arrays import Floats, Ints, Mask
 from decopt.solvers.finite.payoff import Payoff
 from decopt.solvers.finite.pivoting import optimise
+from decopt.solvers.finite.restart import enter_basis
 from decopt.solvers.finite.scans import (
     PAYOFF_PARTS,
     column_bounds,
@@ -27,7 +28,6 @@ from decopt.solvers.finite.tableau import (
     basis_size,
     clear,
     drop_slack_rows,
-    enter_basis,
     holds,
     new_tableau,
     read_basis,
@@ -155,7 +155,7 @@ def iterate(
                 add_row(table, game, wide, unit, slots, row, cancellation)
                 slots, idle = slots + 1, 0 if violated else idle
         most = int(min(20 * (n + slots), _PAUSE_AFTER / (n * slots) + 1))
-        pivots = optimise(table, slots + 2, game.max_gap / unit, cancellation, most)
+        pivots = optimise(table, slots + 2, game.max_gap / unit, cancellation, most, largest)
         effort += (pivots * slots + m) * n
         value = refine(table, slots) * unit
         read_strategies(table, x, duals[:slots])

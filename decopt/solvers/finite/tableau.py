@@ -68,7 +68,7 @@ def clear(table: Tableau) -> None:
 
 
 @inlined
-def _add_scaled(target: Floats, source: Floats, factor: float, cancellation: float) -> None:
+def add_scaled(target: Floats, source: Floats, factor: float, cancellation: float) -> None:
     """Do ``target += factor * source``. A cell that cancels to that share of its size becomes 0.
 
     That test needs no scale, and it leaves no rounding residue to be taken for a pivot later.
@@ -79,17 +79,19 @@ def _add_scaled(target: Floats, source: Floats, factor: float, cancellation: flo
 
 
 @inlined
-def pivot(table: Tableau, lines: int, line: int, column: int, cancellation: float) -> None:
-    """Exchange a line's variable with a column's."""
+def pivot(
+    table: Tableau, first: int, end: int, line: int, column: int, cancellation: float
+) -> None:
+    """Exchange a line's variable with a column's, in the lines from ``first`` up to ``end``."""
     cells, solved = table.cells, table.cells[line]
     inverse = 1 / solved[column]
     for c in range(len(solved)):
         solved[c] *= -inverse
     solved[column] = inverse
-    for r in range(lines):
+    for r in range(first, end):
         factor = cells[r, column]
         if factor != 0 and r != line:
-            _add_scaled(cells[r], solved, factor, cancellation)
+            add_scaled(cells[r], solved, factor, cancellation)
             cells[r, column] = factor * inverse
     leaving, entering = table.basic[line], table.nonbasic[column]
     table.basic[line], table.nonbasic[column] = entering, leaving
@@ -104,7 +106,7 @@ def _write_line(table: Tableau, line: int, factors: Floats, cancellation: float)
         target[c] = factors[table.nonbasic[c]] if c <= n and table.nonbasic[c] <= n else 0.0
     for j in range(n + 1):
         if table.place[j] >= 0:
-            _add_scaled(target, table.cells[table.place[j]], factors[j], cancellation)
+            add_scaled(target, table.cells[table.place[j]], factors[j], cancellation)
 
 
 @inlined
@@ -204,34 +206,13 @@ def refine(table: Tableau, slots: int) -> float:
         errors[j] = -cells[value_line, values] if j < n else 1.0
     for c in range(n + 1):
         if table.nonbasic[c] > n + 1:
-            _add_scaled(errors, table.slacks[table.nonbasic[c] - n - 2], -cells[value_line, c], 0.0)
+            add_scaled(errors, table.slacks[table.nonbasic[c] - n - 2], -cells[value_line, c], 0.0)
     _write_line(table, not_literal(0), errors, 0.0)
     for c in range(n + 1):
         if c != values:
             dual = cells[value_line, c] if table.nonbasic[c] > n else 0.0
             cells[value_line, c] = dual + cells[0, c]
     return float(cells[value_line, values])
-
-
-@inlined
-def enter_basis(table: Tableau, slots: int, columns: Ints, cancellation: float) -> None:
-    """Make ``v`` and the columns basic, in place of the sum and the working rows' slacks."""
-    n = len(table.nonbasic) - 1
-    # The first two pivots subtract a row and a column from all others, so they take the shallowest
-    # row and the heaviest column, whose entries are the least likely to swamp the rest.
-    shallowest = 0
-    for slot in range(slots):
-        if table.sensitivity[n + 2 + slot] < table.sensitivity[n + 2 + shallowest]:
-            shallowest = slot
-    for k in range(-1, len(columns)):
-        column = n if k < 0 else columns[k]
-        line, best = (shallowest + 2 if k < 0 else 1 if k == 0 else -1), 0.0
-        if k > 0:
-            for r in range(2, slots + 2):
-                if table.basic[r] > n + 1 and abs(table.cells[r, column]) > best:
-                    line, best = r, abs(table.cells[r, column])
-        if line >= 0:
-            pivot(table, slots + 2, line, column, cancellation)
 
 
 @inlined
