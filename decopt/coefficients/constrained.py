@@ -105,7 +105,8 @@ def constrained_dec(
     radius
         The ball's radius. Its square bounds the divergence.
     reference, divergence
-        As in :func:`dec`. An infinite KL is allowed, except for ``"average"``.
+        As in :func:`dec`, but ``None`` needs finitely many members. An infinite KL is allowed,
+        except for ``"average"``.
     kind
         For ``"regret"``, ``q`` is ``p``, and an outside reference joins the class. For ``"pac"``,
         ``q`` is free, the reference does not join, and an empty ball gives 0. For ``"average"``,
@@ -189,6 +190,11 @@ def _average(
     if isinstance(declared(models), Finite):
         models = table = finite_table(models, "constrained_dec")
         gaps, references = table.gaps, [*table.model_names] if reference is None else references
+    elif reference is None:
+        raise InputError(
+            "reference is None, but the search over gamma holds one reference fixed, and this "
+            "class has no list of members to try. Give one."
+        )
     search = AverageSearch(StepSolver(models, divergence=divergence), gaps, radius, tolerance)
     deadline = Deadline(time_limit)
     worst = search.run(references[0], deadline)
@@ -203,7 +209,7 @@ def _average(
         upper=worst.upper,
         converged=is_closed(lower, worst.upper, worst.tolerance),
         searched=True,
-        notes=() if worst.upper else (_NO_MIXTURE,),
+        notes=step.notes if worst.upper else (*step.notes, _NO_MIXTURE),
         p=step.p,
         q=step.p,
         inside=None,

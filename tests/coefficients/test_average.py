@@ -1,7 +1,15 @@
 import numpy as np
 import pytest
 
-from decopt import DecoptWarning, FiniteClass, InputError, LinearClass, PolytopeClass
+from decopt import (
+    DecoptWarning,
+    FiniteClass,
+    InputError,
+    LinearClass,
+    ParametricClass,
+    PolytopeClass,
+    families,
+)
 from decopt import constrained_dec as constrained
 from tests.campaigns.average import check_average
 
@@ -34,6 +42,17 @@ def test_a_far_reference_gives_zero_at_a_finite_gamma():
     result = constrained(MODELS, 0.1, reference=[3, 3, 3, 3], kind="average")
     assert (result.lower, result.upper) == (0, 0)
     assert 0 < result.gamma < 100
+
+
+def test_a_class_whose_hard_reference_moves_with_gamma_needs_a_reference():
+    with pytest.raises(InputError, match="reference is None"):
+        constrained(families.apple_tasting(), 0.05, kind="average")
+
+
+def test_an_upper_end_that_is_not_proved_says_so():
+    models = ParametricClass(lambda theta: np.array([0.5, float(theta[0])]), [(0, 1)])
+    result = constrained(models, 0.1, reference=[0.5, 0.5], kind="average", tolerance=0.02)
+    assert "not proved" in result.notes[0]
 
 
 def test_limits():
