@@ -194,6 +194,21 @@ def as_distributions(values: Any, argument: str, layout: Sequence[str], axes: Ax
     return frozen(normalised)
 
 
+def in_order(values: Any, argument: str, what: str, names: Names) -> Any:
+    """List a dict or a labelled Series in the order of the names. Leave anything else as it is."""
+    if not is_keyed(values):
+        return values
+    by_name = {str(name): value for name, value in values.items()}
+    if by_name.keys() == set(names) and len(values) == len(names):
+        return [by_name[name] for name in names]
+    if isinstance(values, Mapping) or [*values.index] != [*range(len(values))]:
+        raise InputError(
+            f"{argument} is labelled {listing(list(by_name))}, but the {what}s are "
+            f"{listing(names)}. Give each of those once, or a plain list in their order."
+        )
+    return values
+
+
 def as_vector(values: Any, argument: str, what: str, names: Names) -> Floats:
     """Copy one number for each name. A dict or a labelled Series is matched by name."""
     # An agent passes one of these every round, so a short valid array takes the short way.
@@ -201,17 +216,7 @@ def as_vector(values: Any, argument: str, what: str, names: Names) -> Floats:
     if is_array and len(values) == len(names) < 200 and hypot(*values.tolist()) <= MAX_MAGNITUDE:
         copy: Floats = values.copy()
         return frozen(copy)
-    if is_keyed(values):
-        by_name = {str(name): value for name, value in values.items()}
-        unlabelled = not isinstance(values, Mapping) and [*values.index] == [*range(len(values))]
-        if by_name.keys() == set(names) and len(values) == len(names):
-            values = [by_name[name] for name in names]
-        elif not unlabelled:
-            raise InputError(
-                f"{argument} is labelled {listing(list(by_name))}, but the {what}s are "
-                f"{listing(names)}. Give each of those once, or a plain list in their order."
-            )
-    array = as_shaped(values, argument, (f"{what}s",))
+    array = as_shaped(in_order(values, argument, what, names), argument, (f"{what}s",))
     if len(array) != len(names):
         raise InputError(
             f"{argument} has {len(array)} entries; give one for each of the {len(names)} {what}s."

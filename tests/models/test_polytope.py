@@ -131,6 +131,13 @@ def test_score_of_a_p_that_skips_a_decision():
     assert sloped.searched
 
 
+@pytest.mark.parametrize("limit", [2, np.inf])
+@pytest.mark.parametrize("kind", [dict, pd.Series])
+def test_a_side_with_other_labels_is_refused(kind, limit):
+    with pytest.raises(InputError, match="upper is labelled"):
+        PolytopeClass.box(pd.Series({"a": 0, "b": 0}), kind({"B": 1, "A": limit}))
+
+
 def test_names_pickling_and_repeated_solves():
     models = PolytopeClass.box(pd.Series({"a": 0, "b": 0.2}), pd.Series({"b": 0.4, "a": 1}))
     assert models.bound.tolist() == [1, 0.4, 0, -0.2]

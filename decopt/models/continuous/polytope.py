@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from decopt.arrays import EPS, Floats, Ints
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
-from decopt.inputs import as_floats, as_number, as_shaped, as_vector, refuse_where
+from decopt.inputs import as_floats, as_number, as_shaped, as_vector, in_order, refuse_where
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.protocol import Declared
 from decopt.models.subfamilies import Chart, heavy
-from decopt.names import Labels, Names, as_names, is_keyed, labels, listing
+from decopt.names import Labels, Names, as_names, labels, listing
 from decopt.programs.convex.polytope import PolytopeProgram
 from decopt.programs.convex.shape import Shape
 from decopt.references import Reference, Weighted
@@ -227,9 +227,7 @@ def _side(values: Any, argument: str, names: Names, no_limit: float) -> Floats:
     """Check one limit for each decision, letting through the infinity that means no limit."""
     if not np.iterable(values):
         values = [values] * len(names)
-    if is_keyed(values) and set(map(str, dict(values))) == set(names):
-        by_name = {str(name): value for name, value in values.items()}
-        values = [by_name[name] for name in names]
+    values = in_order(values, argument, "decision", names)
     absent = [entry is None or (np.isscalar(entry) and entry == no_limit) for entry in values]
     if any(absent):
         values = [0.0 if gone else entry for entry, gone in zip(values, absent, strict=True)]
