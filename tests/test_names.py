@@ -5,6 +5,7 @@ import pytest
 
 import decopt
 from decopt import DecoptWarning, online, structure
+from decopt.bounds.lower import lower_bound_program
 
 MEANS = [[0.6, 0.4, 0.5], [0.4, 0.6, 0.5], [0.4, 0.5, 0.7]]
 MODELS = decopt.FiniteClass.bernoulli(MEANS, model_names=[1, 2, 3], decision_names=[1, 2, 3])
@@ -20,6 +21,7 @@ AT_A_REFERENCE = [
     lambda **at: decopt.optimistic_bound(MODELS, 2, **at),
     lambda **at: decopt.worst_information_ratio(MODELS, **at),
     lambda **at: decopt.regret_lower_bound(MODELS, 5, **at),
+    lambda **at: lower_bound_program(MODELS, 5, **at),
     lambda **at: structure.graves_lai(MODELS, **at),
     lambda **at: structure.modulus_of_continuity(MODELS, 0.1, **at),
     lambda reference: MODELS.sample(reference, "1"),

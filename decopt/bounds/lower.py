@@ -173,6 +173,7 @@ def lower_bound_program(
     >>> round(float(problem.solve(solver="CLARABEL")), 2)
     4.26
     """
+    reference = reference_of(models, reference)
     return _program(*checked(models, rounds, "lower_bound_program", "kl"), reference)
 
 

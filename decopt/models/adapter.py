@@ -14,7 +14,7 @@ import numpy as np
 from decopt.arrays import Floats, Ints, Mask
 from decopt.display import DIVERGENCES
 from decopt.errors import InputError
-from decopt.inputs import as_choice, as_count, as_floats
+from decopt.inputs import as_choice, as_count, as_floats, as_vector
 from decopt.models.environments import Environment, LinearFeedback, Sampled
 from decopt.models.finite.model_class import FiniteClass, Tabulated
 from decopt.models.protocol import DecisionSet, Declared, ModelClass
@@ -230,7 +230,7 @@ class _Compiled(Distributions):
         return Model(self.means[index].copy(), int(self._rows[index]))
 
     def outside(self, reference: Any, decision_names: Names) -> Model:
-        means = self._source.true_means(reference)
+        means = as_vector(reference, "reference", "decision", decision_names)
         return Model(means, means)
 
     def mix(self, weights: Floats) -> Model:

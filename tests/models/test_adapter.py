@@ -23,6 +23,11 @@ def test_the_released_class_gives_what_its_noise_does(call):
         assert repr(found)
 
 
+def test_a_reference_of_the_wrong_length_is_called_a_reference():
+    with pytest.raises(InputError, match="reference has 9 entries"):
+        decopt.constrained_dec(PoissonClass(MEANS), 0.1, reference=[0.5] * 9)
+
+
 def test_it_has_an_upper_bound_and_every_agent():
     models = PoissonClass(MEANS)
     bound = decopt.regret_upper_bound(models, 200, time_limit=0.05)

@@ -50,6 +50,7 @@ def test_a_stationary_mdp_equals_its_repeated_tables_and_pickles_one_step():
     saved = pickle.dumps(once)
     assert len(saved) < 2 * transitions.nbytes
     assert pickle.loads(saved).optimal_value == pytest.approx(repeated.optimal_value)
+    assert not pickle.loads(saved).initial.flags.writeable
     assert once.value(np.ones(30, int)) == pytest.approx(repeated.value(np.ones((200, 30), int)))
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Ints, Mask, Seed, frozen
+from decopt.arrays import Floats, Ints, Mask, Seed, StaysFrozen, frozen
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import as_count, as_distributions, as_rng, check_size
@@ -28,7 +28,7 @@ class Episode(NamedTuple):
     rewards: Floats
 
 
-class TabularMDP(Printable):
+class TabularMDP(Printable, StaysFrozen):
     """An MDP with H steps, S states and A actions. Larger total reward is better.
 
     A policy is an (H, S) array of actions, or (S,) if it is the same at every step.
