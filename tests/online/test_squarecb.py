@@ -123,6 +123,10 @@ def test_a_floor_gives_the_least_worst_case_that_respects_it():
     assert choice.dec == pytest.approx(least, abs=1e-6)
 
 
+def test_adacb_adds_its_confidence_to_delta_in_decimals():
+    assert AdaCB(FiniteClass.bernoulli(np.eye(2)), confidence=0.95).certificate().delta == 0.1
+
+
 def test_adacb_eliminates_by_context_and_sets_gamma_from_what_is_left():
     rng, agent, fresh = np.random.default_rng(3), AdaCB(3, rng=0), AdaCB(3)
     log = []

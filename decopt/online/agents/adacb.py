@@ -13,7 +13,7 @@ from decopt.models.adapter import Decisions
 from decopt.online.agents.base import Gamma
 from decopt.online.agents.squarecb import SquareCB, Step
 from decopt.online.choice import Choice
-from decopt.online.estimators.base import Estimator
+from decopt.online.estimators.base import Estimator, delta_of
 from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.state import State
 
@@ -74,7 +74,7 @@ class AdaCB(SquareCB):
         self.confidence = as_number(confidence, "confidence", high=1.0, strict=True)
         self._quantile = -NormalDist().inv_cdf((1 - self.confidence) / 2)
         if self._abilities.masks:
-            self._delta = 1 - self.confidence
+            self._delta = delta_of(self.confidence)
         elif not isinstance(self.estimator, LeastSquares):
             raise InputError(
                 f"estimator is a {type(self.estimator).__name__}, which has no confidence set. "

@@ -126,7 +126,7 @@ class EstimatingAgent(Agent):
         self._delta: float | None = None
         if confidence is not None:
             self.confidence = as_number(confidence, "confidence", high=1.0, strict=True)
-            self._delta = float(1 - Decimal(repr(self.confidence)))
+            self._delta = delta_of(self.confidence)
             if not self._abilities.masks:
                 raise InputError(
                     "confidence needs a finite class and an estimator with active(delta), such "
@@ -211,6 +211,11 @@ class EstimatingAgent(Agent):
 
     def _rows(self) -> Rows:
         return [("estimator", type(self.estimator).__name__), *super()._rows()]
+
+
+def delta_of(confidence: float) -> float:
+    """Subtract a level from 1 in decimals, so that 0.95 gives 0.05 as a certificate prints it."""
+    return float(1 - Decimal(repr(confidence)))
 
 
 def estimator_for(
