@@ -1,6 +1,5 @@
 """Solving a design program over a problem's policies, whether listed or behind an oracle."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -48,15 +47,11 @@ def top_score(
     p: Floats,
     budget: Budget,
     accuracy: float,
-) -> tuple[float, float]:
-    """Bracket the largest score of any rival under a design. With no rival it is minus infinity."""
-    if problem.policies is not None:
-        rivals = rivals_of(problem, problem.policies, baseline)[1]
-        score = -math.inf if rivals is None else worst_score(objective, rivals, p)
-        return score, score
+) -> float:
+    """Return the largest score under a design that a search with the oracle finds."""
     search = DesignSearch(problem, baseline, objective, p, budget)
     search.refine(accuracy * abs(search.found))
-    return search.found, search.bound
+    return search.found
 
 
 def solve(

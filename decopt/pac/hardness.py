@@ -139,7 +139,7 @@ def complexity(
     uniform = worst_score(objective, solved.rivals, equal)
     if problem.oracle is not None:
         extra = Budget(seconds=_UNIFORM_SHARE * time_limit)
-        uniform = max(uniform, top_score(problem, best, objective, equal, extra, 1e-4)[0])
+        uniform = max(uniform, top_score(problem, best, objective, equal, extra, 1e-4))
         budget.calls += extra.calls
     result = ComplexityResult(
         **designs.result_fields(problem, best, solved, budget),

@@ -119,14 +119,6 @@ class Contextual(Distributions):
         cells: Model = model.parameters
         return cells
 
-    def saved(self) -> dict[str, Any] | None:
-        if (cells := self.by_cell.saved()) is None:
-            return None
-        shape = (-1, len(self.context_probabilities), self.actions)
-        tables = {name: np.reshape(value, shape) for name, value in cells.items() if np.ndim(value)}
-        chances = {"context_probabilities": self.context_probabilities}
-        return {**cells, **tables, **chances, "policies": self.policies}
-
     def _average(self, by_cell: Floats) -> Floats:
         """Average the last axis over contexts, for each policy."""
         total = np.zeros((*by_cell.shape[:-1], len(self.policies)))

@@ -100,10 +100,6 @@ class SeparateRewards(Distributions):
     def cell_model(self, model: Model, divergence: str) -> Model:
         return self.shown.cell_model(model.parameters, divergence)
 
-    def saved(self) -> dict[str, Any] | None:
-        shown = self.shown.saved()
-        return None if shown is None else {**shown, "mean_rewards": self.means}
-
 
 def unseen_rewards() -> InputError:
     """Explain why what learns from rewards cannot serve a class that hides them."""
