@@ -1,15 +1,21 @@
-"""The saved forms of the lower bounds on regret from one reference."""
+"""The saved forms of the lower bounds on regret from one reference, and the reader of all."""
 
 from functools import partial
 from typing import Any
 
-from decopt.bounds.results import RegretLowerBound
+import numpy as np
+
+from decopt.bounds.certificates import BayesCertificate, StagedCertificate
+from decopt.bounds.results import SEARCHES, RegretLowerBound
 from decopt.bounds.setting import MAX_ROUNDS
 from decopt.checking import change_of_measure, localized
 from decopt.checking.proving import Claim
 from decopt.claims import kind
 from decopt.fields import Fields
 from decopt.names import Names
+
+#: The largest count that a file may hold.
+LARGE = 2**53
 
 
 def takes(method: str, result: Any) -> bool:
@@ -42,7 +48,8 @@ def _write(result: RegretLowerBound) -> Claim:
     }
 
 
-def _read(method: str, fields: Fields) -> RegretLowerBound:
+def read(method: str, fields: Fields) -> RegretLowerBound:
+    """Read a bound with its class."""
     models = kind.read_table(fields)
     return read_bound(method, fields, models, kind.read_own_policies(fields, models))
 
@@ -50,8 +57,12 @@ def _read(method: str, fields: Fields) -> RegretLowerBound:
 def read_bound(method: str, fields: Fields, models: Any, names: Names) -> RegretLowerBound:
     """Read a bound whose class, with the names of its decisions, has been read."""
     count = len(models.model_names)
-    own: dict[str, Any]
-    if method == "localized":
+    own: dict[str, Any] = {}
+    if method in SEARCHES:
+        if fields.has("certificate"):
+            given = fields.part("certificate")
+            own = {"certificate": _read_certificate(method, given, models, len(names))}
+    elif method == "localized":
         own = {"gamma": fields.number("gamma"), "active": fields.mask("active", count)}
     else:
         own = {"multipliers": fields.numbers("multipliers", count)}
@@ -60,7 +71,9 @@ def read_bound(method: str, fields: Fields, models: Any, names: Names) -> Regret
         **own,
         method=method,
         rounds=fields.count("rounds", high=MAX_ROUNDS),
-        reference=kind.read_reference(fields.part("reference"), models),
+        reference=None
+        if method in SEARCHES
+        else kind.read_reference(fields.part("reference"), models),
         p=fields.numbers("p", len(names)),
         prior=fields.numbers("prior", count),
         decisions=names,
@@ -68,7 +81,36 @@ def read_bound(method: str, fields: Fields, models: Any, names: Names) -> Regret
     )
 
 
+def _read_certificate(
+    method: str, fields: Fields, models: Any, decisions: int
+) -> StagedCertificate | BayesCertificate:
+    members = fields.positions("members", len(models.model_names), None)
+    if method == "bayes":
+        steps, rounds = fields.count("steps"), fields.count("rounds")
+        return BayesCertificate(members=members, steps=steps, rounds=rounds)
+    blend, patchworks = None, np.empty((0, decisions), np.int64)
+    if fields.has("blend"):
+        blend = fields.numbers(
+            "blend", *[None] * len(models.finite().distributions.reference_layout)
+        )
+        models.model(blend)
+    if fields.typed("patchworks", list):
+        patchworks = fields.positions("patchworks", len(members), None, decisions)
+    lengths = fields.positions("lengths", LARGE, None)
+    pairs = fields.positions("pairs", LARGE, None, 2)
+    return StagedCertificate(
+        members=members,
+        blend=blend,
+        patchworks=patchworks,
+        lengths=lengths,
+        pairs=pairs,
+        coupled=fields.mask("coupled", len(pairs)),
+        multipliers=fields.numbers("multipliers", len(pairs), len(lengths)),
+        tests=fields.numbers("tests", len(pairs), decisions, len(lengths)),
+    )
+
+
 CHANGE_OF_MEASURE, LOCALIZED = (
-    kind.Kind(name, partial(takes, name), _write, partial(_read, name), module.state, module.check)
+    kind.Kind(name, partial(takes, name), _write, partial(read, name), module.state, module.check)
     for name, module in (("change-of-measure", change_of_measure), ("localized", localized))
 )

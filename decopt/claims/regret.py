@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from decopt.bounds.certificates import BayesCertificate, StagedCertificate
+from decopt.bounds.certificates import StagedCertificate
 from decopt.bounds.results import SEARCHES, RegretLowerBound
 from decopt.bounds.setting import MAX_ROUNDS
 from decopt.checking import change_of_measure, minimax
@@ -19,10 +19,7 @@ from decopt.minimax.blind import blind_guarantee
 from decopt.minimax.controller import controller_guarantee
 from decopt.minimax.results import MinimaxRegret
 from decopt.models.saved.own_noise import divergence_rows, probability_rows
-from decopt.names import Names
 from decopt.noise import Noise
-
-_LARGE = 2**53
 
 
 def _write_bound(result: RegretLowerBound) -> Claim:
@@ -69,57 +66,6 @@ def _own_divergences(noise: Noise, means: Any, certificate: StagedCertificate) -
     return {"hellinger": hellinger, "kl": np.column_stack([hellinger[:, :2], unknown])}
 
 
-def _read_bound(method: str, fields: Fields, models: Any, names: Names) -> RegretLowerBound:
-    count, certificate = len(models.model_names), None
-    if fields.has("certificate"):
-        certificate = _read_certificate(method, fields.part("certificate"), models, len(names))
-    return RegretLowerBound(
-        **kind.read_bracket(fields),
-        method=method,
-        rounds=fields.count("rounds", high=MAX_ROUNDS),
-        reference=None,
-        p=fields.numbers("p", len(names)),
-        prior=fields.numbers("prior", count),
-        certificate=certificate,
-        decisions=names,
-        models=models,
-    )
-
-
-def _read_certificate(
-    method: str, fields: Fields, models: Any, decisions: int
-) -> StagedCertificate | BayesCertificate:
-    members = fields.positions("members", len(models.model_names), None)
-    if method == "bayes":
-        steps, rounds = fields.count("steps"), fields.count("rounds")
-        return BayesCertificate(members=members, steps=steps, rounds=rounds)
-    blend, patchworks = None, np.empty((0, decisions), np.int64)
-    if fields.has("blend"):
-        blend = fields.numbers(
-            "blend", *[None] * len(models.finite().distributions.reference_layout)
-        )
-        models.model(blend)
-    if fields.typed("patchworks", list):
-        patchworks = fields.positions("patchworks", len(members), None, decisions)
-    lengths = fields.positions("lengths", _LARGE, None)
-    pairs = fields.positions("pairs", _LARGE, None, 2)
-    return StagedCertificate(
-        members=members,
-        blend=blend,
-        patchworks=patchworks,
-        lengths=lengths,
-        pairs=pairs,
-        coupled=fields.mask("coupled", len(pairs)),
-        multipliers=fields.numbers("multipliers", len(pairs), len(lengths)),
-        tests=fields.numbers("tests", len(pairs), decisions, len(lengths)),
-    )
-
-
-def _read_alone(method: str, fields: Fields) -> RegretLowerBound:
-    models = kind.read_table(fields)
-    return _read_bound(method, fields, models, kind.read_own_policies(fields, models))
-
-
 def _write_minimax(result: MinimaxRegret) -> Claim:
     lower, agent = result.lower_bound, result.guarantee.options
     inner = (_write_bound if lower.method in SEARCHES else lower_bounds.CHANGE_OF_MEASURE.write)(
@@ -145,14 +91,13 @@ def _read_minimax(fields: Fields) -> MinimaxRegret:
     names = kind.read_own_policies(fields, models)
     inner, agent = fields.part("lower_bound"), fields.part("agent")
     method = inner.choice("claim", [*minimax.LOWER_CHECKS])
-    read = lower_bounds.read_bound if method == "change-of-measure" else _read_bound
     if agent.has("p"):
         guarantee = blind_guarantee(ends["upper"], agent.numbers("p", len(names)))
     else:
         options = {
             "steps": agent.count("steps"),
             **{
-                key: agent.positions(key, _LARGE, None)
+                key: agent.positions(key, lower_bounds.LARGE, None)
                 for key in ("starts", "lengths", "decisions", "repeats")
             },
             "batch": agent.count("batch") if agent.has("batch") else 1,
@@ -164,7 +109,7 @@ def _read_minimax(fields: Fields) -> MinimaxRegret:
         **ends,
         rounds=fields.count("rounds", high=MAX_ROUNDS),
         models=models,
-        lower_bound=read(method, inner, models, names),
+        lower_bound=lower_bounds.read_bound(method, inner, models, names),
         guarantee=guarantee,
     )
 
@@ -174,7 +119,7 @@ STAGED, BAYES = (
         name,
         partial(lower_bounds.takes, name),
         _write_bound,
-        partial(_read_alone, name),
+        partial(lower_bounds.read, name),
         change_of_measure.state,
         minimax.LOWER_CHECKS[name],
     )
