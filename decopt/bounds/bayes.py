@@ -80,7 +80,7 @@ class _Search:
                 members = best.certificate.members.tolist()
                 rests = [members[:at] + members[at + 1 :] for at in range(size - 1)]
                 swaps = [family for rest in rests for family in self._enlarged(rest, 3)]
-                best = self._best_of([members, *(s for s in swaps if {*s} != {*members})])
+                best = self._best_of([s for s in swaps if {*s} != {*members}], best)
             yield best
 
     def solve(self, members: list[int], entries: int) -> Proof:
@@ -103,8 +103,8 @@ class _Search:
         order = np.argsort(-scores, kind="stable")[:count].tolist()
         return [[*members, new] for new in order if scores[new] >= 0]
 
-    def _best_of(self, families: list[list[int]]) -> Proof:
-        found: list[Proof] = []
+    def _best_of(self, families: list[list[int]], *solved: Proof) -> Proof:
+        found = [*solved]
         for members in families:
             if not (found and self.deadline.passed):
                 found.append(self.solve(members, _TRIAL_ENTRIES[len(members)]))

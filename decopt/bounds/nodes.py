@@ -38,7 +38,7 @@ class Family:
     """Some members of a class, and the (source, target, decision) divergences among them."""
 
     def __init__(self, rivals: Rivals, members: list[int]) -> None:
-        self.members, self.gaps = members, least_gaps(rivals.table)[members]
+        self.members, self.gaps = members, least_gaps(rivals.table, members)
         self.table, self._divergences, self._rows = rivals.table, rivals.divergences, members
         if not self._divergences.are_kept:
             self.table, self._rows = self.table.take(np.array(members)), [*range(len(members))]

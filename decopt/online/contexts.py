@@ -55,6 +55,8 @@ def is_table(context: Any) -> bool:
 def rows_of(table: Any, names: Names) -> tuple[Any, Names]:
     """Name the decisions of a round whose context is a table, and put its rows in their order."""
     count = table.shape[0] if is_sparse(table) else len(table)
+    if isinstance(table, np.ndarray) and count == len(names):  # It has no labels to match.
+        return table, names
     unnamed = tuple(names) == tuple(as_names(None, len(names), "decisions"))
     keyed = isinstance(table, Mapping)
     given = list(table) if keyed else list(table.index) if is_labelled(table) else []

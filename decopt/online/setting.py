@@ -7,7 +7,7 @@ import numpy as np
 
 from decopt.arrays import Floats, Mask, frozen
 from decopt.errors import InputError
-from decopt.inputs import MAX_MAGNITUDE, as_number
+from decopt.inputs import MAX_MAGNITUDE, as_number, is_sparse
 from decopt.models.adapter import decision_set, finite_table
 from decopt.models.finite.contextual import Contextual
 from decopt.models.protocol import DecisionSet, Declared, Learnable
@@ -94,9 +94,9 @@ def as_available(available: Any, names: Names) -> Mask | None:
 
 def as_rows(values: Any, argument: str, count: int | None = None) -> list[Any]:
     """List the rounds of one column of a log."""
-    from scipy import sparse
+    if is_sparse(values):
+        from scipy import sparse
 
-    if sparse.issparse(values):
         table = sparse.csr_array(values)
         rows = [table[row : row + 1] for row in range(table.shape[0])]
     elif is_labelled(values) and values.ndim == 2:
