@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from benchmarks import measure
+from benchmarks.bench_e2d import ratio
 from decopt.arrays import Floats
 from decopt.online import AdaCB, SquareCB, ThompsonSampling
 
@@ -63,14 +64,7 @@ def main() -> None:
         peer, *ours = np.array(
             [[regret(kind, problem, seed) for seed in range(RUNS)] for kind in (None, *KINDS)]
         )
-        ratios = [each.mean() / peer.mean() for each in ours]
-        errors = [
-            np.std(each - ratio * peer, ddof=1) for each, ratio in zip(ours, ratios, strict=True)
-        ]
-        cells = [
-            f"{ratio:.2f} ± {error / RUNS**0.5 / peer.mean():.2f}"
-            for ratio, error in zip(ratios, errors, strict=True)
-        ]
+        cells = ["{:.2f} ± {:.2f}".format(*ratio(each, peer)) for each in ours]
         measure.row(problem, f"{rounds:,}", f"{peer.mean():.1f}", *cells)
 
 

@@ -14,34 +14,13 @@ import numpy as np
 
 import decopt
 from benchmarks import measure
+from benchmarks.bench_e2d import tables
 from decopt import FiniteClass
 
 ROUNDS = 1000
-TRIAL = np.array([[0.48, 0.42, 0.33], [0.38, 0.52, 0.43], [0.33, 0.41, 0.54], [0.48, 0.52, 0.54]])
-
-
-def ordinary_classes() -> dict[str, np.ndarray]:
-    """Return the Bernoulli means of classes of 8 to 1,024 models."""
-    rng = np.random.default_rng(1)
-    five, doses, fifteen = np.arange(5), np.linspace(0.1, 1, 8), np.arange(15)
-    peaks = product(np.linspace(0, 4, 9), np.linspace(0.2, 0.4, 5))
-    curves = product(
-        [0.4, 0.55, 0.7, 0.85], [0.05, 0.15, 0.4, 0.8], [0.4, 0.55, 0.7, 0.85, 1, 1.3], [5, 12]
-    )
-    modes = product(fifteen, [0.2, 0.35, 0.5], [1.5, 3, 6])
-    classes = {
-        "Needles": 0.5 + 0.045 * np.eye(8),
-        "Uniform on [0.3, 0.7]": rng.uniform(0.3, 0.7, (10, 4)),
-        "Uniform on [0.4, 0.6]": rng.uniform(0.4, 0.6, (30, 5)),
-        "One peak": [base + 0.2 * np.exp(-((five - at) ** 2) / 4) for at, base in peaks],
-        "Dose curves": [
-            (0.1 + top * doses / (doses + half)) / (1 + np.exp((doses - toxic) * slope))
-            for top, half, toxic, slope in curves
-        ],
-        "Unimodal": [0.15 + top * np.exp(-abs(fifteen - at) / width) for at, top, width in modes],
-        "Grid": list(product([0.3, 0.4, 0.5, 0.6], repeat=5)),
-    }
-    return {name: np.array(means) for name, means in classes.items()}
+#: The Bernoulli means of the README's class, and of classes of 8 to 1,024 models.
+CLASSES = {name: means for name, means, _ in tables()}
+TRIAL = CLASSES.pop("Four scenarios")
 
 
 def brackets(cases: list[tuple[str, np.ndarray, float | None]], seconds: float) -> None:
@@ -73,13 +52,13 @@ def few(seconds: float) -> None:
     parts = [rows for size in (2, 3, 4) for rows in combinations(range(4), size)]
     cases = [(f"Trial, rows {', '.join(map(str, rows))}", TRIAL[[*rows]], None) for rows in parts]
     conflicting = [case for case in cases if len({*case[1].argmax(axis=1)}) > 1]
-    small = [(name, means, 0.01) for name, means in ordinary_classes().items() if len(means) <= 30]
+    small = [(name, means, 0.01) for name, means in CLASSES.items() if len(means) <= 30]
     brackets([*conflicting, *small], seconds)
 
 
 def many(seconds: float) -> None:
     """The classes of more than 30 models."""
-    classes = ordinary_classes().items()
+    classes = CLASSES.items()
     brackets([(name, means, 0.01) for name, means in classes if len(means) > 30], seconds)
 
 
