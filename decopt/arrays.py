@@ -12,6 +12,8 @@ Mask = NDArray[np.bool_]
 Seed: TypeAlias = "int | np.random.SeedSequence | np.random.Generator | None"
 
 EPS = sys.float_info.epsilon
+#: A weight that is not zero stays above e^this. Subnormal numbers would slow every product.
+LEAST_LOG_WEIGHT = -500.0
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
 

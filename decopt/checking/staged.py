@@ -6,9 +6,8 @@ import numpy as np
 
 from decopt.arrays import Ints
 from decopt.checking.intervals import Arithmetic, Interval
-from decopt.checking.proving import Claim, numbers, prove, require, weights
+from decopt.checking.proving import FLOATS, Claim, numbers, prove, require, weights
 from decopt.checking.regret import check_blind_play, positions, regret_table
-from decopt.checking.rounding import FloatRounding
 from decopt.checking.tables import FiniteTable, Table
 
 
@@ -103,7 +102,7 @@ class _Certificate:
         """Give each policy that an MDP's claim leaves out the tests of the one most like it."""
         table, twins = self.table, np.arange(self.table.decisions)
         if table.decisions > table.listed:
-            iv, column = Arithmetic(FloatRounding(np.float64)), self.members[:, None]
+            iv, column = FLOATS, self.members[:, None]
             ends = table.members(iv, column), table.members(iv, np.roll(column, 1))
             with np.errstate(all="ignore"):
                 parts = table.means(iv, column, twins), table.divergence("hellinger", *ends, twins)

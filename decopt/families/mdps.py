@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from decopt.arrays import Seed
 from decopt.errors import InputError
+from decopt.families.bandits import needle_value
 from decopt.families.family import Family
 from decopt.inputs import as_count, as_indices, as_number, as_rng, check_size
 from decopt.models.mdp.model_class import MDPClass
@@ -132,7 +133,7 @@ def low_rank(rank: int, states: int, actions: int, gamma: float) -> Family:
         reference=mdp(np.full(rank, 0.5)),
         divergence="hellinger",
         gamma=float(gamma),
-        value=lift * (1 - 1 / rank) - gamma * distance / rank,
+        value=needle_value(rank, lift, distance, gamma),
         relation="equals",
         formula="lift (1 - 1/d) - gamma H2 / d",
     )

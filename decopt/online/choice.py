@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from decimal import ROUND_CEILING
 from typing import Any, Self
 
 import numpy as np
 
 from decopt.arrays import Floats, Ints
-from decopt.display import Rows, heaviest, interval, rounded
+from decopt.display import Rows, at_most, heaviest, interval
 from decopt.errors import InputError
-from decopt.inputs import as_count, as_floats, as_indices, as_number
+from decopt.inputs import as_count, as_floats, as_indices, as_number, is_sparse
 from decopt.names import Names, Position, as_names, is_labelled
 from decopt.results import Record
 
@@ -167,7 +166,7 @@ class Choice(Record):
         if self.dec is not None and self.dec_lower is not None:
             rows.append(("DEC", interval(self.dec_lower, self.dec, 6)))
         elif self.dec is not None:
-            rows.append(("DEC", f"at most {rounded(self.dec, ROUND_CEILING)}"))
+            rows.append(("DEC", f"at most {at_most(self.dec)}"))
         return rows
 
 
@@ -188,14 +187,14 @@ def _plain(value: Any) -> Any:
 
 def _context_fields(context: Any) -> dict[str, Any]:
     """State a context, with its type where JSON's own would lose it."""
-    from scipy import sparse
-
     if is_labelled(context):
         if context.ndim > 1:
             kind, parts = "frame", context.to_dict("split")
         else:
             kind, parts = "series", {"index": list(context.index), "data": context.to_list()}
-    elif sparse.issparse(context):
+    elif is_sparse(context):
+        from scipy import sparse
+
         entries = sparse.coo_array(context)
         kind, parts = "sparse", {"shape": entries.shape, "at": entries.coords, "data": entries.data}
     else:

@@ -21,21 +21,28 @@ def best_policy(problem: ContextualBandit) -> Ints:
     return problem.argmax(-cell_gaps(problem, problem.rewards.argmax(axis=1)))
 
 
+def differing(
+    problem: ContextualBandit, policies: Ints, baseline: Ints
+) -> tuple[Ints, Floats | None]:
+    """Return the rows that can be told from the baseline, and any differences in features."""
+    probabilities = problem.context_probabilities
+    if problem.features is None:
+        return np.flatnonzero(((policies != baseline) & (probabilities > 0)).any(axis=1)), None
+    differences = feature_differences(probabilities, problem.features, policies, baseline)
+    return np.flatnonzero(differences.any(axis=1)), differences
+
+
 def rivals_of(
     problem: ContextualBandit, policies: Ints, baseline: Ints
 ) -> tuple[Ints, Rivals | None]:
     """Return the rows that differ from the baseline in a way that can be seen, as rivals."""
     probabilities = problem.context_probabilities
-    if problem.features is None:
-        rows = np.flatnonzero(((policies != baseline) & (probabilities > 0)).any(axis=1))
-    else:
-        differences = feature_differences(probabilities, problem.features, policies, baseline)
-        rows = np.flatnonzero(differences.any(axis=1))
+    rows, differences = differing(problem, policies, baseline)
     if not len(rows):
         return rows, None
     contrasts: Contrasts = (
         CellContrasts(probabilities, policies[rows], baseline, problem.shape[1])
-        if problem.features is None
+        if problem.features is None or differences is None
         else FeatureContrasts(probabilities, problem.features, differences[rows], problem.playable)
     )
     gaps, errors = totals(cell_gaps(problem, baseline), policies)

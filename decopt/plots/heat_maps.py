@@ -1,11 +1,8 @@
 """Heat maps of where samples go: a design, and a policy cover."""
 
-from typing import Any
-
 import numpy as np
 
-from decopt.pac.hardness import ComplexityResult
-from decopt.pac.rounds import RoundResult
+from decopt.pac.designs import DesignResult
 from decopt.plots.canvas import Axes, axes, name_ticks
 from decopt.strategies.cover import PolicyCover
 
@@ -13,7 +10,7 @@ from decopt.strategies.cover import PolicyCover
 _FAINTEST = 1e-8
 
 
-def plot_design(design: Any, *, ax: "Axes | None" = None) -> Axes:
+def plot_design(design: DesignResult, *, ax: "Axes | None" = None) -> Axes:
     """Draw the chance of each action in each context.
 
     Parameters
@@ -34,7 +31,7 @@ def plot_design(design: Any, *, ax: "Axes | None" = None) -> Axes:
     >>> plot_design(complexity(problem, 0.0)).get_ylabel()
     'context'
     """
-    ax = axes(ax, design, (ComplexityResult, RoundResult), "complexity or round_design")
+    ax = axes(ax, design, DesignResult, "complexity or round_design")
     image = ax.imshow(design.p, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     if max(design.p.shape) <= 12:
         for (context, action), chance in np.ndenumerate(design.p):

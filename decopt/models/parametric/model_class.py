@@ -12,7 +12,7 @@ from decopt.deadline import Deadline
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import as_floats, as_number, as_vector
-from decopt.models.environments import Environment, Sampled
+from decopt.models.environments import Environment, Sampled, linear_readings
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.parametric.box import Box
 from decopt.models.parametric.cube import Parameterised
@@ -210,7 +210,7 @@ class ParametricClass(Printable, Parameterised):
             means[None], (means if self.sees_rewards else truth.rewards)[None]
         )
         if self.noise is None:
-            return Sampled(table.means[0], partial(_normal, means, sigma))
+            return Sampled(table.means[0], linear_readings(self.feedback, means, sigma))
         return table.environment(0, sigma, rng)
 
     def _point(self, reference: Reference) -> Floats | None:
@@ -247,7 +247,3 @@ class ParametricClass(Printable, Parameterised):
         rows = [(name, f"from {low:g} to {high:g}") for name, (low, high) in ends]
         rows.append(("decisions", listing(self.decision_names)))
         return rows if self.fault is None else [*rows, ("not proved", self.fault)]
-
-
-def _normal(means: Floats, sigma: float, decision: int, rng: "np.random.Generator") -> float:
-    return float(means[decision] + sigma * rng.standard_normal())

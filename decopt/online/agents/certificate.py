@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from decimal import ROUND_FLOOR, Context, Decimal
 
 from decopt.arrays import EPS
-from decopt.display import Rows, counted, rounded
+from decopt.display import Rows, assumes, at_most, counted
 from decopt.online.state import State
 from decopt.results import Record
 
@@ -62,21 +62,21 @@ class RegretCertificate(Record):
     def _title(self) -> str:
         start = f"Regret after {counted(self.rounds, 'round')}: at most"
         if self.bound < math.inf:
-            return f"{start} {_above(self.bound)}, with probability {_complement(self.delta)}"
+            return f"{start} {at_most(self.bound)}, with probability {_complement(self.delta)}"
         if self.dec_sum == math.inf:
             return f"{start.removesuffix('at most')}no bound, as its steps' DECs are not proved"
-        title = f"{start} {_above(self.dec_sum)} + {_above(self.gamma)} x the estimation error"
+        title = f"{start} {at_most(self.dec_sum)} + {at_most(self.gamma)} x the estimation error"
         return title + (" + the truth's penalties" if self.penalties else "")
 
     def _rows(self) -> Rows:
-        rows = [("sum of DECs", _above(self.dec_sum)), ("largest gamma", _above(self.gamma))]
+        rows = [("sum of DECs", at_most(self.dec_sum)), ("largest gamma", at_most(self.gamma))]
         if self.estimation_error < math.inf:
-            rows.append(("estimation error", f"at most {_above(self.estimation_error)}"))
+            rows.append(("estimation error", f"at most {at_most(self.estimation_error)}"))
         if 0 < self.penalties < math.inf:
-            rows.append(("penalties", f"at most {_above(self.penalties)}"))
+            rows.append(("penalties", f"at most {at_most(self.penalties)}"))
         if self.misses:
             rows.append(("open brackets", counted(self.misses, "round")))
-        rows += [("assumes", assumption) for assumption in self.assumptions]
+        rows += assumes(self.assumptions)
         return [*rows, *(("note", note) for note in self.notes)]
 
 
@@ -135,10 +135,6 @@ class Ledger:
             assumptions=assumptions if error < math.inf else assumptions[:1],
             notes=() if error < math.inf else (note,),
         )
-
-
-def _above(number: float) -> str:
-    return rounded(number, ROUND_CEILING)
 
 
 def _complement(delta: float) -> str:

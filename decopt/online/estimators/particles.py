@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, frozen
+from decopt.arrays import LEAST_LOG_WEIGHT, Floats, frozen
 from decopt.errors import InputError
 from decopt.inputs import as_count, check_size
 from decopt.models.adapter import divergence_of
@@ -27,7 +27,6 @@ _PATIENCE = 0.15
 _TRIES = 4
 #: The summed Hellinger error to tune for, for each dimension of the class.
 _ERROR = 1.0
-_LEAST_LOG_WEIGHT = -500.0
 
 
 class ParticleFilter(Stateful):
@@ -218,7 +217,7 @@ class ParticleFilter(Stateful):
             low, high, _ = self._spread.tolist()
             self.sigma = estimated_noise(least, self._counts.sum() - 1, high - low)
         self._losses = losses
-        logs = np.maximum((least - losses) / self._temperature, _LEAST_LOG_WEIGHT)
+        logs = np.maximum((least - losses) / self._temperature, LEAST_LOG_WEIGHT)
         weights = np.exp(logs)
         #: The log of each weight over the largest.
         self.log_weights: Floats = frozen(logs)

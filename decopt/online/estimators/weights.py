@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Mask, frozen
+from decopt.arrays import LEAST_LOG_WEIGHT, Floats, Mask, frozen
 from decopt.bounds.estimation import DROPPED_SHARE, SETTLING_RISK
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_number, as_weights, refuse_where
@@ -15,9 +15,6 @@ from decopt.online.estimators.losses import Losses
 from decopt.online.setting import as_discount, means_at
 from decopt.online.state import State, Stateful
 from decopt.references import Mixture, Randomized, Reference, Weighted
-
-#: A weight that is not zero stays above e^this. Subnormal numbers would slow every product.
-_LEAST_LOG_WEIGHT = -500.0
 
 
 class ExponentialWeights(Stateful):
@@ -196,12 +193,12 @@ class ExponentialWeights(Stateful):
                 "It was not used. Check it, or use a class that gives every outcome some chance."
             )
         logs -= top
-        if (least := logs.item(logs.argmin())) >= _LEAST_LOG_WEIGHT:
+        if (least := logs.item(logs.argmin())) >= LEAST_LOG_WEIGHT:
             weights = np.exp(logs)
         else:
-            weights = np.exp(np.maximum(logs, _LEAST_LOG_WEIGHT))
+            weights = np.exp(np.maximum(logs, LEAST_LOG_WEIGHT))
             if self.discount < 1:  # Under drift, no member is ruled out for good.
-                np.maximum(logs, _LEAST_LOG_WEIGHT, out=logs)
+                np.maximum(logs, LEAST_LOG_WEIGHT, out=logs)
             elif least == -math.inf:
                 self._possible = frozen(logs > -math.inf)
                 weights *= self._possible

@@ -10,8 +10,8 @@ from decopt.pac.learning.bets import Wealth
 from decopt.pac.learning.pairs import Pairs, in_blocks, pairs_of
 from decopt.pac.learning.tally import Stage, Tally
 from decopt.pac.learning.verdicts import DESIGN_ACCURACY, Verdict, best_mix
-from decopt.pac.rivals import cell_gaps, rivals_of
-from decopt.pac.sums import feature_differences, totals
+from decopt.pac.rivals import cell_gaps, differing, rivals_of
+from decopt.pac.sums import totals
 from decopt.programs.designs.program import Ratio
 
 _MIXES = (0.05, 0.2, 0.5, 1.0)
@@ -75,12 +75,8 @@ class ListedJudge:
         return best_mix(problem, p, mixes, lambda q: bets.samples_needed(ahead(q), margins, needs))
 
     def _rivals(self, tally: Tally, leader: Ints, kept: Mask) -> Ints:
-        rows, problem = np.flatnonzero(kept), tally.problem
-        chances, policies = problem.context_probabilities, self._policies[rows]
-        if problem.features is None:
-            return rows[np.flatnonzero(((policies != leader) & (chances > 0)).any(axis=1))]
-        differences = feature_differences(chances, problem.features, policies, leader)
-        return rows[np.flatnonzero(differences.any(axis=1))]
+        rows = np.flatnonzero(kept)
+        return rows[differing(tally.problem, self._policies[rows], leader)[0]]
 
     def _wealth(self, tally: Tally, leader: Ints, rows: Ints) -> tuple[Pairs, Wealth]:
         kept, key, closed = self._kept, (leader.tobytes(), rows.tobytes()), tally.stages[:-1]

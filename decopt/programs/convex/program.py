@@ -25,6 +25,8 @@ _NAMED_SOLVER_SHARE = 1e-6
 _PATIENCE = 6
 #: What is added to a distribution whose entries must be positive.
 _FLOOR = 1e-13
+#: The parts of a certificate that prove the lower end.
+_OF_LOWER_END = ("mixtures", "members")
 
 
 class ConvexProgram(ABC):
@@ -99,7 +101,7 @@ class ConvexProgram(ABC):
         for careful in (False, True):
             late = []
             for solution in self._candidates(tolerance, p, prior, careful):
-                best = _tighter(best, solution)
+                best = tighter(best, solution)
                 if best.closed:
                     return best
                 late.append(solution.p)
@@ -107,7 +109,7 @@ class ConvexProgram(ABC):
                 # Multipliers lose their digits as entries of p vanish; with p held they do not.
                 for share in (_FLOOR, 1e3 * _FLOOR):
                     worst = self.worst_case((1 - share) * late[-1] + share * uniform)
-                    best = _tighter(best, worst._replace(lower=-math.inf))
+                    best = tighter(best, worst._replace(lower=-math.inf))
                     if best.closed:
                         return best
         return best
@@ -144,7 +146,7 @@ def lower_bound(game: GameProgram, p: Floats | None, prior: Floats | None) -> tu
     return answer.lower, answer.prior
 
 
-def _tighter(best: Solution, new: Solution) -> Solution:
+def tighter(best: Solution, new: Solution) -> Solution:
     """Join the better upper end of two solutions to the better lower end."""
     return _joined(
         new if new.lower >= best.lower else best, new if new.upper <= best.upper else best
@@ -157,7 +159,7 @@ def _joined(low: Solution, high: Solution) -> Solution:
         name: array
         for end, is_lower in ((low, True), (high, False))
         for name, array in (end.certificate or {}).items()
-        if (name == "mixtures") == is_lower
+        if (name in _OF_LOWER_END) == is_lower
     }
     return high._replace(
         lower=low.lower, prior=low.prior, witness=low.witness, certificate=certificate or None

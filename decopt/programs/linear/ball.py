@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from decopt.arrays import EPS, Floats, Ints, Mask
 from decopt.inputs import as_weights
 from decopt.names import as_names
-from decopt.programs.convex.program import default_tolerance, rotated_cones
+from decopt.programs.convex.program import default_tolerance, rotated_cones, tighter
 from decopt.programs.finite.game import GameProgram
 from decopt.programs.linear.cone import check_cones, check_conic
 from decopt.programs.protocol import Adjustable, Rules, Solution
@@ -158,7 +158,7 @@ class BallProgram(Adjustable):
                 gap, least = 2 * len(working) * responses.barrier, best.tolerance / 1e3
                 cases = self._cases(responses.p, responses.barrier / 10)
                 found = self._solution(responses.p, cases, cases.thetas[inside], tolerance)
-                best = _tighter(best, found)
+                best = tighter(best, found)._replace(tolerance=found.tolerance)
                 if best.closed or gap < least or len(joining := self._joining(cases, inside, gap)):
                     break
             if not len(joining):
@@ -237,13 +237,3 @@ class BallProgram(Adjustable):
         paid = np.array([feedback.totals(row, len(features)) for row in np.square(misses)])
         terms = np.bincount(feedback.decisions).max(initial=0) + 8
         return np.asarray(gaps * (1 - 2 * EPS) - gamma * paid * (1 + terms * EPS))
-
-
-def _tighter(best: Solution, new: Solution) -> Solution:
-    """Join the better upper end of two solutions to the better lower end."""
-    low = new if new.lower >= best.lower else best
-    high = new if new.upper <= best.upper else best
-    certificate = {**(high.certificate or {}), "members": (low.certificate or {})["members"]}
-    return low._replace(
-        upper=high.upper, p=high.p, warm=high.warm, tolerance=new.tolerance, certificate=certificate
-    )

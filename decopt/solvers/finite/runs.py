@@ -9,13 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
+from decopt.arrays import LEAST_LOG_WEIGHT, Floats, Ints
 from decopt.solvers.finite.pairs import best_pair
 from decopt.solvers.jit import FLOAT, INT, fused, inlined, inner, kernel, reads, record, writes
 from decopt.solvers.vectors import dot
 
-#: A weight that is not zero stays above e^this. Subnormal numbers would slow every product.
-LEAST_LOG_WEIGHT = -500.0
 _LEAST_WEIGHT = math.exp(LEAST_LOG_WEIGHT)
 #: Weights are computed afresh before one that was raised to that floor can grow by this much.
 _MOST_GROWTH = 1e150

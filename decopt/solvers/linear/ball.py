@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from decopt.arrays import EPS, Floats, Ints
+from decopt.solvers.designs.barrier import reach
 from decopt.solvers.linear.whitening import Feedback, squares
 
 _MAX_STEPS, _MAX_BACKTRACKS, _MAX_ROOT_STEPS = 300, 25, 80
@@ -164,7 +165,7 @@ def follow_path(
         promise = float(move @ (gradient[pivot] - gradient))
         move[pivot] = -move.sum()
 
-        length, noise = _reach(shares, move), 8 * EPS * abs(merit)
+        length, noise = reach(shares, move), 8 * EPS * abs(merit)
         for _ in range(_MAX_BACKTRACKS):
             trial = at(shares + length * move)
             if moved := trial[2] <= merit - 0.01 * length * promise + noise:
@@ -177,7 +178,7 @@ def follow_path(
                 (barrier - costs * move) / shares,
             ]
             change = np.concatenate(wanted) - duals
-            duals += _reach(duals, change) * change
+            duals += reach(duals, change) * change
             shares, (responses, slacks, merit) = shares + length * move, trial
             central = barrier / np.concatenate([slacks, shares])
             duals = np.clip(duals, central / 10, central * 30)
@@ -198,11 +199,6 @@ def _slacks(depths: Floats, barrier: float) -> Floats:
         if not total > 1 + 1e-10:
             break
     return np.asarray(depths + height)
-
-
-def _reach(values: Floats, change: Floats) -> float:
-    """Return the longest step, at most 1, that keeps a hundredth of each value."""
-    return 0.99 / max(float((-change / values).max()), 0.99)
 
 
 def _cholesky(system: Floats) -> Floats | None:
