@@ -33,6 +33,7 @@ from decopt.models.finite.partial_monitoring import PartialMonitoring
 from decopt.models.mdp.model_class import MDPClass
 from decopt.models.mdp.tabular import TabularMDP
 from decopt.models.parametric.model_class import ParametricClass
+from decopt.names import Position
 from decopt.references import Mixture, Randomized
 from decopt.results import DecResult, Result
 from decopt.strategies.cover import PolicyCover, occupancy_program, policy_cover
@@ -42,7 +43,7 @@ from decopt.structure.bellman import BellmanRank
 from decopt.structure.eluder import EluderDimension
 from decopt.structure.modulus import Modulus
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AccuracyError",
@@ -71,6 +72,7 @@ __all__ = [
     "PartialMonitoring",
     "PolicyCover",
     "PolytopeClass",
+    "Position",
     "Randomized",
     "RegretLowerBound",
     "RegretUpperBound",

@@ -12,7 +12,7 @@ import numpy as np
 
 from decopt.arrays import Floats, Ints, Mask, Seed, frozen
 from decopt.errors import InputError
-from decopt.names import Names, is_keyed, listing
+from decopt.names import Names, arrangement, is_keyed, listing
 
 #: The most numbers in any one array, given or derived: 8 GB.
 MAX_CELLS = 10**9
@@ -198,15 +198,10 @@ def in_order(values: Any, argument: str, what: str, names: Names) -> Any:
     """List a dict or a labelled Series in the order of the names. Leave anything else as it is."""
     if not is_keyed(values):
         return values
-    by_name = {str(name): value for name, value in values.items()}
-    if by_name.keys() == set(names) and len(values) == len(names):
-        return [by_name[name] for name in names]
-    if isinstance(values, Mapping) or [*values.index] != [*range(len(values))]:
-        raise InputError(
-            f"{argument} is labelled {listing(list(by_name))}, but the {what}s are "
-            f"{listing(names)}. Give each of those once, or a plain list in their order."
-        )
-    return values
+    keys, entries = [key for key, _ in values.items()], [entry for _, entry in values.items()]
+    series = not isinstance(values, Mapping)
+    order = arrangement(keys, names, argument, what, default_is_unlabelled=series)
+    return values if order is None else [entries[at] for at in order]
 
 
 def as_vector(values: Any, argument: str, what: str, names: Names) -> Floats:
@@ -228,6 +223,15 @@ def as_weights(values: Any, argument: str, what: str, names: Names) -> Floats:
     """Copy a distribution over the named items."""
     vector = as_vector(values, argument, what, names)
     return as_distributions(vector, argument, (f"{what}s",), [(what, names)])
+
+
+def as_prior(values: Any, argument: str, what: str, names: Names) -> Floats:
+    """Copy weights on the named items, in any unit, and scale them to sum to 1."""
+    weights = as_vector(values, argument, what, names)
+    refuse_where(weights < 0, weights, argument, "weights are at least 0.", [(what, names)])
+    if not weights.any():
+        raise InputError(f"{argument} is 0 everywhere; give some {what} a weight above 0.")
+    return frozen(weights / weights.sum())
 
 
 def refuse_where(bad: Mask, array: Any, argument: str, remedy: str, axes: Axes = ()) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from decopt.arrays import Floats, Mask, sum_error
 from decopt.coefficients.gains import GAINS, Beliefs
 from decopt.display import Rows, heaviest
-from decopt.inputs import as_choice, as_number, as_weights
+from decopt.inputs import as_choice, as_number, as_prior
 from decopt.models.adapter import finite_table
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.protocol import ModelClass
@@ -122,7 +122,7 @@ def information_ratio(
     (0.444444444, [0.0, 1.0], 0.5)
     """
     table = finite_table(models, "information_ratio")
-    weights = as_weights(prior, "prior", "model", table.model_names)
+    weights = as_prior(prior, "prior", "model", table.model_names)
     weights = weights * (weights >= _LEAST_WEIGHT)
     beliefs = Beliefs(table, weights, as_choice(gain, "gain", GAINS))
     regrets, gains = weights @ table.gaps, beliefs.bracketed_gains()

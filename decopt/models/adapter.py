@@ -18,7 +18,7 @@ from decopt.inputs import as_choice, as_count, as_floats, as_vector
 from decopt.models.environments import Environment, LinearFeedback, Sampled
 from decopt.models.finite.model_class import FiniteClass, Tabulated
 from decopt.models.protocol import DecisionSet, Declared, ModelClass
-from decopt.names import Names, as_names, as_position, is_labelled
+from decopt.names import Names, as_names, is_labelled, position
 from decopt.noise.distributions import Distributions, Model
 from decopt.programs import GameProgram, Program
 from decopt.references import Mixture, Randomized, Reference, is_member
@@ -69,7 +69,7 @@ def divergence_of(models: ModelClass, divergence: str | None) -> str:
 def reference_of(models: object, reference: Reference) -> Reference:
     """Warn if a user's reference is both one member's position and another's name."""
     if isinstance(reference, (int, np.integer)) and (names := declared(models).member_names):
-        return as_position(reference, names, "reference")
+        return position(reference, names, "reference")
     return reference
 
 

@@ -16,7 +16,7 @@ from decopt.inputs import MAX_MAGNITUDE, as_number, as_vector
 from decopt.models.environments import Environment, LinearFeedback, Sampled, linear_readings
 from decopt.models.finite.contextual import Contextual
 from decopt.models.subfamilies import Chart
-from decopt.names import Names, Position, as_position
+from decopt.names import Names, Position, position
 from decopt.programs import Program
 from decopt.references import Reference, is_member
 
@@ -186,7 +186,7 @@ class Finite(Declared):
         """Draw a member if there is no truth, and turn a name into a position."""
         if truth is None:
             return Position(rng.integers(len(self.model_names)))
-        return as_position(truth, self.model_names, "truth") if is_member(truth) else truth
+        return position(truth, self.model_names, "truth") if is_member(truth) else truth
 
 
 class Learnable(Finite):

@@ -11,7 +11,7 @@ from decopt.inputs import MAX_MAGNITUDE, as_number, is_sparse
 from decopt.models.adapter import decision_set, finite_table
 from decopt.models.finite.contextual import Contextual
 from decopt.models.protocol import DecisionSet, Declared, Learnable
-from decopt.names import Names, as_names, as_position, is_keyed, is_labelled, listing, position
+from decopt.names import Names, as_names, is_keyed, is_labelled, listing, position
 
 
 def decision_names_of(models: DecisionSet) -> Names:
@@ -79,7 +79,7 @@ def as_available(available: Any, names: Names) -> Mask | None:
         numbers = [item for item in items if not isinstance(item, str)]
         if len(numbers) == len(names) > 1 and all(item in (0, 1) for item in numbers):
             raise InputError(f"available has 0 and 1, which may be marks or positions; {wanted}.")
-        mask[[as_position(item, names, "An entry of available") for item in items]] = True
+        mask[[position(item, names, "An entry of available") for item in items]] = True
     elif keyed and (isinstance(available, Mapping) or [*available.index] != [*range(len(names))]):
         for label, marked in available.items():
             mask[position(str(label), names, "A label of available")] = marked

@@ -13,7 +13,7 @@ from decopt.arrays import Floats, Ints, Mask, frozen
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError, warn
 from decopt.inputs import as_floats, as_shaped, as_weights, check_size
-from decopt.names import Names, as_names, as_position, is_labelled, listing
+from decopt.names import Names, as_names, is_labelled, listing, position
 from decopt.pac import logs
 from decopt.pac.labelled import (
     as_positions,
@@ -300,7 +300,7 @@ class ContextualBandit(Printable):
                 f"{argument} is {policy!r}, but an oracle's policies have no positions or names. "
                 "Give the policy's action in each context."
             )
-        return np.asarray(listed.policies[as_position(policy, listed.policy_names, argument)])
+        return np.asarray(listed.policies[position(policy, listed.policy_names, argument)])
 
     def name_of(self, policy: Ints) -> str:
         """Name a policy as its table or its oracle does, or else by its actions.

@@ -14,7 +14,7 @@ from decopt.models.finite.hull import ConvexHull
 from decopt.models.finite.rewards import SeparateRewards
 from decopt.models.finite.table import MemberTable
 from decopt.models.protocol import Learnable
-from decopt.names import Labels, as_names, check_same_order, is_labelled, labels, listing
+from decopt.names import Labels, along, as_names, is_labelled, labels, listing
 from decopt.noise import Bernoulli, Gaussian, Noise, as_noise
 from decopt.noise.arms import tabulate
 from decopt.noise.categorical import Lotteries
@@ -132,10 +132,13 @@ class FiniteClass(MemberTable, Tabulated):
         -------
         FiniteClass
         """
-        axis = "columns" if is_labelled(sigma) and np.ndim(sigma) == 2 else "index"
-        check_same_order(("means", means, "columns"), ("sigma", sigma, axis))
-        if axis == "columns":
-            check_same_order(("means", means, "index"), ("sigma", sigma, "index"))
+        if is_labelled(sigma):
+            shape = as_shaped(means, "means", _LAYOUT).shape
+            given = (None, None) if is_labelled(means) else (model_names, decision_names)
+            axes = _axes(shape, means, *given)[-np.ndim(sigma) :]
+            for axis, (what, names) in zip(("index", "columns"), axes, strict=False):
+                if is_labelled(means) or given[what == "decision"] is not None:
+                    sigma = along(sigma, axis, names, "sigma", what)
         noise = Gaussian(sigma)
         return cls(means, noise=noise, model_names=model_names, decision_names=decision_names)
 
@@ -185,7 +188,7 @@ class FiniteClass(MemberTable, Tabulated):
         policies: ArrayLike,
         *,
         noise: Noise | str | None = None,
-        sigma: ArrayLike = 1.0,
+        sigma: ArrayLike | None = None,
         model_names: Labels = None,
         decision_names: Labels = None,
     ) -> Self:
@@ -202,7 +205,7 @@ class FiniteClass(MemberTable, Tabulated):
         policies : (policies, contexts)
             The action that each policy takes.
         noise, sigma
-            Any noise but the categorical, and the standard deviation of ``"gaussian"``.
+            Any noise but the categorical, and the standard deviation of ``"gaussian"``, by default 1.
         model_names, decision_names
             Distinct names.
 
@@ -213,10 +216,9 @@ class FiniteClass(MemberTable, Tabulated):
         means = as_floats(means, "means", ("models", "contexts", "actions"))
         count, contexts, actions = means.shape
         chances = as_distributions(context_probabilities, "context_probabilities", ("contexts",))
-        check_same_order(
-            ("context_probabilities", context_probabilities, "index"),
-            ("policies", policies, "columns"),
-        )
+        if is_labelled(context_probabilities):
+            named = as_names(labels(context_probabilities, "index"), len(chances), "contexts")
+            policies = along(policies, "columns", named, "policies", "context")
         table = as_indices(policies, "policies", ("policies", "contexts"), actions, "action")
         if not contexts == len(chances) == table.shape[1]:
             raise InputError(
@@ -226,7 +228,12 @@ class FiniteClass(MemberTable, Tabulated):
         check_size((count, len(table)), "The table of models by policies")
         policy_names = labels(policies, "index", decision_names)
         axes = _axes((count, len(table)), None, model_names, policy_names)
-        noise = Gaussian(sigma) if noise == Gaussian.kind else as_noise(noise)
+        if sigma is not None and noise != Gaussian.kind:
+            raise InputError(
+                f"sigma is given, but noise is {noise!r}, which takes none. "
+                'Give noise="gaussian", or leave sigma out.'
+            )
+        noise = as_noise(noise) if sigma is None else Gaussian(sigma)
         if noise.layout:
             raise InputError(f"noise is {noise!r}, but a contextual class has one mean a cell.")
         noise.check_means(means, "means", axes[:1])

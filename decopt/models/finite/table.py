@@ -13,7 +13,7 @@ from decopt.models.environments import Environment, Sampled, WithContexts
 from decopt.models.finite.contextual import Contextual
 from decopt.models.finite.game import GameCompiler, greedy_bounds
 from decopt.models.protocol import Learnable
-from decopt.names import Names, as_position, listing, position
+from decopt.names import Names, listing, position
 from decopt.noise.base import MeansAlone, Noise
 from decopt.noise.distributions import Distributions, Model
 from decopt.programs import GameProgram
@@ -273,10 +273,10 @@ class MemberTable(Printable, Learnable):
         return self.from_distributions(self.distributions.take(rows), names, self.decision_names)
 
     def _given(self, model: Reference, argument: str = "reference") -> Reference:
-        return as_position(model, self.model_names, argument) if is_member(model) else model
+        return position(model, self.model_names, argument) if is_member(model) else model
 
     def _decision(self, decision: int | str) -> int:
-        return as_position(decision, self.decision_names, "decision")
+        return position(decision, self.decision_names, "decision")
 
     def _title(self) -> str:
         count, decisions = self.means.shape

@@ -11,7 +11,7 @@ from decopt.arrays import Floats, Ints, Mask, Seed, frozen
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import as_count, as_rng
-from decopt.names import Names, Position, as_position, listing
+from decopt.names import Names, Position, listing, position
 from decopt.online.choice import Choice as Choice
 from decopt.online.saving import generator_of, write_agent
 from decopt.online.setting import as_available, as_rows, enlarged
@@ -244,7 +244,7 @@ class Agent(Printable, Stateful):
         for row, (decision, context) in enumerate(zip(decisions, contexts, strict=True)):
             try:
                 if np.ndim(decision) == 0 and (names := self._names_at(context)):
-                    decision = as_position(decision, names, "decision")
+                    decision = position(decision, names, "decision")
                 self._observe(decision, outcomes[row], context)
             except InputError as error:
                 raise InputError(f"In row {row} of the log, {error} No row was used.") from error

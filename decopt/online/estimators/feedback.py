@@ -11,7 +11,7 @@ from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_count, as_floats, as_number, refuse_where
 from decopt.models.finite.rewards import unseen_rewards
 from decopt.models.protocol import DecisionSet
-from decopt.names import Names, as_position, position
+from decopt.names import Names, position
 from decopt.online.contexts import ContextReader, Features, rows_of
 from decopt.online.setting import action_names_of
 
@@ -74,7 +74,7 @@ class Feedback:
         """Check an outcome, and pair what it measured with the features that were measured."""
         values = features.values
         names = self.names if values.ndim == 1 else self.names_at(context)
-        played = as_position(decision, names, "decision")
+        played = position(decision, names, "decision")
         if values is self.table and self._graph is not None:
             return _seen(values, self._by_node(outcome))
         if values is self.table and self.observations is not None:
@@ -107,7 +107,7 @@ class Feedback:
         if rows is None:
             return None
         try:
-            played = [as_position(decision, names, "decision") for decision in decisions]
+            played = [position(decision, names, "decision") for decision in decisions]
             rewards = list(map(self.reward, played, outcomes))
         except InputError:
             return None

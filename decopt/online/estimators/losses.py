@@ -11,7 +11,7 @@ from decopt.inputs import as_choice, as_count
 from decopt.models.finite.model_class import FiniteClass, Tabulated
 from decopt.models.finite.rewards import SeparateRewards
 from decopt.models.protocol import Learnable
-from decopt.names import Position, as_position
+from decopt.names import Position, position
 from decopt.noise.distributions import Distributions
 from decopt.online.estimators.misfit import Misfit
 from decopt.online.setting import contexts_of, noise_scale
@@ -68,7 +68,7 @@ class Losses:
             action = as_count(decision, "decision", low=0, high=contexts.actions - 1)
             source, decision = contexts.by_cell, contexts.columns_at(context).start + action
         elif type(decision) is not Position and is_member(decision):
-            decision = as_position(decision, self._models.decision_names, "decision")
+            decision = position(decision, self._models.decision_names, "decision")
         if self.kind == "log":
             return decision, source.log_likelihood(decision, outcome)
         with np.errstate(over="ignore"):

@@ -12,7 +12,7 @@ from decopt.models.adapter import divergence_of
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.parametric.box import spread
 from decopt.models.parametric.cube import Parameterised
-from decopt.names import as_position
+from decopt.names import position
 from decopt.online.estimators.noise import estimated_noise
 from decopt.online.setting import as_discount, noise_scale
 from decopt.online.state import State, Stateful
@@ -129,7 +129,7 @@ class ParticleFilter(Stateful):
             There is none.
         """
         _no_context(context)
-        at = as_position(decision, self.decision_names, "decision")
+        at = position(decision, self.decision_names, "decision")
         outcome, distributions = self.models.signal(at, outcome), self.table.distributions
         if self._by_likelihood:
             losses = self.discount * self._losses - distributions.log_likelihood(at, outcome)

@@ -10,7 +10,7 @@ from decopt.arrays import Floats, Ints
 from decopt.errors import InputError, warn
 from decopt.inputs import as_count
 from decopt.models.adapter import Decisions
-from decopt.names import as_position
+from decopt.names import position
 from decopt.online.contexts import Features, records_of, rows_of
 from decopt.online.estimators.feedback import Examples
 from decopt.online.estimators.noise import estimated_noise
@@ -108,7 +108,7 @@ class SklearnRegressor(Regression):
             super().update(decision, outcome, self._or_constant(context))
             return
         features, rows = records
-        played = as_position(decision, self.feedback.names_at(context), "decision")
+        played = position(decision, self.feedback.names_at(context), "decision")
         reward = self.feedback.reward(played, outcome)
         shared = self._adopted(features).values.ndim > 1
         self._add(0 if shared else played, rows[played if shared else 0], reward)

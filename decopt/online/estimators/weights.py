@@ -8,7 +8,7 @@ import numpy as np
 from decopt.arrays import LEAST_LOG_WEIGHT, Floats, Mask, frozen
 from decopt.bounds.estimation import DROPPED_SHARE, SETTLING_RISK
 from decopt.errors import InputError
-from decopt.inputs import as_choice, as_number, as_weights, refuse_where
+from decopt.inputs import as_choice, as_number, as_prior, refuse_where
 from decopt.models.adapter import divergence_of, tabulated
 from decopt.models.protocol import ModelClass
 from decopt.online.estimators.losses import Losses
@@ -84,7 +84,7 @@ class ExponentialWeights(Stateful):
         names = known.model_names
         self.prior = frozen(np.full(len(names), 1 / len(names)))
         if prior is not None:
-            self.prior = as_weights(prior, "prior", "model", names)
+            self.prior = as_prior(prior, "prior", "model", names)
             remedy = "give each model some weight, or leave it out of the class."
             refuse_where(self.prior < 1e-150, self.prior, "prior", remedy, [("model", names)])
         self._given = {"sigma": sigma, "prior": None if prior is None else self.prior}
