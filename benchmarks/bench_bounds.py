@@ -72,7 +72,9 @@ def needles(decisions: int, rounds: int) -> tuple[decopt.FiniteClass, float]:
     for factor in np.linspace(0.3, 0.6, 13):
         means = 0.5 + factor * math.sqrt(decisions / rounds) * np.eye(decisions)
         models = decopt.FiniteClass.bernoulli(means)
-        found.append((models, decopt.regret_lower_bound(models, rounds).value))
+        found.append(
+            (models, decopt.regret_lower_bound(models, rounds, method="change-of-measure").value)
+        )
     return max(found, key=lambda pair: pair[1])
 
 
@@ -97,10 +99,15 @@ def main() -> None:
 
     means = 0.5 + 0.03 * np.random.default_rng(0).uniform(-1, 1, (MODELS, DECISIONS))
     models = decopt.FiniteClass.bernoulli(means)
-    bound, value = decopt.regret_lower_bound(models, ROUNDS), decopt.dec(models, 100, reference=0)
+    bound, value = (
+        decopt.regret_lower_bound(models, ROUNDS, method="change-of-measure"),
+        decopt.dec(models, 100, reference=0),
+    )
     measure.table(f"Searching and verifying, {size}", "Work", "Time")
     for work, call in {
-        "Lower bound, searching references": lambda: decopt.regret_lower_bound(models, ROUNDS),
+        "Lower bound, searching references": lambda: decopt.regret_lower_bound(
+            models, ROUNDS, method="change-of-measure"
+        ),
         "Verifying that bound": lambda: decopt.verify(bound),
         "Verifying the DEC at one member": lambda: decopt.verify(value),
     }.items():

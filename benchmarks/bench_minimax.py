@@ -34,7 +34,7 @@ def brackets(cases: list[tuple[str, np.ndarray, float | None]], seconds: float) 
         )
         taken = measure.duration(time.perf_counter() - start)
         simple = (
-            decopt.regret_lower_bound(models, ROUNDS),
+            decopt.regret_lower_bound(models, ROUNDS, method="change-of-measure"),
             decopt.regret_upper_bound(models, ROUNDS),
         )
         measure.row(
@@ -89,7 +89,7 @@ def rates(seconds: float) -> None:
         start = time.perf_counter()
         staged = decopt.regret_lower_bound(models, rounds, method="staged").value / unit
         taken = measure.duration(time.perf_counter() - start)
-        simple = decopt.regret_lower_bound(models, rounds).value / unit
+        simple = decopt.regret_lower_bound(models, rounds, method="change-of-measure").value / unit
         measure.row(name, f"{rounds:,}", f"{staged:.4g}", taken, f"{simple:.3g}")
 
 

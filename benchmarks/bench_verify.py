@@ -22,7 +22,10 @@ def jobs():
         for gamma in (1, 100):
             work = f"Worst member, 1,000 x 20, {name}, gamma {gamma}"
             yield work, partial(decopt.dec, models, gamma)
-    yield "Lower bound, 1,000 x 20", partial(decopt.regret_lower_bound, coins, 1000)
+    yield (
+        "Lower bound, 1,000 x 20",
+        partial(decopt.regret_lower_bound, coins, 1000, method="change-of-measure"),
+    )
     yield "Hull, 1,000 x 20", partial(decopt.dec, coins.convex_hull(), 100, reference=0)
     line = decopt.PolytopeClass.lipschitz(np.linspace(0, 1, 50))
     yield "Lipschitz, 50 points", partial(decopt.dec, line, 100, reference=np.full(50, 0.5))

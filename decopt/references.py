@@ -11,7 +11,7 @@ from decopt.arrays import Floats, StaysFrozen, frozen
 from decopt.display import heaviest
 from decopt.errors import InputError
 from decopt.inputs import SUM_TOLERANCE, as_distributions
-from decopt.names import Names, is_keyed, is_labelled, listing
+from decopt.names import Names, arrangement, is_keyed, is_labelled
 
 #: A position, a name, a vector of means, a model of the class's own kind, or one of those below.
 Reference: TypeAlias = Any
@@ -22,16 +22,26 @@ class Weighted(StaysFrozen):
     """A distribution over the members of a class, in the class's order."""
 
     weights: Floats
-    #: The labels of a dict or a Series, kept only to catch weights given in another order.
-    _labels: Names | None = field(default=None, repr=False)
+    #: The labels of a dict or a Series, by which the weights are put in the class's order.
+    _labels: tuple[Any, ...] | None = field(default=None, repr=False)
 
     def __init__(self, weights: Any) -> None:
         if is_keyed(weights):
-            items = list(weights.items())
-            if [label for label, _ in items] != [*range(len(items))]:
-                object.__setattr__(self, "_labels", tuple(str(label) for label, _ in items))
-            weights = [weight for _, weight in items]
+            object.__setattr__(self, "_labels", tuple(label for label, _ in weights.items()))
+            weights = [weight for _, weight in weights.items()]
         object.__setattr__(self, "weights", _distribution(weights))
+
+    def arranged(self, model_names: Names) -> Self:
+        """Put labelled weights in the order of a class's members.
+
+        :meta private:
+        """
+        if self._labels is None:
+            return self
+        order = arrangement(
+            self._labels, model_names, "reference", "model", default_is_unlabelled=True
+        )
+        return self.owning(self.weights if order is None else frozen(self.weights[order]))
 
     @classmethod
     def owning(cls, weights: Floats) -> Self:
@@ -53,12 +63,7 @@ class Weighted(StaysFrozen):
                 f"reference has {len(self.weights)} weights; give one for each of the "
                 f"{len(model_names)} models."
             )
-        if self._labels is not None and self._labels != tuple(model_names):
-            raise InputError(
-                f"reference's weights are labelled {listing(self._labels)}, but the models are "
-                f"{listing(model_names)}. Give the weights in the models' order."
-            )
-        return self.weights
+        return self.arranged(model_names).weights
 
 
 class Mixture(Weighted):
@@ -67,7 +72,7 @@ class Mixture(Weighted):
     Parameters
     ----------
     weights : (models,)
-        One probability for each member, in the class's order.
+        One probability for each member: in the class's order, or a dict or Series by name.
 
     Examples
     --------
@@ -82,7 +87,7 @@ class Randomized(Weighted):
     Parameters
     ----------
     weights : (models,)
-        One probability for each member, in the class's order.
+        One probability for each member: in the class's order, or a dict or Series by name.
 
     Examples
     --------

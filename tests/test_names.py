@@ -1,11 +1,13 @@
-"""Where names are numbers, an integer with two readings draws one warning, and no other does."""
+"""Where names are numbers, an integer with two readings is refused, and no other is."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import decopt
-from decopt import DecoptWarning, online, structure
+from decopt import InputError, Position, online, structure
 from decopt.bounds.lower import lower_bound_program
+from decopt.names import Positions, aligned, positions
 
 MEANS = [[0.6, 0.4, 0.5], [0.4, 0.6, 0.5], [0.4, 0.5, 0.7]]
 MODELS = decopt.FiniteClass.bernoulli(MEANS, model_names=[1, 2, 3], decision_names=[1, 2, 3])
@@ -33,10 +35,9 @@ AT_A_REFERENCE = [
 
 @pytest.mark.parametrize("call", AT_A_REFERENCE)
 def test_two_readings_are_both_named(call):
-    with pytest.warns(DecoptWarning, match='named "2".*named "1"') as caught:
+    with pytest.raises(InputError, match=r'ambiguous.*named "1".*named "2"'):
         call(reference=1)
-    assert len(caught) == 1
-    call(reference="2")  # pytest makes a warning an error.
+    call(reference=Position(1))
 
 
 @pytest.mark.parametrize(
@@ -48,7 +49,8 @@ def test_two_readings_are_both_named(call):
         lambda models: decopt.constrained_dec(models, 0.1),
         lambda models: decopt.mixture_dec(models, 2),
         lambda models: decopt.regret_lower_bound(models, 5),
-        lambda models: decopt.regret_lower_bound(models, 5, method="staged"),
+        lambda models: decopt.regret_lower_bound(models, 5, method="localized"),
+        lambda models: decopt.constrained_dec(models, 0.1, kind="pac"),
         lambda models: decopt.regret_upper_bound(models, 5),
     ],
 )
@@ -67,3 +69,54 @@ def test_nor_are_an_agents():
         assert choice.round == 9
     found = online.simulate(MODELS, {name: getattr(online, name) for name in names}, 5, 4, rng=0)
     assert found.rounds == 5
+
+
+@pytest.mark.parametrize(
+    ("names", "given", "expected"),
+    [
+        ("123", [3, 1], [2, 0]),
+        ("123", np.array([0, 2]), [0, 2]),
+        ("123", Positions.of([1, 2]), [1, 2]),
+        ("123", Positions.of([1, 2]).tolist(), [1, 2]),
+        ("123", ["2", Position(2)], [1, 2]),
+        ("012", [1, 2.0], [1, 2]),
+        (["0.5", "4.0"], pd.Series([4, 0.5]), [1, 0]),
+        (["True", "False"], [False, True], [1, 0]),
+        (["2024-03-01 00:00:00"], pd.Series(pd.to_datetime(["2024-03-01"])), [0]),
+    ],
+)
+def test_labels_with_one_reading(names, given, expected):
+    assert positions(given, tuple(names), "x").tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "given", "cause"),
+    [
+        ("123", [1, 2], "ambiguous"),
+        ("10", np.array([0, 1]), "ambiguous"),
+        ("123", [0, 3], "3, which is a name, and 0"),
+        ("ab", [True], "give a name"),
+        ("ab", [np.nan], "give a name"),
+        ("ab", ["c"], 'names are "a", "b"'),
+    ],
+)
+def test_labels_with_two_readings_or_none(names, given, cause):
+    with pytest.raises(InputError, match=cause):
+        positions(given, tuple(names), "x")
+
+
+def test_labelled_input_is_aligned():
+    first = pd.Series([1, 2, 3], index=[7, 8, 9])
+    assert aligned(x=first, y=-first[::-1], z=None)[1].tolist() == [-1, -2, -3]
+    with pytest.raises(InputError, match="cannot be paired"):
+        aligned(x=first, y=first.reset_index(drop=True))
+    by_name = decopt.dec(MODELS, 2, reference=decopt.Mixture({3: 0.7, 1: 0.1, 2: 0.2}))
+    assert by_name.value == decopt.dec(MODELS, 2, reference=decopt.Mixture([0.1, 0.2, 0.7])).value
+    means = pd.DataFrame([[0, 1], [1, 0]], columns=["a", "b"])
+    turned = decopt.FiniteClass.gaussian(means, pd.Series({"b": 5, "a": 1}))
+    assert turned.divergences(0, "kl")[1] == pytest.approx([1 / 2, 1 / 50])
+
+
+def test_sigma_needs_gaussian_noise():
+    with pytest.raises(InputError, match="sigma"):
+        decopt.FiniteClass.contextual([[[1, 2]]], [1], [[0], [1]], noise="poisson", sigma=2)

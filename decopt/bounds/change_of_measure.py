@@ -39,10 +39,10 @@ _NEGLIGIBLE = 1e-100
 
 
 class Certificate(NamedTuple):
-    """A bracket on ``T r``. The prior and the multipliers prove ``lower``; ``p`` has ``upper``."""
+    """The prior and the multipliers prove ``lower``; ``p`` shows that ``T r <= ceiling``."""
 
     lower: float
-    upper: float
+    ceiling: float
     p: Floats
     prior: Floats
     multipliers: Floats

@@ -35,7 +35,8 @@ def localized_bound(
     return RegretLowerBound(
         value=lower,
         lower=lower,
-        upper=max(best.upper * rounds / 6 * (1 + 4 * EPS), 0.0),
+        upper=math.inf,
+        ceiling=max(best.upper * rounds / 6 * (1 + 4 * EPS), 0.0),
         converged=best.converged,
         notes=("The reference is the best member.",) if reference is None else (),
         rounds=rounds,

@@ -1,5 +1,6 @@
 """What a class proves about the regret of every algorithm."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,23 +10,18 @@ from decopt.bounds.change_of_measure import ChangeOfMeasure
 from decopt.bounds.localization import localized_bound
 from decopt.bounds.reference_search import best_reference, compile_program
 from decopt.bounds.results import SEARCHES, RegretLowerBound
-from decopt.bounds.searches import searched_bound
+from decopt.bounds.searches import fitting, searched_bound
 from decopt.bounds.setting import MAX_ROUNDS, checked
 from decopt.bounds.subfamily import subfamily
 from decopt.deadline import Deadline
-from decopt.errors import InputError
+from decopt.errors import AccuracyError, InputError
 from decopt.inputs import as_choice, as_count, as_tolerance
 from decopt.models.adapter import declared, reference_of
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.protocol import ModelClass
 from decopt.references import Mixture, Randomized, Reference, snapshot
-from decopt.results import report_open
 
 METHODS = ("change-of-measure", "localized", *SEARCHES)
-
-
-class _Unstated(str):
-    """A method that the caller did not ask for."""
 
 
 def regret_lower_bound(
@@ -33,13 +29,14 @@ def regret_lower_bound(
     rounds: int,
     *,
     reference: Reference = None,
-    method: str = _Unstated("change-of-measure"),
+    method: str | None = None,
     tolerance: float | None = None,
     sigma: float | None = None,
 ) -> RegretLowerBound:
     """Bound from below the worst expected regret of every algorithm after ``rounds`` rounds.
 
-    :func:`minimax_regret` tries every method, and bounds the regret from above too.
+    :func:`minimax_regret` bounds the regret from above too. This call has no clock, so it gives
+    the same answer each time.
 
     Parameters
     ----------
@@ -52,6 +49,8 @@ def regret_lower_bound(
         For the first two methods, one model, given as in :func:`dec`. Each gives a valid bound,
         and ``None`` searches.
     method
+        ``None`` runs each that takes the class, and keeps the largest bound. With a ``reference``
+        or a ``tolerance`` it is the first below.
         ``"change-of-measure"`` gives ``T r`` for the least ``r`` at which some ``p`` has
         ``kl(p.gap_M / B_M, r / B_M) <= T p.KL(reference || M)`` for each model whose first argument
         is the larger. ``B_M`` is its largest gap, and ``kl`` is the Bernoulli KL.
@@ -60,8 +59,7 @@ def regret_lower_bound(
         ``"staged"`` changes measure in each stage of the run, among many pairs of models, and
         usually proves the most. ``"bayes"`` is the Bayes regret of up to four members. It needs
         finitely many outcomes, and is nearly exact on so few. These two choose their own models,
-        take some seconds, and give the same answer each time. An infinite class gets ``"staged"``
-        by default, as one change of measure proves little where gaps differ widely in size.
+        and take some seconds.
     tolerance
         For change of measure, the widest bracket to accept. ``None`` is 1e-7 of the value, plus
         2e-9 of the largest gap, plus rounding.
@@ -85,29 +83,33 @@ def regret_lower_bound(
     --------
     >>> from decopt import FiniteClass
     >>> needles = FiniteClass.bernoulli([[0.52, 0.5], [0.5, 0.52]])
-    >>> round(regret_lower_bound(needles, 1000).value, 2)
+    >>> round(regret_lower_bound(needles, 1000).value, 1)
+    6.8
+    >>> round(regret_lower_bound(needles, 1000, method="change-of-measure").value, 2)
     4.26
-    >>> round(regret_lower_bound(needles, 1000, method="staged").value, 1)
-    5.9
     """
     reference = reference_of(models, reference)
-    is_stated = not isinstance(method, _Unstated) or tolerance is not None
-    method = as_choice(method, "method", METHODS)
+    if method is not None:
+        method = as_choice(method, "method", METHODS)
+    elif reference is not None or tolerance is not None:
+        method = "change-of-measure"
     tolerance = as_tolerance(tolerance)
     part = subfamily(declared(models), as_count(rounds, "rounds", high=MAX_ROUNDS), sigma)
     if part is not None:
         if reference is not None:
             raise InputError("An infinite class's bound chooses its reference. Leave it out.")
-        if part.reference is not None and method != "change-of-measure":
+        if part.reference is not None and method not in (None, "change-of-measure"):
             raise InputError(
                 'A linear class with observations or a graph takes method="change-of-measure".'
             )
-        if part.reference is None and not is_stated:
-            method = "staged"
         found = regret_lower_bound(
             part.table, rounds, reference=part.reference, method=method, tolerance=tolerance
         )
-        return replace(found, notes=(*found.notes, part.note))
+        # What is best on some members is no bound on the whole class from above.
+        converged = found.converged and found.ceiling is not None
+        return replace(found, upper=math.inf, converged=converged, notes=(*found.notes, part.note))
+    if method is None:
+        return _best(models, *checked(models, rounds, "regret_lower_bound", "hellinger"))
     divergence = "kl" if method == "change-of-measure" else "hellinger"
     table, rounds = checked(models, rounds, "regret_lower_bound", divergence)
     if tolerance is not None and method != "change-of-measure":
@@ -121,8 +123,19 @@ def regret_lower_bound(
 
     result, tolerance = change_of_measure(models, table, rounds, Deadline(), reference, tolerance)
     if not result.converged:
-        report_open(result, tolerance, "Its lower end is a valid bound. Widen tolerance.")
+        raise AccuracyError(
+            f"The bound {result.lower:.17g} holds, but is not within {tolerance:.3g} of the most "
+            "that this reference could prove. Widen tolerance.",
+            result,
+        )
     return result
+
+
+def _best(models: ModelClass, table: FiniteClass, rounds: int) -> RegretLowerBound:
+    found = [searched_bound(models, table, rounds, method) for method in fitting(table)]
+    if not found or "kl" in table.distributions.divergence_names:
+        found.insert(0, change_of_measure(models, table, rounds, Deadline())[0])
+    return max(found, key=lambda bound: bound.lower)
 
 
 def change_of_measure(
@@ -147,8 +160,9 @@ def change_of_measure(
     result = RegretLowerBound(
         value=found.lower,
         lower=found.lower,
-        upper=found.upper,
-        converged=found.upper - found.lower <= found.tolerance,
+        upper=math.inf,
+        ceiling=found.ceiling,
+        converged=found.ceiling - found.lower <= found.tolerance,
         notes=notes,
         rounds=rounds,
         method="change-of-measure",

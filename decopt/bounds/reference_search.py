@@ -9,6 +9,7 @@ from decopt.arrays import Floats
 from decopt.bounds.change_of_measure import Certificate, ChangeOfMeasure
 from decopt.deadline import Deadline
 from decopt.models.finite.model_class import FiniteClass
+from decopt.names import Position
 from decopt.references import Reference
 
 #: Members are tried, and each climb goes on, until their tables have held this many cells.
@@ -52,9 +53,9 @@ def best_reference(table: FiniteClass, rounds: int, deadline: Deadline) -> tuple
         if done and deadline.passed:
             budget = done
             break
-        floor = leaders[-1].found.upper if len(leaders) == _STARTS else 0.0
+        floor = leaders[-1].found.ceiling if len(leaders) == _STARTS else 0.0
         start = leaders[0].found.p if leaders else None
-        program = compile_program(table, rounds, member)
+        program = compile_program(table, rounds, Position(member))
         found = program.solve(relative=_COARSE, start=start, cutoff=floor)
         leaders = sorted([*leaders, _Candidate(member, found)], key=_rank)[:_STARTS]
 

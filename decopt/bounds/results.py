@@ -25,16 +25,18 @@ SEARCHES = ("staged", "bayes")
 class RegretLowerBound(Result):
     """Every algorithm has an expected regret of at least ``value`` on some model.
 
-    ``value`` is ``lower``. For a method with one reference, ``upper`` is the most that the method
-    could prove there, and is no upper bound on regret. For the staged and the Bayes bound it is
-    the regret of playing ``p`` in every round.
+    ``value`` is ``lower``. ``upper`` is the regret of playing ``p`` in every round where that was
+    computed, and otherwise infinite. :func:`minimax_regret` gives a tight one.
 
     Attributes
     ----------
     rounds, method, reference, models
         What was solved. A reference that was searched for is a member's name, or a model.
     p, decisions
-        The average play that achieves ``upper``, and the names of its entries.
+        The average play that shows ``ceiling``, or else ``upper``, and the names of its entries.
+    ceiling
+        For a method with one reference, the most that it could prove there. This is no bound on
+        regret. ``converged`` says whether ``lower`` has reached it.
     prior
         The weight of each member in the certificate that proves ``lower``.
     multipliers
@@ -54,6 +56,7 @@ class RegretLowerBound(Result):
     prior: Floats
     decisions: Names
     models: Any = field(metadata={"json": False})
+    ceiling: float | None = None
     multipliers: Floats | None = None
     gamma: float | None = None
     active: Mask | None = None
@@ -101,17 +104,11 @@ class RegretLowerBound(Result):
         )
 
     def _rows(self) -> Rows:
-        if self.method in SEARCHES:
-            return [*self._details()[1:], *(("note", note) for note in self.notes)]
-        return [
-            *super()._rows(),
-            ("see also", 'method="staged" and minimax_regret, which usually prove more'),
-        ]
+        return [*self._details(), *(("note", note) for note in self.notes)]
 
     def _details(self) -> Rows:
         names = self.models.model_names
-        rows = [("", "on the best bound that this method gives at this reference")]
-        rows.append(("method", self.method))
+        rows = [("method", self.method)]
         if self.method not in SEARCHES:
             rows.append(("reference", describe(self.reference, names)))
         elif self.certificate is not None:
@@ -129,12 +126,15 @@ class RegretUpperBound(Result):
     """E2D at ``gamma`` has an expected regret of at most ``value`` on every model.
 
     ``value`` is ``upper``, which is ``rounds * dec + gamma * estimation_error``. ``lower`` is
-    the least that the method could prove at any gamma, and is no lower bound on regret.
+    0: :func:`minimax_regret` bounds the regret from both sides.
 
     Attributes
     ----------
     rounds, models, method
         What was solved.
+    floor
+        The least that the method could prove at any gamma. This is no bound on regret.
+        ``converged`` says whether ``upper`` has come down to it.
     gamma, divergence, estimator
         How to run E2D.
     reference
@@ -148,6 +148,7 @@ class RegretUpperBound(Result):
     """
 
     rounds: int
+    floor: float
     gamma: float
     dec: float
     estimation_error: float
@@ -165,9 +166,8 @@ class RegretUpperBound(Result):
         most = at_most(self.value)
         return f"Regret in {counted(self.rounds, 'round')}: at most {most}, for E2D"
 
-    def _details(self) -> Rows:
+    def _rows(self) -> Rows:
         return [
-            ("", "on the best bound that this method gives at any gamma"),
             ("gamma", f"{self.gamma:.6g}"),
             ("divergence", DIVERGENCES[self.divergence]),
             (
@@ -176,4 +176,5 @@ class RegretUpperBound(Result):
             ),
             ("DEC", f"at most {at_most(self.dec)}, at {self.reference}"),
             *assumes(self.assumptions),
+            *(("note", note) for note in self.notes),
         ]

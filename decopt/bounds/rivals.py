@@ -7,6 +7,7 @@ import numpy as np
 from decopt.arrays import EPS, Floats
 from decopt.deadline import Deadline
 from decopt.models.finite.model_class import FiniteClass
+from decopt.names import Position
 from decopt.noise.distributions import Model
 
 #: Members are compared with all the others until their tables have held this many cells.
@@ -52,7 +53,7 @@ class Rivals:
         self.table, self.rounds = table, rounds
         self.divergences = Divergences(table)
         #: The best play that ignores the outcomes, and the members that answer it, heaviest first.
-        self.blind = table.program(0.0, 0, "squared").solve()
+        self.blind = table.program(0.0, Position(0), "squared").solve()
         order = np.argsort(-self.blind.prior, kind="stable")
         self.core: list[int] = order[: max(np.count_nonzero(self.blind.prior), 2)].tolist()
         self._rows: dict[int, Floats] = {}

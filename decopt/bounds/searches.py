@@ -32,6 +32,16 @@ def searched_bound(
     return as_result(models, rivals, method, proof)
 
 
+def fitting(table: FiniteClass) -> list[str]:
+    """List the searches that take a class."""
+    chances = finite_outcomes(table)
+    fits = {
+        "staged": len(table.decision_names) <= staged.MAX_DECISIONS,
+        "bayes": chances is not None and bayes.fits(chances),
+    }
+    return [method for method in fits if fits[method]]
+
+
 def as_result(
     models: ModelClass, rivals: Rivals, method: str, proof: Proof | None
 ) -> RegretLowerBound:

@@ -15,6 +15,7 @@ from decopt.errors import InputError
 from decopt.inputs import as_number, as_tolerance, check_size
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.protocol import ModelClass
+from decopt.names import Position
 from decopt.references import Mixture
 
 #: The default width of the bracket, as a share of the bound.
@@ -68,11 +69,12 @@ def regret_upper_bound(
     search.run(time_limit)
     gamma = search.price * constant
     upper = (rounds * search.dec + gamma * error) * (1 + 8 * EPS)
-    lower = min(search.floor()[0], upper)
-    converged = upper - lower <= search.width()
+    floor = min(search.floor()[0], upper)
+    converged = upper - floor <= search.width()
     return RegretUpperBound(
         value=upper,
-        lower=lower,
+        lower=0.0,
+        floor=floor,
         upper=upper,
         converged=converged,
         searched=True,
@@ -106,7 +108,7 @@ def _hellinger_constant(table: FiniteClass) -> float:
     # A Randomized reference averages over members, so their pairs are all that count.
     check_size((len(table.means), *table.means.shape), "The pairs of members", _MAX_PAIR_CELLS)
     constant = 0.0
-    for member in range(len(table.means)):
+    for member in map(Position, range(len(table.means))):
         squared, hellinger = (table.divergences(member, name) for name in ("squared", "hellinger"))
         with np.errstate(divide="ignore"):
             ratios = squared[squared > 0] / hellinger[squared > 0]
@@ -130,7 +132,7 @@ class _GammaSearch:
     ) -> None:
         self.table, self.rounds, self.charge, self.tolerance = table, rounds, charge, tolerance
         self._lines: list[tuple[Floats, Floats]] = []
-        blind = table.program(0.0, 0, "squared").solve()
+        blind = table.program(0.0, Position(0), "squared").solve()
         #: The best price so far, and the bound on ``S`` there.
         self.price, self.dec = 0.0, max(blind.upper, 0.0)
         self._learn(blind.prior)

@@ -1,5 +1,7 @@
 """The lower bound on regret by a change of measure from one reference."""
 
+import math
+
 import numpy as np
 
 from decopt.arrays import Ints
@@ -25,9 +27,15 @@ def regret_table(claim: Claim, references: list[Claim]) -> Table:
     return table_of(claim, references)
 
 
+def one_sided_table(claim: Claim) -> Table:
+    """Do the same for a method with one reference, which proves nothing from above."""
+    require(claim["upper"] == math.inf, "upper is finite, and this method proves none.")
+    return regret_table(claim, [claim["reference"]])
+
+
 def check(claim: Claim) -> str:
-    """Check the certificate at ``lower``, and that ``p`` meets every constraint at ``upper``."""
-    table = regret_table(claim, [claim["reference"]])
+    """Check the certificate at ``lower``, and that ``p`` meets every constraint at ``ceiling``."""
+    table = one_sided_table(claim)
     require("randomized" not in claim["reference"], "The reference is not one model.")
     if claim["lower"] > 0:
         _check_certificate(claim, table)
@@ -66,12 +74,12 @@ def _check_certificate(claim: Claim, table: Table) -> None:
 
 def _check_play(claim: Claim, table: Table) -> None:
     p, rounds = weights(claim["p"], "p", table.listed), claim["rounds"]
-    require(claim["upper"] >= 0, "upper is below 0.")
+    require(claim["ceiling"] >= 0, "ceiling is below 0.")
 
     def sides(iv: Arithmetic, rows: Ints) -> tuple[Interval, Interval]:
         (played, shares), (least, best) = support(iv, p), table.extremes(iv, rows)
         regret = (table.gaps(iv, rows[:, None], played) * shares).sum()
-        rate, span = iv(claim["upper"]) / rounds, best - least
+        rate, span = iv(claim["ceiling"]) / rounds, best - least
         seen, unseen = (regret / span).clip(0.0, 1.0), (rate / span).clip(0.0, 1.0)
         # The constraint binds only where the first share is the larger.
         needed = kl_terms(coin(iv.maximum(seen, unseen)), coin(unseen)).sum()
@@ -80,6 +88,6 @@ def _check_play(claim: Claim, table: Table) -> None:
         return iv.where(regret.high <= rate.low, 0.0, needed), paid
 
     def reason(row: int) -> str:
-        return f"At upper, p breaks the constraint of {table.model_name(row)}."
+        return f"At ceiling, p breaks the constraint of {table.model_name(row)}."
 
     prove(sides, table.models, reason, cost=table.width * np.count_nonzero(p))

@@ -21,7 +21,7 @@ def state(claim: Claim) -> Statement:
 
 def check(claim: Claim) -> str:
     """Check the theorem's conditions, and ``T / 6`` times the DEC of the active models."""
-    table, rounds = change_of_measure.regret_table(claim, [claim["reference"]]), claim["rounds"]
+    table, rounds = change_of_measure.one_sided_table(claim), claim["rounds"]
     game, center = Game(claim, table, "hellinger"), claim["reference"].get("member")
     require(center in game.active, "The reference is not a kept member.")
     require("mean_rewards" not in claim["class"], "The rewards are not seen.")
@@ -53,6 +53,6 @@ def check(claim: Claim) -> str:
         lambda row: f"At this gamma, {table.model_name(others[row])} lies outside the radius.",
         cost=cost,
     )
-    game.check_upper(lambda iv: 6 * iv(claim["upper"]) / rounds)
+    game.check_upper(lambda iv: 6 * iv(claim["ceiling"]) / rounds)
     game.check_lower(lambda iv: 6 * iv(claim["lower"]) / rounds)
     return "The kept models lie within the radius, and the prior proves their DEC."

@@ -22,6 +22,8 @@ def positions(values: Any, name: str, below: int) -> Ints:
 def check_blind_play(claim: Claim, table: Table, given: Any) -> None:
     """Check that drawing every round's decision from one distribution achieves ``upper``."""
     p = weights(given, "p", table.listed)
+    if claim["upper"] == np.inf:
+        return
 
     def sides(iv: Arithmetic, rows: Ints) -> tuple[Interval, float]:
         played, shares = support(iv, p)

@@ -41,6 +41,7 @@ def _write(result: RegretLowerBound) -> Claim:
         "reference": reference,
         **kind.write_bracket(result),
         **kind.write_policies(models),
+        "ceiling": result.ceiling,
         "rounds": result.rounds,
         "p": result.p,
         "prior": result.prior,
@@ -66,6 +67,8 @@ def read_bound(method: str, fields: Fields, models: Any, names: Names) -> Regret
         own = {"gamma": fields.number("gamma"), "active": fields.mask("active", count)}
     else:
         own = {"multipliers": fields.numbers("multipliers", count)}
+    if method not in SEARCHES:
+        own["ceiling"] = fields.number("ceiling", infinite=True)
     return RegretLowerBound(
         **kind.read_bracket(fields),
         **own,

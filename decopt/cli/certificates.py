@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from typer import Argument, Context, Exit, Option
+from typer import Argument, Exit, Option
 
 from decopt.bounds.lower import METHODS, regret_lower_bound
 from decopt.bounds.upper import regret_upper_bound
@@ -33,21 +33,19 @@ def bounds_command(
         str | None, Option(help="Take the lower bound from this reference.", metavar="NAME")
     ] = None,
     method: Annotated[
-        str,
+        str | None,
         Option(
             help=f"Take the lower bound by one of {', '.join(METHODS)}.",
             metavar="NAME",
             show_default="the best; change-of-measure with --reference",
         ),
-    ] = "change-of-measure",
-    context: Context,
+    ] = None,
     save: options.Save = None,
     output: Output,
     layout: options.LayoutOptions,
 ) -> None:
     """Bracket the minimax regret after T rounds. --save writes the lower bound."""
-    models, origin = source.read(layout), context.get_parameter_source("method")
-    is_named = reference is not None or (origin is not None and origin.name != "DEFAULT")
+    models, is_named = source.read(layout), reference is not None or method is not None
 
     def bounds(rounds: int, seconds: float) -> list[Any]:
         """Return the lower bound that was asked for by name, if any, and then the bracket."""

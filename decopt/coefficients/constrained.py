@@ -16,7 +16,7 @@ from decopt.inputs import MAX_MAGNITUDE, as_choice, as_number, as_tolerance
 from decopt.models.adapter import declared, divergence_of, finite_table, reference_of
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.protocol import Finite, ModelClass
-from decopt.names import Names
+from decopt.names import Names, Position
 from decopt.programs.bracket import is_closed
 from decopt.programs.finite import constrained
 from decopt.programs.finite.ball import MOST_INFORMATION, Ball
@@ -266,7 +266,7 @@ class _Problem:
 
         def solve(member: int, seconds: float, branch: bool) -> constrained.Bracket:
             return constrained.solve(
-                self.ball(member), self.tolerance, seconds, cutoff=lower, branch=branch
+                self.ball(Position(member)), self.tolerance, seconds, cutoff=lower, branch=branch
             )
 
         while len(found) < len(names) and (not found or not deadline.passed):
@@ -286,7 +286,7 @@ class _Problem:
         bracket = found[worst]._replace(lower=lower, searched=bool(done) or not closed)
         if len(found) < len(names):
             # The game over the whole class bounds the members that there was no time for.
-            ball = self.ball(worst)
+            ball = self.ball(Position(worst))
             p = ball.game(np.ones_like(ball.stuck))[0]
             play = ball.score(p, p, everywhere=True)
             note = f"Time ran out after {len(found):,} of the {len(names):,} members."

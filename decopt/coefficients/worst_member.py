@@ -7,6 +7,7 @@ import numpy as np
 from decopt.arrays import Floats, Mask, frozen
 from decopt.errors import InputError
 from decopt.models.protocol import Declared, Finite
+from decopt.names import Position
 from decopt.programs import Solution
 from decopt.programs.bracket import is_closed
 
@@ -39,7 +40,7 @@ def worst_member(
         )
     members = np.arange(len(names)) if active is None else np.flatnonzero(active)
     # A bad setting is refused before any work.
-    models.program(gamma, int(members[0]), divergence, active=active)
+    models.program(gamma, Position(members[0]), divergence, active=active)
     unknown = np.zeros(len(names), dtype=int), np.full(len(names), math.inf)
     decisions, bounds = models.member_bounds(gamma, divergence) or unknown
 
@@ -51,7 +52,7 @@ def worst_member(
         cutoff = floor - worst[1].tolerance if worst and member < worst[0] else floor
         if bounds[member] <= cutoff:
             continue
-        solution = models.program(gamma, member, divergence, active=active).solve(
+        solution = models.program(gamma, Position(member), divergence, active=active).solve(
             solver=solver, tolerance=tolerance, warm=warm, cutoff=cutoff
         )
         # At small gamma the members' answers are alike, and each is a good start for the next.

@@ -11,7 +11,7 @@ from decopt.storage import FilePath, read_json, write_json
 
 FORMAT = "decopt-result"
 #: A new kind of claim or of class, or a new key, needs no new version: an older reader refuses it.
-VERSION = 2
+VERSION = 3
 
 #: All that version 1 gave a meaning to. It ignored other keys, which must not gain one now.
 _VERSION_1 = {
@@ -48,9 +48,10 @@ def save(result: Result, path: FilePath) -> None:
     """
     kind = kind_of(result)
     document = {"format": FORMAT, "version": VERSION, "claim": kind.name, **kind.write(result)}
-    for name in ("value", "lower", "upper"):
-        if document.get(name) in (-math.inf, math.inf):
-            document[name] = str(document[name])
+    for claim in (document, document.get("lower_bound", {})):
+        for name in ("value", "lower", "upper", "ceiling", "estimate"):
+            if claim.get(name) in (-math.inf, math.inf):
+                claim[name] = str(claim[name])
     try:
         write_json(path, document)
     except InputError:
@@ -91,7 +92,9 @@ def load(path: FilePath) -> Any:
     [[0.6, 0.5], [0.5, 0.6]]
     """
     document = read_json(path, FORMAT, VERSION)
-    fields = Fields(_migrated(document) if document["version"] == 1 else document)
+    for migrate in (_from_version_1, _from_version_2)[document["version"] - 1 :]:
+        document = migrate(document)
+    fields = Fields(document)
     try:
         fields.typed("format", str)
         result = KINDS[fields.choice("claim", [*KINDS])].read(fields)
@@ -102,9 +105,18 @@ def load(path: FilePath) -> Any:
     return result
 
 
-def _migrated(document: dict[str, Any]) -> dict[str, Any]:
+def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
     """Drop from a file of version 1 what that version ignored. The rest is valid in version 2."""
     kept = {key: value for key, value in document.items() if key in _VERSION_1}
     if isinstance(saved := kept.get("class"), dict):
         kept["class"] = {key: value for key, value in saved.items() if key in _VERSION_1_CLASS}
     return kept
+
+
+def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
+    """Rename the ``upper`` of a lower bound from one reference, which was no bound on regret."""
+    if isinstance(inner := document.get("lower_bound"), dict):
+        return document | {"lower_bound": _from_version_2(inner)}
+    if document.get("claim") in ("change-of-measure", "localized") and "upper" in document:
+        return document | {"ceiling": document["upper"], "upper": "inf"}
+    return document

@@ -18,10 +18,10 @@ from decopt.inputs import as_choice, as_count, as_floats, as_vector
 from decopt.models.environments import Environment, LinearFeedback, Sampled
 from decopt.models.finite.model_class import FiniteClass, Tabulated
 from decopt.models.protocol import DecisionSet, Declared, ModelClass
-from decopt.names import Names, as_names, is_labelled, position
+from decopt.names import Names, Position, Positions, as_names, is_labelled, position
 from decopt.noise.distributions import Distributions, Model
 from decopt.programs import GameProgram, Program
-from decopt.references import Mixture, Randomized, Reference, is_member
+from decopt.references import Mixture, Randomized, Reference, Weighted, is_member
 
 #: What an agent may be built on: a class, a number of decisions, or their names.
 Decisions: TypeAlias = ModelClass | DecisionSet | int | Iterable[str | float]
@@ -67,8 +67,12 @@ def divergence_of(models: ModelClass, divergence: str | None) -> str:
 
 
 def reference_of(models: object, reference: Reference) -> Reference:
-    """Warn if a user's reference is both one member's position and another's name."""
-    if isinstance(reference, (int, np.integer)) and (names := declared(models).member_names):
+    """Find the member that a user's number means, and put labelled weights in the class's order."""
+    if isinstance(reference, (int, np.integer, Weighted)) and (
+        names := declared(models).member_names
+    ):
+        if isinstance(reference, Weighted):
+            return reference.arranged(names)
         return position(reference, names, "reference")
     return reference
 
@@ -211,7 +215,7 @@ class _Compiled(Distributions):
         super().__init__(means)
         self._source, self._rows = source, rows
         self.kind, self.has_likelihood = source.label, source.has_likelihood
-        given = [name for name in ("hellinger", "kl") if source.takes(0, name)]
+        given = [name for name in ("hellinger", "kl") if source.takes(Position(0), name)]
         self.divergence_names = ("squared", *given)
         self.mixes = bool(given) and "mixture" in source.references(given[0])
 
@@ -227,7 +231,7 @@ class _Compiled(Distributions):
         return type(self)(self._source, self.means[rows], self._rows[rows])
 
     def member(self, index: int) -> Model:
-        return Model(self.means[index].copy(), int(self._rows[index]))
+        return Model(self.means[index].copy(), Position(self._rows[index]))
 
     def outside(self, reference: Any, decision_names: Names) -> Model:
         means = as_vector(reference, "reference", "decision", decision_names)
@@ -253,7 +257,7 @@ class _Compiled(Distributions):
                 f"The program() of a {self.kind} gives KL from its members alone, and this needs "
                 "it from the reference. Give a member as the reference."
             )
-        rows = self._rows.tolist()
+        rows = Positions.of(self._rows).tolist()
         return np.array([self._compiled(row, divergence)[model.parameters] for row in rows])
 
     def log_likelihood(self, decision: int, outcome: Any) -> Floats:

@@ -1,6 +1,7 @@
 import math
 import pickle
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,12 +16,16 @@ from decopt import (
     Mixture,
     Randomized,
     regret_lower_bound,
+    regret_upper_bound,
     verify,
 )
-from decopt.bounds.lower import lower_bound_program
+from decopt.bounds.lower import METHODS, lower_bound_program
 from tests.campaigns import bounds as campaigns
 
 COINS = FiniteClass.bernoulli([[0.5, 0.5], [0.6, 0.5], [0.5, 0.6]], model_names=["flat", "l", "r"])
+
+
+by_one_reference = partial(regret_lower_bound, method="change-of-measure")
 
 
 def kl(x, y):
@@ -57,7 +62,7 @@ def test_needles_match_their_one_equation(decisions, rounds):
 
 @pytest.mark.parametrize("rounds", [1000, 10_000, 100_000])
 def test_twenty_needles_prove_a_quarter_of_root_a_t(rounds):
-    result = regret_lower_bound(needles(20, 0.45 * math.sqrt(20 / rounds)), rounds)
+    result = by_one_reference(needles(20, 0.45 * math.sqrt(20 / rounds)), rounds)
     assert result.value >= 0.25 * math.sqrt(20 * rounds)
     assert verify(result)
 
@@ -81,7 +86,7 @@ def test_the_search_beats_every_member_and_the_uniform_mixture():
     models = FiniteClass.bernoulli(np.random.default_rng(10).uniform(0.3, 0.7, (12, 4)))
     references = [*range(12), Mixture(np.full(12, 1 / 12))]
     plain = max(regret_lower_bound(models, 100, reference=at).value for at in references)
-    found = regret_lower_bound(models, 100)
+    found = by_one_reference(models, 100)
     assert found.value > 1.05 * plain
     assert regret_lower_bound(models, 100, reference=found.reference).value == found.value
 
@@ -136,7 +141,7 @@ def test_a_result_names_its_setting_and_pickles(method):
 
 
 def test_the_printed_bound_is_rounded_down():
-    assert "at least 0.999999," in repr(replace(regret_lower_bound(COINS, 9), value=0.9999999))
+    assert "at least 0.999999," in repr(replace(by_one_reference(COINS, 9), value=0.9999999))
 
 
 @pytest.mark.parametrize(
@@ -165,3 +170,15 @@ def test_a_failed_assumption_is_an_error(models, options, message):
 def test_the_cvxpy_statement_of_a_class_with_no_gap_is_zero():
     program = lower_bound_program(FiniteClass.bernoulli([[0.5, 0.5]]), 10, reference=0)
     assert program.to_cvxpy().solve(solver="CLARABEL") == pytest.approx(0, abs=1e-6)
+
+
+def test_the_default_is_the_best_method_on_every_run():
+    # One change of measure proves next to nothing once the run can tell these two apart.
+    coins = FiniteClass.bernoulli([[0.7, 0.3], [0.3, 0.7]])
+    each = [regret_lower_bound(coins, 80, method=method) for method in METHODS]
+    best = regret_lower_bound(coins, 80)
+    assert best.value == max(bound.value for bound in each) > 100 * each[0].value
+    assert all(bound.upper >= best.value for bound in each)
+    assert each[0].ceiling == pytest.approx(each[0].value, rel=1e-4)
+    assert regret_upper_bound(coins, 80, time_limit=0.01).lower <= best.value
+    assert not verify(replace(each[0], upper=each[0].ceiling))

@@ -65,7 +65,7 @@ def test_the_exact_minimax_regret_lies_between_the_bounds(seed):
         [episode_chances(mdp, pi) for pi in table.distributions.policies] for mdp in models.mdps
     ]
     exact = minimax_regret(np.array(chances), table.gaps, 2)
-    assert regret_lower_bound(models, 2).value <= exact + 1e-8
+    assert regret_lower_bound(models, 2, method="change-of-measure").value <= exact + 1e-8
     assert exact - 1e-8 <= regret_upper_bound(models, 2).value
 
 
@@ -80,6 +80,9 @@ def test_the_upper_bound_covers_randomized_references(seed):
 
 def test_claims_about_mdps_are_saved_and_verified(tmp_path):
     models = random_class(0)
-    for result in (regret_lower_bound(models, 10), dec(models.finite(), 1.0, reference=0)):
+    for result in (
+        regret_lower_bound(models, 10, method="change-of-measure"),
+        dec(models.finite(), 1.0, reference=0),
+    ):
         save(result, tmp_path / "bound.json")
         assert verify(load(tmp_path / "bound.json"))

@@ -40,7 +40,9 @@ def test_the_members_belong_to_their_classes():
     ],
 )
 def test_the_bound_has_the_rate_of_the_class(models, rate):
-    short, long = (regret_lower_bound(models, rounds) for rounds in (1000, 100_000))
+    short, long = (
+        regret_lower_bound(models, rounds, method="staged") for rounds in (1000, 100_000)
+    )
     assert np.log(long.value / short.value) / np.log(100) == pytest.approx(rate, abs=0.03)
     assert "holds for the whole class" in long.notes[-1]
     assert verify(long)
@@ -49,7 +51,8 @@ def test_the_bound_has_the_rate_of_the_class(models, rate):
 def test_two_opposite_coins_stay_below_their_minimax_regret():
     # Each round shows one toss of the same coin, so following the leader is optimal. It loses
     # 2 tilt Phi(-2 tilt sqrt(t)) in round t, which adds up to less than 0.27 sqrt(T) at any tilt.
-    assert 0.15 * 100 < regret_lower_bound(TILT, 10_000).value < 0.27 * 100
+    bound = regret_lower_bound(TILT, 400)
+    assert 0.15 * 20 < bound.value < 0.27 * 20 < bound.upper
 
 
 def test_a_graph_is_bounded_from_one_reference():

@@ -39,7 +39,7 @@ def test_two_models_match_a_grid_over_gamma_and_mixtures():
     best = (1000 * worst.max(axis=0) + gammas * math.log(2)).min()
     result = regret_upper_bound(models, 1000, time_limit=60)
     assert result.converged
-    assert result.lower <= best * 1.005
+    assert result.floor <= best * 1.005
     assert best * 0.999 <= result.value <= best * 1.015
 
 

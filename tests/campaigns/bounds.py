@@ -28,14 +28,14 @@ def check_change_of_measure(seed: int) -> None:
     kinds += [] if "gaussian" in noise else ["mixture"] * 2
     reference = hard_reference(rng, rng.choice(kinds), models, outside)
     rounds = int(10 ** rng.uniform(0, rng.choice([2, 5, 12])))
-    result = regret_lower_bound(models, rounds, reference=reference)
+    result = regret_lower_bound(models, rounds, reference=reference, method="change-of-measure")
     assert result.converged
-    assert 0 <= result.value == result.lower <= result.upper
+    assert 0 <= result.value == result.lower <= result.ceiling
     assert verify(result), verify(result)
-    beyond = result.upper * (1 + 1e-9) + 1e-300
-    assert not verify(replace(result, value=beyond, lower=beyond, upper=beyond))
+    beyond = result.ceiling * (1 + 1e-9) + 1e-300
+    assert not verify(replace(result, value=beyond, lower=beyond, ceiling=beyond))
     if result.lower > 0:
-        assert not verify(replace(result, upper=result.lower * (1 - 1e-9)))
+        assert not verify(replace(result, ceiling=result.lower * (1 - 1e-9)))
 
 
 def check_minimax_regret(seed: int) -> None:
@@ -51,7 +51,7 @@ def check_minimax_regret(seed: int) -> None:
         * unit
     )
     slack = 1e-6 * unit + 1e-14
-    assert regret_lower_bound(models, rounds).value <= exact + slack
+    assert regret_lower_bound(models, rounds, method="change-of-measure").value <= exact + slack
     assert regret_lower_bound(models, rounds, method="localized").value <= exact + slack
     assert exact - slack <= regret_upper_bound(models, rounds, time_limit=0.01).value
 
@@ -67,7 +67,7 @@ def check_upper_bound(seed: int) -> None:
     kind, error = (Randomized, 2) if "gaussian" in noise else (Mixture, 1)
     assert result.estimation_error >= error * math.log(count)
     assert result.value >= rounds * result.dec + result.gamma * result.estimation_error
-    assert 0 <= result.lower <= result.upper
+    assert 0 <= result.floor <= result.upper
     for weights in rng.dirichlet(np.full(count, 0.5), 3):
         for _ in range(4):
             step = dec(models, result.gamma, reference=kind(weights))

@@ -184,7 +184,14 @@ def test_a_reference_weighs_every_model(kind):
 
 
 def test_a_bound_of_zero_credits_no_certificate():
-    report = verify(replace(regret_lower_bound(COINS, 1), value=0.0, lower=0.0, prior=np.zeros(3)))
+    report = verify(
+        replace(
+            regret_lower_bound(COINS, 1, method="change-of-measure"),
+            value=0.0,
+            lower=0.0,
+            prior=np.zeros(3),
+        )
+    )
     assert report.claim.startswith("In 1 round,")
     assert "needs no certificate" in report.reason
 

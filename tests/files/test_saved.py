@@ -93,7 +93,7 @@ def test_damaged_files_raise_nothing_but_input_errors(first):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 3}, "Upgrade decopt"),
+        ({"version": 99}, "Upgrade decopt"),
         ({"format": "other"}, "has the format 'other'"),
         ({"claim": "upper"}, "choose from"),
         ({"class": None}, "class is missing"),

@@ -45,7 +45,11 @@ def test_the_bracket_closes_on_the_exact_regret():
 def test_two_models_close_over_a_long_run_and_beat_the_older_bounds():
     models = FiniteClass.bernoulli(TRIAL[:2], model_names=["low", "middle"])
     result = minimax_regret(models, 1000, time_limit=AMPLE)
-    assert regret_lower_bound(models, 1000).value < result.lower < result.upper
+    assert (
+        regret_lower_bound(models, 1000, method="change-of-measure").value
+        < result.lower
+        < result.upper
+    )
     assert result.upper <= min(1.01 * result.lower, regret_upper_bound(models, 1000).value)
     assert (result.lower_method, result.upper_method, result.delta) == ("bayes", "controller", None)
     assert result.hard_models()[0] == ("low", "middle")

@@ -128,7 +128,10 @@ def test_one_step_of_one_state_is_a_bernoulli_bandit():
 
 def test_the_regret_bounds_are_in_order():
     models = MDPClass(neighbours(3, (2, 2, 2)))
-    lower, upper = decopt.regret_lower_bound(models, 100), decopt.regret_upper_bound(models, 100)
+    lower, upper = (
+        decopt.regret_lower_bound(models, 100, method="change-of-measure"),
+        decopt.regret_upper_bound(models, 100),
+    )
     assert 0 < lower.value < upper.value
 
 

@@ -82,7 +82,12 @@ def test_the_bounds_hold_the_minimax_regret(name):
     models, chances, _ = CLASSES[name]
     exact = minimax_regret(chances, models.gaps, 3)
     upper = decopt.regret_upper_bound(models, 3, time_limit=0.1)
-    assert 0 < decopt.regret_lower_bound(models, 3).value <= exact <= upper.value
+    assert (
+        0
+        < decopt.regret_lower_bound(models, 3, method="change-of-measure").value
+        <= exact
+        <= upper.value
+    )
 
 
 def test_agents_find_the_target_dose_from_toxicity_alone():

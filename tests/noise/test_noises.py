@@ -163,7 +163,9 @@ def test_agents_learn_and_the_bounds_hold_them(noise):
         "IDS": online.InformationDirectedSampling,
     }
     regret = online.simulate(models, agents, 150, 4, rng=0).regret[:, -1]
-    assert 0 < decopt.regret_lower_bound(models, 150).value < upper.value
+    assert (
+        0 < decopt.regret_lower_bound(models, 150, method="change-of-measure").value < upper.value
+    )
     assert regret[0] < upper.value
     assert (regret[1:] < 50).all()  # Uniform play has 133.
 
@@ -174,7 +176,7 @@ def test_what_a_noise_does_not_give_is_refused_by_name():
 
     models = FiniteClass(MEANS, noise=Bare())
     for member, call in {
-        "kl": lambda: decopt.regret_lower_bound(models, 10),
+        "kl": lambda: decopt.regret_lower_bound(models, 10, method="change-of-measure"),
         "sample": lambda: models.sample(0, 0),
         "log_likelihood": lambda: models.log_likelihood(0, 1),
         "probabilities": lambda: decopt.dec(models, 5, reference=Mixture([0.5, 0.5, 0])),

@@ -34,7 +34,11 @@ def hard_class(rng, noise, most=6):
         policies = rng.integers(2, size=(decisions, 2))
         cells = noise.partition("-")[2] or None
         models = FiniteClass.contextual(
-            means[1:], [first, 1 - first], policies, noise=cells, sigma=sigma
+            means[1:],
+            [first, 1 - first],
+            policies,
+            noise=cells,
+            sigma=sigma if cells == "gaussian" else None,
         )
     elif "gaussian" in noise:
         spread = 1 + 10.0 ** rng.uniform(-9, 0) * rng.random(means[1:].shape)

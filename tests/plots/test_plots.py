@@ -59,7 +59,10 @@ def test_regret_has_a_line_and_a_band_for_each_agent(ax):
 
 def test_bounds_are_sorted_into_one_line_each(ax):
     models = decopt.FiniteClass.bernoulli(NEEDLES.means)
-    lower = [decopt.regret_lower_bound(models, rounds) for rounds in (100, 10)]
+    lower = [
+        decopt.regret_lower_bound(models, rounds, method="change-of-measure")
+        for rounds in (100, 10)
+    ]
     plots.plot_bounds([lower[0], decopt.regret_upper_bound(models, 10), lower[1]], ax=ax)
     assert ax.lines[0].get_xydata().tolist() == [[10, lower[1].value], [100, lower[0].value]]
     assert len(ax.lines) == 2

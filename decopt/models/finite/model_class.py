@@ -205,7 +205,7 @@ class FiniteClass(MemberTable, Tabulated):
         policies : (policies, contexts)
             The action that each policy takes.
         noise, sigma
-            Any noise but the categorical, and the standard deviation of ``"gaussian"``, by default 1.
+            Any noise but the categorical, and the standard deviation of ``"gaussian"`` (1).
         model_names, decision_names
             Distinct names.
 

@@ -36,10 +36,10 @@ def minimize(
 
     options = {**_OPTIONS, "time_limit": seconds}
     problem = {"integrality": whole, "bounds": bounds, "constraints": rows, "options": options}
-    with warnings.catch_warnings():
-        # scipy knows only some of HiGHS's options, and warns as it passes the others on.
-        warnings.filterwarnings("ignore", "Unrecognized options")
-        answer = interruptibly(lambda: milp(cost * _WEIGHT, **problem))
+    # scipy warns as it passes our options on. Restoring the filters afterwards would undo what
+    # another thread set meanwhile, so this one stays, and matches nothing else.
+    warnings.filterwarnings("ignore", "Unrecognized options.*mip_feasibility_tolerance")
+    answer = interruptibly(lambda: milp(cost * _WEIGHT, **problem))
     if answer.status == _INFEASIBLE:
         return Proposal(None, math.inf)
     known = answer.status in (_OPTIMAL, _OUT_OF_TIME) and answer.mip_dual_bound is not None
