@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from math import hypot
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -20,6 +20,8 @@ MAX_CELLS = 10**9
 MAX_MAGNITUDE = 1e150
 #: How far probabilities may sum from 1. Rows rounded to float32 pass.
 SUM_TOLERANCE = 1e-6
+#: The child of a seed that decisions are drawn from, far past any that a caller spawns.
+_DECISION_STREAM = 2**31 + 19801
 
 #: For each leading axis of an array, what it lists and the names: ("model", model_names).
 Axes = Sequence[tuple[str, Names]]
@@ -84,6 +86,20 @@ def as_rng(rng: Seed) -> "np.random.Generator":
         raise InputError(
             f"rng is {rng!r}; give a whole number of at least 0, or a numpy Generator."
         ) from error
+
+
+def as_decision_rng(rng: Seed) -> "np.random.Generator":
+    """Turn ``rng`` into the generator that decisions are drawn with.
+
+    A seed gives another stream than ``default_rng`` makes of it. Otherwise a decision would
+    foretell an outcome that is drawn under the same seed. A generator is used as it is.
+    """
+    generator = as_rng(rng)
+    if isinstance(rng, (np.random.Generator, np.random.BitGenerator, np.random.RandomState)):
+        return generator
+    seed = cast(np.random.SeedSequence, generator.bit_generator.seed_seq)
+    key = (*seed.spawn_key, _DECISION_STREAM)
+    return np.random.default_rng(np.random.SeedSequence(seed.entropy, spawn_key=key))
 
 
 def as_jobs(n_jobs: Any) -> int | None:

@@ -1,5 +1,6 @@
 """One round's decision, and its form as a JSON record."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -13,8 +14,8 @@ from decopt.inputs import as_count, as_floats, as_indices, as_number, is_sparse
 from decopt.names import Names, Position, as_names, is_labelled
 from decopt.results import Record
 
-#: The version of the record that ``Choice.to_dict`` writes.
-VERSION = 1
+#: The version of the record that ``Choice.to_dict`` writes. Version 1 had no ``id``.
+VERSION = 2
 
 _NUMBERS = ("gamma", "dec", "dec_lower")
 
@@ -31,6 +32,9 @@ class Choice(Record):
         The propensity ``p[decision]``, and the whole distribution that was drawn from.
     round
         The round, counted from 1.
+    id
+        A string by which ``update`` knows a choice that comes back twice. A record holds it as
+        ``choice_id``.
     context
         What ``act`` was given.
     gamma, reference, active, penalties
@@ -58,6 +62,7 @@ class Choice(Record):
     p: Floats
     decisions: Names
     round: int
+    id: str | None = None
     context: Any = None
     gamma: float | None = None
     reference: Any = None
@@ -97,6 +102,8 @@ class Choice(Record):
             "decisions": list(self.decisions),
             "p": self.p.tolist(),
         }
+        if self.id is not None:
+            record["choice_id"] = self.id
         for name in (*_NUMBERS, "policy", "memo"):
             if (value := self.__dict__.get(name)) is not None and np.isfinite(value).all():
                 record[name] = _plain(value)
@@ -121,7 +128,7 @@ class Choice(Record):
         >>> Choice.from_dict(UCB(2).act().to_dict()).probability
         0.5
         """
-        if not isinstance(record, Mapping) or record.get("version") != VERSION:
+        if not isinstance(record, Mapping) or record.get("version") not in range(1, VERSION + 1):
             raise InputError(
                 f"record is {record!r:.60}; give a dict of version {VERSION}, as Choice.to_dict() "
                 "returns it."
@@ -140,6 +147,13 @@ class Choice(Record):
             for name in _NUMBERS
             if name in record
         }
+        if (given := record.get("choice_id")) is not None:
+            if not (isinstance(given, str) and re.fullmatch("[0-9a-f]{16,17}", given)):
+                raise InputError(
+                    f"record['choice_id'] is {given!r:.40}; give the string that Choice.to_dict() "
+                    "wrote."
+                )
+            fields["id"] = given
         if "policy" in record:
             layout = ("steps", "states")
             fields["policy"] = as_indices(record["policy"], "policy", layout, 2**62, "action")

@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 
 from decopt.errors import InputError
-from decopt.inputs import as_rng
 from decopt.models.saved import can_rebuild, class_from_dict, class_to_dict
 from decopt.names import listing
 from decopt.online.state import State, Stateful
 from decopt.storage import FilePath, read_json, write_json
 
 FORMAT = "decopt-agent"
-VERSION = 1
+VERSION = 2
 
 _TYPES = {"b": "bool", "i": "int64", "u": "uint64", "f": "float64"}
 _GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
@@ -48,7 +47,7 @@ def write_agent(path: FilePath, agent: Stateful) -> None:
 
 
 def load(path: FilePath, **given: Any) -> Any:
-    """Read an agent that its ``save`` wrote. No code runs, and the agent resumes exactly.
+    """Read an agent that its ``save`` wrote. No code runs.
 
     Parameters
     ----------
@@ -58,8 +57,7 @@ def load(path: FilePath, **given: Any) -> Any:
         What no file can hold, by the keyword that it was first given with: a function as
         ``gamma``, or your own ``estimator``, ``regressor`` or ``models``. An error names any that
         is missing. An option that the file does hold, such as ``floor``, may be replaced too.
-        Copies loaded from one file make the same random draws, so give each worker its own
-        ``rng``: a seed, a generator, or ``None`` for a fresh one.
+        So may ``rng``. A seeded agent resumes its random draws, and any other makes new ones.
 
     Returns
     -------
@@ -77,7 +75,7 @@ def load(path: FilePath, **given: Any) -> Any:
     'right'
     """
     document = read_json(path, FORMAT, VERSION)
-    rng = as_rng(given.pop("rng")) if "rng" in given else None
+    rng = [given.pop("rng")] if "rng" in given else []
     unused = set(given)
     try:
         agent: Any = _built(document, given, unused, None)
@@ -86,7 +84,8 @@ def load(path: FilePath, **given: Any) -> Any:
                 f"load was given {listing(sorted(unused))}, which a {type(agent).__name__} does "
                 "not take. Leave it out."
             )
-        agent.restore(State(_decoded(document["state"])))
+        state = _decoded(document["state"])
+        agent.restore(State(_filled(state, agent.state()) if document["version"] == 1 else state))
     except _Mismatch as error:
         raise InputError(f'To load "{path}": {error}') from None
     except (
@@ -100,8 +99,8 @@ def load(path: FilePath, **given: Any) -> Any:
         fault = f"does not fit the {listing(list(given))} given" if given else "is damaged"
         reason = error if isinstance(error, InputError) else repr(error)
         raise InputError(f'"{path}" {fault}: {reason}') from error
-    if rng is not None:
-        agent.rng = rng
+    if rng:
+        agent.rng = rng[0]
     return agent
 
 
@@ -114,6 +113,15 @@ def generator_of(state: Mapping[str, Any], current: "np.random.Generator") -> "n
     bits = vars(np.random)[state["bit_generator"]](0)
     bits.state = state
     return np.random.Generator(bits)
+
+
+def _filled(state: dict[str, Any], fresh: dict[str, Any]) -> dict[str, Any]:
+    """Give a state of version 1 what version 2 added, from the state of a new agent."""
+    filled = fresh | state
+    for name, part in state.items():
+        if isinstance(part, dict) and isinstance(fresh.get(name), dict):
+            filled[name] = _filled(part, fresh[name])
+    return filled
 
 
 def _is_built_in(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """What agents and estimators read off a class, and off the arguments that they share."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from decopt.inputs import MAX_MAGNITUDE, as_number, is_sparse
 from decopt.models.adapter import decision_set, finite_table
 from decopt.models.finite.contextual import Contextual
 from decopt.models.protocol import DecisionSet, Declared, Learnable
-from decopt.names import Names, as_names, is_keyed, is_labelled, listing, position
+from decopt.names import Names, Position, as_names, is_keyed, is_labelled, listing, named, positions
 
 
 def decision_names_of(models: DecisionSet) -> Names:
@@ -74,15 +75,28 @@ def as_available(available: Any, names: Names) -> Mask | None:
         raise InputError(f"available is {available!r:.60}; {remedy}.")
     keyed = is_keyed(available)
     items = [item for _, item in available.items()] if keyed else list(available)
+    keys = list(available.keys()) if keyed else []
+    places = [named(key, names) for key in keys]
+    # pandas' default index is no labelling, unless it spells every name.
+    labelled = isinstance(available, Mapping) or keys != [*range(len(keys))]
+    booleans = all(isinstance(item, (bool, np.bool_)) for item in items)
+    binary = all(
+        isinstance(item, (Real, np.bool_)) and type(item) is not Position and item in (0, 1)
+        for item in items
+    )
+    spelled = keyed and None not in places and (labelled or (booleans and len(keys) == len(names)))
     mask = np.zeros(len(names), dtype=bool)
-    if not all(isinstance(item, (bool, np.bool_)) for item in items):
-        numbers = [item for item in items if not isinstance(item, str)]
-        if len(numbers) == len(names) > 1 and all(item in (0, 1) for item in numbers):
+    if binary and spelled:
+        mask[np.array(places, dtype=np.int64)] = items
+    elif isinstance(available, Mapping) or (booleans and labelled):
+        raise InputError(
+            f"available is labelled {listing([*map(str, keys)])}; give True or False under names "
+            f"from {listing(names)}."
+        )
+    elif not booleans:
+        if binary and len(items) == len(names) > 1:
             raise InputError(f"available has 0 and 1, which may be marks or positions; {wanted}.")
-        mask[[position(item, names, "An entry of available") for item in items]] = True
-    elif keyed and (isinstance(available, Mapping) or [*available.index] != [*range(len(names))]):
-        for label, marked in available.items():
-            mask[position(str(label), names, "A label of available")] = marked
+        mask[positions(items, names, "available")] = True
     elif len(items) == len(names):
         mask[:] = items
     elif items:
@@ -104,7 +118,8 @@ def as_rows(values: Any, argument: str, count: int | None = None) -> list[Any]:
     elif isinstance(values, (str, Mapping, set)) or not np.iterable(values):
         raise InputError(f"{argument} is {values!r:.60}; give a list with one entry a round.")
     else:
-        rows = [row.item() if isinstance(row, np.generic) else row for row in values]
+        plain = (np.number, np.bool_, np.str_)
+        rows = [row.item() if isinstance(row, plain) else row for row in values]
     if count not in (None, len(rows)):
         raise InputError(
             f"{argument} has {len(rows):,} rows for {count:,} decisions; give one each."

@@ -8,7 +8,7 @@ import numpy as np
 from decopt.arrays import Floats, Ints, Mask, Seed, frozen
 from decopt.display import Rows, at_least, at_most, counted, exactly
 from decopt.errors import AccuracyError, InputError
-from decopt.inputs import as_choice, as_count, as_rng
+from decopt.inputs import as_choice, as_count, as_decision_rng
 from decopt.models.mdp.model_class import MDPClass
 from decopt.models.mdp.tabular import TabularMDP, size_of
 from decopt.models.mdp.trajectories import same_law
@@ -97,7 +97,8 @@ class PolicyCover(Record):
         -------
         numpy.ndarray
         """
-        policy: Ints = self.policies[as_rng(rng).choice(len(self.p), p=self.p)].astype(np.int64)
+        drawn = as_decision_rng(rng).choice(len(self.p), p=self.p)
+        policy: Ints = self.policies[drawn].astype(np.int64)
         return policy
 
     def guarantee(

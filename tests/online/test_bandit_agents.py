@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge, SGDRegressor
 
-from decopt import DecoptWarning, InputError, online
+from decopt import InputError, online
 from decopt.online import UCB, AdaCB, Choice, LeastSquares, LinUCB, SquareCB, ThompsonSampling
 
 CONTEXTUAL = [SquareCB, AdaCB, ThompsonSampling, LinUCB]
@@ -88,10 +88,10 @@ def test_numbers_may_name_decisions(kind):
     assert agent.act().name == "205"
 
 
-def test_a_number_that_is_both_a_position_and_a_name_warns():
-    with pytest.warns(DecoptWarning, match='the one named "2"'):
+def test_a_number_that_is_both_a_position_and_a_name_is_refused():
+    with pytest.raises(InputError, match="ambiguous"):
         LeastSquares([1, 2, 3]).update(1, 1)
-    with pytest.warns(DecoptWarning, match='the one named "2"'):
+    with pytest.raises(InputError, match="ambiguous"):
         SquareCB([1, 2, 3]).fit([1], [1], [[0.5]])
 
 

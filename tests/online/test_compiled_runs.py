@@ -42,7 +42,7 @@ def by_hand(agent, models, truth, rounds, rng):
 def test_a_run_is_the_agents_own(name, policy):
     models, loop = CLASSES[name], Loop.of(CLASSES[name])
     for truth in range(0, 12, 3):
-        agent = AGENTS[policy](models, prior=PRIOR, rng=truth)
+        agent = AGENTS[policy](models, prior=PRIOR, rng=np.random.default_rng(truth))
         expected = by_hand(agent, models, truth, 150, noise())
         generators = map(np.random.default_rng, (truth, 99))
         found = loop.run(getattr(loop, policy), PRIOR, 1.0, models.model(truth), 150, *generators)
@@ -97,7 +97,7 @@ def test_an_impossible_outcome_ends_the_run():
     agent, rng = ThompsonSampling(models, rng=0), np.random.default_rng(1)
     assert compiled_gaps(agent, models.environment([1.0, 1.0], 1.0, RNG), 200, rng) is None
     assert rng.random() == np.random.default_rng(1).random()
-    assert agent.rng.random() == np.random.default_rng(0).random()
+    assert agent.rng.random() == ThompsonSampling(2, rng=0).rng.random()
 
 
 @pytest.mark.parametrize("options", [{"rounds": 300}, {}, {"gamma": 30.0}])

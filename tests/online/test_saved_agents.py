@@ -11,7 +11,8 @@ import pytest
 
 from decopt import FiniteClass, LinearClass, TabularMDP, families, minimax_regret, online
 
-FOLDER = Path(__file__).with_name("version1")
+FOLDER = Path(__file__).with_name("version2")
+FILES = sorted(FOLDER.parent.glob("version*/*.json"))
 MEANS = np.array([[0.7, 0.4], [0.4, 0.6]])
 COINS = FiniteClass.bernoulli(MEANS, decision_names=["left", "right"])
 POLICIES = FiniteClass.contextual(
@@ -60,12 +61,19 @@ def play(agent, name, rounds):
     return records
 
 
-@pytest.mark.parametrize("name", SAMPLES)
-def test_a_sample_opens_whole_and_resumes_exactly(name, tmp_path):
-    agent = online.load(FOLDER / f"{name}.json")
+def cut_to(state, sample):
+    """Leave out what later versions added."""
+    if not (isinstance(state, dict) and isinstance(sample, dict)):
+        return state
+    return {name: cut_to(state[name], sample[name]) for name in sample}
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}-{file.stem}")
+def test_a_sample_opens_whole_and_resumes_exactly(file, tmp_path):
+    agent, name = online.load(file), file.stem
     agent.save(path := tmp_path / "again.json")
-    sample = json.loads((FOLDER / f"{name}.json").read_text())
-    assert json.loads(path.read_text())["state"] == sample["state"]
+    sample = json.loads(file.read_text())
+    assert cut_to(json.loads(path.read_text())["state"], sample["state"]) == sample["state"]
     assert (type(agent).__name__, agent.played) == (sample["kind"], 20)
     play(agent, name, 5)
     agent.save(path)
@@ -73,7 +81,7 @@ def test_a_sample_opens_whole_and_resumes_exactly(name, tmp_path):
 
 
 def test_every_agent_has_a_sample():
-    kinds = {json.loads(path.read_text())["kind"] for path in FOLDER.glob("*.json")}
+    kinds = {json.loads(path.read_text())["kind"] for path in FILES}
     public = [kind for name, kind in online.Stateful.KINDS.items() if name in online.__all__]
     assert {kind.__name__ for kind in public if issubclass(kind, online.Agent)} - kinds == {"Agent"}
 

@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 import decopt
-from decopt import DecoptWarning, FiniteClass, InputError, LinearClass, online
+from decopt import FiniteClass, InputError, LinearClass, online
 from decopt.online import E2D, UCB, Choice, State
 
 MEANS = np.random.default_rng(0).uniform(0.3, 0.7, (12, 4))
@@ -91,11 +91,6 @@ def test_one_bad_row_refuses_a_log(make):
     with pytest.raises(InputError, match="row 2"):
         agent.fit(["a", "b", "c"], [1, 0, np.nan])
     assert learned(agent) == before
-
-
-def test_a_logged_number_that_is_also_a_name_warns():
-    with pytest.warns(DecoptWarning, match="read as a position"):
-        UCB(["1", "2", "3"]).fit([1, 2], [0.0, 1.0])
 
 
 @every_agent
@@ -194,9 +189,9 @@ def test_an_estimator_of_other_decisions_is_refused():
         )
 
 
-def test_an_estimator_warns_of_a_position_that_is_also_a_name():
+def test_an_estimator_refuses_a_position_that_is_also_a_name():
     estimator = online.ExponentialWeights(FiniteClass.bernoulli(MEANS, decision_names=[1, 2, 3, 4]))
-    with pytest.warns(DecoptWarning, match="read as a position"):
+    with pytest.raises(InputError, match="ambiguous"):
         estimator.update(1, 1)
 
 

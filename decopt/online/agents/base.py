@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from copy import deepcopy
+from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,10 +11,11 @@ import numpy as np
 from decopt.arrays import Floats, Ints, Mask, Seed, frozen
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
-from decopt.inputs import as_count, as_rng
-from decopt.names import Names, Position, listing, position
+from decopt.inputs import as_count
+from decopt.names import Names, Position, aligned, listing, named, position, positions
 from decopt.online.choice import Choice as Choice
-from decopt.online.saving import generator_of, write_agent
+from decopt.online.draws import Draws, Returned
+from decopt.online.saving import write_agent
 from decopt.online.setting import as_available, as_rows, enlarged
 from decopt.online.state import State, Stateful
 from decopt.storage import FilePath
@@ -38,7 +40,8 @@ class Agent(Printable, Stateful):
     played, updates
         How many rounds have begun, and how many outcomes have come. Logged rounds count as both.
     rng
-        The generator that decisions are drawn with.
+        The generator that decisions are drawn with. Assign a seed, a generator or ``None`` to
+        replace it. Copies of a seeded agent repeat its draws, and other copies make their own.
 
     Examples
     --------
@@ -55,9 +58,17 @@ class Agent(Printable, Stateful):
     def __init__(self, decision_names: Names, rounds: int | None, rng: Seed) -> None:
         self.decision_names = decision_names
         self.rounds = None if rounds is None else as_count(rounds, "rounds", high=1e18)
-        self.rng = as_rng(rng)
+        self._draws, self._returned = Draws(rng), Returned()
         self.played = 0
         self.updates = 0
+
+    @property
+    def rng(self) -> "np.random.Generator":
+        return self._draws.generator
+
+    @rng.setter
+    def rng(self, rng: Seed) -> None:
+        self._draws = Draws(rng)
 
     def act(self, context: Any = None, *, available: Iterable[Any] | None = None) -> Choice:
         """Draw this round's decision.
@@ -93,7 +104,8 @@ class Agent(Printable, Stateful):
         Parameters
         ----------
         choice
-            What :meth:`act` returned, or ``Choice.from_dict`` of its record.
+            What :meth:`act` returned, or ``Choice.from_dict`` of its record. One that has come
+            back before is refused.
         outcome
             What the decision showed, which is usually its reward. One that is invalid, or that
             every model rules out, is refused.
@@ -104,24 +116,16 @@ class Agent(Printable, Stateful):
         >>> agent = UCB(2)
         >>> agent.update(agent.act(), 1.0)
         """
-        if not isinstance(choice, Choice):
-            raise InputError(
-                f"choice is a {type(choice).__name__}; give the Choice that act() returned, or "
-                "Choice.from_dict(record)."
-            )
-        theirs = choice.decisions
-        if choice.policy is None and theirs is not self.decision_names:
-            ours = self._names_at(choice.context)
-            if tuple(ours[: len(theirs)]) != tuple(theirs):  # Decisions may have been added.
-                raise InputError(
-                    "choice was made among other decisions than this agent's; give a Choice that "
-                    "this agent's act() returned."
-                )
+        self._check_choice(choice)
+        self._returned.check(choice)
         self._learn(choice, int(outcome) if isinstance(outcome, (bool, np.bool_)) else outcome)
+        self._returned.add(choice)
         self.updates += 1
 
     def fit(self, decisions: Any, outcomes: Any, contexts: Any = None) -> None:
         """Learn from logged rounds, as if they had been played. One bad row refuses them all.
+
+        Series and frames are paired by their index.
 
         Parameters
         ----------
@@ -138,6 +142,9 @@ class Agent(Printable, Stateful):
         >>> from decopt.online import UCB
         >>> UCB(["a", "b"]).fit(["a", "b", "a"], [1.0, 0.0, 0.5])
         """
+        decisions, outcomes, contexts = aligned(
+            decisions=decisions, outcomes=outcomes, contexts=contexts
+        )
         decisions = as_rows(decisions, "decisions")
         outcomes = as_rows(outcomes, "outcomes", len(decisions))
         outcomes = [int(each) if isinstance(each, (bool, np.bool_)) else each for each in outcomes]
@@ -146,6 +153,7 @@ class Agent(Printable, Stateful):
         else:
             self._check_context()
             contexts = as_rows(contexts, "contexts", len(decisions))
+        decisions = self._numbers_resolved(decisions, contexts)
         if not self._rolls_back():
             deepcopy(self)._fit(decisions, outcomes, contexts)  # A trial, which may refuse a row.
         before = deepcopy(self.state())
@@ -182,7 +190,7 @@ class Agent(Printable, Stateful):
             )
         larger = type(self)(**options)
         larger.restore(State(self.state(), growing=True))
-        larger.rng = self.rng
+        larger._draws = self._draws
         self.__dict__ = larger.__dict__
 
     def save(self, path: FilePath) -> None:
@@ -210,7 +218,8 @@ class Agent(Printable, Stateful):
     def state(self) -> dict[str, Any]:
         state = {"decisions": self.decision_names, "played": self.played, "updates": self.updates}
         learned = self.estimator.state() if isinstance(self.estimator, Stateful) else None
-        return {**state, "rng": self.rng.bit_generator.state, "estimator": learned}
+        state |= self._draws.state()
+        return state | {"returned": self._returned.state(), "estimator": learned}
 
     def restore(self, state: State) -> None:
         theirs = list(state.value("decisions"))
@@ -220,7 +229,8 @@ class Agent(Printable, Stateful):
                 f"{listing(self.decision_names)}."
             )
         self.played, self.updates = state.count("played"), state.count("updates")
-        self.rng = generator_of(state.value("rng", dict), self.rng)
+        self._draws.restore(state)
+        self._returned.restore(state.value("returned", list))
         if isinstance(self.estimator, Stateful) and state.has("estimator"):
             self.estimator.restore(state.part("estimator"))
         self._forget()
@@ -236,9 +246,56 @@ class Agent(Printable, Stateful):
             "each was made with. Use act() and update()."
         )
 
+    def _check_choice(self, choice: Choice) -> None:
+        if not isinstance(choice, Choice):
+            raise InputError(
+                f"choice is a {type(choice).__name__}; give the Choice that act() returned, or "
+                "Choice.from_dict(record)."
+            )
+        theirs = choice.decisions
+        if choice.policy is None and theirs is not self.decision_names:
+            ours = self._names_at(choice.context)
+            if tuple(ours[: len(theirs)]) != tuple(theirs):  # Decisions may have been added.
+                raise InputError(
+                    "choice was made among other decisions than this agent's; give a Choice that "
+                    "this agent's act() returned."
+                )
+
+    def _update_many(self, choices: Any, outcomes: Any) -> None:
+        """Learn from many choices as from a log, or from none of them."""
+        choices, outcomes = aligned(choices=choices, outcomes=outcomes)
+        choices = as_rows(choices, "choices")
+        for choice in choices:
+            self._check_choice(choice)
+        self._returned.check_all(choices)
+        decisions = [Position(choice.decision) for choice in choices]
+        self.fit(decisions, outcomes, [choice.context for choice in choices])
+        self.played -= len(choices)
+        for choice in choices:
+            self._returned.add(choice)
+
     def _learn(self, choice: Choice, outcome: Any) -> None:
-        decision = choice.decision if choice.policy is None else choice.policy
+        decision = Position(choice.decision) if choice.policy is None else choice.policy
         self._observe(decision, outcome, choice.context)
+
+    def _numbers_resolved(self, decisions: list[Any], contexts: list[Any]) -> list[Any]:
+        """Read a log's plain numbers all as names or all as positions, among the same decisions."""
+        groups: dict[tuple[str, ...] | None, list[int]] = {}
+        for row, decision in enumerate(decisions):
+            if isinstance(decision, (int, float, Number)) and type(decision) is not Position:
+                try:
+                    names = self._names_at(contexts[row])
+                except InputError as error:
+                    raise _in_row(row, error) from error
+                key = None if names is self.decision_names else tuple(names)
+                groups.setdefault(key, []).append(row)
+        resolved = list(decisions)
+        for key, rows in groups.items():
+            if names := key or self.decision_names:
+                found = _logged([decisions[row] for row in rows], rows, names)
+                for row, at in zip(rows, found, strict=True):
+                    resolved[row] = at
+        return resolved
 
     def _fit(self, decisions: list[Any], outcomes: list[Any], contexts: list[Any]) -> None:
         for row, (decision, context) in enumerate(zip(decisions, contexts, strict=True)):
@@ -247,7 +304,7 @@ class Agent(Printable, Stateful):
                     decision = position(decision, names, "decision")
                 self._observe(decision, outcomes[row], context)
             except InputError as error:
-                raise InputError(f"In row {row} of the log, {error} No row was used.") from error
+                raise _in_row(row, error) from error
 
     def _rolls_back(self) -> bool:
         """Tell whether ``state`` holds all that ``_fit`` changes."""
@@ -276,7 +333,8 @@ class Agent(Printable, Stateful):
     ) -> Choice:
         """Draw from ``p`` and start the next round."""
         totals = np.add.accumulate(p)
-        decision = bisect_right(totals.data, self.rng.random() * totals.item(-1))
+        draw, details["id"] = self._draws.next(self.played)
+        decision = bisect_right(totals.data, draw * totals.item(-1))
         self.played += 1
         details["decision"], details["probability"] = Position(decision), p.item(decision)
         details["p"], details["decisions"] = frozen(p), decisions or self.decision_names
@@ -301,3 +359,21 @@ class Agent(Printable, Stateful):
 
     def _rows(self) -> Rows:
         return [("awaiting", counted(max(self.played - self.updates, 0), "outcome"))]
+
+
+def _in_row(row: int, error: InputError) -> InputError:
+    return InputError(f"In row {row} of the log, {error} No row was used.")
+
+
+def _logged(numbers: list[Any], rows: list[int], names: Names) -> list[Position]:
+    """Find the decisions of some rows. A number that fits no decision is refused with its row."""
+    try:
+        return list(positions(numbers, names, "decisions").tolist())
+    except InputError:
+        for row, number in zip(rows, numbers, strict=True):
+            try:
+                if named(number, names) is None:
+                    position(number, names, "decision")
+            except InputError as error:
+                raise _in_row(row, error) from None
+        raise

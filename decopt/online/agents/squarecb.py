@@ -162,12 +162,7 @@ class SquareCB(BanditAgent, EstimatingAgent):
         >>> agent.updates
         2
         """
-        choices, names = as_rows(choices, "choices"), self.decision_names
-        if not all(isinstance(choice, Choice) for choice in choices):
-            raise InputError("choices holds something else; give what act_many() returned.")
-        decisions = [it.decision if it.decisions is names else it.name for it in choices]
-        self.fit(decisions, outcomes, [choice.context for choice in choices])
-        self.played -= len(choices)
+        self._update_many(choices, outcomes)
 
     def options(self) -> dict[str, Any]:
         given = {"rule": self.rule, "confidence": self.confidence, "floor": self.floor}

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from decopt.arrays import Floats, Ints, Seed
 from decopt.display import Rows, counted
-from decopt.inputs import as_rng
+from decopt.inputs import as_decision_rng
 from decopt.pac.designs import design_frame, design_rows
 from decopt.pac.problem import ContextualBandit
 from decopt.results import Record
@@ -59,7 +59,8 @@ class Plan(Record):
         array([1, 0, 0])
         """
         arrived = self.problem.contexts_of(contexts)
-        draws, actions = as_rng(rng).random(len(arrived)), np.zeros(len(arrived), dtype=np.int64)
+        draws = as_decision_rng(rng).random(len(arrived))
+        actions = np.zeros(len(arrived), dtype=np.int64)
         sums = self.p.cumsum(axis=1)
         for threshold in (sums / sums[:, -1:]).T[:-1]:
             actions += draws >= threshold[arrived]
