@@ -40,13 +40,13 @@ def check_writable(path: FilePath, *, inputs: Iterable[FilePath] = ()) -> None:
         raise InputError(f'"{given}" is read-only. Give another path, or make it writable.')
 
 
-def write_text(path: FilePath, text: str) -> None:
-    """Write UTF-8, so that a crash or a full disk leaves any earlier file as it was."""
+def write_bytes(path: FilePath, content: bytes) -> None:
+    """Write a file, so that a crash or a full disk leaves any earlier file as it was."""
     given = _as_path(path)
     check_writable(given)
     try:
         # Resolved, so that a link is written through and not replaced.
-        _replace(Path(os.path.realpath(given)), text)
+        _replace(Path(os.path.realpath(given)), content)
     except OSError as error:
         raise InputError(
             f'Cannot write "{given}": {error.strerror}. Give a path in a folder that exists, is '
@@ -62,7 +62,7 @@ def write_json(path: FilePath, document: Mapping[str, Any]) -> None:
     text = json.dumps(document, allow_nan=False, default=_as_lists) + "\n"
     if len(text) > MAX_BYTES:
         raise InputError(f'"{path}" would be over {MAX_BYTES // 10**9} GB. Save a smaller problem.')
-    write_text(path, text)
+    write_bytes(path, text.encode())
 
 
 def read_json(path: FilePath, format: str, newest_version: int) -> dict[str, Any]:
@@ -110,14 +110,14 @@ def _as_path(path: Any) -> Path:
     return Path(os.path.expanduser(text))
 
 
-def _replace(target: Path, text: str) -> None:
+def _replace(target: Path, content: bytes) -> None:
     # Not tempfile, whose files ignore the umask and can be read by their owner alone.
     draft = target.with_name(f".decopt-{os.urandom(8).hex()}.tmp")
     try:
-        with draft.open("x", encoding="utf-8", newline="") as file:
+        with draft.open("xb") as file:
             with suppress(FileNotFoundError):
                 shutil.copymode(target, draft)
-            file.write(text)
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)

@@ -1,6 +1,7 @@
 """What a command does with its result."""
 
 import dataclasses
+import io
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -10,9 +11,10 @@ import numpy as np
 import typer
 
 from decopt.cli import options
-from decopt.errors import InputError, require
+from decopt.errors import require
 from decopt.inputs import as_choice
 from decopt.plots.canvas import FIGURE
+from decopt.storage import write_bytes
 
 _FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -27,8 +29,6 @@ class Output:
     def __post_init__(self) -> None:
         if self.plot is not None:
             as_choice(self.plot.suffix.lower(), "The ending of --plot", _FIGURE_SUFFIXES)
-            if not self.plot.parent.is_dir():
-                raise InputError(f'--plot is in "{self.plot.parent}"; give a folder that exists.')
             require("matplotlib", "plot")
 
     def show(self, result: Any, *, text: str | None = None, **more: Any) -> None:
@@ -43,7 +43,8 @@ class Output:
         if self.plot is not None:
             figure = require("matplotlib.figure", "plot").Figure(**FIGURE)
             plot(result, ax=figure.subplots())
-            figure.savefig(self.plot)
+            figure.savefig(picture := io.BytesIO(), format=self.plot.suffix[1:].lower())
+            write_bytes(self.plot, picture.getvalue())
 
 
 def _data(value: Any) -> Any:
