@@ -43,7 +43,7 @@ class LayoutOptions:
         str | None, Option(help="The columns to read, that of the names first.", metavar="A,B,C")
     ] = None
     separator: Annotated[
-        str | None, Option(help="By default, the header's comma, semicolon or tab.", metavar="CHAR")
+        str | None, Option(help="By default, a comma, semicolon, tab or bar.", metavar="CHAR")
     ] = None
     decimal: Annotated[str | None, Option(help="The decimal mark.", metavar="CHAR")] = None
     thousands: Annotated[
@@ -69,7 +69,9 @@ class ClassFile:
             metavar="KIND",
         ),
     ] = None
-    sigma: Annotated[float, Option(help="The Gaussians' standard deviation.", metavar="S")] = 1.0
+    sigma: Annotated[
+        float | None, Option(help="The standard deviation, for gaussian noise.", metavar="S")
+    ] = None
     trials: Annotated[int | None, Option(help="The binomials' trials.", metavar="N")] = None
     rewards: Annotated[
         Path | None,

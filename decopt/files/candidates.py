@@ -1,20 +1,27 @@
 """The runs that an experiment could make, and the terms of a regression on their factors."""
 
 import dataclasses
+import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from decopt.errors import InputError
-from decopt.files.cells import Layout, read_cells, reading
-from decopt.files.tables import Table, has_figure, labelled, numbers_in, read_numbers
+from decopt.files.cells import Cells, Layout, read_cells, reading
+from decopt.files.margins import is_missing, is_remarks, names_summary
+from decopt.files.numbers import is_number
+from decopt.files.tables import Table, labelled, numbers_in, read_numbers
 from decopt.inputs import as_choice, as_floats, check_size
 from decopt.names import listing
 from decopt.pac.optimal import MAX_ENTRIES
 
 MODELS = ("linear", "interactions", "quadratic", "columns")
 _AXES = ("candidate", "factor")
+_QUANTITY = re.compile(r"([-+]?\d[\d.,]*)( ?)((?:°|[^\W\d])[^\s\d]{0,6})").fullmatch
+#: These stand in for a missing number, but among words they are levels.
+_LEVELS = ("-", "Na")
 
 
 def read_candidates(path: Path, layout: Layout) -> Any:
@@ -24,21 +31,85 @@ def read_candidates(path: Path, layout: Layout) -> Any:
         return _frame(table._replace(body=as_floats(table.body, str(path), _AXES)))
     with reading(path, "table"):
         cells = read_cells(path, layout)
-        first = [line[0] for line in cells.rows[1:]]
-        if layout.names is None and len(set(first)) < len(first):  # Names do not repeat.
+        rows = _factors(cells.rows, layout)
+        first = [_folded(line[0]) for line in rows[1:]]
+        # Names do not repeat, and do not stand alone.
+        if layout.names is None and (len(set(first)) < len(first) or len(rows[0]) == 1):
             layout = dataclasses.replace(layout, names=False)
-        frame = _frame(labelled(cells.rows, layout, *_AXES))
-        numeric = [name for name in frame if any(map(has_figure, frame[name]))]
-        for name in frame.columns.difference(numeric):
-            if (empty := frame[name] == "").any():
-                raise InputError(
-                    f'"{name}" is empty for "{empty.idxmax()}". Fill it in, or leave the column '
-                    "out with --columns."
-                )
-        if numeric:
-            part = Table(frame[numeric].to_numpy().tolist(), list(frame.index), numeric)
-            frame[numeric] = numbers_in(part, cells, layout, *_AXES)
+        table = labelled(rows, layout, *_AXES)
+        frame = _frame(table)
+        for name, column in zip(list(frame), zip(*table.body, strict=True), strict=True):
+            part = Table([[cell] for cell in column], list(frame.index), [name])
+            frame[name] = _factor(part, cells, layout)
     return frame
+
+
+def _factors(rows: list[list[str]], layout: Layout) -> list[list[str]]:
+    """Leave out the columns of remarks, and refuse a summary, which is no run and no factor."""
+    labels = [line[0] for line in rows]
+    suspects = {}
+    if layout.names is None and labels.count(labels[-1]) == 1:
+        suspects["--names"] = labels[-1]
+    if layout.columns is None and layout.header is None:
+        suspects["--header"] = rows[0][-1]
+    for option, name in suspects.items():
+        if names_summary(name):
+            raise InputError(
+                f'it ends with "{name}", which looks like totals or averages. Delete those cells, '
+                f"or give {option} if that is a name like any other."
+            )
+    if layout.columns is not None or layout.header is False:
+        return rows
+    columns = list(zip(*rows, strict=True))
+    kept = [columns[0], *(column for column in columns[1:] if not is_remarks(column))]
+    return [list(row) for row in zip(*kept, strict=True)]
+
+
+def _factor(column: Table, cells: Cells, layout: Layout) -> Any:
+    """Read a column as numbers, which may share a unit, or else as levels."""
+    assert column.rows is not None
+    assert column.columns is not None
+    name, texts = column.columns[0], [line[0] for line in column.body]
+    quantities = [match for match in map(_QUANTITY, texts) if match]
+    if len(quantities) == len(texts):
+        if len(units := sorted({match[3] for match in quantities})) == 1:
+            column = column._replace(body=[[match[1]] for match in quantities])
+        elif all(match[2] for match in quantities):
+            raise InputError(f'"{name}" has the units {listing(units)}. Give all in one unit.')
+    if any(map(is_number, {line[0] for line in column.body})):
+        return numbers_in(column, cells, layout, *_AXES)[:, 0]
+    for row, text in zip(column.rows, texts, strict=True):
+        if is_missing(text) and text not in _LEVELS:
+            raise InputError(
+                f'"{name}" is {text or "empty"} for "{row}". Fill it in, or leave '
+                "the column out with --columns."
+            )
+    levels = _one_spelling(texts, name)
+    lone = [level for level, count in Counter(levels).items() if count == 1]
+    phrases = [text for text in lone if text.count(" ") > 1]
+    if phrases and len(lone) < len(levels) and layout.columns is None:
+        raise InputError(
+            f'"{name}" holds free text, such as "{phrases[0][:60]}". Give --columns with the '
+            "names and the factors, and with this column only if it is one."
+        )
+    return levels
+
+
+def _one_spelling(texts: list[str], name: str) -> list[str]:
+    """Spell each level as it first appears. In a symbol, such as Co or CO, case may matter."""
+    first: dict[str, str] = {}
+    for text in dict.fromkeys(texts):
+        level = first.setdefault(key := _folded(text), text)
+        if level.split() != text.split() and not re.search(r"[^\W\d]{3}|^(no|on)$", key):
+            raise InputError(
+                f'"{name}" has "{level}" and "{text}". Spell them alike if they are one level, '
+                "and make them differ by more than case if they are two."
+            )
+    return [first[_folded(text)] for text in texts]
+
+
+def _folded(text: str) -> str:
+    return " ".join(text.casefold().split())
 
 
 def terms(points: Any, model: str, candidates: Any) -> Any:
@@ -50,35 +121,40 @@ def terms(points: Any, model: str, candidates: Any) -> Any:
 
     has_constant = as_choice(model, "--model", MODELS) != "columns"
     blocks = [np.ones((len(points), 1))] * has_constant
-    blocks += [_coded(points[name], candidates[name], has_constant) for name in candidates]
+    is_alone = candidates.shape[1] == 1
+    blocks += [
+        _coded(points[name], candidates[name], has_constant, is_alone) for name in candidates
+    ]
     levels = np.hstack(blocks)
     if not has_constant:
         return pd.DataFrame(levels, index=points.index)
     widths = [block.shape[1] for block in blocks]
     factor = np.repeat(np.arange(len(blocks)), widths)
-    is_number = np.repeat([False, *(each.kind == "f" for each in candidates.dtypes)], widths)
+    is_numeric = np.repeat([False, *(each.kind == "f" for each in candidates.dtypes)], widths)
     check_size((len(factor), len(factor)), "The model's pairs of terms", MAX_ENTRIES)
     first, second = np.triu_indices(len(factor))
     kept = first == 0
     if model != "linear":
         kept |= factor[first] != factor[second]
     if model == "quadratic":
-        kept |= (first == second) & is_number[first]
+        kept |= (first == second) & is_numeric[first]
     check_size((len(levels), int(kept.sum())), "The model's terms", MAX_ENTRIES)
     return pd.DataFrame(levels[:, first[kept]] * levels[:, second[kept]], index=points.index)
 
 
-def _coded(values: Any, candidates: Any, has_constant: bool) -> Any:
+def _coded(values: Any, candidates: Any, has_constant: bool, is_alone: bool) -> Any:
     name = values.name
     if candidates.dtype.kind == "f":
         if values.dtype.kind != "f":
             raise InputError(f'The targets have words for "{name}". Give numbers.')
         return values.to_numpy()[:, None]
     levels = list(dict.fromkeys(candidates))
-    if len(levels) == len(candidates):
+    if len(levels) == len(candidates) and not is_alone:
         raise InputError(
             f'"{name}" differs in every row, so it is no factor. Leave it out with --columns.'
         )
+    spelled = {_folded(level): level for level in levels}
+    values = values.map(lambda value: spelled.get(_folded(str(value)), value))
     if unknown := sorted(set(values) - set(levels)):
         raise InputError(f'A target\'s "{name}" is "{unknown[0]}"; give one of {listing(levels)}.')
     check_size((len(values), len(levels)), f'The terms of "{name}"', MAX_ENTRIES)

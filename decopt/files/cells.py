@@ -3,9 +3,11 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +21,13 @@ MAX_BYTES = 100 * 10**6
 TITLE_HINT = "If lines above the header are a title, give --skip-rows with their number."
 
 _UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".feather", ".npz", ".pkl", ".mat")
+#: The likeliest to stand inside a cell come last, and so lose a tie.
+_SEPARATORS = "\t;,|"
+#: How many lines show the separator and the header.
+_SAMPLE = 100
+
+#: Matches what is a number under some convention, such as "1.234,5" or "$3", but not "2-propanol".
+looks_numeric = re.compile(r"[^\w;|]{0,3}\d[\d ,.'\u2019]*([eE][-+]?\d+)?[^\w;|]{0,2}").fullmatch
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,12 +42,13 @@ class Layout:
     columns
         The headings of the columns to read, that of the names first: a list, or one line of CSV.
     separator
-        The character between cells. ``None`` is the header's comma, semicolon or tab.
+        The character between cells. ``None`` is the comma, semicolon, tab or bar of the rows.
     decimal, thousands
-        The decimal mark, ``"."`` or ``","``, and the mark between groups of three digits. With
-        neither, a point is the decimal mark, unless it could as well group thousands.
+        The decimal mark, ``"."`` or ``","``, and the mark between groups of three digits. They
+        are needed only where the numbers have two readings.
     skip_rows
-        How many lines stand above the table.
+        How many lines to pass over. A title or a comment needs none, unless it is as wide as the
+        table.
     sheet
         The sheet's name, in a workbook with several.
     encoding
@@ -107,7 +117,8 @@ def read_cells(path: Path, layout: Layout) -> Cells:
     if (suffix := path.suffix.lower()) in _UNREAD:
         raise InputError(f"{suffix} files are not read as tables. Save it as .csv or .xlsx.")
     if suffix in workbooks.SUFFIXES:
-        cells = Cells(workbooks.read_sheet(path, layout.sheet, skipped, layout.point), None)
+        rows = workbooks.read_sheet(path, layout.sheet, skipped, layout.point)
+        cells = Cells(rows[_title_rows(rows, layout) :], None)
     else:
         cells = _text(path, layout, skipped)
     columns = [column for column in zip(*cells.rows, strict=True) if any(column)]
@@ -122,7 +133,7 @@ def _picked(columns: list[tuple[str, ...]], wanted: Sequence[str] | str) -> list
     if isinstance(wanted, str):
         wanted = next(csv.reader([wanted], skipinitialspace=True))
     headings = [column[0] for column in columns]
-    wanted = [str(heading).strip() for heading in wanted]
+    wanted = [unicodedata.normalize("NFC", str(heading)).strip() for heading in wanted]
     for heading in wanted:
         if headings.count(heading) != 1:
             raise InputError(
@@ -134,7 +145,7 @@ def _picked(columns: list[tuple[str, ...]], wanted: Sequence[str] | str) -> list
 
 def _text(path: Path, layout: Layout, skipped: int) -> Cells:
     try:
-        text = path.read_text(layout.encoding)
+        text = unicodedata.normalize("NFC", path.read_text(layout.encoding))
     except (UnicodeError, LookupError) as error:
         raise InputError(
             f"it is not {layout.encoding.removesuffix('-sig')} text ({error}). Save it as UTF-8, "
@@ -150,8 +161,31 @@ def _text(path: Path, layout: Layout, skipped: int) -> Cells:
     given = layout.separator
     if declared := re.fullmatch(r'"?sep=(.)"?', lines[filled[0]].strip(" "), re.IGNORECASE):
         lines[filled[0]], given = "", given or declared[1]  # Excel's way to name the separator.
-    separator = _separator(given, lines[filled[0]])
-    return Cells(_rectangle(_split(lines, separator), separator, layout), separator)
+    separator = _separator(given, [lines[at] for at in filled[:_SAMPLE]])
+    rows = _split(lines, separator)
+    rows = dict(islice(rows.items(), _title_rows([*rows.values()], layout), None))
+    return Cells(_rectangle(rows, separator, layout), separator)
+
+
+def _title_rows(rows: list[list[str]], layout: Layout) -> int:
+    """Count the rows above the header: titles, comments, and the details of an export."""
+    if layout.header is False or len(rows := rows[:_SAMPLE]) < 3:
+        return 0
+    sizes = [1 + sum(map(bool, row[1:])) for row in rows]  # A header's corner may be empty.
+    numeric = [any(map(looks_numeric, row)) for row in rows]
+    comment = [row[0].startswith("#") for row in rows]
+    # A header of words, over numbers, under lines that fit neither.
+    for at in range(len(rows) - 2, 0, -1):
+        if numeric[at + 1] and not numeric[at] and sizes[at] >= max(sizes[at + 1] - 1, 2):
+            narrow, wide = min(sizes[at : at + 2]), max(sizes[at:])
+            if all(comment[up] or not narrow <= sizes[up] <= wide for up in range(at)):
+                return at
+    # Any other header, under comments and lines of one cell.
+    usual = sorted(sizes)[len(sizes) * 3 // 4]
+    for at, size in enumerate(sizes[:-1]):
+        if not ((size == 1 and not numeric[at]) or (comment[at] and size != usual)) or usual == 1:
+            return at if size > 2 or (size == 2 and not numeric[at]) else 0
+    return 0
 
 
 def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
@@ -179,7 +213,8 @@ def _rectangle(rows: dict[int, list[str]], separator: str, layout: Layout) -> li
         if not (layout.header and layout.names):
             raise InputError(
                 f"its first line has {len(header)} cells, and each line below has one more. If it "
-                f"is a header with no corner cell, as R writes, give --header --names. {TITLE_HINT}"
+                "is a header with no corner cell, as R writes, give --header --names. If the lines "
+                f"are split in the wrong places, give --separator. {TITLE_HINT}"
             )
         header.insert(0, "")
     width = len(header)
@@ -194,17 +229,19 @@ def _rectangle(rows: dict[int, list[str]], separator: str, layout: Layout) -> li
     return [row[:width] + [""] * (width - len(row)) for row in rows.values()]
 
 
-def _separator(given: str | None, header: str) -> str:
+def _separator(given: str | None, lines: list[str]) -> str:
     if given is not None:
         if len(separator := {"tab": "\t", "\\t": "\t"}.get(given, given)) != 1:
             raise InputError(f'--separator is "{given}"; give one character, or "tab".')
         return separator
-    sniffer = csv.Sniffer()
-    sniffer.preferred = ["\t", ";", ","]  # A comma is the likeliest to stand inside a cell.
-    try:
-        return sniffer.sniff(header[:2000], ",;\t").delimiter
-    except csv.Error:
-        raise InputError(
-            f"its first line, {header[:60]!r}, has no comma, semicolon or tab. {TITLE_HINT} "
-            "For another separator, give --separator."
-        ) from None
+
+    def fit(separator: str) -> tuple[int, int]:
+        """Count the digits left in whole numbers, and the lines split. A header alone misleads."""
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        split = [row for row in rows if len(row) > 1]
+        numbers = "".join(cell for row in split for cell in row if looks_numeric(cell.strip()))
+        return sum(map(str.isdigit, numbers)), len(split)
+
+    fits = {separator: fit(separator) for separator in _SEPARATORS}
+    # A single column has no separator, and a comma then refuses a line that has one.
+    return max(fits, key=fits.__getitem__) if any(map(any, fits.values())) else ","

@@ -1,8 +1,5 @@
 """Tables of numbers with named rows and columns, and the finite class in one."""
 
-import csv
-import io
-import re
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,19 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decopt.arrays import Floats
-from decopt.errors import InputError, warn
+from decopt.errors import InputError
 from decopt.files.cells import TITLE_HINT, Cells, Layout, read_cells, reading
-from decopt.files.numbers import as_numbers, number
+from decopt.files.margins import is_missing, kept_lines, without_remarks
+from decopt.files.numbers import as_numbers, is_number
 from decopt.inputs import as_shaped
 from decopt.models.finite.model_class import FiniteClass
 from decopt.names import Names, as_names, listing
 from decopt.noise import Noise, as_noise
-
-#: What stands in for a number that is missing. A line with these is no likelier to be labels.
-_NO_NUMBER = re.compile(r"|[-+]?(nan|inf|infinity)|n/?a|null|#[\w/]+[!?]?|[-?]", re.IGNORECASE)
-_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|averages?|avg\.?|mean|median):?", re.IGNORECASE)
-#: These are as likely to be names, so they draw a warning only.
-_MAYBE_SUMMARY = re.compile(r"(overall|all|m(in|ax)(imum)?|count|sd|std(ev)?):?", re.IGNORECASE)
 
 
 class Table(NamedTuple):
@@ -37,7 +29,7 @@ def read_class(
     path: str | PathLike[str],
     *,
     noise: Noise | str | None = None,
-    sigma: float = 1.0,
+    sigma: float | None = None,
     trials: int | None = None,
     rewards: str | PathLike[str] | None = None,
     **layout: Any,
@@ -52,7 +44,8 @@ def read_class(
         ``"bernoulli"``, ``"gaussian"``, ``"poisson"``, ``"exponential"``, ``"binomial"``, a
         ``Noise``, or ``None`` for means alone.
     sigma, trials
-        The Gaussians' standard deviation, and the binomials' number of trials.
+        The Gaussians' standard deviation, and the binomials' number of trials. Neither has a
+        default, as a table does not show its units.
     rewards
         A second file with the same names, for mean rewards that differ from the outcomes.
     **layout
@@ -74,13 +67,15 @@ def read_class(
     [[0.4, 0.4], [0.2, 0.7]]
     """
     given: dict[str, Any] = {}
-    for name, value, unset, owner in (
-        ("sigma", sigma, 1.0, "gaussian"),
-        ("trials", trials, None, "binomial"),
+    for name, value, owner, what in (
+        ("sigma", sigma, "gaussian", "the standard deviation of an outcome, in the table's units"),
+        ("trials", trials, "binomial", "the number of trials behind an outcome"),
     ):
         if noise == owner:
+            if value is None:
+                raise InputError(f"The noise is {owner}, so give --{name}: {what}.")
             given[name] = value
-        elif not np.array_equal(np.array(value), np.array(unset)):
+        elif value is not None:
             raise InputError(
                 f"{name} is {value!r}, but the noise is not {owner}. Give both or neither."
             )
@@ -114,9 +109,15 @@ def read_numbers(path: Path, layout: Layout, row: str, column: str) -> Table:
         if path.suffix.lower() == ".npy":
             return _array(path, layout, row, column)
         cells = read_cells(path, layout)
-        _refuse_text_columns(cells.rows)
-        table = labelled(cells.rows, layout, row, column)
-        return table._replace(body=numbers_in(table, cells, layout, row, column))
+        table = labelled(without_remarks(cells.rows, layout), layout, row, column)
+        body, rows, columns = numbers_in(table, cells, layout, row, column), *table[1:]
+        if rows is not None and layout.names is None:
+            kept = kept_lines(body, rows, row, "--names")
+            body, rows = body[:kept], rows[:kept]
+        if columns is not None and layout.header is None and layout.columns is None:
+            kept = kept_lines(body.T, columns, column, "--header")
+            body, columns = body[:, :kept], columns[:kept]
+        return Table(body, rows, columns)
 
 
 def numbers_in(table: Table, cells: Cells, layout: Layout, row: str, column: str) -> Floats:
@@ -159,13 +160,9 @@ def labelled(cells: list[list[str]], layout: Layout, row: str, column: str) -> T
     if not body or not body[0]:
         raise InputError(
             f"it has labels but no numbers. Give a header of {column}s, then one row for "
-            f"each {row}, starting with its name."
+            f"each {row}, starting with its name. If the cells are run together, give --separator."
         )
     down, across = [line[0] for line in cells[header:]], cells[0][names:]
-    if layout.names is None:
-        _check_summaries(down, row, "--names")
-    if layout.header is None and layout.columns is None:
-        _check_summaries(across, column, "--header")
     return Table(
         body,
         _labels(down, row, "the first column") if names else None,
@@ -173,49 +170,10 @@ def labelled(cells: list[list[str]], layout: Layout, row: str, column: str) -> T
     )
 
 
-def _check_summaries(names: list[str], what: str, option: str) -> None:
-    remedy = f"Delete those cells, or give {option} if that is a name like any other."
-    if _SUMMARY.fullmatch(names[-1]):
-        raise InputError(
-            f'it ends with "{names[-1]}", which looks like a spreadsheet\'s totals or averages. '
-            + remedy
-        )
-    totals = [name for name in names if name.lower().rstrip("s:").endswith("total")]
-    if suspects := totals or list(filter(_MAYBE_SUMMARY.fullmatch, names[-1:])):
-        warn(f'"{suspects[0]}" is read as a {what}, but may be a summary of the others. {remedy}')
-
-
-def _refuse_text_columns(cells: list[list[str]]) -> None:
-    """Name the option that leaves out remarks, labels, or the index that pandas wrote."""
-    header, *columns = [line[0] for line in cells], *list(zip(*cells, strict=True))[1:]
-    text = [name for name, *below in columns if any(below) and not any(map(has_figure, below))]
-    if len(cells) < 2 or not 0 < len(text) < len(columns) or "" in cells[0][1:]:
-        return
-    indexed = header == ["", *map(str, range(len(cells) - 1))] and text[0] == columns[0][0]
-    kept = [name for name in cells[0][1:] if name not in text]
-    kept.insert(0, text[0] if indexed else cells[0][0])
-    line = io.StringIO()
-    csv.writer(line, lineterminator="").writerow(kept[:8] + ["..."] * (len(kept) > 8))
-    cause = f'its column "{text[0]}" holds no numbers'
-    if indexed:
-        cause = f'its first column counts the rows, as pandas writes, and "{text[0]}" has the names'
-    raise InputError(
-        f"{cause}. Pick the columns to read, the names' first: --columns '{line.getvalue()}'."
-    )
-
-
-def has_figure(cell: str) -> bool:
-    """Tell a cell that was meant as a number, even a faulty one, from words."""
-    return bool(cell) and bool(_NO_NUMBER.fullmatch(cell) or re.match(r"\W*\d", cell))
-
-
 def _are_labels(cells: list[str], corner: str, line: str, what: str) -> bool:
     """Take the first row or column as labels, unless it could as well be data."""
-    numeric = [number(cell.replace(",", ".")) is not None for cell in cells]
-    could_be_data = all(
-        is_ or _NO_NUMBER.fullmatch(c) for is_, c in zip(numeric, cells, strict=True)
-    )
-    if corner and any(numeric) and could_be_data:
+    filled = [cell for cell in cells if not is_missing(cell)]
+    if corner and filled and all(map(is_number, filled)):
         option = "header" if line == "row" else "names"
         raise InputError(
             f"its first {line} ({', '.join(cells[:4])}{', ...' * (len(cells) > 4)}) is all "

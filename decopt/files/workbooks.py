@@ -1,12 +1,15 @@
 """A workbook's cells as text, through openpyxl."""
 
+import re
+import unicodedata
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from decopt.errors import InputError, require, warn
+from decopt.errors import InputError, require
 from decopt.inputs import as_choice, check_size
 from decopt.names import listing
 
@@ -17,11 +20,20 @@ _MAX_UNPACKED = 10**9
 _RECALCULATE = "Open the workbook in a spreadsheet program, let it calculate, and save it."
 
 
+class StoredNumber(str):
+    """The text of a cell that holds a number, whose value no decimal mark can put in doubt."""
+
+    value: float
+
+
 def read_sheet(path: Path, sheet: str | None, skipped: int, point: str) -> list[list[str]]:
     """Return the rows and columns of a sheet that hold anything, with ``point`` in its numbers."""
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > _MAX_UNPACKED:
             raise InputError(f"it unpacks to over {_MAX_UNPACKED // 10**9} GB. Save it as .npy.")
+        # Not openpyxl's field of this name, which is true where the file leaves it out.
+        settings = b"".join(archive.read(n) for n in archive.namelist() if n == "xl/workbook.xml")
+        is_stale = re.search(rb'fullCalcOnLoad="(1|true)"', settings) is not None
     load = require("openpyxl", "excel").load_workbook
     # A workbook is opened either for its formulas or for the values that were saved with them.
     with closing(load(path, read_only=True)) as book:
@@ -34,10 +46,10 @@ def read_sheet(path: Path, sheet: str | None, skipped: int, point: str) -> list[
         cells = {(cell.row, cell.column): cell for cell in _cells(book[sheet], skipped)}
     if formulas := {place for place, cell in cells.items() if cell.data_type == "f"}:
         with closing(load(path, read_only=True, data_only=True)) as book:
-            cells |= _saved_values(book[sheet], skipped, formulas)
+            cells |= _saved_values(book[sheet], skipped, formulas, is_stale)
     rows, columns = (sorted(set(axis)) for axis in zip(*cells, strict=True))
     check_size((len(rows), len(columns)), "The sheet", MAX_SHEET_CELLS)
-    texts = {place: _text(cell.value, point) for place, cell in cells.items()}
+    texts = {place: _text(cell, point) for place, cell in cells.items()}
     table = ([texts.get((row, column), "") for column in columns] for row in rows)
     return list(filter(any, table))
 
@@ -61,7 +73,7 @@ def _cells(sheet: Any, skipped: int) -> Iterator[Any]:
 
 
 def _saved_values(
-    sheet: Any, skipped: int, formulas: set[tuple[int, int]]
+    sheet: Any, skipped: int, formulas: set[tuple[int, int]], is_stale: bool
 ) -> dict[tuple[int, int], Any]:
     from openpyxl.cell.read_only import EMPTY_CELL
 
@@ -70,15 +82,25 @@ def _saved_values(
     for cell in cells.values():
         if cell.value is None and cell.data_type == "n":  # An empty result is typed as text.
             raise InputError(f"{cell.coordinate} is a formula with no saved value. {_RECALCULATE}")
-    if all(cell.value == 0 for cell in cells.values()):
-        warn(
-            f'Every formula of the sheet "{sheet.title}" has the saved value 0, as some libraries '
-            f"write without calculating. {_RECALCULATE}"
+    zeros = [cell.coordinate for cell in cells.values() if cell.value == 0]
+    if (is_stale and zeros) or len(zeros) == len(cells) > 1:
+        raise InputError(
+            f"{zeros[0]} is a formula with the saved value 0, which libraries write in place of "
+            f"calculating. {_RECALCULATE} If 0 is right, type it in."
         )
     return cells
 
 
-def _text(value: Any, point: str) -> str:
-    if isinstance(value, float):
-        return str(value).removesuffix(".0").replace(".", point)
-    return "" if value is None else str(value).replace("\xa0", " ").strip()
+def _text(cell: Any, point: str) -> str:
+    """Write a number in full, with the percent sign or the leading zeros that its format shows."""
+    if type(value := cell.value) not in (int, float):
+        text = "" if value is None else str(value).replace("\xa0", " ").strip()
+        return unicodedata.normalize("NFC", text)
+    text, shown = str(value).removesuffix(".0"), cell.number_format
+    if "%" in re.sub(r'"[^"]*"|[\\_*].', "", shown):  # A quoted or escaped sign scales nothing.
+        text = f"{Decimal(text).scaleb(2):f}%"
+    elif text.isdecimal() and not shown.strip("0"):
+        text = text.zfill(len(shown))
+    stored = StoredNumber(text.replace(".", point))
+    stored.value = float(value)
+    return stored

@@ -113,6 +113,7 @@ def test_every_result_is_drawn_and_is_strict_json(run, line):
         ("dec doses.csv", "Missing option"),
         ("bounds doses.csv --rounds 10", "--noise"),
         (f"bounds {DOSES} --rounds 0", "rounds is 0"),
+        ("dec doses.csv --gamma 1 --noise gaussian", "--sigma"),
         ("verify doses.csv", "not JSON"),
         ("simulate doses.csv", "--noise"),
         (f"simulate {DOSES} --agent exp3", "thompson"),
@@ -127,6 +128,16 @@ def test_every_result_is_drawn_and_is_strict_json(run, line):
 )
 def test_bad_input_names_its_cause(run, line, cause):
     assert cause in run(line, 2)
+
+
+def test_a_plot_that_fails_leaves_the_old_picture(run, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    Path("figure.svg").write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    assert "No space" in run("dec doses.csv --gamma 1 --plot figure.svg", 2)
+    assert Path("figure.svg").read_text() == "old"
 
 
 def test_a_closed_pipe_ends_the_program_quietly(run):

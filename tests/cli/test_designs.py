@@ -97,5 +97,5 @@ def test_allocate_takes_factors_of_words(run):
     assert answer["counts"] == [0] * 6 + [2, 0, 2]
     Path("aim.csv").write_text("catalyst,heat\nD,10\nD,30\n")
     assert '"D"; give one of' in run("allocate grid.csv --runs 4 --targets aim.csv", 2)
-    grid.assign(remark=[*"abcdefghi"]).to_csv("grid.csv", index=False)
+    grid.assign(code=[*"abcdefghi"]).to_csv("grid.csv", index=False)
     assert "no factor" in run("allocate grid.csv --runs 9", 2)

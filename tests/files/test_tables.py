@@ -12,6 +12,7 @@ from decopt.files import cells
 CLEAN = "model,placebo,10 mg\nplat,0.3,0.07\nélevé,0.1,0.575\n"
 INDEXED = ",model,placebo,10 mg\n0,plat,0.3,0.07\n1,élevé,0.1,0.575\n"
 REMARKS = 'model,placebo,"why, who",10 mg\nplat,0.3,,0.07\nélevé,0.1,"two\nlines",0.575\n'
+NAMES_LAST = "placebo,10 mg,model\n0.3,0.07,plat\n0.1,0.575,élevé\n"
 MEANS = [[0.3, 0.07], [0.1, 0.575]]
 
 
@@ -48,7 +49,23 @@ def assert_clean(models):
         "model,placebo,10 mg\nplat,30%,7 %\nélevé,1e1%,57.5%\n",
         "model,placebo,10 mg\nplat,0.3,7%\nélevé,1e-1,57.5%\n",
         "model,placebo,10 mg\nplat,$0.30,$ 0.07\nélevé,+$.1,0.575 $\n",
-        "sep=|\n" + CLEAN.replace(",", "|"),
+        "sep=:\n" + CLEAN.replace(",", ":"),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace("é", "e\u0301"),
+        CLEAN.replace("model", "model; or; scenario; name"),
+        CLEAN.replace(",", ";").replace(".", ",").replace("model", "a, b, c, d"),
+        'model,placebo,10 mg\nplat,"0,3","0,07"\nélevé,"0,1","0,575"\n',
+        "Doses\n" + CLEAN,
+        "Doses, 2026 edition\n\n" + CLEAN,
+        "Doses; by; scenario\n" + CLEAN,
+        "Doses, by scenario, spring, draft\n" + CLEAN,
+        "Doses,,\n,,\n" + CLEAN,
+        "# doses, by, scenario\n# seed 7\n" + CLEAN,
+        "Report,Doses\nRows,2\nDate,2026-01-05\n" + CLEAN.replace("model", ""),
+        "Doses, spring\nby A, B\n" + CLEAN.replace(",", ";").replace(".", ","),
+        INDEXED,
+        "model,placebo,10 mg,Notes\nplat,0.3,0.07,2nd batch; redo\nélevé,0.1,0.575\n",
+        "model,comment,placebo,10 mg\nplat,,0.3,0.07\nélevé,,0.1,0.575\n",
     ],
 )
 def test_files_as_people_save_them_give_the_clean_result(read, text):
@@ -58,15 +75,10 @@ def test_files_as_people_save_them_give_the_clean_result(read, text):
 @pytest.mark.parametrize(
     ("content", "option", "remedy"),
     [
-        ("Doses\n" + CLEAN, "--skip-rows", {"skip_rows": 1}),
-        ("Doses, 2026 edition\n\n" + CLEAN, "--skip-rows", {"skip_rows": 1}),
-        ("Doses,,\n" + CLEAN, "--skip-rows", {"skip_rows": 1}),
         ("Doses,by,scenario\n" + CLEAN, "--skip-rows", {"skip_rows": 1}),
-        (CLEAN.replace(",", ";").replace(".", ","), "--decimal", {"decimal": ","}),
-        (CLEAN.replace(",", "|"), "--separator", {"separator": "|"}),
+        (CLEAN.replace(",", ":"), "--separator", {"separator": ":"}),
         (CLEAN.removeprefix("model,"), "no corner cell", {"header": True, "names": True}),
-        (INDEXED, "pandas.*--columns 'model,placebo,10 mg'", {"columns": "model,placebo,10 mg"}),
-        (REMARKS, '"why, who" holds no numbers', {"columns": ["model", "placebo", "10 mg"]}),
+        (NAMES_LAST, "--columns 'model,placebo,10 mg'", {"columns": "model,placebo,10 mg"}),
         (CLEAN.encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
     ],
@@ -120,7 +132,13 @@ def test_names_that_look_missing_stay_names(read):
         ("model,a,b\nx,1,2\n,3,4\n", "model 2 has an empty cell"),
         ("x,0.5,n/a\ny,1,2\n", "--no-header"),
         ("model,a,b\nx,1,2\x005\n", "NUL"),
-        ("model;dose 1,5\nx;0,5\n", "--decimal"),
+        ("model;a;b\nx;0,5;0.5\n", '"0.5", whose marks differ'),
+        ("model;a;b\nx;1,250;980\n", '--decimal "," if .* --thousands ","'),
+        ("m\ta\nx\t1.250\ny\t2.375\n", "--thousands"),
+        ("m,a\nx,30%\ny,0.5\n", "0.5% or as 50%"),
+        ("m,a\nx,3%\ny,1\n", "1% or as 100%"),
+        ("m,a,b\nx,1,tbd\ny,2,tbd\n", '"tbd"'),
+        ("m,a,b\nx,1,2 (0.1)\ny,2,3 (0.2)\n", 'decision "b"'),
     ],
 )
 def test_bad_tables_name_their_cause(read, text, message):
@@ -201,25 +219,56 @@ def test_a_point_that_may_group_thousands_is_not_guessed(read, separator):
     [("1,234,567.5", ","), ("1.234.567,5", "."), ("1'234'567.5", "'"), ("1 234 567.5", " ")],
 )
 def test_groups_of_digits(read, cell, thousands):
-    with pytest.raises(InputError, match=f'--thousands "{thousands}"'):
-        read(f"m;a\nx;{cell}\n")
+    assert read(f"m;a\nx;{cell}\n").means.item() == 1234567.5
     assert read(f"m;a\nx;{cell}\n", thousands=thousands).means.item() == 1234567.5
     with pytest.raises(InputError, match="the cell at"):
         read(f"m;a\nx;12{thousands}34{thousands}5\n", thousands=thousands)
 
 
+def test_a_column_of_words_is_left_out_and_named(read):
+    with pytest.warns(DecoptWarning, match='"why, who"'):
+        assert_clean(read(REMARKS))
+
+
 @pytest.mark.parametrize(
-    ("text", "message", "means"),
+    ("label", "function"),
+    [("Grand Total", "sum"), ("Sum of row", "sum"), ("Overall", "mean"), ("Mittelwert", "mean")],
+)
+def test_margins_are_left_out(read, label, function):
+    frame = pd.DataFrame(MEANS, index=["plat", "élevé"], columns=["placebo", "10 mg"])
+    frame[label] = frame.agg(function, axis=1).round(3)
+    frame.loc[label] = frame.agg(function).round(3)
+    with pytest.warns(DecoptWarning, match=f'summary: "{label}"'):
+        assert_clean(read(frame.to_csv()))
+    assert read(frame.to_csv(), names=True, header=True).means.shape == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("rows", "name"),
     [
-        ("m,a\nx,30%\ny,0.5\n", "0.5% or as 50%", [[0.3], [0.5]]),
-        ("m\ta\nx\t1.250\ny\t2.375\n", "--thousands", [[1.25], [2.375]]),
-        ("m,a\nx,1\nMax,1\n", "summary", [[1], [1]]),
-        ("m,a\nTotal,1\nx,1\n", "summary", [[1], [1]]),
+        ("x,1,8\ny,3,2\nAll,1.5,6.5", "All"),
+        ("Total,4,10\nx,1,8\ny,3,2", "Total"),
+        ("Average,2,5\nx,1,8\ny,3,2", "Average"),
+        ("x,1,8\ny,3,2\nEast total,4,10\nz,1,1", "East total"),
+        ("x,1,8\ny,3,2\nMax,3,8", "Max"),
+        ("x,1,8\ny,3,2\nMean,2,5\nSD,1,3", "SD"),
+        ("x,1,8\ny,3,2\nmean of both,2,5", "mean of both"),
+        ("x,1,8\ny,3,2\nyhteensä,4,10", "yhteensä"),
     ],
 )
-def test_the_likelier_of_two_readings_comes_with_a_warning(read, text, message, means):
-    with pytest.warns(DecoptWarning, match=message):
-        assert read(text).means.tolist() == means
+def test_a_doubtful_summary_is_refused_by_name(read, rows, name):
+    with pytest.raises(InputError, match=f'"{name}" looks like totals.*--names'):
+        read(f"model,a,b\n{rows}\n")
+
+
+def test_names_that_only_sound_like_summaries_stay(read):
+    text = "model,none,note,all\npoor,1,2,7\naverage,2,3,5\ntotal cure,3,1,9\nmax,2,9,10\n"
+    assert read(text).means.shape == (4, 3)
+
+
+def test_gaussian_noise_needs_its_scale(read):
+    with pytest.raises(InputError, match="give --sigma"):
+        read(CLEAN, noise="gaussian")
 
 
 def test_picked_columns_must_be_in_the_header(read):
@@ -267,5 +316,32 @@ def test_formulas_need_their_saved_values(tmp_path):
     with pytest.raises(InputError, match="A4 is a formula with no saved value"):
         read_class(workbook(path, A4="=A3&2", B4="=B3", C4="=C3"))
     assert_clean(read_class(calculated(workbook(path, B3="=B2/3"), b"<v>0.1</v>")))
-    with pytest.warns(DecoptWarning, match="saved value 0"):
+    with pytest.raises(InputError, match="B3 is a formula with the saved value 0"):
         read_class(calculated(workbook(path, B3="=B2/3"), b"<v>0</v>"))
+    book = openpyxl.load_workbook(workbook(path, B3="=B2-B2"))
+    book.calculation.fullCalcOnLoad = None  # A spreadsheet program asks for no recalculation.
+    book.save(path)
+    assert read_class(calculated(path, b"<v>0</v>")).means[1, 0] == 0
+
+
+def test_a_stored_number_has_one_reading_and_typed_text_may_have_two(tmp_path):
+    path = tmp_path / "table.xlsx"
+    assert read_class(workbook(path, B2=1.234, B3="0,5")).means[:, 0].tolist() == [1.234, 0.5]
+    with pytest.raises(InputError, match=r'"1\.200"\. Give --decimal'):
+        read_class(workbook(path, B3="1.200"))
+    assert read_class(path, thousands=".").means[:, 0].tolist() == [0.3, 1200]
+
+
+def test_a_workbook_keeps_its_percent_signs_and_zeros(tmp_path):
+    book = openpyxl.load_workbook(path := workbook(tmp_path / "table.xlsx", A2="007", A3=42))
+    sheet = book.active
+    sheet["A1"], sheet["A3"].number_format, sheet["B2"].number_format = None, "000", "0.0%"
+    book.save(path)
+    models = read_class(path)
+    assert (models.model_names, models.means.tolist()) == (("007", "042"), MEANS)
+    sheet["B3"] = 10
+    sheet.insert_rows(1)
+    sheet["A1"] = "Doses"
+    book.save(path)
+    with pytest.raises(InputError, match='"042", decision "placebo" is "10", among percentages'):
+        read_class(path)
