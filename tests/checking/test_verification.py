@@ -131,7 +131,7 @@ def test_a_labelled_reference_is_read_by_name(labelled):
         ("value differs", {"value": 0.34}),
         ("falls short", {"rounds": 120}),
         ("whole number", {"rounds": 0}),
-        ("breaks the constraint", {"upper": 0.33}),
+        ("breaks the constraint", {"ceiling": 0.33}),
         ("breaks the constraint", {"p": np.array([0.6, 0.4])}),
         ("falls short", {"prior": np.array([0.0, 0.6, 0.4])}),
         ("has no gap", {"prior": np.ones(3)}),
