@@ -15,18 +15,20 @@ from decopt.display import at_least, at_most, counted, exactly, plain
 from decopt.errors import InputError
 from decopt.files.candidates import MODELS, read_candidates, terms
 from decopt.files.cells import Layout
-from decopt.files.designs import read_bandit, read_columns
+from decopt.files.designs import read_bandit, read_samples
 from decopt.files.numbers import number
 from decopt.files.saved import save as save_claim
-from decopt.inputs import as_choice
+from decopt.inputs import as_choice, as_number
 from decopt.names import listing
 from decopt.pac import ContextualBandit, PACLearner, complexity, estimate_samples, optimal_design
+from decopt.pac.logs import TREES, Thresholds
 from decopt.pac.rivals import best_policy
 from decopt.plots import plot_design
 
 Epsilon = Annotated[
     float, Option(help="The shortfall from the best that does not matter.", metavar="E")
 ]
+Sigma = Annotated[float | None, Option(help="The standard deviation of the noise.", metavar="S")]
 Delta = Annotated[float, Option(help="The chance of error.", metavar="D")]
 
 
@@ -37,7 +39,8 @@ def design_command(
         Path,
         Argument(
             help="Mean rewards: a header of actions, and a row for each named context. A column "
-            '"probability" gives the contexts\' chances; without it they are equal.'
+            'such as "probability" or "share" gives the contexts\' chances; '
+            'without it they are equal.'
         ),
     ],
     policies: Annotated[
@@ -48,6 +51,7 @@ def design_command(
     probability: Annotated[
         str | None, Option(help="The column of chances, by another name.", metavar="NAME")
     ] = None,
+    sigma: Sigma = None,
     save: options.Save = None,
     output: Output,
     layout: options.LayoutOptions,
@@ -55,9 +59,16 @@ def design_command(
     """Design the experiment that finds the best policy."""
     problem = read_bandit(rewards, policies, Layout(**vars(layout)), probability)
     result = complexity(problem, epsilon, delta=delta)
+    lines, least, forecast = [str(result)], None, None
+    if sigma is not None:
+        least = result.sample_lower_bound(delta, sigma=sigma)
+        lines.append(f"At sigma {exactly(sigma)}, that is at least {math.floor(least):,} samples.")
+    elif problem.rewards.min() >= 0 and problem.rewards.max() <= 1:
+        forecast = estimate_samples(problem, epsilon, delta)
+        lines.append(f"If each reward is 0 or 1, decopt's learner takes {_about(forecast)}.")
     if save is not None:
         save_claim(result, save)
-    output.show(result)
+    output.show(result, text="\n".join(lines), samples=least, estimated_samples=forecast)
     output.draw(plot_design, result)
 
 
@@ -71,17 +82,28 @@ def decide_command(
         list[str] | None,
         Option(help='A column of the context; repeatable. By default, "context".', metavar="NAME"),
     ] = None,
+    no_context: Annotated[
+        bool, Option("--no-context", help="Choose one action for everyone.")
+    ] = False,
     action: Annotated[str, Option(help="The column of actions.", metavar="NAME")] = "action",
     reward: Annotated[str, Option(help="The column of rewards.", metavar="NAME")] = "reward",
     propensity: Annotated[
         str | None,
         Option(
             help="The column of the actions' chances, or one chance for all, such as 0.5 for an "
-            "even split in two. A guarantee needs it.",
+            'even split in two. By default, "propensity". A guarantee needs it.',
             metavar="NAME",
         ),
     ] = None,
     policies: Annotated[str, Option(help="all, stumps or trees.", metavar="CLASS")] = "all",
+    thresholds: Annotated[
+        list[str] | None,
+        Option(
+            help="Where to cut a column of numbers, such as age=30,50; repeatable. Or a number of "
+            "quantiles at which to cut each.",
+            metavar="CUTS",
+        ),
+    ] = None,
     reward_range: Annotated[
         tuple[float, float], Option(help="The least and the most reward.", metavar="LOW HIGH")
     ] = (0.0, 1.0),
@@ -92,13 +114,23 @@ def decide_command(
     layout: options.LayoutOptions,
 ) -> None:
     """Find the best policy in a log, and estimate the samples that would prove it."""
-    read = {*(context or ["context"]), reward, propensity}
-    frame = read_columns(log, Layout(**vars(layout)), lambda name: name not in read)
-    for option, name in (("--action", action), ("--reward", reward)):
-        as_choice(name, option, list(frame))
-    columns = context or ["context"] * ("context" in frame)
+    if context and no_context:
+        raise InputError("--context and --no-context are both given. Leave one out.")
+    cuts, chances = _thresholds(thresholds or []), number((propensity or "").replace(",", "."))
+    if chances is not None:
+        as_number(chances, "--propensity", low=1e-12, high=1)
+    named = ([] if no_context else context or None, action, reward, chances or propensity)
+    ordered = None if policies in TREES or isinstance(cuts, int) else cuts or ()
+    frame, roles = read_samples(log, Layout(**vars(layout)), named, ordered=ordered)
+    columns, action, reward, column = roles
     problem = ContextualBandit.from_log(
-        frame, policies, context=columns, action=action, reward=reward
+        frame,
+        policies,
+        context=columns,
+        action=action,
+        reward=reward,
+        propensity=chances or column,
+        thresholds=cuts,
     )
     learner = PACLearner(problem, epsilon, delta, reward_range=reward_range, sigma=sigma)
     least, most = float(frame[reward].min()), float(frame[reward].max())
@@ -109,19 +141,19 @@ def decide_command(
         )
     samples = estimate_samples(problem, epsilon, delta, reward_range=reward_range, sigma=sigma)
     policy, proved = best_policy(problem), "Nothing is proved without --propensity."
-    if propensity is not None:
-        chances = None if propensity in frame else number(propensity)
-        if chances is None:
-            chances = frame[as_choice(propensity, "--propensity", list(frame))]
-        learner.tell(None, frame, frame[action], frame[reward], propensities=chances)
-        policy, proved = learner.policy, str(learner)
+    if chances or column is not None:
+        given = chances or frame[column]
+        learner.tell(None, frame, frame[action].astype(str), frame[reward], propensities=given)
+        proved = f"Nothing is proved by these {len(frame):,} samples."
+        if learner.regret_bound < (math.inf if sigma else reward_range[1] - reward_range[0]):
+            policy, proved = learner.policy, str(learner)
     rule = problem.rule(policy)
     lines = [str(rule), proved]
-    if unused := [name for name in frame if name not in (*columns, action, reward, propensity, "")]:
+    if unused := [name for name in frame if name not in (*columns, action, reward, column, "")]:
         lines.append(plain(f"The columns {listing(unused)} are not used."))
     if not learner.done:
-        amount = f"about {samples:,.0f}" if samples < math.inf else "endless"
-        lines.append(f"If the log's means are true, a new experiment takes {amount} samples.")
+        lines.append(f"If the log's means are true, a new experiment takes {_about(samples)}.")
+    assert problem.context_table is not None
     answer = {
         "policy": dict(
             zip(problem.context_names, np.take(problem.action_names, policy), strict=True)
@@ -130,8 +162,29 @@ def decide_command(
         "done": learner.done,
         "regret_bound": learner.regret_bound,
         "estimated_samples": samples,
+        "thresholds": problem.context_table.thresholds,
     }
     Output(as_json=as_json).show(answer, text="\n".join(lines))
+
+
+def _about(samples: float) -> str:
+    return f"about {samples:,.0f} samples" if samples < math.inf else "endless samples"
+
+
+def _thresholds(given: list[str]) -> Thresholds:
+    if len(given) == 1 and given[0].isdecimal():
+        return int(given[0])
+    cuts: dict[str, list[float]] = {}
+    for text in given:
+        name, _, edges = text.rpartition("=")
+        for edge in edges.split(","):
+            if not name or (value := number(edge.strip())) is None:
+                raise InputError(
+                    f'--thresholds is "{text}"; give a column and its cuts, such as age=30,50, or '
+                    "one number of quantiles."
+                )
+            cuts.setdefault(name, []).append(value)
+    return cuts or None
 
 
 @command("allocate")

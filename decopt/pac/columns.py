@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.arrays import Floats
+from decopt.arrays import Floats, Ints
 from decopt.errors import InputError
-from decopt.inputs import as_floats, as_shaped
-from decopt.names import is_keyed, is_labelled, listing
+from decopt.inputs import as_floats, as_shaped, check_size
+from decopt.names import aligned, is_labelled, listing
+from decopt.pac.levels import spelled
+from decopt.pac.roles import words
 
 
 class Column(NamedTuple):
@@ -18,19 +20,19 @@ class Column(NamedTuple):
     levels: Sequence[str] = ()
     edges: Sequence[float] = ()
 
-    def encode(self, values: Any) -> Floats:
-        """Return one feature for a column of numbers, or one of 0 and 1 for each level."""
+    def codes(self, values: Any) -> Floats:
+        """Return each number, rounded up to an edge, or the position of each value's level."""
         if not self.levels:
             numbers = as_floats(values, f'The column "{self.name}"', ("rows",))
-            return rounded_up(numbers, self.edges)[:, None]
-        texts = np.asarray(values, dtype=object).astype(str)
-        marks = texts[:, None] == np.array(self.levels)
-        if not (known := marks.any(axis=1)).all():
+            return rounded_up(numbers, self.edges)
+        texts, places = spelled(values, self.levels)
+        positions = {level: at for at, level in enumerate(self.levels)}
+        if unknown := [text for text in texts if text not in positions]:
             raise InputError(
-                f'The column "{self.name}" has "{texts[known.argmin()]}", but its values are '
+                f'The column "{self.name}" has "{unknown[0]}", but its values are '
                 f"{listing(self.levels)}. Give one of those."
             )
-        return np.asarray(marks, dtype=float)
+        return np.array([positions[text] for text in texts], dtype=float)[places]
 
     def describe(self, features: Floats, alone: bool) -> str:
         """Write what one context has in this column. A column that is alone needs no name."""
@@ -63,29 +65,45 @@ def number(value: float) -> str:
     return repr(float(value)).removesuffix(".0")
 
 
-def encode(columns: Sequence[Column], rows: Any) -> Floats:
+def encode(columns: Sequence[Column], rows: Any) -> tuple[Floats, Ints]:
+    """Return the distinct contexts' features, and the position of each row among those.
+
+    A column of numbers is one feature, and one of text has a feature of 0 and 1 for each level.
+    """
+    if not columns:
+        return np.zeros((1, 1)), np.zeros(len(rows), dtype=np.int64)
+    parts = _parts([column.name for column in columns], rows)
+    codes = [column.codes(part) for column, part in zip(columns, parts, strict=True)]
+    distinct, places = np.unique(np.column_stack(codes), axis=0, return_inverse=True)
+    check_size((len(distinct), len(tests(columns))), "The contexts' features")
+    features = [
+        code[:, None] == np.arange(len(column.levels)) if column.levels else code
+        for column, code in zip(columns, distinct.T, strict=True)
+    ]
+    return np.column_stack(features).astype(float), places.ravel()
+
+
+def _parts(names: list[str], rows: Any) -> list[Any]:
     """Read a frame or a dict by its labels, or an array by position. One row may stand alone."""
-    if not (names := [column.name for column in columns]):
-        return np.zeros((len(rows), 1))
     if is_labelled(rows) and rows.ndim == 1 and len(names) == 1 and names[0] not in rows.index:
-        rows = {names[0]: rows.to_numpy()}
-    if isinstance(rows, Mapping) or is_labelled(rows):
-        given = {str(label): values for label, values in rows.items()}
-        if missing := [name for name in names if name not in given]:
-            raise InputError(
-                f"The contexts have no {listing(missing)}. Give the columns {listing(names)}."
-            )
-        parts = [np.atleast_1d(given[name]) for name in names]
-        if is_keyed(rows) and len({len(part) for part in parts}) > 1:
-            raise InputError("The contexts' columns differ in length. Give one value for each row.")
-    else:
+        rows = {names[0]: rows}
+    if not isinstance(rows, Mapping) and not is_labelled(rows):
         table = as_shaped(np.atleast_2d(np.array(rows, dtype=object)), "contexts", ("rows", "d"))
         if table.shape[1] != len(names):
             raise InputError(
                 f"Each context has {table.shape[1]} entries; give rows of {listing(names)}."
             )
-        parts = list(table.T)
-    return np.hstack([column.encode(part) for column, part in zip(columns, parts, strict=True)])
+        return list(table.T)
+    given = {spell(label): values for spell in (words, str) for label, values in rows.items()}
+    if missing := [name for name in names if not {name, words(name)} & given.keys()]:
+        raise InputError(
+            f"The contexts have no {listing(missing)}. Give the columns {listing(names)}."
+        )
+    parts = aligned(**{name: given.get(name, given.get(words(name))) for name in names})
+    parts = [part if np.ndim(part) else [part] for part in parts]
+    if len({len(part) for part in parts}) > 1:
+        raise InputError("The contexts' columns differ in length. Give one value for each row.")
+    return parts
 
 
 def feature_names(columns: Sequence[Column]) -> list[str]:

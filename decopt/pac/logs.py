@@ -1,6 +1,6 @@
 """From a table of samples to contexts, mean rewards and a class of policies."""
 
-import unicodedata
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,18 +8,22 @@ import numpy as np
 
 from decopt.arrays import Floats
 from decopt.errors import InputError, warn
-from decopt.inputs import as_choice, as_count, as_floats, check_size
-from decopt.names import is_labelled, listing
-from decopt.pac.columns import Column, encode, feature_names, quantile_edges, tests
+from decopt.inputs import as_choice, as_count, as_floats, check_size, refuse_where
+from decopt.names import listing
+from decopt.pac.columns import Column, encode, feature_names, quantile_edges
+from decopt.pac.levels import MAX_LEVELS, levels_of, spelled
 from decopt.pac.oracles import AllMapsOracle, Oracle
+from decopt.pac.roles import Roles, words
 from decopt.pac.rules import ContextTable
 from decopt.pac.trees import StumpOracle, TreeOracle
 
-#: The most different values in a column of text, or of actions.
-MAX_LEVELS = 1_000
-_CLASSES = ("all", "stumps", "trees")
+TREES = ("stumps", "trees")
+#: How many thresholds a tree may try on a measurement, by default.
+_QUANTILES = 15
+_SUMMARY = re.compile(r"(\w+ )?(sub)?totals?( .*)?|(sum|average|avg|mean|overall|all)( of .*)?")
+_COARSER = 'Use fewer columns, or cut numbers with thresholds= (--thresholds), or search "trees".'
 
-Thresholds = int | Mapping[str, Sequence[float]]
+Thresholds = int | Mapping[str, Sequence[float]] | None
 
 
 class Summary(NamedTuple):
@@ -32,93 +36,117 @@ class Summary(NamedTuple):
     variances: Floats
 
 
-def summarise(log: Any, context: Any, action: str, reward: str, thresholds: Thresholds) -> Summary:
-    """Sum a log. A cell with no sample takes its action's mean."""
-    if not is_labelled(log) or log.ndim != 2:
-        raise InputError(
-            f"log is a {type(log).__name__}; give a pandas frame. decopt.read_log reads a file."
-        )
-    names: list[Any] = [context] if np.isscalar(context) else list(context)
-    for name in (*names, action, reward):
-        if name not in list(log.columns):
-            remedy = " With no context, give context=[]." * (name == "context")
-            raise InputError(
-                f'The log has no column "{name}"; name one of '
-                f"{listing([*map(str, log.columns)], 30)}.{remedy}"
-            )
-        if list(log.columns).count(name) > 1 or [*names, action, reward].count(name) > 1:
-            raise InputError(f'The column "{name}" must stand once in the log and have one role.')
-        if (empty := log[name].isna().to_numpy()).any():
+def is_summary(label: str) -> bool:
+    """Tell whether a label is one that a spreadsheet gives to a row of totals or averages."""
+    return bool(_SUMMARY.fullmatch(words(label)))
+
+
+def summarise(log: Any, roles: Roles, thresholds: Thresholds, for_trees: bool) -> Summary:
+    """Sum a log, weighing each sample by 1 / propensity. An empty cell takes its action's mean."""
+    names, action, reward, propensity = roles
+    for name in (action, reward, *[propensity] * (propensity is not None)):
+        if (empty := (log[name].isna() | (log[name] == "")).to_numpy()).any():
             raise InputError(
                 f'"{name}" is empty in row {empty.argmax() + 1}. Fill or drop the row.'
             )
     rewards = as_floats(log[reward], f'The column "{reward}"', ("samples",))
-    columns = [_column(log[name], thresholds) for name in names]
-    check_size((len(log), len(feature_names(columns))), "The log's contexts")
-    signs = np.array([-1.0 if level else 1.0 for _, level in tests(columns)])  # First levels first.
-    features, contexts = np.unique(encode(columns, log) * signs, axis=0, return_inverse=True)
-    actions = _levels(log[action])
-    played = log[action].astype(str).map({name: at for at, name in enumerate(actions)}).to_numpy()
+    weights = np.ones(len(log))
+    if propensity is not None:
+        chances = as_floats(log[propensity], argument := f'The column "{propensity}"', ("samples",))
+        remedy = "give the chance that the sample's action had, from 1e-12 to 1."
+        refuse_where((chances < 1e-12) | (chances > 1), chances, argument, remedy)
+        weights /= chances
+    actions = levels_of(log[action])
+    if log[action].dtype.kind in "iuf":
+        actions.sort(key=float)
+    played = Column(str(action), actions).codes(log[action]).astype(np.int64)
+    for name in (*names, action):
+        _refuse_summaries(log[name], 1 if name == action else len(actions))
+    cuts = _cuts(thresholds, [*map(str, names)])
+    columns = [_column(log[name], cuts[str(name)], for_trees) for name in names]
+    features, contexts = encode(columns, log)
     check_size(shape := (len(features), len(actions)), "The table of rewards")
-    cells = contexts.ravel() * len(actions) + played
+    cells = contexts * len(actions) + played
 
-    def total(weights: Floats | None) -> Floats:
-        return np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape).astype(float)
+    def total(values: Floats | None) -> Floats:
+        return np.bincount(cells, values, shape[0] * shape[1]).reshape(shape).astype(float)
 
-    counts, sums = total(None), total(rewards)
-    overall = sums.sum(axis=0) / counts.sum(axis=0)
-    means = np.where(counts > 0, sums / counts.clip(1), overall)
-    spread = total((rewards - overall[played]) ** 2).sum(axis=0) / counts.sum(axis=0)
-    variances = (total((rewards - means.take(cells)) ** 2) + 10 * spread) / (counts + 9)
-    if (share := counts.sum(axis=1) @ (counts == 0).mean(axis=1) / len(log)) > 0.1:
+    counts, mass, sums = total(None), total(weights), total(weights * rewards)
+    overall = sums.sum(axis=0) / mass.sum(axis=0)
+    means = np.where(counts > 0, sums / mass.clip(1), overall)
+    spread = total(weights * (rewards - overall[played]) ** 2).sum(axis=0) / mass.sum(axis=0)
+    squares = total(weights * (rewards - means.take(cells)) ** 2) * counts / mass.clip(1)
+    variances = (squares + 10 * spread) / (counts + 9)
+    share = counts.sum(axis=1) @ (counts == 0).mean(axis=1) / len(log)
+    if not for_trees and len(features) > max(len(log) / 2, _QUANTILES + 1):
+        raise InputError(
+            f"{listing([*map(str, names)])} parts {len(log):,} samples into {len(features):,} "
+            f"contexts, too many to learn an action for each. {_COARSER}"
+        )
+    if share > 0.1:
         warn(
             f"{share:.0%} of the contexts' actions have no sample, so the problem's rewards are a "
             "poor guess. A learner does not read them. Or use fewer columns or thresholds."
         )
-    table = ContextTable(columns, features * signs)
+    table = ContextTable(columns, features)
     return Summary(table, actions, counts.sum(axis=1) / len(log), means, variances)
 
 
 def oracle_for(policies: str, table: ContextTable) -> Oracle:
     """Make the oracle of a class that is given by name."""
-    if as_choice(policies, "policies", _CLASSES) == "all":
+    if as_choice(policies, "policies", ("all", *TREES)) == "all":
         return AllMapsOracle()
     kind = StumpOracle if policies == "stumps" else TreeOracle
     return kind(table.features, feature_names=feature_names(table.columns))
 
 
-def _column(values: Any, thresholds: Thresholds) -> Column:
-    name = str(values.name)
-    if values.dtype.kind not in "iuf":
-        return Column(name, _levels(values))
-    numbers = as_floats(values, f'The column "{name}"', ("samples",))
+def _refuse_summaries(values: Any, most: int) -> None:
+    texts, places = spelled(values) if values.dtype.kind == "O" else ([], np.zeros(0, dtype=int))
+    counts = np.bincount(places)
+    for text, count in zip(texts, counts, strict=True):
+        if count <= most and 4 * count < counts.max() and is_summary(text):
+            raise InputError(
+                f'The column "{values.name}" has "{text}", which looks like a summary of other '
+                "rows. Drop its rows, or rename it if they are samples."
+            )
+
+
+def _cuts(thresholds: Thresholds, names: list[str]) -> dict[str, Any]:
+    """Return what was asked for each column: a count of quantiles, a list, or nothing."""
     if not isinstance(thresholds, Mapping):
-        edges = quantile_edges(numbers, as_count(thresholds, "thresholds"))
-        return Column(name, edges=edges if len(edges) < len(np.unique(numbers)) else ())
-    if name not in thresholds:
+        return dict.fromkeys(names, None if thresholds is None else as_count(thresholds, "thresholds"))
+    given = {words(name): edges for name, edges in thresholds.items()}
+    if unknown := [str(name) for name in thresholds if words(name) not in map(words, names)]:
         raise InputError(
-            f'thresholds has none for "{name}". Give a list for each column of numbers.'
+            f"thresholds has {listing(unknown)}; give only columns of the context, which are "
+            f"{listing(names)}."
         )
-    edges = np.unique(
-        as_floats(thresholds[name], f'thresholds["{name}"]', ("thresholds",))
-    ).tolist()
-    return Column(name, edges=[*edges, edges[-1] + abs(edges[-1]) + 1])
+    lists = {name: given[words(name)] for name in names if words(name) in given}
+    return dict.fromkeys(names) | {
+        name: as_floats(edges, f'thresholds["{name}"]', ("thresholds",))
+        for name, edges in lists.items()
+    }
 
 
-def _levels(values: Any) -> list[str]:
-    levels = list(dict.fromkeys(values.drop_duplicates().sort_values(key=_sortable).astype(str)))
-    if len(levels) > MAX_LEVELS:
+def _column(values: Any, cuts: Any, for_trees: bool) -> Column:
+    """Keep each value apart, unless cuts were asked for or a tree is to test a measurement."""
+    name, values = str(values.name), values.infer_objects()
+    ordered, listed = for_trees or cuts is not None, isinstance(cuts, np.ndarray)
+    if not listed and (values.dtype.kind not in "iuf" or values.dropna().abs().gt(2**53 - 1).any()):
+        return Column(name, levels_of(values))
+    if (empty := values.isna().to_numpy()).any():
+        if not ordered:
+            return Column(name, levels_of(values))
         raise InputError(
-            f'The column "{values.name}" has {len(levels):,} different values, and the limit is '
-            f"{MAX_LEVELS:,}. Group them, or leave the column out."
+            f'"{name}" is empty in row {empty.argmax() + 1}, and no threshold can place a blank '
+            "among numbers. Fill it with a number below all the others, or drop the row."
         )
-    spellings: dict[str, str] = {}
-    for level in levels if values.dtype.kind not in "iuf" else ():
-        plain = unicodedata.normalize("NFKC", level).casefold().strip(" .")
-        if (other := spellings.setdefault(plain, level)) != level:
-            warn(f'The column "{values.name}" has "{other}" and "{level}", which count as two.')
-    return levels
-
-
-def _sortable(values: Any) -> Any:
-    return values if values.dtype.kind in "iuf" else values.astype(str)
+    numbers = as_floats(values, f'The column "{name}"', ("samples",))
+    if listed:
+        edges = np.unique(cuts).tolist()
+        return Column(name, edges=[*edges, edges[-1] + abs(edges[-1]) + 1])
+    distinct = np.unique(numbers)
+    if cuts is None and for_trees and (len(distinct) > MAX_LEVELS or (distinct % 1).any()):
+        cuts = _QUANTILES
+    edges = [] if cuts is None else quantile_edges(numbers, cuts)
+    return Column(name, edges=edges if len(edges) < len(distinct) else ())

@@ -27,6 +27,7 @@ from decopt.pac.labelled import (
 )
 from decopt.pac.oracles import AdaptedOracle, Oracle, TableOracle
 from decopt.pac.playable import as_playable, check_estimable
+from decopt.pac.roles import find_roles
 from decopt.pac.rules import ContextTable, Rule, lookup_rows, tree_rule
 
 #: The most entries in a table of policies.
@@ -167,10 +168,11 @@ class ContextualBandit(Printable):
         log: Any,
         policies: ArrayLike | Oracle | str = "all",
         *,
-        context: str | Iterable[str] = "context",
+        context: str | Iterable[str] | None = None,
         action: str = "action",
         reward: str = "reward",
-        thresholds: logs.Thresholds = 15,
+        propensity: str | float | None = None,
+        thresholds: logs.Thresholds = None,
     ) -> "ContextualBandit":
         """Estimate the contexts' probabilities and the mean rewards from a row for each sample.
 
@@ -182,10 +184,16 @@ class ContextualBandit(Printable):
             ``"all"`` maps from contexts to actions, ``"stumps"`` with one test, ``"trees"`` of
             depth two, or a frame of actions with a column for each context.
         context, action, reward
-            The columns' names. The context may have several columns, of numbers or text, or none.
+            The columns' headings, in any case. The context may have several columns, of numbers,
+            text or dates, or none. By default it is the column that is headed as one; a log with
+            other columns that might be the context is refused.
+        propensity
+            The column of the actions' chances, or one chance for all. By default, the column that
+            is headed as one, if any. Each sample is weighed by one over its chance.
         thresholds
-            Where a column of numbers is cut: at most so many quantiles, or a list for each column.
-            Rows that no threshold or text parts are one context.
+            Where to cut numbers: at so many quantiles, or at a list for each column to be cut.
+            By default each number is a context of its own, except that stumps and trees cut a
+            column with fractions, or with over 1,000 values, at 15 quantiles.
 
         Returns
         -------
@@ -198,9 +206,9 @@ class ContextualBandit(Printable):
         >>> ContextualBandit.from_log(log).value(["x", "y"])
         1.0
         """
-        table, actions, chances, means, variances = logs.summarise(
-            log, context, action, reward, thresholds
-        )
+        roles = find_roles(log, context, action, reward, propensity)
+        for_trees = isinstance(policies, str) and policies in logs.TREES
+        table, actions, chances, means, variances = logs.summarise(log, roles, thresholds, for_trees)
         chosen = logs.oracle_for(policies, table) if isinstance(policies, str) else policies
         names = map(table.name, table.features)
         problem = cls(chances, means, chosen, context_names=names, action_names=actions)

@@ -23,6 +23,11 @@ class ContextTable:
         self.columns, self.features = tuple(columns), features
         self._places = {tuple(row): at for at, row in enumerate(features.tolist())}
 
+    @property
+    def thresholds(self) -> dict[str, Sequence[float]]:
+        """Where each column of numbers was cut. No policy can part the numbers between two."""
+        return {column.name: column.edges[:-1] for column in self.columns if column.edges}
+
     def name(self, features: Floats) -> str:
         """Describe a context."""
         ends = np.cumsum([len(column.levels) or 1 for column in self.columns])
@@ -31,14 +36,14 @@ class ContextTable:
 
     def find(self, rows: Any) -> Ints:
         """Return the position of each row's context."""
-        distinct, codes = np.unique(encode(self.columns, rows), axis=0, return_inverse=True)
+        distinct, codes = encode(self.columns, rows)
         found = np.array([self._places.get(tuple(row), -1) for row in distinct.tolist()])
         if found.min() < 0:
             raise InputError(
                 f'The log had no context "{self.name(distinct[found.argmin()])}". Leave such rows '
                 "out, or build the problem from fewer columns or thresholds."
             )
-        return np.asarray(found[codes.ravel()])
+        return np.asarray(found[codes])
 
 
 class Rule(Printable):
@@ -120,4 +125,5 @@ def lookup_rows(policy: Ints, contexts: Names, actions: Names) -> Rows:
 
 
 def _played(tree: Tree, columns: Sequence[Column], contexts: Any) -> Ints:
-    return play(tree, encode(columns, contexts))
+    features, places = encode(columns, contexts)
+    return play(tree, features)[places]
