@@ -40,7 +40,7 @@ def design_command(
         Argument(
             help="Mean rewards: a header of actions, and a row for each named context. A column "
             'such as "probability" or "share" gives the contexts\' chances; '
-            'without it they are equal.'
+            "without it they are equal."
         ),
     ],
     policies: Annotated[

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from decopt.errors import InputError
-from decopt.files.cells import TITLE_HINT, Layout, read_cells, reading
+from decopt.files.cells import TITLE_HINT, Layout, looks_numeric, read_cells, reading
 from decopt.files.numbers import as_numbers
 from decopt.files.tables import Table, read_numbers, read_table
 from decopt.inputs import as_choice
@@ -20,8 +20,6 @@ from decopt.pac.logs import is_summary
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.roles import Roles, find_roles, headed, words
 
-#: What looks like a number under some convention, so that a wrong convention gets a message.
-_NUMERIC = re.compile(r"(?!#)\W{0,3}\d[\d\s.,']*([eE][-+]?\d+)?\W{0,2}").fullmatch
 #: What a float would spoil: leading zeros, the digits of a long id, and a date with points.
 _CODE = re.compile(r"0\d+|-?\d{16,}(\.0)?|\d\d?\. ?\d\d?\. ?\d{2,4}|\d{4}\.\d\d?\.\d\d?").fullmatch
 _TRUTHS = {"true": True, "false": False}
@@ -83,8 +81,8 @@ def _take_chances(means: Any, heading: str | None, played: set[str]) -> Any:
     adds_up = np.isclose(total, [1, 100], rtol=0.011).any()
     if column.min() < 0 or not total or (_SHARE(words(found[0])) and not adds_up):
         raise InputError(
-            f'"{found[0]}" is read as the contexts\' chances, but its least is {column.min():g} and '
-            f"its sum is {total:g}. Give numbers of at least 0 that add up to 1 or to 100."
+            f'"{found[0]}" is read as the contexts\' chances, but its least is {column.min():g} '
+            f"and its sum is {total:g}. Give numbers of at least 0 that add up to 1 or to 100."
         )
     return column / total
 
@@ -139,7 +137,13 @@ def read_log(path: str | PathLike[str], *, text: Iterable[str] = (), **layout: A
         given = [text] if isinstance(text, str) else text
         kept = {name for each in given for name in headed(each, log.texts)}
         labels = {*headed("context", log.texts), *headed("action", log.texts)}
-        return log.frame(kept, strict=log.texts.keys() - labels)
+        frame = log.frame(kept, strict=log.texts.keys() - labels)
+    for name in labels:
+        if frame[name].nunique() < len(
+            {cell.removesuffix(".0") for cell in log.texts[name]} - {""}
+        ):
+            frame[name] = log.column(name, as_text=True)  # The versions 1.1 and 1.10 differ.
+    return frame
 
 
 def read_samples(
@@ -155,9 +159,7 @@ def read_samples(
         roles = find_roles(frame, *named)
         numbers = {roles.reward, roles.propensity} - {None}
         numbers.update(
-            name
-            for name in roles.context
-            if ordered is None or words(name) in map(words, ordered)
+            name for name in roles.context if ordered is None or words(name) in map(words, ordered)
         )
         for name in (roles.action, *roles.context):
             if name not in numbers and not all(map(str.isdecimal, log.texts[name])):
@@ -181,7 +183,9 @@ class _Log:
             if "" in header[1:]:
                 raise InputError(f"its header has an empty cell. Name each column. {TITLE_HINT}")
             if header in rows:
-                raise InputError(f"its header stands again as sample {rows.index(header) + 1}. Delete that row.")
+                raise InputError(
+                    f"its header stands again as sample {rows.index(header) + 1}. Delete that row."
+                )
             headings = as_names(header, len(header), "The header")
         self.texts = dict(zip(headings, zip(*rows, strict=True), strict=True))
         self._cells, self._layout = cells, layout
@@ -207,8 +211,10 @@ class _Log:
         distinct = list(counts)
         if not as_text and all(cell.lower() in _TRUTHS for cell in distinct):
             return [_TRUTHS.get(cell.lower()) for cell in column]
-        figures = sum(counts[cell] for cell in filter(_NUMERIC, distinct))
-        if as_text or not (as_number or (2 * figures > counts.total() and not any(map(_CODE, distinct)))):
+        figures = sum(counts[cell] for cell in filter(looks_numeric, distinct))
+        if as_text or not (
+            as_number or (2 * figures > counts.total() and not any(map(_CODE, distinct)))
+        ):
             return [cell or None for cell in column]
 
         def place(at: int, _: int) -> str:
@@ -223,7 +229,7 @@ class _Log:
 
 def _is_total(row: list[str], above: list[list[str]]) -> bool:
     """Tell a row of totals, which has no other label, from a sample with such a name."""
-    texts = [cell for cell in row if cell and not _NUMERIC(cell)]
+    texts = [cell for cell in row if cell and not looks_numeric(cell)]
     if not texts or not all(map(is_summary, texts)) or texts[0] != next(filter(None, row)):
         return False
     return all(other[row.index(texts[0])] != texts[0] for other in above)

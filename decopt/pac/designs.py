@@ -90,6 +90,7 @@ def assumptions(problem: ContextualBandit) -> list[str]:
         *[f"independent contexts, {chances}"] * (problem.shape[0] > 1),
         *["mean rewards linear in the features"] * (problem.features is not None),
         *["an exact oracle"] * (problem.oracle is not None),
+        *(problem.context_table.limits if problem.context_table else ()),
     ]
 
 

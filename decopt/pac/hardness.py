@@ -38,7 +38,7 @@ class ComplexityResult(DesignResult):
     saving
         ``uniform / upper``: how many times fewer samples the design needs.
     samples
-        ``sample_lower_bound(delta)``.
+        ``sample_lower_bound(delta)``, in units of the noise's variance.
     """
 
     epsilon: float
@@ -83,9 +83,11 @@ class ComplexityResult(DesignResult):
             least = f"{math.floor(self.samples):,}"
         return [
             ("best policy", self.baseline_name),
-            ("samples", f"at least {least} on average, to find it at delta {exactly(self.delta)}"),
+            ("samples", f"at least {least} sigma^2 on average, at delta {exactly(self.delta)}"),
             ("saving", f"about {self.saving:.3g} times fewer samples than uniform sampling"),
-            *designs.result_rows(self, "Gaussian noise of variance 1", "these mean rewards"),
+            *designs.result_rows(
+                self, "Gaussian noise of standard deviation sigma", "these mean rewards"
+            ),
         ]
 
 

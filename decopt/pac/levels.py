@@ -19,7 +19,9 @@ BLANK = "(blank)"
 #: The most different values in a column of labels.
 MAX_LEVELS = 1_000
 _IDLE_ZEROS = re.compile(r"^(-?\d+)\.0$|^(\d{4}-\d\d-\d\d)[ T]00:00(:00(\.0+)?)?$")
-_DATES = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y")
+_DATE_LIKE = re.compile(r"\b\d{4}\b|\d/\d+/\d|\d-[A-Za-z]{3}-\d")
+_ORDERS = ("%d %m", "%m %d", "%d %b", "%b %d", "%d %B", "%B %d")
+_DATES = ("%Y %m %d", *(f"{order} {year}" for order in _ORDERS for year in ("%Y", "%y")))
 
 
 def spelled(values: Any, names: Names = ()) -> tuple[list[str], Ints]:
@@ -34,7 +36,9 @@ def spelled(values: Any, names: Names = ()) -> tuple[list[str], Ints]:
     if not known.issuperset(texts):
         keys = {_key(_tidy(name)): name for name in names}
         texts = [text if text in known else _tidy(text) for text in texts]
-        texts = [keys.get(_key(text), text) if keys and text not in known else text for text in texts]
+        texts = [
+            keys.get(_key(text), text) if keys and text not in known else text for text in texts
+        ]
     return texts, places
 
 
@@ -69,11 +73,11 @@ def respelled(values: Any, names: Names) -> Any:
     """Spell a vector of words or dates as ``names`` does. Numbers are left as they are."""
     import pandas as pd
 
-    kind = pd.api.types.infer_dtype(values) if np.iterable(values) else ""
-    if isinstance(values, str) or not kind.startswith(("string", "date", "categorical")):
+    is_vector = isinstance(values, (list, tuple)) or np.ndim(values) == 1
+    if not is_vector or not pd.api.types.infer_dtype(values).startswith(("str", "date", "categ")):
         return values
     texts, places = spelled(values, names)
-    found = np.array(texts)[places]
+    found = np.array(texts, dtype=object)[places]
     return pd.Series(found, values.index) if is_labelled(values) else found
 
 
@@ -86,6 +90,9 @@ def _key(text: str) -> str:
     """Return what all spellings of a label share. In "Aa" or "x7Kq", case may carry meaning."""
     if days := _days(text):
         return min(days) if len(days) == 1 else str([*map(int, re.findall(r"\d+", text))])
+    if re.match(r"\d{4}-\d\d-\d\d[ T]", text):
+        with suppress(ValueError):
+            return datetime.fromisoformat(text).isoformat()
     found = re.findall(r"[^\W_]+", text)
     usual = all(word[1:] in (word[1:].lower(), word[1:].upper()) for word in found)
     return text.casefold() if usual and any(w.isalpha() and len(w) > 2 for w in found) else text
@@ -94,7 +101,7 @@ def _key(text: str) -> str:
 def _days(text: str) -> set[str]:
     """Return the days that a text may stand for."""
     days = set()
-    for form in _DATES if re.search(r"\b\d{4}\b", text) else ():
+    for form in _DATES if _DATE_LIKE.search(text) else ():
         with suppress(ValueError):
             days.add(datetime.strptime(re.sub(r"[-/., ]+", " ", text), form).date().isoformat())
     return days

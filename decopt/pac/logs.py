@@ -41,7 +41,7 @@ def is_summary(label: str) -> bool:
     return bool(_SUMMARY.fullmatch(words(label)))
 
 
-def summarise(log: Any, roles: Roles, thresholds: Thresholds, for_trees: bool) -> Summary:
+def summarise(log: Any, roles: Roles, thresholds: Thresholds, policies: str | None) -> Summary:
     """Sum a log, weighing each sample by 1 / propensity. An empty cell takes its action's mean."""
     names, action, reward, propensity = roles
     for name in (action, reward, *[propensity] * (propensity is not None)):
@@ -63,7 +63,7 @@ def summarise(log: Any, roles: Roles, thresholds: Thresholds, for_trees: bool) -
     for name in (*names, action):
         _refuse_summaries(log[name], 1 if name == action else len(actions))
     cuts = _cuts(thresholds, [*map(str, names)])
-    columns = [_column(log[name], cuts[str(name)], for_trees) for name in names]
+    columns = [_column(log[name], cuts[str(name)], policies in TREES) for name in names]
     features, contexts = encode(columns, log)
     check_size(shape := (len(features), len(actions)), "The table of rewards")
     cells = contexts * len(actions) + played
@@ -78,7 +78,7 @@ def summarise(log: Any, roles: Roles, thresholds: Thresholds, for_trees: bool) -
     squares = total(weights * (rewards - means.take(cells)) ** 2) * counts / mass.clip(1)
     variances = (squares + 10 * spread) / (counts + 9)
     share = counts.sum(axis=1) @ (counts == 0).mean(axis=1) / len(log)
-    if not for_trees and len(features) > max(len(log) / 2, _QUANTILES + 1):
+    if policies == "all" and len(features) > max(len(log) / 2, _QUANTILES + 1):
         raise InputError(
             f"{listing([*map(str, names)])} parts {len(log):,} samples into {len(features):,} "
             f"contexts, too many to learn an action for each. {_COARSER}"
@@ -114,7 +114,9 @@ def _refuse_summaries(values: Any, most: int) -> None:
 def _cuts(thresholds: Thresholds, names: list[str]) -> dict[str, Any]:
     """Return what was asked for each column: a count of quantiles, a list, or nothing."""
     if not isinstance(thresholds, Mapping):
-        return dict.fromkeys(names, None if thresholds is None else as_count(thresholds, "thresholds"))
+        return dict.fromkeys(
+            names, None if thresholds is None else as_count(thresholds, "thresholds")
+        )
     given = {words(name): edges for name, edges in thresholds.items()}
     if unknown := [str(name) for name in thresholds if words(name) not in map(words, names)]:
         raise InputError(

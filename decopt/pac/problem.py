@@ -25,6 +25,7 @@ from decopt.pac.labelled import (
     own_labels,
     unknown_rewards,
 )
+from decopt.pac.levels import respelled
 from decopt.pac.oracles import AdaptedOracle, Oracle, TableOracle
 from decopt.pac.playable import as_playable, check_estimable
 from decopt.pac.roles import find_roles
@@ -207,8 +208,8 @@ class ContextualBandit(Printable):
         1.0
         """
         roles = find_roles(log, context, action, reward, propensity)
-        for_trees = isinstance(policies, str) and policies in logs.TREES
-        table, actions, chances, means, variances = logs.summarise(log, roles, thresholds, for_trees)
+        kind = policies if isinstance(policies, str) else None
+        table, actions, chances, means, variances = logs.summarise(log, roles, thresholds, kind)
         chosen = logs.oracle_for(policies, table) if isinstance(policies, str) else policies
         names = map(table.name, table.features)
         problem = cls(chances, means, chosen, context_names=names, action_names=actions)
@@ -292,7 +293,8 @@ class ContextualBandit(Printable):
         """
         if self.context_table and (isinstance(contexts, Mapping) or is_labelled(contexts)):
             return self.context_table.find(contexts)
-        return as_samples(contexts, "contexts", "context", self.context_names)
+        given = respelled(contexts, self.context_names) if self.context_table else contexts
+        return as_samples(given, "contexts", "context", self.context_names)
 
     def actions_of(self, policy: Any, argument: str = "policy") -> Ints:
         """Return a policy's action in each context.

@@ -11,7 +11,7 @@ from decopt.arrays import Floats, Ints
 from decopt.display import Printable, Rows
 from decopt.errors import InputError
 from decopt.names import Names, listing
-from decopt.pac.columns import Column, encode, tests
+from decopt.pac.columns import Column, encode, number, tests
 from decopt.pac.oracles import Oracle
 from decopt.pac.trees import StumpOracle, Tree, play, written
 
@@ -27,6 +27,14 @@ class ContextTable:
     def thresholds(self) -> dict[str, Sequence[float]]:
         """Where each column of numbers was cut. No policy can part the numbers between two."""
         return {column.name: column.edges[:-1] for column in self.columns if column.edges}
+
+    @property
+    def limits(self) -> list[str]:
+        """Say which policies a bound is over, if numbers were cut."""
+        return [
+            f'only policies that part "{name}" at {", ".join(map(number, edges)) or "no value"}'
+            for name, edges in self.thresholds.items()
+        ]
 
     def name(self, features: Floats) -> str:
         """Describe a context."""

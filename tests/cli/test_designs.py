@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from decopt import DecoptWarning, InputError, read_log
-from decopt.files.cells import Layout
-from decopt.files.designs import read_bandit
+from decopt import InputError, read_log
+from tests.pac.test_logs import split
 
 
 def renamed(heading):
@@ -19,12 +18,72 @@ def test_a_column_of_chances_by_any_name(run):
     renamed("Probabilities")
     assert "4818.19" in run("design other.csv policies.csv --save rho.json")
     run("verify rho.json")
-    renamed("share")
-    assert "4818.19" in run("design other.csv policies.csv --probability share")
-    with pytest.warns(DecoptWarning, match='--probability "share"'):
-        read_bandit(Path("other.csv"), Path("policies.csv"), Layout())
+    renamed("Anteil")
+    assert '--probability "Anteil"' in run("design other.csv policies.csv", 2)
+    assert "4818.19" in run("design other.csv policies.csv --probability anteil")
+    offers = pd.read_csv("offers.csv", index_col=0)
+    shares = offers.pop("probability")
+    for heading, scale in (("share", 1), ("Share (%)", 100), ("count", 2000)):
+        offers.assign(**{heading: scale * shares}).rename(str.upper).to_csv("other.csv")
+        assert "4818.19" in run("design other.csv policies.csv")
+    offers.assign(share=0.9 * shares).to_csv("other.csv")
+    assert "its sum is 0.9" in run("design other.csv policies.csv", 2)
     pd.read_csv("offers.csv").drop(columns="probability").to_csv("other.csv", index=False)
     assert "all equally likely" in run("design other.csv policies.csv")
+
+
+def test_design_counts_samples_for_the_noise_that_there_is(run):
+    Path("means.csv").write_text("segment,mail,share\nall,0.02,0.025\n")
+    Path("rules.csv").write_text("policy,all\nsend,mail\nspread,Share\n")
+    answer = json.loads(run("design means.csv rules.csv --json"))
+    assert answer["samples"] is None
+    # A fixed test with power one half takes 2 (p q + p' q') (1.645 / gap)^2 = 9,500 samples.
+    assert 9_500 < answer["estimated_samples"] < 5 * 9_500
+    answer = json.loads(run("design means.csv rules.csv --json --sigma 0.15"))
+    assert answer["samples"] == pytest.approx((2 * 0.15 / 0.005) ** 2 * np.log(1 / 0.12), rel=1e-5)
+
+
+def decided(run, options=""):
+    return json.loads(run(f"decide log.csv --epsilon 0.1 --json {options}"))
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [["007", "042"], ["1.1", "1.10"], [2**53, 2**53 + 1], [101, 102, "web"], ["13.03.2024", ""]],
+)
+def test_decide_keeps_contexts_as_typed(run, codes):
+    split(codes).assign(chance=0.5).rename(columns=str.title).to_csv("log.csv")
+    answer = decided(run)
+    names = [str(code) or "(blank)" for code in codes]
+    assert answer["policy"] == dict(zip(names, ["mail", "call", "mail"], strict=False))
+    assert answer["regret_bound"] < 1
+    assert read_log("log.csv").Context.nunique(dropna=False) == len(codes)
+
+
+def test_decide_uses_the_logs_columns_or_asks(run):
+    log = split(["new", "old"]).rename(columns={"context": "segment"})
+    log.assign(visit=range(len(log)), notes="").to_csv("log.csv", index=False)
+    assert decided(run)["policy"] == {"new": "mail", "old": "call"}
+    assert [*decided(run, "--no-context")["policy"]] == ["everyone"]
+    log.rename(columns={"segment": "town"}).to_csv("log.csv", index=False)
+    assert 'it has "town"' in run("decide log.csv --epsilon 0.1", 2)
+
+
+def test_decide_cuts_numbers_when_asked(run):
+    split(range(20)).to_csv("log.csv", index=False)
+    assert len(decided(run)["policy"]) == 20
+    assert decided(run, "--thresholds context=4,9")["thresholds"] == {"context": [4, 9]}
+    assert len(decided(run, "--thresholds 3")["policy"]) == 4
+    assert "such as age=" in run("decide log.csv --epsilon 0.1 --thresholds 4,9", 2)
+
+
+def test_decide_on_a_short_log_with_totals(run):
+    rows = split(["new", "old"], 5).to_csv(index=False)
+    Path("log.csv").write_text(f"{rows}Total,,10\nAverage,,0.5\n")
+    answer = decided(run, "--propensity 0.5")
+    assert (answer["policy"], answer["regret_bound"]) == ({"new": "mail", "old": "call"}, 1)
+    Path("log.csv").write_text(rows + rows)
+    assert "header stands again" in run("decide log.csv --epsilon 0.1", 2)
 
 
 def test_allocate_finds_the_half_fraction(run):
@@ -53,8 +112,8 @@ def test_decide_proves_a_policy_from_a_log(run):
     log["reward"] = rng.binomial(1, 0.2 + 0.5 * (log.action == (log.age > 0)))
     log.assign(chance=0.5).to_csv("log.csv", sep=";", decimal=",", index=False)
     line = "decide log.csv --epsilon 0.02 --context age --policies stumps --decimal ,"
-    assert "Nothing is proved" in run(line)
-    answer = json.loads(run(f"{line} --propensity chance --json"))
+    assert "Nothing is proved" in run(f"{line} --columns age,action,reward")
+    answer = json.loads(run(f"{line} --json"))
     assert (answer["rule"], answer["done"]) == ("0 if age <= 0 else 1", True)
 
 
@@ -75,14 +134,15 @@ def test_decide_reads_an_ordinary_export_of_a_split_test(run):
     log["sold"] = rng.random(2000) < 0.1 + 0.3 * (log.page == "new")
     log.loc[5, "age"] = np.nan
     log.assign(paid=20 * log.sold, chance=0.5).to_csv("log.csv")
-    line = "decide log.csv --epsilon 0.02 --action page --json --reward"
+    line = "decide log.csv --epsilon 0.02 --action page --no-context --json --reward"
     answer = json.loads(run(f"{line} sold --propensity 0.5"))
     assert (answer["policy"], answer["done"]) == ({"everyone": "new"}, True)
     assert answer["rule"] == "always new"
     assert answer == json.loads(run(f"{line} sold --propensity chance"))
-    assert "does not fit" in run(f"{line} sold --propensity 25%", 2)
+    assert "says otherwise" in run(f"{line} sold --propensity 25%", 2)
+    assert "does not fit" in run(f"{line} sold --propensity 25% --columns page,sold", 2)
     assert "0 to 20. Give --reward-range" in run(f"{line} paid", 2)
-    assert "--action is" in run("decide log.csv --epsilon 0.02", 2)
+    assert "(--action)" in run("decide log.csv --epsilon 0.02", 2)
 
 
 def test_allocate_takes_factors_of_words(run):

@@ -22,6 +22,7 @@ from decopt.pac.learning.samples import (
 from decopt.pac.learning.searched import SearchedJudge
 from decopt.pac.learning.tally import Batch, Scale, Tally
 from decopt.pac.learning.verdicts import Judge, Verdict
+from decopt.pac.levels import respelled
 from decopt.pac.problem import check_problem
 
 _SAMPLES = ("samples",)
@@ -71,6 +72,8 @@ class State:
         """Return each sample's cell, ``context * actions + action``, and its reward."""
         problem, (low, high, sigma) = self.problem, self.scale
         arrived = problem.contexts_of(contexts)
+        if problem.context_table:
+            actions = respelled(actions, problem.action_names)
         played = as_samples(actions, "actions", "action", problem.action_names)
         values = as_floats(listed(rewards), "rewards", _SAMPLES)
         if not len(arrived) == len(played) == len(values):
