@@ -1,5 +1,6 @@
 """The tables of experimental design: a contextual bandit, and a log."""
 
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -9,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from decopt.errors import InputError
+from decopt.errors import InputError, warn
 from decopt.files.cells import TITLE_HINT, Layout, looks_numeric, read_cells, reading
+from decopt.files.margins import names_summary
 from decopt.files.numbers import as_numbers
 from decopt.files.tables import Table, read_numbers, read_table
 from decopt.inputs import as_choice
 from decopt.names import as_names, listing
 from decopt.pac.levels import respelled
-from decopt.pac.logs import is_summary
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.roles import Roles, find_roles, headed, words
 
@@ -37,7 +38,10 @@ def read_bandit(
 
     Without a column of probabilities among the rewards, the contexts are equally likely.
     """
-    means = _frame(read_numbers(rewards, layout, "context", "action"))
+    headings = read_table(rewards, layout, "context", "action").columns or ()
+    has_sizes = any(_SIZE(words(name)) for name in headings)  # Which are no summary here.
+    form = dataclasses.replace(layout, header=True) if has_sizes else layout
+    means = _frame(read_numbers(rewards, form, "context", "action"))
     table = read_table(policies, layout, "policy", "context")
     actions, names = _frame(table), [*map(str, means.columns)]
     cells: set[str] = set()
@@ -177,7 +181,7 @@ class _Log:
             cells = read_cells(path, layout)
             header, *rows = cells.rows
             while len(rows) > 1 and _is_total(rows[-1], rows[:-1]):
-                rows.pop()
+                warn(f'Left out as a summary: "{next(filter(None, rows.pop()))}".')
             if not rows or layout.header is False:
                 raise InputError("it needs a header, and then a row for each sample.")
             if "" in header[1:]:
@@ -230,7 +234,7 @@ class _Log:
 def _is_total(row: list[str], above: list[list[str]]) -> bool:
     """Tell a row of totals, which has no other label, from a sample with such a name."""
     texts = [cell for cell in row if cell and not looks_numeric(cell)]
-    if not texts or not all(map(is_summary, texts)) or texts[0] != next(filter(None, row)):
+    if not texts or not all(map(names_summary, texts)) or texts[0] != next(filter(None, row)):
         return False
     return all(other[row.index(texts[0])] != texts[0] for other in above)
 

@@ -36,13 +36,10 @@ class Summary(NamedTuple):
     variances: Floats
 
 
-def is_summary(label: str) -> bool:
-    """Tell whether a label is one that a spreadsheet gives to a row of totals or averages."""
-    return bool(_SUMMARY.fullmatch(words(label)))
-
-
 def summarise(log: Any, roles: Roles, thresholds: Thresholds, policies: str | None) -> Summary:
     """Sum a log, weighing each sample by 1 / propensity. An empty cell takes its action's mean."""
+    if policies is not None:
+        as_choice(policies, "policies", ("all", *TREES))
     names, action, reward, propensity = roles
     for name in (action, reward, *[propensity] * (propensity is not None)):
         if (empty := (log[name].isna() | (log[name] == "")).to_numpy()).any():
@@ -94,7 +91,7 @@ def summarise(log: Any, roles: Roles, thresholds: Thresholds, policies: str | No
 
 def oracle_for(policies: str, table: ContextTable) -> Oracle:
     """Make the oracle of a class that is given by name."""
-    if as_choice(policies, "policies", ("all", *TREES)) == "all":
+    if policies == "all":
         return AllMapsOracle()
     kind = StumpOracle if policies == "stumps" else TreeOracle
     return kind(table.features, feature_names=feature_names(table.columns))
@@ -104,7 +101,7 @@ def _refuse_summaries(values: Any, most: int) -> None:
     texts, places = spelled(values) if values.dtype.kind == "O" else ([], np.zeros(0, dtype=int))
     counts = np.bincount(places)
     for text, count in zip(texts, counts, strict=True):
-        if count <= most and 4 * count < counts.max() and is_summary(text):
+        if count <= most and 4 * count < counts.max() and _SUMMARY.fullmatch(words(text)):
             raise InputError(
                 f'The column "{values.name}" has "{text}", which looks like a summary of other '
                 "rows. Drop its rows, or rename it if they are samples."
