@@ -14,6 +14,8 @@ from decopt.online.choice import Choice
 from decopt.online.estimators.regression import Regression, storable
 from decopt.online.setting import as_floor
 
+_RETRY_SHARE = 1 / 5
+
 
 class BanditAgent(Agent):
     """An agent whose estimator, if it has one, learns from a decision, an outcome and a context."""
@@ -63,6 +65,15 @@ class Baseline(BanditAgent):
         if context is None:
             return self._choose(p)
         return self._choose(p, self._names_at(context), context=snapshot(context))
+
+
+def retrying(p: Floats, undertried: Mask | None, available: Mask | None) -> Floats:
+    """Give a share of ``p`` to the available decisions that are due more trials."""
+    if undertried is None:
+        return p
+    due = undertried if available is None else undertried & available
+    count = np.count_nonzero(due)
+    return (1 - _RETRY_SHARE) * p + _RETRY_SHARE / count * due if count else p
 
 
 def snapshot(context: Any) -> Any:

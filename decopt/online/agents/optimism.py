@@ -9,7 +9,7 @@ from decopt.arrays import Floats, Mask, Seed
 from decopt.inputs import MAX_MAGNITUDE, as_number
 from decopt.models.adapter import Decisions, decision_set
 from decopt.models.finite.rewards import unseen_rewards
-from decopt.online.agents.bandit import Baseline
+from decopt.online.agents.bandit import Baseline, retrying
 from decopt.online.choice import Choice
 from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.noise import Repeats, estimated_noise, known_noise
@@ -30,7 +30,9 @@ class UCB(Baseline):
         Taken, as by every agent, but not needed.
     sigma
         The rewards' sub-Gaussian scale: 1/2 for rewards in [0, 1]. By default it is the class's,
-        or else it is estimated.
+        or else it is estimated. A decision that has always paid the same may then hide a rare large
+        reward, so after t outcomes of K decisions it is tried about ``3 sqrt(t / K)`` times, in at
+        most an eighth of the rounds. Clicks, whose two values are both known, need no such trials.
     floor
         The least probability of each available decision. The uniform distribution is mixed in.
     discount
@@ -96,7 +98,11 @@ class UCB(Baseline):
         width = self.sigma * _deviations(self.played + 1, self.discount)
         bounds = self._totals / counts + width / np.sqrt(counts)
         bounds[self._counts == 0] = np.inf
-        return self._play(_evenly_on_best(bounds, available), available)
+        p = _evenly_on_best(bounds, available)
+        if self._known_sigma is None:
+            memory = math.inf if self.discount == 1 else 1 / (1 - self.discount)
+            p = retrying(p, self._repeats.undertried(min(self.updates, memory)), available)
+        return self._play(p, available)
 
     def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
         reward = self._declared.reward(decision, outcome)
@@ -165,7 +171,10 @@ class LinUCB(Baseline):
             sigma = max(estimator.sigma, estimator.implied_noise() if self._estimates_noise else 0)
             alpha = sigma * _deviations(self.played + 2, estimator.discount)
         bounds = posterior.means + alpha * posterior.deviations()
-        return self._play(_evenly_on_best(bounds, available), available, context)
+        p = _evenly_on_best(bounds, available)
+        if self.alpha is None:
+            p = retrying(p, estimator.undertried(self.updates), available)
+        return self._play(p, available, context)
 
 
 def _deviations(rounds: int, discount: float) -> float:

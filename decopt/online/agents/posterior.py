@@ -12,7 +12,7 @@ from decopt.inputs import as_choice
 from decopt.models.adapter import Decisions, decision_set, finite_table
 from decopt.models.parametric.cube import Parameterised
 from decopt.models.protocol import Learnable, ModelClass
-from decopt.online.agents.bandit import Baseline
+from decopt.online.agents.bandit import Baseline, retrying
 from decopt.online.choice import Choice
 from decopt.online.estimators.least_squares import LeastSquares, Posterior
 from decopt.online.estimators.particles import ParticleFilter
@@ -60,7 +60,7 @@ class ThompsonSampling(_Bayesian):
         For a finite class, a positive weight for each member; uniform by default.
     sigma
         The Gaussian noise to assume, where the class has no likelihood of its own. By default it
-        is estimated.
+        is estimated, and decisions that have always paid the same are retried as in :class:`UCB`.
 
     Examples
     --------
@@ -114,6 +114,7 @@ class ThompsonSampling(_Bayesian):
         p = np.zeros(len(means))
         integrated = root.ndim == 1 and len(posterior.means) <= _MOST_INTEGRATED
         p[kept] = _integrated(*posterior) if integrated else _sampled(posterior, self.rng)
+        p = retrying(p, self.estimator.undertried(self.updates), available)
         return self._play(p, available, context)
 
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from decopt.arrays import Mask
 from decopt.models.protocol import DecisionSet
 from decopt.online.setting import noise_scale
 from decopt.online.state import State
@@ -33,16 +34,21 @@ class Repeats:
     """Counts the repeated rewards of decisions that have always paid the same.
 
     These say nothing of the others' noise. If they counted, a safe decision would drive the
-    estimate to 0, and a risky one that began badly would never be tried again.
+    estimate to 0, and a risky one that began badly would never be tried again. Nor do they
+    show that the decision never pays more, so :meth:`undertried` asks for further trials.
     """
 
     def __init__(self, decisions: int) -> None:
         #: Each decision's only reward (inf before it, -inf after another), and its repeats.
         self.table = np.tile([np.inf, 0.0], (decisions, 1))
         self.total = 0.0
+        #: The first three distinct rewards.
+        self._values: list[float] = []
 
     def add(self, decision: int, reward: float, discount: float) -> None:
         """Note one more reward."""
+        if len(self._values) < 3 and reward not in self._values:
+            self._values.append(float(reward))
         only = self.table.item(decision, 0)
         if only == -math.inf and (discount == 1 or not self.total):
             return
@@ -56,11 +62,28 @@ class Repeats:
             self.total = max(self.total - self.table.item(decision, 1), 0.0)
             self.table[decision] = reward if only == math.inf else -math.inf, 0.0
 
+    def undertried(self, outcomes: float) -> Mask | None:
+        """Mark the decisions that have always paid the same, and may yet hide a rare large reward.
+
+        After t outcomes of K decisions, each is due ``min(t / 8K, 3 sqrt(t / K))`` trials. None is
+        due for clicks: rewards of two values only, which some decision has both paid.
+        """
+        share = outcomes / len(self.table)
+        if share <= 8 or self.table[:, 0].max() == -math.inf:
+            return None
+        only, repeats = self.table.T
+        if len(self._values) == 2 and only.min() == -math.inf:
+            return None
+        # One reward alone suggests a fixed payment only if it is whole, as continuous noise is not.
+        fixed = np.isfinite(only) & ((repeats > 0) | (only == np.rint(only)))
+        return np.asarray(fixed & (repeats + 1 < min(share / 8, 3 * math.sqrt(share))))
+
     def state(self) -> dict[str, object]:
         """Return the counts."""
-        return {"table": self.table, "total": self.total}
+        return {"table": self.table, "total": self.total, "values": self._values}
 
     def restore(self, state: State) -> None:
         """Take back what :meth:`state` returned."""
         self.table = state.array("table", like=Repeats(len(self.table)).table)
         self.total = state.number("total")
+        self._values = [*map(float, state.value("values", list))]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
+from decopt.arrays import Floats, Ints, Mask
 from decopt.inputs import MAX_MAGNITUDE, as_number
 from decopt.models.adapter import Decisions, decision_set
 from decopt.models.protocol import DecisionSet, Declared
@@ -98,6 +98,15 @@ class Regression(Stateful):
         features = self._adopted(Features(contexts[0], contexts.shape[1]))
         for at, block in enumerate(decisions.tolist()):
             self._learn(Examples(block, contexts[at : at + 1], rewards[at : at + 1]), features)
+
+    def undertried(self, outcomes: int) -> Mask | None:
+        """Mark the decisions that may hide a rare large reward, where the noise is estimated.
+
+        :meta private:
+        """
+        if self._known_sigma is not None or self.feedback.reader.tables:
+            return None
+        return self._repeats.undertried(min(outcomes, self.memory))
 
     def options(self) -> dict[str, Any]:
         return {"models": self.models, "sigma": self._known_sigma}
