@@ -56,6 +56,27 @@ def test_a_safe_decision_does_not_hide_a_risky_one_that_began_badly(kind):
 
 
 @every_kind
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_a_decision_that_has_paid_nothing_so_far_is_tried_until_its_prize_comes(kind, noise):
+    rng, agent = np.random.default_rng(0), kind(["lottery", "safe"], rng=0)
+    agent.fit(["lottery"] + ["safe"] * 500, [0.0, *rng.normal(2, noise, 500)])
+    prizes = iter(([0.0] * 19 + [200.0]) * 20)
+    decisions = played(agent, lambda at: rng.normal(2, noise) if at else next(prizes), 300)
+    assert decisions[-100:].mean() < 0.3
+
+
+def test_such_trials_are_few_and_only_where_a_reward_may_hide():
+    trials = np.sum(played(UCB(2, rng=0), float, 3000) == 0)
+    assert trials == pytest.approx(3 * 1500**0.5, abs=3)
+    for agent, rewards in [(UCB(2, sigma=0.1), [1.0] * 500), (UCB(2), [0.0] + [1.0] * 499)]:
+        agent.fit([0] * 20 + [1] * 500, [0.0] * 20 + rewards)
+        assert agent.act().p[0] == 0
+    agent = UCB(3)
+    agent.fit([0] * 20 + [1] * 900 + [2] * 90, [0.0] * 20 + [1.0] * 900 + [0.1] * 90)
+    assert agent.act(available=["1", "2"]).p[0] == 0 < agent.act().p[0]
+
+
+@every_kind
 def test_a_discount_follows_a_change(kind):
     rng, agent = np.random.default_rng(1), kind(2, discount=0.97, rng=0)
     agent.fit([0, 1] * 500, rng.normal([1, 0] * 500, 0.3))

@@ -45,18 +45,20 @@ SAMPLES = {
 }
 
 
+def outcome_of(choice, name, rng):
+    if choice.policy is not None:
+        return MDP.sample(choice.policy, rng=rng)
+    if name == "e2d-particles":
+        return GAME.symbols[choice.decision][0]
+    return (POLICIES if name == "exp4" else COINS).sample(0, choice.decision, rng=rng)
+
+
 def play(agent, name, rounds):
     rng, records = np.random.default_rng(1), []
     for _ in range(rounds):
         context = {"age": rng.normal()} if name in ("squarecb", "adacb", "linucb") else None
         choice = agent.act(context)
-        if choice.policy is not None:
-            outcome = MDP.sample(choice.policy, rng=rng)
-        elif name == "e2d-particles":
-            outcome = GAME.symbols[choice.decision][0]
-        else:
-            outcome = (POLICIES if name == "exp4" else COINS).sample(0, choice.decision, rng=rng)
-        agent.update(choice, outcome)
+        agent.update(choice, outcome_of(choice, name, rng))
         records.append(choice.to_dict())
     return records
 

@@ -93,6 +93,58 @@ def test_one_bad_row_refuses_a_log(make):
     assert learned(agent) == before
 
 
+@pytest.mark.parametrize("kind", [UCB, online.ThompsonSampling, online.SquareCB, online.LinUCB])
+def test_a_logs_numbers_are_read_in_one_way(kind):
+    def favourite(names, decisions, best):
+        agent = kind(names, rng=0)
+        agent.fit(decisions, np.equal(decisions, best) + 0.01 * np.sin(np.arange(len(decisions))))
+        return names[agent.act().p.argmax()]
+
+    assert favourite([1, 2, 3], [1, 2, 3] * 20, 1) == 1
+    assert favourite([1, 2, 3], [0, 1, 2] * 20, 1) == 2
+    assert favourite([1, 0], [decopt.Position(0), decopt.Position(1)] * 20, 0) == 1
+    for names, decisions, cause in [
+        ([1, 0], [0, 1], "ambiguous"),
+        ([1, 2, 3], [0, 3], "only a position"),
+        ([1, 2, 3], [1, 3, 7], "row 2"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            favourite(names, decisions, 0)
+
+
+def test_a_logs_columns_are_paired_by_their_index():
+    log = pd.DataFrame({"arm": list("abab"), "reward": [4.0, 1, 3, 2], "x": [0.0, 1, 2, 5]})
+    agent, twin = online.LinUCB(["a", "b"], rng=0), online.LinUCB(["a", "b"], rng=0)
+    agent.fit(log.arm, log.reward, log[["x"]])
+    twin.fit(log.arm, log.reward.sort_values(), log[["x"]][::-1])
+    assert learned(twin) == learned(agent)
+    with pytest.raises(InputError, match="index"):
+        agent.fit(log.arm[:2], log.reward[2:], log[["x"]][:2])
+
+
+@pytest.mark.parametrize(
+    ("names", "available", "p"),
+    [
+        ([1, 2, 3], [3, 1], [0.5, 0, 0.5]),
+        ([1, 2, 3], {1: True, 2: True}, [0.5, 0.5, 0]),
+        ([1, 2, 3], {2: 1, 3: 0}, [0, 1, 0]),
+        ([1, 2, 3], [decopt.Position(1)], [0, 1, 0]),
+        ([1, 2, 3], pd.Series([True, False, False]), [1, 0, 0]),
+        ([1, 2, 3], pd.Series([3.0, 2.0], index=[7, 9]), [0, 0.5, 0.5]),
+        ([1, 0], pd.Series([True, False]), [0, 1]),
+        (["a", "b", "c"], pd.Series({"c": 1, "b": 0}), [0, 0, 1]),
+    ],
+)
+def test_available_is_read_by_its_labels(names, available, p):
+    assert UCB(names).act(available=available).p.tolist() == p
+
+
+@pytest.mark.parametrize("available", [[1, 2], {0: True}, {1: 2}])
+def test_a_label_of_available_is_never_guessed(available):
+    with pytest.raises(InputError, match="available"):
+        UCB([1, 2, 3]).act(available=available)
+
+
 @every_agent
 def test_a_reward_may_arrive_with_a_record(make):
     agent, twin = make(), make()

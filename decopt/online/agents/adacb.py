@@ -113,4 +113,6 @@ class AdaCB(SquareCB):
         leader = int(means.argmax())
         width = self._quantile * self.estimator.sigma * math.sqrt(self._log_outcomes() / 5)
         kept = means[leader] - means <= width * posterior.deviations(leader)
+        if (due := self._undertried()) is not None:
+            kept |= due if available is None else due & available
         return self._reference(posterior.means, posterior.deviations()), kept, None

@@ -31,8 +31,7 @@ class UCB(Baseline):
     sigma
         The rewards' sub-Gaussian scale: 1/2 for rewards in [0, 1]. By default it is the class's,
         or else it is estimated. A decision that has always paid the same may then hide a rare large
-        reward, so after t outcomes of K decisions it is tried about ``3 sqrt(t / K)`` times, in at
-        most an eighth of the rounds. Clicks, whose two values are both known, need no such trials.
+        reward, so it is tried about ``3 sqrt(t / K)`` times in t rounds of K decisions.
     floor
         The least probability of each available decision. The uniform distribution is mixed in.
     discount

@@ -232,7 +232,14 @@ class SquareCB(BanditAgent, EstimatingAgent):
     def _reference(self, means: Floats, deviations: Floats) -> Floats:
         errors = self._raises * max(_OPTIMISM, math.sqrt(self._log_outcomes() / 4))
         raised: Floats = means + errors * self.estimator.sigma * deviations
+        if (due := self._undertried()) is not None:
+            raised = np.where(due, raised.max(axis=-1, keepdims=True), raised)
         return frozen(raised)
+
+    def _undertried(self) -> Mask | None:
+        """Mark the actions that count as level with the best, as they may hide a rare reward."""
+        due: Mask | None = self.estimator.undertried(self.updates) if self._raises else None
+        return due
 
     def _log_outcomes(self) -> float:
         return math.log(min(self.updates, self.estimator.memory) + 3)
