@@ -1,12 +1,13 @@
 """Feedback graphs: reading one, and how observable it is."""
 
 from collections.abc import Iterable
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from decopt.arrays import Floats, frozen
-from decopt.errors import InputError, warn
+from decopt.errors import InputError
 from decopt.inputs import as_floats, as_shaped, is_sparse, refuse_where
 from decopt.names import Names, as_names, is_labelled, labels, listing
 
@@ -37,6 +38,8 @@ def read_graph(
     names = as_names(
         nodes if decision_names is None else decision_names, shape[0], "decision_names"
     )
+    if nodes is not None and decision_names is not None:
+        table = _under(names, nodes, table)
     axes = [("playing", names), ("revealing", names)]
     chances = np.array(as_floats(table, "graph", _LAYOUT, axes))
     if weight is None:
@@ -45,6 +48,20 @@ def read_graph(
     if self_loops:
         np.fill_diagonal(chances, 1.0)
     return frozen(chances), names
+
+
+def _under(names: Names, nodes: Iterable[Any], table: Any) -> Any:
+    """Put the nodes in the order of names that spell them. Other names replace them in order."""
+    own, plain = tuple(map(str, nodes)), tuple(as_names(None, len(names), "nodes"))
+    if set(own) == set(names):
+        order = [own.index(name) for name in names]
+        return np.asarray(table)[np.ix_(order, order)]
+    if own != plain and (set(own) == set(plain) or any(map(set(names).__contains__, own))):
+        raise InputError(
+            f"graph has the nodes {listing(own)}, which cannot be matched with the decisions "
+            f"{listing(names)}. Name the nodes as the decisions."
+        )
+    return table
 
 
 def observability(chances: Floats, names: Names) -> tuple[str, str]:
@@ -82,8 +99,14 @@ def _adjacency(graph: Any, weight: str | None) -> Any:
     edges = list(graph.edges(data=True))
     bare = sum(weight not in data for *_, data in edges)
     if 0 < bare < len(edges):
-        warn(f'{bare:,} of graph\'s {len(edges):,} edges have no "{weight}", and get the chance 1.')
-    elif bare and weight not in (None, "weight"):
+        one, other = next(edge[:2] for edge in edges if weight not in edge[-1])
+        raise InputError(
+            f'{bare:,} of graph\'s {len(edges):,} edges have no "{weight}", such as ({one!r}, '
+            f"{other!r}). Give each its chance, 1 if it always reveals, or give weight=None."
+        )
+    entries = (entry for *_, data in edges for entry in data.values())
+    has_chances = any(isinstance(entry, Real) and 0 < float(entry) < 1 for entry in entries)
+    if bare and weight is not None and (weight != "weight" or has_chances):
         found = sorted({str(key) for *_, data in edges for key in data})
         raise InputError(
             f'weight is "{weight}", which no edge of graph has; they have '

@@ -178,8 +178,8 @@ class LinearClass(Printable, Declared):
         graph
             A networkx graph, directed or not, whose nodes are the decisions; or the matrix W.
         weight
-            The edge attribute that holds the chance, which is 1 where it is missing. ``None``
-            gives every edge the chance 1.
+            The edge attribute that holds the chance. ``None``, or a graph with no weights, gives
+            every edge the chance 1.
         self_loops
             Whether every decision also reveals its own reward, whatever the graph says.
         decision_names
