@@ -33,6 +33,10 @@ def cover_command(
     start: Annotated[
         str | None, Option(help="The first state, for a table.", metavar="NAME")
     ] = None,
+    terminal: Annotated[
+        list[str] | None,
+        Option(help="A table's state that ends the episode. Repeat for more.", metavar="NAME"),
+    ] = None,
     rule: Annotated[str, Option(help="paper or tutorial.", metavar="NAME")] = "paper",
     span: Annotated[
         float, Option(help="How far apart episodes' total rewards can lie.", metavar="L")
@@ -42,11 +46,11 @@ def cover_command(
 ) -> None:
     """Compute a tabular MDP's PC-IGW policy cover."""
     if mdp.lower().endswith((".npz", ".csv", ".xlsx")) or Path(mdp).is_file():
-        model = read_mdp(Path(mdp), horizon, start, Layout(**vars(layout)))
+        model = read_mdp(Path(mdp), horizon, start, Layout(**vars(layout)), terminal or ())
     elif horizon is None:
         raise InputError(f'"{mdp}" is no file. If it is a Gymnasium name, give --horizon too.')
-    elif start is not None:
-        raise InputError(f'--start is "{start}", but "{mdp}" has its own start. Leave it out.')
+    elif start is not None or terminal:
+        raise InputError(f'--start and --terminal are for tables, not "{mdp}". Leave them out.')
     else:
         model = TabularMDP.from_gymnasium(mdp, horizon)
     cover = policy_cover(model, gamma, rule=rule, span=span)

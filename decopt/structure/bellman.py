@@ -94,7 +94,7 @@ def bellman_rank(
     if tolerance is not None:
         tolerance = as_number(tolerance, "tolerance")
     greedy = q_values.argmax(axis=-1)
-    plans = greedy if policies is None else as_policies(policies, mdp.shape)
+    plans = greedy if policies is None else as_policies(policies, mdp.shape, mdp.naming)
     shape = horizon, len(plans), len(q_values)
     check_size(shape, "The table of steps by policies by Q-functions", MAX_CELLS)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from decopt import DecoptWarning, InputError, TabularMDP
+from decopt import InputError, TabularMDP
 from decopt.files.cells import Layout
 from decopt.files.mdps import read_mdp
 
@@ -11,9 +11,9 @@ GAMBLE = HEADER + "a,safe,a,1,1\na,bold,b,.25,0\na,bold,a,.75,0\nb,safe,b,1,9\nb
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text, horizon=4, start="a", **layout):
+    def read(text, horizon=4, start="a", terminal=(), **layout):
         (tmp_path / "mdp.csv").write_text(text)
-        return read_mdp(tmp_path / "mdp.csv", horizon, start, Layout(**layout))
+        return read_mdp(tmp_path / "mdp.csv", horizon, start, Layout(**layout), terminal)
 
     return read
 
@@ -33,14 +33,32 @@ def test_each_column_has_its_own_unit(read):
     assert read(HEADER + "a,go,a,40%,$10\na,go,a,60%,$5\n", horizon=1).optimal_value == 7
 
 
-def test_what_a_table_leaves_unsaid_is_said(read):
-    with pytest.warns(DecoptWarning, match='start in "a"'):
+def test_the_start_is_asked_for_unless_one_state_has_rows(read):
+    with pytest.raises(InputError, match='--start with one of "a", "b"'):
         read(GAMBLE, start=None)
-    with pytest.warns(DecoptWarning, match='"done" are not read'):
-        read(GAMBLE.replace("reward\n", "reward,done\n").replace(",9", ",9,yes"))
-    with pytest.warns(DecoptWarning, match='No row starts from "out"'):
-        mdp = read(HEADER + "a,go,out,0.5,2\na,go,a,0.5,0\n", horizon=3)
+    mdp = read(HEADER + "a,go,out,0.5,2\na,go,a,0.5,0\n", 3, None, ["out"])
     assert mdp.optimal_value == 2 * (1 - 0.5**3)
+
+
+@pytest.mark.parametrize("target", ["a", "out", ""])
+@pytest.mark.parametrize(
+    ("heading", "yes", "no"),
+    [("done", "True", "False"), ("Terminated", 1, 0), ("isDone", "y", "")],
+)
+def test_a_column_of_endings_ends_the_episode(read, target, heading, yes, no):
+    text = f"{HEADER[:-1]},{heading},Notes\na,go,{target},0.5,2,{yes},won\na,go,a,0.5,0,{no},\n"
+    for mdp in (read(text, 3), read(text, 3, columns=f"{HEADER[:-1]},{heading}")):
+        assert mdp.optimal_value == 2 * (1 - 0.5**3)
+        assert len(mdp.state_names) == mdp.shape[1] == 2
+
+
+def test_an_archive_gives_its_noise_and_nothing_in_it_is_passed_over(tmp_path):
+    path, arrays = tmp_path / "mdp.npz", {"transitions": [[[1]]], "rewards": [[0.5]]}
+    np.savez(path, **arrays, initial=[1], noise="fixed")
+    assert read_mdp(path, 2, None, Layout()).total_range == (1, 1)
+    np.savez(path, **arrays, initial=[1], discount=0.9)
+    with pytest.raises(InputError, match="discount"):
+        read_mdp(path, 2, None, Layout())
 
 
 @pytest.mark.parametrize(
@@ -52,6 +70,10 @@ def test_what_a_table_leaves_unsaid_is_said(read):
         (GAMBLE.replace("b,safe,b", "b,,b"), "transition 4 has no action"),
         (HEADER + "a,go,a,2,0\na,go,a,-1,0\n", "probability 2"),
         (GAMBLE.replace("probability", "p"), "--columns"),
+        (GAMBLE.replace("bold,b,", "bold,B,"), 'leads to "B".*--terminal "B"'),
+        (GAMBLE.replace("bold,b,", "bold,,"), "no next state"),
+        (HEADER[:-1] + ",cost\na,go,a,1,0,3\n", '"cost", which may change'),
+        (HEADER[:-1] + ",done\na,go,a,1,0,maybe\n", '"maybe" for done'),
         (HEADER, "a header alone"),
     ],
 )

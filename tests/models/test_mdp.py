@@ -51,6 +51,7 @@ def test_a_stationary_mdp_equals_its_repeated_tables_and_pickles_one_step():
     assert len(saved) < 2 * transitions.nbytes
     assert pickle.loads(saved).optimal_value == pytest.approx(repeated.optimal_value)
     assert not pickle.loads(saved).initial.flags.writeable
+    assert not any(part.flags.writeable for part in pickle.loads(saved).payouts)
     assert once.value(np.ones(30, int)) == pytest.approx(repeated.value(np.ones((200, 30), int)))
 
 

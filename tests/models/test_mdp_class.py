@@ -1,4 +1,5 @@
 import pickle
+from types import SimpleNamespace
 
 import mpmath
 import numpy as np
@@ -217,10 +218,56 @@ def test_the_table_keeps_its_policies_and_its_likelihoods():
     )
 
 
+def test_rewards_in_other_units_need_their_noise_stated():
+    def arms(means, **options):
+        return TabularMDP([[[1], [1]]], [means], [1], horizon=1, **options)
+
+    with pytest.raises(InputError, match="noise is not stated"):
+        MDPClass([arms([6, 5]), arms([5, 6])])
+    with pytest.raises(InputError, match="noise is not stated"):
+        dec(MDPClass([arms([0.6, 0.5]), arms([0.5, 0.6])]), 1, reference=arms([5, 5]))
+    stated = MDPClass([arms([6, 5], noise="fixed"), arms([5, 6], noise="fixed")])
+    assert stated.divergences(arms([5, 5])).tolist() == [[2, 0], [0, 2]]
+    # Where only the transitions differ, the rewards' noise changes no distance.
+    moves, rewards = [mdp.transitions for mdp in SMALL], SMALL[0].rewards
+    small, large = (MDPClass(TabularMDP(t, k * rewards, [1, 0]) for t in moves) for k in (1, 50))
+    assert large.divergences(0) == pytest.approx(small.divergences(0))
+
+
+def test_a_truncated_episode_has_the_chance_of_all_its_continuations():
+    models, policy = MDPClass(neighbours(3, (2, 2, 2))), np.array([[0, 1], [1, 0]])
+    whole = [np.exp(models.log_likelihood(policy, ([0, 1], [0, 0], [1, r]))) for r in (0, 1)]
+    cut = models.log_likelihood(policy, ([0, 1], [0], [1], False, True))
+    assert np.exp(cut) == pytest.approx(sum(whole))
+
+
+@pytest.mark.parametrize("end", [0, 1])
+def test_a_terminated_episode_rests_where_the_table_puts_it(end):
+    def quitting(chance):
+        table = [[[(chance, end, 1, True), (1 - chance, 0, 0, False)]], [[(1, 1, 0, True)]]]
+        return TabularMDP.from_gymnasium(SimpleNamespace(P=table), 4, initial=[1, 0])
+
+    models, episode = MDPClass(map(quitting, (0.5, 0.1))), ([0, 0, end], [0, 0], [0, 1])
+    for outcome in (episode, (*episode, True, False), (*episode, True, True)):
+        assert np.exp(models.log_likelihood(0, outcome)) == pytest.approx([0.25, 0.09])
+
+
+def test_names_are_matched_and_not_their_order():
+    def arms(means, names):
+        return TabularMDP([[[1], [1]]], [means], [1], horizon=1, action_names=names)
+
+    with pytest.raises(InputError, match="same order"):
+        MDPClass([arms([0.1, 0.2], ["a", "b"]), arms([0.2, 0.1], ["b", "a"])])
+    named = {"low": arms([0.1, 0.2], ["a", "b"]), "high": arms([0.9, 0.2], ["a", "b"])}
+    models = MDPClass(named, model_names=["high", "low"], policies=[[["a"]]])
+    assert models.best_means.tolist() == [0.9, 0.1]
+    assert np.exp(models.log_likelihood(0, ([0], ["a"], [1]))) == pytest.approx([0.9, 0.1])
+
+
 SMALL = neighbours(2, (2, 2, 2))
 MODELS, STAY = MDPClass(SMALL), np.zeros((2, 2), int)
 GENERATED = MDPClass(SMALL, max_policies=0)
-FIXED = TabularMDP(SMALL[0].transitions, SMALL[0].rewards + 1, SMALL[0].initial)
+FIXED = TabularMDP(SMALL[0].transitions, SMALL[0].rewards + 1, SMALL[0].initial, noise="fixed")
 
 
 @pytest.mark.parametrize(
@@ -244,7 +291,10 @@ FIXED = TabularMDP(SMALL[0].transitions, SMALL[0].rewards + 1, SMALL[0].initial)
         (lambda: dec(GENERATED, 1, reference=FIXED, divergence="kl"), "KL is infinite"),
         (lambda: dec(GENERATED, 1e305, reference=0), "smaller gamma"),
         (lambda: MODELS.log_likelihood(STAY, 1.0), "give an episode"),
-        (lambda: MODELS.log_likelihood(STAY, ([0, 0, 0], [0, 0], [0, 0])), "3 states"),
+        (lambda: MODELS.log_likelihood(STAY, ([0, 0, 0, 0], [0, 0], [0, 0])), "4 states"),
+        (lambda: MODELS.log_likelihood(STAY, ([0, 0], [0], [0])), "says truncated"),
+        (lambda: MODELS.log_likelihood(STAY, ([0], [0], [0])), "Give 2 states"),
+        (lambda: MODELS.reward(STAY, ([0, 0], [0], [0], False, True)), "total reward is unknown"),
         (lambda: MODELS.log_likelihood(STAY, ([0, 2], [0, 0], [0, 0])), r"states\[1\] is 2"),
         (lambda: MODELS.log_likelihood(STAY, ([0, 0], [0, 1], [0, 0])), "takes another"),
         (lambda: MODELS.log_likelihood(STAY, ([0, 0], [0, 0], [0, 0.5])), "0 or 1"),

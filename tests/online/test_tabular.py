@@ -129,6 +129,29 @@ def test_a_plain_gymnasium_loop_learns(kind):
     assert np.mean(totals[-30:]) > 0.7
 
 
+@pytest.mark.parametrize("kind", [TabularE2D, PosteriorSampling])
+def test_where_every_step_costs_the_ending_is_sought(kind):
+    # Action 1 walks a corridor of four cells to its exit, and action 0 goes back to the start.
+    agent, lengths = kind((9, 5, 2), reward_range=(-2, -1), stationary=True, rng=0), []
+    for _ in range(60):
+        choice, states, actions = agent.act(), [0], []
+        while len(actions) < 9 and states[-1] < 4:
+            actions.append(choice.policy[len(actions), states[-1]])
+            states.append(actions[-1] * (states[-1] + 1))
+        agent.update(choice, (states, actions, [-1] * len(actions)))
+        lengths.append(len(actions))
+    assert np.median(lengths[-15:]) == 4
+
+
+@pytest.mark.parametrize("kind", [TabularE2D, PosteriorSampling])
+def test_a_truncated_episode_is_no_ending(kind):
+    cut, ended = (kind((3, 2, 1), stationary=True) for _ in range(2))
+    cut.fit([None] * 99, [([0, 1], [0], [1], False, True)] * 99)
+    ended.fit([None] * 99, [([0, 1], [0], [1], True, True)] * 99)
+    assert cut.estimator.predict().transitions[0, 0, 0] == pytest.approx([0, 1], abs=0.011)
+    assert ended.estimator.predict().transitions[0, 0, 0] == pytest.approx([0, 0, 1], abs=0.011)
+
+
 def test_an_episode_that_ends_early_goes_to_a_state_that_pays_nothing():
     estimator = EpisodeCounts((3, 1, 2), reward_range=(-2, -1), stationary=True)
     for _ in range(99):
@@ -160,7 +183,8 @@ def test_a_file_or_a_log_gives_the_same_agent(kind, tmp_path):
 
 def test_it_resumes_exactly_and_a_bad_episode_changes_nothing():
     mdp, agent = random_mdp(3), TabularE2D((2, 2, 2), rng=0)
-    choice = run(agent, mdp, 5)[-1]
+    run(agent, mdp, 5)
+    choice = agent.act()
     states, actions, rewards = mdp.sample(choice.policy, rng=0)
     saved = pickle.dumps(agent)
     for outcome, message in [
@@ -168,6 +192,10 @@ def test_it_resumes_exactly_and_a_bad_episode_changes_nothing():
         ((states, actions, rewards + 2), "wider reward_range"),
         ((states + 2, actions, rewards), "each state"),
         (1.0, "give an episode"),
+        ((states, actions, rewards, True), "terminated, truncated"),
+        ((states, actions, rewards, [False, True], False), "True or False"),
+        ((states, actions[:1], rewards[:1], False, False), "neither terminated nor"),
+        ((states[:1], actions[:1], rewards[:1], False, True), "Give 2 states"),
         (([], [], []), "states"),
         (([0, 0, 0], [0, 0, 0], [0, 0, 0]), "3 states"),
         ((states[:1], actions[:1], rewards), "2 rewards"),

@@ -1,34 +1,53 @@
 """Gymnasium's transition tables, where ``P[s][a]`` lists (chance, next state, reward, ended)."""
 
+import inspect
+from numbers import Real
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, Mask
-from decopt.errors import InputError, require, warn
-from decopt.inputs import as_distributions, as_floats, as_indices, check_size, refuse_where
+from decopt.arrays import Floats, Ints, Mask, frozen
+from decopt.errors import InputError, require
+from decopt.inputs import as_floats, as_indices, as_weights, check_size, refuse_where
 from decopt.models.mdp.inputs import Payouts
+from decopt.names import as_names
 
 _MAX_CELLS = 2 * 10**8
-#: These change no state, action or reward. The horizon takes the place of a time limit.
-_PASSIVE_WRAPPERS = ("TimeLimit", "OrderEnforcing", "PassiveEnv", "Record", "Render", "HumanRender")
+#: Gymnasium's own wrappers that change no state, action or reward.
+_PASSIVE_WRAPPERS = (
+    "HumanRendering",
+    "OrderEnforcing",
+    "PassiveEnvChecker",
+    "RecordEpisodeStatistics",
+    "RecordVideo",
+    "RenderCollection",
+)
+#: How often a function of the reward must give the same number.
+_REPEATS = 1_000
+#: The state that takes the endings in states from which play can also go on.
+ENDED = "terminated"
 
 
-def read_environment(env: Any, initial: Any) -> tuple[Floats, Payouts, Floats, list[str]]:
+def read_environment(
+    env: Any, horizon: int, initial: Any
+) -> tuple[Floats, Payouts, Floats, list[str]]:
     """Return (S, A, S) transitions, their payouts, the first state's chances and state names."""
-    env = _make(env) if isinstance(env, str) else _unwrapped(env)
+    env, transforms = _unwrapped(_make(env) if isinstance(env, str) else env, horizon)
     rows = _rows(env)
     count, actions = len(env.P), len(env.P[0])
     start = _initial(env, initial, count)
     source, action = rows[:, :2].astype(np.int64).T
     chance, reward, ended = rows[:, 2], rows[:, 4], rows[:, 5] != 0
+    for transform in transforms:
+        reward = _transformed(reward, transform)
     target = as_indices(rows[:, 3], "P's next states", ("entries",), count, "next state").copy()
     refuse_where(chance < 0, chance, "P's chances", "probabilities lie in [0, 1].")
 
     # A state that play can go on from must not absorb, so its endings move to a new state.
     moved = ended & _live(start > 0, source[~ended], target[~ended])[target]
     target[moved] = count
-    names = [*map(str, range(count)), *(["terminated"] if moved.any() else [])]
+    names = [*map(str, range(count)), *([ENDED] if moved.any() else [])]
     start = np.append(start, np.zeros(len(names) - count))
     terminal = np.unique(target[ended])
     kept = ~np.isin(source, terminal)
@@ -48,7 +67,7 @@ def read_environment(env: Any, initial: Any) -> tuple[Floats, Payouts, Floats, l
     joint[terminal, :, terminal, 0] = 1.0
     transitions = joint.sum(axis=-1, keepdims=True)
     chances = joint / np.where(transitions > 0, transitions, 1.0)
-    return transitions[..., 0], Payouts(paid[None], chances[None]), start, names
+    return transitions[..., 0], Payouts(frozen(paid[None]), frozen(chances[None])), start, names
 
 
 def _make(name: str) -> Any:
@@ -56,26 +75,58 @@ def _make(name: str) -> Any:
     if ":" in name:  # Gymnasium would import whatever module comes before the colon.
         raise InputError(f'env is "{name}"; give a registered name, or the environment itself.')
     try:
-        return gymnasium.make(name).unwrapped
+        return gymnasium.make(name)
     except (gymnasium.error.Error, ImportError) as error:
         raise InputError(f'env is "{name}", which Gymnasium cannot make: {error}') from error
 
 
-def _unwrapped(env: Any) -> Any:
-    """Return what holds the table, and warn of the dynamics that the table leaves out."""
-    inner, left_out = getattr(env, "unwrapped", env), []
+def _unwrapped(env: Any, horizon: int) -> tuple[Any, list[Any]]:
+    """Return what holds the table, and the functions of its rewards, innermost first."""
+    inner, transforms = getattr(env, "unwrapped", env), []
     while env is not inner:
-        if not (name := type(env).__name__).startswith(_PASSIVE_WRAPPERS):
-            left_out.append(f"the wrapper {name}")
-        env = getattr(env, "env", inner)
+        name, is_known = type(env).__name__, type(env).__module__.startswith("gymnasium.")
+        if is_known and name == "TimeLimit":
+            if (limit := env._max_episode_steps) < horizon:
+                raise InputError(
+                    f"horizon is {horizon}, but env's wrapper TimeLimit stops an episode after "
+                    f"{limit} steps. Give a horizon of at most {limit}, or make the environment "
+                    "with a larger max_episode_steps."
+                )
+        elif is_known and name in ("TransformReward", "ClipReward"):
+            transforms.append(env.func)
+        elif not (is_known and name in _PASSIVE_WRAPPERS):
+            raise _left_out(f"the wrapper {name}", "Give env.unwrapped for the bare environment")
+        env = env.env
     if getattr(inner, "fickle_passenger", False):
-        left_out.append("fickle_passenger=True")
-    if left_out:
-        warn(
-            f"env.P leaves out {' and '.join(left_out)}, so the MDP that is read from it may not "
-            "be the one that env.step plays. Build a TabularMDP from arrays to include that."
+        raise _left_out("fickle_passenger=True", "Make the environment without it")
+    steppers = [kind for kind in type(inner).__mro__ if "step" in vars(kind)]
+    if any(kind.__module__.startswith("gymnasium.envs.") for kind in steppers[1:]):
+        raise _left_out(f"{steppers[0].__name__}.step", "Make the change in P instead")
+    return inner, transforms[::-1]
+
+
+def _transformed(rewards: Floats, transform: Any) -> Floats:
+    """Apply a wrapper's function, unless it can read more than the reward, or draws at random."""
+    is_plain = isinstance(transform, np.ufunc) or transform in (abs, float, int)
+    if inspect.isfunction(transform):
+        found = inspect.getclosurevars(transform)
+        read = [*found.nonlocals.values(), *found.globals.values(), *(transform.__defaults__ or ())]
+        is_plain = all(each is None or isinstance(each, (Real, ModuleType)) for each in read)
+    amounts, atom = np.unique(rewards, return_inverse=True)
+    paid = [{float(transform(x)) for _ in range(_REPEATS)} for x in amounts.tolist() * is_plain]
+    if not is_plain or any(len(each) > 1 for each in paid):
+        raise _left_out(
+            "the wrapper TransformReward, whose function may depend on more than the reward",
+            "Write it with the reward and constants alone",
         )
-    return inner
+    return as_floats([each.pop() for each in paid], "TransformReward's rewards", ("rewards",))[atom]
+
+
+def _left_out(what: str, remedy: str) -> InputError:
+    return InputError(
+        f"env.P leaves out {what}, so it is not the MDP that env.step plays. {remedy}, or build a "
+        "TabularMDP from arrays."
+    )
 
 
 def _rows(env: Any) -> Floats:
@@ -110,10 +161,7 @@ def _initial(env: Any, initial: Any, states: int) -> Floats:
         raise InputError(
             "env has no initial_state_distrib. Give initial=, the chance of each first state."
         )
-    start = as_distributions(initial, "initial", ("states",))
-    if len(start) != states:
-        raise InputError(f"initial has {len(start)} entries; give one for each of {states} states.")
-    return start
+    return as_weights(initial, "initial", "state", as_names(None, states, "states"))
 
 
 def _live(live: Mask, source: Ints, target: Ints) -> Mask:

@@ -12,8 +12,10 @@ from decopt.inputs import (
     as_floats,
     as_indices,
     as_shaped,
+    in_order,
     refuse_where,
 )
+from decopt.names import Labels, Names, along, as_names, is_labelled, labels, positions
 from decopt.solvers.mdp.planning import action_type
 
 _LAYOUT = ("steps", "states", "actions", "next states")
@@ -25,6 +27,33 @@ class Payouts(NamedTuple):
 
     amounts: Floats
     chances: Floats
+
+
+class Steps(NamedTuple):
+    """A checked episode of H steps or fewer."""
+
+    states: Ints
+    actions: Ints
+    rewards: Floats
+    #: The state after the last action, if it was given.
+    last: int | None
+    #: Whether it was cut off before step H. Any other short episode has ended for good.
+    truncated: bool
+
+
+class Naming(NamedTuple):
+    """The names of an MDP's states and actions."""
+
+    states: Names
+    actions: Names
+
+
+def names_of(given: Labels, size: int, argument: str, found: Labels) -> Names:
+    """Check names. With none given, take pandas labels that say more than the positions do."""
+    plain = as_names(given, size, argument)
+    if given is None and found is not None and set(map(str, found)) != set(plain):
+        return as_names(found, size, f"The list of labels that gives {argument}")
+    return plain
 
 
 def as_transitions(transitions: Any, horizon: int | None) -> Floats:
@@ -74,14 +103,18 @@ def as_payouts(rewards: Any, shape: tuple[int, ...], noise: str) -> tuple[str, P
         refuse_where(outside, means, "rewards", remedy)
     means = means.reshape(-1, *shape[-3:-1], shape[-1] if means.ndim == len(shape) else 1, 1)
     if noise == "fixed":
-        return noise, Payouts(means, np.ones((1,) * 5))
+        return noise, Payouts(means, frozen(np.ones((1,) * 5)))
     return noise, Payouts(_COIN, frozen(np.concatenate([1 - means, means], axis=-1)))
 
 
-def as_policy(policy: Any, shape: tuple[int, int, int]) -> Ints:
+def as_policy(policy: Any, shape: tuple[int, int, int], names: Naming | None = None) -> Ints:
     """Copy one policy as (H, S) actions. An (S,) one is repeated at every step."""
+    if names is not None and not isinstance(policy, np.ndarray):
+        policy = in_order(policy, "policy", "state", names.states)
+        if labels(policy, "columns") is not None:
+            policy = along(policy, "columns", names.states, "policy", "state")
     layout = _LAYOUT[1:2] if _axes(policy) == 1 else _LAYOUT[:2]
-    actions = as_indices(policy, "policy", layout, shape[2], "action")
+    actions = _places(policy, "policy", layout, shape[2], "action", names and names.actions)
     if actions.shape != shape[2 - actions.ndim : 2]:
         raise InputError(
             f"policy has shape {actions.shape}; give an action for each step and state, here "
@@ -90,9 +123,15 @@ def as_policy(policy: Any, shape: tuple[int, int, int]) -> Ints:
     return np.broadcast_to(actions, shape[:2])
 
 
-def as_policies(policies: Any, shape: tuple[int, int, int]) -> Ints:
+def as_policies(policies: Any, shape: tuple[int, int, int], names: Naming | None = None) -> Ints:
     """Copy a list of policies as (N, H, S) actions."""
-    actions = as_indices(policies, "policies", ("policies", *_LAYOUT[:2]), shape[2], "action")
+    if isinstance(policies, (list, tuple)) and policies:
+        if any(map(is_labelled, policies)):
+            policies = np.array([as_policy(policy, shape, names) for policy in policies])
+        elif all(isinstance(policy, np.ndarray) for policy in policies):
+            policies = as_shaped(policies, "policies", ("policies", *_LAYOUT[:2]))
+    layout = ("policies", *_LAYOUT[:2])
+    actions = _places(policies, "policies", layout, shape[2], "action", names and names.actions)
     if actions.shape[1:] != shape[:2]:
         raise InputError(
             f"policies has shape {actions.shape}; give (policies, steps, states), here "
@@ -101,21 +140,53 @@ def as_policies(policies: Any, shape: tuple[int, int, int]) -> Ints:
     return frozen(actions.astype(action_type(shape[2])))
 
 
-def as_episode(outcome: Any, shape: tuple[int, int, int]) -> tuple[Ints, Ints, Floats]:
-    """Copy ``(states, actions, rewards)``, each with one entry a step."""
-    if not isinstance(outcome, (tuple, list)) or len(outcome) != 3:
+def as_episode(outcome: Any, shape: tuple[int, int, int], names: Naming | None = None) -> Steps:
+    """Copy ``(states, actions, rewards)``, which ``terminated, truncated`` may follow."""
+    if not isinstance(outcome, (tuple, list)) or len(outcome) not in (3, 5):
+        size = f" of {len(outcome)}" if isinstance(outcome, (tuple, list)) else ""
         raise InputError(
-            f"outcome is a {type(outcome).__name__}; give an episode, (states, actions, rewards)."
+            f"outcome is a {type(outcome).__name__}{size}; give an episode, (states, actions, "
+            "rewards) or (states, actions, rewards, terminated, truncated)."
         )
-    states = as_indices(outcome[0], "states", ("steps",), shape[1], "state")
-    actions = as_indices(outcome[1], "actions", ("steps",), shape[2], "action")
-    rewards = as_floats(outcome[2], "rewards", ("steps",))
-    if not len(states) == len(actions) == len(rewards) == shape[0]:
+    states = _places(outcome[0], "states", ("steps",), shape[1], "state", names and names.states)
+    actions = _places(
+        outcome[1], "actions", ("steps",), shape[2], "action", names and names.actions
+    )
+    rewards, steps = as_floats(outcome[2], "rewards", ("steps",)), len(actions)
+    if len(states) - steps not in (0, 1) or not len(rewards) == steps <= shape[0]:
         raise InputError(
-            f"outcome has {len(states)} states, {len(actions)} actions and {len(rewards)} rewards; "
-            f"give {shape[0]} of each, without the state after the last action."
+            f"outcome has {len(states)} states, {steps} actions and {len(rewards)} rewards; give "
+            f"as many of each, at most {shape[0]}. The state after the last action may follow."
         )
-    return states, actions, rewards
+    last = int(states[-1]) if len(states) > steps else None
+    if any(np.ndim(flag) or flag not in (False, True) for flag in outcome[3:]):
+        raise InputError(
+            f"terminated and truncated are {outcome[3]!r:.40} and {outcome[4]!r:.40}; give True "
+            "or False for each, as the last step returned them."
+        )
+    truncated = steps < shape[0] and len(outcome) == 5 and not outcome[3]
+    if truncated and not outcome[4]:
+        raise InputError(
+            f"outcome has {steps} of {shape[0]} steps, but is neither terminated nor truncated. "
+            "If you stopped it yourself, give truncated as True."
+        )
+    if truncated and last is None:
+        raise InputError(
+            f"outcome is truncated after {steps} steps. Give {steps + 1} states, ending with the "
+            "one that the last action led to."
+        )
+    return Steps(states[:steps], actions, rewards, last, truncated)
+
+
+def _places(
+    values: Any, argument: str, layout: tuple[str, ...], size: int, what: str, names: Names | None
+) -> Ints:
+    """Find states or actions. An array of integers, as decopt returns, holds positions."""
+    if names and not (isinstance(values, np.ndarray) and values.dtype.kind in "iu"):
+        is_text = as_shaped(values, argument, layout).dtype.kind in "OU"
+        if is_text or names != as_names(None, size, argument):
+            values = positions(values, names, argument)
+    return as_indices(values, argument, layout, size, what)
 
 
 def _axes(values: Any) -> int:

@@ -17,7 +17,7 @@ from decopt.models.mdp.behaviours import Branching, behaviours, branching_of
 from decopt.models.mdp.environment import Episodes
 from decopt.models.mdp.inputs import as_policies, as_policy
 from decopt.models.mdp.payoffs import Center, Members, policy_payoff
-from decopt.models.mdp.policy_table import PolicyTable, Trajectories, followed
+from decopt.models.mdp.policy_table import PolicyTable, Trajectories, followed, total_reward
 from decopt.models.mdp.tabular import Episode, TabularMDP, check_mdp, size_of
 from decopt.models.mdp.trajectories import Laws
 from decopt.names import Labels, Names, as_names, listing, position
@@ -79,8 +79,13 @@ class MDPClass(Printable, Tabulated):
         time_limit: float = 10.0,
     ) -> None:
         if isinstance(mdps, Mapping):
-            model_names = list(mdps) if model_names is None else model_names
-            mdps = mdps.values()
+            keys = as_names(mdps, len(mdps), "mdps")
+            model_names = as_names(
+                keys if model_names is None else model_names, len(keys), "model_names"
+            )
+            # The keys in another order pick their own MDPs, and new names replace them.
+            order = model_names if set(model_names) == set(keys) else keys
+            mdps = map(dict(zip(keys, mdps.values(), strict=True)).__getitem__, order)
         self.mdps: tuple[TabularMDP, ...] = _members(mdps)
         self.model_names: Names = as_names(model_names, len(self.mdps), "model_names")
         #: (H, S, A).
@@ -95,7 +100,7 @@ class MDPClass(Printable, Tabulated):
         #: Whether the decisions are the given ``policies``, and not every deterministic one.
         self.lists_policies = policies is not None
         if policies is not None:
-            listed = as_policies(policies, self.shape)
+            listed = as_policies(policies, self.shape, self.mdps[0].naming)
             check_size((len(self.mdps), len(listed)), "The table of models by policies")
             self._listed = listed, as_names(decision_names, len(listed), "decision_names")
         elif decision_names is not None:
@@ -182,7 +187,7 @@ class MDPClass(Printable, Tabulated):
         played = (
             self.finite().distributions.policies
             if policies is None
-            else as_policies(policies, self.shape)
+            else as_policies(policies, self.shape, self.mdps[0].naming)
         )
         is_own = policies is None
         if self._listed and not (is_own := np.array_equal(played, self._listed[0])):
@@ -212,7 +217,7 @@ class MDPClass(Printable, Tabulated):
         -------
         numpy.ndarray
         """
-        return self._laws.log_likelihood(*followed(self._laws, self._policy(policy), outcome))
+        return self._laws.log_likelihood(followed(self._laws, self._policy(policy), outcome))
 
     def square_loss(self, policy: Any, outcome: Any) -> Floats:
         if is_member(policy):
@@ -234,7 +239,7 @@ class MDPClass(Printable, Tabulated):
         -------
         float
         """
-        return float(followed(self._laws, self._policy(policy), outcome)[2].sum())
+        return total_reward(followed(self._laws, self._policy(policy), outcome))
 
     def sample(self, model: Any, policy: Any, *, rng: Seed = None) -> Episode:
         """Run a policy for one episode.
@@ -285,7 +290,7 @@ class MDPClass(Printable, Tabulated):
 
     def _policy(self, policy: Any) -> Ints:
         if not is_member(policy):
-            return as_policy(policy, self.shape)
+            return as_policy(policy, self.shape, self.mdps[0].naming)
         table = self.finite()
         actions: Ints = table.distributions.policies[
             position(policy, table.decision_names, "policy")

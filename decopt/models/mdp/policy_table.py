@@ -10,7 +10,8 @@ from decopt.errors import InputError
 from decopt.inputs import refuse_where
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.mdp.behaviours import Branching, branching_of
-from decopt.models.mdp.inputs import as_episode
+from decopt.models.mdp.gym_table import ENDED
+from decopt.models.mdp.inputs import Steps, as_episode
 from decopt.models.mdp.tabular import Episode, TabularMDP, check_mdp
 from decopt.models.mdp.trajectories import Laws
 from decopt.names import Names
@@ -78,10 +79,10 @@ class Trajectories(Distributions):
             )
 
     def log_likelihood(self, decision: int, outcome: Any) -> Floats:
-        return self.laws.log_likelihood(*followed(self.laws, self.policies[decision], outcome))
+        return self.laws.log_likelihood(followed(self.laws, self.policies[decision], outcome))
 
     def reward(self, decision: int, outcome: Any) -> float:
-        return float(followed(self.laws, self.policies[decision], outcome)[2].sum())
+        return total_reward(followed(self.laws, self.policies[decision], outcome))
 
     def sample(self, model: Model, decision: int, rng: "np.random.Generator") -> Episode:
         return _mdp_of(model).sample(self.policies[decision], rng=rng)
@@ -113,15 +114,55 @@ class PolicyTable(FiniteClass):
         return self.program(gamma, reference, divergence), self.decision_names
 
 
-def followed(laws: Laws, policy: Ints, outcome: Any) -> tuple[Ints, Ints, Floats]:
-    """Check an episode, and that the policy took its actions."""
-    states, actions, rewards = as_episode(outcome, laws.mdps[0].shape)
+def followed(laws: Laws, policy: Ints, outcome: Any) -> Steps:
+    """Check an episode, and that the policy took its actions. One that ended is filled up."""
+    episode = as_episode(outcome, laws.mdps[0].shape, laws.mdps[0].naming)
+    states, actions, rewards, last, truncated = episode
     strayed = policy[np.arange(len(states)), states] != actions
     refuse_where(strayed, actions, "actions", "the policy takes another. Give the policy that ran.")
     if laws.mdps[0].noise == "bernoulli":
         remedy = "a Bernoulli reward is 0 or 1."
         refuse_where((rewards != 0) & (rewards != 1), rewards, "rewards", remedy)
-    return states, actions, rewards
+    if truncated or len(states) == len(policy):
+        return episode
+    if last is None:
+        raise InputError(
+            f"outcome has {len(states)} of {len(policy)} steps. Give {len(states) + 1} states, "
+            "ending with the one in which it terminated."
+        )
+    rest = np.arange(len(states), len(policy))
+    end = _resting_state(laws, len(states), last)
+    tails = np.full(len(rest), end), policy[rest, end], np.zeros(len(rest))
+    states, actions, rewards = map(np.append, episode[:3], tails)
+    return Steps(states, actions, rewards, None, False)
+
+
+def _resting_state(laws: Laws, step: int, last: int) -> int:
+    """Find where the MDPs keep an episode that terminated in ``last``."""
+    names = laws.mdps[0].state_names
+    absorbs = [
+        (mdp.transitions[step, last, :, last] == 1).all() and not mdp.rewards[step, last].any()
+        for mdp in laws.mdps
+    ]
+    if all(absorbs) or (any(absorbs) and ENDED not in names):
+        return last
+    if ENDED in names and not any(absorbs):
+        return names.index(ENDED)
+    raise InputError(
+        f'outcome stops after {step} steps in state "{names[last]}", where the MDPs can go on. If '
+        "it was cut off, give (states, actions, rewards, False, True), which says truncated. "
+        "Otherwise give all its steps."
+    )
+
+
+def total_reward(episode: Steps) -> float:
+    """Add up the rewards of a whole episode."""
+    if episode.truncated:
+        raise InputError(
+            "outcome is truncated, so its total reward is unknown. Use an agent that learns from "
+            "the steps, such as E2D with its default estimator, or a horizon within the time limit."
+        )
+    return float(episode.rewards.sum())
 
 
 def no_mixture() -> InputError:

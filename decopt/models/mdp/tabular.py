@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from decopt.arrays import Floats, Ints, Mask, Seed, StaysFrozen, frozen
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
-from decopt.inputs import as_count, as_distributions, as_rng, check_size
+from decopt.inputs import as_count, as_rng, as_weights, check_size
 from decopt.models.mdp import inputs as mdp_inputs
 from decopt.models.mdp.gym_table import read_environment
-from decopt.names import Labels, Names, as_names
+from decopt.names import Labels, Names, along, labels, listing
 from decopt.solvers.mdp import planning
 
 MAX_HORIZON = 100_000
@@ -31,7 +31,8 @@ class Episode(NamedTuple):
 class TabularMDP(Printable, StaysFrozen):
     """An MDP with H steps, S states and A actions. Larger total reward is better.
 
-    A policy is an (H, S) array of actions, or (S,) if it is the same at every step.
+    A policy is an (H, S) array of actions, or (S,) if it is the same at every step. A list may
+    name its actions, and a dict or a Series gives them by state.
 
     Parameters
     ----------
@@ -45,9 +46,10 @@ class TabularMDP(Printable, StaysFrozen):
         H, for a stationary MDP. The two tables then have no H axis.
     noise
         ``"bernoulli"`` pays 0 or 1, and ``"fixed"`` pays the number in ``rewards``. ``"auto"`` is
-        Bernoulli if every mean lies in [0, 1], and fixed otherwise.
+        Bernoulli if every mean lies in [0, 1]. Other rewards are paid as they stand, but a DEC
+        between MDPs that differ in them needs ``"fixed"`` to be stated.
     state_names, action_names
-        Distinct names; by default the positions, as strings.
+        Distinct names; by default pandas labels, or else the positions, as strings.
 
     Examples
     --------
@@ -56,6 +58,9 @@ class TabularMDP(Printable, StaysFrozen):
     >>> mdp.optimal_value, mdp.optimal_policy[0].tolist()
     (1.0, [1, 0])
     """
+
+    #: Whether rewards are fixed only because no noise was stated.
+    noise_is_guessed = False
 
     def __init__(
         self,
@@ -76,17 +81,22 @@ class TabularMDP(Printable, StaysFrozen):
         #: (H, S, A).
         self.shape: tuple[int, int, int] = (self.horizon, states, actions)
         check_size(self.shape, "The table of steps by states by actions", MAX_TRIPLES)
-        self.state_names: Names = as_names(state_names, states, "state_names")
-        self.action_names: Names = as_names(action_names, actions, "action_names")
-        self.initial: Floats = as_distributions(initial, "initial", ("states",))
-        if len(self.initial) != states:
-            raise InputError(
-                f"initial has {len(self.initial)} entries; give the chance of starting in each "
-                f"of the {states} states."
-            )
+        found = labels(initial, "index", labels(rewards, "index"))
+        self.state_names: Names = mdp_inputs.names_of(state_names, states, "state_names", found)
+        self.action_names: Names = mdp_inputs.names_of(
+            action_names, actions, "action_names", labels(rewards, "columns")
+        )
+        self.initial: Floats = as_weights(initial, "initial", "state", self.state_names)
+        rewards = along(rewards, "index", self.state_names, "rewards", "state")
+        rewards = along(rewards, "columns", self.action_names, "rewards", "action")
         # A stationary table keeps one step, and is broadcast on demand.
         self._transitions = table.reshape(-1, states, actions, states)
         self.noise, self.payouts = mdp_inputs.as_payouts(rewards, table.shape, noise)
+        self.noise_is_guessed = noise == "auto" and self.noise == "fixed"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.payouts = mdp_inputs.Payouts(*map(frozen, self.payouts))
 
     @classmethod
     def from_gymnasium(cls, env: Any, horizon: int, *, initial: ArrayLike | None = None) -> Self:
@@ -94,7 +104,8 @@ class TabularMDP(Printable, StaysFrozen):
 
         Rewards are paid as the table lists them, and a terminal state absorbs and pays 0. If some
         state ends the episode only now and then, one more state, "terminated", takes those
-        endings.
+        endings. ``TransformReward`` and ``ClipReward`` are applied. Any other wrapper that may
+        change the MDP is refused, as is a time limit below ``horizon``.
 
         Parameters
         ----------
@@ -109,9 +120,9 @@ class TabularMDP(Printable, StaysFrozen):
         -------
         TabularMDP
         """
-        transitions, payouts, start, names = read_environment(env, initial)
-        means = np.zeros(transitions.shape[:2])
         horizon = as_count(horizon, "horizon")
+        transitions, payouts, start, names = read_environment(env, horizon, initial)
+        means = np.zeros(transitions.shape[:2])
         mdp = cls(transitions, means, start, horizon=horizon, noise="fixed", state_names=names)
         mdp.payouts = payouts
         return mdp
@@ -122,6 +133,14 @@ class TabularMDP(Printable, StaysFrozen):
         :meta private:
         """
         self._transitions, self.initial, self.payouts = transitions, initial, payouts
+
+    @property
+    def naming(self) -> mdp_inputs.Naming:
+        """The names that a policy or an episode may use.
+
+        :meta private:
+        """
+        return mdp_inputs.Naming(self.state_names, self.action_names)
 
     @property
     def transitions(self) -> Floats:
@@ -186,7 +205,7 @@ class TabularMDP(Printable, StaysFrozen):
         -------
         numpy.ndarray
         """
-        actions = mdp_inputs.as_policy(policy, self.shape)
+        actions = mdp_inputs.as_policy(policy, self.shape, self.naming)
         return planning.occupancy(self.initial, self.transitions, actions[None], np.ones(1))
 
     def value(self, policy: ArrayLike) -> float:
@@ -217,7 +236,7 @@ class TabularMDP(Printable, StaysFrozen):
         -------
         Episode
         """
-        plan = mdp_inputs.as_policy(policy, self.shape)
+        plan = mdp_inputs.as_policy(policy, self.shape, self.naming)
         draws = iter(as_rng(rng).random(2 * self.horizon + 1).tolist())
         transitions = self.transitions
         shape = (*transitions.shape, self.payouts.chances.shape[-1])
@@ -259,6 +278,13 @@ def check_mdp(mdp: Any, argument: str, like: TabularMDP | None = None) -> Tabula
             f"{argument} has {size_of(mdp)}, but the class has {size_of(like)}. Give every MDP "
             "the same size."
         )
+    for ours, theirs in () if like is None else zip(mdp.naming, like.naming, strict=True):
+        shared = set(ours) & set(theirs)
+        if any(one != two and shared & {one, two} for one, two in zip(ours, theirs, strict=True)):
+            raise InputError(
+                f"{argument} has the names {listing(ours)} where the class has {listing(theirs)}. "
+                "Give every MDP its states and actions in the same order."
+            )
     return mdp
 
 

@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from decopt.arrays import Floats, Ints, sum_error
+from decopt.errors import InputError
 from decopt.inputs import check_size
+from decopt.models.mdp.inputs import Steps
 from decopt.models.mdp.tabular import TabularMDP
 from decopt.noise.divergences import TERMS
 from decopt.solvers.mdp.chains import Chains
@@ -29,6 +31,12 @@ class Laws:
     """
 
     def __init__(self, mdps: Sequence[TabularMDP]) -> None:
+        if _rest_on_a_guess(mdps):
+            raise InputError(
+                "The MDPs differ in rewards that leave [0, 1], and their noise is not stated. For "
+                "Bernoulli noise, scale the rewards into [0, 1]. If each is paid exactly, so that "
+                'one visit tells the MDPs apart, give each TabularMDP noise="fixed".'
+            )
         self.mdps = tuple(mdps)
         self.initial = np.stack([mdp.initial for mdp in mdps], axis=-1)
         self.amounts, self.joint = _aligned(mdps)
@@ -74,11 +82,12 @@ class Laws:
         initial = np.sqrt(one) * np.sqrt(other) if hellinger else one
         return Chains(terms(one, other, one - other).sum(axis=0), initial, kernels, costs)
 
-    def log_likelihood(self, states: Ints, actions: Ints, rewards: Floats) -> Floats:
+    def log_likelihood(self, episode: Steps) -> Floats:
         """Return each MDP's log-likelihood of an episode, given its actions."""
-        steps = np.arange(len(states))
+        states, actions, rewards, last, truncated = episode
+        steps, following = np.arange(len(states)), np.append(states[1:], last if truncated else 0)
         matches = self.amounts[steps, states, actions] == rewards[:, None]
-        chances = self.joint[steps, states, actions, np.append(states[1:], 0), matches.argmax(1)]
+        chances = self.joint[steps, states, actions, following, matches.argmax(1)]
         with np.errstate(divide="ignore"):
             logs = np.log(chances * matches.any(axis=1, keepdims=True))
             total: Floats = np.log(self.initial[states[0]]) + logs.sum(axis=0)
@@ -87,10 +96,19 @@ class Laws:
 
 def same_law(one: TabularMDP, other: TabularMDP) -> bool:
     """Tell whether two MDPs of one size give each outcome the same chance."""
-    if one is other:
-        return True
+    if one is other or _rest_on_a_guess([one, other]):
+        return one is other
     laws = Laws([one, other])
     return all((part[..., 0] == part[..., 1]).all() for part in (laws.initial, laws.joint))
+
+
+def _rest_on_a_guess(mdps: Sequence[TabularMDP]) -> bool:
+    """Tell whether the MDPs' distances depend on a noise that none of them states."""
+    fixed = [mdp for mdp in mdps if mdp.noise == "fixed"]
+    if not fixed or not all(mdp.noise_is_guessed for mdp in fixed):
+        return False
+    first = fixed[0].payouts.amounts
+    return len(fixed) < len(mdps) or any((mdp.payouts.amounts != first).any() for mdp in fixed)
 
 
 def _aligned(mdps: Sequence[TabularMDP]) -> tuple[Floats, Floats]:

@@ -38,7 +38,9 @@ class TabularE2D(_OnPolicies, EstimatingAgent):
 
     Optimism does most of the exploring, and the cover goes on trying what an unlucky start made
     look bad. A choice's ``policy`` is the (H, S) actions to follow, and its outcome is the episode
-    ``(states, actions, rewards)``. One of fewer than H steps is taken to have ended for good.
+    ``(states, actions, rewards, terminated, truncated)``, with Gymnasium's two flags. Without them,
+    an episode of fewer than H steps has terminated. A truncated one ends with the state after its
+    last action.
 
     Parameters
     ----------

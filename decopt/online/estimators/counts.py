@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
+from decopt.arrays import Floats, Ints, Mask
 from decopt.errors import InputError
 from decopt.inputs import as_count, as_range, check_size, refuse_where
 from decopt.models.mdp.inputs import as_episode, as_policy
@@ -23,17 +23,17 @@ Sizes: TypeAlias = TabularMDP | MDPClass | tuple[int, int, int]
 class EpisodeCounts(Stateful):
     """Estimates a tabular MDP by counting what episodes show.
 
-    Each state and action has one made-up visit, which pays the top of ``reward_range``. An episode
-    of fewer than H steps has ended: its last action leads to a state that absorbs and pays 0. Once
-    that has happened, an estimate has this state too, after the others.
+    Each state and action has one made-up visit, which pays the top of ``reward_range``. The last
+    action of an episode that terminated before step H leads to the end, a state that absorbs and
+    pays 0. An estimate has this state, after the others, once it can be reached.
 
     Parameters
     ----------
     models, reward_range, stationary
         As in :class:`TabularE2D`.
     optimistic
-        Whether the made-up visit leads to the best state that was visited. Otherwise it is spread
-        evenly over the states.
+        Whether the made-up visit leads to the best state that was visited. If every step costs,
+        an untried action's leads to the end. Without optimism it is spread evenly over the states.
 
     Examples
     --------
@@ -81,9 +81,10 @@ class EpisodeCounts(Stateful):
         has_ended = bool(moves[..., -1].any())
         if self.optimistic:
             moves[np.arange(len(moves)), :, :, self._best_states(rewards, has_ended)] += 1
+            moves[self._may_end()] = np.arange(states + 1) == states
         else:
             moves[..., :-1] += 1 / states
-        if has_ended:
+        if moves[..., -1].any():
             moves = np.concatenate([moves, np.zeros_like(moves[:, :1])], axis=1)
             rewards = np.concatenate([rewards, np.zeros_like(rewards[:, :1])], axis=1)
             moves[:, -1, :, -1], starts = 1.0, np.append(starts, 0.0)
@@ -100,7 +101,9 @@ class EpisodeCounts(Stateful):
         """
         (low, high), prior = self.reward_range, np.full(self.shape[1] + 1, 1 / self.shape[1])
         prior[-1] *= self._moves[..., -1].any()
-        moves = rng.standard_gamma(self._moves + prior)
+        counts = self._moves + prior
+        counts[self._may_end(), -1] = 1.0
+        moves = rng.standard_gamma(counts)
         wins = np.clip((self._totals - low * self._visits) / (high - low), 0, self._visits)
         rewards = low + (high - low) * rng.beta(wins + 0.5, self._visits - wins + 0.5)
         return self._values(moves, rewards)
@@ -113,12 +116,11 @@ class EpisodeCounts(Stateful):
         decision
             The policy that the episode followed, or ``None`` for a log of any behaviour.
         outcome
-            ``(states, actions, rewards)``, of H steps or fewer. The state after the last action
-            may be there too, and is not used.
+            An episode, as in :class:`TabularE2D`.
         context
             Not used.
         """
-        states, actions, rewards = self._episode(outcome)
+        states, actions, rewards, last, truncated = as_episode(outcome, self.shape)
         if decision is not None:
             planned = as_policy(decision, self.shape)[np.arange(len(states)), states]
             remedy = "the policy takes another there. Give the episode that this choice played."
@@ -127,7 +129,7 @@ class EpisodeCounts(Stateful):
         remedy = f"rewards lie in [{low:g}, {high:g}]. Give the agent a wider reward_range."
         refuse_where((rewards < low) | (rewards > high), rewards, "rewards", remedy)
         triples = self._steps[: len(states)], states, actions
-        following = np.append(states[1:], self.shape[1])[: self.shape[0] - 1]
+        following = np.append(states[1:], last if truncated else self.shape[1])[: self.shape[0] - 1]
         self._starts[states[0]] += 1
         np.add.at(self._moves, (*(each[: len(following)] for each in triples), following), 1)
         np.add.at(self._visits, triples, 1)
@@ -147,14 +149,9 @@ class EpisodeCounts(Stateful):
             raise InputError("The state holds a negative count.")
         self._starts, self._moves, self._visits, self._totals = arrays
 
-    def _episode(self, outcome: Any) -> tuple[Ints, Ints, Floats]:
-        shape = self.shape
-        if isinstance(outcome, (tuple, list)) and len(outcome) == 3:
-            states, actions = (np.asarray(part, dtype=object) for part in outcome[:2])
-            if states.ndim == actions.ndim == 1 and len(states) - len(actions) in (0, 1):
-                outcome = (list(outcome[0])[: len(actions)], *outcome[1:])
-                shape = (min(len(actions), shape[0]), *shape[1:])
-        return as_episode(outcome, shape)
+    def _may_end(self) -> Mask:
+        """Mark the untried triples, if every step costs: the best that they can do is to end."""
+        return (self._visits == 0) & (self.reward_range[1] < 0)
 
     def _best_states(self, rewards: Floats, has_ended: bool) -> Ints:
         """Find, for each table of counts, the next state of most value among those visited.
