@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Ints
+from decopt.arrays import Floats, Ints, frozen
 from decopt.display import Rows, assumes, heaviest
 from decopt.errors import InputError
 from decopt.inputs import as_distributions, as_number
-from decopt.names import Names
+from decopt.names import Names, Positions, along
 from decopt.pac import frank_wolfe
 from decopt.pac.budget import Budget
 from decopt.pac.frank_wolfe import Solved
@@ -82,10 +82,11 @@ def result_rows(result: DesignResult, *assumed: str) -> Rows:
     return [*rows, *assumes([*assumed, *assumptions(result.problem)])]
 
 
-def assumptions(problem: ContextualBandit) -> list[str]:
+def assumptions(problem: ContextualBandit, *, as_they_come: bool = False) -> list[str]:
     """List what any claim about a problem takes on trust."""
     equal = np.ptp(problem.context_probabilities) == 0
     chances = "all equally likely" if equal else "with the probabilities given"
+    chances = "as frequent as they have been" if as_they_come else chances
     return [
         *[f"independent contexts, {chances}"] * (problem.shape[0] > 1),
         *["mean rewards linear in the features"] * (problem.features is not None),
@@ -147,10 +148,10 @@ def result_fields(
         "searched": not listed,
         "p": solved.design.p,
         "weights": solved.spread(solved.design.prior),
-        "policies": solved.policies,
+        "policies": frozen(Positions.of(np.array(solved.policies))),
         "policy_names": names,
         "gaps": solved.spread(solved.rivals.gaps),
-        "baseline": baseline,
+        "baseline": frozen(Positions.of(np.array(baseline))),
         "baseline_name": problem.name_of(baseline),
         "context_names": problem.context_names,
         "action_names": problem.action_names,
@@ -190,6 +191,8 @@ class DesignProgram:
 
     def score(self, p: ArrayLike) -> float:
         """Return the objective at a (contexts, actions) design, which may be infinite."""
+        p = along(p, "index", self.problem.context_names, "p", "context")
+        p = along(p, "columns", self.problem.action_names, "p", "action")
         design = as_distributions(p, "p", ("contexts", "actions"))
         if design.shape != self.problem.shape:
             raise InputError(f"p has shape {design.shape}; give {self.problem.shape}.")

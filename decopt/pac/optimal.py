@@ -20,9 +20,9 @@ from decopt.inputs import (
     check_size,
     refuse_where,
 )
-from decopt.names import Names, as_names, labels
+from decopt.names import Names, along, as_names, labels
 from decopt.pac import allocation
-from decopt.pac.labelled import by_label, is_vector, own_labels
+from decopt.pac.labelled import is_vector, own_labels
 from decopt.programs.designs.contrasts import FeatureContrasts, Span
 from decopt.programs.designs.program import (
     MIN_SCALE,
@@ -280,7 +280,7 @@ def _as_targets(targets: Any, features: Floats, columns: list[Any] | None) -> tu
     single = is_vector(targets)
     if columns is not None:
         axis = "index" if single else "columns"
-        targets = by_label(targets, "targets", axis, "feature", tuple(map(str, columns)))
+        targets = along(targets, axis, tuple(map(str, columns)), "targets", "feature")
     wanted = as_floats([targets] if single else targets, "targets", ("targets", "d"))
     names = as_names(None if single else labels(targets, "index"), len(wanted), "targets' index")
     if wanted.shape[1] != features.shape[1]:

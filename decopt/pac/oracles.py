@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from decopt.arrays import Floats, Ints
 from decopt.errors import InputError
 from decopt.inputs import as_indices
-from decopt.names import Names, as_names, labels
+from decopt.names import Names, Positions, as_names, labels
+from decopt.pac.labelled import own_labels
 
 
 class Oracle(Protocol):
@@ -62,7 +63,7 @@ class AdaptedOracle:
 
 
 class TableOracle:
-    """Searches a (policies, contexts) table of action positions.
+    """Searches a (policies, contexts) table of actions, which are whole numbers.
 
     A table given straight to ``ContextualBandit`` is solved faster and to a closed bracket. This
     is for checking the oracle route against it.
@@ -82,6 +83,9 @@ class TableOracle:
 
     def __init__(self, policies: ArrayLike, *, policy_names: Iterable[Any] | None = None) -> None:
         self.policies = as_indices(policies, "policies", ("policies", "contexts"), 2**31, "action")
+        if isinstance(policies, Positions):
+            self.policies = Positions.of(self.policies)
+        self.context_labels = own_labels(policies, "columns")
         given = labels(policies, "index", policy_names)
         self.policy_names = as_names(given, len(self.policies), "policy_names")
         self._actions = int(self.policies.max()) + 1

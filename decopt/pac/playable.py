@@ -7,8 +7,8 @@ import numpy as np
 from decopt.arrays import Floats, Ints, Mask, frozen
 from decopt.errors import InputError
 from decopt.inputs import as_shaped
-from decopt.names import Names
-from decopt.pac.labelled import as_samples, by_label, is_vector, listed
+from decopt.names import Names, along
+from decopt.pac.labelled import as_samples, is_vector, listed
 from decopt.pac.sums import feature_differences
 from decopt.programs.designs.contrasts import Span
 
@@ -23,7 +23,7 @@ def as_playable(given: Any, context_names: Names, action_names: Names) -> Mask:
         for axis, what, names in zip(
             axes, layout, (context_names, action_names)[-len(layout) :], strict=True
         ):
-            given = by_label(given, "playable", axis, what[:-1], names)
+            given = along(given, axis, names, "playable", what[:-1])
         marks = np.asarray(given)
     elif len(layout) == 1:
         marks = np.isin(np.arange(shape[1]), as_samples(given, "playable", "action", action_names))

@@ -11,16 +11,26 @@ from numpy.typing import ArrayLike
 
 from decopt.arrays import Floats, Ints, Mask, frozen
 from decopt.display import Printable, Rows, counted
-from decopt.errors import InputError, warn
+from decopt.errors import InputError
 from decopt.inputs import as_floats, as_shaped, as_weights, check_size
-from decopt.names import Names, as_names, is_labelled, listing, position
+from decopt.names import (
+    Names,
+    Positions,
+    along,
+    arrangement,
+    as_names,
+    is_labelled,
+    listing,
+    position,
+    positions,
+)
 from decopt.pac import logs
 from decopt.pac.labelled import (
+    along_unless_renamed,
     as_positions,
     as_samples,
-    by_label,
     context_labels,
-    in_order,
+    is_categorical,
     names_chances,
     own_labels,
     unknown_rewards,
@@ -30,6 +40,7 @@ from decopt.pac.oracles import AdaptedOracle, Oracle, TableOracle
 from decopt.pac.playable import as_playable, check_estimable
 from decopt.pac.roles import find_roles
 from decopt.pac.rules import ContextTable, Rule, lookup_rows, tree_rule
+from decopt.pac.trees import StumpOracle, TreeOracle
 
 #: The most entries in a table of policies.
 MAX_TABLE = 2 * 10**8
@@ -93,13 +104,16 @@ class ContextualBandit(Printable):
         self.context_names = as_names(context_names, contexts, "context_names")
         self.action_names = as_names(action_names, actions, "action_names")
         axes = [("context", self.context_names), ("action", self.action_names)]
-        rewards = in_order(rewards, "index", self.context_names)
-        rewards = in_order(rewards, "columns", self.action_names)
+        rewards = along_unless_renamed(rewards, "index", self.context_names, "rewards", "context")
+        rewards = along_unless_renamed(rewards, "columns", self.action_names, "rewards", "action")
         self.rewards = as_floats(rewards, "rewards", _CELLS, axes)
         if context_probabilities is None:
             context_probabilities = np.full(contexts, 1 / contexts)
-            for name in filter(names_chances, self.action_names):
-                warn(f'"{name}" is read as an action. Chances go in context_probabilities.')
+            if name := next(filter(names_chances, self.action_names), None):
+                raise InputError(
+                    f'rewards has a column "{name}", which would be an action. Take it out and '
+                    "give it as context_probabilities; if it is an action, give those as well."
+                )
         self.context_probabilities = as_weights(
             context_probabilities, "context_probabilities", "context", self.context_names
         )
@@ -291,7 +305,11 @@ class ContextualBandit(Printable):
 
         :meta private:
         """
-        if self.context_table and (isinstance(contexts, Mapping) or is_labelled(contexts)):
+        if (
+            self.context_table
+            and (isinstance(contexts, Mapping) or is_labelled(contexts))
+            and not is_categorical(contexts, self.context_names)
+        ):
             return self.context_table.find(contexts)
         given = respelled(contexts, self.context_names) if self.context_table else contexts
         return as_samples(given, "contexts", "context", self.context_names)
@@ -302,7 +320,7 @@ class ContextualBandit(Printable):
         :meta private:
         """
         if isinstance(policy, (list, tuple)) or np.ndim(policy):
-            ordered = by_label(policy, argument, "index", "context", self.context_names)
+            ordered = along(policy, "index", self.context_names, argument, "context")
             return self._actions(ordered, argument, ("contexts",))
         listed = self.oracle if isinstance(self.oracle, TableOracle) else self
         if listed.policies is None:
@@ -310,7 +328,7 @@ class ContextualBandit(Printable):
                 f"{argument} is {policy!r}, but an oracle's policies have no positions or names. "
                 "Give the policy's action in each context."
             )
-        return np.asarray(listed.policies[position(policy, listed.policy_names, argument)])
+        return Positions.of(listed.policies[position(policy, listed.policy_names, argument)])
 
     def name_of(self, policy: Ints) -> str:
         """Name a policy as its table or its oracle does, or else by its actions.
@@ -334,11 +352,12 @@ class ContextualBandit(Printable):
         """
         if self.policies is not None:
             totals = scores[np.arange(len(scores)), self.policies].sum(axis=1)
-            return np.asarray(self.policies[totals.argmax()])
+            return Positions.of(self.policies[totals.argmax()])
         assert self._adapted is not None
-        return self._adapted.argmax(scores)
+        return Positions.of(self._adapted.argmax(scores))
 
     def _take_oracle(self, oracle: Oracle, policy_names: Iterable[Any] | None) -> None:
+        oracle = self._matched(oracle)
         self._adapted = AdaptedOracle(oracle, self.shape[0], self.action_names)
         if self.features is not None:
             raise InputError(
@@ -350,12 +369,33 @@ class ContextualBandit(Printable):
         self.oracle = oracle
         self.argmax(self.rewards)
 
+    def _matched(self, oracle: Oracle) -> Oracle:
+        """Match a built-in oracle's table to the problem by label. A subclass may hold code."""
+        if type(oracle) is TableOracle:
+            table = oracle.policies[:, self._order(oracle.context_labels)]
+            table = positions(table, self.action_names, "The TableOracle's policies")
+            return TableOracle(table, policy_names=oracle.policy_names)
+        if isinstance(oracle, StumpOracle) and type(oracle) in (StumpOracle, TreeOracle):
+            order = self._order(oracle.context_labels)
+            if not isinstance(order, slice):
+                features = oracle.context_features[order]
+                return type(oracle)(features, feature_names=oracle.feature_names)
+        return oracle
+
+    def _order(self, given: list[Any] | None) -> list[int] | slice:
+        """Find each context among an oracle's labels. Other labels are taken in order."""
+        names = self.context_names
+        if given is None or not {*map(str, given)} <= {*names}:
+            return slice(None)
+        order = arrangement(given, names, "The oracle", "context", default_is_unlabelled=True)
+        return order or slice(None)
+
     def _take_table(self, policies: Any, policy_names: Iterable[Any] | None) -> None:
         if policy_names is None:
             policy_names = own_labels(policies, "index")
         layout = ("policies", "contexts")
         check_size(as_shaped(policies, "policies", layout).shape, "policies", MAX_TABLE)
-        ordered = by_label(policies, "policies", "columns", "context", self.context_names)
+        ordered = along(policies, "columns", self.context_names, "policies", "context")
         self.policies = self._actions(ordered, "policies", layout)
         self.policy_names = as_names(policy_names, len(self.policies), "policy_names")
 

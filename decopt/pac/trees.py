@@ -12,6 +12,7 @@ from decopt.errors import InputError
 from decopt.inputs import as_count, as_floats, as_shaped
 from decopt.names import Names, as_names, labels
 from decopt.pac.columns import number, quantile_edges, rounded_up
+from decopt.pac.labelled import own_labels
 from decopt.pac.oracles import check_contexts
 from decopt.solvers.designs.trees import best_root
 
@@ -59,7 +60,7 @@ class StumpOracle:
     Parameters
     ----------
     context_features
-        (contexts, features).
+        (contexts, features). A frame whose index names the contexts is matched to them by label.
     feature_names
         By default a frame's columns, or else ``x0``, ``x1``, ...
 
@@ -80,6 +81,7 @@ class StumpOracle:
         default = (f"x{at}" for at in range(count))
         self.feature_names = as_names(default if given is None else given, count, "feature_names")
         self.context_features = as_floats(context_features, "context_features", layout)
+        self.context_labels = own_labels(context_features, "index")
         self._order = np.argsort(self.context_features.T.copy(), axis=1, kind="stable")
         self._sorted = frozen(np.take_along_axis(self.context_features.T, self._order, axis=1))
         # A threshold cannot part equal values. The one above all values gives the constant rules.
@@ -140,7 +142,7 @@ class TreeOracle(StumpOracle):
     Parameters
     ----------
     context_features
-        (contexts, features).
+        (contexts, features). A frame whose index names the contexts is matched to them by label.
     feature_names
         By default a frame's columns, or else ``x0``, ``x1``, ...
     thresholds

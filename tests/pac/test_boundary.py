@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from decopt import DecoptWarning, InputError, pac
+from decopt import InputError, pac
 
 
 def test_positions_in_a_frame_are_not_taken_for_names():
@@ -12,16 +12,16 @@ def test_positions_in_a_frame_are_not_taken_for_names():
     learner = pac.PACLearner(problem, 0.1, 0.05)
     plan = learner.ask()
     log = pd.DataFrame({"context": 0, "action": plan.assign([0] * 40, rng=0), "reward": 1})
-    with pytest.raises(InputError, match="could be the action named"):
+    with pytest.raises(InputError, match="actions has 0, which is ambiguous"):
         learner.tell(plan, log.context, log.action, log.reward)
-    with pytest.warns(DecoptWarning, match="read as positions"):
+    with pytest.raises(InputError, match="ambiguous"):
         pac.PACLearner(problem, 0.1, 0.05).tell(plan, log.context, log.action.values, log.reward)
     assert pac.run_learner(learner, problem, rng=0).policy.tolist() == [0]
 
 
 def test_contexts_in_a_frame_are_not_taken_for_names():
     problem = pac.ContextualBandit({1: 0.5, 0: 0.5}, np.eye(2), [[0, 1], [1, 0]])
-    with pytest.raises(InputError, match="could be the context named"):
+    with pytest.raises(InputError, match="contexts has 0, which is ambiguous"):
         pac.PACLearner(problem, 0.1, 0.05).ask().assign(pd.Series([0, 1]))
 
 
@@ -72,5 +72,5 @@ def test_playable_actions_must_measure_every_policy(options, message):
 
 def test_a_column_of_probabilities_among_the_rewards():
     rewards = pd.DataFrame({"Probabilities": [0.3, 0.7], "a": [0, 1], "b": [1, 0]})
-    with pytest.warns(DecoptWarning, match="read as an action"):
+    with pytest.raises(InputError, match="would be an action"):
         pac.ContextualBandit(None, rewards, [["a", "a"], ["b", "a"]])

@@ -81,10 +81,61 @@ def test_contexts_that_do_not_fit_their_probabilities():
         learner.tell(learner.ask(), *skewed(SEGMENTS, chances=None, contexts=[0.9, 0.1]))
     with pytest.raises(InputError, match="where its probability is"):
         learner.tell(None, *skewed(SEGMENTS, chances=None, contexts=[0.9, 0.1]), propensities=0.5)
-    with pytest.warns(DecoptWarning, match="assumes the contexts' probabilities"):
-        learner.tell(learner.ask(), *skewed(SEGMENTS, chances=None, contexts=[0.54, 0.46]))
-    with pytest.warns(DecoptWarning, match="assumes the contexts' probabilities"):
-        learner.tell(None, *skewed(SEGMENTS, chances=None, contexts=[0.54, 0.46]), propensities=0.5)
+
+
+OPPOSED = pac.ContextualBandit([0.5, 0.5], [[0.95, 0.05], [0.08, 0.92]], [[0, 0], [1, 1]])
+
+
+@pytest.mark.parametrize("policies", [OPPOSED.policies, pac.TableOracle(OPPOSED.policies)])
+def test_bounded_rewards_follow_the_contexts_as_they_come(policies):
+    """The stated probabilities favour the first policy by 0.03, and the true ones the second."""
+    learner = pac.PACLearner(pac.ContextualBandit(None, OPPOSED.rewards, policies), 0.01, 0.05)
+    learner.tell(None, *skewed(OPPOSED, 100_000, None, [0.46, 0.54]), propensities=0.5)
+    assert (learner.done, learner.policy.tolist()) == (True, [1, 1])
+
+
+@pytest.mark.parametrize("linear", [False, True])
+@pytest.mark.parametrize("logged", [False, True])
+def test_drift_is_refused_where_the_bound_rests_on_the_probabilities(linear, logged):
+    features = np.eye(4).reshape(2, 2, 4) if linear else None
+    problem = pac.ContextualBandit(None, OPPOSED.rewards, OPPOSED.policies, features=features)
+    learner = pac.PACLearner(problem, 0.01, 0.05, sigma=None if linear else 0.5)
+    data = skewed(problem, 40_000, None, [0.46, 0.54])
+    with pytest.raises(InputError, match="contexts do not fit"):
+        learner.tell(learner.ask(), *data, propensities=0.5 if logged else None)
+    assert learner.samples == 0
+
+
+@pytest.mark.parametrize(("first", "done"), [(20_000, True), (19_500, False)])
+def test_drift_too_small_to_refuse_holds_back_a_claim_that_it_would_overturn(first, done):
+    rng = np.random.default_rng(0)
+    contexts, actions = rng.permutation(40_000) >= first, rng.integers(2, size=40_000)
+    rewards = rng.normal(OPPOSED.rewards[1 * contexts, actions], 0.1)
+    learner = pac.PACLearner(OPPOSED, 0.001, 0.05, sigma=0.1)
+    learner.tell(None, contexts, actions, rewards, propensities=0.5)
+    assert learner.done == done
+    assert done or learner.regret_bound == np.inf
+
+
+@pytest.mark.parametrize("kind", ["table", "oracle", "linear", "sigma"])
+def test_a_confounded_log_is_weighed_by_its_propensities(kind):
+    """The logger favoured the second action among those who buy anyway."""
+    rng, size = np.random.default_rng(0), 30_000
+    keen = rng.random(size) < 0.5
+    second = np.where(keen, 0.9, 0.1)
+    actions = rng.binomial(1, second)
+    rewards = rng.binomial(1, 0.2 + 0.5 * keen - 0.1 * actions)
+    problem = pac.ContextualBandit(
+        [1],
+        [[0, 0]],
+        pac.AllMapsOracle() if kind == "oracle" else [[0], [1]],
+        features=np.eye(2)[None] if kind == "linear" else None,
+    )
+    learner = pac.PACLearner(problem, 0.01, 0.05, sigma=0.5 if kind == "sigma" else None)
+    chances = np.where(actions, second, 1 - second)
+    learner.tell(None, 0 * actions, actions, rewards, propensities=chances)
+    assert learner.estimate[0] == pytest.approx([0.45, 0.35], abs=0.02)
+    assert (learner.done, learner.policy.tolist()) == (True, [0])
 
 
 def test_a_round_may_be_told_one_action_at_a_time():

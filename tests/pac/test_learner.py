@@ -152,7 +152,7 @@ def test_refused_data_changes_nothing():
         ((plan, 0, 0, math.nan), "finite"),
         ((plan, [0, 1], [0], [1]), "one of each"),
         ((plan, 3, 0, 1), "probability 0"),
-        ((plan, 0, "fax", 1), "the actions are"),
+        ((plan, 0, "fax", 1), "the names are"),
     ]:
         with pytest.raises(InputError, match=message):
             learner.tell(*arguments)

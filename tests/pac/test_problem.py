@@ -28,13 +28,21 @@ def test_frames_are_matched_by_label_and_results_print_by_name():
     assert all(word in repr(result) for word in ("targeted", "in context loyal", "call (", "loud"))
 
 
-def test_numbers_in_a_frame_are_names_where_they_spell_names():
+def test_numbers_are_names_or_positions_where_only_one_fits():
     doses = pd.DataFrame([[0.1, 0.2], [0.3, 0.4]], columns=[1, 2])
     assert ContextualBandit(None, doses, pd.DataFrame([[1, 2.0]])).policies.tolist() == [[0, 1]]
     assert ContextualBandit(None, doses, [[1, 0]]).policies.tolist() == [[1, 0]]
     assert ContextualBandit(None, REWARDS, pd.DataFrame([[1, 0]])).policies.tolist() == [[1, 0]]
-    with pytest.raises(InputError, match=r"policies\[0, 0\] is 0"):
-        ContextualBandit(None, doses, pd.DataFrame([[0, 1]]))
+    with pytest.raises(InputError, match="ambiguous"):
+        ContextualBandit(None, doses, [[1, 1]])
+
+
+def test_an_oracles_frame_is_matched_by_label():
+    ages = pd.DataFrame({"age": [60, 20]}, index=["loyal", "new"])
+    best = complexity(ContextualBandit(None, REWARDS, StumpOracle(ages)), 0.01)
+    assert best.baseline_name == "call if age <= 20 else email"
+    table = TableOracle(pd.DataFrame({"loyal": [0, 0], "new": [0, 1]}))
+    assert ContextualBandit(None, REWARDS, table).value(1) == pytest.approx(0.75)
 
 
 def test_contexts_from_a_sample_of_names():
@@ -48,18 +56,20 @@ def test_contexts_from_a_sample_of_names():
         ({"context_probabilities": [0.7, 0.7]}, "sums to 1.4"),
         ({"context_probabilities": [1.2, -0.2]}, 'context "loyal"'),
         ({"rewards": REWARDS.replace(0.9, np.nan)}, 'context "new", action "call"'),
+        ({"rewards": REWARDS.assign(probability=0.5)}, "give it as context_probabilities"),
+        ({"action_names": ["call", "mail"]}, "rewards is labelled"),
         ({"rewards": None}, "action_names"),
         ({"rewards": None, "context_probabilities": [1], "action_names": 3}, "action_names"),
-        ({"policies": [[0, 2]]}, r"policies\[0, 1\] is 2"),
-        ({"policies": [[0, 0.5]]}, "whole number"),
-        ({"policies": [["email", "fax"]]}, "is 'fax'; the actions are"),
+        ({"policies": [[0, 2]]}, "policies has 2"),
+        ({"policies": [[0, 0.5]]}, "position from 0 to 1"),
+        ({"policies": [["email", "fax"]]}, '"fax", but the names are'),
         ({"policies": [[0, 1, 0], [1, 0, 0]]}, "transpose"),
         ({"policies": POLICIES.rename(columns={"new": "old"})}, "is labelled"),
         ({"policies": AllMapsOracle}, "give an instance"),
         ({"policies": lambda scores: [0]}, "an action for each"),
         ({"policies": lambda scores: [0, 5]}, "oracle's answer"),
         ({"policies": StumpOracle([[1], [2], [3]])}, "made for 3 contexts"),
-        ({"policies": TableOracle([[0, 2]])}, "plays action 2"),
+        ({"policies": TableOracle([[0, 2]])}, "policies has 2"),
         ({"features": np.ones((2, 3, 1))}, r"\(2, 2, d\)"),
         ({"features": np.ones((2, 2, 1)), "policies": AllMapsOracle()}, "as a table"),
     ],

@@ -8,7 +8,7 @@ from decopt import DecoptWarning, InputError
 from decopt.pac import ContextualBandit, PACLearner, run_learner
 from tests.pac.test_learner import CHANCES, PROBLEMS, REWARDS, feed
 
-SAMPLE, LATEST = (Path(__file__).parent / f"learner-v{version}.json" for version in (1, 2))
+SAMPLE, SECOND, LATEST = (Path(__file__).parent / f"learner-v{number}.json" for number in (1, 2, 3))
 
 
 @pytest.mark.parametrize("sigma", [None, 0.5])
@@ -64,7 +64,7 @@ def test_a_claim_of_version_1_from_data_that_did_not_fit_is_withdrawn(tmp_path):
 
 
 def test_a_file_of_version_2_opens_and_goes_on():
-    learner, stored = PACLearner.load(LATEST), json.loads(LATEST.read_text())
+    learner, stored = PACLearner.load(SECOND), json.loads(SECOND.read_text())
     assert learner.ask().p.tolist() == stored["rounds"][-1]["p"]
     assert learner.log()["round"].value_counts().to_dict() == {0: 120, 1: 7}
     truth = ContextualBandit(None, [[0.2, 0.9]] * 2 + [[0.7, 0.3]] * 2, [[0] * 4])
@@ -72,8 +72,23 @@ def test_a_file_of_version_2_opens_and_goes_on():
     assert rule.predict({"age": [20, 90], "segment": ["new", "new"]}).tolist() == ["email", "call"]
 
 
+def test_a_file_of_version_3_keeps_its_claim():
+    learner, stored = PACLearner.load(LATEST), json.loads(LATEST.read_text())
+    assert (learner.policy_name, learner.regret_bound) == ("first", stored["regret_bound"])
+    assert learner.log().propensity.tolist() == stored["logged"]["propensities"]
+
+
+def test_a_claim_of_version_2_from_an_unweighed_log_is_judged_afresh(tmp_path):
+    stored = json.loads(LATEST.read_text())
+    claim = {"version": 2, "policy": [1], "kept": [1], "regret_bound": 0.0, "done": True}
+    (tmp_path / "a.json").write_text(json.dumps(stored | claim))
+    learner = PACLearner.load(tmp_path / "a.json")
+    assert (learner.policy_name, learner.done, learner.samples) == ("first", False, 200)
+    assert learner.regret_bound == pytest.approx(stored["regret_bound"])
+
+
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "a.json").write_text(json.dumps({**json.loads(SAMPLE.read_text()), "version": 3}))
+    (tmp_path / "a.json").write_text(json.dumps({**json.loads(SAMPLE.read_text()), "version": 4}))
     with pytest.raises(InputError, match="Upgrade decopt"):
         PACLearner.load(tmp_path / "a.json")
 
@@ -81,7 +96,7 @@ def test_a_newer_file_asks_for_an_upgrade(tmp_path):
 @pytest.mark.parametrize(
     "junk", ["missing", "x", -1, [], {}, [[None]], True, pytest.param(10**400, id="huge")]
 )
-@pytest.mark.parametrize("sample", [SAMPLE, LATEST])
+@pytest.mark.parametrize("sample", [SAMPLE, SECOND])
 def test_a_damaged_field_is_an_input_error(sample, junk, tmp_path):
     stored = json.loads(sample.read_text())
     # The learner works these out again, or has no use for them.

@@ -58,7 +58,7 @@ def estimate_samples(
         variances = means * (high - low - means) if problem.variances is None else problem.variances
     counts = _CERTAINTY * problem.context_probabilities[:, None] * problem.uniform
     totals = counts * np.array([np.ones(problem.shape), means, means**2 + variances])
-    stage = Stage(problem.uniform, means, variances, 0, int(_CERTAINTY), np.zeros(0))
+    stage = Stage(problem.uniform, means, variances, 0, int(_CERTAINTY), counts[None])
     tally = Tally(state.problem, state.scale, totals, (stage,))
     proof = bets.level(tally, state.delta) + _OVERHEAD
     verdict = state.judge.judge(state.tally, state.kept)

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from decopt.arrays import Floats, Mask
+from decopt.arrays import Floats, Ints, Mask
 from decopt.pac.problem import ContextualBandit
 
 #: Honest data fails one test with a chance of about ``exp(-21)``, which is below 1e-9.
-_SURPRISE = 21.0
+SURPRISE = 21.0
 #: Contexts are refused once this share of them is shown to be out of place.
 _MOST_DRIFT = 0.05
 #: The rarest contexts may be absent unnoticed, up to this share of all arrivals.
@@ -23,7 +23,7 @@ def surprising(observed: Floats, trials: Floats | float, chances: Floats) -> Mas
         (trials - observed, trials * (1 - chances)),
     ):
         divergence += count * np.log(np.maximum(count, 1e-300) / np.maximum(expected, 1e-300))
-    return divergence > _SURPRISE + math.log(observed.size)
+    return divergence > SURPRISE + math.log(observed.size)
 
 
 def misplaced(observed: Floats, arrivals: Floats, p: Floats) -> tuple[Floats, Floats]:
@@ -58,7 +58,7 @@ def fewest_to_test(problem: ContextualBandit, p: Floats) -> float:
     """Return the number of samples in which these tests notice an absent action or context."""
     actions, contexts = problem.context_probabilities @ p, np.sort(problem.context_probabilities)
     least = min(actions[actions > 0].min(), contexts[contexts.cumsum() > _RARE][0])
-    return float((_SURPRISE + math.log(p.size)) / least)
+    return float((SURPRISE + math.log(p.size)) / least)
 
 
 def drift(problem: ContextualBandit, arrivals: Floats) -> str | None:
@@ -67,11 +67,33 @@ def drift(problem: ContextualBandit, arrivals: Floats) -> str | None:
     return _rate(problem, arrivals, int(wrong.argmax())) if wrong.any() else None
 
 
+def overturned(
+    problem: ContextualBandit, arrivals: Floats, leader: Ints, bound: float, delta: float
+) -> bool:
+    """Tell whether the contexts that came put in doubt a bound that rests on their probabilities.
+
+    They do if they favour some rival by more than chance would at the level ``delta``, and at
+    twice their drift that rival would beat the leader by more than the bound.
+    """
+    chances, size = problem.context_probabilities, float(arrivals.sum())
+    if len(chances) == 1 or not size:
+        return False
+    excess, contexts = arrivals / size - chances, np.arange(len(chances))
+    doubled = (chances + 2 * excess).clip(0)
+    rival = problem.argmax(doubled[:, None] * problem.rewards)
+    gains = problem.rewards[contexts, rival] - problem.rewards[contexts, leader]
+    variance = chances @ (gains - chances @ gains) ** 2
+    return bool(
+        doubled @ gains > bound
+        and excess @ gains > math.sqrt(-2 * math.log(delta) * variance / size)
+    )
+
+
 def gross_drift(problem: ContextualBandit, arrivals: Floats) -> str | None:
     """Describe a drift that is large in total variation, by McDiarmid's bound."""
     chances, size = problem.context_probabilities, max(float(arrivals.sum()), 1.0)
     errors = np.abs(arrivals / size - chances)
-    noise = (np.sqrt(chances * (1 - chances)).sum() / 2 + math.sqrt(_SURPRISE / 2)) / size**0.5
+    noise = (np.sqrt(chances * (1 - chances)).sum() / 2 + math.sqrt(SURPRISE / 2)) / size**0.5
     gross = errors.sum() / 2 > _MOST_DRIFT + noise
     return _rate(problem, arrivals, int(errors.argmax())) if gross else None
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from decopt.arrays import Floats, Ints, frozen
 from decopt.display import Printable, Rows, assumes, at_most, confidence, counted, exactly
 from decopt.errors import InputError
+from decopt.names import Positions, aligned
 from decopt.pac.designs import assumptions
 from decopt.pac.learning.plan import Plan
 from decopt.pac.learning.samples import Round
@@ -105,7 +106,7 @@ class PACLearner(Printable):
     @property
     def policy(self) -> Ints:
         """The actions of the policy recommended so far."""
-        return self._state.policy
+        return Positions.of(self._state.policy)
 
     @property
     def regret_bound(self) -> float:
@@ -114,7 +115,7 @@ class PACLearner(Printable):
 
     @property
     def estimate(self) -> Floats:
-        """The (contexts, actions) mean rewards, as estimated from the samples counted."""
+        """The (contexts, actions) mean rewards, with logged samples weighed by propensity."""
         return frozen(self._state.tally.estimate.copy())
 
     @property
@@ -174,7 +175,8 @@ class PACLearner(Printable):
         When a sample is told must not depend on its reward: wait equally long for a sale and for
         none. Tell samples as they come, or a whole round in any order: part of a round is counted
         once it is large enough to show that no action or context is missing. Data that contradicts
-        its plan or its propensities is refused.
+        its plan or its propensities is refused, and so are samples that were plainly told before.
+        Series and frames are paired by their index.
 
         Parameters
         ----------
@@ -198,6 +200,9 @@ class PACLearner(Printable):
         (True, '1')
         """
         source = self._source(plan) if propensities is None else None
+        contexts, actions, rewards, propensities = aligned(
+            contexts=contexts, actions=actions, rewards=rewards, propensities=propensities
+        )
         cells, values = self._state.checked(contexts, actions, rewards)
         chances = np.zeros(0) if source else as_propensities(propensities, len(cells))
         self._state.take(source, cells, values, chances)
@@ -311,7 +316,7 @@ class PACLearner(Printable):
             "actions drawn as stated, and samples told whatever their actions and rewards",
             *["a logger that always gave each action its least logged chance"] * bool(state.logged),
             *["policies that were fixed before the samples"] * bool(self.problem.context_table),
-            *assumptions(self.problem),
+            *assumptions(self.problem, as_they_come=state.tally.follows_arrivals),
         ]
         return [
             ("policy", self.policy_name),

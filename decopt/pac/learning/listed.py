@@ -41,7 +41,7 @@ class ListedJudge:
         self._kept: _Kept | None = None
 
     def judge(self, tally: Tally, kept: Mask) -> Verdict:
-        problem = tally.problem.with_rewards(tally.estimate)
+        problem = tally.fitted
         gaps = totals(cell_gaps(problem, tally.estimate.argmax(axis=1)), self._policies)[0]
         leader = self._policies[np.where(kept, gaps, np.inf).argmin()]
         kept, needs, regret = kept.copy(), np.zeros(len(kept)), 0.0
@@ -52,7 +52,7 @@ class ListedJudge:
         return Verdict(leader, regret, kept, needs)
 
     def plan(self, tally: Tally, verdict: Verdict, uniform: bool) -> tuple[Floats, float]:
-        problem = tally.problem.with_rewards(tally.estimate)
+        problem = tally.fitted
         rows = self._rivals(tally, verdict.leader, verdict.kept)
         rivals = rivals_of(problem, self._policies[rows], verdict.leader)[1]
         assert rivals is not None

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from decopt.arrays import Floats, Ints, Seed
 from decopt.display import Rows, counted
 from decopt.inputs import as_decision_rng
+from decopt.names import Positions
 from decopt.pac.designs import design_frame, design_rows
 from decopt.pac.problem import ContextualBandit
 from decopt.results import Record
@@ -44,12 +45,13 @@ class Plan(Record):
         contexts
             Names or positions; or, for a problem from a log, a frame of its context columns.
         rng
-            Across calls, pass one generator: the same integer seed would repeat the same draws.
+            A generator, or a seed. A seed gives other draws for each plan as the run goes on,
+            and never those of ``numpy.random.default_rng(seed)``, which may be making the rewards.
 
         Returns
         -------
         numpy.ndarray
-            The actions' positions.
+            The actions' positions, which ``tell`` never reads as names.
 
         Examples
         --------
@@ -59,12 +61,15 @@ class Plan(Record):
         array([1, 0, 0])
         """
         arrived = self.problem.contexts_of(contexts)
-        draws = as_decision_rng(rng).random(len(arrived))
-        actions = np.zeros(len(arrived), dtype=np.int64)
+        generator = as_decision_rng(rng)
+        if isinstance(rng, (int, np.integer)):
+            seed = [int(generator.integers(2**63)), self.number, self.remaining]
+            generator = np.random.default_rng(seed)
+        draws, actions = generator.random(len(arrived)), np.zeros(len(arrived), dtype=np.int64)
         sums = self.p.cumsum(axis=1)
         for threshold in (sums / sums[:, -1:]).T[:-1]:
             actions += draws >= threshold[arrived]
-        return actions
+        return Positions.of(actions)
 
     def to_frame(self) -> Any:
         """Return ``p`` as a pandas frame, with contexts in rows and actions in columns."""

@@ -89,8 +89,6 @@ def logged_design(problem: ContextualBandit, cells: Ints, propensities: Floats) 
     arrivals = counts_of(cells, p.shape).sum(axis=1)
     if reason := fit.gross_drift(problem, arrivals):
         raise InputError(f"The log does not fit the problem: {reason}. Give other probabilities.")
-    if reason := fit.drift(problem, arrivals):
-        warn(f"The guarantee assumes the contexts' probabilities, but {reason}.")
     shares = p.take(cells) / propensities
     by_cell, by_action = fit.misplaced(counts_of(cells, p.shape, shares), arrivals, p)
     if (over := (by_cell > 0).any(axis=0) | (by_action > 0)).any():

@@ -4,10 +4,11 @@ Experiments outlive releases. A change to this form raises ``VERSION``, keeps re
 one, and adds a sample file to the tests. Designs are stored and never solved again, so that the
 logged propensities stay those that were used.
 
-Version 2 keeps each round's samples with it, and logged ones apart with their propensities.
+Version 3 keeps each round's samples with it, and logged ones apart with their propensities.
 ``stages`` gives the stage of each sample that is counted, so that loading repeats the same bets.
 ``kept`` lists the policies not yet ruled out, and ``unspent`` is the share of delta in use.
-Version 1 has one list of samples, which the rounds' ``start`` divides.
+Version 2 has the same fields, but its models did not weigh logged samples, so its bets on those
+cannot be repeated. Version 1 has one list of samples, which the rounds' ``start`` divides.
 """
 
 import math
@@ -18,17 +19,16 @@ import numpy as np
 from decopt.arrays import Floats
 from decopt.errors import InputError, warn
 from decopt.inputs import as_count, as_distributions, as_floats, as_indices, as_number
-from decopt.pac.labelled import Positions
 from decopt.pac.learning import fit
 from decopt.pac.learning.samples import Round, Samples, counted, counts_of
 from decopt.pac.learning.state import State, as_propensities
-from decopt.pac.learning.stored_problem import problem_document, problem_from
+from decopt.pac.learning.stored_problem import problem_document, problem_from, stored_positions
 from decopt.pac.learning.tally import Batch
 from decopt.pac.oracles import Oracle
 from decopt.pac.problem import ContextualBandit
 from decopt.storage import FilePath, read_json, write_json
 
-FORMAT, VERSION = "decopt-pac-learner", 2
+FORMAT, VERSION = "decopt-pac-learner", 3
 #: Version 1's claims in round l fail with chance ``delta / (2 l^2)``, which leaves this share.
 _UNSPENT = 1 - math.pi**2 / 12
 _CELLS = ("contexts", "actions")
@@ -79,7 +79,10 @@ def load_state(path: FilePath, oracle: Oracle | None) -> State:
     try:
         if document["version"] == 1:
             return _upgraded(document, oracle)
-        return _restored(document, oracle)
+        learner = _restored(document, oracle)
+        if document["version"] == 2 and (_is_weighed(learner) or learner.tally.refutation):
+            learner.withdraw()
+        return learner
     except InputError as error:
         raise InputError(f'Cannot load "{path}": {error}') from error
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
@@ -95,7 +98,7 @@ def _restored(document: dict[str, Any], oracle: Oracle | None) -> State:
     learner = State(problem, *settings)
     as_number(learner.unspent, "unspent", low=_UNSPENT, high=1)
     learner.done, bound = document["done"], document["regret_bound"]
-    learner.policy = problem.actions_of(list(document["policy"]))
+    learner.policy = problem.actions_of(stored_positions(document["policy"], "policy", "contexts"))
     learner.regret_bound = math.inf if bound is None else as_number(bound, "regret_bound")
     if problem.policies is not None:
         kept = as_indices(document["kept"], "kept", ("policies",), len(learner.kept), "policy")
@@ -116,10 +119,16 @@ def _restored(document: dict[str, Any], oracle: Oracle | None) -> State:
     return learner
 
 
+def _is_weighed(learner: State) -> bool:
+    """Tell whether any sample counts for less than a whole one."""
+    return bool(learner.tally.totals[0].sum() < learner.tally.size)
+
+
 def _read(learner: State, samples: Samples, stored: dict[str, Any], propensities: Any) -> None:
     if not any(stored[name] for name in (*_COLUMNS, "stages")):
         return
-    cells, rewards = learner.checked(*(np.array(stored[key]).view(Positions) for key in _COLUMNS))
+    contexts, actions = (stored_positions(stored[key], key, "samples") for key in _CELLS)
+    cells, rewards = learner.checked(contexts, actions, stored["rewards"])
     chances = np.zeros(0) if propensities is None else as_propensities(propensities, len(cells))
     stages = np.zeros(0, dtype=np.int64)
     if stored["stages"] != []:
@@ -182,8 +191,7 @@ def _upgraded(document: dict[str, Any], oracle: Oracle | None) -> State:
         learner.tally, stages = counted(learner.tally, each.p, batch, True)
         each.samples.record(cells[:0], none, none, stages)
     if withdrawn:
-        learner.done, learner.regret_bound = False, learner.scale.span
-        learner.look(learner.tally, learner.size, plan=learner.remaining <= 0)
+        learner.withdraw()
     return learner
 
 

@@ -54,12 +54,12 @@ class SearchedJudge:
         self._epsilon, self._delta = epsilon, delta
 
     def judge(self, tally: Tally, kept: Mask) -> Verdict:
-        problem = tally.problem.with_rewards(tally.estimate)
+        problem = tally.fitted
         leader = best_policy(problem)
         return Verdict(leader, self._regret(tally, leader), kept, np.zeros(0))
 
     def plan(self, tally: Tally, verdict: Verdict, uniform: bool) -> tuple[Floats, float]:
-        problem, leader = tally.problem.with_rewards(tally.estimate), verdict.leader
+        problem, leader = tally.fitted, verdict.leader
         spread = float(problem.context_probabilities @ tally.variances.sum(axis=1))
         shift = math.hypot(self._epsilon, math.sqrt(spread / (tally.size + 1)))
         objective, budget = Ratio(floor=shift, shift=shift), Budget(_PLANNING_CALLS)

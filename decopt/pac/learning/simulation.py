@@ -9,7 +9,7 @@ from decopt.arrays import Floats, Ints, Seed, frozen
 from decopt.display import at_most
 from decopt.errors import InputError, warn
 from decopt.inputs import as_count, as_rng, refuse_where
-from decopt.pac.labelled import Positions
+from decopt.names import Names, Positions
 from decopt.pac.learning.learner import PACLearner
 from decopt.pac.problem import ContextualBandit
 
@@ -67,11 +67,18 @@ def run_learner(
             )
             break
         count = min(plan.remaining, max_samples - learner.samples, _BATCH)
-        contexts = frozen(generator.choice(len(probabilities), count, p=probabilities))
-        actions = frozen(plan.assign(contexts.view(Positions), rng=generator))
-        rewards = pay(contexts, actions, generator)
-        learner.tell(plan, contexts.view(Positions), actions.view(Positions), rewards)
+        contexts = frozen(
+            Positions.of(generator.choice(len(probabilities), count, p=probabilities))
+        )
+        actions = frozen(plan.assign(contexts, rng=generator))
+        learner.tell(plan, contexts, actions, pay(contexts, actions, generator))
     return learner
+
+
+def _order(theirs: Names, ours: Names) -> Ints:
+    """Pair the simulator's items with the learner's: by name if they are the same, or in order."""
+    places = {name: at for at, name in enumerate(theirs)}
+    return np.array([places[name] for name in ours] if {*ours} == {*theirs} else [*places.values()])
 
 
 def _noisy(truth: ContextualBandit, learner: PACLearner) -> Simulator:
@@ -80,11 +87,13 @@ def _noisy(truth: ContextualBandit, learner: PACLearner) -> Simulator:
             "simulator must be a function of (contexts, actions, rng), or a ContextualBandit with "
             f"the learner's numbers of contexts and actions, {learner.problem.shape}."
         )
-    means, (low, high) = truth.rewards, learner.reward_range
+    ours, (low, high) = learner.problem, learner.reward_range
+    rows = _order(truth.context_names, ours.context_names)
+    means = truth.rewards[rows][:, _order(truth.action_names, ours.action_names)]
     if sigma := learner.sigma:
         return lambda contexts, actions, rng: rng.normal(means[contexts, actions], sigma)
     remedy = f"the learner's reward_range is ({low:g}, {high:g}). Give it a wider one."
-    axes = [("context", truth.context_names), ("action", truth.action_names)]
+    axes = [("context", ours.context_names), ("action", ours.action_names)]
     outside = ((means < low) | (means > high)) & learner.problem.playable
     refuse_where(outside, means, "rewards", remedy, axes)
 

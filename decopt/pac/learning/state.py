@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from decopt.arrays import Floats, Ints, Mask, frozen
-from decopt.errors import InputError, warn
+from decopt.errors import InputError
 from decopt.inputs import as_choice, as_floats, as_number, refuse_where
 from decopt.pac.labelled import as_samples, listed
-from decopt.pac.learning import fit
+from decopt.pac.learning import fit, repeats
 from decopt.pac.learning.listed import ListedJudge
 from decopt.pac.learning.samples import (
     Round,
@@ -93,6 +93,7 @@ class State:
     def take(self, source: Round | None, cells: Ints, rewards: Floats, chances: Floats) -> None:
         """Take samples from a round, or from a log with its ``chances``, and look if it is time."""
         samples = self.logged if source is None else source.samples
+        self._check_new(source, cells, rewards, chances)
         size, stages = self.size + len(cells), np.zeros(0, dtype=np.int64)
         full = not self.done and len(cells) >= self.remaining
         waiting, tally = samples.waiting + len(cells), self.tally
@@ -106,6 +107,14 @@ class State:
                 p = logged_design(self.problem, logged := pending[0].astype(np.int64), pending[2])
                 batch = Batch(logged, pending[1], p.take(logged) / pending[2])
                 tally, stages = counted(tally, p, batch, is_one_design(self.problem, batch, p))
+        # Part of a round may be one context's samples, which says nothing of the frequencies.
+        whole = full or source is None or len(samples) + len(cells) >= source.size
+        if len(stages) and whole and (drift := tally.refutation):
+            raise InputError(
+                f"The contexts do not fit the problem: {drift}. With sigma or features the bound "
+                "rests on those probabilities. Start again with the frequencies seen, and tell "
+                "the new learner this one's log() and these samples, with their propensities."
+            )
         if full or len(stages):
             self.look(tally, size, full)
         samples.record(cells, rewards, chances, stages)
@@ -114,6 +123,10 @@ class State:
     def look(self, tally: Tally, size: int, plan: bool) -> None:
         """Bound the leader's regret and, if asked and not done, plan a round."""
         verdict = self.judge.judge(tally, self.kept)
+        if not tally.follows_arrivals and fit.overturned(
+            tally.fitted, tally.arrivals, verdict.leader, verdict.regret, self.delta
+        ):
+            verdict = verdict._replace(regret=self.scale.span, kept=self.kept)
         bound = min(verdict.regret, self.regret_bound)
         done = self.done or (bound <= self.epsilon and (size > 0 or verdict.regret == 0))
         following = [self._planned(tally, verdict, size)] if plan and not done else []
@@ -122,6 +135,25 @@ class State:
         self.rounds += following
         if verdict.regret <= self.regret_bound or self.regret_bound == self.scale.span:
             self.policy, self.regret_bound = frozen(np.array(verdict.leader)), bound
+
+    def withdraw(self) -> None:
+        """Drop every claim so far, and judge the samples afresh."""
+        self.done, self.regret_bound = False, self.scale.span
+        self.kept = np.ones(len(self.kept), dtype=bool)
+        self.look(self.tally, self.size, plan=self.remaining <= 0)
+
+    def _check_new(
+        self, source: Round | None, cells: Ints, rewards: Floats, chances: Floats
+    ) -> None:
+        """Refuse samples that were plainly told before."""
+        told = [self.logged, *(each.samples for each in self.rounds)]
+        drawn = chances if source is None else source.p.take(cells)
+        again = source is not None and repeats.is_whole_round(source, cells, rewards)
+        if again or repeats.is_among(told, cells, rewards, drawn):
+            raise InputError(
+                f"These {len(cells):,} samples repeat a run of samples that was already told, and "
+                "counting any twice would make the bound false. Tell only the new ones."
+            )
 
     def _planned(self, tally: Tally, verdict: Verdict, size: int) -> Round:
         p, forecast = self.judge.plan(tally, verdict, self.sampling == "uniform" or not tally.size)
@@ -135,8 +167,6 @@ class State:
         counts = counts_of(np.array(source.samples.cells), shape) + counts_of(cells, shape)
         if (reason := fit.misfit(self.problem, counts, source.p)) is None:
             drift = fit.drift(self.problem, counts.sum(axis=1))
-            if full and drift:
-                warn(f"The guarantee assumes the contexts' probabilities, but {drift}.")
             # Part of a round may be one group of a sorted table, which would bias the bets. So it
             # waits until the tests could tell. With sigma, the bets are fair in any order.
             whole = full or counts.sum() >= source.size or self.scale.sigma is not None

@@ -4,13 +4,22 @@ from typing import Any
 
 import numpy as np
 
+from decopt.arrays import Ints
 from decopt.errors import InputError
-from decopt.inputs import as_choice, as_floats
+from decopt.inputs import as_choice, as_floats, as_indices
+from decopt.names import Positions
 from decopt.pac.columns import Column, tests
 from decopt.pac.oracles import AllMapsOracle, Oracle, TableOracle
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.rules import ContextTable
 from decopt.pac.trees import StumpOracle, TreeOracle
+
+_TABLE = ("policies", "contexts")
+
+
+def stored_positions(values: Any, argument: str, *layout: str) -> Ints:
+    """Read whole numbers that are positions, whatever the names are."""
+    return Positions.of(as_indices(values, argument, layout, 2**31, "position"))
 
 
 def problem_document(problem: ContextualBandit) -> dict[str, Any]:
@@ -68,9 +77,11 @@ def problem_from(document: dict[str, Any], oracle: Oracle | None) -> ContextualB
         raise InputError("it holds its own policies. Leave oracle out.")
     policies: Any = oracle
     if kind == "table":
-        policies, names = stored["table"], stored["names"]
+        policies, names = stored_positions(stored["table"], "policies", *_TABLE), stored["names"]
     elif kind == "table oracle":
-        policies = TableOracle(stored["table"], policy_names=stored["names"])
+        policies = TableOracle(
+            stored_positions(stored["table"], "policies", *_TABLE), policy_names=stored["names"]
+        )
     elif kind in ("stumps", "trees"):
         search = StumpOracle if kind == "stumps" else TreeOracle
         policies = search(stored["table"], feature_names=stored["names"])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from decopt.arrays import Floats, Ints
+from decopt.pac.learning import fit
 from decopt.pac.problem import ContextualBandit
 from decopt.programs.designs.contrasts import Span
 
@@ -66,7 +67,8 @@ class Tally:
 
     problem: ContextualBandit
     scale: Scale
-    #: Each cell's count, sum and sum of squares. A bounded reward is measured from its low end.
+    #: Each cell's sums of ``q``, ``q r`` and ``q r^2``, where the share ``q`` undoes a logger's
+    #: preferences. A bounded reward ``r`` is measured from its low end.
     totals: Floats
     stages: tuple[Stage, ...] = ()
 
@@ -100,15 +102,39 @@ class Tally:
         above = rewards - self._origin
         return replace(
             self,
-            totals=_summed(self.totals, cells, [1.0, above, above**2]),
+            totals=_summed(self.totals, cells, [shares, shares * above, shares * above**2]),
             stages=(*self.stages[:-1], last._replace(size=last.size + len(cells), moments=moments)),
         )
 
     @cached_property
+    def arrivals(self) -> Floats:
+        """How many samples each context has."""
+        return np.asarray(self._moment(0).sum(axis=1))
+
+    @property
+    def follows_arrivals(self) -> bool:
+        """Whether the bets are about the contexts as they come, whatever their probabilities."""
+        return not self.scale.sigma and self.problem.features is None
+
+    @property
+    def refutation(self) -> str | None:
+        """Describe how the contexts contradict their probabilities, if the bets rest on those."""
+        return None if self.follows_arrivals else fit.drift(self.problem, self.arrivals)
+
+    @cached_property
+    def fitted(self) -> ContextualBandit:
+        """The problem as the samples show it, for choosing a leader and a design."""
+        problem = self.problem.with_rewards(self.estimate)
+        if self.follows_arrivals and fit.drift(problem, self.arrivals):
+            smoothed = self.arrivals + problem.context_probabilities
+            problem.context_probabilities = smoothed / smoothed.sum()
+        return problem
+
+    @cached_property
     def means(self) -> Floats:
-        """Least squares on all the samples. For bounded rewards it is shrunk a little."""
+        """Weighted least squares on all the samples. For bounded rewards it is shrunk a little."""
         counts, sums, _ = self.totals
-        overall = (sums.sum() + self.scale.deviation * (not self.scale.sigma)) / (self.size + 1)
+        overall = (sums.sum() + self.scale.deviation * (not self.scale.sigma)) / (counts.sum() + 1)
         if self.problem.features is not None:
             white = self.coordinates
             added = self._uniform * white.shape[1] * (not self.scale.sigma)
@@ -125,7 +151,7 @@ class Tally:
         if self.problem.features is not None or self.scale.sigma:
             return self.means
         counts, sums, _ = self.totals
-        expected = counts.sum(axis=1, keepdims=True) * self.average
+        expected = self.arrivals[:, None] * self.average
         errors = sums - counts * (self.means - self._origin)
         return np.asarray(self.means + errors / np.maximum((expected + counts) / 2, 1e-9))
 
@@ -138,7 +164,7 @@ class Tally:
             return np.full(counts.shape, most)
         means = self.means - self._origin
         errors = np.maximum(squares - 2 * means * sums + counts * means**2, 0.0)
-        pooled = (errors.sum() + 4 * most) / (self.size + 4)
+        pooled = (errors.sum() + 4 * most) / (counts.sum() + 4)
         # Worth about two of the rarest outcome, so that a cell without one yet is not trusted.
         added = 8 * most / pooled
         return np.asarray((errors + added * pooled) / (counts + added))
@@ -159,9 +185,10 @@ class Tally:
     def cell_errors(self, delta: float) -> Floats:
         """Bound the error of each cell's mean, at all times at once, given ``sigma``."""
         counts, tuning = self.totals[0], 4.0
-        level = 2 * math.log(counts.size / delta) + np.log1p(counts / tuning)
+        squares = self._moment(3) / self.scale.deviation**2
+        level = 2 * math.log(counts.size / delta) + np.log1p(squares / tuning)
         with np.errstate(divide="ignore"):
-            return np.asarray(self.scale.deviation * np.sqrt((counts + tuning) * level) / counts)
+            return np.asarray(self.scale.deviation * np.sqrt((squares + tuning) * level) / counts)
 
     def linear_errors(self, vectors: Floats, delta: float) -> Floats:
         """Bound the error of ``vectors @ means`` by the self-normalised ellipsoid, likewise."""
@@ -173,6 +200,9 @@ class Tally:
         norms = squares[:, seen] @ ((spectrum[seen] + tuning) / spectrum[seen] ** 2)
         unseen = squares[:, ~seen].sum(axis=1) > 1e-24 * squares.sum(axis=1)
         return np.where(unseen, np.inf, self.scale.deviation * np.sqrt(level * norms))
+
+    def _moment(self, which: int) -> Floats:
+        return sum((stage.moments[which] for stage in self.stages), np.zeros(self.problem.shape))
 
     @property
     def _origin(self) -> float:
