@@ -8,7 +8,6 @@ import pytest
 
 from decopt import (
     AccuracyError,
-    DecoptWarning,
     FiniteClass,
     InputError,
     LinearClass,
@@ -149,16 +148,6 @@ def test_a_discount_follows_a_change():
         NEEDLES, agents, 600, 3, truths=truths, against="each", rng=0
     ).totals
     assert discounted.mean() < plain.mean() / 2
-
-
-@pytest.mark.parametrize(
-    "models", [NEEDLES, FiniteClass(MEANS), FiniteClass(MEANS, noise="bernoulli", rewards=-MEANS)]
-)
-def test_outcomes_that_fit_no_member_warn_once(models):
-    play(E2D(models, floor=0.1, rng=0), coin(MEANS[0]), 500)
-    with pytest.warns(DecoptWarning, match="fit no model") as caught:
-        play(E2D(models, rng=0), coin([0.95] * 3), 500)
-    assert len(caught) == 1
 
 
 def test_a_context_of_a_finite_class_solves_that_contexts_actions():

@@ -273,6 +273,14 @@ class MDPClass(Printable, Tabulated):
             return self.mdps[position(reference, self.model_names, argument)]
         return check_mdp(reference, argument, self.mdps[0])
 
+    @property
+    def laws(self) -> Laws:
+        """The members' chances, laid over the same outcomes.
+
+        :meta private:
+        """
+        return self._laws
+
     @cached_property
     def _branching(self) -> Branching:
         return branching_of(self._laws)

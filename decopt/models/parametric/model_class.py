@@ -24,6 +24,7 @@ from decopt.noise import Gaussian, Noise, as_noise
 from decopt.programs.finite.game import check_scale
 from decopt.programs.parametric.program import ParametricProgram
 from decopt.references import Point, Reference, Weighted
+from decopt.solvers.parametric.tracing import Traced
 
 #: The share of the value to which references are compared.
 _ROUGH = 0.01
@@ -153,6 +154,22 @@ class ParametricClass(Printable, Parameterised):
 
     def table_at(self, shares: Floats) -> FiniteClass:
         return self._members.tabulate(*self._members.values(self._box.at(shares)))
+
+    def shown_at(self, shares: Floats) -> Floats:
+        """Return the (points, decisions, readings) means that some points of the cube show.
+
+        :meta private:
+        """
+        return np.atleast_3d(self._members.shown.values(self._box.at(shares)))
+
+    def enclosed(self, lows: Floats, highs: Floats) -> list[Floats]:
+        """Bound those means from below and above on boxes of the cube, if there is no ``fault``.
+
+        :meta private:
+        """
+        theta = Traced.of_boxes(self._box.at(lows), self._box.at(highs), self._box.names)
+        form = self._members.shown.enclose(theta).form
+        return [np.atleast_3d(np.moveaxis(end, -1, 0)) for end in (form.low, form.high)]
 
     def program(self, gamma: float, reference: Reference, divergence: str) -> ParametricProgram:
         self._table.distributions.require(divergence)

@@ -13,7 +13,8 @@ from decopt.errors import InputError
 from decopt.inputs import as_number
 from decopt.models.finite.partial_monitoring import PartialMonitoring
 from decopt.models.protocol import ModelClass
-from decopt.online.agents.base import Agent, Choice
+from decopt.online.agents.base import Choice
+from decopt.online.agents.refutable import Refutable
 from decopt.online.state import State
 from decopt.results import Record
 
@@ -40,6 +41,8 @@ class AdversarialCertificate(Record):
         The number of rounds, and the sum of their certified values.
     eta
         The last learning rate, which is the least.
+    refuted
+        Whether the outcomes fit no sequence of members. The bound is then infinite.
     notes
         What else a reader should know.
 
@@ -56,6 +59,7 @@ class AdversarialCertificate(Record):
     step_sum: float
     eta: float
     notes: tuple[str, ...] = ()
+    refuted: bool = False
 
     def _title(self) -> str:
         start = f"Regret to the best fixed decision after {counted(self.rounds, 'round')}"
@@ -72,7 +76,7 @@ class AdversarialCertificate(Record):
         ]
 
 
-class ExO(Agent):
+class ExO(Refutable):
     """Keeps exponential weights on the decisions, and each round plays their optimal step.
 
     The model may change every round, and may depend on the past. Expected regret to the best fixed
@@ -118,6 +122,7 @@ class ExO(Agent):
         self.models, self._members = models, members_of(models)
         super().__init__(self._members.decision_names, rounds, rng)
         self._program = exploration_program(self._members)
+        self._watch(models, changing=True)
         self.eta = None if eta is None else as_eta(eta, self._program.max_gap)
         count = len(self.decision_names)
         self._log_weights = np.full(count, -math.log(count))
@@ -149,6 +154,8 @@ class ExO(Agent):
         if not self._on_time:
             bound = math.inf
             notes.append("The proof needs each outcome before the next round, and fixed decisions.")
+        if reason := self._refutation():
+            bound, notes = math.inf, [reason]
         return AdversarialCertificate(
             bound=bound,
             delta=delta,
@@ -156,6 +163,7 @@ class ExO(Agent):
             step_sum=self._step_sum,
             eta=self._last_eta,
             notes=tuple(notes),
+            refuted=reason is not None,
         )
 
     def options(self) -> dict[str, Any]:

@@ -118,9 +118,11 @@ class Agent(Printable, Stateful):
         """
         self._check_choice(choice)
         self._returned.check(choice)
-        self._learn(choice, int(outcome) if isinstance(outcome, (bool, np.bool_)) else outcome)
+        outcome = int(outcome) if isinstance(outcome, (bool, np.bool_)) else outcome
+        self._learn(choice, outcome)
         self._returned.add(choice)
         self.updates += 1
+        self._learned(((Position(choice.decision), outcome, choice.context),))
 
     def fit(self, decisions: Any, outcomes: Any, contexts: Any = None) -> None:
         """Learn from logged rounds, as if they had been played. One bad row refuses them all.
@@ -164,6 +166,7 @@ class Agent(Printable, Stateful):
             raise
         self.played += len(decisions)
         self.updates += len(decisions)
+        self._learned(zip(decisions, outcomes, contexts, strict=True))
 
     def add_decisions(self, new: Any) -> None:
         """Add decisions, and keep all that was learned. Choices that are still out stay valid.
@@ -305,6 +308,9 @@ class Agent(Printable, Stateful):
                 self._observe(decision, outcomes[row], context)
             except InputError as error:
                 raise _in_row(row, error) from error
+
+    def _learned(self, rounds: Iterable[tuple[Any, Any, Any]]) -> None:
+        """See the decision, the outcome and the context of rounds that were taken."""
 
     def _rolls_back(self) -> bool:
         """Tell whether ``state`` holds all that ``_fit`` changes."""

@@ -6,6 +6,7 @@ from decimal import ROUND_FLOOR, Context, Decimal
 
 from decopt.arrays import EPS
 from decopt.display import Rows, assumes, at_most, counted
+from decopt.names import listing
 from decopt.online.state import State
 from decopt.results import Record
 
@@ -22,7 +23,11 @@ class RegretCertificate(Record):
     ----------
     bound
         The regret is at most this, with probability ``1 - delta``. It is infinite where the
-        last sum has no bound, and ``notes`` then says why.
+        class is refuted or the last sum has no bound, and ``notes`` then says why.
+    refuted
+        Whether the outcomes fit no model of the class.
+    untested
+        The decisions with fewer than 30 outcomes, at which a wrong class would hardly show.
     dec_sum
         The sum of each round's certified DEC.
     penalties
@@ -58,11 +63,15 @@ class RegretCertificate(Record):
     notes: tuple[str, ...] = ()
     penalties: float = 0.0
     assumptions: tuple[str, ...] = ()
+    refuted: bool = False
+    untested: tuple[str, ...] = ()
 
     def _title(self) -> str:
         start = f"Regret after {counted(self.rounds, 'round')}: at most"
         if self.bound < math.inf:
             return f"{start} {at_most(self.bound)}, with probability {_complement(self.delta)}"
+        if self.refuted:
+            return f"{start.removesuffix('at most')}no bound, as the outcomes refute the class"
         if self.dec_sum == math.inf:
             return f"{start.removesuffix('at most')}no bound, as its steps' DECs are not proved"
         title = f"{start} {at_most(self.dec_sum)} + {at_most(self.gamma)} x the estimation error"
@@ -70,12 +79,16 @@ class RegretCertificate(Record):
 
     def _rows(self) -> Rows:
         rows = [("sum of DECs", at_most(self.dec_sum)), ("largest gamma", at_most(self.gamma))]
+        if self.refuted:
+            return [*rows, *(("reason", note) for note in self.notes)]
         if self.estimation_error < math.inf:
             rows.append(("estimation error", f"at most {at_most(self.estimation_error)}"))
         if 0 < self.penalties < math.inf:
             rows.append(("penalties", f"at most {at_most(self.penalties)}"))
         if self.misses:
             rows.append(("open brackets", counted(self.misses, "round")))
+        if self.untested:
+            rows.append(("class untested at", listing(self.untested)))
         rows += assumes(self.assumptions)
         return [*rows, *(("note", note) for note in self.notes)]
 

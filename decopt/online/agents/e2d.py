@@ -113,6 +113,7 @@ class E2D(EstimatingAgent):
             confidence=confidence,
             rng=rng,
         )
+        self._watch(known)
         can_mask = isinstance(known, Finite) and known.can_mask
         self._masks = can_mask and self._abilities.masks
         if confidence is not None and not can_mask:

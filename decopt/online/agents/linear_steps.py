@@ -15,8 +15,6 @@ from decopt.models.continuous.linear import LinearClass
 from decopt.names import Names, listing
 from decopt.online.agents.steps import Prices, Round, Steps
 from decopt.online.contexts import ContextReader, is_table, rows_of
-from decopt.online.estimators.least_squares import LeastSquares
-from decopt.online.estimators.misfit import Misfit
 from decopt.online.state import State
 from decopt.programs.protocol import Rules
 from decopt.results import DecResult
@@ -31,14 +29,6 @@ class LinearSteps(Steps):
     """A context gives a linear class the round's own features, or the round's own graph."""
 
     models: LinearClass
-
-    def __init__(self, models: LinearClass, estimator: Any, floor: float, **options: Any) -> None:
-        super().__init__(models, estimator, floor, **options)
-        self._misfit = None
-        is_bandit = models.graph is None and models.feedback.observations is None
-        if is_bandit and isinstance(estimator, LeastSquares) and estimator.discount == 1:
-            sigma = estimator.options()["sigma"]
-            self._misfit = Misfit(self.plain.names, sigma and sigma**2)
 
     def read(self, context: Any) -> Round:
         if self.models.graph is not None:
@@ -68,19 +58,7 @@ class LinearSteps(Steps):
         return rows_of(context, self.plain.names)[1]
 
     def learn(self, decision: Any, outcome: Any, context: Any) -> None:
-        misfit = self._misfit if context is None else None
-        if misfit is not None and misfit.is_due():
-            misfit.check_span(self.models.features)
         self.estimator.update(decision, outcome, context if self.models.graph is None else None)
-        if misfit is not None:
-            misfit.add(decision, float(outcome))
-
-    def state(self) -> dict[str, Any]:
-        return {"misfit": None if self._misfit is None else self._misfit.state()}
-
-    def restore(self, state: State) -> None:
-        if self._misfit is not None and state.has("misfit"):
-            self._misfit.restore(state.part("misfit"))
 
     def _round(self, context: Any, shown: Any, models: LinearClass) -> Round:
         solver = StepSolver(models, **self.options)
@@ -147,10 +125,9 @@ class InformedSteps(LinearSteps):
 
     def state(self) -> dict[str, Any]:
         step = {"p": self._p, "bonuses": self._bonuses, "gamma": self._gamma, "tau": self.tau}
-        return super().state() | step | {"expiry": self._expiry}
+        return step | {"expiry": self._expiry}
 
     def restore(self, state: State) -> None:
-        super().restore(state)
         self._expiry = state.count("expiry") if state.has("expiry") and not state.growing else 0
         if self._expiry:
             self._p = frozen(state.array("p", like=self._p))

@@ -13,6 +13,7 @@ from decopt.models.adapter import Decisions, decision_set, finite_table
 from decopt.models.parametric.cube import Parameterised
 from decopt.models.protocol import Learnable, ModelClass
 from decopt.online.agents.bandit import Baseline, retrying
+from decopt.online.agents.refutable import Refutable
 from decopt.online.choice import Choice
 from decopt.online.estimators.least_squares import LeastSquares, Posterior
 from decopt.online.estimators.particles import ParticleFilter
@@ -27,13 +28,14 @@ _DRAWS = 64
 _SMOOTH_SHARE = 1 / 16
 
 
-class _Bayesian(Baseline):
+class _Bayesian(Baseline, Refutable):
     """A baseline whose estimator is a posterior."""
 
     def _weigh(self, models: ModelClass, prior: Any, sigma: float | None, discount: float) -> None:
         self.estimator = ExponentialWeights(
             models, rate=1.0, prior=prior, sigma=sigma, discount=discount, output="member"
         )
+        self._watch(models)
 
     def options(self) -> dict[str, Any]:
         given = self.estimator.options()
@@ -92,6 +94,7 @@ class ThompsonSampling(_Bayesian):
             super().__init__(models, known, known.decision_names, rounds, floor, rng)
             self.estimator = ParticleFilter(known, sigma=sigma, discount=discount)
             self._means = np.zeros(0)
+            self._watch(known)
         elif prior is None:
             super().__init__(models, known, action_names_of(known), rounds, floor, rng)
             self.estimator = LeastSquares(known, ridge=None, sigma=sigma, discount=discount)

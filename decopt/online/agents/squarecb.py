@@ -115,6 +115,7 @@ class SquareCB(BanditAgent, EstimatingAgent):
             rng=rng,
         )
         self.models = storable(models, self._declared)
+        self._watch(self._declared)
         self._raises = gamma is None and isinstance(self.estimator, LeastSquares)
         self._gamma_factor = self._gamma_factors[self._raises]
         self.rule = as_choice(rule, "rule", RULES)

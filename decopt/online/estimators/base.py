@@ -1,6 +1,7 @@
 """What an estimator offers, and the base of the agents that explore around one."""
 
 import math
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple, Protocol
 
@@ -12,8 +13,9 @@ from decopt.inputs import MAX_MAGNITUDE, as_number
 from decopt.models.parametric.cube import Parameterised
 from decopt.models.protocol import DecisionSet, Finite, Learnable
 from decopt.names import Names, as_names, listing
-from decopt.online.agents.base import Agent, Gamma
+from decopt.online.agents.base import Gamma
 from decopt.online.agents.certificate import Ledger, RegretCertificate
+from decopt.online.agents.refutable import Refutable
 from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.particles import ParticleFilter
 from decopt.online.estimators.weights import ExponentialWeights
@@ -97,7 +99,7 @@ def abilities(estimator: object) -> Abilities:
     )
 
 
-class EstimatingAgent(Agent):
+class EstimatingAgent(Refutable):
     """An agent that pays ``gamma`` for information around an estimate, and keeps the account."""
 
     #: The ``c`` in ``dec ~ c / gamma``, and the default gamma over ``sqrt(c rounds / error)``.
@@ -175,7 +177,11 @@ class EstimatingAgent(Agent):
                 "Steps against particles are not proved for the whole class, so there is no bound."
             )
         total = float(sum(Decimal(repr(chance)) for chance in chances))
-        return self._ledger.certificate(error, surprise, min(total, 1.0), tuple(assumptions), note)
+        found = self._ledger.certificate(error, surprise, min(total, 1.0), tuple(assumptions), note)
+        if reason := self._refutation():
+            void: dict[str, Any] = dict.fromkeys(("bound", "estimation_error"), math.inf)
+            return replace(found, refuted=True, assumptions=(), notes=(reason,), **void)
+        return found if self._misfit is None else replace(found, untested=self._misfit.untested())
 
     def options(self) -> dict[str, Any]:
         return super().options() | {"gamma": self.gamma, "estimator": self.estimator}

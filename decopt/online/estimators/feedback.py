@@ -118,26 +118,32 @@ class Feedback:
             return outcome
         readings = np.full(len(self.names), np.nan)
         for node, reward in outcome.items():
-            at = position(str(node), self.names, "A key of outcome")
+            at = position(node, self.names, "A key of outcome")
             readings[at] = as_number(
                 reward, f"outcome[{node!r}]", low=-MAX_MAGNITUDE, high=MAX_MAGNITUDE
             )
         return readings
 
 
-def _seen(rows: Floats, outcome: Any) -> Examples:
-    """Keep the rows that were read. NaN marks one that was not."""
+def as_readings(outcome: Any, count: int) -> Floats:
+    """Check the outcome of a decision that reads ``count`` rows."""
     try:
         given = np.atleast_1d(() if outcome is None else outcome)
         readings = np.empty((0, 0)) if np.iscomplexobj(given) else given.astype(float)
     except (TypeError, ValueError, OverflowError):
         readings = np.empty((0, 0))
-    if readings.shape != (len(rows),):
+    if readings.shape != (count,):
         raise InputError(
-            f"outcome is {outcome!r}; give {counted(len(rows), 'reading')}: one for each row of "
+            f"outcome is {outcome!r}; give {counted(count, 'reading')}: one for each row of "
             "the decision's observations, or each node of a graph, with NaN for those not seen."
         )
     remedy = "give a finite number, or NaN if it was not seen."
     refuse_where(np.abs(readings) > MAX_MAGNITUDE, readings, "outcome", remedy)
+    return readings
+
+
+def _seen(rows: Floats, outcome: Any) -> Examples:
+    """Keep the rows that were read. NaN marks one that was not."""
+    readings = as_readings(outcome, len(rows))
     seen = ~np.isnan(readings)
     return Examples(0, rows[seen], readings[seen])

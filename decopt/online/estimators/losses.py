@@ -8,19 +8,17 @@ import numpy as np
 from decopt.arrays import Floats
 from decopt.errors import InputError
 from decopt.inputs import as_choice, as_count
-from decopt.models.finite.model_class import FiniteClass, Tabulated
-from decopt.models.finite.rewards import SeparateRewards
+from decopt.models.finite.model_class import Tabulated
 from decopt.models.protocol import Learnable
 from decopt.names import Position, position
 from decopt.noise.distributions import Distributions
-from decopt.online.estimators.misfit import Misfit
 from decopt.online.setting import contexts_of, noise_scale
 from decopt.online.state import State
 from decopt.references import is_member
 
 
 class Losses:
-    """Scores the members by log or square loss, and watches the noise and the fit."""
+    """Scores the members by log or square loss, and watches the noise."""
 
     def __init__(
         self, models: Tabulated, loss: str | None, sigma: float | str | None, discount: float
@@ -42,21 +40,9 @@ class Losses:
             self._guess = models.finite().distributions.largest_squared_error or 1.0
             self._squares, self._count = np.zeros(len(models.model_names)), 0.0
             self._estimate()
-        self._misfit = None
-        if isinstance(models, FiniteClass) and discount == 1:
-            self._cells = _cells_of(models)
-            variance = (models.hellinger_constant or 0.0) / 4
-            if given is not None and self.kind == "square":
-                variance = self.sigma**2
-            self._misfit = Misfit(_cell_names(models), variance or None)
 
-    def check_fit(self, weights: Floats) -> None:
-        """From time to time, warn if the outcomes so far fit no member."""
-        if self._misfit is not None and self._misfit.is_due():
-            self._misfit.check_members(self._cells.means, int(weights.argmax()))
-
-    def scores(self, decision: Any, outcome: Any, context: Any) -> tuple[Any, Floats]:
-        """Check a round. Return its decision's position, and each member's negative loss.
+    def scores(self, decision: Any, outcome: Any, context: Any) -> Floats:
+        """Check a round, and return each member's negative loss.
 
         Where ``sigma`` is estimated, it returns the squared errors, for :meth:`summed`.
         """
@@ -70,10 +56,10 @@ class Losses:
         elif type(decision) is not Position and is_member(decision):
             decision = position(decision, self._models.decision_names, "decision")
         if self.kind == "log":
-            return decision, source.log_likelihood(decision, outcome)
+            return source.log_likelihood(decision, outcome)
         with np.errstate(over="ignore"):
             squares = source.square_loss(decision, outcome)
-            return decision, squares if self.estimates else squares / self.sigma / (-2 * self.sigma)
+            return squares if self.estimates else squares / self.sigma / (-2 * self.sigma)
 
     def summed(self, squares: Floats) -> Floats:
         """Add squared errors, and return each member's negative loss so far at the new sigma."""
@@ -82,23 +68,12 @@ class Losses:
         self._estimate()
         return self._squares / self.sigma / (-2 * self.sigma)
 
-    def count(self, decision: Any, outcome: Any, context: Any) -> None:
-        """Enter a round that :meth:`scores` passed, with the position that it gave."""
-        if self._misfit is not None:
-            if context is None and (contexts := self._models.contexts) is not None:
-                context, outcome = int(outcome[0]), outcome[1]
-                decision = context * contexts.actions + contexts.policies[decision, context]
-            self._misfit.add(decision, self._cells.reward(decision, outcome))
-
     def state(self) -> dict[str, Any]:
         """Return what has been summed, as ``Stateful.state`` does."""
-        state = {"misfit": None if self._misfit is None else self._misfit.state()}
-        return state | ({"squares": self._squares, "count": self._count} if self.estimates else {})
+        return {"squares": self._squares, "count": self._count} if self.estimates else {}
 
     def restore(self, state: State) -> None:
         """Take back what :meth:`state` returned."""
-        if self._misfit is not None and state.has("misfit"):
-            self._misfit.restore(state.part("misfit"))
         if self.estimates:
             self._squares = state.array("squares", like=self._squares)
             self._count = state.number("count")
@@ -117,18 +92,3 @@ def _loss_of(models: Learnable, loss: str | None) -> str:
             "class a noise that has log_likelihood()."
         )
     return loss
-
-
-def _cells_of(models: FiniteClass) -> Distributions:
-    """Return what is shown, with a column for each decision or for each context and action."""
-    if models.contexts is not None:
-        return models.contexts.by_cell
-    members = models.distributions
-    return members.shown if isinstance(members, SeparateRewards) else members
-
-
-def _cell_names(models: FiniteClass) -> Any:
-    if models.contexts is None:
-        return models.decision_names
-    shape = len(models.contexts.context_probabilities), models.contexts.actions
-    return [f"action {action} at context {context}" for context, action in np.ndindex(shape)]

@@ -1,102 +1,146 @@
-"""A running test of whether any model's means fit the outcomes."""
+"""A running test of whether any model of a class fits the outcomes."""
 
 import math
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats
-from decopt.errors import warn
+from decopt.arrays import Floats, Ints
+from decopt.display import counted
+from decopt.errors import InputError
+from decopt.online.estimators.evidence import Errors, Evidence, Frequencies, Tally, excess_scatter
+from decopt.online.estimators.nearest import Nearest
 from decopt.online.state import State
 
-#: The chance of a false alarm in a whole run, where the noise's variance has a known bound.
+#: The chance that a right class is ever refuted, where the noise or its scale is known.
 FALSE_ALARM = 1e-3
-#: How the warning begins.
-MISFIT = "The outcomes fit no model of the class"
+#: The evidence that refutes. The means, the scatter and the contexts share that chance.
+LIMIT = math.log(3 / FALSE_ALARM)
+#: The outcomes before the first look, and before a decision counts as tested.
+FEW = 30
 
-_FIRST_LOOK = 30.0
 
+class Misfit(ABC):
+    """Tallies the outcomes by cell. A subclass reads them, and finds its class's nearest model.
 
-class Misfit:
-    """Sums each decision's outcomes, and warns once if every model is refuted.
-
-    For one model and decision, let S and Q be the summed errors and squared errors of n outcomes
-    whose variance is at most v, and ``V = (Q + 2 n v) / 3``. Then ``exp(x S - x^2 V / 2)`` is a
-    supermartingale (Delyon, 2009), and so is its average over a Gaussian x of variance 1 / v. The
-    model is refuted when the product over decisions passes ``1 / FALSE_ALARM``. With no known v,
-    a quarter of the outcomes' squared range stands in.
+    ``sigma`` is the noise's sub-Gaussian scale, if that is known. ``cells`` counts the cells.
     """
 
-    def __init__(self, names: Sequence[str], variance: float | None) -> None:
-        self._names, self._variance = names, variance
-        self._sums = [[0.0, 0.0, 0.0] for _ in names]
-        #: Outcomes are counted from the first, so that a large level costs no digits.
-        self._origin = self._low = self._high = 0.0
-        self._seen = 0
-        #: The count of outcomes at which to look next, which is never after a warning.
-        self._next = _FIRST_LOOK
+    def __init__(self, cells: int, sigma: Any, symbols: int = 1) -> None:
+        self.cells, self.sigma, self.tally = cells, sigma, Tally(symbols)
+        #: Why the class is refuted, if it is.
+        self.reason: str | None = None
+        #: The rounds so far, those at the last look, and those at which the next is due.
+        self.rounds, self._looked, self.due = 0, 0, FEW
+        #: Whether the verdict rests on a guess of the noise's scale, which later outcomes may undo.
+        self._guessed = False
 
-    def add(self, decision: int, outcome: float) -> None:
-        """Count one outcome."""
-        if not self._seen:
-            self._origin = outcome
-        self._seen += 1
-        sums, outcome = self._sums[decision], outcome - self._origin
-        sums[0] += 1
-        sums[1] += outcome
-        sums[2] += outcome * outcome
-        if not self._low <= outcome <= self._high:
-            self._low, self._high = min(self._low, outcome), max(self._high, outcome)
+    def add(self, decision: Any, outcome: Any, context: Any) -> None:
+        """Count a round that the estimator took, although the class may not allow it."""
+        self.rounds += 1
+        try:
+            self._count(decision, outcome, context)
+        except InputError as error:
+            if self.reason is None or self._guessed:
+                self.reason, self._guessed = f"No model gives one of them: {error}", False
+                self.due = self.rounds
 
-    def is_due(self) -> bool:
-        """Tell whether the outcomes have grown by half since the last look."""
-        return self._seen >= self._next
+    def look(self) -> str | None:
+        """Test all the outcomes so far, and return why they refute the class, if they do."""
+        if self.rounds > self._looked and (self.reason is None or self._guessed):
+            with np.errstate(all="ignore"):
+                self.reason = self._verdict(LIMIT if self.reason is None else 0.0)
+            self._looked = self.rounds
+        return self.reason
 
-    def check_members(self, means: Floats, likeliest: int = 0) -> None:
-        """Warn if no row of a (models, decisions) table fits. One row is tried before them all."""
-        self._next = 1.5 * self._seen
-        sums, limit = np.array(self._sums), -math.log(FALSE_ALARM)
-        if not self._evidence(sums, means[likeliest]).sum() > limit:
-            return
-        evidence = self._evidence(sums, means)
-        if evidence[nearest := evidence.sum(axis=1).argmin()].sum() > limit:
-            self._next, worst = math.inf, evidence[nearest].argmax()
-            count, total, _ = sums[worst]
-            warn(
-                f'{MISFIT}. "{self._names[worst]}" has averaged {total / count + self._origin:.4g} '
-                f"over {count:,.0f} rounds, where the nearest model has "
-                f"{means[nearest, worst]:.4g}. No certificate holds. Widen the class or, if the "
-                "rewards drift, give a discount."
-            )
-
-    def check_span(self, features: Floats) -> None:
-        """Warn if no means that are linear in the features, at any level, fit."""
-        counts, totals, _ = np.array(self._sums).T
-        design, roots = np.column_stack([features, np.ones(len(counts))]), np.sqrt(counts)
-        theta = np.linalg.lstsq(roots[:, None] * design, totals / np.maximum(roots, 1))[0]
-        self.check_members((design @ theta + self._origin)[None])
+    def untested(self) -> tuple[str, ...]:
+        """Name the decisions that have too few outcomes for the test to say much of them."""
+        cells, table = self.tally.table()
+        tested = set(cells[table[0].sum(axis=1) >= FEW].tolist())
+        return tuple(self._name(cell) for cell in range(self.cells) if cell not in tested)
 
     def state(self) -> dict[str, Any]:
-        """Return the sums, as ``Stateful.state`` does."""
-        ends = {"origin": self._origin, "low": self._low, "high": self._high}
-        return {"sums": np.array(self._sums), "next": self._next} | ends
+        """Return the sums and the verdict, as ``Stateful.state`` does."""
+        verdict = {"reason": self.reason, "guessed": self._guessed}
+        return {"tally": self.tally.state(), "rounds": self.rounds, "due": self.due} | verdict
 
     def restore(self, state: State) -> None:
         """Take back what :meth:`state` returned."""
-        sums = state.array("sums", like=np.zeros((len(self._sums), 3)))
-        self._sums, self._seen = sums.tolist(), int(sums[:, 0].sum())
-        self._origin, self._low, self._high, self._next = map(
-            state.number, ("origin", "low", "high", "next")
+        self.tally.restore(state.part("tally"), self.cells)
+        self.rounds, self.due, self._looked = state.count("rounds"), state.count("due"), 0
+        self.reason, self._guessed = state.value("reason", (str, type(None))), state.flag("guessed")
+
+    def migrate(self, state: State) -> None:
+        """Take the sums that version 1 of the file kept, around an origin, in another place."""
+        origin, table = state.number("origin"), state.value("sums", np.ndarray).tolist()
+        if self.tally.symbols == 1 and len(table) == self.cells:
+            for cell, (count, total, squares) in enumerate(table):
+                if count:
+                    scatter = max(squares - total * total / count, 0.0)
+                    self.tally.sums[cell] = [count, origin + total / count, scatter]
+                    self.rounds += int(count)
+            self.tally.low, self.tally.high = (origin + state.number(it) for it in ("low", "high"))
+        elif state.number("next") == math.inf:
+            self.reason = "That was found before the agent was saved."
+
+    @abstractmethod
+    def _count(self, decision: Any, outcome: Any, context: Any) -> None:
+        """Enter a round in the tally, or raise if no model could give it."""
+
+    @abstractmethod
+    def _nearest(self, seen: Any, cells: Ints, limit: float) -> Nearest:
+        """Find the model that fits best. Any whose evidence is within ``limit`` will do."""
+
+    @abstractmethod
+    def _name(self, cell: int) -> str:
+        """Say what a cell is."""
+
+    def _evidence(self, cells: Ints, table: Floats) -> Evidence | None:
+        """Weigh the tally's table, unless nothing is known yet of the noise's scale."""
+        sigma = self._scale(cells)
+        return None if sigma is None else Errors(table[0], table[1], sigma)
+
+    def _scale(self, cells: Ints) -> Any:
+        """Return the noise's scale at some cells. Half the outcomes' range stands in for none."""
+        low, high = self.tally.low, self.tally.high
+        self._guessed = self.sigma is None
+        if self.sigma is None:
+            return ((high - low or abs(high)) / 2 or None) if self.rounds >= FEW else None
+        sigma = self.sigma[:, cells, None] if np.ndim(self.sigma) else self.sigma
+        return np.maximum(sigma, 1e-10 * max(high, -low))  # Rounding is no evidence.
+
+    def _verdict(self, limit: float) -> str | None:
+        cells, table = self.tally.table()
+        if not len(cells) or (seen := self._evidence(cells, table)) is None:
+            return None
+        if isinstance(seen, Errors) and self.sigma is not None:
+            sigma = self._scale(cells)
+            sigma = sigma.max(axis=0) if np.ndim(sigma) else sigma
+            seen.roots = seen.roots[0] if seen.roots.shape[:-2] == (1,) else seen.roots
+            squares, count = float((table[2] / sigma / sigma).sum()), float(table[0].sum())
+            if reason := scattered(squares, count):
+                return reason
+        nearest = self._nearest(seen, cells, limit)
+        if not nearest.evidence > limit:
+            return None
+        terms = seen.terms(nearest.means)
+        row, column = divmod(int(terms.argmax()) % nearest.means.size, terms.shape[-1])
+        found = f"averaged {table[1, row, 0]:.4g}"
+        expected = nearest.means[row, column]
+        if self.tally.symbols > 1:
+            found = f"shown outcome {column} with frequency {seen.averages[row, column]:.4g}"
+        elif isinstance(seen, Frequencies):
+            expected = nearest.means[row, 1] * seen.trials
+        return (
+            f'"{self._name(int(cells[row]))}" has {found} over '
+            f"{counted(int(table[0, row].sum()), 'round')}, where the nearest model"
+            f"{' that a search found' * nearest.searched} has {expected:.4g}."
         )
 
-    def _evidence(self, sums: Floats, means: Floats) -> Floats:
-        """Return the log of each decision's supermartingale, or NaN while no outcomes differ."""
-        counts, totals, squares = sums.T
-        variance = self._variance or (self._high - self._low) ** 2 / 4 or math.nan
-        with np.errstate(all="ignore"):
-            means = means - self._origin
-            errors = totals - counts * means
-            scatter = np.maximum(squares - means * (totals + errors), 0)
-            spread = 1 + (scatter / variance + 2 * counts) / 3
-            return np.asarray((errors * errors / variance / spread - np.log(spread)) / 2)
+
+def scattered(squares: float, count: float) -> str | None:
+    """Say so if errors, in units of the noise's scale, are too large for that scale."""
+    if not excess_scatter(squares, count) > LIMIT:
+        return None
+    return f"They scatter {math.sqrt(squares / count):.3g} times as widely as the noise allows."

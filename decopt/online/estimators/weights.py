@@ -20,8 +20,6 @@ from decopt.references import Mixture, Randomized, Reference, Weighted
 class ExponentialWeights(Stateful):
     """Weighs each member by ``prior * exp(-rate * loss)``, with the loss summed over outcomes.
 
-    It warns, once, if the outcomes fit no member of a ``FiniteClass``.
-
     Parameters
     ----------
     models
@@ -180,8 +178,7 @@ class ExponentialWeights(Stateful):
         array([1., 0.])
         """
         losses = self._losses
-        losses.check_fit(self.weights)
-        decision, scores = losses.scores(decision, outcome, context)
+        scores = losses.scores(decision, outcome, context)
         if losses.estimates:
             logs = self._log_prior + self.rate * losses.summed(scores)
         else:
@@ -204,7 +201,6 @@ class ExponentialWeights(Stateful):
                 weights *= self._possible
         weights /= np.add.reduce(weights)
         self.log_weights, self.weights = frozen(logs), frozen(weights)
-        losses.count(decision, outcome, context)
 
     def active(self, delta: float | None = None) -> Mask | None:
         """Mark the members of a confidence set.

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from decopt.models.environments import Environment, Sampled
 from decopt.models.mdp.environment import Episodes
 from decopt.models.mdp.tabular import TabularMDP, check_mdp
 from decopt.models.protocol import ModelClass
-from decopt.names import is_labelled
+from decopt.names import Names, is_labelled, position, positions
 from decopt.references import is_member
 
 
@@ -42,8 +44,10 @@ class Nature:
             raise InputError(
                 f"truths has {len(truths):,} entries; give one for each of {rounds:,} rounds."
             )
+        if (names := self._members()) and all(map(_is_label, truths)):
+            truths = positions(truths, names, "truths").tolist()
         built: dict[Any, Environment] = {}
-        keys = [truth if is_member(truth) else (id(truth),) for truth in truths]
+        keys = [(type(truth), truth) if is_member(truth) else id(truth) for truth in truths]
         for key, truth in zip(keys, truths, strict=True):
             if key not in built:
                 built[key] = self._world(truth, rng)
@@ -64,4 +68,14 @@ class Nature:
     def _world(self, truth: Any, rng: "np.random.Generator") -> Environment:
         if isinstance(models := self.models, TabularMDP):
             return Episodes(check_mdp(models if truth is None else truth, "truth", models))
+        if _is_label(truth) and (names := self._members()):
+            truth = position(truth, names, "truth")
         return declared(models).environment(truth, self.sigma, rng)
+
+    def _members(self) -> Names | None:
+        return None if isinstance(self.models, TabularMDP) else declared(self.models).member_names
+
+
+def _is_label(truth: Any) -> bool:
+    """Tell a member's name or position from a model that is spelled out."""
+    return isinstance(truth, (str, Number, date, np.datetime64))

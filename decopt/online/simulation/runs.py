@@ -3,7 +3,6 @@
 import copy
 import inspect
 import math
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -20,8 +19,8 @@ from decopt.models.environments import Environment, WithContexts
 from decopt.models.mdp.environment import Episodes
 from decopt.models.mdp.tabular import TabularMDP
 from decopt.models.protocol import ModelClass
-from decopt.names import Names, as_names
-from decopt.online.estimators.misfit import MISFIT
+from decopt.names import Names, as_names, listing
+from decopt.online.agents.refutable import Refutable
 from decopt.online.setting import (
     action_names_of,
     decision_names_of,
@@ -242,6 +241,11 @@ def _check_agent(agent: Any, models: ModelClass | TabularMDP) -> None:
             f"A {type(agent).__name__} was built for {len(ours)} other decisions than the class's "
             f"{len(theirs)}. Build it on the same class."
         )
+    if tuple(ours) != tuple(theirs) and set(ours) == set(theirs):
+        raise InputError(
+            f"A {type(agent).__name__} has the decisions {listing(ours)}, and the class has them "
+            f"in the order {listing(theirs)}. Build it on the same class."
+        )
 
 
 def _play(agent: Any, worlds: list[Environment], gaps: Floats, rng: "np.random.Generator") -> None:
@@ -274,8 +278,8 @@ def _run(nature: Nature, players: list[Any], rounds: int, entropy: list[int], ru
         if fixed and (played := compiled_gaps(agent, worlds[0], rounds, rng)) is not None:
             row[:] = played
             continue
-        with warnings.catch_warnings():  # Whoever chose the truth knows whether it is in the class.
-            warnings.filterwarnings("ignore", MISFIT)
-            _play(agent, worlds, row, rng)
+        if isinstance(agent, Refutable):
+            agent.warns = False  # Whoever chose the truth knows whether it is in the class.
+        _play(agent, worlds, row, rng)
     regret: Floats = gaps.cumsum(axis=1) - nature.comparator_regret(worlds)
     return regret

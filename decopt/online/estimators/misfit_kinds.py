@@ -1,0 +1,294 @@
+"""How the test of fit reads the outcomes of each kind of class, and searches its models."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from decopt.arrays import Floats, Ints
+from decopt.errors import InputError
+from decopt.inputs import as_count
+from decopt.models.continuous.linear import LinearClass
+from decopt.models.continuous.polytope import PolytopeClass
+from decopt.models.finite.hull import ConvexHull
+from decopt.models.finite.partial_monitoring import PartialMonitoring
+from decopt.models.finite.rewards import SeparateRewards
+from decopt.models.finite.table import MemberTable
+from decopt.models.mdp.inputs import as_episode
+from decopt.models.mdp.model_class import MDPClass
+from decopt.models.mdp.policy_table import Trajectories
+from decopt.models.mdp.trajectories import Laws
+from decopt.models.parametric.box import spread
+from decopt.models.parametric.model_class import ParametricClass
+from decopt.models.protocol import DecisionSet
+from decopt.noise import Binomial, Exponential, Poisson
+from decopt.noise.categorical import Lotteries
+from decopt.noise.distributions import Distributions
+from decopt.noise.gaussian import Gaussians
+from decopt.online.estimators import nearest
+from decopt.online.estimators.evidence import Evidence, Frequencies, Rates, Tally
+from decopt.online.estimators.feedback import Feedback, as_readings
+from decopt.online.estimators.misfit import LIMIT, Misfit, scattered
+from decopt.online.estimators.nearest import Nearest
+from decopt.online.state import State
+
+
+def misfit_of(models: DecisionSet, sigma: float | None, changing: bool = False) -> Misfit | None:
+    """Return a class's test, unless every mean fits it or its models are hidden.
+
+    ``sigma`` is a scale that the user gave the noise. If ``changing``, each round may have its own
+    member, and the outcomes are finitely many.
+    """
+    members = models.members if isinstance(models, ConvexHull) else models
+    if isinstance(models, MDPClass):
+        return _Episodes(models.laws, changing)
+    if isinstance(members, MemberTable):
+        if isinstance(members.distributions, Trajectories):
+            return _Episodes(members.distributions.laws, changing or members is not models)
+        return _Members(models, members, sigma, changing)
+    if isinstance(models, ParametricClass):
+        return _Box(models, sigma)
+    if isinstance(models, PolytopeClass):
+        return _Polytope(models, sigma)
+    if isinstance(models, LinearClass) and models.graph is None:
+        return _Linear(models, sigma)
+    return None
+
+
+def _shown(members: MemberTable) -> Distributions:
+    """Return what the members show, with a column for each cell."""
+    shown = members.distributions if members.contexts is None else members.contexts.by_cell
+    return shown.shown if isinstance(shown, SeparateRewards) else shown
+
+
+class _Members(Misfit):
+    """A finite class, or its hull."""
+
+    def __init__(
+        self, models: DecisionSet, members: MemberTable, sigma: float | None, changing: bool
+    ) -> None:
+        self._names, self._contexts = members.decision_names, members.contexts
+        self._shown = shown = _shown(members)
+        self._mixes, self._changing = isinstance(models, ConvexHull), changing
+        self._game = models if isinstance(models, PartialMonitoring) else None
+        #: The contexts that were drawn after the policy was chosen.
+        self._drawn = Tally(len(self._contexts.context_probabilities) if self._contexts else 1)
+        self._trials, self._read = int(shown.is_binary), shown.reward
+        self._means = shown.means[:, :, None]
+        scale: Any = shown.sigma if isinstance(shown, Gaussians) else shown.scale
+        if isinstance(shown, Lotteries):
+            self._means, self._trials = shown.probabilities, 0
+        elif self._mixes and not (self._trials or changing):  # Mixtures leave the noise's family.
+            self._read = models.reward
+            scale = shown.scale and math.hypot(shown.scale, shown.largest_squared_error**0.5 / 2)
+        elif isinstance(shown.noise, Binomial):
+            self._trials = shown.noise.trials
+        elif changing and (chances := shown.outcome_probabilities()) is not None:
+            self._means = chances
+        super().__init__(shown.means.shape[1], sigma or scale, self._means.shape[2])
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"drawn": self._drawn.state()}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._drawn.restore(state.part("drawn"), 1)
+
+    def _count(self, decision: Any, outcome: Any, context: Any) -> None:
+        if (contexts := self._contexts) is not None:
+            if context is None:
+                contexts.reward(decision, outcome)  # This checks the pair.
+                context, outcome = int(outcome[0]), outcome[1]
+                decision = int(contexts.policies[decision, context])
+                self._drawn.add(context)
+            decision += contexts.columns_at(context).start
+        elif context is not None:  # The class says nothing of a regression's contexts.
+            return
+        if self._game is not None:
+            outcome = self._game.signal(decision, outcome)
+        if (symbols := self.tally.symbols) == 1:
+            self.tally.add(decision, self._read(decision, outcome))
+        else:
+            symbol = as_count(outcome, "outcome", low=0, high=symbols - 1)
+            self.tally.add(decision * symbols + symbol)
+
+    def _name(self, cell: int) -> str:
+        if self._contexts is None:
+            return self._names[cell]
+        context, action = divmod(cell, self._contexts.actions)
+        return f"action {action} at context {context}"
+
+    def _evidence(self, cells: Ints, table: Floats) -> Evidence | None:
+        counts, averages, _ = table
+        if trials := self._trials:
+            wins = np.rint(counts * averages)
+            return Frequencies(np.hstack([counts * trials - wins, wins]), trials)
+        if self._means.shape[2] > 1 or isinstance(self._shown, Lotteries):
+            return Frequencies(counts)
+        if isinstance(noise := self._shown.noise, (Poisson, Exponential)) and not self._mixes:
+            return Rates(noise, counts, averages, self._means[:, cells].mean(axis=0))
+        return super()._evidence(cells, table)
+
+    def _nearest(self, seen: Any, cells: Ints, limit: float) -> Nearest:
+        means = seen.columns(self._means[:, cells])
+        if self._changing:
+            return nearest.among_sequences(seen, means, self.cells)
+        if self._mixes:
+            return nearest.in_hull(seen, means, limit)
+        return nearest.among_members(seen, means)
+
+    def _verdict(self, limit: float) -> str | None:
+        if self._contexts is not None and self._drawn.sums:
+            seen = Frequencies(self._drawn.table()[1][0])
+            if seen.total(chances := self._contexts.context_probabilities[None]) > LIMIT:
+                at, self._guessed = seen.terms(chances).argmax(), False
+                return (
+                    f"Context {at} has come with frequency {seen.averages[0, at]:.4g}, where the "
+                    f"class has {chances[0, at]:.4g}."
+                )
+        return super()._verdict(limit)
+
+
+class _Box(_Members):
+    """A parametric class, whose noise is read off some of its members."""
+
+    def __init__(self, models: ParametricClass, sigma: float | None) -> None:
+        super().__init__(models, models.table_at(spread(16, models.coordinates)), sigma, False)
+        self._models, self._start = models, None
+
+    def _nearest(self, seen: Any, cells: Ints, limit: float) -> Nearest:
+        def means_at(shares: Floats) -> Floats:
+            return np.asarray(seen.columns(self._models.shown_at(shares)[:, cells]))
+
+        found = nearest.in_box(seen, cells, self._models, means_at, limit, self._start)
+        self._start = found.start
+        return found
+
+
+class _Polytope(Misfit):
+    def __init__(self, models: PolytopeClass, sigma: float | None) -> None:
+        super().__init__(len(models.decision_names), sigma)
+        self._models = models
+
+    def _count(self, decision: Any, outcome: Any, context: Any) -> None:
+        if context is None:
+            self.tally.add(decision, self._models.reward(decision, outcome))
+
+    def _name(self, cell: int) -> str:
+        return self._models.decision_names[cell]
+
+    def _nearest(self, seen: Any, cells: Ints, limit: float) -> Nearest:
+        return nearest.in_polytope(seen, cells, self._models.matrix, self._models.bound)
+
+
+class _Linear(Misfit):
+    """A cell is a row that is read. A round's own rows never recur, so only their scatter tells."""
+
+    def __init__(self, models: LinearClass, sigma: float | None) -> None:
+        self._models, self._rows, self._feedback = models, models.features, Feedback(models)
+        #: The cells that each decision reads, if not its own reward.
+        self._reads: list[list[int]] | None = None
+        if (matrices := self._feedback.observations) is not None:
+            places: dict[tuple[float, ...], int] = {}
+            self._reads = [
+                [places.setdefault(tuple(row), len(places)) for row in matrix.tolist()]
+                for matrix in matrices
+            ]
+            self._rows = np.array([*places])
+        #: Rows, each led by its reward, with the sums of squares of the rounds that had a context.
+        self._own, self._own_count = np.zeros((0, 1)), 0
+        super().__init__(len(self._rows), sigma)
+
+    def untested(self) -> tuple[str, ...]:
+        return super().untested() if self._reads is None and not self._own_count else ()
+
+    def state(self) -> dict[str, Any]:
+        own = {"rows": self._own, "count": self._own_count}
+        return super().state() | own | {"contexts": self._feedback.reader.state()}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._own = state.array("rows", like=np.zeros(state.value("rows", np.ndarray).shape))
+        self._own_count = state.count("count")
+        self._feedback.reader.restore(state.part("contexts"))
+
+    def _count(self, decision: Any, outcome: Any, context: Any) -> None:
+        if context is not None:
+            if self.sigma is not None and self._feedback.reader.is_table(
+                context, self._feedback.names
+            ):
+                self._count_own(decision, self._models.reward(decision, outcome), context)
+        elif self._reads is None:
+            self.tally.add(decision, self._models.reward(decision, outcome))
+        else:
+            cells = self._reads[decision]
+            for cell, reading in zip(cells, as_readings(outcome, len(cells)).tolist(), strict=True):
+                if not math.isnan(reading):
+                    self.tally.add(cell, reading)
+
+    def _count_own(self, decision: int, reward: float, context: Any) -> None:
+        features = self._feedback.features(context)
+        self._feedback.reader.adopt(features)
+        row = np.append(reward, np.atleast_2d(features.dense())[decision])
+        rows = np.zeros((len(self._own) + 1, len(row)))  # Labelled features may have grown.
+        rows[:-1, : self._own.shape[1]], rows[-1] = self._own, row
+        self._own = np.linalg.qr(rows, "r") if len(rows) > len(row) + 32 else rows
+        self._own_count += 1
+
+    def _name(self, cell: int) -> str:
+        if self._reads is None:
+            return self._models.decision_names[cell]
+        at = next(at for at, cells in enumerate(self._reads) if cell in cells)
+        return f"reading {self._reads[at].index(cell)} of {self._models.decision_names[at]}"
+
+    def _nearest(self, seen: Any, cells: Ints, limit: float) -> Nearest:
+        return nearest.in_span(seen, self._rows[cells], self._models.radius)
+
+    def _verdict(self, limit: float) -> str | None:
+        if self._own.shape[1] > 1:
+            rows = self._own / max(self.sigma, 1e-10 * np.abs(self._own[:, 0]).max())
+            squares, _ = nearest.least_squares(rows[:, 1:], rows[:, 0], self._models.radius)
+            if reason := scattered(squares, self._own_count):
+                return reason
+        return super()._verdict(limit)
+
+
+class _Episodes(Misfit):
+    """A cell is a step, a state and an action, or else the start. It shows a state and a reward."""
+
+    def __init__(self, laws: Laws, changing: bool) -> None:
+        self._laws, self._changing, self._shape = laws, changing, laws.joint.shape[:3]
+        super().__init__(math.prod(self._shape) + 1, None, math.prod(laws.joint.shape[3:5]))
+
+    def untested(self) -> tuple[str, ...]:
+        return ()
+
+    def _count(self, decision: Any, outcome: Any, context: Any) -> None:
+        states, actions, rewards = as_episode(outcome, self._shape)
+        steps = np.arange(len(states)), states, actions
+        matches = self._laws.amounts[steps] == rewards[:, None]
+        if not matches.any(axis=1).all():
+            raise InputError(f"an episode paid {rewards[matches.any(axis=1).argmin()]:g}.")
+        cells = np.ravel_multi_index(steps, self._shape)
+        symbols = np.append(states[1:], 0) * matches.shape[1] + matches.argmax(axis=1)
+        for key in (cells * self.tally.symbols + symbols).tolist():
+            self.tally.add(key)
+        self.tally.add((self.cells - 1) * self.tally.symbols + states[0])
+
+    def _name(self, cell: int) -> str:
+        if cell == self.cells - 1:
+            return "the first state"
+        return "step {}, state {}, action {}".format(*np.unravel_index(cell, self._shape))
+
+    def _evidence(self, cells: Ints, table: Floats) -> Evidence:
+        return Frequencies(table[0])
+
+    def _nearest(self, seen: Any, cells: Ints, limit: float) -> Nearest:
+        initial = self._laws.initial
+        chances = np.zeros((len(cells), self.tally.symbols, initial.shape[1]))
+        chances[:-1] = self._laws.joint.reshape(-1, *chances.shape[1:])[cells[:-1]]
+        chances[-1, : len(initial)] = initial
+        chances = np.moveaxis(chances, -1, 0)
+        if self._changing:
+            return nearest.among_sequences(seen, chances, self.cells)
+        return nearest.among_members(seen, chances)
