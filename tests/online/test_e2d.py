@@ -274,7 +274,7 @@ def test_a_certificate_with_no_chance_attached_assumes_that_the_set_kept_the_tru
 
 
 def test_each_kind_of_finite_class_gets_an_estimator_that_suits_it():
-    gaussian = FiniteClass.gaussian(MEANS, 0.3)
+    gaussian = FiniteClass.gaussian(MEANS, 0.5)
     for models, options, kind, loss in [
         (NEEDLES, {}, Mixture, "log"),
         (gaussian, {}, Randomized, "log"),

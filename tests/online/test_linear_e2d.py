@@ -84,7 +84,7 @@ def test_an_arm_may_be_added():
     assert agent.act().p[6] > 0.9
 
 
-def test_means_that_are_not_linear_warn():
+def test_means_that_are_not_linear_refute_the_class():
     models = LinearClass([[1, 0], [1, 1], [1, 2]])
     play(E2D(models, floor=0.2, sigma=0.3, rng=0), [0, 1, 2], 200)
     with pytest.warns(DecoptWarning, match="fit no model"):

@@ -75,6 +75,11 @@ def test_a_sample_opens_whole_and_resumes_exactly(file, tmp_path):
     agent, name = online.load(file), file.stem
     agent.save(path := tmp_path / "again.json")
     sample = json.loads(file.read_text())
+    for part in filter(None, map(sample["state"].get, ("estimator", "steps"))):
+        if moved := part.pop("misfit", None):  # Version 2 keeps these sums in the agent.
+            counts = np.array(moved["sums"]["entries"][::3])
+            kept = agent.state()["fit"]["tally"]["sums"]
+            assert kept[::3].tolist() == counts[counts > 0].tolist()
     assert cut_to(json.loads(path.read_text())["state"], sample["state"]) == sample["state"]
     assert (type(agent).__name__, agent.played) == (sample["kind"], 20)
     play(agent, name, 5)
