@@ -149,15 +149,16 @@ def test_it_warns_once_and_bulk_learning_counts():
         assert agent.refuted
 
 
-def test_an_adversary_may_switch_between_members():
-    agent, rng = (
-        ExO(FiniteClass.bernoulli([[0.9, 0.1], [0.1, 0.9]]), eta=0.01, rng=0),
-        np.random.default_rng(0),
-    )
-    for at in range(150):
+@pytest.mark.parametrize("kind", ["bernoulli", "binomial", "categorical"])
+def test_an_adversary_may_switch_between_members_but_not_leave_them(kind):
+    (models, draw), rng = KINDS[kind], np.random.default_rng(0)
+    agent, twin = ExO(models, eta=0.01, rng=0), ExO(models, eta=0.01, rng=0)
+    twin.warns = False
+    for at in range(120):
         choice = agent.act()
-        agent.update(choice, coin(0.9 if (at // 50 + choice.decision) % 2 else 0.1, rng))
-    assert agent.certificate().bound < math.inf
+        agent.update(choice, draw(MEANS[at // 40 % 2, choice.decision], rng))
+        twin.update(twin.act(), 0)
+    assert agent.certificate().bound < math.inf == twin.certificate().bound
 
 
 def test_an_outcome_that_no_model_gives_refutes_under_a_careless_estimator():

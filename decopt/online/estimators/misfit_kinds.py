@@ -83,8 +83,8 @@ class _Members(Misfit):
             scale = shown.scale and math.hypot(shown.scale, shown.largest_squared_error**0.5 / 2)
         elif isinstance(shown.noise, Binomial):
             self._trials = shown.noise.trials
-        elif changing and (chances := shown.outcome_probabilities()) is not None:
-            self._means = chances
+        elif changing and not self._trials:
+            self._means = np.asarray(shown.outcome_probabilities())
         super().__init__(shown.means.shape[1], sigma or scale, self._means.shape[2])
 
     def state(self) -> dict[str, Any]:
