@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import unicodedata
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -103,13 +104,15 @@ def _one_spelling(texts: list[str], name: str) -> list[str]:
         if level.split() != text.split() and not re.search(r"[^\W\d]{3}|^(no|on)$", key):
             raise InputError(
                 f'"{name}" has "{level}" and "{text}". Spell them alike if they are one level, '
-                "and make them differ by more than case if they are two."
+                "and make them differ more if they are two."
             )
     return [first[_folded(text)] for text in texts]
 
 
 def _folded(text: str) -> str:
-    return " ".join(text.casefold().split())
+    """Drop what a slip in typing adds: case, width, spaces, unseen marks and a full stop."""
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return "".join(filter(str.isprintable, text)).rstrip(".,;")
 
 
 def terms(points: Any, model: str, candidates: Any) -> Any:

@@ -25,6 +25,8 @@ _UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".feather", ".npz", 
 _SEPARATORS = "\t;,|"
 #: How many lines show the separator and the header.
 _SAMPLE = 100
+#: Starts a comment, a footnote, or the fence of a table that was copied from a page.
+_NOTE = re.compile(r"(?i)#\s|```|\*+\s*\w|(sources?|notes?):").match
 
 #: Matches what is a number under some convention, such as "1.234,5" or "$3", but not "2-propanol".
 looks_numeric = re.compile(r"[^\w;|]{0,3}\d[\d ,.'\u2019]*([eE][-+]?\d+)?[^\w;|]{0,2}").fullmatch
@@ -126,7 +128,10 @@ def read_cells(path: Path, layout: Layout) -> Cells:
         raise InputError("it is empty. Give a header, then the rows of the table.")
     if layout.columns is not None:
         columns = _picked(columns, layout.columns)
-    return cells._replace(rows=[list(row) for row in zip(*columns, strict=True) if any(row)])
+    rows = [list(row) for row in zip(*columns, strict=True)]
+    if len(columns) > 1:
+        rows = [row for row in rows if any(row[1:]) or not _NOTE(row[0])]
+    return cells._replace(rows=list(filter(any, rows)))
 
 
 def _picked(columns: list[tuple[str, ...]], wanted: Sequence[str] | str) -> list[tuple[str, ...]]:
@@ -161,7 +166,7 @@ def _text(path: Path, layout: Layout, skipped: int) -> Cells:
     given = layout.separator
     if declared := re.fullmatch(r'"?sep=(.)"?', lines[filled[0]].strip(" "), re.IGNORECASE):
         lines[filled[0]], given = "", given or declared[1]  # Excel's way to name the separator.
-    separator = _separator(given, [lines[at] for at in filled[:_SAMPLE]])
+    separator = _separator(given, [lines[at][:1000] for at in filled[:_SAMPLE]])
     rows = _split(lines, separator)
     rows = dict(islice(rows.items(), _title_rows([*rows.values()], layout), None))
     return Cells(_rectangle(rows, separator, layout), separator)

@@ -23,10 +23,10 @@ _NAME = re.compile(r"(?i)(?!(nan|inf|n/?a|null)$)[^\W\d]").match
 
 _SUMS = r"(sub)?totals?|sums?|summe|gesamt|totale|totaal|somme|suma|合計|合计|总计|итого"
 _MEANS = r"averages?|avg|means?|median|mittelwert|durchschnitt|moyenne|promedio|平均"
-_POOLED = r"overall|all|combined|pooled|margins?|summary"
-_SPREADS = r"count|sd|std|stdev|stddev|standard deviation|variance|sem?"
+_POOLED = r"overall|all|pooled|margins?|summary"
+_SPREADS = r"count|sd|std|stdev|stddev|standard deviation|variance|sem|stderr|standard error"
 _EXTREMES = r"m(in|ax)(imum)?|best|worst"
-_FILLERS = r"grand|of|the|over|across|per|rows?|col(umn)?s?|models?|decisions?|values?"
+_FILLERS = r"grand|weighted|of|the|over|across|per|rows?|col(umn)?s?|models?|decisions?|values?"
 #: How far a summary may have been rounded, as a share of the largest number in it.
 _ROUNDING = 0.02
 
@@ -53,12 +53,17 @@ def kept_lines(lines: Floats, names: Names, what: str, option: str) -> int:
     kept = len(names)
     while kept > 1 and names_summary(names[kept - 1]):
         kept -= 1
-    if not all(_summarizes(line, lines[:kept]) for line in lines[kept:]):
+    if not all(
+        # A decision called "all" may well pay the sum of the others.
+        _summarizes(lines[at], lines[:kept], may_sum=_has(_SUMS, names[at]))
+        for at in range(kept, len(names))
+    ):
         kept = len(names)
     for at, name in enumerate(names[:kept]):
         is_last = at == kept - 1
-        if _says_only(_SUMS, name) or (
-            (is_last or at == 0 or _has(_SUMS, name))
+        is_total = _says_only(_SUMS, name) or re.search(r"(?i)subtotal|\Wtotals?\W*$", name)
+        if is_total or (
+            (is_last or at == 0)
             and _is_suspect(name, lines[at], np.delete(lines[:kept], at, axis=0), is_last)
         ):
             raise InputError(
@@ -73,17 +78,16 @@ def kept_lines(lines: Floats, names: Names, what: str, option: str) -> int:
 def _is_suspect(name: str, line: Floats, others: Floats, is_last: bool) -> bool:
     if not len(others):
         return False
-    if _has("subtotals?", name) or re.search(r"(?i)\Wtotals?\W*$", name):
-        return True
     if is_last and _says_only(f"{_MEANS}|{_SPREADS}", name):
         return True
     least, most = others.min(axis=0), others.max(axis=0)
-    if _says_only(_POOLED, name) and ((least <= line) & (line <= most)).all():
+    is_pooled = _says_only(_POOLED, name) or (is_last and _has("average|avg", name))
+    if is_pooled and ((least <= line) & (line <= most)).all():
         return True  # A pivot table's margins are weighted by counts that it does not show.
     if is_last and len(others) > 1 and _says_only(_EXTREMES, name):
         return bool((line == least).all() or (line == most).all())
     if _has(f"{_SUMS}|{_MEANS}|{_POOLED}", name):
-        return _summarizes(line, others)
+        return _summarizes(line, others, may_sum=True)
     # Under any other name, the numbers must leave no room for chance.
     if not is_last or len(others) < 2 or len(np.unique(line)) < 2 or (least == most).any():
         return False
@@ -92,9 +96,9 @@ def _is_suspect(name: str, line: Floats, others: Floats, is_last: bool) -> bool:
     return bool(is_mean or (is_sum and (np.count_nonzero(others, axis=0) > 1).all()))
 
 
-def _summarizes(line: Floats, others: Floats) -> bool:
+def _summarizes(line: Floats, others: Floats, *, may_sum: bool) -> bool:
     """Tell whether each number is the sum, the mean or the median of those above it."""
-    summaries = np.array([f(others, axis=0) for f in (np.sum, np.mean, np.median)])
+    summaries = np.array([f(others, axis=0) for f in (np.mean, np.median, np.sum)[: 2 + may_sum]])
     near = np.abs(summaries - line) <= _ROUNDING * np.abs(others).max(axis=0)
     return len(others) > 1 and bool(near.any(axis=0).all())
 

@@ -141,4 +141,5 @@ def _fault(line: list[str], at: int, in_first_row: bool) -> str:
         )
     if cell.startswith("(") and cell.endswith(")"):
         return f'is "{cell[:60]}". Write a negative number with a minus sign.'
-    return f'is "{cell[:60]}". Give a finite number. {TITLE_HINT if in_first_row else ""}'.strip()
+    hint = TITLE_HINT if in_first_row and not any(map(is_number, line)) else ""
+    return f'is "{cell[:60]}". Give a finite number. {hint}'.strip()

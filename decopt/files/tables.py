@@ -186,7 +186,7 @@ def _are_labels(cells: list[str], corner: str, line: str, what: str) -> bool:
 def _labels(cells: list[str], what: str, where: str) -> Names:
     if "" in cells:
         raise InputError(
-            f"{what} {cells.index('') + 1} has an empty cell for its name in {where}. Name it. "
-            + TITLE_HINT
+            f"{what} {cells.index('') + 1} has an empty cell for its name in {where}. Name it, or "
+            f"delete it if it holds units or totals. {TITLE_HINT}"
         )
     return as_names(cells, len(cells), where)

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import closing
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,8 @@ def read_sheet(path: Path, sheet: str | None, skipped: int, point: str) -> list[
     with closing(load(path, read_only=True)) as book:
         filled = [each.title for each in book.worksheets if any(_cells(each, skipped))]
         if sheet is None and len(filled) > 1:
+            filled = [name for name in filled if not _is_prose(book[name], skipped)] or filled
+        if sheet is None and len(filled) > 1:
             raise InputError(f"it has the sheets {listing(filled)}. Choose one with --sheet.")
         if not filled:
             return []
@@ -70,6 +73,16 @@ def _stored(sheet: Any, skipped: int) -> Iterator[Any]:
 def _cells(sheet: Any, skipped: int) -> Iterator[Any]:
     cells = (cell for cell in _stored(sheet, skipped) if cell.value is not None)
     return (cell for cell in cells if str(cell.value).strip())
+
+
+def _is_prose(sheet: Any, skipped: int) -> bool:
+    """Tell a sheet of notes, which is one column of text with a sentence in it."""
+    cells = list(islice(_cells(sheet, skipped), 100))
+    return (
+        len({cell.column for cell in cells}) == 1
+        and all(cell.data_type == "s" for cell in cells)
+        and any(len(cell.value.split()) > 3 for cell in cells)
+    )
 
 
 def _saved_values(

@@ -24,6 +24,7 @@ def runs(*levels):
         (["sea water", "Sea  Water", "oil"], ["sea water", "sea water", "oil"]),
         (["\u00e9ther", "e\u0301ther", "oil"], ["\u00e9ther", "\u00e9ther", "oil"]),
         (["1-butanol", "2-butanol", "2B"], ["1-butanol", "2-butanol", "2B"]),
+        (["oil", "oil.", "\uff4fil\u200b"], ["oil"] * 3),
         (["+", "-", "Na"], ["+", "-", "Na"]),
         (["5 mg", "10 mg", "20mg"], [5, 10, 20]),
     ],

@@ -64,6 +64,8 @@ def assert_clean(models):
         "Report,Doses\nRows,2\nDate,2026-01-05\n" + CLEAN.replace("model", ""),
         "Doses, spring\nby A, B\n" + CLEAN.replace(",", ";").replace(".", ","),
         INDEXED,
+        f"```csv\n{CLEAN}```",
+        CLEAN.replace("élevé", "# added in May\nélevé") + "\nSource: a trial",
         "model,placebo,10 mg,Notes\nplat,0.3,0.07,2nd batch; redo\nélevé,0.1,0.575\n",
         "model,comment,placebo,10 mg\nplat,,0.3,0.07\nélevé,,0.1,0.575\n",
     ],
@@ -125,7 +127,7 @@ def test_names_that_look_missing_stay_names(read):
         ("model,a,b\nx,$1,2 €\n", "one currency"),
         ("model,a,b\nx,1,(2.5)\n", "minus sign"),
         ('model,a,b\nx,1,"2\ny,3,4\n', "line 2 opens a quotation"),
-        ("model,a,b\nx,1,2\nSource: a trial\n", "note or a heading"),
+        ("model,a,b\nx,1,2\nFrom a trial\n", "note or a heading"),
         ("model,a,Total\nx,1,1\n", "totals.*--header"),
         ("model,a,a\nx,1,2\n", '"a" 2 times'),
         ("model,a,b\nx,1,2\nx,3,4\n", '"x" 2 times'),
@@ -157,6 +159,18 @@ def test_workbooks(tmp_path):
     with pytest.raises(InputError, match="--sheet"):
         read_class(path)
     assert_clean(read_class(path, sheet="new"))
+
+
+def test_a_sheet_of_notes_is_passed_over(tmp_path):
+    book = openpyxl.load_workbook(path := workbook(tmp_path / "table.xlsx"))
+    book.create_sheet("About", 0).append(["The means come from the spring trial."])
+    book.save(path)
+    assert_clean(read_class(path))
+
+
+def test_a_line_longer_than_the_longest_field_of_csv(read):
+    header = ",".join(f"{at:d>200}" for at in range(1000))
+    assert read(f"model,{header}\nx{',1' * 1000}").means.shape == (1, 1000)
 
 
 def test_arrays_load_without_running_code(tmp_path):
@@ -247,6 +261,7 @@ def test_margins_are_left_out(read, label, function):
     ("rows", "name"),
     [
         ("x,1,8\ny,3,2\nAll,1.5,6.5", "All"),
+        ("x,1,8\ny,3,2\nall,4,10", "all"),
         ("Total,4,10\nx,1,8\ny,3,2", "Total"),
         ("Average,2,5\nx,1,8\ny,3,2", "Average"),
         ("x,1,8\ny,3,2\nEast total,4,10\nz,1,1", "East total"),
