@@ -40,8 +40,10 @@ def read_candidates(path: Path, layout: Layout) -> Any:
         table = labelled(rows, layout, *_AXES)
         frame = _frame(table)
         for name, column in zip(list(frame), zip(*table.body, strict=True), strict=True):
-            part = Table([[cell] for cell in column], list(frame.index), [name])
-            frame[name] = _factor(part, cells, layout)
+            texts, unit = _without_unit(list(column), name)
+            frame[name] = _factor(texts, list(frame.index), name, cells, layout)
+            if unit:  # A target in another unit must not pass for this factor.
+                frame = frame.rename(columns={name: f"{name} ({unit})"})
     return frame
 
 
@@ -66,20 +68,30 @@ def _factors(rows: list[list[str]], layout: Layout) -> list[list[str]]:
     return [list(row) for row in zip(*kept, strict=True)]
 
 
-def _factor(column: Table, cells: Cells, layout: Layout) -> Any:
-    """Read a column as numbers, which may share a unit, or else as levels."""
-    assert column.rows is not None
-    assert column.columns is not None
-    name, texts = column.columns[0], [line[0] for line in column.body]
+def _without_unit(texts: list[str], name: str) -> tuple[list[str], str | None]:
+    """Split off a unit that every cell has, as in "10 mg"."""
     quantities = [match for match in map(_QUANTITY, texts) if match]
-    if len(quantities) == len(texts):
-        if len(units := sorted({match[3] for match in quantities})) == 1:
-            column = column._replace(body=[[match[1]] for match in quantities])
-        elif all(match[2] for match in quantities):
-            raise InputError(f'"{name}" has the units {listing(units)}. Give all in one unit.')
-    if any(map(is_number, {line[0] for line in column.body})):
+    if len(quantities) < len(texts):
+        return texts, None
+    units, is_spaced = sorted({each[3] for each in quantities}), all(each[2] for each in quantities)
+    if len(units) == 1 and (is_spaced or len(units[0]) > 1):
+        return [match[1] for match in quantities], units[0]
+    if is_spaced:
+        raise InputError(f'"{name}" has the units {listing(units)}. Give all in one unit.')
+    if len(units) == 1 and len(set(texts)) > 2:  # With two values, the readings give one design.
+        raise InputError(
+            f'"{name}" has "{texts[0]}", which could be a quantity or a code. Write a quantity as '
+            f'"{quantities[0][1]} {units[0]}", and start a code with a letter.'
+        )
+    return texts, None
+
+
+def _factor(texts: list[str], rows: list[str], name: str, cells: Cells, layout: Layout) -> Any:
+    """Read a column as numbers if it has any, and else as levels."""
+    if any(map(is_number, set(texts))):
+        column = Table([[text] for text in texts], rows, [name])
         return numbers_in(column, cells, layout, *_AXES)[:, 0]
-    for row, text in zip(column.rows, texts, strict=True):
+    for row, text in zip(rows, texts, strict=True):
         if is_missing(text) and text not in _LEVELS:
             raise InputError(
                 f'"{name}" is {text or "empty"} for "{row}". Fill it in, or leave '

@@ -81,7 +81,7 @@ def _is_prose(sheet: Any, skipped: int) -> bool:
     return (
         len({cell.column for cell in cells}) == 1
         and all(cell.data_type == "s" for cell in cells)
-        and any(len(cell.value.split()) > 3 for cell in cells)
+        and any(len(cell.value.split()) > 2 for cell in cells)
     )
 
 

@@ -26,7 +26,6 @@ def runs(*levels):
         (["1-butanol", "2-butanol", "2B"], ["1-butanol", "2-butanol", "2B"]),
         (["oil", "oil.", "\uff4fil\u200b"], ["oil"] * 3),
         (["+", "-", "Na"], ["+", "-", "Na"]),
-        (["5 mg", "10 mg", "20mg"], [5, 10, 20]),
     ],
 )
 def test_levels(read, cells, levels):
@@ -38,6 +37,7 @@ def test_levels(read, cells, levels):
     [
         (["Co", "CO", "Fe"], '"Co" and "CO"'),
         (["5 mg", "1 g"], "one unit"),
+        (["1A", "2A", "3A"], "a quantity or a code"),
         (["10", "2O", "30"], '"2O"'),
         (["oil", "n/a", "oil"], 'n/a for "r1"'),
         (["ok", "check the pump", "ok"], '"factor" holds free text'),
@@ -53,6 +53,10 @@ def test_each_factor_has_its_own_units_and_remarks_are_none(read):
     assert read(*lines).to_dict("list") == {"heat": [20, 60, 60], "salt": [0.05, 0.1, 0.05]}
     with pytest.raises(InputError, match='"Overall", which looks like'):
         read(*lines, "Overall,46.7,6.7%")
+
+
+def test_a_shared_unit_moves_to_the_heading(read):
+    assert read(*runs("5 mg", "10 mg", "20mg")).to_dict("list") == {"factor (mg)": [5, 10, 20]}
 
 
 def test_one_column_is_a_factor(read):
