@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from decopt.arrays import Floats, Ints
 from decopt.coefficients.offset import dec
+from decopt.coefficients.parametric import ParametricResult, estimated
 from decopt.display import Rows, exactly, interval
 from decopt.inputs import as_floats, as_jobs, refuse_where
 from decopt.models.adapter import declared, divergence_of, reference_of
@@ -23,6 +24,8 @@ class DecCurve(Record):
     ----------
     gammas, value, lower, upper
         One entry for each gamma, in the order given.
+    estimate
+        ``value``, but what the search found where a parametric class's bracket is open.
     converged
         Whether every bracket closed.
     divergence, reference
@@ -43,6 +46,7 @@ class DecCurve(Record):
     value: Floats
     lower: Floats
     upper: Floats
+    estimate: Floats
     converged: bool
     signs: Ints
     zero_from: float | None
@@ -64,6 +68,8 @@ class DecCurve(Record):
             rows[-1] = ("reference", f"the {found} at each gamma")
         for result, sign in zip(self.results, self.signs, strict=True):
             value = f"{result.value:.6g}" if sign or not result.converged else "0"
+            if (estimate := _estimate(result)) != result.value:
+                value = f"{estimated(estimate)},"
             bracket = interval(result.lower, result.upper, 8)
             rows.append((f"gamma {exactly(result.gamma)}", f"{value:<12} in {bracket}"))
         return [*rows, ("rate", self._verdict())]
@@ -74,6 +80,8 @@ class DecCurve(Record):
                 return "none: it takes a finite DEC at two positive gammas"
             finite = isinstance(declared(self.results[0].models), Finite)
             caveat = ", for these models alone and not a class that they sample" if finite else ""
+            if (self.estimate != self.value).any():
+                caveat = ", from the estimates"
             return f"about gamma^{self.rate:.2f}{caveat}"
         turns = []
         if self.zero_from != self.negative_from:
@@ -131,21 +139,29 @@ def dec_curve(
     )
     lower = np.array([result.lower for result in results])
     upper = np.array([result.upper for result in results])
+    estimate = np.array([_estimate(result) for result in results])
     signs = (lower > 0).astype(np.int64) - (upper < 0)
     return DecCurve(
         gammas=gammas,
         value=upper,
         lower=lower,
         upper=upper,
+        estimate=estimate,
         converged=all(result.converged for result in results),
         signs=signs,
         zero_from=min(gammas[signs <= 0].tolist(), default=None),
         negative_from=min(gammas[signs < 0].tolist(), default=None),
-        rate=_rate(gammas, upper) if (signs > 0).all() else None,
+        rate=_rate(gammas, estimate) if (signs > 0).all() else None,
         divergence=divergence,
         reference=None if reference is None else results[0].reference,
         results=tuple(results),
     )
+
+
+def _estimate(result: DecResult) -> float:
+    if isinstance(result, ParametricResult) and not result.converged:
+        return result.estimate
+    return result.value
 
 
 def _rate(gammas: Floats, values: Floats) -> float | None:

@@ -226,7 +226,7 @@ class StepSolver:
     ) -> DecResult:
         (
             lower, upper, p, prior, width, _, witness, decisions, policies, searched, notes,
-            certificate,
+            certificate, estimate, proved,
         ) = solution  # fmt: skip
         fields = self._fields | extras
         fields["value"] = fields["upper"] = upper
@@ -244,10 +244,11 @@ class StepSolver:
         if policies is not None:
             fields["policies"] = frozen(policies.view())
         if certificate is not None and isinstance(self._declared, ParametricClass):
+            fields["estimate"], fields["proved"] = estimate, proved
             result: DecResult = ParametricResult.of(self._declared, fields)
         else:
             result = DecResult.owning(fields)
-        if not closed:
+        if proved and not closed:
             remedy = "Give a wider tolerance" + ("." if self.solver == "auto" else _USE_AUTO)
             report_open(result, width, _MORE_TIME if searched else remedy)
         return result

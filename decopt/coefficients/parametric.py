@@ -6,14 +6,18 @@ from typing import Any, Self
 import numpy as np
 
 from decopt.arrays import Floats
-from decopt.display import Rows, interval
+from decopt.display import Rows, exactly, interval
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.parametric.model_class import ParametricClass
 from decopt.names import Names
-from decopt.programs.parametric.program import UNPROVED
 from decopt.results import DecResult
 
 _SHOWN = 4
+
+
+def estimated(value: float) -> str:
+    """Write what a search found, so that it is not taken for a bound."""
+    return f"about {value:.6g} by search, not proved"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -27,7 +31,11 @@ class ParametricResult(DecResult):
     members
         Those models as a ``FiniteClass``, whose own DEC is the lower end.
     proved
-        Whether the upper end holds over the whole box. If not, it is the most that a search found.
+        Whether the function could be run on intervals, for a proof over the whole box. If not,
+        ``upper`` and ``value`` are the crude bound that the noise's range gives, or infinite.
+    estimate
+        The most that any model which the search met earns against ``p``. It is the DEC if the
+        search missed nothing, and is no bound.
 
     Examples
     --------
@@ -40,6 +48,7 @@ class ParametricResult(DecResult):
     parameters: Floats
     members: FiniteClass = field(metadata={"json": False})
     proved: bool
+    estimate: float
 
     @classmethod
     def of(cls, models: ParametricClass, fields: dict[str, Any]) -> Self:
@@ -48,19 +57,21 @@ class ParametricResult(DecResult):
         :meta private:
         """
         points = fields["certificate"]["parameters"]
-        proved = not any(note.startswith(UNPROVED) for note in fields["notes"])
-        own = {"parameters": points, "members": models.members(points), "proved": proved}
-        return cls.owning(fields | own)
+        return cls.owning(fields | {"parameters": points, "members": models.members(points)})
 
     def hard_models(self) -> tuple[Names, Floats]:
         return self.members.model_names, self.prior
 
     def _title(self) -> str:
-        return super()._title() + ("" if self.proved else ", not proved")
+        if self.proved:
+            return super()._title()
+        return f"DEC at gamma {exactly(self.gamma)}: {estimated(self.estimate)}"
 
     def _rows(self) -> Rows:
         proof = [("proof", "by branch and bound over the whole box")] * self.proved
         bracket = interval(self.lower, self.upper) + ("" if self.converged else ", not closed")
+        if self.proved and not self.converged:
+            proof.append(("estimate", estimated(self.estimate)))
         notes = [("note", note) for note in self.notes]
         return [("bracket", bracket), *proof, *self._details(), *notes]
 

@@ -6,6 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from decopt.arrays import Floats, Ints
+from decopt.coefficients.parametric import estimated
 from decopt.display import Rows, at_most, exactly, heaviest
 from decopt.errors import InputError
 from decopt.inputs import as_number, as_weights
@@ -31,6 +32,8 @@ class Score(Result):
         which holds mean rewards.
     parameters
         For a parametric class, that model's theta, as one row.
+    estimate, proved
+        For a parametric class, as in :class:`ParametricResult`.
     models, gamma, divergence, reference
         What was scored.
     bound
@@ -48,10 +51,13 @@ class Score(Result):
     policies: Ints | None = None
     bound: float | None = None
     parameters: Floats | None = None
+    estimate: float | None = None
+    proved: bool = True
     model_names: Names | None = field(default=None, metadata={"json": False})
 
     def _title(self) -> str:
-        return f"Worst case against p at gamma {exactly(self.gamma)}: {self.value:.6g}"
+        value = f"{self.value:.6g}" if self.proved else estimated(self.estimate or 0.0)
+        return f"Worst case against p at gamma {exactly(self.gamma)}: {value}"
 
     def _details(self) -> Rows:
         worst = int(self.prior.argmax())
@@ -116,7 +122,7 @@ def score(
     if is_cover and isinstance(known, MDPClass):
         bound, reasons = source.guarantee(known, gamma, reference, divergence)
     parameters = (solution.certificate or {}).get("parameters")
-    is_proved = parameters is not None and not solution.notes
+    is_proved = parameters is not None and solution.proved and solution.closed
     result = Score(
         value=solution.upper,
         lower=solution.lower,
@@ -135,8 +141,10 @@ def score(
         policies=solution.policies,
         bound=bound,
         parameters=parameters,
+        estimate=solution.estimate,
+        proved=solution.proved,
         model_names=known.member_names,
     )
-    if not result.converged:
+    if result.proved and not result.converged:
         report_open(result, solution.tolerance, "The error's result has both ends.")
     return result

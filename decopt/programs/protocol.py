@@ -36,6 +36,10 @@ class Solution(NamedTuple):
         What else a reader of the result should know.
     certificate
         By name, the further arrays that the ends were computed from, such as multipliers.
+    estimate
+        The most that a search found against ``p``, if one ran. It bounds nothing.
+    proved
+        False if no proof could be tried, so that ``upper`` is crude or infinite.
 
     Examples
     --------
@@ -55,6 +59,8 @@ class Solution(NamedTuple):
     searched: bool = False
     notes: tuple[str, ...] = ()
     certificate: Mapping[str, Floats] | None = None
+    estimate: float | None = None
+    proved: bool = True
 
     @property
     def closed(self) -> bool:

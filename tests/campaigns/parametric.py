@@ -1,6 +1,7 @@
 """Affine arithmetic against mpmath, and the parametric DEC's upper end against dense sampling."""
 
 import warnings
+from itertools import product
 
 import mpmath
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, ndtr
 
 from decopt import DecoptWarning, FiniteClass, ParametricClass, dec, noise, verify
+from decopt.solvers.parametric.calling import call
 from decopt.solvers.parametric.tracing import Traced
 
 #: Each operation in numpy and in mpmath, with an argument that is always in its domain.
@@ -79,6 +81,106 @@ def check_forms(seed):
                 assert float(form.low[box]) <= exact <= float(form.high[box])
                 linear = mpmath.fdot(form.slopes[:, box].tolist(), place) + float(form.center[box])
                 assert abs(exact - linear) <= float(form.error[box])
+
+
+#: Statements on the vectors ``a``, ``b`` and ``c``, of 4 entries, and the scalar ``s``.
+STATEMENTS = """
+{u} = {v}
+{u} = {v}[::-1]
+{u} = {v}[[1, 0, 3, 3]]
+{u} = {v}.copy()
+{u} = np.asarray({v})
+{u} = np.array({v})
+{u} = np.flip({v})
+{u} = {v}.reshape(2, 2).T.ravel()
+{u} = ({v}.reshape(2, 2).T + 1).reshape(4)
+{u} = np.zeros(4)
+{u} = np.full(4, s)
+{u} = np.ones_like({v})
+{u} = K * 2
+{u} = np.array([s, {v}[{i}], 0.5, {w}[{j}]])
+{u} = np.concatenate([{v}[2:], {w}[:2]])
+{u} = np.where(MASK, {v}, {w})
+{u} = np.cumsum({v})
+{u} = np.{f}({v})
+{u} = expit({v})
+{u} = np.{g}({v}, {w})
+{u} = np.clip({v}, a_min=-0.3, a_max=0.6)
+{u} = np.outer({v}, {w}).mean(axis=1)
+{u} {op}= {v}
+{u} {op}= s
+{u} {op}= K
+{u}[1:] {op}= {v}[:-1]
+{u}[[0, 0, 2]] {op}= {v}[:3]
+{u}[MASK] {op}= s
+{u}[{i}] {op}= {v}[{j}]
+{u}[{i}] = s
+{u}[::2] = {v}[:2]
+{u}[1:] = {v}[:-1]
+{u}[MASK] = {v}[1:3]
+{u}[:] = {v}[::-1]
+{u}.reshape(2, 2)[:, 1] = s
+{u}.reshape(2, 2).T[0] {op}= {v}[:2]
+{u}.fill(s)
+{u}.clip(-0.5, 0.5, out={v})
+np.{f}({v}, out={u})
+np.subtract({v}, {w}, {u})
+np.{g}({v}, K, out={u}, where=MASK)
+np.copyto({u}, {v}, where=MASK)
+s = {u}[{i}]
+s = {u} @ {v}
+s = {u}.max()
+r = s; r += 1
+r = np.array(s); q = r; q += 1; s = r[()]
+""".strip().splitlines()
+#: These must stop the proof, or else be right.
+DOUBTFUL = """
+{u}.sort()
+np.put({u}, [0], s)
+np.add.at({u}, [0, 0], 1)
+np.cumsum({v}, 0, None, {u})
+np.dot(np.eye(4)[::-1], {v}.copy(), out={u})
+{u} = np.add({v}, 1, dtype=np.float32) + {w}
+{u} = {v}.astype(int) + {w}
+{u} = np.abs({v} + 1j)
+s = np.sum({u}, where=MASK)
+s = np.max({u}, initial=0.5)
+""".strip().splitlines()
+
+
+def check_program(seed):
+    """Check a random function's enclosures at sampled points. Return whether it has any."""
+    rng = np.random.default_rng(seed)
+    choices = {
+        **dict.fromkeys("uvw", ("a", "b", "c")),
+        **dict.fromkeys("ij", range(4)),
+        "op": ("+", "-", "*"),
+        "f": ("sin", "tanh", "abs", "negative", "square"),
+        "g": ("add", "subtract", "multiply", "maximum", "minimum"),
+    }
+    lines = ["def function(a):", "b, c, s = a * K, np.cos(a), a[0]"]
+    for _ in range(rng.integers(2, 8)):
+        statement = rng.choice(DOUBTFUL if rng.random() < 0.04 else STATEMENTS)
+        lines.append(statement.format(**{key: rng.choice(of) for key, of in choices.items()}))
+    source = "\n    ".join([*lines, "return np.concatenate([a, b, c, [s]])"])
+    scope = {"np": np, "expit": expit, "K": rng.normal(size=4), "MASK": np.arange(4) % 3 == 0}
+    exec(source, scope)
+    lows = rng.normal(size=(3, 4))
+    highs = lows + np.array([[0.0], [1e-3], [0.5]])
+    for rebinds in (False, True):
+        try:
+            with np.errstate(all="ignore"):
+                form = call(scope["function"], Traced.of_boxes(lows, highs), rebinds=rebinds).form
+        except (TypeError, ValueError, AttributeError):
+            continue
+        for box, place in product(range(3), rng.uniform(-1, 1, (4, 4))):
+            exact = scope["function"](lows[box] + (highs - lows)[box] * (1 + place) / 2)
+            linear = form.center[:, box] + form.slopes[..., box] @ place
+            assert ((form.low[:, box] <= exact) & (exact <= form.high[:, box])).all(), source
+            assert (abs(exact - linear) <= form.error[:, box]).all(), source
+        assert (form.high - form.low)[:, 0].max() <= 1e-6 * (1 + abs(form.high[:, 0]).max()), source
+        return True
+    return False
 
 
 NOISES = [

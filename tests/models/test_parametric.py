@@ -1,11 +1,9 @@
 import math
 import pickle
-import re
 
 import numpy as np
-import pandas as pd
 import pytest
-from scipy.special import expit, gamma, softmax
+from scipy.special import expit
 
 from decopt import DecoptWarning, InputError, ParametricClass, StepSolver, dec, noise, score
 from tests.campaigns.parametric import check_dec, check_forms
@@ -54,56 +52,6 @@ def test_a_spike_that_no_sample_meets_is_found():
     result = score(models, 1.0, [1, 0], reference=models.at([0, 0]))
     assert result.value == pytest.approx(0.531415, rel=1.1e-3)
     assert "theta[0]=0.31415" in repr(result)
-
-
-def filled(theta):
-    total = np.zeros(5)
-    total += theta[0] * X
-    copy = np.zeros_like(theta)
-    copy[0] = theta[1]
-    return total + copy[0]
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        filled,
-        lambda t: np.polyval(t, X),
-        lambda t: np.cumsum(t[1] * X) / np.prod(t + 2),
-        lambda t: np.clip(np.outer(X, t).max(axis=1), 0.2, 0.9).T,
-        lambda t: [np.linalg.norm(t), t @ t, np.dot(t, [1, 2]), t.mean()],
-        lambda t: np.exp(np.array([t[0], 1.0 * t[1]])) * np.where([True, False], t[0], t[1]),
-        lambda t: X ** t[1] / (X ** t[1] + 0.5 ** t[1]) + (X / t[1]) ** t[1],
-        lambda t: np.concatenate([t ** np.arange(2), np.log1p(t[1:])]),
-        lambda t: pd.Series(X, list("abcde")) * t[0] + t[1],
-    ],
-)
-def test_ordinary_numpy_is_proved(function):
-    assert ParametricClass(function, BOX).fault is None
-
-
-def aliased(theta):
-    first = second = theta[0] * X
-    first += 1
-    return second
-
-
-@pytest.mark.parametrize(
-    ("function", "named"),
-    [
-        (lambda t: X * t[0] if t[0] > 0 else -X * t[1], "greater, in line"),
-        (lambda t: X * math.exp(t[0]) - X * X * t[1], "conversion to float"),
-        (lambda t: X * gamma(t[1]) - X * X, r"\(gamma"),
-        (lambda t: np.sort(t), "less|greater"),
-        (lambda t: softmax(X * t[0]), "conversion to float|ufunc|isfinite|greater"),
-        (aliased, "other values on intervals"),
-    ],
-)
-def test_other_functions_are_searched_and_say_so(function, named):
-    models = ParametricClass(function, BOX)
-    result = dec(models, 10.0, reference=models.at([0.1, 1]))
-    assert not result.proved
-    assert re.search(f"not proved.*({named})", result.notes[0])
 
 
 def test_a_search_agrees_with_the_proof():

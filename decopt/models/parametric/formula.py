@@ -13,16 +13,23 @@ from decopt.inputs import MAX_MAGNITUDE, SUM_TOLERANCE
 from decopt.models.parametric.box import Box
 from decopt.names import Names, as_names
 from decopt.references import spelled
-from decopt.solvers.parametric.tracing import Traced, UntraceableError
+from decopt.solvers.parametric.calling import call, watched
+from decopt.solvers.parametric.forms import Form, within
+from decopt.solvers.parametric.tracing import Traced, UntraceableError, is_users
 
 #: How far past its range a value may be rounded, as a share of the range's end or of 1.
 _STRAY = 1e-14
 #: The search for invalid values follows this many boxes, and halves each side this often.
 _BEAM, _DEPTH = 64, 48
+#: By this share of the largest value, two runs of a function on numbers may differ.
+_SLACK = 1e-12
 
 
 class Formula:
     """A function that gives each decision a number in ``limits``, or the chances of outcomes."""
+
+    #: Whether it runs on boxes only as a copy that makes its own arrays of forms.
+    _rebinds = False
 
     def __init__(
         self,
@@ -40,7 +47,7 @@ class Formula:
         self.function, self._argument, self._box = function, argument, box
         self._limits, self._remedy = limits, remedy
         #: What it returned at the center, whose labels may name the decisions.
-        self.first = self._call(center := box.at(np.full(len(box.names), 0.5)))
+        self.first = self._call((center := box.at(np.full(len(box.names), 0.5))).copy())
         self.shape = self._numbers(self.first, center).shape
         self.names: Names = as_names(None, self.shape[0] if self.shape else 0, "decisions")
 
@@ -78,42 +85,53 @@ class Formula:
 
     def enclose(self, theta: Traced) -> Traced:
         """Run on boxes. The enclosures hold at every theta at which the function is valid."""
-        found = theta.like(theta.lift(self.function(theta)))
+        found = call(self.function, theta, rebinds=self._rebinds)
         return found.like(found.inside(*self._limits))
 
-    def fault(self, points: Floats) -> str | None:
-        """Say why the function cannot be run on boxes, if it cannot."""
-        try:
-            with np.errstate(all="ignore"):
-                form = self.enclose(Traced.of_boxes(points, points, self._box.names)).form
-        except Exception as error:
-            return describe_fault(error, self._argument)
-        values = np.moveaxis(self.values(points), 0, -1)
-        slack = 1e-6 * np.abs(values).max()
-        if (
-            form.shape != self.shape
-            or ((values < form.low - slack) | (values > form.high + slack)).any()
-        ):
-            return f"{self._argument} gives other values on intervals than on numbers"
-        return None
+    def fault(self, points: Floats, values: Floats) -> str | None:
+        """Say why the function, which gave these values, cannot be run on boxes, if it cannot."""
+        # The points are taken backwards, which also shows up a function that remembers the last.
+        again = self.values(points[::-1])[::-1]
+        if (changed := np.abs(again - values) > _SLACK * np.abs(values).max()).any():
+            raise InputError(
+                f"{self._at(points[np.argwhere(changed)[0, 0]])} gave {values[changed][0]:.15g} "
+                f"and then {again[changed][0]:.15g}. It must depend on theta alone: draw any "
+                "random numbers outside it, and copy an outside array before changing it."
+            )
+        for self._rebinds in (False, True):
+            try:
+                with np.errstate(all="ignore"), watched(self._rebinds):
+                    form = self.enclose(Traced.of_boxes(points, points, self._box.names)).form
+            except Exception as error:
+                fault = describe_fault(error, self._argument)
+            else:
+                return disagreement(form, values, self._argument) or self._search_for_invalid()
+        return fault
 
-    def search_for_invalid(self) -> None:
-        """Follow the boxes whose enclosures allow a NaN, a pole or a value out of range."""
+    def _search_for_invalid(self) -> str | None:
+        """Follow the boxes whose enclosures allow a NaN, a pole or a value out of range.
+
+        Refuse any such value. If the function hides one, its enclosures fail: return that fault.
+        """
         box = self._box
         lows, highs = box.low[None], box.high[None]
         sides = np.flatnonzero(box.high > box.low).tolist()
         for side in sides * _DEPTH:
             with np.errstate(all="ignore"):
                 theta = Traced.of_boxes(lows, highs, box.names)
-                form = theta.lift(self.function(theta))
+                form = call(self.function, theta, rebinds=self._rebinds).form
                 low, high = (part.reshape(-1, len(lows)) for part in (form.low, form.high))
                 excess = np.fmax(self._limits[0] - low, high - self._limits[1]).max(axis=0)
                 unbounded = ~np.isfinite((high - low).max(axis=0))
                 theta.like(form).inside(*self._limits)
-            if not len(suspects := np.flatnonzero(theta.doubts | unbounded)):
-                return
+            if not len(suspects := np.flatnonzero(theta.run.doubts | unbounded)):
+                return None
             middles = (lows / 2 + highs / 2)[suspects]
-            sizes = np.abs(self.values(middles)).reshape(len(middles), -1).max(axis=1)
+            values = self.values(middles)
+            doubted = Form(*(part[..., suspects] for part in within(form, *self._limits)))
+            if fault := disagreement(doubted, values, self._argument):
+                return fault
+            sizes = np.abs(values).reshape(len(middles), -1).max(axis=1)
             # Unbounded boxes go first, and among them those where the function is largest.
             keys = np.where(unbounded[suspects], sizes, np.nan_to_num(excess[suspects]))
             order = np.lexsort((-keys, ~unbounded[suspects]))[:_BEAM]
@@ -126,6 +144,7 @@ class Formula:
                 f"{self._argument} has a pole, or divides 0 by 0, near "
                 f"{spelled(box.names, worst)}. Narrow the bounds, or mend the formula."
             )
+        return None
 
     def _call(self, point: Floats) -> Any:
         try:
@@ -152,13 +171,23 @@ class Formula:
         return f"{self._argument} at {spelled(self._box.names, point)}"
 
 
+def disagreement(form: Form, values: Floats, subject: str) -> str | None:
+    """Name the fault if enclosures miss the values that numbers give, one row for each box."""
+    values, slack = np.moveaxis(values, 0, -1), _SLACK * max(np.abs(values).max(), 1.0)
+    if (
+        form.low.shape != values.shape
+        or ((values < form.low - slack) | (values > form.high + slack)).any()
+    ):
+        return f"{subject} gives other values on intervals than on numbers"
+    return None
+
+
 def describe_fault(error: BaseException, subject: str) -> str:
     """Name the operation that failed on intervals, and the user's line that asked for it."""
     frames = [
         (frame.f_code.co_filename, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__", "").partition(".")[0]
-        not in ("decopt", "numpy", "scipy", "pandas")
+        if is_users(frame.f_globals)
     ]
     cause: BaseException | None = error
     while cause is not None and not isinstance(cause, UntraceableError):

@@ -1,5 +1,6 @@
 """The members of a parametric class: as tables of a few, and as the landscape of them all."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ from decopt.errors import InputError
 from decopt.inputs import check_size
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.parametric.box import Box
-from decopt.models.parametric.formula import Formula, describe_fault
+from decopt.models.parametric.formula import Formula, describe_fault, disagreement
 from decopt.models.parametric.penalties import Squares, as_squares
 from decopt.names import Labels, Names, as_names, labels
 from decopt.noise import Noise
@@ -21,6 +22,7 @@ from decopt.programs.finite.game import GameProgram
 from decopt.programs.parametric.landscape import Enclosure, Rows
 from decopt.references import spelled
 from decopt.solvers.parametric import forms
+from decopt.solvers.parametric.calling import call, watched
 from decopt.solvers.parametric.tracing import Traced
 
 #: The most decisions, counting each outcome of a categorical noise.
@@ -69,11 +71,11 @@ class Members:
         self.sampled = self.values(self.points)
         self.table = self.tabulate(*self.sampled)
         formulas = [shown] if rewards is None else [shown, self.paid]
-        faults = [formula.fault(self.points) for formula in formulas]
+        faults = [
+            formula.fault(self.points, values)
+            for formula, values in zip(formulas, self.sampled, strict=False)
+        ]
         self.fault = next(filter(None, faults), None)
-        for formula, fault in zip(formulas, faults, strict=True):
-            if fault is None:
-                formula.search_for_invalid()
 
     def values(self, points: Floats) -> tuple[Floats, Floats]:
         """Return the means and the rewards at some points."""
@@ -118,19 +120,24 @@ class AtReference:
         self._divergence, self.time_limit = divergence, time_limit
         self.low, self.high = members.box.low, members.box.high
         noise = members.noise
+        least, most = noise.mean_range if members.paid is members.shown else (-math.inf, math.inf)
+        self.widest_gap = most - least
         self._formula: Any = {"hellinger": noise.hellinger, "kl": noise.kl}.get(divergence)
 
     @cached_property
     def fault(self) -> str | None:
         members = self._members
-        if members.fault is not None or members.noise.saved is not None:
+        if members.fault is not None or self._formula is None or members.noise.saved is not None:
             return members.fault
+        points, subject = members.points, f"{members.noise!r}.{self._divergence}"
         try:
             with np.errstate(all="ignore"):
-                self.enclose(self.low[None], self.high[None], np.arange(1))
+                means = members.shown.enclose(Traced.of_boxes(points, points, members.box.names))
+                with watched(rebinds=False):
+                    form = call(self._formula, means, self._reference).form
         except Exception as error:
-            return describe_fault(error, f"{members.noise!r}.{self._divergence}")
-        return None
+            return describe_fault(error, subject)
+        return disagreement(form, self.sample.divergences[: len(points)], subject)
 
     @cached_property
     def sample(self) -> Rows:
@@ -151,11 +158,11 @@ class AtReference:
         if self._formula is None:
             errors = (means[played] - reference[played]).reshape(len(played), -1)
             return Enclosure(rewards, *Squares(list(errors.T)).lower_bound())
-        squares = as_squares(members.noise, self._divergence, means[played], reference, played)
-        if squares is not None:
+        if members.noise.saved is not None:
+            squares = as_squares(members.noise, self._divergence, means[played], reference, played)
             return Enclosure(rewards, *squares.lower_bound())
         # A user's own divergence is run on the forms as it stands.
-        own = theta.like(theta.lift(self._formula(means, reference)))[played].inside(0.0)
+        own = call(self._formula, means, reference)[played].inside(0.0)
         nothing = forms.constant(np.zeros((len(played), 1)), own)
         return Enclosure(rewards, own, np.zeros(own.center.shape), nothing)
 

@@ -36,7 +36,8 @@ class ParametricClass(Printable, Parameterised):
     The DEC's bracket is proved over the whole box, by running the functions on intervals. They may
     use arithmetic, powers, ``@``, indexing, sums, numpy's ``exp``, ``log``, ``sqrt``, ``abs``,
     ``maximum``, ``minimum``, ``clip``, ``tanh``, ``sin`` and ``cos``, and scipy's ``expit`` and
-    ``ndtr``. With anything else, such as an ``if`` on theta, the upper end is only searched for.
+    ``ndtr``. Anything else, such as an ``if`` on theta, stops the proof: the upper end is then
+    crude or infinite, and a result's ``estimate`` is what a search found.
 
     Parameters
     ----------

@@ -45,9 +45,9 @@ class Squares(NamedTuple):
 @singledispatch
 def as_squares(
     noise: Noise, divergence: str, means: Any, reference: Floats, played: Ints
-) -> Squares | None:
-    """Write Hellinger or KL at the played decisions as squares, if the noise is built in."""
-    return None
+) -> Squares:
+    """Write a built-in noise's Hellinger or KL at the played decisions as squares."""
+    raise NotImplementedError(type(noise))
 
 
 @as_squares.register

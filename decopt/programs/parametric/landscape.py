@@ -55,6 +55,8 @@ class Landscape(Protocol):
     high: Floats
     #: The seconds that a solve may take.
     time_limit: float
+    #: A bound on every gap that needs no enclosure. It may be infinite.
+    widest_gap: float
 
     @property
     def fault(self) -> str | None:

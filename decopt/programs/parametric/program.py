@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Mask
+from decopt.arrays import EPS, Floats, Mask
 from decopt.deadline import Deadline
 from decopt.errors import InputError
 from decopt.inputs import as_weights
@@ -27,7 +27,6 @@ VALUE_SHARE, _ZERO_SHARE = 1e-3, 1e-7
 _ROUNDING_SHARE = 1e-12
 #: Shares of the tolerance: what a safer ``p`` may cost, and where the two searches stop.
 _SAFETY, _FOUND, _PROVED = 0.4, 0.55, 0.98
-UNPROVED = "The upper end is searched, and not proved"
 _MAX_ROUNDS = 400
 #: The most comparators that one local search follows.
 _MOST_STARTS = 24
@@ -49,7 +48,7 @@ class ParametricProgram(Adjustable):
     """``min_p max_theta max_b  r(b) - p.r - gamma p.D``, for theta in a box.
 
     A solution's ``warm`` is the (members, parameters) points of its witness. If the landscape has a
-    fault, the upper end is only the most that the local search found.
+    fault, the upper end rests on the range of the rewards alone.
     """
 
     def __init__(self, landscape: Landscape, gamma: float, rules: Rules | None = None) -> None:
@@ -83,10 +82,10 @@ class ParametricProgram(Adjustable):
         return self._with_lower(found._replace(prior=game.prior), game.lower)
 
     def estimate(self, share: float, warm: Floats | None, deadline: Deadline) -> Solution:
-        """Search locally, to a share of the value. Neither end is padded or proved."""
+        """Search locally, to a share of the value. The lower end is not padded."""
         rows = self._sample if warm is None else self._sample.joined(self.landscape.rows(warm))
         rows, plan, found = self._cut(rows, None, None, deadline, share)
-        return self._solution(rows, plan, found, plan.p, ())
+        return self._solution(rows, plan, math.inf, plan.p, found)
 
     def worst_case(self, p: Floats) -> Solution:
         """Bracket the adversary's best payoff against ``p``."""
@@ -114,7 +113,8 @@ class ParametricProgram(Adjustable):
     def _with_lower(self, found: Solution, lower: float) -> Solution:
         """Put in the padded lower end. Only a crossing by rounding is mended."""
         upper = max(found.upper, min(lower, found.upper + self._rounding))
-        return found._replace(lower=lower, upper=upper)
+        estimate = min(max(found.estimate or 0.0, lower), upper)
+        return found._replace(lower=lower, upper=upper, estimate=estimate)
 
     def _search(self, rows: Rows, held: Floats | None, tolerance: float | None) -> Solution:
         """Alternate the local search and the proof, with ``p`` held if one is given."""
@@ -123,8 +123,8 @@ class ParametricProgram(Adjustable):
         while True:
             rows, plan, found = self._cut(rows, held, tolerance, deadline.share(0.5))
             if not self._proves:
-                note = f"{UNPROVED}: {self.landscape.fault}."
-                return self._solution(rows, plan, found, plan.p, (note,))
+                note = f"The search is not proved to have found the worst: {self.landscape.fault}."
+                return self._solution(rows, plan, self._crude(plan.p), plan.p, found, note)
             tree = self._prove(plan, found, deadline)
             if p is None or tree.upper <= upper:
                 upper, p = tree.upper, plan.p
@@ -133,22 +133,32 @@ class ParametricProgram(Adjustable):
             hurt = max(tree.best, found) > plan.lower + _FOUND * plan.tolerance
             if upper - plan.lower <= plan.tolerance or deadline.passed or not hurt:
                 break
-        notes: tuple[str, ...] = ()
-        if upper - plan.lower > plan.tolerance:
-            found = float(rows.payoffs(p, self.gamma)[:, self._comparators].max())
-            notes = (
-                f"The proof is unfinished. The worst model found against p earns {found:.6g}.",
-            )
-        return self._solution(rows, plan, upper, p, notes)
+        found = float(rows.payoffs(p, self.gamma)[:, self._comparators].max())
+        notes = ["The proof is unfinished."] if upper - plan.lower > plan.tolerance else []
+        return self._solution(rows, plan, upper, p, found, *notes)
+
+    def _crude(self, p: Floats) -> float:
+        """Bound the payoff with no enclosure: ``p`` may lose the widest gap, and learn nothing."""
+        if math.isinf(gap := self.landscape.widest_gap):
+            return gap
+        return gap * (1 - float(p[self._comparators].min()) + (len(p) + 8) * EPS)
 
     def _solution(
-        self, rows: Rows, plan: _Plan, upper: float, p: Floats, notes: tuple[str, ...]
+        self, rows: Rows, plan: _Plan, upper: float, p: Floats, found: float, *notes: str
     ) -> Solution:
         used = np.flatnonzero(plan.prior)
         points, rewards, _ = rows.take(used)
         ends = plan.lower, float(upper), p, plan.prior[used], plan.tolerance
-        certificate = {"parameters": points}
-        return Solution(*ends, points, rewards, searched=True, notes=notes, certificate=certificate)
+        return Solution(
+            *ends,
+            points,
+            rewards,
+            searched=True,
+            notes=notes,
+            certificate={"parameters": points},
+            estimate=found,
+            proved=self._proves,
+        )
 
     def _cut(
         self,

@@ -11,7 +11,8 @@ from decopt.arrays import Floats
 from decopt.solvers.parametric import forms
 from decopt.solvers.parametric.forms import ROUNDING, Form, along
 
-#: In the far tail, ``ndtr`` and the normal density lose about x^2 epsilons.
+#: ``ndtr`` and the normal density lose up to about x^2 epsilons, as they round x^2 / 2 before its
+#: exponential. That is 1,400 where they underflow, and this allows 4,096.
 _NORMAL_ACCURACY = 128.0
 
 
