@@ -37,9 +37,21 @@ class Poisson(Noise):
         return int(rng.poisson(mean))
 
     def cdf(self, means: Floats, outcome: Floats) -> Floats:
-        from scipy.special import pdtr
+        from scipy.special import ndtr, pdtr
 
-        return np.where(outcome < 0, 0.0, pdtr(np.floor(np.maximum(outcome, 0.0)), means))
+        count = np.floor(np.maximum(outcome, 0.0))
+        # Past a mean of 1e5, pdtr cuts a series short in the upper tail, and errs by up to 2e-6.
+        # Temme's expansion of the incomplete gamma function is right to rounding there.
+        with np.errstate(all="ignore"):
+            excess = count - means + 1
+            exponent = kl_terms(count + 1, means, excess)
+            score = np.sign(excess) * np.sqrt(2 * exponent)
+            eta = np.clip(-score / np.sqrt(count + 1), -1.0, 1.0)
+            series = np.polyval([1 / 864, -2 / 135, 1 / 12, -1 / 3], eta)
+            series -= (1 / 540 + eta / 288) / (count + 1)
+            large = ndtr(score) + series * np.exp(-exponent) / np.sqrt(2 * np.pi * (count + 1))
+        is_large = (means > 1e5) & (exponent < 100)
+        return np.where(outcome < 0, 0.0, np.where(is_large, large, pdtr(count, means)))
 
     def variance(self, means: Floats) -> Floats:
         return means

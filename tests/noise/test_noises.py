@@ -223,3 +223,14 @@ def test_a_contextual_class_takes_any_noise():
     assert models.divergences(0, "kl")[:, 0] == pytest.approx(
         cells[:, [0, 1], [0, 1]] @ [0.25, 0.75]
     )
+
+
+@pytest.mark.parametrize("mean", [2e5, 1e9])
+@pytest.mark.parametrize("deviations", [-4.6, 0.3, 4.6])
+def test_the_poisson_cdf_is_accurate_at_large_means(mean, deviations):
+    count = np.floor(mean + deviations * mean**0.5)
+    with mpmath.workdps(30):
+        scale = mpmath.loggamma(count + 1)
+        ends = (mean + np.array([0, 3, 6, 10, 20]) * mean**0.5).tolist()
+        exact = mpmath.quad(lambda t: mpmath.exp(int(count) * mpmath.log(t) - t - scale), ends)
+    assert abs(Poisson().cdf(np.array(mean), count) - float(exact)) < 1e-14
