@@ -12,6 +12,7 @@ from decopt.display import Rows, at_most, heaviest, interval
 from decopt.errors import InputError
 from decopt.inputs import as_count, as_floats, as_indices, as_number, is_sparse
 from decopt.names import Names, Position, as_names, is_labelled
+from decopt.online.values import as_json, labelled_rows
 from decopt.results import Record
 
 #: The version of the record that ``Choice.to_dict`` writes. Version 1 had no ``id``.
@@ -106,7 +107,7 @@ class Choice(Record):
             record["choice_id"] = self.id
         for name in (*_NUMBERS, "policy", "memo"):
             if (value := self.__dict__.get(name)) is not None and np.isfinite(value).all():
-                record[name] = _plain(value)
+                record[name] = as_json(value)
         return record if self.context is None else record | _context_fields(self.context)
 
     @classmethod
@@ -184,36 +185,34 @@ class Choice(Record):
         return rows
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, (np.ndarray, np.generic)):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _plain(each) for key, each in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_plain(each) for each in value]
-    if value is None or isinstance(value, (str, int, float)):
-        return value
-    raise InputError(
-        f"The choice's context holds a {type(value).__name__}, which JSON cannot. Give act() "
-        "numbers and strings, in lists, dicts, arrays or frames."
-    )
-
-
 def _context_fields(context: Any) -> dict[str, Any]:
     """State a context, with its type where JSON's own would lose it."""
     if is_labelled(context):
         if context.ndim > 1:
-            kind, parts = "frame", context.to_dict("split")
+            data = [list(row.values()) for row in labelled_rows(context)]
+            kind, parts = (
+                "frame",
+                {"index": list(context.index), "columns": list(context), "data": data},
+            )
         else:
-            kind, parts = "series", {"index": list(context.index), "data": context.to_list()}
+            data = list(labelled_rows(context)[0].values())
+            kind, parts = "series", {"index": list(context.index), "data": data}
     elif is_sparse(context):
         from scipy import sparse
 
         entries = sparse.coo_array(context)
         kind, parts = "sparse", {"shape": entries.shape, "at": entries.coords, "data": entries.data}
     else:
-        return {"context": _plain(context)}
-    return {"context": _plain(parts), "context_type": kind}
+        return {"context": as_json(context)}
+    return {"context": as_json(parts), "context_type": kind}
+
+
+def _was_in_order(frame: Any, decisions: list[str]) -> bool:
+    """Tell whether version 1 took a frame's rows in their order, whatever its index."""
+    own = [*map(str, frame["index"])]
+    is_named = all(isinstance(label, str) for label in frame["index"])
+    is_counted = decisions == [*map(str, range(len(own)))]
+    return (is_counted and not is_named) or not set(own) <= set(decisions)
 
 
 def _context_of(record: Mapping[str, Any]) -> Any:
@@ -228,6 +227,10 @@ def _context_of(record: Mapping[str, Any]) -> Any:
         if kind == "sparse":
             entries = (parts["data"], tuple(np.array(parts["at"], dtype=int)))
             return sparse.coo_array(entries, shape=tuple(parts["shape"])).tocsr()
+        if kind == "frame" and record["version"] == 1 and _was_in_order(parts, record["decisions"]):
+            parts = parts | {"index": None}
+        elif all(isinstance(label, list) for label in parts["index"]):
+            parts = parts | {"index": pd.Index([*map(tuple, parts["index"])])}
         return {"series": pd.Series, "frame": pd.DataFrame}[kind](**parts)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(

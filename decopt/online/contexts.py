@@ -1,23 +1,32 @@
 """A round's context as numbers. Whatever has labels is matched by them."""
 
-import re
-from collections.abc import Iterable, Mapping
-from decimal import Decimal
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import date
+from itertools import pairwise
 from math import hypot
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from decopt.arrays import Floats, Ints
-from decopt.errors import InputError, warn
+from decopt.errors import InputError
 from decopt.inputs import MAX_MAGNITUDE, as_floats, as_number, check_size, is_sparse
-from decopt.names import Names, as_names, is_labelled, listing
+from decopt.names import Names, as_names, is_labelled, listing, named
 from decopt.online.state import State
+from decopt.online.values import (
+    Code,
+    Row,
+    among_numbers,
+    is_number,
+    labelled_rows,
+    number_in,
+    plain,
+    spelled,
+)
 
 #: The most features of a context, counting every label seen so far.
 MAX_FEATURES = 10**7
-_NUMERAL = re.compile(r"\s*[-+]?\d*\.?\d+\s*").fullmatch
 
 
 class Features(NamedTuple):
@@ -53,48 +62,114 @@ def is_table(context: Any) -> bool:
 
 
 def rows_of(table: Any, names: Names) -> tuple[Any, Names]:
-    """Name the decisions of a round whose context is a table, and put its rows in their order."""
+    """Name the decisions of a round whose context is a table, and put its rows in their order.
+
+    Decisions that were given as a count take whatever names the rows have. Named ones are matched.
+    """
     count = table.shape[0] if is_sparse(table) else len(table)
     if isinstance(table, np.ndarray) and count == len(names):  # It has no labels to match.
         return table, names
     unnamed = tuple(names) == tuple(as_names(None, len(names), "decisions"))
-    keyed = isinstance(table, Mapping)
-    given = list(table) if keyed else list(table.index) if is_labelled(table) else []
-    own = tuple(map(str, given))
-    # A frame's whole numbers are often just what is left of a larger frame's index.
-    labelled = keyed or all(isinstance(label, str) for label in given)
-    if own and len(set(own)) == count and (labelled or not unnamed):
-        if set(own) == set(names):
-            order = np.argsort(own)[np.argsort(np.argsort(list(names)))].tolist()
-            return [table[given[at]] for at in order] if keyed else table.iloc[order], names
-        if keyed or (labelled and (unnamed or count != len(names))) or set(own) < set(names):
+    table = _upright(table, names, unnamed)
+    count = table.shape[0] if is_sparse(table) else len(table)
+    keyed, given = isinstance(table, Mapping), _row_labels(table, names)
+    own = _matched(given, names)
+    if own is None and given and unnamed:
+        own = tuple(map(spelled, given))
+    if own is not None and len(set(own)) == count:
+        everyone = as_names(None, count, "rows") if unnamed and count != len(names) else names
+        if set(own) != set(everyone):
             return list(table.values()) if keyed else table, own
-    if keyed or (count != len(names) and not unnamed):
+        order = np.argsort(own)[np.argsort(np.argsort(list(everyone)))].tolist()
+        return [table[given[at]] for at in order] if keyed else table.iloc[order], everyone
+    if keyed or not _are_row_numbers(given, names):
+        raise InputError(
+            f"context's {'keys are' if keyed else 'index is'} {listing([*map(str, given)])}, but "
+            f"the decisions are {listing(names)}. Label each row with a decision of its own, or "
+            "give rows without labels in the decisions' order, or one vector that is not nested. "
+            "For decisions that change by the round, build the agent on a count."
+        )
+    if count != len(names) and not unnamed:
         raise InputError(
             f"context has {count} rows; give one for each of the {len(names)} decisions, or label "
-            "each with a name of its own, or give a single vector."
-        )
-    if own != tuple(names) and sorted(own) == sorted(names):
-        warn(
-            "context's rows are taken in their order, although its index lists the decisions in "
-            "another. To match by the index, use sort_index(); else reset_index(drop=True)."
+            "each with its decision, or give a single vector."
         )
     return table, names if count == len(names) else as_names(None, count, "rows")
+
+
+def _matched(given: Iterable[Any], names: Names) -> tuple[str, ...] | None:
+    """Return the names that some labels spell, if each spells one."""
+    found = []
+    for label in given:
+        if (at := named(label, names)) is None:
+            return None
+        found.append(names[at])
+    return tuple(found) or None
+
+
+def _upright(table: Any, names: Names, unnamed: bool) -> Any:
+    """Turn a table whose columns are the decisions, as ``frame.to_dict()`` gives them."""
+    if not isinstance(table, Mapping):
+        turned = is_labelled(table) and not unnamed and not _matched(table.index, names)
+        is_wide = turned and list(table.columns) != [*range(table.shape[1])]
+        return table.T if is_wide and _matched(table.columns, names) else table
+    if flat := [key for key, row in table.items() if not isinstance(row, Mapping)]:
+        raise InputError(
+            f"context has a nested dict, but context[{flat[0]!r}] is none. Give one flat dict of "
+            "features, or a dict of features for each decision."
+        )
+    inner = dict.fromkeys(key for row in table.values() for key in row)
+    if _matched(table, names) or not _matched(inner, names):
+        return table
+    if not unnamed:
+        return {it: {key: row[it] for key, row in table.items() if it in row} for it in inner}
+    if len(inner) == len(names):
+        raise InputError(
+            f"context is a nested dict whose decisions may be {listing([*map(str, table)])} or "
+            f"{listing(names)}. Put the decisions outside, and give the features names."
+        )
+    return table
+
+
+def _row_labels(table: Any, names: Names) -> list[Any]:
+    """List the labels of a table's rows. Of several levels, one may hold the decisions."""
+    if not is_labelled(table):
+        return list(table) if isinstance(table, Mapping) else []
+    levels = map(table.index.get_level_values, range(table.index.nlevels))
+    return list(next((it for it in levels if it.is_unique and _matched(it, names)), table.index))
+
+
+def _are_row_numbers(given: list[Any], names: Names) -> bool:
+    """Tell whether an index says nothing of the decisions, so that its rows count in order."""
+    if len(set(given)) <= 1 < len(given) or given == [*range(len(given))]:
+        return True
+    # Rising numbers are what is left of a larger frame's index.
+    rising = all(map(is_number, given)) and all(one < two for one, two in pairwise(given))
+    return rising and all(named(label, names) is None for label in given)
 
 
 def records_of(context: Any) -> list[dict[Any, Any]] | None:
     """Return a labelled vector or table as one dict a row, and ``None`` for any other."""
     if isinstance(context, Mapping):
-        return [dict(context)]
+        return [context if isinstance(context, dict) else dict(context)]
     if is_labelled(context):
-        if context.ndim == 1:
-            return [context.to_dict()] if context.index.is_unique else None
-        return context.to_dict("records") if context.columns.is_unique else None
+        return labelled_rows(context)
     if isinstance(context, (list, tuple)) and context:
         rows = [records_of(row) for row in context if not is_table(row)]
         if len(rows) == len(context) and all(rows):
             return [row[0] for row in rows if row]
     return None
+
+
+def check_complete(record: dict[Any, Any], keys: Iterable[str]) -> None:
+    """Refuse a row of pandas that lacks some of the keys."""
+    if isinstance(record, Row):
+        given = set(map(str, record))
+        if missing := [key for key in keys if key not in given]:
+            raise InputError(
+                f"context lacks {listing(missing)}, which earlier contexts had. Add that, or give "
+                "a dict, in which a missing feature is 0."
+            )
 
 
 class ContextReader:
@@ -134,7 +209,7 @@ class ContextReader:
         if is_sparse(context):
             features = _from_sparse(context)
         elif (records := records_of(context)) is not None:
-            features = self._from_records(records, is_labelled(context))
+            features = self._from_records(records)
         else:
             layout = ("decisions", "features") if is_table(context) else ("features",)
             values = as_floats(context, "context", layout)
@@ -174,6 +249,31 @@ class ContextReader:
             self.labels[label] = len(self.labels)
         self._keys.update(dict.fromkeys(features.new[1]))
 
+    def expect(self, labels: Iterable[str]) -> None:
+        """Give the first columns to these labels, before any context has come."""
+        self._keys = dict.fromkeys(labels)
+        self.labels = {label: at for at, label in enumerate(self._keys)}
+        self.width = len(self.labels)
+
+    @contextmanager
+    def tentative(self, keep: bool) -> Iterator[None]:
+        """Forget what a block adopts if it raises, and otherwise too unless ``keep``."""
+        shape, labels, keys, kept = (
+            (self.tables, self.width),
+            len(self.labels),
+            len(self._keys),
+            False,
+        )
+        try:
+            yield
+            kept = keep
+        finally:
+            if not kept:
+                self.tables, self.width = shape
+                for seen, count in ((self.labels, labels), (self._keys, keys)):
+                    while len(seen) > count:
+                        seen.popitem()
+
     def state(self) -> dict[str, Any]:
         """Return the shape and the labels."""
         labels = {"labels": list(self.labels), "keys": list(self._keys)}
@@ -188,23 +288,21 @@ class ContextReader:
         if len(self.labels) not in (0, self.width) or self.width > MAX_FEATURES:
             raise InputError(f"The state has {len(self.labels)} labels for {self.width} features.")
 
-    def _from_records(self, records: list[dict[Any, Any]], complete: bool) -> Features:
-        """Read dicts, in which a missing key is 0, or ``complete`` rows of pandas."""
-        rows = [_numbers_by_label(record) for record in records]
+    def _from_records(self, records: list[dict[Any, Any]]) -> Features:
+        """Read dicts, in which a missing key is 0, or rows of pandas."""
+        rows = [self._numbers_by_label(record, records) for record in records]
         keys = dict.fromkeys(str(key) for record in records for key in record)
         present = dict.fromkeys(label for row in rows for label in row)
-        if complete and (missing := [key for key in self._keys if key not in keys]):
-            raise InputError(
-                f"context lacks {listing(missing)}, which earlier contexts had. Add that, or give "
-                "a dict, in which a missing feature is 0."
-            )
+        if not records:
+            raise InputError("context has no rows; give a vector, or a row for each decision.")
+        check_complete(records[0], self._keys)
+        complete = isinstance(records[0], Row)
         if self.width > len(self.labels) and not (complete and len(present) == self.width):
             raise InputError(
                 f"context has the labels {listing(list(present))}, but the first had "
                 f"{self.width} features and no labels. Give every context in the same way."
             )
-        if labels := _unseen(present, self.labels):
-            self._check_spelling(records)
+        labels = _unseen(present, self.labels)
         columns = {label: at for at, label in enumerate(labels, len(self.labels))}
         check_size((len(rows), len(present)), "The context")
         return Features(
@@ -214,41 +312,62 @@ class ContextReader:
             (labels, _unseen(keys, self._keys)),
         )
 
-    def _check_spelling(self, records: list[dict[Any, Any]]) -> None:
-        """Catch a number that comes as text in some rounds, as from a form or a CSV file."""
-        for key, value in (item for record in records for item in record.items()):
+    def _numbers_by_label(
+        self, record: dict[Any, Any], records: list[dict[Any, Any]]
+    ) -> dict[str, float]:
+        """Encode one of a context's records. A key keeps the kind of value that it first had."""
+        numbers, labels = {}, self.labels
+        for given, value in record.items():
+            key = str(given)
+            if type(value) in (float, int, bool) and key in labels and abs(value) <= MAX_MAGNITUDE:
+                numbers[key] = float(value)
+                continue
+            value = plain(value, argument := f"context[{given!r}]")
             if isinstance(value, str):
-                mixed = str(key) in self.labels and bool(_NUMERAL(value))
-            else:
-                mixed = f"{key}={value}" in self.labels
-            if mixed:
-                warn(
-                    f"context[{key!r}] has come both as a number and as a string of digits. A "
-                    "string is a category, so the two share nothing. Give it in one way."
+                others = (it.get(given) for it in records if key not in self._keys)
+                if key in labels or any(is_number(it) and type(it) is not Code for it in others):
+                    value = among_numbers(key, value)
+            elif type(value) is Code:
+                if key in labels:
+                    raise InputError(
+                        f"{argument} is a category, but earlier contexts had it as a number. Give "
+                        "it in one way throughout."
+                    )
+                value = str(value)
+            elif not is_number(value) or value != value:
+                raise InputError(
+                    f"{argument} is the date {value}; give what matters of it, such as the weekday "
+                    "as a string and the hour as a number."
+                    if isinstance(value, date)
+                    else f"{argument} is {record[given]!r:.40}; give a number, or a string for a "
+                    'category. For a value that is missing, give a category such as "unknown".'
                 )
+            elif key in self._keys and key not in labels:
+                value = self._among_categories(key, value)
+            if isinstance(value, str):
+                numbers[f"{key}={value}"] = 1.0
+            else:
+                number = int(value) if type(value) is bool else value
+                numbers[key] = as_number(number, argument, low=-MAX_MAGNITUDE, high=MAX_MAGNITUDE)
+        return numbers
+
+    def _among_categories(self, key: str, number: float) -> float | str:
+        """Read a number under a key that has held categories alone."""
+        for text in (spelled(number), str(number), str(number).lower()):
+            if f"{key}={text}" in self.labels:
+                return text
+        for owner, _, text in (label.rpartition("=") for label in self.labels):
+            if owner == key and number_in(text) is not None:
+                raise InputError(
+                    f"context[{key!r}] is the number {number}, but earlier contexts had it as a "
+                    f'category, such as "{text}". Give a new category as a string. If it is a '
+                    "quantity, give it as a number from the first context on."
+                )
+        return number
 
 
 def _unseen(labels: Iterable[str], seen: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(label for label in labels if label not in seen)
-
-
-def _numbers_by_label(record: dict[Any, Any]) -> dict[str, float]:
-    numbers = {}
-    for key, value in record.items():
-        if type(value) in (float, int, bool) and abs(value) <= MAX_MAGNITUDE:
-            numbers[str(key)] = float(value)
-        elif isinstance(value, str):
-            numbers[f"{key}={value}"] = 1.0
-        elif isinstance(value, (Real, Decimal, np.bool_)) and value == value:
-            number = float(value) if isinstance(value, np.bool_) else value
-            argument = f"context[{key!r}]"
-            numbers[str(key)] = as_number(number, argument, low=-MAX_MAGNITUDE, high=MAX_MAGNITUDE)
-        else:
-            raise InputError(
-                f"context[{key!r}] is {value!r:.40}; give a number, or a string for a category. "
-                'For a value that is missing, give a category such as "unknown".'
-            )
-    return numbers
 
 
 def _from_sparse(context: Any) -> Features:

@@ -13,6 +13,7 @@ from decopt.models.adapter import decision_set, finite_table
 from decopt.models.finite.contextual import Contextual
 from decopt.models.protocol import DecisionSet, Declared, Learnable
 from decopt.names import Names, Position, as_names, is_keyed, is_labelled, listing, named, positions
+from decopt.online.values import labelled_rows
 
 
 def decision_names_of(models: DecisionSet) -> Names:
@@ -108,13 +109,14 @@ def as_available(available: Any, names: Names) -> Mask | None:
 
 def as_rows(values: Any, argument: str, count: int | None = None) -> list[Any]:
     """List the rounds of one column of a log."""
+    rows: list[Any]
     if is_sparse(values):
         from scipy import sparse
 
         table = sparse.csr_array(values)
         rows = [table[row : row + 1] for row in range(table.shape[0])]
     elif is_labelled(values) and values.ndim == 2:
-        rows = values.to_dict("records")
+        rows = labelled_rows(values)
     elif isinstance(values, (str, Mapping, set)) or not np.iterable(values):
         raise InputError(f"{argument} is {values!r:.60}; give a list with one entry a round.")
     else:

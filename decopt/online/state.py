@@ -210,6 +210,9 @@ class Stateful(ABC):
     #: The built-in kinds by name. A file can build these and nothing else.
     KINDS: ClassVar[dict[str, type["Stateful"]]] = {}
 
+    #: Whether ``state`` holds all that learning changes, so that ``restore`` undoes it.
+    state_is_whole = True
+
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("decopt.") and not cls.__name__.startswith("_"):
             Stateful.KINDS[cls.__name__] = cls

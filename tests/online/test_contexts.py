@@ -1,18 +1,32 @@
+import json
+from datetime import date, datetime
 from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.compose import make_column_transformer
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge, SGDRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from decopt import DecoptWarning, InputError
-from decopt.online import GradientDescent, LeastSquares, SklearnRegressor
+from decopt.online import (
+    AdaCB,
+    Choice,
+    GradientDescent,
+    LeastSquares,
+    LinUCB,
+    SklearnRegressor,
+    SquareCB,
+    ThompsonSampling,
+    load,
+)
 
 KINDS = {
     "ridge": LeastSquares,
@@ -22,6 +36,23 @@ KINDS = {
     "online": lambda models: SklearnRegressor(models, SGDRegressor()),
 }
 every_kind = pytest.mark.parametrize("make", KINDS.values(), ids=KINDS)
+
+
+def piped(step):
+    return lambda models: SklearnRegressor(models, make_pipeline(step, Ridge(1e-6)))
+
+
+BY_TYPE = (OneHotEncoder(), make_column_selector(dtype_exclude="number"))
+PIPELINES = {
+    "scaled": piped(StandardScaler()),
+    "dicts": piped(DictVectorizer(sparse=False)),
+    "columns": piped(make_column_transformer(BY_TYPE, remainder="passthrough", sparse_threshold=0)),
+}
+AGENTS = {kind.__name__: lambda kind=kind: kind(2) for kind in (AdaCB, ThompsonSampling, LinUCB)}
+AGENTS |= {
+    name: lambda make=make: SquareCB(2, estimator=make(2)) for name, make in PIPELINES.items()
+}
+AGENTS["online"] = lambda: SquareCB(2, estimator=SGDRegressor(eta0=0.3))
 NAMES = ["b", "c", "a"]
 
 
@@ -101,8 +132,6 @@ def test_a_table_may_name_its_own_rows():
     assert estimator.feedback.names_at(table) == tuple("pqrs")
     with pytest.raises(InputError, match="has 2 rows"):
         LeastSquares(NAMES).predict(np.eye(2))
-    with pytest.warns(DecoptWarning, match="taken in their order"):
-        assert estimator.predict(pd.DataFrame({"size": [4, 5]}, [1, 0])) == pytest.approx([4, 5])
 
 
 @every_kind
@@ -140,13 +169,146 @@ def test_gradient_descent_takes_a_million_sparse_features():
     assert estimator.predict(rows[[1]])[0] == pytest.approx(1, abs=0.01)
 
 
-@pytest.mark.parametrize(("first", "then"), [(34, "70"), ("34", 34)])
-def test_a_number_that_also_comes_as_text_draws_a_warning(first, then):
-    estimator = LeastSquares(2)
-    estimator.update(0, 1.0, {"age": first})
-    estimator.update(0, 1.0, {"age": "unknown"})
-    with pytest.warns(DecoptWarning, match="both as a number and as a string"):
-        estimator.predict({"age": then})
+@pytest.mark.parametrize("make", [*KINDS.values(), *PIPELINES.values()], ids=[*KINDS, *PIPELINES])
+def test_a_number_is_the_same_in_every_type_and_as_text(make):
+    plain, mixed = make(1), make(1)
+    forms = [int, str, Decimal, Fraction, np.float32, np.int8, np.array, " {:.1e}".format]
+    for x, form in enumerate(forms):
+        plain.update(0, x, {"x": x, "on": x > 3})
+        mixed.update(0, x, {"x": form(x), "on": str(x > 3) if x % 2 else np.bool_(x > 3)})
+    assert mixed.predict({"x": "2.5", "on": "true"}) == plain.predict({"x": 2.5, "on": 1})
+    with pytest.raises(InputError, match=r"context\['x'\] is.*1,200"):
+        mixed.update(0, 1.0, {"x": "1,200"})
+
+
+def test_a_number_after_digits_is_their_category_or_is_refused():
+    estimator = LeastSquares(1)
+    estimator.update(0, 1.0, {"shop": "34", "age": 3})
+    estimator.update(0, 0.0, {"shop": "35", "age": "unknown"})
+    assert estimator.predict({"shop": 34.0}) == estimator.predict({"shop": "34"})
+    with pytest.raises(InputError, match=r"'shop'.*had it as a category"):
+        estimator.predict({"shop": 36})
+    with pytest.raises(InputError, match=r"'age'.*had it as a number"):
+        estimator.predict(pd.DataFrame({"shop": ["34"], "age": pd.Categorical([3])}))
+
+
+def test_a_late_key_is_learned_by_every_pipeline():
+    for make in PIPELINES.values():
+        estimator = make(1)
+        for at in range(32):
+            late = {"on": at % 2, "word": "ab"[at % 4 > 1]} if at > 9 else {}
+            estimator.update(0, at > 9 and at % 2 + (at % 4 > 1), {"x": 1} | late)
+        for on, word, reward in [(0, "a", 0), (1, "a", 1), (1, "b", 2)]:
+            context = {"word": word, "on": on, "x": 1}
+            assert estimator.predict(context) == pytest.approx([reward], abs=0.01)
+        assert np.isfinite(estimator.predict({"x": 1, "word": "new", "later": 1}))
+
+
+@pytest.mark.parametrize("agent_for", AGENTS.values(), ids=AGENTS)
+@pytest.mark.parametrize("codes", [[1, 2, 3], [0.5, 1.0, pd.Interval(1, 2)]], ids=str)
+def test_each_category_of_a_frame_has_its_own_effect(agent_for, codes, tmp_path):
+    log = pd.DataFrame({"shop": pd.Categorical([*codes] * 32), "x": 0.5})
+    agent, played = agent_for(), np.arange(96) % 2
+    agent.fit(played, 1.0 * (played == (log.shop == codes[1])), log)
+    agent.save(tmp_path / "agent.json")
+    given = {it: agent.estimator.options().get(it) for it in ("regressor", "regressors")}
+    twin = load(tmp_path / "agent.json", **{it: given[it] for it in given if given[it] is not None})
+    for choices in (
+        agent.act_many(log[:3]) if isinstance(agent, SquareCB) else [],
+        [twin.act(log[at : at + 1]) for at in range(3)],
+    ):
+        for at, choice in enumerate(choices):
+            back = Choice.from_dict(json.loads(json.dumps(choice.to_dict()))).context
+            assert twin.estimator.predict(back).argmax() == at % 2
+            assert twin.estimator.predict(back) == pytest.approx(
+                agent.estimator.predict(choice.context)
+            )
+    with pytest.raises(InputError, match='lacks "x"'):
+        agent.fit([0], [1.0], log[["shop"]][:1])
+
+
+def test_a_pipeline_gets_dates_and_gaps_and_saves_them(tmp_path):
+    hours = FunctionTransformer(lambda it: it.assign(when=it.when.dt.hour))
+    pipeline = make_pipeline(hours, SimpleImputer(strategy="constant"), Ridge(1e-9))
+    agent = SquareCB(1, estimator=pipeline)
+    for hour, gap in enumerate([Decimal(0), None, pd.NA, Fraction(0)] * 2):
+        choice = agent.act({"when": datetime(2024, 3, 1, hour), "price": gap})
+        agent.update(
+            Choice.from_dict(json.loads(json.dumps(choice.to_dict(), allow_nan=False))), hour
+        )
+    agent.save(tmp_path / "agent.json")
+    estimator = load(tmp_path / "agent.json", regressor=pipeline).estimator
+    assert estimator.predict({"when": np.datetime64("2025-01-01T20")}) == pytest.approx([20])
+    for value, cause in [(date(2024, 3, 1), "date"), (np.timedelta64(3, "h"), "duration")]:
+        for other in (LeastSquares(1), PIPELINES["scaled"](1)):
+            with pytest.raises(InputError, match=f"'when'.*{cause}"):
+                other.predict({"when": value})
+
+
+SCORES = pd.DataFrame({"score": [4.0, 5.0, 6.0]})
+
+
+@pytest.mark.parametrize(
+    ("models", "table", "expected"),
+    [
+        (3, SCORES[::-1], {"0": 4, "1": 5, "2": 6}),
+        (2, SCORES[::-1], {"0": 4, "1": 5, "2": 6}),
+        (3, SCORES.drop(1), {"0": 4, "2": 6}),
+        (3, SCORES.set_axis([30, 10, 20]), {"30": 4, "10": 5, "20": 6}),
+        (3, SCORES.set_axis([0, 0, 0]), {"0": 4, "1": 5, "2": 6}),
+        ([1, 2, 3], SCORES, {"1": 4, "2": 5, "3": 6}),
+        ([1, 2, 3], SCORES.set_axis([3.0, 1.0, 2.0]), {"1": 5, "2": 6, "3": 4}),
+        (NAMES, SCORES.set_axis([7, 8, 9]), {"b": 4, "c": 5, "a": 6}),
+        (NAMES, SCORES.set_axis([[9] * 3, [*"abc"]]), {"b": 5, "c": 6, "a": 4}),
+        (NAMES, SCORES.set_axis([*"abc"]).T, {"b": 5, "c": 6, "a": 4}),
+        (NAMES, {"score": {"a": 4, "c": 6}}, {"a": 4, "c": 6}),
+        (NAMES, SCORES[::-1], "index is"),
+        (NAMES, SCORES.set_axis([*"ABC"]), "index is"),
+        (NAMES, SCORES.set_axis([*"aab"]), "index is"),
+        ([1, 2, 3], SCORES.set_axis([2, 3, 4]), "index is"),
+        (NAMES, {"user": {"score": 1}, "a": {"score": 2}}, "nested"),
+        (NAMES, {"user": {"score": 1}, "age": 2}, "nested"),
+        (3, SCORES.to_dict(), "nested"),
+    ],
+)
+def test_a_row_belongs_to_the_decision_that_labels_it(models, table, expected):
+    agent = SquareCB(models, estimator=LeastSquares(models, ridge=1e-9, level=0.0), gamma=1)
+    agent.fit(agent.decision_names[:1], [1.0], [[{"score": 1}] * len(agent.decision_names)])
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            agent.act(table)
+    else:
+        choice = agent.act(table)
+        assert dict(zip(choice.decisions, choice.reference, strict=True)) == pytest.approx(expected)
+        agent.update(
+            Choice.from_dict(json.loads(json.dumps(choice.to_dict()))), expected[choice.name]
+        )
+        assert agent.estimator.coefficients[0] == pytest.approx([1])
+
+
+@pytest.mark.parametrize("index", [[1, 0], [8, 5]])
+def test_a_record_of_version_1_keeps_its_rows_in_their_order(index):
+    frame = {"index": index, "columns": ["x"], "data": [[2.0], [7.0]]}
+    record = {"version": 1, "round": 1, "decision": 0, "name": "0", "probability": 0.5}
+    record |= {"decisions": ["0", "1"], "p": [0.5, 0.5], "context": frame, "context_type": "frame"}
+    agent = SquareCB(2, estimator=LeastSquares(2, ridge=1e-9, level=0.0))
+    agent.update(Choice.from_dict(record), 2.0)
+    assert agent.estimator.coefficients[0] == pytest.approx([1])
+
+
+@pytest.mark.parametrize("agent_for", AGENTS.values(), ids=AGENTS)
+def test_a_refused_batch_changes_nothing(agent_for):
+    agent, twin = agent_for(), agent_for()
+    good, bad = {"x": 9.0, "w": 1.0}, {"x": object()}
+    for each in (agent, twin):
+        each.fit([0, 1], [0.0, 1.0], [{"x": 1.0}] * 2)
+    with pytest.raises(InputError, match="'x'"):
+        agent.fit([0, 1], [5.0, 1.0], [good, bad])
+    if isinstance(agent, SquareCB):
+        with pytest.raises(InputError, match="'x'"):
+            agent.act_many([good, bad])
+    assert repr(agent.estimator.state()) == repr(twin.estimator.state())
+    assert agent.estimator.predict(good).tolist() == twin.estimator.predict(good).tolist()
 
 
 def test_a_database_row_and_its_gaps():

@@ -1,11 +1,21 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, SGDRegressor
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.linear_model import (
+    LinearRegression,
+    LogisticRegression,
+    PoissonRegressor,
+    Ridge,
+    SGDRegressor,
+)
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from decopt import DecoptWarning, InputError, LinearClass
+from decopt import InputError, LinearClass
 from decopt.online import GradientDescent, LeastSquares, SklearnRegressor
 from decopt.online.state import State
 
@@ -173,11 +183,61 @@ def test_a_regressor_is_refitted_as_its_examples_double():
             assert estimator.predict(row) == pytest.approx(expected)
 
 
-def test_a_fit_that_fails_is_reported_and_tried_again():
-    estimator = SklearnRegressor(1, KNeighborsRegressor(12))
-    with pytest.warns(DecoptWarning, match="8 examples"):
-        estimator.update_many(np.zeros(16, int), np.arange(16.0), np.arange(16.0)[:, None])
-    assert estimator.predict([0.0]) == pytest.approx([5.5])
+def test_a_regressor_that_needs_more_examples_waits_for_them():
+    estimator = SklearnRegressor(1, KNeighborsRegressor(40))
+    estimator.update_many(np.zeros(64, int), np.arange(64.0), np.arange(64.0)[:, None])
+    assert estimator.predict([0.0]) == pytest.approx([19.5])
+
+
+@pytest.mark.parametrize(
+    ("steps", "count", "context", "reward", "message"),
+    [
+        ([Ridge(-1)], 31, {"x": 1}, 1, "32 examples.*alpha"),
+        ([make_column_transformer(("passthrough", ["y"])), Ridge()], 31, {"x": 1}, 1, "column"),
+        ([make_column_transformer(("passthrough", ["x"])), Ridge()], 0, {"x": "a"}, 1, "'x'.*'a'"),
+        ([StandardScaler(), Ridge()], 3, {"x": None}, 1, "'x'.*NaN"),
+        ([StandardScaler(), Ridge()], 3, [1.0], 1, "unlike the earlier"),
+        ([PoissonRegressor()], 3, {"x": 1}, -1, "outcome is -1"),
+    ],
+)
+def test_what_the_regressor_can_never_take_is_refused(steps, count, context, reward, message):
+    estimator = SklearnRegressor(1, make_pipeline(*steps))
+    for at in range(count):
+        estimator.update(0, at + 1, {"x": at})
+    before = repr(estimator.state())
+    with pytest.raises(InputError, match=message):
+        estimator.update(0, reward, context)
+    assert repr(estimator.state()) == before
+
+
+def test_a_regressor_with_partial_fit_learns_late_labels_while_it_has_room():
+    estimator, twin = SklearnRegressor(1, SGDRegressor()), SGDRegressor(random_state=0)
+    for at in [0, 1, 2, 1]:
+        estimator.update(0, at, {"city": "abc"[at]})
+        twin.partial_fit(np.eye(3)[[at]], [at])
+    assert estimator.predict({"city": "c"}) == pytest.approx(twin.predict(np.eye(3)[[2]]))
+    with pytest.raises(InputError, match=r"labels.*partial_fit"):
+        estimator.predict(dict.fromkeys(range(255), 1))
+
+
+def test_a_fitted_regressor_gets_its_own_columns():
+    past = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)), columns=["a", "b"])
+    fitted = SGDRegressor(random_state=0).fit(past, past.a)
+    estimator = SklearnRegressor(2, fitted)
+    for context in ({"a": 1, "c": 1}, [1.0], pd.Series({"b": 1})):
+        with pytest.raises(InputError, match='"a"'):
+            estimator.predict(context)
+    estimator.update(0, 3.0, past[["b", "a"]][:1])
+    expected = fitted.partial_fit(past[:1], [3.0]).predict(pd.DataFrame({"a": [0], "b": [2]}))
+    assert estimator.predict({"b": 2})[:1] == pytest.approx(expected)
+
+
+def test_a_warm_regressor_is_fitted_afresh():
+    rows, fresh = np.arange(8.0)[:, None], GradientBoostingRegressor(n_estimators=2)
+    warm = GradientBoostingRegressor(n_estimators=2, warm_start=True).fit(rows, -rows[:, 0])
+    estimator = SklearnRegressor(1, warm)
+    estimator.update_many(np.zeros(8, int), rows[:, 0], rows)
+    assert estimator.predict([7.0]) == pytest.approx(fresh.fit(rows, rows[:, 0]).predict([[7.0]]))
 
 
 def test_an_unseeded_regressor_repeats():

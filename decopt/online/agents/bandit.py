@@ -13,6 +13,9 @@ from decopt.online.agents.base import Agent
 from decopt.online.choice import Choice
 from decopt.online.estimators.regression import Regression, storable
 from decopt.online.setting import as_floor
+from decopt.online.values import Code, Row
+
+_FLAT = {float, int, bool, str, Code}
 
 _RETRY_SHARE = 1 / 5
 
@@ -79,5 +82,6 @@ def retrying(p: Floats, undertried: Mask | None, available: Mask | None) -> Floa
 def snapshot(context: Any) -> Any:
     """Copy a context, as the caller may reuse it before the outcome comes."""
     is_numeric = type(context) is np.ndarray and context.dtype.char == "d"
-    is_flat = type(context) is dict and {*map(type, context.values())} <= {float, int, bool, str}
-    return context.copy() if is_numeric or is_flat else deepcopy(context)
+    if type(context) in (dict, Row) and {*map(type, context.values())} <= _FLAT:
+        return type(context)(context)
+    return context.copy() if is_numeric else deepcopy(context)

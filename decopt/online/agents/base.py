@@ -314,7 +314,9 @@ class Agent(Printable, Stateful):
 
     def _rolls_back(self) -> bool:
         """Tell whether ``state`` holds all that ``_fit`` changes."""
-        return self.estimator is None or isinstance(self.estimator, Stateful)
+        return self.estimator is None or (
+            isinstance(self.estimator, Stateful) and self.estimator.state_is_whole
+        )
 
     def _forget(self) -> None:
         """Drop what is kept only for speed."""

@@ -143,7 +143,10 @@ class SquareCB(BanditAgent, EstimatingAgent):
         ['call', 'email', 'email']
         """
         contexts = as_rows(contexts, "contexts")
-        steps = self._steps_at_once(contexts) or [self._step(each, None) for each in contexts]
+        if not (steps := self._steps_at_once(contexts)):
+            if isinstance(self.estimator, Regression):
+                self.estimator.check(contexts)
+            steps = [self._step(each, None) for each in contexts]
         return list(map(self._take, steps, contexts))
 
     def update_many(self, choices: Sequence[Choice], outcomes: Any) -> None:

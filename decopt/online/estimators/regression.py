@@ -108,6 +108,15 @@ class Regression(Stateful):
             return None
         return self._repeats.undertried(min(outcomes, self.memory))
 
+    def check(self, contexts: list[Any]) -> None:
+        """Refuse contexts that cannot be read one after another, and adopt none of them.
+
+        :meta private:
+        """
+        with self.feedback.reader.tentative(keep=False):
+            for context in contexts:
+                self.feedback.reader.adopt(self._features(context))
+
     def options(self) -> dict[str, Any]:
         return {"models": self.models, "sigma": self._known_sigma}
 
@@ -117,6 +126,9 @@ class Regression(Stateful):
     def restore(self, state: State) -> None:
         self.feedback.reader.restore(state.part("contexts"))
         self._repeats.restore(state.part("repeats"))
+
+    def _features(self, context: Any) -> Features:
+        return self.feedback.features(context)
 
     def _layout(self, tables: bool | None, width: int) -> tuple[int, int]:
         """Count the regressions, and the coefficients of each, with a vector's constant."""

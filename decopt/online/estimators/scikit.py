@@ -1,5 +1,6 @@
 """The boundary with scikit-learn: what a regressor can do, and how it takes its rows."""
 
+import copy
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -9,6 +10,8 @@ from decopt.online.contexts import Features
 
 #: Up to this many features, a regressor is given dense rows, which every one takes.
 _MOST_DENSE = 1000
+#: The steps of scikit-learn's that read columns by name, or values that are no numbers.
+_ENCODERS = {"ColumnTransformer", "FunctionTransformer", "_BaseEncoder", "_VectorizerMixin"}
 
 
 @runtime_checkable
@@ -43,10 +46,42 @@ class _HasParts(Protocol):
 
 
 @runtime_checkable
+class _Transforms(Protocol):
+    def transform(self, rows: Any, /) -> Any: ...
+
+
+@runtime_checkable
 class Fitted(Protocol):
     """A regressor that has been fitted."""
 
     n_features_in_: int
+
+
+@runtime_checkable
+class _Named(Protocol):
+    feature_names_in_: Any
+
+
+@runtime_checkable
+class _Clones(Protocol):
+    def __sklearn_clone__(self) -> Any: ...
+
+
+def is_online(regressor: Any) -> bool:
+    """Tell whether there is a ``partial_fit``, which scikit-learn hides under some options."""
+    return hasattr(regressor, "partial_fit")
+
+
+def feature_names(regressor: Any) -> list[str]:
+    """List the columns of the frame that a regressor was fitted to, if it was."""
+    return list(regressor.feature_names_in_) if isinstance(regressor, _Named) else []
+
+
+def unfitted(regressor: Any) -> Any:
+    """Copy a regressor without what it has learned, from which ``warm_start`` would go on."""
+    return copy.deepcopy(
+        regressor.__sklearn_clone__() if isinstance(regressor, _Clones) else regressor
+    )
 
 
 def _parts(regressor: Any) -> dict[str, Any]:
@@ -65,20 +100,33 @@ def is_classifier(regressor: Any) -> bool:
     return "ClassifierMixin" in kinds and "RegressorMixin" not in kinds
 
 
-def seeded(regressor: Any) -> Any:
-    """Put 0 for each ``random_state`` that is ``None``, so that a run can be repeated."""
-    for name, value in _parts(regressor).items():
-        if name.rpartition("__")[2] == "random_state" and value is None:
+def prepared(regressor: Any) -> Any:
+    """Copy a regressor, so set that a run can be repeated and a new category can be met."""
+    regressor = copy.deepcopy(regressor)
+    parts = _parts(regressor)
+    for name, value in parts.items():
+        owner, _, option = name.rpartition("__")
+        if option == "random_state" and value is None:
             regressor.set_params(**{name: 0})
+        elif option == "handle_unknown" and value == "error":
+            encoder = parts.get(owner)
+            if type(encoder).__name__ == "OneHotEncoder" and isinstance(
+                parts[f"{owner}__categories"], str
+            ):
+                regressor.set_params(**{name: "ignore"})
     return regressor
 
 
 def unencoded_form(regressor: Any) -> str | None:
-    """Say how a pipeline takes labelled rows."""
+    """Say how a pipeline takes labelled rows: as "dicts", a "frame", or a frame of "numbers"."""
     kinds = _kinds(regressor)
     if kinds & {"DictVectorizer", "FeatureHasher"}:
         return "dicts"
-    return "frame" if "Pipeline" in kinds else None
+    if "Pipeline" not in kinds:
+        return None
+    steps = [part for part in _parts(regressor).values() if isinstance(part, _Transforms)]
+    is_foreign = any(not type(step).__module__.startswith("sklearn.") for step in steps)
+    return "frame" if is_foreign or kinds & _ENCODERS else "numbers"
 
 
 def copied_rows(values: Floats, features: Features) -> list[Any]:
@@ -92,11 +140,15 @@ def as_matrix(rows: list[Any], width: int) -> Any:
     """Stack such rows into the first ``width`` columns, as a sparse matrix if they are many."""
     if all(columns is None and len(values) == width for columns, values in rows):
         return np.array([values for _, values in rows])
+    if len(rows) == 1 and width <= _MOST_DENSE and rows[0][0] is not None:
+        (columns, values), row = rows[0], np.zeros((1, width))
+        row[0, columns[columns < width]] = values[columns < width]
+        return row
     from scipy import sparse
 
-    columns = [np.arange(len(values)) if at is None else at for at, values in rows]
-    ends = np.cumsum([0, *map(len, columns)], dtype=np.int32)
-    places = np.concatenate(columns, dtype=np.int32)
+    spans = [np.arange(len(values)) if at is None else at for at, values in rows]
+    ends = np.cumsum([0, *map(len, spans)], dtype=np.int32)
+    places = np.concatenate(spans, dtype=np.int32)
     shape = len(rows), max(width, places.max(initial=0) + 1)
     values = np.concatenate([values for _, values in rows])
     matrix = sparse.csr_matrix((values, places, ends), shape=shape)[:, :width]
