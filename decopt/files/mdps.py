@@ -130,7 +130,10 @@ def _in_order(cells: list[list[str]], layout: Layout) -> list[list[str]]:
         raise InputError("it has a header alone. Give a row for each transition.")
     for at, row in enumerate(rows):
         if "" in row[:2]:
-            raise InputError(f"transition {at + 1} has no {_HEADINGS[row.index('')]}. Fill it in.")
+            raise InputError(
+                f"transition {at + 1} has no {_HEADINGS[row.index('')]}: it is {listing(row)}. "
+                "Fill it in, or delete the row if it is no transition."
+            )
     return [[*row, ""][: len(wanted)] for row in rows]
 
 
