@@ -210,3 +210,10 @@ class Learnable(Finite):
     @abstractmethod
     def square_loss(self, decision: Any, outcome: Any) -> Floats:
         """Return the square of how far an outcome is from what each member expects."""
+
+    def is_truncated(self, outcome: Any) -> bool:
+        """Tell whether a valid outcome is only the start of what the divergences compare.
+
+        :meta private:
+        """
+        return False

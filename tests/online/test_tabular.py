@@ -231,6 +231,41 @@ def test_e2d_learns_a_class_of_mdps(options):
     assert agent.estimator.weights.argmax() == 1
 
 
+@pytest.mark.parametrize("kind", [E2D, ThompsonSampling])
+def test_a_class_is_learned_from_truncated_episodes_which_bound_nothing(kind, tmp_path):
+    models = MDPClass(map(random_mdp, range(3)))
+    agent, rng = kind(models, rng=0), np.random.default_rng(0)
+    for _ in range(80):
+        choice = agent.act()
+        states, actions, rewards = models.sample(1, choice.decision, rng=rng)
+        agent.update(choice, (states, actions[:1], rewards[:1], False, True))
+    agent.save(tmp_path / "agent.json")
+    for each in (agent, load(tmp_path / "agent.json")):
+        assert (each.estimator.weights.argmax(), each.refuted) == (1, False)
+        assert each.estimator.error_bound() == np.inf
+    assert kind is not E2D or "truncated" in agent.certificate().notes[0]
+
+
+def test_e2d_learns_which_lake_gymnasium_plays():
+    lakes = [
+        gymnasium.make("FrozenLake-v1", desc=desc, is_slippery=False)
+        for desc in (["SH", "FG"], ["SF", "HG"])
+    ]
+    agent = E2D(MDPClass(TabularMDP.from_gymnasium(lake, 3) for lake in lakes), rng=0)
+    for episode in range(35):
+        choice, states, actions, rewards = agent.act(), [lakes[1].reset(seed=episode)[0]], [], []
+        for plan in choice.policy:
+            actions.append(plan[states[-1]])
+            state, reward, terminated, truncated, _ = lakes[1].step(actions[-1])
+            states.append(state)
+            rewards.append(reward)
+            if terminated:
+                break
+        agent.update(choice, (states, actions, rewards, terminated, truncated))
+    assert sum(rewards) == 1
+    assert agent.certificate().bound < np.inf
+
+
 def test_each_step_on_a_class_of_mdps_holds_for_every_member():
     models = MDPClass(map(random_mdp, range(3)), policies=POLICIES)
     values = np.array([[mdp.value(policy) for policy in POLICIES] for mdp in models.mdps])

@@ -164,7 +164,7 @@ def as_episode(outcome: Any, shape: tuple[int, int, int], names: Naming | None =
             f"terminated and truncated are {outcome[3]!r:.40} and {outcome[4]!r:.40}; give True "
             "or False for each, as the last step returned them."
         )
-    truncated = steps < shape[0] and len(outcome) == 5 and not outcome[3]
+    truncated = is_truncated(outcome, shape[0])
     if truncated and not outcome[4]:
         raise InputError(
             f"outcome has {steps} of {shape[0]} steps, but is neither terminated nor truncated. "
@@ -176,6 +176,11 @@ def as_episode(outcome: Any, shape: tuple[int, int, int], names: Naming | None =
             "one that the last action led to."
         )
     return Steps(states[:steps], actions, rewards, last, truncated)
+
+
+def is_truncated(outcome: Any, horizon: int) -> bool:
+    """Tell whether a valid episode says that it stopped early without terminating."""
+    return len(outcome) == 5 and not outcome[3] and len(outcome[1]) < horizon
 
 
 def _places(

@@ -15,7 +15,7 @@ from decopt.models.environments import Environment
 from decopt.models.finite.model_class import Tabulated
 from decopt.models.mdp.behaviours import Branching, behaviours, branching_of
 from decopt.models.mdp.environment import Episodes
-from decopt.models.mdp.inputs import as_policies, as_policy
+from decopt.models.mdp.inputs import as_policies, as_policy, is_truncated
 from decopt.models.mdp.payoffs import Center, Members, policy_payoff
 from decopt.models.mdp.policy_table import PolicyTable, Trajectories, followed, total_reward
 from decopt.models.mdp.tabular import Episode, TabularMDP, check_mdp, size_of
@@ -218,6 +218,9 @@ class MDPClass(Printable, Tabulated):
         numpy.ndarray
         """
         return self._laws.log_likelihood(followed(self._laws, self._policy(policy), outcome))
+
+    def is_truncated(self, outcome: Any) -> bool:
+        return is_truncated(outcome, self.shape[0])
 
     def square_loss(self, policy: Any, outcome: Any) -> Floats:
         if is_member(policy):

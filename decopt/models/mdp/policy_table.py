@@ -11,7 +11,7 @@ from decopt.inputs import refuse_where
 from decopt.models.finite.model_class import FiniteClass
 from decopt.models.mdp.behaviours import Branching, branching_of
 from decopt.models.mdp.gym_table import ENDED
-from decopt.models.mdp.inputs import Steps, as_episode
+from decopt.models.mdp.inputs import Steps, as_episode, is_truncated
 from decopt.models.mdp.tabular import Episode, TabularMDP, check_mdp
 from decopt.models.mdp.trajectories import Laws
 from decopt.names import Names
@@ -106,6 +106,9 @@ class PolicyTable(FiniteClass):
         game = super().program(gamma, reference, divergence, active=active)
         return PolicyTableProgram(game.payoff, self.distributions.policies)
 
+    def is_truncated(self, outcome: Any) -> bool:
+        return is_truncated(outcome, len(self.distributions.laws.joint))
+
     def program_over(
         self, policies: Any, gamma: float, reference: Reference, divergence: str
     ) -> tuple[Program, Names]:
@@ -117,7 +120,7 @@ class PolicyTable(FiniteClass):
 def followed(laws: Laws, policy: Ints, outcome: Any) -> Steps:
     """Check an episode, and that the policy took its actions. One that ended is filled up."""
     episode = as_episode(outcome, laws.mdps[0].shape, laws.mdps[0].naming)
-    states, actions, rewards, last, truncated = episode
+    states, actions, rewards, _, truncated = episode
     strayed = policy[np.arange(len(states)), states] != actions
     refuse_where(strayed, actions, "actions", "the policy takes another. Give the policy that ran.")
     if laws.mdps[0].noise == "bernoulli":
@@ -125,21 +128,24 @@ def followed(laws: Laws, policy: Ints, outcome: Any) -> Steps:
         refuse_where((rewards != 0) & (rewards != 1), rewards, "rewards", remedy)
     if truncated or len(states) == len(policy):
         return episode
-    if last is None:
-        raise InputError(
-            f"outcome has {len(states)} of {len(policy)} steps. Give {len(states) + 1} states, "
-            "ending with the one in which it terminated."
-        )
-    rest = np.arange(len(states), len(policy))
-    end = _resting_state(laws, len(states), last)
+    rest, end = np.arange(len(states), len(policy)), final_state(laws, episode)
     tails = np.full(len(rest), end), policy[rest, end], np.zeros(len(rest))
     states, actions, rewards = map(np.append, episode[:3], tails)
     return Steps(states, actions, rewards, None, False)
 
 
-def _resting_state(laws: Laws, step: int, last: int) -> int:
-    """Find where the MDPs keep an episode that terminated in ``last``."""
-    names = laws.mdps[0].state_names
+def final_state(laws: Laws, episode: Steps) -> int:
+    """Find the state to which ``laws.joint`` has an episode's last action lead."""
+    step, last, names = len(episode.states), episode.last, laws.mdps[0].state_names
+    if step == len(laws.joint):
+        return 0
+    if last is None:
+        raise InputError(
+            f"outcome has {step} of {len(laws.joint)} steps. Give {step + 1} states, ending with "
+            "the one in which it terminated."
+        )
+    if episode.truncated:
+        return last
     absorbs = [
         (mdp.transitions[step, last, :, last] == 1).all() and not mdp.rewards[step, last].any()
         for mdp in laws.mdps

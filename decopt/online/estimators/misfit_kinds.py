@@ -16,7 +16,7 @@ from decopt.models.finite.rewards import SeparateRewards
 from decopt.models.finite.table import MemberTable
 from decopt.models.mdp.inputs import as_episode
 from decopt.models.mdp.model_class import MDPClass
-from decopt.models.mdp.policy_table import Trajectories
+from decopt.models.mdp.policy_table import Trajectories, final_state
 from decopt.models.mdp.trajectories import Laws
 from decopt.models.parametric.box import spread
 from decopt.models.parametric.model_class import ParametricClass
@@ -264,13 +264,15 @@ class _Episodes(Misfit):
         return ()
 
     def _count(self, decision: Any, outcome: Any, context: Any) -> None:
-        states, actions, rewards = as_episode(outcome, self._shape)
+        episode = as_episode(outcome, self._shape, self._laws.mdps[0].naming)
+        states, actions, rewards = episode[:3]
+        following = np.append(states[1:], final_state(self._laws, episode))
         steps = np.arange(len(states)), states, actions
         matches = self._laws.amounts[steps] == rewards[:, None]
         if not matches.any(axis=1).all():
             raise InputError(f"an episode paid {rewards[matches.any(axis=1).argmin()]:g}.")
         cells = np.ravel_multi_index(steps, self._shape)
-        symbols = np.append(states[1:], 0) * matches.shape[1] + matches.argmax(axis=1)
+        symbols = following * matches.shape[1] + matches.argmax(axis=1)
         for key in (cells * self.tally.symbols + symbols).tolist():
             self.tally.add(key)
         self.tally.add((self.cells - 1) * self.tally.symbols + states[0])

@@ -54,6 +54,9 @@ class ExponentialWeights(Stateful):
     array([0.75, 0.25])
     """
 
+    #: Whether some outcome was only the start of an episode.
+    _truncated = False
+
     def __init__(
         self,
         models: ModelClass,
@@ -110,9 +113,11 @@ class ExponentialWeights(Stateful):
 
     @property
     def obstacle(self) -> str | None:
-        """Why :meth:`error_bound` is infinite, where that is for the noise or for drift."""
+        """Why :meth:`error_bound` is infinite, where that is for the noise, drift or truncation."""
         if self.discount < 1:
             return "Under a discount the estimation error has no bound."
+        if self._truncated:
+            return "An episode was truncated, and the estimator's bound needs whole ones."
         if not self._losses.knows_noise:
             return "The noise's scale is unknown, so the error has no bound. Give sigma."
         return None
@@ -201,6 +206,7 @@ class ExponentialWeights(Stateful):
                 weights *= self._possible
         weights /= np.add.reduce(weights)
         self.log_weights, self.weights = frozen(logs), frozen(weights)
+        self._truncated |= self._declared.is_truncated(outcome)
 
     def active(self, delta: float | None = None) -> Mask | None:
         """Mark the members of a confidence set.
@@ -298,7 +304,7 @@ class ExponentialWeights(Stateful):
 
     def state(self) -> dict[str, Any]:
         weights = {"log_weights": self.log_weights, "weights": self.weights}
-        return weights | self._losses.state()
+        return weights | self._losses.state() | ({"truncated": True} if self._truncated else {})
 
     def restore(self, state: State) -> None:
         self.log_weights = logs = frozen(state.array("log_weights", like=self.prior))
@@ -307,6 +313,7 @@ class ExponentialWeights(Stateful):
             raise InputError("The state's weights are no distribution.")
         self._possible = None if logs.min() > -math.inf else frozen(logs > -math.inf)
         self._settled = None
+        self._truncated = state.has("truncated") and state.flag("truncated")
         self._losses.restore(state)
 
     def _remembered(self) -> Floats:
