@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from numbers import Real
 from typing import Any, cast, overload
 
@@ -162,7 +163,8 @@ def positions(items: Any, names: Names, argument: str) -> Positions:
 
 def _resolve(items: list[Any], names: Names, argument: str, verb: str) -> list[int]:
     items = [each.item() if isinstance(each, (np.number, np.bool_)) else each for each in items]
-    by_name = [None if type(each) is Position else named(each, names) for each in items]
+    find = partial(named, names=names) if len(items) < 8 else _finder(names)
+    by_name = [None if type(each) is Position else find(each) for each in items]
     by_place = [_place(each, len(names)) for each in items]
     numbers = [at for at, each in enumerate(items) if _is_number(each)]
     last = len(names) - 1
@@ -209,6 +211,12 @@ def _place(item: Any, size: int) -> int | None:
 def named(label: Any, names: Names) -> int | None:
     """Find the name that a label spells, if any."""
     return next((names.index(each) for each in _spellings(label) if each in names), None)
+
+
+def _finder(names: Names) -> Callable[[Any], int | None]:
+    """Return :func:`named` for many labels, each found in constant time."""
+    places = {name: at for at, name in enumerate(names)}
+    return lambda label: next((places[it] for it in _spellings(label) if it in places), None)
 
 
 def _spellings(label: Any) -> Iterator[str]:
@@ -259,8 +267,7 @@ def arrangement(
     keys: Sequence[Any], names: Names, argument: str, what: str, *, default_is_unlabelled: bool
 ) -> list[int] | None:
     """Return where each name stands among the keys, or ``None`` if they are no labels."""
-    places = {name: at for at, name in enumerate(names)}
-    found = [next((places[it] for it in _spellings(key) if it in places), None) for key in keys]
+    found = [*map(_finder(names), keys)]
     if None not in found and len(set(found)) == len(keys) == len(names):
         return cast(list[int], np.argsort(np.array(found)).tolist())
     if default_is_unlabelled and list(keys) == [*range(len(keys))]:
