@@ -149,7 +149,7 @@ class Choice(Record):
             if name in record
         }
         if (given := record.get("choice_id")) is not None:
-            if not (isinstance(given, str) and re.fullmatch("[0-9a-f]{16,17}", given)):
+            if not (isinstance(given, str) and re.fullmatch("[0-9a-f]{17}", given)):
                 raise InputError(
                     f"record['choice_id'] is {given!r:.40}; give the string that Choice.to_dict() "
                     "wrote."

@@ -41,10 +41,10 @@ class Draws:
     def next(self, played: int) -> tuple[float, str]:
         """Return a uniform number, and the id of the choice that it decides."""
         draw, number = self.generator.random(), self._next
-        if not number % _BLOCK:
-            number = (int(draw * 2**53) + played) * _BLOCK
+        if not number % _BLOCK:  # The leading 1 gives all ids one length.
+            number = (2**54 + (int(draw * 2**53) + played) % 2**53) * _BLOCK
         self._next = number + 1
-        return draw, f"{number:016x}"
+        return draw, hex(number)[2:]
 
     def state(self) -> dict[str, Any]:
         """Return what a seeded agent resumes from. Without a seed there is nothing to resume."""
@@ -79,33 +79,34 @@ class Returned:
         #: A full block is -1, which has every bit set and takes no room.
         self._blocks: dict[int, int] = {}
 
-    def check(self, choice: Choice) -> None:
-        """Refuse a choice that has come back before."""
-        if choice.id is not None:
-            block, bit = divmod(int(choice.id, 16), _BLOCK)
-            if self._blocks.get(block, 0) >> bit & 1:
-                raise InputError(
-                    f"The outcome of choice {choice.id} (round {choice.round:,}) was already "
-                    "given. Give each choice once. Copies of a seeded agent repeat each other's "
-                    "choices, so give each worker its own seed, or none."
-                )
+    def check(self, choice: Choice) -> int | None:
+        """Refuse a choice that has come back before. Return its id as a number, for ``add``."""
+        if choice.id is None:
+            return None
+        number = int(choice.id, 16)
+        if self._blocks.get(number // _BLOCK, 0) >> number % _BLOCK & 1:
+            raise InputError(
+                f"The outcome of choice {choice.id} (round {choice.round:,}) was already given. "
+                "Give each choice once. Copies of a seeded agent repeat each other's choices, so "
+                "give each worker its own seed, or none."
+            )
+        return number
 
-    def check_all(self, choices: Sequence[Choice]) -> None:
-        """Refuse a batch with a choice that has come back before, or that it holds twice."""
-        batch = Returned()
-        for choice in choices:
-            self.check(choice)
-            batch.check(choice)
-            batch.add(choice)
+    def check_all(self, choices: Sequence[Choice]) -> list[int | None]:
+        """Check a batch, which must not hold a choice twice either."""
+        numbers, batch = [*map(self.check, choices)], Returned()
+        for choice in choices if len(set(numbers)) < len(numbers) else ():
+            batch.add(batch.check(choice))
+        return numbers
 
-    def add(self, choice: Choice) -> None:
-        """Note that a choice has come back."""
-        if choice.id is not None:
-            block, bit = divmod(int(choice.id, 16), _BLOCK)
-            marks = self._blocks.get(block, 0) | 1 << bit
-            self._blocks[block] = -1 if marks == _FULL else marks
-            if len(self._blocks) > MAX_BLOCKS:
-                del self._blocks[next(iter(self._blocks))]
+    def add(self, number: int | None) -> None:
+        """Note that a checked choice has come back."""
+        if number is not None:
+            blocks, block = self._blocks, number // _BLOCK
+            marks = blocks.get(block, 0) | 1 << number % _BLOCK
+            blocks[block] = -1 if marks == _FULL else marks
+            if len(blocks) > MAX_BLOCKS:
+                del blocks[next(iter(blocks))]
 
     def state(self) -> list[str]:
         """Return each block's name and bits in hexadecimal, oldest first."""

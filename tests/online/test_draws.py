@@ -94,7 +94,7 @@ def test_the_memory_of_choices_is_bounded(monkeypatch):
 def test_a_record_of_each_version_opens(version):
     record = {"version": version, "round": 3, "decision": 1, "name": "b", "probability": 0.75}
     record |= {"decisions": ["a", "b"], "p": [0.25, 0.75]}
-    record |= {"choice_id": "5329b1e4c07d2402"} if version > 1 else {}
+    record |= {"choice_id": "15329b1e4c07d2402"} if version > 1 else {}
     choice = Choice.from_dict(record | {"id": "the caller's own"})
     assert choice.to_dict() == record | {"version": 2}
     UCB(["a", "b"]).update(choice, 1.0)

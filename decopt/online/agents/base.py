@@ -116,13 +116,14 @@ class Agent(Printable, Stateful):
         >>> agent = UCB(2)
         >>> agent.update(agent.act(), 1.0)
         """
-        self._check_choice(choice)
-        self._returned.check(choice)
+        if type(choice) is not Choice or choice.decisions is not self.decision_names:
+            self._check_choice(choice)
+        number = self._returned.check(choice)
         outcome = int(outcome) if isinstance(outcome, (bool, np.bool_)) else outcome
         self._learn(choice, outcome)
-        self._returned.add(choice)
+        self._returned.add(number)
         self.updates += 1
-        self._learned(((Position(choice.decision), outcome, choice.context),))
+        self._learned(((choice.decision, outcome, choice.context),))
 
     def fit(self, decisions: Any, outcomes: Any, contexts: Any = None) -> None:
         """Learn from logged rounds, as if they had been played. One bad row refuses them all.
@@ -270,22 +271,22 @@ class Agent(Printable, Stateful):
         choices = as_rows(choices, "choices")
         for choice in choices:
             self._check_choice(choice)
-        self._returned.check_all(choices)
+        numbers = self._returned.check_all(choices)
         decisions = [Position(choice.decision) for choice in choices]
         self.fit(decisions, outcomes, [choice.context for choice in choices])
         self.played -= len(choices)
-        for choice in choices:
-            self._returned.add(choice)
+        for number in numbers:
+            self._returned.add(number)
 
     def _learn(self, choice: Choice, outcome: Any) -> None:
-        decision = Position(choice.decision) if choice.policy is None else choice.policy
+        decision = choice.decision if choice.policy is None else choice.policy
         self._observe(decision, outcome, choice.context)
 
     def _numbers_resolved(self, decisions: list[Any], contexts: list[Any]) -> list[Any]:
         """Read a log's plain numbers all as names or all as positions, among the same decisions."""
         groups: dict[tuple[str, ...] | None, list[int]] = {}
         for row, decision in enumerate(decisions):
-            if isinstance(decision, (int, float, Number)) and type(decision) is not Position:
+            if type(decision) is not Position and isinstance(decision, (int, float, Number)):
                 try:
                     names = self._names_at(contexts[row])
                 except InputError as error:

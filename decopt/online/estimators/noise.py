@@ -44,14 +44,18 @@ class Repeats:
         self.total = 0.0
         #: The first three distinct rewards.
         self._values: list[float] = []
+        #: Whether no decision can be due a trial until the table or the values change.
+        self._settled = False
 
     def add(self, decision: int, reward: float, discount: float) -> None:
         """Note one more reward."""
         if len(self._values) < 3 and reward not in self._values:
             self._values.append(float(reward))
+            self._settled = False
         only = self.table.item(decision, 0)
         if only == -math.inf and (discount == 1 or not self.total):
             return
+        self._settled &= only == reward or only == -math.inf
         if discount < 1:
             self.table[:, 1] *= discount
             self.total *= discount
@@ -68,15 +72,16 @@ class Repeats:
         After t outcomes of K decisions, each is due ``min(t / 8K, 3 sqrt(t / K))`` trials. None is
         due for clicks: rewards of two values only, which some decision has both paid.
         """
-        share = outcomes / len(self.table)
-        if share <= 8 or self.table[:, 0].max() == -math.inf:
+        if self._settled or (share := outcomes / len(self.table)) <= 8:
             return None
         only, repeats = self.table.T
-        if len(self._values) == 2 and only.min() == -math.inf:
+        clicks = len(self._values) == 2 and only.min() == -math.inf
+        self._settled = bool(clicks or not (steady := np.isfinite(only)).any())
+        if self._settled:
             return None
         # One reward alone suggests a fixed payment only if it is whole, as continuous noise is not.
-        fixed = np.isfinite(only) & ((repeats > 0) | (only == np.rint(only)))
-        return np.asarray(fixed & (repeats + 1 < min(share / 8, 3 * math.sqrt(share))))
+        steady &= (repeats > 0) | (only == np.rint(only))
+        return np.asarray(steady & (repeats + 1 < min(share / 8, 3 * math.sqrt(share))))
 
     def state(self) -> dict[str, object]:
         """Return the counts."""
@@ -86,4 +91,4 @@ class Repeats:
         """Take back what :meth:`state` returned."""
         self.table = state.array("table", like=Repeats(len(self.table)).table)
         self.total = state.number("total")
-        self._values = [*map(float, state.value("values", list))]
+        self._values, self._settled = [*map(float, state.value("values", list))], False
