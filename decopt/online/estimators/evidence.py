@@ -17,7 +17,6 @@ from decopt.errors import InputError
 from decopt.noise import Exponential, Poisson
 from decopt.online.state import State
 
-_log_gamma = np.vectorize(math.lgamma, otypes=[float])
 #: The exponents, over ``2 sigma^2``, at which the squared errors are tested.
 _TILTS = np.append(0.5 ** np.arange(1, 12), 0.9)
 
@@ -95,12 +94,13 @@ class Frequencies(Evidence):
     def __init__(self, hits: Floats, trials: int = 0) -> None:
         self.hits, self.trials, self.counts = hits, trials, hits.sum(axis=1, keepdims=True)
         self.averages, prior, seen = hits / self.counts, 1 / hits.shape[1], hits > 0
-        mixture = (_log_gamma(hits[seen] + prior) - math.lgamma(prior)).sum()
-        mixture -= _log_gamma(self.counts + 1).sum()
-        self.cost = float(hits[seen] @ np.log(self.averages[seen]) - mixture)
+        self._logs = np.log(self.averages + ~seen)
+        mixture = _log_gammas(hits + prior) - hits.size * math.lgamma(prior)
+        self.cost = float(np.vdot(hits, self._logs)) - mixture + _log_gammas(self.counts + 1)
 
     def terms(self, means: Floats) -> Floats:
-        return self.counts * Poisson().kl(*np.broadcast_arrays(self.averages, means))
+        logs = np.log(np.maximum(means, 0.0) + (self.hits == 0))
+        return np.asarray(self.hits * (self._logs - logs - 1) + self.counts * means)
 
     def columns(self, means: Floats) -> Floats:
         if not self.trials:
@@ -120,8 +120,9 @@ class Rates(Evidence):
         events, time, prior = counts, sums, usual
         if isinstance(noise, Poisson):
             events, time, prior = sums, counts, 1 / usual
-        mixture = _log_gamma(events + 1) + np.log(prior) - (events + 1) * np.log(time + prior)
+        mixture = np.log(prior) - (events + 1) * np.log(time + prior)
         self.cost = float((events * (np.log(events / time) - 1) - mixture).sum())
+        self.cost -= _log_gammas(events + 1)
 
     def terms(self, means: Floats) -> Floats:
         return self.counts * self._noise.kl(*np.broadcast_arrays(self.averages, means))
@@ -138,6 +139,10 @@ class Errors(Evidence):
 
     def terms(self, means: Floats) -> Floats:
         return np.square(self.roots * (means - self.averages))
+
+
+def _log_gammas(values: Floats) -> float:
+    return sum(map(math.lgamma, values.ravel().tolist()))
 
 
 def excess_scatter(squares: float, count: float) -> float:

@@ -73,6 +73,7 @@ class _Members(Misfit):
         self._game = models if isinstance(models, PartialMonitoring) else None
         #: The contexts that were drawn after the policy was chosen.
         self._drawn = Tally(len(self._contexts.context_probabilities) if self._contexts else 1)
+        self._start: Any = None
         self._trials, self._read = int(shown.is_binary), shown.reward
         self._means = shown.means[:, :, None]
         scale: Any = shown.sigma if isinstance(shown, Gaussians) else shown.scale
@@ -130,12 +131,18 @@ class _Members(Misfit):
         return super()._evidence(cells, table)
 
     def _nearest(self, seen: Any, cells: Ints, limit: float) -> Nearest:
+        if self._start is not None:  # The member that fitted last time seldom stops fitting.
+            means = seen.columns(self._means[self._start, cells])
+            if (total := float(seen.total(means).max())) <= limit:
+                return Nearest(total, means)
         means = seen.columns(self._means[:, cells])
         if self._changing:
             return nearest.among_sequences(seen, means, self.cells)
         if self._mixes:
             return nearest.in_hull(seen, means, limit)
-        return nearest.among_members(seen, means)
+        found = nearest.among_members(seen, means)
+        self._start = found.start
+        return found
 
     def _verdict(self, limit: float) -> str | None:
         if self._contexts is not None and self._drawn.sums:
@@ -154,7 +161,7 @@ class _Box(_Members):
 
     def __init__(self, models: ParametricClass, sigma: float | None) -> None:
         super().__init__(models, models.table_at(spread(16, models.coordinates)), sigma, False)
-        self._models, self._start = models, None
+        self._models = models
 
     def _nearest(self, seen: Any, cells: Ints, limit: float) -> Nearest:
         def means_at(shares: Floats) -> Floats:

@@ -34,7 +34,7 @@ class Nearest(NamedTuple):
 def among_members(seen: Evidence, means: Floats) -> Nearest:
     """Try each row of a (members, cells, columns) table."""
     totals = seen.total(means)
-    return Nearest(float(totals.min()), means[totals.argmin()])
+    return Nearest(float(totals.min()), means[totals.argmin()], int(totals.argmin()))
 
 
 def among_sequences(seen: Frequencies, chances: Floats, cells: int) -> Nearest:
