@@ -222,6 +222,10 @@ def test_mdps_that_differ_only_in_their_moves():
     E2D(models).fit([policy] * 150, right)
     with pytest.warns(DecoptWarning, match="step 0, state 0, action 0"):
         E2D(models).fit([policy] * 150, wrong)
+    cut = [[(it[0], it[1][:1], it[2][:1], False, True) for it in each] for each in (right, wrong)]
+    E2D(models).fit([policy] * 150, cut[0])
+    with refutes():
+        E2D(models).fit([policy] * 150, cut[1])
 
 
 def test_the_certificate_names_what_was_hardly_played():

@@ -239,7 +239,7 @@ class _Linear(Misfit):
         row = np.append(reward, np.atleast_2d(features.dense())[decision])
         rows = np.zeros((len(self._own) + 1, len(row)))  # Labelled features may have grown.
         rows[:-1, : self._own.shape[1]], rows[-1] = self._own, row
-        self._own = np.linalg.qr(rows, "r") if len(rows) > len(row) + 32 else rows
+        self._own = np.asarray(np.linalg.qr(rows, "r")) if len(rows) > len(row) + 32 else rows
         self._own_count += 1
 
     def _name(self, cell: int) -> str:

@@ -133,7 +133,8 @@ def in_box(
 
     def errors(point: Floats) -> Floats:
         means = means_at(point[None])[0]
-        return np.copysign(np.sqrt(seen.terms(means).clip(0, 1e30)), means - seen.averages).ravel()
+        roots = np.sqrt(seen.terms(means).clip(0, 1e30))
+        return np.ravel(np.copysign(roots, means - seen.averages))
 
     def descended(point: Floats) -> Nearest:
         from scipy import optimize
@@ -158,7 +159,7 @@ def in_box(
         ends = [seen.columns(end[:, cells]) for end in models.enclosed(lows, lows + widths)]
         totals = seen.total(np.clip(seen.averages, np.minimum(*ends), np.maximum(*ends)))
         totals[np.isnan(totals)] = -math.inf
-        if not (left := np.count_nonzero(totals <= limit)):
+        if not (left := int(np.count_nonzero(totals <= limit))):
             return best._replace(searched=not proved)
         lows, proved = lows[totals.argsort()[:left][:_MOST_BOXES]], proved and left <= _MOST_BOXES
         best = min(best, best_of(lows[:_STARTS] + widths / 2), key=lambda each: each.evidence)
