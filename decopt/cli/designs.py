@@ -28,7 +28,6 @@ from decopt.plots import plot_design
 Epsilon = Annotated[
     float, Option(help="The shortfall from the best that does not matter.", metavar="E")
 ]
-Sigma = Annotated[float | None, Option(help="The standard deviation of the noise.", metavar="S")]
 Delta = Annotated[float, Option(help="The chance of error.", metavar="D")]
 
 
@@ -51,7 +50,9 @@ def design_command(
     probability: Annotated[
         str | None, Option(help="The column of chances, by another name.", metavar="NAME")
     ] = None,
-    sigma: Sigma = None,
+    sigma: Annotated[
+        float | None, Option(help="The standard deviation of the noise.", metavar="S")
+    ] = None,
     save: options.Save = None,
     output: Output,
     layout: options.LayoutOptions,

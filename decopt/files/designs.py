@@ -19,7 +19,7 @@ from decopt.inputs import as_choice
 from decopt.names import as_names, listing
 from decopt.pac.levels import respelled
 from decopt.pac.problem import ContextualBandit
-from decopt.pac.roles import Roles, find_roles, headed, words
+from decopt.pac.roles import Roles, find_roles, headed, is_aside, words
 
 #: What a float would spoil: leading zeros, the digits of a long id, and a date with points.
 _CODE = re.compile(r"0\d+|-?\d{16,}(\.0)?|\d\d?\. ?\d\d?\. ?\d{2,4}|\d{4}\.\d\d?\.\d\d?").fullmatch
@@ -44,12 +44,14 @@ def read_bandit(
     means = _frame(read_numbers(rewards, form, "context", "action"))
     table = read_table(policies, layout, "policy", "context")
     actions, names = _frame(table), [*map(str, means.columns)]
-    cells: set[str] = set()
+    contexts, cells = [*map(str, means.index)], set[str]()
+    if table.columns is not None:
+        actions.columns = respelled([*table.columns], contexts)
+        aside = [name for name in actions if is_aside(name) and name not in contexts]
+        actions = actions.drop(columns=aside)
     if not isinstance(table.body, np.ndarray):
         actions[:] = respelled(actions.to_numpy().ravel(), names).reshape(actions.shape)
         cells = set(actions.to_numpy().flat)
-    if table.columns is not None:
-        actions.columns = respelled([*table.columns], [*map(str, means.index)])
     with reading(rewards, "table"):
         chances = _take_chances(means, probability, cells)
     with reading(policies, "table"):
@@ -169,7 +171,8 @@ def read_samples(
             if name not in numbers and not all(map(str.isdecimal, log.texts[name])):
                 frame[name] = log.column(name, as_text=True)
         for name in numbers:
-            frame[name] = log.column(name, as_number=name not in roles.context)
+            is_cut = words(name) in map(words, ordered or ())
+            frame[name] = log.column(name, as_number=is_cut or name not in roles.context)
     return frame, roles
 
 
@@ -201,7 +204,9 @@ class _Log:
         columns = {}
         for name in self.texts:
             try:
-                columns[name] = self.column(name, as_text=name in kept)
+                columns[name] = self.column(
+                    name, as_text=name in kept, as_number=words(name) == "reward"
+                )
             except InputError:
                 if name in strict:
                     raise
@@ -213,8 +218,9 @@ class _Log:
         column = self.texts[name]
         counts = Counter(filter(None, column))
         distinct = list(counts)
-        if not as_text and all(cell.lower() in _TRUTHS for cell in distinct):
-            return [_TRUTHS.get(cell.lower()) for cell in column]
+        truths = _TRUTHS | ({"yes": True, "no": False} if as_number else {})
+        if not as_text and all(cell.lower() in truths for cell in distinct):
+            return [truths.get(cell.lower()) for cell in column]
         figures = sum(counts[cell] for cell in filter(looks_numeric, distinct))
         if as_text or not (
             as_number or (2 * figures > counts.total() and not any(map(_CODE, distinct)))

@@ -88,6 +88,7 @@ def _tidy(text: str) -> str:
 
 def _key(text: str) -> str:
     """Return what all spellings of a label share. In "Aa" or "x7Kq", case may carry meaning."""
+    text = re.sub(r"(?<=[^\W\d])\.$", "", unicodedata.normalize("NFKC", text))
     if days := _days(text):
         return min(days) if len(days) == 1 else str([*map(int, re.findall(r"\d+", text))])
     if re.match(r"\d{4}-\d\d-\d\d[ T]", text):

@@ -69,6 +69,12 @@ def summarise(log: Any, roles: Roles, thresholds: Thresholds, policies: str | No
         return np.bincount(cells, values, shape[0] * shape[1]).reshape(shape).astype(float)
 
     counts, mass, sums = total(None), total(weights), total(weights * rewards)
+    stray = (counts.sum(axis=0) == 1) & (50 * mass.sum(axis=0) < mass.sum(axis=0).max())
+    if stray.any():
+        raise InputError(
+            f'The action "{actions[stray.argmax()]}" has one sample among {len(log):,}, which '
+            "cannot tell its reward. Mend its spelling, or drop the row."
+        )
     overall = sums.sum(axis=0) / mass.sum(axis=0)
     means = np.where(counts > 0, sums / mass.clip(1), overall)
     spread = total(weights * (rewards - overall[played]) ** 2).sum(axis=0) / mass.sum(axis=0)

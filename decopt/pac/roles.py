@@ -14,7 +14,7 @@ _SYNONYMS = {"action": "actions|arm|treatment|variant", "reward": "rewards", "co
 _PROPENSITY = re.compile(r"(?!inv).*(propensit(y|ies)( ?scores?)?|p ?score)").fullmatch
 _CHANCE = re.compile(r"p|ps|(.* )?(prob|probs|proba|probabilit(y|ies)|chances?)( .*)?").fullmatch
 _GROUP = re.compile(r"context ?\w+|(\w+ )?(segment|cohort|stratum|audience)").fullmatch
-_ASIDE = re.compile(r"|unnamed \d+|(note|remark|comment)s?").fullmatch
+_ASIDE = re.compile(r"|unnamed \d+|(note|remark|comment|description)s?").fullmatch
 
 
 class Roles(NamedTuple):
@@ -30,6 +30,11 @@ def words(heading: object) -> str:
     """Return a heading without its capitals and punctuation."""
     text = unicodedata.normalize("NFC", str(heading)).casefold()
     return " ".join(re.findall(r"[^\W_]+|%", text))
+
+
+def is_aside(heading: object) -> bool:
+    """Tell whether a heading is that of remarks, or of the row numbers that pandas writes."""
+    return bool(_ASIDE(words(heading)))
 
 
 def headed(name: Any, headings: Iterable[Any]) -> list[Any]:
@@ -105,7 +110,7 @@ def _contexts(log: Any, rest: list[Any]) -> list[Any]:
     """Choose the context's columns. Any other could be an outcome, so none is used on a guess."""
     if headed("context", rest):
         return [_column(log[rest], "context", "context")]
-    counts = {name: log[name].nunique(dropna=False) for name in rest if not _ASIDE(words(name))}
+    counts = {name: log[name].nunique(dropna=False) for name in rest if not is_aside(name)}
     # A constant says nothing, and nor does an id or a time that differs in every row.
     found = [
         name

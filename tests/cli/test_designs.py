@@ -34,7 +34,7 @@ def test_a_column_of_chances_by_any_name(run):
 
 def test_design_counts_samples_for_the_noise_that_there_is(run):
     Path("means.csv").write_text("segment,mail,share\nall,0.02,0.025\n")
-    Path("rules.csv").write_text("policy,all\nsend,mail\nspread,Share\n")
+    Path("rules.csv").write_text("policy,all,Notes\nsend,mail,\nspread,Share,new\n")
     answer = json.loads(run("design means.csv rules.csv --json"))
     assert answer["samples"] is None
     # A fixed test with power one half takes 2 (p q + p' q') (1.645 / gap)^2 = 9,500 samples.
@@ -65,6 +65,8 @@ def test_decide_uses_the_logs_columns_or_asks(run):
     log.assign(visit=range(len(log)), notes="").to_csv("log.csv", index=False)
     assert decided(run)["policy"] == {"new": "mail", "old": "call"}
     assert [*decided(run, "--no-context")["policy"]] == ["everyone"]
+    log.assign(reward=np.where(log.reward, "Yes", "No")).to_csv("log.csv", index=False)
+    assert decided(run)["policy"] == {"new": "mail", "old": "call"}
     log.rename(columns={"segment": "town"}).to_csv("log.csv", index=False)
     assert 'it has "town"' in run("decide log.csv --epsilon 0.1", 2)
 
