@@ -163,7 +163,7 @@ def read_samples(
     with reading(path, "table"):
         frame = log.frame(set(), strict=set())
         roles = find_roles(frame, *named)
-        numbers = {roles.reward, roles.propensity} - {None}
+        numbers: set[Any] = {roles.reward, roles.propensity} - {None}
         numbers.update(
             name for name in roles.context if ordered is None or words(name) in map(words, ordered)
         )

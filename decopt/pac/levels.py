@@ -54,7 +54,8 @@ def levels_of(values: Any) -> list[str]:
     counts: Counter[str] = Counter()
     for text, count in zip(texts, np.bincount(places).tolist(), strict=True):
         counts[text] += count
-    alike, kept = defaultdict(list), {}
+    alike = defaultdict(list)
+    kept: dict[str, str] = {}
     for text in sorted(counts, key=lambda text: (text not in _days(text), -counts[text], text)):
         kept.setdefault(_key(text), text)
         for reading in _days(text) or {text.casefold()}:
@@ -88,7 +89,8 @@ def _tidy(text: str) -> str:
 
 def _key(text: str) -> str:
     """Return what all spellings of a label share. In "Aa" or "x7Kq", case may carry meaning."""
-    text = re.sub(r"(?<=[^\W\d])\.$", "", unicodedata.normalize("NFKC", text))
+    text = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", text)))
+    text = re.sub(r"(?<=[^\W\d])\.$", "", text)
     if days := _days(text):
         return min(days) if len(days) == 1 else str([*map(int, re.findall(r"\d+", text))])
     if re.match(r"\d{4}-\d\d-\d\d[ T]", text):
