@@ -129,9 +129,9 @@ def followed(laws: Laws, policy: Ints, outcome: Any) -> Steps:
     if truncated or len(states) == len(policy):
         return episode
     rest, end = np.arange(len(states), len(policy)), final_state(laws, episode)
-    tails = np.full(len(rest), end), policy[rest, end], np.zeros(len(rest))
-    states, actions, rewards = map(np.append, episode[:3], tails)
-    return Steps(states, actions, rewards, None, False)
+    states = np.append(states, np.full(len(rest), end))
+    actions = np.append(actions, policy[rest, end])
+    return Steps(states, actions, np.append(rewards, np.zeros(len(rest))), None, False)
 
 
 def final_state(laws: Laws, episode: Steps) -> int:

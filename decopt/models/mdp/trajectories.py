@@ -85,7 +85,7 @@ class Laws:
     def log_likelihood(self, episode: Steps) -> Floats:
         """Return each MDP's log-likelihood of an episode, given its actions."""
         states, actions, rewards, last, truncated = episode
-        steps, following = np.arange(len(states)), np.append(states[1:], last if truncated else 0)
+        steps, following = np.arange(len(states)), np.array([*states[1:], last if truncated else 0])
         matches = self.amounts[steps, states, actions] == rewards[:, None]
         chances = self.joint[steps, states, actions, following, matches.argmax(1)]
         with np.errstate(divide="ignore"):

@@ -129,7 +129,9 @@ class EpisodeCounts(Stateful):
         remedy = f"rewards lie in [{low:g}, {high:g}]. Give the agent a wider reward_range."
         refuse_where((rewards < low) | (rewards > high), rewards, "rewards", remedy)
         triples = self._steps[: len(states)], states, actions
-        following = np.append(states[1:], last if truncated else self.shape[1])[: self.shape[0] - 1]
+        following = np.array([*states[1:], last if truncated else self.shape[1]])[
+            : self.shape[0] - 1
+        ]
         self._starts[states[0]] += 1
         np.add.at(self._moves, (*(each[: len(following)] for each in triples), following), 1)
         np.add.at(self._visits, triples, 1)
@@ -151,7 +153,7 @@ class EpisodeCounts(Stateful):
 
     def _may_end(self) -> Mask:
         """Mark the untried triples, if every step costs: the best that they can do is to end."""
-        return (self._visits == 0) & (self.reward_range[1] < 0)
+        return np.asarray((self._visits == 0) & (self.reward_range[1] < 0))
 
     def _best_states(self, rewards: Floats, has_ended: bool) -> Ints:
         """Find, for each table of counts, the next state of most value among those visited.
