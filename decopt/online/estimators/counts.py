@@ -129,9 +129,8 @@ class EpisodeCounts(Stateful):
         remedy = f"rewards lie in [{low:g}, {high:g}]. Give the agent a wider reward_range."
         refuse_where((rewards < low) | (rewards > high), rewards, "rewards", remedy)
         triples = self._steps[: len(states)], states, actions
-        following = np.array([*states[1:], last if truncated else self.shape[1]])[
-            : self.shape[0] - 1
-        ]
+        end = last if truncated else self.shape[1]
+        following = np.array([*states[1:], end])[: self.shape[0] - 1]
         self._starts[states[0]] += 1
         np.add.at(self._moves, (*(each[: len(following)] for each in triples), following), 1)
         np.add.at(self._visits, triples, 1)
