@@ -20,6 +20,8 @@ from decopt.storage import FilePath, read_json, write_json
 FORMAT = "decopt-agent"
 VERSION = 2
 
+#: What a state must hold, at any depth, that one of version 1 lacks.
+_SINCE_VERSION_2 = ("next_id", "returned", "values")
 _TYPES = {"b": "bool", "i": "int64", "u": "uint64", "f": "float64"}
 _GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
@@ -117,7 +119,7 @@ def generator_of(state: Mapping[str, Any], current: "np.random.Generator") -> "n
 
 def _filled(state: dict[str, Any], fresh: dict[str, Any]) -> dict[str, Any]:
     """Give a state of version 1 what version 2 added, from the state of a new agent."""
-    filled = fresh | state
+    filled = {name: fresh[name] for name in _SINCE_VERSION_2 if name in fresh} | state
     for name, part in state.items():
         if isinstance(part, dict) and isinstance(fresh.get(name), dict):
             filled[name] = _filled(part, fresh[name])

@@ -9,7 +9,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from decopt import FiniteClass, LinearClass, TabularMDP, families, minimax_regret, online
+from decopt import (
+    FiniteClass,
+    InputError,
+    LinearClass,
+    TabularMDP,
+    families,
+    minimax_regret,
+    online,
+)
 
 FOLDER = Path(__file__).with_name("version2")
 FILES = sorted(FOLDER.parent.glob("version*/*.json"))
@@ -85,6 +93,13 @@ def test_a_sample_opens_whole_and_resumes_exactly(file, tmp_path):
     play(agent, name, 5)
     agent.save(path)
     assert play(online.load(path), name, 10) == play(agent, name, 10)
+
+
+def test_an_old_file_that_has_lost_what_it_learned_is_refused(tmp_path):
+    text = (FOLDER.with_name("version1") / "ucb.json").read_text()
+    (path := tmp_path / "agent.json").write_text(text.replace('"counts"', '"other"'))
+    with pytest.raises(InputError, match="has no counts"):
+        online.load(path)
 
 
 def test_every_agent_has_a_sample():
