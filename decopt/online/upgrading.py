@@ -82,6 +82,11 @@ class _Reader(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         package = module.partition(".")[0]
+        if module.startswith("decopt.online.agents."):  # Agents have had ``save`` since they moved.
+            raise InputError(
+                "The pickle is of an agent that has a save method. Unpickle it with the release "
+                "that wrote it, call save(path), and open that file with online.load."
+            )
         if package == "decopt":
             return type(name, (_Old,), {})
         if self._trusted or (package == "numpy" and name in _NUMPY):
@@ -152,7 +157,8 @@ def _class(old: Any) -> Any:
     if "cells" in noise:
         shape = len(cells.means), -1, noise["actions"]
         parts = cells.means.reshape(shape), noise["context_probabilities"], noise["policies"]
-        return FiniteClass.contextual(*parts, noise=name, sigma=sigma.reshape(shape), **names)
+        scale = sigma.reshape(shape) if name == "gaussian" else None
+        return FiniteClass.contextual(*parts, noise=name, sigma=scale, **names)
     if name == "gaussian":
         return FiniteClass.gaussian(cells.means, sigma, **names)
     return FiniteClass(cells.means, noise=name, **names)

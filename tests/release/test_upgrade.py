@@ -86,6 +86,12 @@ def test_a_users_own_code_is_imported_only_if_trusted(tmp_path):
     assert online.upgrade(path, trusted=True).act().gamma == pytest.approx(37**0.5)
 
 
+def test_an_agent_that_can_save_itself_is_not_half_converted(tmp_path):
+    (path := tmp_path / "agent.pickle").write_bytes(pickle.dumps(online.Exp3(2, rng=0)))
+    with pytest.raises(InputError, match=r"call save\(path\)"):
+        online.upgrade(path)
+
+
 @pytest.mark.parametrize(
     "content", [b"", b"{}", pickle.dumps([1]), (FOLDER / "ucb.pickle").read_bytes()[:900]]
 )
