@@ -14,6 +14,7 @@ import numpy as np
 
 from decopt.arrays import EPS, Floats
 from decopt.coefficients.offset import StepSolver
+from decopt.coefficients.parametric import ParametricResult
 from decopt.deadline import Deadline
 from decopt.errors import AccuracyError
 from decopt.references import Reference
@@ -33,6 +34,8 @@ class Average(NamedTuple):
     upper: float
     tolerance: float
     step: DecResult
+    #: What the search found, if the solves had no proof.
+    estimate: float | None = None
 
 
 class _Point(NamedTuple):
@@ -68,7 +71,10 @@ class AverageSearch:
             stuck = len(points) >= _MOST_SOLVES or not _LEAST_GAMMA < gamma < _MOST_GAMMA
             if not upper - lower > tolerance or upper <= cutoff or stuck or deadline.passed:
                 self._start = best.gamma if best.upper > cutoff else self._start
-                return Average(lower, upper, tolerance, best.step)
+                if _estimate(best.step) is None:
+                    return Average(lower, upper, tolerance, best.step)
+                bound = (best.step.upper + best.gamma * self._price) * (1 + 4 * EPS)
+                return Average(lower, bound, tolerance, best.step, upper)
             insort(points, self._solve(gamma, reference), key=lambda point: point.gamma)
 
     def _solve(self, gamma: float, reference: Reference) -> _Point:
@@ -85,7 +91,8 @@ class AverageSearch:
             gaps = size = self._gaps
         charge = gamma * self._price
         lower = step.lower + charge - 4 * EPS * (min(abs(step.lower), 1e300) + charge)
-        upper = step.upper + charge + 4 * EPS * (abs(step.upper) + charge)
+        upper = step.upper if (estimate := _estimate(step)) is None else estimate
+        upper = upper + charge + 4 * EPS * (abs(upper) + charge)
         slip = 4 * (len(gaps) + 4) * EPS * float((step.prior @ size).max())
         return _Point(gamma, lower, upper, step.prior @ gaps, slip, step)
 
@@ -116,7 +123,12 @@ class AverageSearch:
         return max(bound, right.step.lower + charge - 4 * EPS * (abs(right.step.lower) + charge))
 
 
+def _estimate(step: DecResult) -> float | None:
+    """Return what steers the search in place of the upper end, where a solve has no proof."""
+    return step.estimate if isinstance(step, ParametricResult) and not step.proved else None
+
+
 def _width(point: _Point) -> float:
     """Return the width of a solve that closed, which no search can undercut."""
-    closed = point.step.converged and point.upper < math.inf
+    closed = (point.step.converged or _estimate(point.step) is not None) and point.upper < math.inf
     return point.upper - point.lower if closed else 0.0

@@ -8,6 +8,7 @@ import numpy as np
 from decopt.arrays import Floats, Mask
 from decopt.coefficients.average import AverageSearch
 from decopt.coefficients.offset import StepSolver
+from decopt.coefficients.parametric import estimated
 from decopt.coefficients.tables import divergence_table, radius_range
 from decopt.deadline import Deadline
 from decopt.display import Rows, counted, exactly, heaviest
@@ -41,6 +42,8 @@ class ConstrainedResult(Result):
         For each member, whether ``q`` leaves it in the ball. ``None`` for ``"average"``.
     gamma
         For ``"average"``, the gamma at which ``dec + gamma radius^2`` achieves ``upper``.
+    estimate
+        For a parametric class with no proof, what the search found. It is no bound.
     decisions
         The names of the entries of ``p``.
     models, radius, kind, divergence, reference
@@ -63,9 +66,11 @@ class ConstrainedResult(Result):
     reference: Any
     models: Any = field(metadata={"json": False})
     gamma: float | None = None
+    estimate: float | None = field(default=None, metadata={"json": False})
 
     def _title(self) -> str:
-        return f"Constrained DEC ({self.kind}) at radius {exactly(self.radius)}: {self.value:.6g}"
+        value = f"{self.value:.6g}" if self.estimate is None else estimated(self.estimate)
+        return f"Constrained DEC ({self.kind}) at radius {exactly(self.radius)}: {value}"
 
     def _details(self) -> Rows:
         rows = setting(declared(self.models).member_names, self.reference, self.divergence)
@@ -214,6 +219,7 @@ def _average(
         q=step.p,
         inside=None,
         gamma=step.gamma,
+        estimate=worst.estimate,
         decisions=step.decisions,
         radius=radius,
         kind="average",
@@ -221,7 +227,7 @@ def _average(
         reference=step.reference,
         models=models,
     )
-    if not result.converged:
+    if not result.converged and result.estimate is None:
         report_open(result, worst.tolerance, "Give a longer time_limit, or a wider tolerance.")
     return result
 

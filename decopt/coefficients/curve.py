@@ -46,7 +46,7 @@ class DecCurve(Record):
     value: Floats
     lower: Floats
     upper: Floats
-    estimate: Floats
+    estimate: Floats = field(metadata={"json": False})
     converged: bool
     signs: Ints
     zero_from: float | None

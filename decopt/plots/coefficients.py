@@ -38,13 +38,13 @@ def plot_curve(curve: DecCurve, *, rate: float | None = -1.0, ax: "Axes | None" 
     """
     ax = axes(ax, curve, DecCurve, "dec_curve")
     order = np.argsort(curve.gammas)
-    order = order[np.isfinite(curve.upper[order])]
+    order = order[np.isfinite(curve.estimate[order])]
     if not len(order):
         raise InputError("The DEC is infinite at every gamma, so there is nothing to draw.")
     gammas, lower, upper, signs = (
         a[order] for a in (curve.gammas, curve.lower, curve.upper, curve.signs)
     )
-    values = np.where((signs == 0) & curve.converged, 0.0, upper)
+    values = np.where((signs == 0) & curve.converged, 0.0, curve.estimate[order])
     if gammas[0] > 0:
         ax.set_xscale("log")
     else:
@@ -56,7 +56,8 @@ def plot_curve(curve: DecCurve, *, rate: float | None = -1.0, ax: "Axes | None" 
             "symlog", linthresh=10 ** np.floor(np.log10(np.abs(values[signs != 0]).min()))
         )
     ax.fill_between(gammas, lower, upper, color=BLUE, alpha=0.25, linewidth=0)
-    ax.plot(gammas, values, "o-", color=BLUE, markersize=4, label="DEC, in its bracket")
+    label = "DEC, in its bracket" if (curve.estimate == curve.value).all() else "DEC, by search"
+    ax.plot(gammas, values, "o-", color=BLUE, markersize=4, label=label)
     for sign, name, colour in ((0, "zero", GREY), (-1, "negative", ORANGE)):
         if (signs == sign).any():
             ax.axvspan(

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, ndtr
 
 from decopt import DecoptWarning, FiniteClass, ParametricClass, dec, noise, verify
-from decopt.solvers.parametric.calling import call
+from decopt.solvers.parametric.calling import Rebinding, call
 from decopt.solvers.parametric.tracing import Traced
 
 #: Each operation in numpy and in mpmath, with an argument that is always in its domain.
@@ -167,7 +167,7 @@ def check_program(seed):
     exec(source, scope)
     lows = rng.normal(size=(3, 4))
     highs = lows + np.array([[0.0], [1e-3], [0.5]])
-    for rebinds in (False, True):
+    for rebinds in Rebinding:
         try:
             with np.errstate(all="ignore"):
                 form = call(scope["function"], Traced.of_boxes(lows, highs), rebinds=rebinds).form

@@ -50,6 +50,8 @@ def test_random_programs_are_enclosed_or_refused():
         "m = np.empty(2); m[0] = 0.5; m[1:].fill(0.4 + s)",
         "m = np.array([0.5, 0.4]); alias = m; alias[1] += s",
         "m = np.zeros(2); alias = m; alias += [0.5, 0.4 + s]",
+        "m = BASE.copy(); alias = m; alias += np.array([0, 1]) * s",
+        "m = 2 * BASE; m[1:] += 2 * s; m /= 2",
         "np.asarray(t)[0] = s; m[1] += t[0]",
     ],
 )
@@ -62,7 +64,7 @@ def test_a_write_reaches_every_name_of_the_array(body):
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        ("m = BASE.copy(); alias = m; alias += np.array([0, 1]) * s", "array of floats"),
+        ("m = BASE.copy(); alias = m; alias += BASE * s; BUFFER[0] = 0", "array of floats"),
         ("BUFFER[1] = s; m = m + BUFFER", "conversion to float"),
         ("m[1] += math.sin(s)", "conversion to float"),
         ("m[1] += s if s > 0.1 else 0", "greater, in line 3"),
@@ -171,6 +173,9 @@ def test_a_curve_with_no_proof_has_the_rate_of_its_estimates():
     assert np.isinf(curve.upper).all()
     assert curve.estimate == pytest.approx([1 / 40, 1 / 400], rel=2e-3)
     assert "gamma^-1.00, from the estimates" in repr(curve)
+
+    average = decopt.constrained_dec(arms, 0.1, reference=[0, 0], kind="average", tolerance=1e-3)
+    assert (average.estimate, average.upper) == (pytest.approx(0.1, abs=2e-3), math.inf)
 
 
 def test_a_file_with_a_searched_upper_end_opens_with_it_as_the_estimate(tmp_path):

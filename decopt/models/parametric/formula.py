@@ -13,7 +13,7 @@ from decopt.inputs import MAX_MAGNITUDE, SUM_TOLERANCE
 from decopt.models.parametric.box import Box
 from decopt.names import Names, as_names
 from decopt.references import spelled
-from decopt.solvers.parametric.calling import call, watched
+from decopt.solvers.parametric.calling import Rebinding, call, watched
 from decopt.solvers.parametric.forms import Form, within
 from decopt.solvers.parametric.tracing import Traced, UntraceableError, is_users
 
@@ -28,8 +28,7 @@ _SLACK = 1e-12
 class Formula:
     """A function that gives each decision a number in ``limits``, or the chances of outcomes."""
 
-    #: Whether it runs on boxes only as a copy that makes its own arrays of forms.
-    _rebinds = False
+    _rebinds = Rebinding.NOTHING
 
     def __init__(
         self,
@@ -98,15 +97,16 @@ class Formula:
                 f"and then {again[changed][0]:.15g}. It must depend on theta alone: draw any "
                 "random numbers outside it, and copy an outside array before changing it."
             )
-        for self._rebinds in (False, True):
+        faults = {}
+        for self._rebinds in Rebinding:
             try:
                 with np.errstate(all="ignore"), watched(self._rebinds):
                     form = self.enclose(Traced.of_boxes(points, points, self._box.names)).form
             except Exception as error:
-                fault = describe_fault(error, self._argument)
+                faults[self._rebinds] = describe_fault(error, self._argument)
             else:
                 return disagreement(form, values, self._argument) or self._search_for_invalid()
-        return fault
+        return faults[Rebinding.FUNCTIONS]
 
     def _search_for_invalid(self) -> str | None:
         """Follow the boxes whose enclosures allow a NaN, a pole or a value out of range.

@@ -133,7 +133,7 @@ class AtReference:
         try:
             with np.errstate(all="ignore"):
                 means = members.shown.enclose(Traced.of_boxes(points, points, members.box.names))
-                with watched(rebinds=False):
+                with watched():
                     form = call(self._formula, means, self._reference).form
         except Exception as error:
             return describe_fault(error, subject)

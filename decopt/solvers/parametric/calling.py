@@ -10,6 +10,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from enum import IntEnum
 from functools import partial
 from types import CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -41,12 +42,24 @@ _PROBES |= {"isscalar", ".isscalar", "nan_to_num", ".nan_to_num", ".fillna"}
 _PREFIXES = {"LOAD_GLOBAL": "", "LOAD_ATTR": ".", "LOAD_METHOD": "."}
 
 
-def call(function: Callable[..., Any], first: Traced, *rest: Any, rebinds: bool = False) -> Traced:
+class Rebinding(IntEnum):
+    """What is replaced in a copy of the function. The least that works is used."""
+
+    NOTHING = 0
+    #: numpy's functions, so that ``np.zeros(3)`` can be written to.
+    FUNCTIONS = 1
+    #: Also the arrays of floats that it names, so that ``2 * doses`` can be.
+    ARRAYS = 2
+
+
+def call(
+    function: Callable[..., Any], first: Traced, *rest: Any, rebinds: Rebinding = Rebinding.NOTHING
+) -> Traced:
     """Run a function on a copy of ``first``, or raise if any of it was refused."""
     if rebinds:
         if isinstance(method := type(function).__call__, FunctionType):
             function = MethodType(method, function)
-        function = _Rebinder(first).rebound(function)
+        function = _Rebinder(first, rebinds).rebound(function)
     found = first.holding(function(first.copy(), *rest))
     if first.run.refusal is not None:
         raise first.run.refusal
@@ -54,7 +67,7 @@ def call(function: Callable[..., Any], first: Traced, *rest: Any, rebinds: bool 
 
 
 @contextmanager
-def watched(rebinds: bool) -> Iterator[None]:
+def watched(rebinds: Rebinding = Rebinding.NOTHING) -> Iterator[None]:
     """Refuse a run in which the user's code could ask for a type, or caught an error.
 
     A function cannot branch on a form, so one run shows the way that all take.
@@ -90,14 +103,17 @@ def watched(rebinds: bool) -> Iterator[None]:
 class _Rebinder:
     """Copies a function, and the user's functions that it names, for one run."""
 
-    def __init__(self, theta: Traced) -> None:
-        self._theta, self._copies = theta, dict[FunctionType, FunctionType]()
+    def __init__(self, theta: Traced, rebinds: Rebinding) -> None:
+        self._theta, self._rebinds = theta, rebinds
+        self._copies, self._cells = dict[FunctionType, FunctionType](), dict[int, CellType]()
 
     def rebound(self, value: Any) -> Any:
         """Return what stands for a value in this run."""
         if isinstance(value, ModuleType):
             known = value.__name__ in ("numpy", "scipy", "scipy.special")
             return _Module(value, self.rebound) if known else value
+        if self._is_replaced_array(value):
+            return self._theta.holding(value, locked=True)
         if not callable(value):
             return value
         if any(value is maker for maker in _MAKERS):
@@ -119,9 +135,7 @@ class _Rebinder:
     def _copy(self, function: FunctionType) -> FunctionType:
         code, namespace = function.__code__, dict(function.__globals__)
         cells = function.__closure__ or ()
-        # Only a cell that holds a function or a module is replaced. The others stay shared.
-        named = [callable(c.cell_contents) or type(c.cell_contents) is ModuleType for c in cells]
-        own = tuple(CellType() if new else cell for cell, new in zip(cells, named, strict=True))
+        own = tuple(map(self._cell, cells))
         copy = FunctionType(code, namespace, None, function.__defaults__, own)
         copy.__kwdefaults__, copy.__dict__ = function.__kwdefaults__, function.__dict__
         self._copies[function] = copy
@@ -131,6 +145,17 @@ class _Rebinder:
             if cell is not source:
                 cell.cell_contents = self.rebound(source.cell_contents)
         return copy
+
+    def _cell(self, cell: CellType) -> CellType:
+        """Return an empty cell for what may be replaced. Any other stays shared."""
+        value = cell.cell_contents
+        if callable(value) or isinstance(value, ModuleType) or self._is_replaced_array(value):
+            return self._cells.setdefault(id(cell), CellType())
+        return cell
+
+    def _is_replaced_array(self, value: Any) -> bool:
+        is_floats = type(value) is np.ndarray and value.dtype == float
+        return is_floats and self._rebinds is Rebinding.ARRAYS
 
     def _make(self, maker: Any, first: Any, *rest: Any, **options: Any) -> Any:
         if maker in (np.array, np.asarray, np.asanyarray) and _has_forms(first):

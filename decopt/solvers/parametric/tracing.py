@@ -99,10 +99,10 @@ class Traced(NDArrayOperatorsMixin):
         """Wrap another form of the same run."""
         return Traced(self.run, _Memory(form), _numbered(form.shape)[()])
 
-    def holding(self, value: Any) -> "Traced":
+    def holding(self, value: Any, *, locked: bool = False) -> "Traced":
         """Make a new array, never a scalar, of anything that ``lift`` takes."""
         form = self.lift(value)
-        return Traced(self.run, _Memory(form), _numbered(form.shape))
+        return Traced(self.run, _Memory(form, locked), _numbered(form.shape))
 
     def lift(self, value: Any) -> Form:
         """Enclose anything that a function may hold: forms, numbers, or a nest of both."""
@@ -300,8 +300,8 @@ class Traced(NDArrayOperatorsMixin):
         if options or np.dtype(dtype) != float:
             self.run.refuse(f"{name} with {next(iter(options), 'dtype')}=")
 
-    def _apply(self, name: str) -> Any:
-        return vars(np)[name](self)
+    def _apply(self, name: str, *given: Any, **options: Any) -> Any:
+        return vars(np)[name](self, *given, **options)
 
     def _compute(self, name: str, x: Any, y: Any = None) -> Any:
         if name in functions.UNARY:
@@ -329,9 +329,7 @@ class Traced(NDArrayOperatorsMixin):
     def _maybe_view(self, places: Any) -> "Traced":
         """Pick entries that numpy copies or not, as its own layout of the floats allows."""
         self._memory.locked = True
-        return Traced(
-            self.run, _Memory(self._memory.form.take(places), locked=True), _numbered(places.shape)
-        )
+        return self.holding(self.like(self._memory.form.take(places)), locked=True)
 
     def _adopt(self, found: Any, sources: list["Traced"]) -> Any:
         """Wrap what numpy made of read-only entries. If it is read-only too, it is a view."""
@@ -380,7 +378,13 @@ class Traced(NDArrayOperatorsMixin):
 
 
 # On an object array, numpy calls a method of the ufunc's name on each entry.
-for _name in functions.UNARY.keys() & vars(np).keys():
+for _name in functions.UNARY.keys() & vars(np).keys() | {
+    "cumsum",
+    "cumprod",
+    "prod",
+    "squeeze",
+    "transpose",
+}:
     setattr(Traced, _name, partialmethod(Traced._apply, _name))
 
 
