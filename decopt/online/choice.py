@@ -12,7 +12,7 @@ from decopt.display import Rows, at_most, heaviest, interval
 from decopt.errors import InputError
 from decopt.inputs import as_count, as_floats, as_indices, as_number, is_sparse
 from decopt.names import Names, Position, as_names, is_labelled
-from decopt.online.values import as_json, labelled_rows
+from decopt.online.values import as_json, label_as_json, labelled_rows
 from decopt.results import Record
 
 #: The version of the record that ``Choice.to_dict`` writes. Version 1 had no ``id``.
@@ -188,15 +188,10 @@ class Choice(Record):
 def _context_fields(context: Any) -> dict[str, Any]:
     """State a context, with its type where JSON's own would lose it."""
     if is_labelled(context):
+        data = [list(row.values()) for row in labelled_rows(context)]
+        kind, parts = "series", {"index": [*map(label_as_json, context.index)], "data": data[0]}
         if context.ndim > 1:
-            data = [list(row.values()) for row in labelled_rows(context)]
-            kind, parts = (
-                "frame",
-                {"index": list(context.index), "columns": list(context), "data": data},
-            )
-        else:
-            data = list(labelled_rows(context)[0].values())
-            kind, parts = "series", {"index": list(context.index), "data": data}
+            kind, parts = "frame", parts | {"columns": [*map(label_as_json, context)], "data": data}
     elif is_sparse(context):
         from scipy import sparse
 

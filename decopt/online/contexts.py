@@ -73,6 +73,8 @@ def rows_of(table: Any, names: Names) -> tuple[Any, Names]:
     table = _upright(table, names, unnamed)
     count = table.shape[0] if is_sparse(table) else len(table)
     keyed, given = isinstance(table, Mapping), _row_labels(table, names)
+    if tuple(map(str, given)) == names and not keyed:
+        return table, names
     own = _matched(given, names)
     if own is None and given and unnamed:
         own = tuple(map(spelled, given))
@@ -135,6 +137,8 @@ def _row_labels(table: Any, names: Names) -> list[Any]:
     """List the labels of a table's rows. Of several levels, one may hold the decisions."""
     if not is_labelled(table):
         return list(table) if isinstance(table, Mapping) else []
+    if table.index.nlevels == 1:
+        return list(table.index)
     levels = map(table.index.get_level_values, range(table.index.nlevels))
     return list(next((it for it in levels if it.is_unique and _matched(it, names)), table.index))
 
@@ -321,6 +325,9 @@ class ContextReader:
             key = str(given)
             if type(value) in (float, int, bool) and key in labels and abs(value) <= MAX_MAGNITUDE:
                 numbers[key] = float(value)
+                continue
+            if type(value) is str and key not in labels and key in self._keys:
+                numbers[f"{key}={value}"] = 1.0
                 continue
             value = plain(value, argument := f"context[{given!r}]")
             if isinstance(value, str):

@@ -17,6 +17,7 @@ from decopt.names import is_labelled
 _NUMERAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*").fullmatch
 #: Amounts such as "1,200", "$5" and "12%", whose value depends on a convention.
 _AMOUNT = re.compile(r"[\s$€£+-]*\d[\d\s.,]*[%$€£]?\s*").fullmatch
+_LARGEST = 10**308
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
@@ -44,7 +45,8 @@ def labelled_rows(table: Any) -> list[dict[Any, Any]]:
         rows, coded = [table.to_dict()], list(keys) if table.dtype.name == "category" else []
     else:
         rows = table.to_dict("records")
-        coded = [it for it, kind in zip(keys, table.dtypes, strict=True) if kind.name == "category"]
+        kinds = zip(keys.tolist(), table.dtypes.tolist(), strict=True)
+        coded = [key for key, kind in kinds if kind.name == "category"]
     return [Row(row | {key: _category(row[key]) for key in coded}) for row in rows]
 
 
@@ -61,6 +63,8 @@ def is_number(value: Any) -> bool:
 
 def is_missing(value: Any) -> bool:
     """Tell whether a value is ``None``, NaN, or pandas' NA or NaT."""
+    if isinstance(value, Decimal):
+        return value.is_nan()
     if is_number(value) or isinstance(value, (np.datetime64, np.timedelta64)):
         return bool(value != value)
     return value is None or type(value).__name__ in ("NAType", "NaTType")
@@ -83,11 +87,13 @@ def plain(value: Any, argument: str) -> Any:
         return value.astype("datetime64[us]").item()
     if isinstance(value, (np.integer, np.bool_, np.str_)):
         return value.item()
-    if is_number(value):
+    if isinstance(value, (float, np.floating)):
         return float(value)
+    if is_number(value):
+        return float(value) if abs(value) < _LARGEST else math.inf if value > 0 else -math.inf
     if isinstance(value, np.ndarray):
         return plain(list(value) if value.ndim else value[()], argument)
-    if isinstance(value, (list, tuple)):
+    if isinstance(value, (list, tuple, range)):
         return [plain(each, argument) for each in value]
     if isinstance(value, Mapping) or (is_labelled(value) and value.ndim == 1):
         return {str(key): plain(each, argument) for key, each in value.items()}
@@ -108,6 +114,13 @@ def as_json(value: Any) -> Any:
     if value != value:  # JSON has no NaN.
         return None
     return str(value) if isinstance(value, (Code, date)) else value
+
+
+def label_as_json(label: Any) -> Any:
+    """State a label of pandas. Any but a number or a tuple is known by its spelling."""
+    if isinstance(label, tuple):
+        return [*map(label_as_json, label)]
+    return as_json(label) if is_number(label) else str(label)
 
 
 def number_in(text: str) -> float | None:

@@ -181,6 +181,15 @@ def test_a_number_is_the_same_in_every_type_and_as_text(make):
         mixed.update(0, 1.0, {"x": "1,200"})
 
 
+def test_a_row_of_a_dated_frame_has_a_record():
+    row = pd.DataFrame({"price": [Decimal("1.5")]}, pd.period_range("2024-03", periods=1, freq="M"))
+    record = SquareCB(2).act(row).to_dict()["context"]
+    assert record == {"index": ["2024-03"], "columns": ["price"], "data": [[1.5]]}
+    for extreme in (Fraction(10**400), Decimal("sNaN")):
+        with pytest.raises(InputError, match="'price'"):
+            SquareCB(2).act({"price": extreme})
+
+
 def test_a_number_after_digits_is_their_category_or_is_refused():
     estimator = LeastSquares(1)
     estimator.update(0, 1.0, {"shop": "34", "age": 3})

@@ -181,14 +181,6 @@ class SklearnRegressor(Regression):
                 self.regressors[block], self._columns[block] = fit
         self._settle()
 
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        vars(self).update(fields)
-        if "_columns" not in fields:  # Release 0.1.0 pickled it.
-            self._dtypes = {}
-            options, state = self.options(), self.state()
-            vars(self).update(vars(SklearnRegressor(**options)))
-            self.restore(State(state))
-
     def _allocate(self, blocks: int) -> None:
         added = range(len(self.regressors), blocks)
         self.regressors += [copy.deepcopy(self.regressor) for _ in added]
