@@ -103,9 +103,14 @@ def _matched(given: Iterable[Any], names: Names) -> tuple[str, ...] | None:
     """Return the names that some labels spell, if each spells one."""
     found = []
     for label in given:
-        if (at := named(label, names)) is None:
+        if type(label) is str:
+            if label not in names:
+                return None
+            found.append(label)
+        elif (at := named(label, names)) is None:
             return None
-        found.append(names[at])
+        else:
+            found.append(names[at])
     return tuple(found) or None
 
 

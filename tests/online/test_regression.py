@@ -245,3 +245,11 @@ def test_an_unseeded_regressor_repeats():
     for estimator in estimators:
         estimator.update(0, 1.0, [1.0])
     assert estimators[0].predict([2.0]) == estimators[1].predict([2.0])
+
+
+def test_a_state_of_version_1_has_no_dtypes_and_keeps_its_fit():
+    old, new = (SklearnRegressor(1, make_pipeline(StandardScaler(), Ridge(1e-9))) for _ in "ab")
+    for x in range(8):
+        old.update(0, 2 * x, {"x": x})
+    new.restore(State({name: it for name, it in old.state().items() if name != "dtypes"}))
+    assert new.predict({"x": 10}) == pytest.approx([20])
