@@ -82,12 +82,14 @@ def as_available(available: Any, names: Names) -> Mask | None:
     labelled = isinstance(available, Mapping) or keys != [*range(len(keys))]
     booleans = all(isinstance(item, (bool, np.bool_)) for item in items)
     binary = all(
-        isinstance(item, (Real, np.bool_)) and type(item) is not Position and item in (0, 1)
+        type(item) is not Position and isinstance(item, (Real, np.bool_)) and item in (0, 1)
         for item in items
     )
     spelled = keyed and None not in places and (labelled or (booleans and len(keys) == len(names)))
     mask = np.zeros(len(names), dtype=bool)
     if binary and spelled:
+        if is_labelled(available) and not booleans and not isinstance(keys[0], str):
+            raise InputError(f"available has 0 and 1, which may be marks or labels; {wanted}.")
         mask[np.array(places, dtype=np.int64)] = items
     elif isinstance(available, Mapping) or (booleans and labelled):
         raise InputError(

@@ -112,6 +112,16 @@ def test_a_logs_numbers_are_read_in_one_way(kind):
             favourite(names, decisions, 0)
 
 
+def test_a_log_may_name_decisions_by_dates_or_in_a_table_of_one_column():
+    days = pd.to_datetime(["2024-03-01", "2024-03-02"])
+    models = FiniteClass.bernoulli([[0.9, 0.1], [0.1, 0.9]], decision_names=days)
+    for decisions in (days[[1, 0]], pd.DataFrame({"day": days[::-1]}), np.array([[1], [0]])):
+        (agent := online.ThompsonSampling(models)).fit(decisions, [1, 0])
+        assert agent.act().p == pytest.approx([1 / 82, 81 / 82])
+    with pytest.raises(InputError, match="row 0"):
+        UCB(2).fit([[0, 1]], [1.0])
+
+
 def test_a_logs_columns_are_paired_by_their_index():
     log = pd.DataFrame({"arm": list("abab"), "reward": [4.0, 1, 3, 2], "x": [0.0, 1, 2, 5]})
     agent, twin = online.LinUCB(["a", "b"], rng=0), online.LinUCB(["a", "b"], rng=0)
@@ -139,7 +149,7 @@ def test_available_is_read_by_its_labels(names, available, p):
     assert UCB(names).act(available=available).p.tolist() == p
 
 
-@pytest.mark.parametrize("available", [[1, 2], {0: True}, {1: 2}])
+@pytest.mark.parametrize("available", [[1, 2], {0: True}, {1: 2}, pd.Series({2: 1, 3: 0})])
 def test_a_label_of_available_is_never_guessed(available):
     with pytest.raises(InputError, match="available"):
         UCB([1, 2, 3]).act(available=available)

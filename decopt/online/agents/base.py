@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from copy import deepcopy
-from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +11,7 @@ from decopt.arrays import Floats, Ints, Mask, Seed, frozen
 from decopt.display import Printable, Rows, counted
 from decopt.errors import InputError
 from decopt.inputs import as_count
-from decopt.names import Names, Position, aligned, listing, named, position, positions
+from decopt.names import Names, Position, aligned, is_labelled, listing, named, position, positions
 from decopt.online.choice import Choice as Choice
 from decopt.online.draws import Draws, Returned
 from decopt.online.saving import write_agent
@@ -148,6 +147,8 @@ class Agent(Printable, Stateful):
         decisions, outcomes, contexts = aligned(
             decisions=decisions, outcomes=outcomes, contexts=contexts
         )
+        if len(shape := getattr(decisions, "shape", ())) == 2 and shape[1] == 1:
+            decisions = decisions.iloc[:, 0] if is_labelled(decisions) else decisions[:, 0]
         decisions = as_rows(decisions, "decisions")
         outcomes = as_rows(outcomes, "outcomes", len(decisions))
         outcomes = [int(each) if isinstance(each, (bool, np.bool_)) else each for each in outcomes]
@@ -156,7 +157,7 @@ class Agent(Printable, Stateful):
         else:
             self._check_context()
             contexts = as_rows(contexts, "contexts", len(decisions))
-        decisions = self._numbers_resolved(decisions, contexts)
+        decisions = self._resolved(decisions, contexts)
         if not self._rolls_back():
             deepcopy(self)._fit(decisions, outcomes, contexts)  # A trial, which may refuse a row.
         before = deepcopy(self.state())
@@ -282,11 +283,11 @@ class Agent(Printable, Stateful):
         decision = choice.decision if choice.policy is None else choice.policy
         self._observe(decision, outcome, choice.context)
 
-    def _numbers_resolved(self, decisions: list[Any], contexts: list[Any]) -> list[Any]:
-        """Read a log's plain numbers all as names or all as positions, among the same decisions."""
+    def _resolved(self, decisions: list[Any], contexts: list[Any]) -> list[Any]:
+        """Find a log's decisions, all together among the same names. A policy stays as it is."""
         groups: dict[tuple[str, ...] | None, list[int]] = {}
         for row, decision in enumerate(decisions):
-            if type(decision) is not Position and isinstance(decision, (int, float, Number)):
+            if type(decision) is not Position and (np.isscalar(decision) or not np.ndim(decision)):
                 try:
                     names = self._names_at(contexts[row])
                 except InputError as error:
@@ -304,8 +305,8 @@ class Agent(Printable, Stateful):
     def _fit(self, decisions: list[Any], outcomes: list[Any], contexts: list[Any]) -> None:
         for row, (decision, context) in enumerate(zip(decisions, contexts, strict=True)):
             try:
-                if np.ndim(decision) == 0 and (names := self._names_at(context)):
-                    decision = position(decision, names, "decision")
+                if type(decision) is Position and (names := self._names_at(context)):
+                    position(decision, names, "decision")
                 self._observe(decision, outcomes[row], context)
             except InputError as error:
                 raise _in_row(row, error) from error
@@ -374,15 +375,15 @@ def _in_row(row: int, error: InputError) -> InputError:
     return InputError(f"In row {row} of the log, {error} No row was used.")
 
 
-def _logged(numbers: list[Any], rows: list[int], names: Names) -> list[Position]:
-    """Find the decisions of some rows. A number that fits no decision is refused with its row."""
+def _logged(labels: list[Any], rows: list[int], names: Names) -> list[Position]:
+    """Find the decisions of some rows. A label that fits no decision is refused with its row."""
     try:
-        return list(positions(numbers, names, "decisions").tolist())
+        return list(positions(labels, names, "decisions").tolist())
     except InputError:
-        for row, number in zip(rows, numbers, strict=True):
+        for row, label in zip(rows, labels, strict=True):
             try:
-                if named(number, names) is None:
-                    position(number, names, "decision")
+                if named(label, names) is None:
+                    position(label, names, "decision")
             except InputError as error:
                 raise _in_row(row, error) from None
         raise

@@ -9,6 +9,7 @@ from decopt.arrays import Floats, Mask, Seed
 from decopt.inputs import MAX_MAGNITUDE, as_number
 from decopt.models.adapter import Decisions, decision_set
 from decopt.models.finite.rewards import unseen_rewards
+from decopt.names import position
 from decopt.online.agents.bandit import Baseline, retrying
 from decopt.online.choice import Choice
 from decopt.online.estimators.least_squares import LeastSquares
@@ -104,6 +105,7 @@ class UCB(Baseline):
         return self._play(p, available)
 
     def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
+        decision = position(decision, self.decision_names, "decision")
         reward = self._declared.reward(decision, outcome)
         for sums in (self._counts, self._totals, self._spread[:2]) if self.discount < 1 else ():
             sums *= self.discount

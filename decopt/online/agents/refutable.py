@@ -7,7 +7,6 @@ from decopt.display import Rows
 from decopt.errors import warn
 from decopt.models.adapter import decision_set
 from decopt.models.protocol import Declared
-from decopt.names import Position, position
 from decopt.online.agents.base import Agent
 from decopt.online.estimators.misfit import Misfit
 from decopt.online.estimators.misfit_kinds import misfit_of
@@ -15,7 +14,6 @@ from decopt.online.estimators.particles import ParticleFilter
 from decopt.online.estimators.regression import LinearRegression, Regression
 from decopt.online.estimators.weights import ExponentialWeights
 from decopt.online.state import State
-from decopt.references import is_member
 
 #: The test is run each time that the outcomes have grown by this factor, and whenever it is asked.
 _GROWTH = 1.5
@@ -69,8 +67,6 @@ class Refutable(Agent):
         if (misfit := self._misfit) is None:
             return
         for decision, outcome, context in rounds:
-            if type(decision) is not Position and is_member(decision):
-                decision = position(decision, self._names_at(context), "decision")
             misfit.add(decision, outcome, context)
         if misfit.rounds >= misfit.due:
             misfit.due = int(_GROWTH * misfit.rounds)
