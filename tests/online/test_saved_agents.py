@@ -109,6 +109,7 @@ def test_every_agent_has_a_sample():
 
 
 if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
     for name, make in SAMPLES.items():
         if not (path := FOLDER / f"{name}.json").exists():
             play(agent := make(), name, 20)

@@ -268,11 +268,15 @@ def test_a_bare_class():
 
 
 def test_agents_on_a_bare_class():
-    agent = E2D(BareClass(), rounds=50, estimator=unleveled(BareClass()), rng=0)
+    agent = E2D(
+        BareClass(), rounds=50, estimator=unleveled(BareClass()), rng=np.random.default_rng(0)
+    )
     assert play(agent, MEANS[1].item) == [1, 0, 0, 0, 2, 2, 1, 1, 1, 2, 1, 0]
     assert agent.estimator.predict() == near([0.36, 0.5416667, 0.2625])
     agent = E2D(BareClass(), rounds=20, estimator=unleveled(BareClass()))
-    result = simulate(BareClass(), {"E2D": agent}, 20, 2, truth=MEANS[1], sigma=0.2, rng=0)
+    result = simulate(
+        BareClass(), {"E2D": agent}, 20, 2, truth=MEANS[1], sigma=0.2, rng=np.random.default_rng(0)
+    )
     assert result.totals == near([[2.2, 1.8]])
 
 
@@ -301,7 +305,7 @@ def test_an_open_bracket_of_ones_own_is_reported():
 
 
 def test_e2d_on_a_program_of_ones_own():
-    agent = E2D(TwoArms(), gamma=5, estimator=unleveled(TwoArms()), rng=0)
+    agent = E2D(TwoArms(), gamma=5, estimator=unleveled(TwoArms()), rng=np.random.default_rng(0))
     assert play(agent, [0.3, 0.6].__getitem__) == [1, 1, 0, 0, 1, 1, 1, 1, 1, 1, 1, 0]
     assert agent.certificate().dec_sum == near(12 * 0.05)
     assert agent.act().p == near([0.1341396, 0.8658604])
@@ -309,12 +313,12 @@ def test_e2d_on_a_program_of_ones_own():
 
 def test_an_estimator_of_ones_own():
     models, estimator = decopt.FiniteClass.bernoulli(MEANS), Averages(3)
-    agent = E2D(models, rounds=200, estimator=estimator, rng=0)
+    agent = E2D(models, rounds=200, estimator=estimator, rng=np.random.default_rng(0))
     assert play(agent, lambda decision: int(decision == 1)) == [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1]
     assert estimator.predict() == near([0.5, 0.9285714, 0.5])
     assert [agent.certificate().dec_sum, agent.certificate().gamma] == near([-9.222122, 12.2820736])
     assert agent.certificate().bound == np.inf
-    agent = online.SquareCB(3, rounds=200, estimator=Averages(3), rng=0)
+    agent = online.SquareCB(3, rounds=200, estimator=Averages(3), rng=np.random.default_rng(0))
     assert play(agent, lambda decision: int(decision == 1)) == [1, 1, 1, 0, 1, 1, 1, 1, 1, 1, 1, 0]
 
 

@@ -147,7 +147,7 @@ class Agent(Printable, Stateful):
         decisions, outcomes, contexts = aligned(
             decisions=decisions, outcomes=outcomes, contexts=contexts
         )
-        if len(shape := getattr(decisions, "shape", ())) == 2 and shape[1] == 1:
+        if getattr(decisions, "shape", ())[1:] == (1,):
             decisions = decisions.iloc[:, 0] if is_labelled(decisions) else decisions[:, 0]
         decisions = as_rows(decisions, "decisions")
         outcomes = as_rows(outcomes, "outcomes", len(decisions))
