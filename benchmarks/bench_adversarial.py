@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks import measure
 from decopt import FiniteClass, families
-from decopt.arrays import Floats
+from decopt.core.arrays import Floats
 from decopt.online import E2D, ExO, Exp3, Exp4, Simulation, simulate
 
 ROUNDS, RUNS = 1000, 12

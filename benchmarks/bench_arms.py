@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks import measure
 from benchmarks.bench_e2d import ratio
-from decopt.arrays import Floats
+from decopt.core.arrays import Floats
 from decopt.online import AdaCB, SquareCB, ThompsonSampling
 
 RUNS = 40

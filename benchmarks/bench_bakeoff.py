@@ -21,8 +21,8 @@ import pandas as pd
 import vowpalwabbit
 
 from benchmarks import measure
-from decopt.arrays import Floats, Ints
-from decopt.errors import require
+from decopt.core.arrays import Floats, Ints
+from decopt.core.errors import require
 from decopt.online import AdaCB, SquareCB
 
 #: decopt's defaults were chosen on the first sets, and never on the second.

@@ -9,7 +9,7 @@ from scipy.special import rel_entr
 
 import decopt
 from benchmarks import measure
-from decopt.bounds.lower import lower_bound_program
+from decopt.risk.lower import lower_bound_program
 
 MODELS, DECISIONS, ROUNDS = 1000, 20, 1000
 

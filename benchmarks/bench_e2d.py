@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks import measure
 from decopt import FiniteClass, LinearClass
-from decopt.arrays import Floats
+from decopt.core.arrays import Floats
 from decopt.online import E2D, InformationDirectedSampling, ThompsonSampling, simulate
 
 ROUNDS = 1000

@@ -16,7 +16,7 @@ import numpy as np
 import decopt
 from benchmarks import peers
 from benchmarks.measure import duration, peak_bytes, row, seconds, speed_row, speed_table, table
-from decopt.arrays import Floats
+from decopt.core.arrays import Floats
 from decopt.online import E2D
 
 GAMMA = 10.0

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks import measure
 from decopt import LinearClass, dec, dec_program
-from decopt.arrays import Floats
+from decopt.core.arrays import Floats
 
 GAMMA = 100.0
 #: Each peer is asked for about the accuracy that decopt proves.

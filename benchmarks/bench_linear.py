@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks import measure
 from decopt import LinearClass, StepSolver, dec, inverse_gap_weighting
-from decopt.arrays import Floats
+from decopt.core.arrays import Floats
 
 GAMMA = 100.0
 

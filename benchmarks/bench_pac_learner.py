@@ -9,8 +9,8 @@ import numpy as np
 
 from benchmarks import measure
 from decopt import pac
-from decopt.files.cells import Layout
-from decopt.files.designs import read_bandit
+from decopt.io.tables.cells import Layout
+from decopt.io.tables.designs import read_bandit
 
 DELTA = 0.05
 EXAMPLES = Path(__file__).parent.parent / "examples"

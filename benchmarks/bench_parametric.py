@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from benchmarks import measure
 from decopt import DecoptWarning, FiniteClass, ParametricClass, ParametricResult, dec, score
-from decopt.arrays import Floats
+from decopt.core.arrays import Floats
 from decopt.online import E2D
 
 SIDE, PEER_SECONDS, ROUNDS = 2.0, 4.0, 2000

@@ -4,7 +4,7 @@ import cvxpy as cp
 import highspy
 import numpy as np
 
-from decopt.arrays import Floats
+from decopt.core.arrays import Floats
 
 
 def squared_payoff(means: Floats, reference: Floats, gamma: float) -> Floats:

@@ -1,11 +1,16 @@
 """Certified, fast computation of the Decision-Estimation Coefficient."""
 
 from decopt import families, noise, online, pac, plots, structure
-from decopt.bounds.lower import regret_lower_bound
-from decopt.bounds.results import RegretLowerBound, RegretUpperBound
-from decopt.bounds.upper import regret_upper_bound
-from decopt.checking.verification import Verification
-from decopt.claims.kinds import verify
+from decopt.checking.proving import Verification
+from decopt.classes.convex.partial_monitoring import PartialMonitoring
+from decopt.classes.convex.polytope import PolytopeClass
+from decopt.classes.finite.model_class import FiniteClass
+from decopt.classes.linear.model_class import LinearClass
+from decopt.classes.mdp.cover import PolicyCover, occupancy_program, policy_cover
+from decopt.classes.mdp.model_class import MDPClass
+from decopt.classes.mdp.tabular import TabularMDP
+from decopt.classes.parametric.model_class import ParametricClass
+from decopt.classes.parametric.result import ParametricResult
 from decopt.coefficients.constrained import ConstrainedResult, constrained_dec
 from decopt.coefficients.curve import DecCurve, dec_curve
 from decopt.coefficients.exploration import (
@@ -17,31 +22,26 @@ from decopt.coefficients.localized import LocalizedResult, localized_dec
 from decopt.coefficients.mixture import MixtureDecResult, mixture_dec
 from decopt.coefficients.offset import StepSolver, dec, dec_program
 from decopt.coefficients.optimism import OptimisticBound, optimistic_bound
-from decopt.coefficients.parametric import ParametricResult
 from decopt.coefficients.scoring import Score, score
 from decopt.coefficients.worst_ratio import WorstRatio, worst_information_ratio
-from decopt.errors import AccuracyError, DecoptError, DecoptWarning, InputError
-from decopt.files.designs import read_log
-from decopt.files.saved import load, save
-from decopt.files.tables import read_class
-from decopt.minimax.results import MinimaxRegret
-from decopt.minimax.search import minimax_regret
-from decopt.models.continuous.linear import LinearClass
-from decopt.models.continuous.polytope import PolytopeClass
-from decopt.models.finite.model_class import FiniteClass
-from decopt.models.finite.partial_monitoring import PartialMonitoring
-from decopt.models.mdp.model_class import MDPClass
-from decopt.models.mdp.tabular import TabularMDP
-from decopt.models.parametric.model_class import ParametricClass
-from decopt.names import Position
-from decopt.references import Mixture, Randomized
-from decopt.results import DecResult, Result
-from decopt.strategies.cover import PolicyCover, occupancy_program, policy_cover
-from decopt.strategies.inverse_gap import inverse_gap_weighting
+from decopt.core.errors import AccuracyError, DecoptError, DecoptWarning, InputError
+from decopt.core.names import Position
+from decopt.core.references import Mixture, Randomized
+from decopt.core.results import DecResult, Result
+from decopt.io.saved import load, save
+from decopt.io.tables.classes import read_class
+from decopt.io.tables.designs import read_log
+from decopt.numerics.inverse_gap import inverse_gap_weighting
+from decopt.risk.bounds import RegretLowerBound, RegretUpperBound
+from decopt.risk.e2d import regret_upper_bound
+from decopt.risk.lower import regret_lower_bound
+from decopt.risk.minimax import minimax_regret
+from decopt.risk.results import MinimaxRegret
 from decopt.structure.allocation import GravesLai
 from decopt.structure.bellman import BellmanRank
 from decopt.structure.eluder import EluderDimension
 from decopt.structure.modulus import Modulus
+from decopt.verification import verify
 
 __version__ = "0.2.0"
 

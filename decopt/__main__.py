@@ -1,6 +1,6 @@
 """``python -m decopt``."""
 
-from decopt.cli import main
+from decopt.io.cli import main
 
 if __name__ == "__main__":
     main()

@@ -22,7 +22,7 @@ def run_console(block):
     """`$ cat FILE` writes the file that it shows; `$ decopt ...` must print what it shows."""
     from typer.testing import CliRunner
 
-    from decopt.cli import app
+    from decopt.io.cli import app
 
     for entry in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
         command, _, shown = entry.partition("\n")

@@ -57,7 +57,7 @@ def methods(cls):
     for name, method in inspect.getmembers(cls, inspect.isroutine):
         overrides = sum(name in vars(base) for base in cls.__mro__) > 1
         hidden = name.startswith("_") or ":meta private:" in (inspect.getdoc(method) or "")
-        hook = ours(method) and method.__module__ == "decopt.models.protocol"
+        hook = ours(method) and method.__module__ == "decopt.classes.base"
         if ours(method) and not (hidden or hook or (overrides and not method.__doc__)):
             yield method
 

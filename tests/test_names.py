@@ -6,8 +6,8 @@ import pytest
 
 import decopt
 from decopt import InputError, Position, online, structure
-from decopt.bounds.lower import lower_bound_program
-from decopt.names import Positions, aligned, positions
+from decopt.core.names import Positions, aligned, positions
+from decopt.risk.lower import lower_bound_program
 
 MEANS = [[0.6, 0.4, 0.5], [0.4, 0.6, 0.5], [0.4, 0.5, 0.7]]
 MODELS = decopt.FiniteClass.bernoulli(MEANS, model_names=[1, 2, 3], decision_names=[1, 2, 3])

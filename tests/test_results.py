@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from decopt import AccuracyError, DecResult, FiniteClass, Mixture, Result, StepSolver, dec
-from decopt.display import at_least, at_most, confidence, exactly
+from decopt.core.display import at_least, at_most, confidence, exactly
 
 COINS = FiniteClass.bernoulli([[0.5, 0.5], [0.6, 0.5], [0.5, 0.6]])
 

@@ -5,8 +5,8 @@ import pytest
 from typer.testing import CliRunner
 
 from decopt import InputError
-from decopt.cli.application import app
-from decopt.storage import check_writable, read_json, write_json
+from decopt.io.cli.application import app
+from decopt.store.files import check_writable, read_json, write_json
 
 DOCUMENT = {"format": "notes", "version": 1, "numbers": [0.1, 5e-324], "name": "dose \u00b5g"}
 

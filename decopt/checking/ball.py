@@ -7,13 +7,13 @@ Decision a reads ``o.theta`` for each of its rows o, where the reference shows c
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
 from decopt.checking.classes import dec_words
 from decopt.checking.continuous import above_upper, check_prior, setting
 from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.proving import Claim, Statement, numbers, prove
 from decopt.checking.tables import support
-from decopt.display import exactly, interval
+from decopt.core.arrays import Floats, Ints
+from decopt.core.display import exactly, interval
 
 
 def state(claim: Claim) -> Statement:

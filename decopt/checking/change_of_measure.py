@@ -1,16 +1,16 @@
 """The lower bound on regret by a change of measure from one reference."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Ints
 from decopt.checking.classes import regret_statement, table_of
 from decopt.checking.intervals import Arithmetic, Interval
-from decopt.checking.laws import coin, kl_terms
 from decopt.checking.proving import Claim, Statement, bracket, numbers, prove, require, weights
-from decopt.checking.tables import Table, support
-from decopt.display import at_least
+from decopt.checking.tables import Table, coin, kl_terms, support
+from decopt.core.arrays import Ints
+from decopt.core.display import at_least
 
 
 def state(claim: Claim) -> Statement:
@@ -89,5 +89,30 @@ def _check_play(claim: Claim, table: Table) -> None:
 
     def reason(row: int) -> str:
         return f"At ceiling, p breaks the constraint of {table.model_name(row)}."
+
+    prove(sides, table.models, reason, cost=table.width * np.count_nonzero(p))
+
+
+def positions(values: Any, name: str, below: int) -> Ints:
+    """Require whole numbers from 0 to ``below - 1``."""
+    array = np.asarray(values)
+    holds = array.dtype.kind in "iu" and ((array >= 0) & (array < below)).all()
+    require(holds, f"{name} has an entry that is not a whole number from 0 to {below - 1:,}.")
+    return array.astype(np.int64)
+
+
+def check_blind_play(claim: Claim, table: Table, given: Any) -> None:
+    """Check that drawing every round's decision from one distribution achieves ``upper``."""
+    p = weights(given, "p", table.listed)
+    if claim["upper"] == np.inf:
+        return
+
+    def sides(iv: Arithmetic, rows: Ints) -> tuple[Interval, float]:
+        played, shares = support(iv, p)
+        regret = (table.gaps(iv, rows[:, None], played) * shares).sum()
+        return regret * claim["rounds"], claim["upper"]
+
+    def reason(row: int) -> str:
+        return f"Under {table.model_name(row)}, p has a regret above upper."
 
     prove(sides, table.models, reason, cost=table.width * np.count_nonzero(p))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from decopt.checking.mdps import MDPTable
 from decopt.checking.proving import Claim
 from decopt.checking.tables import FiniteTable, Table
-from decopt.display import counted, exactly
+from decopt.core.display import counted, exactly
 
 
 def table_of(claim: Claim, references: Sequence[Claim]) -> Table:

@@ -5,10 +5,13 @@ from functools import cache
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
+from decopt.checking.classes import noise_assumptions, table_of
+from decopt.checking.game import Game
 from decopt.checking.intervals import Arithmetic, Interval
-from decopt.checking.proving import Claim, bracket, numbers, prove, require, weights
+from decopt.checking.proving import Claim, Statement, bracket, numbers, prove, require, weights
 from decopt.checking.tables import support
+from decopt.core.arrays import Floats, Ints
+from decopt.core.display import DIVERGENCES, at_least, counted, exactly
 
 
 def setting(claim: Claim, names: list[str], *divergences: str) -> tuple[Floats, Floats, Floats]:
@@ -51,3 +54,28 @@ def check_prior(
 def above_upper(names: list[str]) -> Callable[[int], str]:
     """Give the reason where the bound for one best decision fails."""
     return lambda row: f'Against p, the models in which "{names[row]}" is best may pass upper.'
+
+
+def state(claim: Claim) -> Statement:
+    """Word the claim."""
+    saved = claim["class"]
+    words = (
+        f"Any class that holds these {counted(len(saved['model_names']), 'model')} has a DEC of at "
+        f"least {at_least(claim['lower'])} at gamma {exactly(claim['gamma'])} and the saved "
+        f"reference, under {DIVERGENCES.get(claim['divergence'])}."
+    )
+    return Statement(words, noise_assumptions(saved))
+
+
+def check(claim: Claim) -> str:
+    """Check the claim."""
+    lower, upper = bracket(claim, "upper")
+    require(lower <= upper, "upper is below lower.")
+    require(claim["divergence"] in DIVERGENCES, "The divergence is unknown.")
+    game = Game(
+        {**claim, "active": None}, table_of(claim, [claim["reference"]]), claim["divergence"]
+    )
+    game.check_lower(lambda iv: iv(claim["lower"]))
+    return (
+        "The prior proves the lower end. The upper end rests on the function, and is not checked."
+    )

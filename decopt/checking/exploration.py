@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from decopt.arrays import Ints
 from decopt.checking.classes import noise_assumptions
 from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.proving import (
@@ -16,7 +15,8 @@ from decopt.checking.proving import (
     weights,
 )
 from decopt.checking.tables import FiniteTable
-from decopt.display import exactly, interval
+from decopt.core.arrays import Ints
+from decopt.core.display import exactly, interval
 
 
 def state(claim: Claim) -> Statement:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
 from decopt.checking.classes import dec_words, noise_assumptions, table_of
 from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.proving import Claim, Statement, bracket, numbers, prove, require, weights
 from decopt.checking.tables import Table, support
-from decopt.display import DIVERGENCES, interval
+from decopt.core.arrays import Floats, Ints
+from decopt.core.display import DIVERGENCES, interval
 
 
 def state(claim: Claim) -> Statement:

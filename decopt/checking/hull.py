@@ -9,14 +9,13 @@ from functools import cache
 
 import numpy as np
 
-from decopt.arrays import Ints
 from decopt.checking.classes import dec_words, noise_assumptions
 from decopt.checking.continuous import check_prior, setting
 from decopt.checking.intervals import Arithmetic, Interval
-from decopt.checking.laws import Law, hellinger_terms
 from decopt.checking.proving import FLOATS, Claim, Statement, numbers, prove, require, weights
-from decopt.checking.tables import FiniteTable, Model
-from decopt.display import interval
+from decopt.checking.tables import FiniteTable, Law, Model, hellinger_terms
+from decopt.core.arrays import Ints
+from decopt.core.display import interval
 
 
 def state(claim: Claim) -> Statement:

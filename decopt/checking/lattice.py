@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats, Ints
+from decopt.checking.change_of_measure import check_blind_play, positions, regret_table
 from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.proving import Claim, numbers, require, weights
-from decopt.checking.regret import check_blind_play, positions, regret_table
 from decopt.checking.rounding import PreciseRounding
 from decopt.checking.tables import FiniteTable, Table
-from decopt.errors import InputError
+from decopt.core.arrays import EPS, Floats, Ints
+from decopt.core.errors import InputError
 
 #: The most entries in a lattice's moves, and the most of them over all rounds: a few minutes.
 MAX_ENTRIES, MAX_TERMS = 3 * 10**7, 3 * 10**11

@@ -8,14 +8,14 @@ from functools import cache
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
 from decopt.checking.classes import dec_words
 from decopt.checking.continuous import above_upper, check_prior, setting
 from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.proving import Claim, Statement, numbers, prove, weights
 from decopt.checking.tables import support
 from decopt.checking.variances import Information
-from decopt.display import interval
+from decopt.core.arrays import Floats, Ints
+from decopt.core.display import interval
 
 
 class Feedback:

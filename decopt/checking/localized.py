@@ -4,11 +4,11 @@ from functools import cache
 
 import numpy as np
 
-from decopt.arrays import Ints
 from decopt.checking import change_of_measure
 from decopt.checking.game import Game
 from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.proving import Claim, Statement, prove, require
+from decopt.core.arrays import Ints
 
 _THEOREM = "Theorem 3.2 of Foster, Kakade, Qian and Rakhlin, whose conditions are checked"
 

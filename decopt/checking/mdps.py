@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.arrays import Ints
 from decopt.checking.intervals import Arithmetic, Interval
-from decopt.checking.laws import TERMS, coin
 from decopt.checking.proving import Claim, require
-from decopt.checking.tables import Table
-from decopt.errors import InputError
+from decopt.checking.tables import TERMS, Table, coin
+from decopt.core.arrays import Ints
+from decopt.core.errors import InputError
 
 #: The most distinct policies that are listed to check a claim about all of them.
 MAX_POLICIES = 10**6

@@ -1,10 +1,10 @@
 """A bracket on the minimax regret: a lower bound, and an agent whose regret can be computed."""
 
 from decopt.checking import change_of_measure, lattice, staged
+from decopt.checking.change_of_measure import check_blind_play, regret_table
 from decopt.checking.classes import regret_statement
 from decopt.checking.proving import Claim, Statement, bracket, require
-from decopt.checking.regret import check_blind_play, regret_table
-from decopt.display import at_least, at_most
+from decopt.core.display import at_least, at_most
 
 #: The check of each kind of lower end.
 LOWER_CHECKS = {

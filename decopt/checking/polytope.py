@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
 from decopt.checking.classes import dec_words
 from decopt.checking.continuous import above_upper, check_prior, setting
 from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.proving import FLOATS, Claim, Rejection, Statement, numbers, prove
 from decopt.checking.rounding import DOWN, UP
-from decopt.display import interval
+from decopt.core.arrays import Floats, Ints
+from decopt.core.display import interval
 
 _exact: Any = np.frompyfunc(Fraction, 1, 1)
 

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
 from decopt.checking.intervals import Arithmetic
 from decopt.checking.rounding import FloatRounding, PreciseRounding
-from decopt.errors import InputError
+from decopt.core.arrays import Floats, Ints
+from decopt.core.display import Rows, assumes
+from decopt.core.errors import InputError
+from decopt.core.results import Record
 
 #: A claim as its file holds it, with arrays in place of nested lists.
 Claim = dict[str, Any]
@@ -115,3 +118,58 @@ def _precisions() -> Iterator[Arithmetic]:
         yield Arithmetic(FloatRounding(np.longdouble))
     yield Arithmetic(PreciseRounding(160))
     yield Arithmetic(PreciseRounding(4400))  # This holds any sum of products of two floats.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Verification(Record):
+    """The outcome of :func:`verify`. It is true if the claim was proved.
+
+    Attributes
+    ----------
+    valid
+        Whether the witnesses prove the claim.
+    claim
+        The claim, in words.
+    reason
+        What was checked or, if the claim is rejected, the first thing that failed.
+    assumptions
+        What the claim rests on that no check can show, in words.
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass, dec, verify
+    >>> verify(dec(FiniteClass([[0.6, 0.5], [0.5, 0.6]]), 4.0)).reason
+    'The prior proves the lower end, and p the upper.'
+    """
+
+    valid: bool
+    claim: str
+    reason: str
+    assumptions: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.valid
+
+    def _title(self) -> str:
+        return "Verified" if self.valid else "Rejected"
+
+    def _rows(self) -> Rows:
+        return [("claim", self.claim), ("reason", self.reason), *assumes(self.assumptions)]
+
+
+def judge(
+    claim: Claim, state: Callable[[Claim], Statement], check: Callable[[Claim], str]
+) -> Verification:
+    """Word a claim and check it. One that is malformed is rejected, as a false one is."""
+    words, valid, assumptions = "The claim cannot be read.", False, tuple[str, ...]()
+    try:
+        with np.errstate(all="ignore"):
+            words, assumptions = state(claim)
+            reason, valid = check(claim), True
+    except Rejection as rejection:
+        reason = str(rejection)
+    except InputError:
+        raise
+    except (ValueError, TypeError, LookupError, OverflowError) as error:
+        reason = f"The claim is malformed: {error}."
+    return Verification(valid=valid, claim=words, reason=reason, assumptions=assumptions)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from decopt.errors import InputError
+from decopt.core.errors import InputError
 
 DOWN, UP = -math.inf, math.inf
 #: The most operations in mpmath for one family of inequalities, which is a few minutes' work.

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Ints
+from decopt.checking.change_of_measure import check_blind_play, positions, regret_table
 from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.proving import FLOATS, Claim, numbers, prove, require, weights
-from decopt.checking.regret import check_blind_play, positions, regret_table
 from decopt.checking.tables import FiniteTable, Table
+from decopt.core.arrays import Ints
 
 
 def check(claim: Claim) -> str:

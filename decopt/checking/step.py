@@ -6,13 +6,13 @@ player has ``floor`` on each of the n available decisions, and ``1 - n floor`` t
 
 import numpy as np
 
-from decopt.arrays import Ints
 from decopt.checking.classes import dec_words, noise_assumptions, table_of
 from decopt.checking.game import Game
 from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.proving import Claim, Statement, bracket, numbers, prove, require, weights
 from decopt.checking.tables import support
-from decopt.display import DIVERGENCES, interval
+from decopt.core.arrays import Ints
+from decopt.core.display import DIVERGENCES, interval
 
 
 def state(claim: Claim) -> Statement:

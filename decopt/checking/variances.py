@@ -9,10 +9,10 @@ from functools import cache
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
 from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.proving import FLOATS, prove
 from decopt.checking.rounding import UP
+from decopt.core.arrays import Floats, Ints
 
 #: A direction this much weaker than the strongest is taken for rounding, and the claim says so.
 _RANK_TOLERANCE = 1e-12

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats
+from decopt.classes.parametric.result import ParametricResult
 from decopt.coefficients.offset import StepSolver
-from decopt.coefficients.parametric import ParametricResult
-from decopt.deadline import Deadline
-from decopt.errors import AccuracyError
-from decopt.references import Reference
-from decopt.results import DecResult
+from decopt.core.arrays import EPS, Floats
+from decopt.core.deadline import Deadline
+from decopt.core.errors import AccuracyError
+from decopt.core.references import Reference
+from decopt.core.results import DecResult
 
 _VALUE_SHARE = 1e-6
 #: How far a step beyond the gammas tried so far goes, and the range that steps stay in.

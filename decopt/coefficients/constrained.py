@@ -5,24 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Mask
+from decopt.classes.adapter import declared, divergence_of, finite_table, reference_of
+from decopt.classes.base import Finite, ModelClass
+from decopt.classes.finite.model_class import FiniteClass
+from decopt.classes.parametric.result import estimated
+from decopt.coefficients import constrained_search
 from decopt.coefficients.average import AverageSearch
+from decopt.coefficients.constrained_search import MOST_INFORMATION, Ball
 from decopt.coefficients.offset import StepSolver
-from decopt.coefficients.parametric import estimated
 from decopt.coefficients.tables import divergence_table, radius_range
-from decopt.deadline import Deadline
-from decopt.display import Rows, counted, exactly, heaviest
-from decopt.errors import InputError
-from decopt.inputs import MAX_MAGNITUDE, as_choice, as_number, as_tolerance
-from decopt.models.adapter import declared, divergence_of, finite_table, reference_of
-from decopt.models.finite.model_class import FiniteClass
-from decopt.models.protocol import Finite, ModelClass
-from decopt.names import Names, Position
-from decopt.programs.bracket import is_closed
-from decopt.programs.finite import constrained
-from decopt.programs.finite.ball import MOST_INFORMATION, Ball
-from decopt.references import Randomized, Reference, is_member, snapshot
-from decopt.results import Result, report_open, setting
+from decopt.core.arrays import Floats, Mask
+from decopt.core.deadline import Deadline
+from decopt.core.display import Rows, counted, exactly, heaviest
+from decopt.core.errors import InputError
+from decopt.core.inputs import MAX_MAGNITUDE, as_choice, as_number, as_tolerance
+from decopt.core.names import Names, Position
+from decopt.core.program import is_closed
+from decopt.core.references import Randomized, Reference, is_member, snapshot
+from decopt.core.results import Result, report_open, setting
 
 #: The most models x decisions, and the most decisions.
 MAX_CELLS, MAX_DECISIONS = 200_000, 1_000
@@ -158,7 +158,7 @@ def constrained_dec(
     if reference is None:
         reference, found = problem.worst_member(time_limit)
     else:
-        found = constrained.solve(problem.ball(reference), problem.tolerance, time_limit)
+        found = constrained_search.solve(problem.ball(reference), problem.tolerance, time_limit)
     upper, p, q = found.play
     result = ConstrainedResult(
         value=upper,
@@ -260,18 +260,18 @@ class _Problem:
             information = np.vstack([information, np.zeros(len(means))])
         return Ball(gaps, information, 1 - (inner / outer) ** 2 if outer else 0.0, self.pac)
 
-    def worst_member(self, time_limit: float) -> tuple[str, constrained.Bracket]:
+    def worst_member(self, time_limit: float) -> tuple[str, constrained_search.Bracket]:
         """Return the worst member's name and play, with a bracket on the largest value.
 
         A quick pass gives each member a play. Then the member whose play scores highest is
         searched, for as long as that score is above the highest lower end.
         """
         deadline, names = Deadline(time_limit), self.table.model_names
-        found: list[constrained.Bracket] = []
+        found: list[constrained_search.Bracket] = []
         lower = 0.0
 
-        def solve(member: int, seconds: float, branch: bool) -> constrained.Bracket:
-            return constrained.solve(
+        def solve(member: int, seconds: float, branch: bool) -> constrained_search.Bracket:
+            return constrained_search.solve(
                 self.ball(Position(member)), self.tolerance, seconds, cutoff=lower, branch=branch
             )
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Ints
+from decopt.classes.adapter import declared, divergence_of, reference_of
+from decopt.classes.base import Finite, ModelClass
+from decopt.classes.parametric.result import ParametricResult, estimated
 from decopt.coefficients.offset import dec
-from decopt.coefficients.parametric import ParametricResult, estimated
-from decopt.display import Rows, exactly, interval
-from decopt.inputs import as_floats, as_jobs, refuse_where
-from decopt.models.adapter import declared, divergence_of, reference_of
-from decopt.models.protocol import Finite, ModelClass
-from decopt.references import Reference
-from decopt.results import DecResult, Record, setting
+from decopt.core.arrays import Floats, Ints
+from decopt.core.display import Rows, exactly, interval
+from decopt.core.inputs import as_floats, as_jobs, refuse_where
+from decopt.core.references import Reference
+from decopt.core.results import DecResult, Record, setting
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

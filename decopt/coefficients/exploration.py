@@ -6,17 +6,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Mask
-from decopt.display import Rows, exactly, heaviest
-from decopt.errors import InputError
-from decopt.inputs import as_number, as_tolerance, as_weights, check_size, refuse_where
-from decopt.models.adapter import finite_table
-from decopt.models.finite.hull import ConvexHull
-from decopt.models.finite.table import MemberTable
-from decopt.models.protocol import ModelClass
-from decopt.names import Names
-from decopt.programs.adversarial.program import ExplorationProgram
-from decopt.results import Result, report_open
+from decopt.checking import exploration
+from decopt.checking.proving import Claim
+from decopt.classes import claims
+from decopt.classes.adapter import finite_table
+from decopt.classes.base import ModelClass
+from decopt.classes.convex.hull import ConvexHull
+from decopt.classes.finite.forms import probability_rows
+from decopt.classes.finite.model_class import FiniteClass
+from decopt.classes.finite.table import MemberTable
+from decopt.coefficients.exploration_program import ExplorationProgram
+from decopt.core.arrays import Floats, Mask
+from decopt.core.display import Rows, exactly, heaviest
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_number, as_tolerance, as_weights, check_size, refuse_where
+from decopt.core.names import Names
+from decopt.core.results import Result, report_open
+from decopt.store.fields import Fields
 
 #: The least weight of a decision.
 LEAST_WEIGHT = 1e-200
@@ -175,3 +181,42 @@ def as_eta(eta: Any, max_gap: float) -> float:
     """Check a learning rate against the scale of the rewards."""
     scale = max_gap or 1.0
     return as_number(eta, "eta", low=_LEAST_RATE / scale, high=_MOST_RATE / scale)
+
+
+def _takes(result: Any) -> bool:
+    return isinstance(result, ExplorationStep) and isinstance(result.models, FiniteClass)
+
+
+def _write(result: ExplorationStep) -> Claim:
+    saved = claims.write_table(result.models, "squared", [])
+    if saved.get("noise") == "own" and not saved["tables"]:
+        saved["tables"]["probabilities"] = probability_rows(result.models.noise, saved["means"])
+    return {
+        "class": saved,
+        **claims.write_bracket(result),
+        "eta": result.eta,
+        "weights": result.weights,
+        "p": result.p,
+        "estimates": result.estimates,
+        "prior": result.prior,
+    }
+
+
+def _read(fields: Fields) -> ExplorationStep:
+    if not isinstance(models := claims.read_table(fields), FiniteClass):
+        raise InputError("class is an MDPClass; this claim needs listed outcomes.")
+    count, size = models.means.shape
+    return ExplorationStep(
+        **claims.read_bracket(fields),
+        eta=fields.number("eta"),
+        weights=fields.numbers("weights", size),
+        p=fields.numbers("p", size),
+        estimates=fields.numbers("estimates", size, None, size),
+        prior=fields.numbers("prior", count, size),
+        decisions=models.decision_names,
+        model_names=models.model_names,
+        models=models,
+    )
+
+
+STEP = claims.Kind("exploration-step", _takes, _write, _read, exploration.state, exploration.check)

@@ -3,18 +3,18 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from decopt.arrays import Floats, Ints, Mask
+from decopt.classes.adapter import finite_table
+from decopt.classes.base import Finite, ModelClass
+from decopt.classes.finite.model_class import FiniteClass
 from decopt.coefficients.offset import dec
-from decopt.display import Rows, counted, exactly, heaviest
-from decopt.errors import AccuracyError
-from decopt.inputs import as_choice, as_number
-from decopt.models.adapter import finite_table
-from decopt.models.finite.model_class import FiniteClass
-from decopt.models.protocol import Finite, ModelClass
-from decopt.names import Names
-from decopt.programs import GameProgram
-from decopt.references import Reference
-from decopt.results import DecResult, Result, setting
+from decopt.core.arrays import Floats, Ints, Mask
+from decopt.core.display import Rows, counted, exactly, heaviest
+from decopt.core.errors import AccuracyError
+from decopt.core.inputs import as_choice, as_number
+from decopt.core.names import Names
+from decopt.core.references import Reference
+from decopt.core.results import DecResult, Result, setting
+from decopt.numerics.games.program import GameProgram
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

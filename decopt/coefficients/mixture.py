@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats
+from decopt.classes.adapter import divergence_of, finite_table
+from decopt.classes.base import ModelClass
+from decopt.classes.finite.model_class import FiniteClass
 from decopt.coefficients.mixture_search import MixtureSearch
-from decopt.deadline import Deadline
-from decopt.display import Rows, exactly, heaviest
-from decopt.errors import InputError
-from decopt.inputs import as_number, as_tolerance
-from decopt.models.adapter import divergence_of, finite_table
-from decopt.models.finite.model_class import FiniteClass
-from decopt.models.protocol import ModelClass
-from decopt.names import Names
-from decopt.programs import Solution
-from decopt.programs.finite.game import check_scale
-from decopt.references import Mixture, Randomized
-from decopt.results import Result, report_open, setting
+from decopt.core.arrays import EPS, Floats
+from decopt.core.deadline import Deadline
+from decopt.core.display import Rows, exactly, heaviest
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_number, as_tolerance
+from decopt.core.names import Names
+from decopt.core.program import Solution
+from decopt.core.references import Mixture, Randomized
+from decopt.core.results import Result, report_open, setting
+from decopt.numerics.games.program import check_scale
 
 #: The most models x decisions. Each step of the search builds a few tables of this size.
 MAX_CELLS = 10**7

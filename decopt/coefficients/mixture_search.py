@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats
-from decopt.deadline import Deadline
-from decopt.models.finite.model_class import FiniteClass
-from decopt.programs import GameProgram
+from decopt.classes.finite.model_class import FiniteClass
+from decopt.core.arrays import EPS, Floats
+from decopt.core.deadline import Deadline
+from decopt.numerics.games.program import GameProgram
 
 #: The default width is this share of the value, plus ``GAP_SHARE`` of the largest gap.
 VALUE_SHARE = 1e-4

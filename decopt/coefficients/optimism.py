@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats
-from decopt.display import DIVERGENCES, Rows, at_most, exactly
-from decopt.inputs import as_number
-from decopt.models.adapter import finite_table, reference_of
-from decopt.models.protocol import ModelClass
-from decopt.names import Names
-from decopt.references import Mixture, Randomized, Reference, snapshot
-from decopt.results import Record
+from decopt.classes.adapter import finite_table, reference_of
+from decopt.classes.base import ModelClass
+from decopt.core.arrays import EPS, Floats
+from decopt.core.display import DIVERGENCES, Rows, at_most, exactly
+from decopt.core.inputs import as_number
+from decopt.core.names import Names
+from decopt.core.references import Mixture, Randomized, Reference, snapshot
+from decopt.core.results import Record
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

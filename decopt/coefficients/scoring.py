@@ -5,18 +5,18 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Ints
-from decopt.coefficients.parametric import estimated
-from decopt.display import Rows, at_most, exactly, heaviest
-from decopt.errors import InputError
-from decopt.inputs import as_number, as_weights
-from decopt.models.adapter import declared, divergence_of, reference_of
-from decopt.models.mdp.model_class import MDPClass
-from decopt.models.protocol import ModelClass
-from decopt.names import Names
-from decopt.references import Reference, snapshot, spelled
-from decopt.results import Record, Result, report_open, setting
-from decopt.strategies.cover import PolicyCover
+from decopt.classes.adapter import declared, divergence_of, reference_of
+from decopt.classes.base import ModelClass
+from decopt.classes.mdp.cover import PolicyCover
+from decopt.classes.mdp.model_class import MDPClass
+from decopt.classes.parametric.result import estimated
+from decopt.core.arrays import Floats, Ints
+from decopt.core.display import Rows, at_most, exactly, heaviest
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_number, as_weights
+from decopt.core.names import Names
+from decopt.core.references import Reference, snapshot, spelled
+from decopt.core.results import Record, Result, report_open, setting
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats, sum_error
-from decopt.models.finite.model_class import FiniteClass
+from decopt.classes.finite.model_class import FiniteClass
+from decopt.core.arrays import EPS, Floats, sum_error
+from decopt.core.references import Mixture, Randomized, Reference
 from decopt.noise.divergences import TERMS
-from decopt.references import Mixture, Randomized, Reference
 
 
 class Divergences(NamedTuple):

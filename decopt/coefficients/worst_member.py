@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
-from decopt.arrays import Floats, Mask, frozen
-from decopt.errors import InputError
-from decopt.models.protocol import Declared, Finite
-from decopt.names import Position
-from decopt.programs import Solution
-from decopt.programs.bracket import is_closed
+from decopt.classes.base import Declared, Finite
+from decopt.core.arrays import Floats, Mask, frozen
+from decopt.core.errors import InputError
+from decopt.core.names import Position
+from decopt.core.program import Solution, is_closed
 
 #: The work grows as members^2 x decisions.
 MAX_MEMBERS = 50_000

@@ -1,24 +1,233 @@
 """The information ratios that bound the DEC."""
 
 import math
+from bisect import insort
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
-from decopt.arrays import EPS, Floats
+import numpy as np
+
+from decopt.classes.adapter import divergence_of, finite_table, reference_of
+from decopt.classes.base import ModelClass
 from decopt.coefficients.offset import dec_program
 from decopt.coefficients.tables import divergence_bounds
-from decopt.display import Rows, at_most, heaviest
-from decopt.errors import InputError
-from decopt.inputs import as_choice, as_number
-from decopt.models.adapter import divergence_of, finite_table, reference_of
-from decopt.models.protocol import ModelClass
-from decopt.names import Names
-from decopt.programs.finite import ratio
-from decopt.programs.finite.two_point import RATIO_TOLERANCE
-from decopt.references import Reference, snapshot
-from decopt.results import Result, report_open, setting
+from decopt.coefficients.two_point import RATIO_TOLERANCE, best_pair, least_ratio
+from decopt.core.arrays import EPS, Floats, Ints, Mask
+from decopt.core.display import Rows, at_most, heaviest
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_choice, as_number
+from decopt.core.names import Names
+from decopt.core.references import Reference, snapshot
+from decopt.core.results import Result, report_open, setting
+from decopt.numerics.games.program import GameProgram
 
-_KINDS = {"bayes": ratio.bayesian, "frequentist": ratio.frequentist}
+# The worst information ratio against a reference, from tables of gaps and divergences.
+#
+# Both kinds are solved by matrix games. Divergences come as a lower and an upper table: ``p`` is
+# scored on the first, and a prior on the second.
+
+_MOST_GAMES = 1000
+_MOST_CUTTING_ROUNDS = 300
+
+
+class Tables(NamedTuple):
+    """(models, decisions) gaps, and bounds on the divergences."""
+
+    gaps: Floats
+    low: Floats
+    high: Floats
+
+    @property
+    def pad(self) -> float:
+        """Bound the relative error of an average over decisions, and of a few steps after it."""
+        return 2 * (int(self.gaps.shape[1]) + 8) * EPS
+
+
+class Ratio(NamedTuple):
+    """A bracket, a distribution over decisions, and a prior."""
+
+    lower: float
+    upper: float
+    p: Floats
+    prior: Floats
+    #: For the Bayesian ratio, a gamma at which ``4 gamma dec`` is at least ``lower``.
+    gamma: float | None = None
+
+
+class _Node(NamedTuple):
+    """The game at one gamma: its ``4 gamma dec``, and each model's averages under its ``p``."""
+
+    gamma: float
+    height: float
+    regrets: Floats
+    gains: Floats
+
+
+def bayesian(tables: Tables) -> Ratio:
+    """Bracket ``max_prior min_p (prior' gaps p)^2 / (prior' divergences p) = sup 4 gamma dec``.
+
+    Each game's prior bounds the supremum from below. From above, the games' distributions are
+    joined, linearly in ``1 / gamma``, into one for every gamma. Along each stretch a model's
+    ``4 gamma payoff`` is a parabola, and a stretch whose peak is too high gets another game.
+    """
+    gaps, low, high = tables
+    free = gaps.max(axis=0) == 0
+    if free.any():
+        return Ratio(0.0, 0.0, _uniform(free), _uniform(np.ones(len(gaps), dtype=bool)), 0.0)
+    nearest = gaps[high.max(axis=1).argmin()]
+    limits = [_averages(tables, _uniform(among)) for among in (nearest == 0, ~free)]
+    nodes: list[_Node] = []
+    lower, witness, upper, warm = -1.0, (np.empty(0), 0.0), math.inf, None
+    wanted = [float(gaps.max()) / (float(high.max()) or 1.0)]
+    while wanted and len(nodes) < _MOST_GAMES:
+        for gamma in wanted:
+            # Exploring a little too much allows for rounding where large terms cancel.
+            payoff = gaps - gamma * (1 - RATIO_TOLERANCE / 8) * low
+            solution = GameProgram.from_payoff(payoff).solve(warm=warm)
+            prior, warm = solution.prior, solution.warm
+            pad = 2 * (int(np.count_nonzero(prior)) + 4) * EPS
+            bound, peak = least_ratio(prior @ gaps * (1 - pad), prior @ high * (1 + pad))
+            if bound > lower:
+                lower, witness = bound, (prior, peak)
+            regrets, gains = _averages(tables, solution.p)
+            height = 4 * gamma * float((regrets - gamma * gains).max())
+            insort(nodes, _Node(gamma, height, regrets, gains), key=lambda node: node.gamma)
+        if lower == math.inf:
+            break
+        target = lower * (1 + RATIO_TOLERANCE)
+        peaks = _peaks(nodes, limits, target, tables.pad)
+        upper = min(upper, max(peaks))
+        gammas = [node.gamma for node in nodes]
+        between = [math.sqrt(first) * math.sqrt(second) for first, second in pairwise(gammas)]
+        splits = [gammas[0] / 8, *between, gammas[-1] * 8]
+        wanted = [
+            gamma
+            for gamma, peak in zip(splits, peaks, strict=True)
+            if peak > target
+            and gamma not in gammas
+            and gamma * float(high.max()) < 1e100 * gaps.max()
+        ]
+    prior, peak = witness
+    return Ratio(lower, upper, best_pair(prior @ gaps, prior @ low), prior, peak)
+
+
+def _peaks(
+    nodes: list[_Node], limits: list[tuple[Floats, Floats]], target: float, pad: float
+) -> list[float]:
+    """Bound ``4 gamma dec`` before the first node, between each two, and after the last."""
+    # A node below the target serves a somewhat larger gamma than its own. There it explores more
+    # than it must, which allows for the straight line to the next node.
+    moved = [
+        node._replace(gamma=node.gamma * math.sqrt(max(target / max(node.height, target / 4), 1)))
+        if target > 0
+        else node
+        for node in nodes
+    ]
+    stretches = pairwise([moved[0]._replace(gamma=0.0), *moved])
+    tail = min(_tail(moved[-1], *limit) for limit in limits)
+    return [peak * (1 + pad) for peak in (*(_stretch(*ends) for ends in stretches), tail)]
+
+
+def _stretch(start: _Node, end: _Node) -> float:
+    """Maximise ``first (1 - t) + last t + bulge t (1 - t)`` over models and t in [0, 1]."""
+    first, last = (4 * n.gamma * (n.regrets - n.gamma * n.gains) for n in (start, end))
+    bulge = 4 * (end.gamma - start.gamma) * (end.gamma * end.gains - start.gamma * start.gains)
+    excess = np.maximum(bulge - np.abs(last - first), 0.0)
+    rise = excess * (excess / np.where(excess > 0, 4 * bulge, 1.0))
+    return float((np.maximum(first, last) + rise).max())
+
+
+def _tail(last: _Node, regrets: Floats, gains: Floats) -> float:
+    """Bound the stretch to infinite gamma, along which ``p`` tends to one with these averages."""
+    slope = np.maximum(regrets - last.gamma * (last.gains + gains), 0.0)
+    with np.errstate(divide="ignore", over="ignore"):
+        rise = slope / np.where(slope > 0, gains, 1.0) * slope
+    return float((4 * last.gamma * (last.regrets - last.gamma * last.gains) + rise).max())
+
+
+def frequentist(tables: Tables) -> Ratio:
+    """Bracket ``min_p max_M (p.gaps_M)^2 / (p.divergences_M)`` by cutting planes.
+
+    A model's ratio is ``max_w 2 w regret - w^2 gain``, so each pair of a model and a ``w`` is one
+    row of a matrix game whose value is a lower bound. Rows are added at the game's own ``p``.
+    """
+    allowed, forcing = _playable(tables)
+    if not allowed.any():
+        return Ratio(math.inf, math.inf, _uniform(~allowed), _uniform(forcing))
+    tables = Tables(*(table[:, allowed] for table in tables))
+    best = trial = _uniform(allowed)[allowed]
+    lower, upper, prior = 0.0, math.inf, _uniform(np.ones(len(forcing), dtype=bool))
+    rows, owners = np.empty((0, len(best))), np.empty(0, dtype=np.int64)
+    for _ in range(_MOST_CUTTING_ROUNDS):
+        # The game's p may give some model no information at all, which a mixture cannot.
+        for share in (1.0, 1 - 1e-9, 0.9, 0.5):
+            mixed = share * trial + (1 - share) * best
+            if (worst := float(_ratios(tables, mixed).max())) < upper:
+                upper, better = worst, mixed
+        if upper == math.inf:
+            break
+        best = better
+        if upper <= lower * (1 + RATIO_TOLERANCE):
+            break
+        for p in (trial, best):
+            owned, new = _planes(tables, p, lower, upper)
+            rows, owners = np.vstack([rows, new]), np.append(owners, owned)
+        # A game's default tolerance grows with its largest entry, which an early row can make huge.
+        solution = GameProgram.from_payoff(rows).solve(tolerance=RATIO_TOLERANCE / 100 * upper)
+        trial = solution.p
+        if solution.lower > lower:
+            lower, prior = (
+                solution.lower,
+                np.bincount(owners, solution.prior, len(prior)).astype(float),
+            )
+    p = np.zeros(len(allowed))
+    p[allowed] = best
+    return Ratio(lower, upper, p, prior)
+
+
+def _planes(tables: Tables, p: Floats, lower: float, upper: float) -> tuple[Ints, Floats]:
+    """Return the models whose ratios at ``p`` are highest, and a row that supports each."""
+    ratios = _ratios(tables, p)
+    worst = np.argsort(-ratios)[: 2 * len(p) + 8]
+    worst = worst[ratios[worst] > lower]
+    gaps, high = tables.gaps[worst], tables.high[worst]
+    slopes = (np.minimum(ratios[worst], 2 * upper) / (gaps @ p))[:, None]
+    return worst, 2 * slopes * gaps * (1 - 4 * EPS) - slopes * (slopes * high) * (1 + 4 * EPS)
+
+
+def _playable(tables: Tables) -> tuple[Mask, Mask]:
+    """Mark the decisions that a ``p`` of finite ratio may play, and the models that forbid others.
+
+    A model that no playable decision reveals must lose nothing at any of them.
+    """
+    allowed = np.ones(tables.gaps.shape[1], dtype=bool)
+    hidden = np.zeros(len(tables.gaps), dtype=bool)
+    while allowed.any():
+        hidden = tables.high[:, allowed].max(axis=1) == 0
+        costly = tables.gaps[hidden].any(axis=0)
+        if not (allowed & costly).any():
+            break
+        allowed &= ~costly
+    return allowed, hidden
+
+
+def _ratios(tables: Tables, p: Floats) -> Floats:
+    regrets, gains = _averages(tables, p)
+    with np.errstate(divide="ignore", over="ignore"):
+        return regrets / np.where(regrets > 0, gains, 1.0) * regrets
+
+
+def _averages(tables: Tables, p: Floats) -> tuple[Floats, Floats]:
+    """Return each model's regret under ``p``, rounded up, and its divergence, rounded down."""
+    return tables.gaps @ p * (1 + tables.pad), tables.low @ p * (1 - tables.pad)
+
+
+def _uniform(among: Mask) -> Floats:
+    return among / np.count_nonzero(among)
+
+
+_KINDS = {"bayes": bayesian, "frequentist": frequentist}
 #: The most models x decisions, and the most models.
 MAX_CELLS, MAX_MODELS = 2_000_000, 100_000
 
@@ -131,7 +340,7 @@ def worst_information_ratio(
     dec_program(table, 1e-3, reference=reference, divergence=divergence)  # Refuses an infinite KL.
     # The frequentist ratio is infinite at the least hidden gap, so rounding must not make one.
     gaps = table.gaps * (table.gaps > 2 * table.distributions.mean_error)
-    found = solve(ratio.Tables(gaps, *divergence_bounds(table, reference, divergence)))
+    found = solve(Tables(gaps, *divergence_bounds(table, reference, divergence)))
     result = WorstRatio(
         value=found.upper,
         lower=found.lower,

@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from decopt.arrays import Floats
-from decopt.display import DIVERGENCES
-from decopt.errors import InputError
+from decopt.classes.finite.model_class import FiniteClass
+from decopt.core.arrays import Floats
+from decopt.core.display import DIVERGENCES
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_choice, as_count, as_number
 from decopt.families.family import Family
-from decopt.inputs import as_choice, as_count, as_number
-from decopt.models.finite.model_class import FiniteClass
 from decopt.noise import Noise
 
 #: These games are square and every decision is played, so the work grows as the cube.

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from decopt.classes.adapter import declared
 from decopt.coefficients.offset import dec
-from decopt.display import Rows, exactly
-from decopt.models.adapter import declared
-from decopt.references import Reference
-from decopt.results import DecResult, Record, setting
+from decopt.core.display import Rows, exactly
+from decopt.core.references import Reference
+from decopt.core.results import DecResult, Record, setting
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -4,9 +4,9 @@ from itertools import product
 
 import numpy as np
 
-from decopt.inputs import as_count, as_number
-from decopt.models.finite.hull import MAX_DECISIONS
-from decopt.models.finite.partial_monitoring import MAX_OUTCOMES, PartialMonitoring
+from decopt.classes.convex.hull import MAX_DECISIONS
+from decopt.classes.convex.partial_monitoring import MAX_OUTCOMES, PartialMonitoring
+from decopt.core.inputs import as_count, as_number
 
 _MOST_ARMS = MAX_OUTCOMES.bit_length() - 1
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from decopt.arrays import Floats, Seed
+from decopt.classes.finite.model_class import FiniteClass
+from decopt.classes.linear.inputs import MAX_DECISIONS, MAX_FEATURES
+from decopt.classes.linear.model_class import LinearClass
+from decopt.core.arrays import Floats, Seed
+from decopt.core.inputs import as_count, as_number, as_rng
 from decopt.families.family import Family
 from decopt.families.nonlinear_bandits import corners
-from decopt.inputs import as_count, as_number, as_rng
-from decopt.models.continuous.features import MAX_DECISIONS, MAX_FEATURES
-from decopt.models.continuous.linear import LinearClass
-from decopt.models.finite.model_class import FiniteClass
 from decopt.noise import Noise
 
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats
-from decopt.display import Rows, counted
-from decopt.errors import InputError
-from decopt.inputs import as_count, as_floats, as_number, check_size
-from decopt.models.mdp.model_class import MDPClass
-from decopt.models.mdp.tabular import MAX_HORIZON, TabularMDP, size_of
-from decopt.models.mdp.trajectories import MAX_CELLS
-from decopt.results import Record
+from decopt.classes.mdp.model_class import MDPClass
+from decopt.classes.mdp.tabular import MAX_HORIZON, TabularMDP, size_of
+from decopt.classes.mdp.trajectories import MAX_CELLS
+from decopt.core.arrays import Floats
+from decopt.core.display import Rows, counted
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_count, as_floats, as_number, check_size
+from decopt.core.results import Record
 
 _ROUNDING = 1e-9
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Seed
-from decopt.errors import InputError
+from decopt.classes.mdp.model_class import MDPClass
+from decopt.classes.mdp.tabular import MAX_HORIZON, TabularMDP
+from decopt.classes.mdp.trajectories import MAX_CELLS
+from decopt.core.arrays import Seed
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_count, as_indices, as_number, as_rng, check_size
 from decopt.families.bandits import needle_value
 from decopt.families.family import Family
-from decopt.inputs import as_count, as_indices, as_number, as_rng, check_size
-from decopt.models.mdp.model_class import MDPClass
-from decopt.models.mdp.tabular import MAX_HORIZON, TabularMDP
-from decopt.models.mdp.trajectories import MAX_CELLS
 
 _LEFT, _RIGHT = 0, 1
 

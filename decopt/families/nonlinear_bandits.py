@@ -5,12 +5,12 @@ import math
 
 import numpy as np
 
-from decopt.arrays import Ints
-from decopt.errors import InputError
+from decopt.classes.finite.model_class import FiniteClass
+from decopt.core.arrays import Ints
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_count, as_number
 from decopt.families.bandits import MAX_ARMS, needle_value
 from decopt.families.family import Family
-from decopt.inputs import as_count, as_number
-from decopt.models.finite.model_class import FiniteClass
 from decopt.noise import Noise
 
 

@@ -5,9 +5,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from decopt.arrays import Floats
-from decopt.display import Rows, at_least
-from decopt.results import Record
+from decopt.core.arrays import Floats
+from decopt.core.display import Rows, at_least
+from decopt.core.results import Record
 
 DEC, HALVING, REGRET = "DEC", "halving gamma", "regret"
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from decopt.coefficients.offset import dec
+from decopt.core.inputs import as_choice
 from decopt.families import bandits, linear_bandits, mdps, nonlinear_bandits
 from decopt.families.family import Family
 from decopt.families.rate_table import DEC, HALVING, REGRET, Rate, RateTable, fitted
 from decopt.families.regret_rates import ROWS, verified_bound
-from decopt.inputs import as_choice
 
 
 class _Setting(NamedTuple):

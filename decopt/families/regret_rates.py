@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decopt.bounds.lower import regret_lower_bound
-from decopt.claims.kinds import verify
-from decopt.errors import AccuracyError
+from decopt.classes.base import ModelClass
+from decopt.core.errors import AccuracyError
 from decopt.families import bandits, linear_bandits, mdps, nonlinear_bandits
 from decopt.families.linear_values import deterministic_linear_q, linear_q
-from decopt.models.protocol import ModelClass
+from decopt.risk.lower import regret_lower_bound
+from decopt.verification import verify
 
 #: A class, and the rounds to bound its regret in.
 Problem = tuple[ModelClass, int]

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from decopt.errors import InputError
-from decopt.inputs import as_choice
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_choice
 from decopt.noise.base import MeansAlone, Noise
 from decopt.noise.bernoulli import Bernoulli
 from decopt.noise.binomial import Binomial

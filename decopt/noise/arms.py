@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats, Ints, sum_error
-from decopt.errors import InputError
-from decopt.inputs import as_distributions, check_size
-from decopt.names import Names
+from decopt.core.arrays import EPS, Floats, Ints, sum_error
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_distributions, check_size
+from decopt.core.names import Names
 from decopt.noise.base import Noise
 from decopt.noise.distributions import Distributions, Model, Tabulating, given_means
 from decopt.noise.divergences import summed_terms

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats
-from decopt.errors import InputError
-from decopt.inputs import MAX_MAGNITUDE, Axes, as_number, refuse_where
+from decopt.core.arrays import Floats
+from decopt.core.errors import InputError
+from decopt.core.inputs import MAX_MAGNITUDE, Axes, as_number, refuse_where
 
 
 class Noise:

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats, Ints, frozen, sum_error
-from decopt.errors import InputError
-from decopt.names import Names
+from decopt.core.arrays import EPS, Floats, Ints, frozen, sum_error
+from decopt.core.errors import InputError
+from decopt.core.names import Names
 from decopt.noise.distributions import Distributions, Model, Tabulating, given_means
 from decopt.noise.divergences import geometric_mean, hellinger_terms, kl_terms, times_log
 
@@ -141,6 +141,6 @@ class Coins(Distributions):
 @cache
 def _kernels() -> Any:
     """Load the kernels, and numba with them, at first use."""
-    from decopt.solvers.finite import hellinger
+    from decopt.numerics import hellinger
 
     return hellinger

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats
-from decopt.errors import InputError
-from decopt.inputs import as_count
+from decopt.core.arrays import EPS, Floats
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_count
 from decopt.noise.base import Noise
 from decopt.noise.divergences import hellinger_terms, kl_terms, times_log
 

@@ -4,10 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, sum_error
-from decopt.errors import InputError
-from decopt.inputs import as_count, as_distributions, as_shaped, check_size
-from decopt.names import Names
+from decopt.core.arrays import Floats, Ints, sum_error
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_count, as_distributions, as_shaped, check_size
+from decopt.core.names import Names
 from decopt.noise.arms import Arms
 from decopt.noise.base import MeansAlone
 from decopt.noise.distributions import Cells, Distributions, Model, Tabulating

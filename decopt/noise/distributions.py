@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, Mask, StaysFrozen, frozen, sum_error
-from decopt.inputs import Axes, as_vector
-from decopt.names import Names
+from decopt.core.arrays import Floats, Ints, Mask, StaysFrozen, frozen, sum_error
+from decopt.core.inputs import Axes, as_vector
+from decopt.core.names import Names
 from decopt.noise.base import Noise
 
 #: Up to this many numbers (64 MB), the divergences of all pairs of members are kept.

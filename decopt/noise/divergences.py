@@ -6,7 +6,7 @@ form it exactly where the arguments themselves were rounded.
 
 import numpy as np
 
-from decopt.arrays import Floats
+from decopt.core.arrays import Floats
 
 # Within a ratio of 2, |v| <= 1/3 below, and 17 terms reach the last digit.
 _SERIES = 1.0 / np.arange(35, 1, -2)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats
-from decopt.inputs import MAX_MAGNITUDE, as_number
+from decopt.core.arrays import EPS, Floats
+from decopt.core.inputs import MAX_MAGNITUDE, as_number
 from decopt.noise.base import Noise
 from decopt.noise.divergences import hellinger_terms, kl_terms
 

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import EPS, Floats, Ints
-from decopt.errors import InputError
-from decopt.inputs import as_floats, refuse_where
-from decopt.names import Names
+from decopt.core.arrays import EPS, Floats, Ints
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_floats, refuse_where
+from decopt.core.names import Names
 from decopt.noise.distributions import Distributions, Model, Tabulating, given_means
 from decopt.noise.divergences import gaussian_hellinger, gaussian_kl
 

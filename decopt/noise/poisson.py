@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats
-from decopt.inputs import as_count
+from decopt.core.arrays import EPS, Floats
+from decopt.core.inputs import as_count
 from decopt.noise.base import Noise
 from decopt.noise.divergences import hellinger_terms, kl_terms, times_log
 

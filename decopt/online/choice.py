@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
-from decopt.display import Rows, at_most, heaviest, interval
-from decopt.errors import InputError
-from decopt.inputs import as_count, as_floats, as_indices, as_number, is_sparse
-from decopt.names import Names, Position, as_names, is_labelled
+from decopt.core.arrays import Floats, Ints
+from decopt.core.display import Rows, at_most, heaviest, interval
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_count, as_floats, as_indices, as_number, is_sparse
+from decopt.core.names import Names, Position, as_names, is_labelled
+from decopt.core.results import Record
 from decopt.online.values import as_json, label_as_json, labelled_rows
-from decopt.results import Record
 
 #: The version of the record that ``Choice.to_dict`` writes. Version 1 had no ``id``.
 VERSION = 2

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
-from decopt.errors import InputError
-from decopt.inputs import MAX_MAGNITUDE, as_floats, as_number, check_size, is_sparse
-from decopt.names import Names, as_names, is_labelled, listing, named
+from decopt.core.arrays import Floats, Ints
+from decopt.core.errors import InputError
+from decopt.core.inputs import MAX_MAGNITUDE, as_floats, as_number, check_size, is_sparse
+from decopt.core.names import Names, as_names, is_labelled, listing, named
 from decopt.online.state import State
 from decopt.online.values import (
     Code,

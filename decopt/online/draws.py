@@ -12,9 +12,9 @@ from weakref import WeakSet
 
 import numpy as np
 
-from decopt.arrays import Seed
-from decopt.errors import InputError
-from decopt.inputs import as_decision_rng
+from decopt.core.arrays import Seed
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_decision_rng
 from decopt.online.choice import Choice
 from decopt.online.saving import generator_of
 from decopt.online.state import State

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from decopt.errors import InputError
-from decopt.models.saved import can_rebuild, class_from_dict, class_to_dict
-from decopt.names import listing
+from decopt.classes.forms import can_rebuild, class_from_dict, class_to_dict
+from decopt.core.errors import InputError
+from decopt.core.names import listing
 from decopt.online.state import State, Stateful
-from decopt.storage import FilePath, read_json, write_json
+from decopt.store.files import FilePath, read_json, write_json
 
 FORMAT = "decopt-agent"
 VERSION = 2

@@ -6,13 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Mask, frozen
-from decopt.errors import InputError
-from decopt.inputs import MAX_MAGNITUDE, as_number, is_sparse
-from decopt.models.adapter import decision_set, finite_table
-from decopt.models.finite.contextual import Contextual
-from decopt.models.protocol import DecisionSet, Declared, Learnable
-from decopt.names import Names, Position, as_names, is_keyed, is_labelled, listing, named, positions
+from decopt.classes.adapter import decision_set, finite_table
+from decopt.classes.base import DecisionSet, Declared, Learnable
+from decopt.classes.finite.contextual import Contextual
+from decopt.core.arrays import Floats, Mask, frozen
+from decopt.core.errors import InputError
+from decopt.core.inputs import MAX_MAGNITUDE, as_number, is_sparse
+from decopt.core.names import (
+    Names,
+    Position,
+    as_names,
+    is_keyed,
+    is_labelled,
+    listing,
+    named,
+    positions,
+)
 from decopt.online.values import labelled_rows
 
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from decopt.errors import InputError
+from decopt.core.errors import InputError
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from decopt.errors import InputError, require
-from decopt.models.adapter import decision_set
-from decopt.models.continuous.linear import LinearClass
-from decopt.models.continuous.polytope import PolytopeClass
-from decopt.models.finite.model_class import FiniteClass
-from decopt.models.mdp.inputs import Payouts
-from decopt.models.mdp.model_class import MDPClass
-from decopt.models.mdp.tabular import TabularMDP
+from decopt.classes.adapter import decision_set
+from decopt.classes.convex.polytope import PolytopeClass
+from decopt.classes.finite.model_class import FiniteClass
+from decopt.classes.linear.model_class import LinearClass
+from decopt.classes.mdp.inputs import Payouts
+from decopt.classes.mdp.model_class import MDPClass
+from decopt.classes.mdp.tabular import TabularMDP
+from decopt.core.errors import InputError, require
 from decopt.online.setting import noise_scale
 from decopt.online.state import State, Stateful
-from decopt.storage import FilePath
+from decopt.store.files import FilePath
 
 _NUMPY = {
     "ndarray", "dtype", "scalar", "_reconstruct", "_frombuffer", "SeedSequence", "PCG64",

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from decopt.errors import InputError
-from decopt.names import is_labelled
+from decopt.core.errors import InputError
+from decopt.core.names import is_labelled
 
 _NUMERAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*").fullmatch
 #: Amounts such as "1,200", "$5" and "12%", whose value depends on a convention.

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, Mask
-from decopt.deadline import Deadline
-from decopt.errors import InputError
+from decopt.core.arrays import Floats, Ints, Mask
+from decopt.core.deadline import Deadline
+from decopt.core.errors import InputError
 from decopt.pac.problem import ContextualBandit
 
 #: How many recent calls are kept to check a new one against.

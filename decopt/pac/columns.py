@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
-from decopt.errors import InputError
-from decopt.inputs import as_floats, as_shaped, check_size
-from decopt.names import aligned, is_labelled, listing
+from decopt.core.arrays import Floats, Ints
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_floats, as_shaped, check_size
+from decopt.core.names import aligned, is_labelled, listing
 from decopt.pac.levels import spelled
 from decopt.pac.roles import words
 

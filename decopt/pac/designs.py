@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Ints, frozen
-from decopt.display import Rows, assumes, heaviest
-from decopt.errors import InputError
-from decopt.inputs import as_distributions, as_number
-from decopt.names import Names, Positions, along
-from decopt.pac import frank_wolfe
+from decopt.core.arrays import Floats, Ints, frozen
+from decopt.core.display import Rows, assumes, heaviest
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_distributions, as_number
+from decopt.core.names import Names, Positions, along
+from decopt.core.results import Result
+from decopt.pac import search
 from decopt.pac.budget import Budget
-from decopt.pac.frank_wolfe import Solved
 from decopt.pac.problem import ContextualBandit
+from decopt.pac.programs.program import Objective, worst_score
 from decopt.pac.rivals import rivals_of
-from decopt.programs.designs.program import Objective, worst_score
-from decopt.results import Result
+from decopt.pac.search import Solved
 
 _CONTEXTS_SHOWN = 6
 _FINEST = 1e-12
@@ -122,14 +122,14 @@ def solve_within(
 ) -> Solved | None:
     """Solve to a relative accuracy, or else to an absolute tolerance."""
     if tolerance is None:
-        return frank_wolfe.solve(problem, baseline, objective, accuracy, budget)
+        return search.solve(problem, baseline, objective, accuracy, budget)
     tolerance, rough = as_number(tolerance, "tolerance", strict=True), 0.01
-    solved = frank_wolfe.solve(problem, baseline, objective, rough, budget)
+    solved = search.solve(problem, baseline, objective, rough, budget)
     if solved is None:
         return None
     if solved.closed and solved.design.upper - solved.design.lower > tolerance:
         accuracy = max(rough * tolerance / solved.tolerance / 2, _FINEST)
-        finer = frank_wolfe.solve(problem, baseline, objective, accuracy, budget) or solved
+        finer = search.solve(problem, baseline, objective, accuracy, budget) or solved
         solved = min(solved, finer, key=lambda one: one.design.upper - one.design.lower)
     return solved._replace(tolerance=tolerance)
 

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
-from decopt.display import Rows, at_least, exactly
-from decopt.errors import InputError
-from decopt.inputs import MAX_MAGNITUDE, as_number
+from decopt.core.arrays import Floats, Ints
+from decopt.core.display import Rows, at_least, exactly
+from decopt.core.errors import InputError
+from decopt.core.inputs import MAX_MAGNITUDE, as_number
+from decopt.core.results import report_open
 from decopt.pac import designs
 from decopt.pac.budget import Budget
 from decopt.pac.designs import DesignProgram, DesignResult
-from decopt.pac.frank_wolfe import top_score
 from decopt.pac.problem import ContextualBandit, check_problem
+from decopt.pac.programs.contrasts import Span
+from decopt.pac.programs.program import Ratio, Rivals, worst_score
 from decopt.pac.rivals import best_policy, cell_gaps, rivals_of
+from decopt.pac.search import top_score
 from decopt.pac.sums import totals
-from decopt.programs.designs.contrasts import Span
-from decopt.programs.designs.program import Ratio, Rivals, worst_score
-from decopt.results import report_open
 
 _ACCURACY = 1e-6
 #: With an oracle, the share of the time that goes to scoring uniform sampling.

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, frozen
-from decopt.errors import InputError
-from decopt.inputs import as_indices, as_shaped
-from decopt.names import Names, Positions, along, is_labelled, labels, named, positions
+from decopt.core.arrays import Floats, Ints, frozen
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_indices, as_shaped
+from decopt.core.names import Names, Positions, along, is_labelled, labels, named, positions
 
 
 def own_labels(table: Any, axis: str) -> list[Any] | None:
@@ -20,7 +20,7 @@ def own_labels(table: Any, axis: str) -> list[Any] | None:
 def as_positions(
     values: Any, argument: str, layout: Sequence[str], what: str, names: Names
 ) -> Ints:
-    """Check an array's shape, and find its items by the rule of :func:`decopt.names.positions`."""
+    """Check an array's shape, and find its items by the rule of :func:`decopt.core.names.positions`."""
     array = as_shaped(values, argument, layout)
     rows = values if isinstance(values, (list, tuple)) else [values]
     if all(isinstance(row, Positions) for row in rows):

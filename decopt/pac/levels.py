@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Ints
-from decopt.errors import InputError
-from decopt.names import Names, is_labelled
+from decopt.core.arrays import Ints
+from decopt.core.errors import InputError
+from decopt.core.names import Names, is_labelled
 
 #: The label of a cell that holds nothing.
 BLANK = "(blank)"

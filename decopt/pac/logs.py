@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.arrays import Floats
-from decopt.errors import InputError, warn
-from decopt.inputs import as_choice, as_count, as_floats, check_size, refuse_where
-from decopt.names import listing
+from decopt.core.arrays import Floats
+from decopt.core.errors import InputError, warn
+from decopt.core.inputs import as_choice, as_count, as_floats, check_size, refuse_where
+from decopt.core.names import listing
 from decopt.pac.columns import Column, encode, feature_names, quantile_edges
 from decopt.pac.levels import MAX_LEVELS, levels_of, spelled
 from decopt.pac.oracles import AllMapsOracle, Oracle

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import EPS, Floats, Ints
-from decopt.display import Rows, assumes, heaviest
-from decopt.errors import InputError
-from decopt.inputs import (
+from decopt.core.arrays import EPS, Floats, Ints
+from decopt.core.display import Rows, assumes, heaviest
+from decopt.core.errors import InputError
+from decopt.core.inputs import (
     as_count,
     as_floats,
     as_shaped,
@@ -20,11 +20,13 @@ from decopt.inputs import (
     check_size,
     refuse_where,
 )
-from decopt.names import Names, along, as_names, labels
+from decopt.core.names import Names, along, as_names, labels
+from decopt.core.results import Result, report_open
 from decopt.pac import allocation
 from decopt.pac.labelled import is_vector, own_labels
-from decopt.programs.designs.contrasts import FeatureContrasts, Span
-from decopt.programs.designs.program import (
+from decopt.pac.programs import g_optimal
+from decopt.pac.programs.contrasts import FeatureContrasts, Span
+from decopt.pac.programs.program import (
     MIN_SCALE,
     Design,
     Ratio,
@@ -32,8 +34,6 @@ from decopt.programs.designs.program import (
     uniform_design,
     worst_score,
 )
-from decopt.results import Result, report_open
-from decopt.solvers.designs import g_optimal
 
 _ACCURACY = 1e-6
 #: A solve holds about 80 bytes for each entry of the features.

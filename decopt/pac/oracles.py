@@ -7,10 +7,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Ints
-from decopt.errors import InputError
-from decopt.inputs import as_indices
-from decopt.names import Names, Positions, as_names, labels
+from decopt.core.arrays import Floats, Ints
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_indices
+from decopt.core.names import Names, Positions, as_names, labels
 from decopt.pac.labelled import own_labels
 
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, Mask, frozen
-from decopt.errors import InputError
-from decopt.inputs import as_shaped
-from decopt.names import Names, along
+from decopt.core.arrays import Floats, Ints, Mask, frozen
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_shaped
+from decopt.core.names import Names, along
 from decopt.pac.labelled import as_samples, is_vector, listed
+from decopt.pac.programs.contrasts import Span
 from decopt.pac.sums import feature_differences
-from decopt.programs.designs.contrasts import Span
 
 
 def as_playable(given: Any, context_names: Names, action_names: Names) -> Mask:

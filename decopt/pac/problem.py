@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Ints, Mask, frozen
-from decopt.display import Printable, Rows, counted
-from decopt.errors import InputError
-from decopt.inputs import as_floats, as_shaped, as_weights, check_size
-from decopt.names import (
+from decopt.core.arrays import Floats, Ints, Mask, frozen
+from decopt.core.display import Printable, Rows, counted
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_floats, as_shaped, as_weights, check_size
+from decopt.core.names import (
     Names,
     Positions,
     along,

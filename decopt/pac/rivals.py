@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
+from decopt.core.arrays import Floats, Ints
 from decopt.pac.problem import ContextualBandit
+from decopt.pac.programs.contrasts import CellContrasts, Contrasts, FeatureContrasts
+from decopt.pac.programs.program import Rivals
 from decopt.pac.sums import feature_differences, totals
-from decopt.programs.designs.contrasts import CellContrasts, Contrasts, FeatureContrasts
-from decopt.programs.designs.program import Rivals
 
 
 def cell_gaps(problem: ContextualBandit, baseline: Ints) -> Floats:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.errors import InputError
-from decopt.names import is_labelled, listing
+from decopt.core.errors import InputError
+from decopt.core.names import is_labelled, listing
 
 _SYNONYMS = {"action": "actions|arm|treatment|variant", "reward": "rewards", "context": "contexts"}
 _PROPENSITY = re.compile(r"(?!inv).*(propensit(y|ies)( ?scores?)?|p ?score)").fullmatch

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Ints
-from decopt.display import Rows, exactly
-from decopt.errors import InputError
-from decopt.inputs import as_count, as_number, as_vector, as_weights, refuse_where
+from decopt.core.arrays import Floats, Ints
+from decopt.core.display import Rows, exactly
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_count, as_number, as_vector, as_weights, refuse_where
+from decopt.core.results import report_open
 from decopt.pac import designs
 from decopt.pac.budget import Budget
 from decopt.pac.designs import DesignProgram, DesignResult
 from decopt.pac.problem import ContextualBandit, check_problem
-from decopt.programs.designs.program import MIN_SCALE, Optimism
-from decopt.results import report_open
+from decopt.pac.programs.program import MIN_SCALE, Optimism
 
 _ACCURACY = 1e-5
 _MOST_SAMPLES = 10**18

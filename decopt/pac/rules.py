@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from decopt.arrays import Floats, Ints
-from decopt.display import Printable, Rows
-from decopt.errors import InputError
-from decopt.names import Names, listing
+from decopt.core.arrays import Floats, Ints
+from decopt.core.display import Printable, Rows
+from decopt.core.errors import InputError
+from decopt.core.names import Names, listing
 from decopt.pac.columns import Column, encode, number, tests
 from decopt.pac.oracles import Oracle
 from decopt.pac.trees import StumpOracle, Tree, play, written

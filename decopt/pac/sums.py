@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats, Ints
+from decopt.core.arrays import EPS, Floats, Ints
 
 #: The rounding of a pairwise sum of up to 2^30 rounded terms, as a share of their magnitudes.
 _PAIRWISE = 24 * EPS

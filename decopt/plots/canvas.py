@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from decopt.display import plain
-from decopt.errors import InputError, require
-from decopt.names import Names
+from decopt.core.display import plain
+from decopt.core.errors import InputError, require
+from decopt.core.names import Names
 
 if TYPE_CHECKING:
     import matplotlib.axes

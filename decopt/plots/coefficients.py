@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from decopt.arrays import Floats
 from decopt.coefficients.curve import DecCurve
-from decopt.errors import InputError
+from decopt.core.arrays import Floats
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_number
+from decopt.core.names import Names
+from decopt.core.results import DecResult
 from decopt.families.rate_table import RateTable
-from decopt.inputs import as_number
-from decopt.names import Names
 from decopt.plots.canvas import AS_TEXT, BLUE, GREY, ORANGE, Axes, axes, label, legend
-from decopt.results import DecResult
 
 _MOST_BARS = 12
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from decopt.classes.mdp.cover import PolicyCover
 from decopt.pac.designs import DesignResult
 from decopt.plots.canvas import Axes, axes, name_ticks
-from decopt.strategies.cover import PolicyCover
 
 #: Occupancies below this share of the largest get the palest colour.
 _FAINTEST = 1e-8

@@ -5,12 +5,12 @@ from itertools import cycle
 
 import numpy as np
 
-from decopt.bounds.results import RegretLowerBound, RegretUpperBound
-from decopt.display import confidence
-from decopt.errors import InputError
-from decopt.minimax.results import MinimaxRegret
+from decopt.core.display import confidence
+from decopt.core.errors import InputError
 from decopt.online.simulation.runs import Simulation
 from decopt.plots.canvas import BLUE, GREY, ORANGE, Axes, axes, legend
+from decopt.risk.bounds import RegretLowerBound, RegretUpperBound
+from decopt.risk.results import MinimaxRegret
 
 _MOST_POINTS = 1000
 

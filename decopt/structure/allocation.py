@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Mask, sum_error
+from decopt.classes.adapter import finite_table, reference_of
+from decopt.classes.base import ModelClass
 from decopt.coefficients.tables import divergence_bounds
-from decopt.display import Rows, heaviest
-from decopt.models.adapter import finite_table, reference_of
-from decopt.models.protocol import ModelClass
-from decopt.names import Names
-from decopt.programs import GameProgram
-from decopt.references import Reference, describe, snapshot
-from decopt.results import Result, report_open
+from decopt.core.arrays import Floats, Mask, sum_error
+from decopt.core.display import Rows, heaviest
+from decopt.core.names import Names
+from decopt.core.references import Reference, describe, snapshot
+from decopt.core.results import Result, report_open
+from decopt.numerics.games.program import GameProgram
 
 #: The share of its value to which the bracket is closed.
 _TOLERANCE = 1e-6

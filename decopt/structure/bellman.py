@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Ints, sum_error
-from decopt.display import Rows, counted
-from decopt.errors import InputError
-from decopt.inputs import as_floats, as_number, check_size
-from decopt.models.mdp.inputs import as_policies
-from decopt.models.mdp.tabular import TabularMDP, check_mdp
-from decopt.results import Record
+from decopt.classes.mdp.inputs import as_policies
+from decopt.classes.mdp.tabular import TabularMDP, check_mdp
+from decopt.core.arrays import Floats, Ints, sum_error
+from decopt.core.display import Rows, counted
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_floats, as_number, check_size
+from decopt.core.results import Record
 
 #: The most steps x policies x Q-functions.
 MAX_CELLS = 2 * 10**7

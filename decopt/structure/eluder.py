@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats, Ints
+from decopt.classes.adapter import finite_table
+from decopt.classes.base import ModelClass
 from decopt.coefficients.tables import typing_error
-from decopt.deadline import Deadline
-from decopt.display import Rows, exactly
-from decopt.errors import InputError
-from decopt.inputs import as_number
-from decopt.models.adapter import finite_table
-from decopt.models.protocol import ModelClass
-from decopt.names import Names, listing
-from decopt.results import Result, report_open
+from decopt.core.arrays import EPS, Floats, Ints
+from decopt.core.deadline import Deadline
+from decopt.core.display import Rows, exactly
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_number
+from decopt.core.names import Names, listing
+from decopt.core.results import Result, report_open
 
 #: The most pairs of distinct models x decisions.
 MAX_CELLS = 10**7

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats
+from decopt.classes.adapter import divergence_of, finite_table, reference_of
+from decopt.classes.base import ModelClass
 from decopt.coefficients.tables import divergence_table, radius_range
-from decopt.display import Rows, exactly
-from decopt.inputs import MAX_MAGNITUDE, as_number
-from decopt.models.adapter import divergence_of, finite_table, reference_of
-from decopt.models.protocol import ModelClass
-from decopt.names import Names
-from decopt.references import Reference, snapshot
-from decopt.results import Result, setting
+from decopt.core.arrays import EPS, Floats
+from decopt.core.display import Rows, exactly
+from decopt.core.inputs import MAX_MAGNITUDE, as_number
+from decopt.core.names import Names
+from decopt.core.references import Reference, snapshot
+from decopt.core.results import Result, setting
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -19,7 +19,7 @@ from decopt import (
     regret_upper_bound,
     verify,
 )
-from decopt.bounds.lower import METHODS, lower_bound_program
+from decopt.risk.lower import METHODS, lower_bound_program
 from tests.campaigns import bounds as campaigns
 
 COINS = FiniteClass.bernoulli([[0.5, 0.5], [0.6, 0.5], [0.5, 0.6]], model_names=["flat", "l", "r"])

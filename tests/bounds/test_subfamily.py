@@ -11,7 +11,7 @@ from decopt import (
     regret_lower_bound,
     verify,
 )
-from decopt.bounds.subfamily import subfamily
+from decopt.risk.subfamily import subfamily
 
 FEATURES = np.array([[1.0, 0], [0, 1], [-1, -1]])
 TILT = ParametricClass(lambda theta: 0.5 + theta * [1, -1], [(-0.3, 0.4)], noise="bernoulli")

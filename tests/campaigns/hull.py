@@ -3,7 +3,7 @@
 import numpy as np
 
 from decopt import FiniteClass, Mixture, Randomized, dec, score
-from decopt.models.finite.hull import ConvexHull
+from decopt.classes.convex.hull import ConvexHull
 
 
 def hard_class(rng, kind, most_models, most_decisions):

@@ -4,9 +4,9 @@ import mpmath
 import numpy as np
 
 from decopt import InputError, Mixture, Randomized, StepSolver, score
-from decopt.models.mdp.model_class import MDPClass
-from decopt.models.mdp.tabular import TabularMDP
-from decopt.strategies.cover import policy_cover
+from decopt.classes.mdp.cover import policy_cover
+from decopt.classes.mdp.model_class import MDPClass
+from decopt.classes.mdp.tabular import TabularMDP
 from tests.oracles.mdp import (
     distance,
     every_policy,

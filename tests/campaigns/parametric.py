@@ -9,8 +9,8 @@ from scipy.optimize import minimize
 from scipy.special import expit, ndtr
 
 from decopt import DecoptWarning, FiniteClass, ParametricClass, dec, noise, verify
-from decopt.solvers.parametric.calling import Rebinding, call
-from decopt.solvers.parametric.tracing import Traced
+from decopt.numerics.intervals.calling import Rebinding, call
+from decopt.numerics.intervals.tracing import Traced
 
 #: Each operation in numpy and in mpmath, with an argument that is always in its domain.
 UNARY = [

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from decopt import InputError, LinearClass, MDPClass, dec, load, pac, verify
-from decopt.claims.kinds import KINDS
+from decopt.verification import KINDS
 from tests.campaigns import saved as campaigns
 from tests.oracles.saved_classes import random_mdp
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from decopt.cli import app
+from decopt.io.cli import app
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from decopt import (
     constrained_dec,
     dec,
 )
-from decopt.programs.finite import constrained
+from decopt.coefficients import constrained_search
 from tests.campaigns.variants import check_constrained
 
 KINDS = ("regret", "pac")
@@ -34,7 +34,7 @@ def test_the_tree_finds_the_optimum_with_no_help_from_the_descent(seed, monkeypa
     def settle_only(search, pushed):
         search._cuts.append(search._settle(pushed)[1])
 
-    monkeypatch.setattr(constrained._Search, "descend", settle_only)
+    monkeypatch.setattr(constrained_search._Search, "descend", settle_only)
     check_constrained(seed)
 
 

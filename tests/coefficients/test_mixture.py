@@ -105,7 +105,7 @@ def test_a_search_with_no_time_keeps_a_true_bracket_and_solves_no_large_game(mon
     models = FiniteClass.gaussian(np.random.default_rng(0).random((120, 100)), sigma=1.0)
     with pytest.warns(DecoptWarning):
         patient = mixture_dec(models, 1.0, time_limit=0.3)
-    monkeypatch.setattr("decopt.solvers.finite.simplex.solve", None)
+    monkeypatch.setattr("decopt.numerics.games.simplex.solve", None)
     with pytest.warns(DecoptWarning):
         hurried = mixture_dec(models, 1.0, time_limit=1e-9)
     assert hurried.lower <= patient.lower <= hurried.upper

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from decopt import FiniteClass, InputError, Randomized, dec, score
+from decopt.classes.mdp.cover import policy_cover
+from decopt.classes.mdp.model_class import MDPClass
+from decopt.classes.mdp.tabular import TabularMDP
 from decopt.families.mdps import tree
-from decopt.models.mdp.model_class import MDPClass
-from decopt.models.mdp.tabular import TabularMDP
-from decopt.strategies.cover import policy_cover
 from tests.campaigns.mdp import check_cover_bound
 
 GAMMA = 1e4

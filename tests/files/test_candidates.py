@@ -1,8 +1,8 @@
 import pytest
 
 from decopt import InputError
-from decopt.files.candidates import read_candidates, terms
-from decopt.files.cells import Layout
+from decopt.io.tables.candidates import read_candidates, terms
+from decopt.io.tables.cells import Layout
 
 
 @pytest.fixture

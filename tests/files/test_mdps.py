@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from decopt import InputError, TabularMDP
-from decopt.files.cells import Layout
-from decopt.files.mdps import read_mdp
+from decopt.io.tables.cells import Layout
+from decopt.io.tables.mdps import read_mdp
 
 HEADER = "state,action,next state,probability,reward\n"
 GAMBLE = HEADER + "a,safe,a,1,1\na,bold,b,.25,0\na,bold,a,.75,0\nb,safe,b,1,9\nb,bold,a,1,0\n"

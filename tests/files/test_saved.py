@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from decopt import FiniteClass, InputError, dec, load, regret_lower_bound, save, verify
-from decopt.claims.kinds import KINDS
+from decopt.verification import KINDS
 from tests.campaigns import saved as campaigns
 from tests.oracles.hard_classes import WITH_DISTRIBUTIONS, hard_class
 

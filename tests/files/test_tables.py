@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from decopt import DecoptWarning, InputError, read_class
-from decopt.files import cells
+from decopt.io.tables import cells
 
 CLEAN = "model,placebo,10 mg\nplat,0.3,0.07\nélevé,0.1,0.575\n"
 INDEXED = ",model,placebo,10 mg\n0,plat,0.3,0.07\n1,élevé,0.1,0.575\n"

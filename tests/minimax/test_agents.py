@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 
 from decopt import FiniteClass, InputError, minimax_regret, online, verify
-from decopt.bounds.rivals import Divergences
-from decopt.deadline import Deadline
-from decopt.minimax.betting import upper_confidence
-from decopt.minimax.controller import controller_bounds
-from decopt.minimax.elimination import Elimination, elimination_bound
-from decopt.minimax.simulated import Simulator
+from decopt.core.deadline import Deadline
+from decopt.risk.controller import controller_bounds
+from decopt.risk.elimination import Elimination, elimination_bound
+from decopt.risk.rivals import Divergences
+from decopt.risk.simulation import Simulator, upper_confidence
 
 MEANS = np.array([[0.8, 0.3], [0.4, 0.7]])
 COINS = FiniteClass.bernoulli(MEANS)
@@ -54,7 +53,7 @@ def test_a_controllers_worst_regret_is_its_bound(models):
 
 
 def test_a_controller_that_plays_in_batches_has_its_bound_too(monkeypatch):
-    monkeypatch.setattr("decopt.minimax.controller._batch", lambda chances, rounds: 3)
+    monkeypatch.setattr("decopt.risk.controller._batch", lambda chances, rounds: 3)
     result = minimax_regret(
         COINS, 9, methods=["bayes", "controller"], tolerance=0.8, time_limit=1e4
     )
@@ -100,8 +99,8 @@ def test_the_betting_bound_covers_a_mean_however_one_stops(mean):
 
 
 def test_the_simulated_end_covers_its_agents_exact_regret(monkeypatch):
-    monkeypatch.setattr("decopt.minimax.simulated._MOST_TUNING_RUNS", 10)
-    monkeypatch.setattr("decopt.minimax.simulated._MOST_TRIAL_RUNS", 10)
+    monkeypatch.setattr("decopt.risk.simulation._MOST_TUNING_RUNS", 10)
+    monkeypatch.setattr("decopt.risk.simulation._MOST_TRIAL_RUNS", 10)
     ratios = []
     for seed in range(10):
         found = Simulator(COINS, 2, np.random.default_rng(seed)).bound(0.2, 9.0, 0.3, Deadline(1e4))

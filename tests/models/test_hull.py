@@ -13,7 +13,7 @@ from decopt import (
     dec_program,
     score,
 )
-from decopt.models.finite.hull import ConvexHull
+from decopt.classes.convex.hull import ConvexHull
 from tests.campaigns.hull import assert_bracket, check_hull
 from tests.campaigns.regressions import each_saved, solve_again
 

@@ -12,7 +12,7 @@ from gymnasium import wrappers
 from gymnasium.envs.toy_text import FrozenLakeEnv
 
 from decopt import FiniteClass, InputError, TabularMDP
-from decopt.models.continuous.graphs import read_graph
+from decopt.classes.linear.inputs import read_graph
 
 TAXI = next(name for name in gymnasium.registry if name.startswith("Taxi"))
 

@@ -22,7 +22,7 @@ from decopt import (
     inverse_gap_weighting,
     score,
 )
-from decopt.models.saved import class_from_dict
+from decopt.classes.forms import class_from_dict
 from tests.campaigns import linear as campaigns
 from tests.oracles.linear import plain_problem
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from decopt import InputError
-from decopt.models.mdp.tabular import TabularMDP
+from decopt.classes.mdp.tabular import TabularMDP
 from tests.oracles.mdp import every_policy, mean_total, occupancies, random_tables, trajectories
 
 

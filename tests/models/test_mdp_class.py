@@ -17,10 +17,10 @@ from decopt import (
     localized_dec,
     score,
 )
-from decopt.models.mdp.model_class import MDPClass
-from decopt.models.mdp.tabular import TabularMDP
+from decopt.classes.mdp import program
+from decopt.classes.mdp.model_class import MDPClass
+from decopt.classes.mdp.tabular import TabularMDP
 from decopt.noise import distributions
-from decopt.programs.mdp import policy_search
 from decopt.structure import graves_lai, modulus_of_continuity
 from tests.campaigns.mdp import blend, check_dec, check_generated_dec
 from tests.oracles.mdp import distance, every_policy, random_mdp, random_tables, trajectories
@@ -159,8 +159,8 @@ def test_a_search_that_is_cut_short_still_brackets_the_value(limit, divergence, 
     *mdps, reference = neighbours(7, (4, 3, 2))
     options = {"reference": reference, "divergence": divergence}
     exact = dec(MDPClass(mdps), 2.0, **options)
-    monkeypatch.setattr(policy_search, "_FIRST_WIDTH", 2)
-    monkeypatch.setattr(policy_search, "_BEAM_CELLS", 1)
+    monkeypatch.setattr(program, "_FIRST_WIDTH", 2)
+    monkeypatch.setattr(program, "_BEAM_CELLS", 1)
     models = MDPClass(mdps, max_policies=0, time_limit=1e-9 if limit == "time" else 60)
     with pytest.warns(DecoptWarning, match="did not close"):
         result = dec(models, 2.0, **options)

@@ -14,7 +14,7 @@ from decopt import (
     dec_program,
     score,
 )
-from decopt.solvers.convex import saddle
+from decopt.classes.convex import saddle
 from tests.campaigns.polytope import (
     assert_bracket,
     check_ordered_means,

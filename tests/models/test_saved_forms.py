@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from decopt import InputError, MDPClass, TabularMDP
-from decopt.models.saved import can_rebuild, class_from_dict, class_to_dict
+from decopt.classes.forms import can_rebuild, class_from_dict, class_to_dict
 from tests.oracles.saved_classes import saved_classes
 
 CLASSES = saved_classes(np.random.default_rng(0))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from decopt import InputError, MDPClass, Randomized, TabularMDP, families, policy_cover, score
+from decopt.classes.mdp.cover_routes import by_drawing
 from decopt.online import (
     E2D,
     UCB,
@@ -17,7 +18,6 @@ from decopt.online import (
     load,
     simulate,
 )
-from decopt.strategies.cover_routes import by_drawing
 
 POLICIES = np.reshape(list(itertools.product(range(2), repeat=4)), (16, 2, 2))
 

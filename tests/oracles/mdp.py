@@ -6,7 +6,7 @@ from collections import defaultdict
 import mpmath
 import numpy as np
 
-from decopt.models.mdp.tabular import TabularMDP
+from decopt.classes.mdp.tabular import TabularMDP
 
 
 def random_tables(rng, horizon, states, actions, sparse=False):

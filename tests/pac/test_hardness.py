@@ -6,7 +6,7 @@ import pytest
 
 from decopt import AccuracyError, DecoptWarning, InputError
 from decopt.pac import AllMapsOracle, ContextualBandit, TableOracle, complexity, complexity_program
-from decopt.solvers.designs import cell_design
+from decopt.pac.programs import cell_design
 from tests.campaigns import designs
 from tests.oracles.designs import linear_variances
 

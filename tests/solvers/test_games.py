@@ -7,11 +7,11 @@ import pytest
 from scipy.optimize import linprog
 
 import decopt
+from decopt.numerics.games import engine as games
+from decopt.numerics.games import pivoting, simplex
+from decopt.numerics.games.engine import ExactSimplex, OutOfWork
+from decopt.numerics.games.payoff import Payoff
 from decopt.programs import GameProgram
-from decopt.solvers.finite import engine as games
-from decopt.solvers.finite import restart, simplex
-from decopt.solvers.finite.exact import ExactSimplex, OutOfWork
-from decopt.solvers.finite.payoff import Payoff
 from tests.campaigns import games as campaign
 from tests.campaigns import saved
 from tests.campaigns.regressions import each_saved, solve_again
@@ -135,7 +135,7 @@ def test_a_large_basis_is_entered_at_the_first_try_even_if_singular(twins):
     payoff = rng.random((620, 600))
     first = GameProgram.from_payoff(payoff).solve()
     played = rng.permutation(np.flatnonzero(first.p))
-    assert len(played) > restart._BLOCK_FROM
+    assert len(played) > pivoting._BLOCK_FROM
     payoff += rng.random(payoff.shape) / 1000
     payoff[:, played[:twins]] = payoff[:, played[twins : 2 * twins]]
     game = GameProgram.from_payoff(payoff).payoff

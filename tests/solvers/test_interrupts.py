@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from decopt.solvers.backends.interrupts import interruptibly
+from decopt.numerics.backends import interruptibly
 
 SCRIPT = """
 import os, signal, sys, numpy, decopt

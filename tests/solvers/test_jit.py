@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import decopt
-from decopt import deadline
-from decopt.solvers import jit
-from decopt.solvers.finite import simplex
+from decopt.core import deadline
+from decopt.numerics import jit
+from decopt.numerics.games import simplex
 from tests.campaigns import games as campaign
 
 README = """
@@ -29,13 +29,13 @@ print(sorted({"numba", "scipy", "pandas", "cvxpy"} & set(sys.modules)))
 """
 CALLER = """
 from callee import scale
-from decopt.solvers.jit import kernel, reads
+from decopt.numerics.jit import kernel, reads
 
 @kernel(reads(1))
 def first(values):
     return scale(values[0])
 """
-CALLEE = "from decopt.solvers.jit import inner\n\n@inner\ndef scale(x):\n    return {} * x\n"
+CALLEE = "from decopt.numerics.jit import inner\n\n@inner\ndef scale(x):\n    return {} * x\n"
 
 
 @pytest.fixture

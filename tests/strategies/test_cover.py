@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from decopt import AccuracyError, InputError, TabularMDP
+from decopt.classes.mdp import cover_routes
+from decopt.classes.mdp.cover import occupancy_program, policy_cover
+from decopt.classes.mdp.cover_routes import OccupancyProgram
 from decopt.families.mdps import combination_lock, river_swim
-from decopt.programs.mdp.occupancy import OccupancyProgram
-from decopt.solvers.mdp import reach
-from decopt.strategies.cover import occupancy_program, policy_cover
 from tests.campaigns.mdp import (
     assert_best_ratios,
     assert_routes_agree,
@@ -98,8 +98,8 @@ def test_span_gives_the_cover_of_the_rescaled_mdp():
 def test_sparse_tables_and_small_blocks_change_nothing(monkeypatch):
     mdp = TabularMDP.from_gymnasium("FrozenLake8x8-v1", 16)
     sparse = policy_cover(mdp, 1e4, rule="tutorial")
-    monkeypatch.setattr(reach, "_SPARSE_STATES", 1000)
-    monkeypatch.setattr(reach, "_BLOCK_CELLS", 1)
+    monkeypatch.setattr(cover_routes, "_SPARSE_STATES", 1000)
+    monkeypatch.setattr(cover_routes, "_BLOCK_CELLS", 1)
     assert policy_cover(mdp, 1e4, rule="tutorial").ratios == pytest.approx(sparse.ratios, rel=1e-10)
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import brentq
 
 from decopt import InputError
-from decopt.strategies.inverse_gap import RULES, inverse_gap_weighting, weigh_gaps
+from decopt.numerics.inverse_gap import RULES, inverse_gap_weighting, weigh_gaps
 
 
 def bisected(scaled_gaps, floor):

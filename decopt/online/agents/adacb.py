@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Mask, Seed
-from decopt.errors import InputError
-from decopt.inputs import as_number
-from decopt.models.adapter import Decisions
+from decopt.classes.adapter import Decisions
+from decopt.core.arrays import Floats, Mask, Seed
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_number
 from decopt.online.agents.base import Gamma
 from decopt.online.agents.squarecb import SquareCB, Step
 from decopt.online.choice import Choice

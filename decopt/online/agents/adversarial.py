@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Mask, Seed, sum_error
+from decopt.classes.base import ModelClass
+from decopt.classes.convex.partial_monitoring import PartialMonitoring
 from decopt.coefficients.exploration import LEAST_WEIGHT, as_eta, exploration_program, members_of
-from decopt.display import Rows, assumes, at_most, confidence, counted
-from decopt.errors import InputError
-from decopt.inputs import as_number
-from decopt.models.finite.partial_monitoring import PartialMonitoring
-from decopt.models.protocol import ModelClass
+from decopt.core.arrays import Floats, Mask, Seed, sum_error
+from decopt.core.display import Rows, assumes, at_most, confidence, counted
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_number
+from decopt.core.results import Record
 from decopt.online.agents.base import Choice
 from decopt.online.agents.refutable import Refutable
 from decopt.online.state import State
-from decopt.results import Record
 
 #: A step is solved to this share of its value. The certificate sums upper ends, so it stays true.
 _TOLERANCE = 1e-2

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Mask, Seed
-from decopt.models.adapter import Decisions
-from decopt.models.protocol import DecisionSet
-from decopt.names import Names
+from decopt.classes.adapter import Decisions
+from decopt.classes.base import DecisionSet
+from decopt.core.arrays import Floats, Mask, Seed
+from decopt.core.names import Names
 from decopt.online.agents.base import Agent
 from decopt.online.choice import Choice
 from decopt.online.estimators.regression import Regression, storable

@@ -7,17 +7,26 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, Mask, Seed, frozen
-from decopt.display import Printable, Rows, counted
-from decopt.errors import InputError
-from decopt.inputs import as_count
-from decopt.names import Names, Position, aligned, is_labelled, listing, named, position, positions
+from decopt.core.arrays import Floats, Ints, Mask, Seed, frozen
+from decopt.core.display import Printable, Rows, counted
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_count
+from decopt.core.names import (
+    Names,
+    Position,
+    aligned,
+    is_labelled,
+    listing,
+    named,
+    position,
+    positions,
+)
 from decopt.online.choice import Choice as Choice
 from decopt.online.draws import Draws, Returned
 from decopt.online.saving import write_agent
 from decopt.online.setting import as_available, as_rows, enlarged
 from decopt.online.state import State, Stateful
-from decopt.storage import FilePath
+from decopt.store.files import FilePath
 
 #: A number, a function of the round (counted from 1), or ``None`` for the agent's own rule.
 Gamma: TypeAlias = float | Callable[[int], float] | None

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Context, Decimal
 
-from decopt.arrays import EPS
-from decopt.display import Rows, assumes, at_most, counted
-from decopt.names import listing
+from decopt.core.arrays import EPS
+from decopt.core.display import Rows, assumes, at_most, counted
+from decopt.core.names import listing
+from decopt.core.results import Record
 from decopt.online.state import State
-from decopt.results import Record
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

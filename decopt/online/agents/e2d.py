@@ -3,21 +3,20 @@
 import math
 from typing import Any, Literal
 
-from decopt.arrays import Mask, Seed
+from decopt.classes.adapter import declared, divergence_of
+from decopt.classes.base import Finite, ModelClass
+from decopt.classes.finite.model_class import FiniteClass
+from decopt.classes.linear.model_class import LinearClass
+from decopt.classes.mdp.model_class import MDPClass
 from decopt.coefficients.constrained import constrained_dec
-from decopt.display import DIVERGENCES, Rows
-from decopt.errors import InputError
-from decopt.models.adapter import declared, divergence_of
-from decopt.models.continuous.linear import LinearClass
-from decopt.models.finite.model_class import FiniteClass
-from decopt.models.mdp.model_class import MDPClass
-from decopt.models.protocol import Finite, ModelClass
-from decopt.names import Names
+from decopt.core.arrays import Mask, Seed
+from decopt.core.display import DIVERGENCES, Rows
+from decopt.core.errors import InputError
+from decopt.core.names import Names
 from decopt.online.agents.base import Gamma
 from decopt.online.agents.linear_steps import InformedSteps, LinearSteps
-from decopt.online.agents.particle_steps import ParticleSteps
 from decopt.online.agents.schedule import Schedule, dec_unit, linear_prices
-from decopt.online.agents.steps import CellSteps, Round, Steps
+from decopt.online.agents.steps import CellSteps, ParticleSteps, Round, Steps
 from decopt.online.choice import Choice
 from decopt.online.estimators.base import EstimatingAgent, Estimator, abilities, estimator_for
 from decopt.online.estimators.least_squares import LeastSquares

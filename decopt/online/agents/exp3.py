@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Mask, Seed
-from decopt.errors import InputError
-from decopt.inputs import MAX_MAGNITUDE, as_number, as_range
-from decopt.models.adapter import Decisions, decision_set
-from decopt.models.finite.rewards import unseen_rewards
+from decopt.classes.adapter import Decisions, decision_set
+from decopt.classes.finite.rewards import unseen_rewards
+from decopt.core.arrays import Floats, Mask, Seed
+from decopt.core.errors import InputError
+from decopt.core.inputs import MAX_MAGNITUDE, as_number, as_range
 from decopt.online.agents.base import Agent, Choice
 from decopt.online.setting import decision_names_of
 from decopt.online.state import State

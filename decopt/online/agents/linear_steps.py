@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats, Mask, frozen
+from decopt.classes.linear.inputs import read_graph
+from decopt.classes.linear.model_class import LinearClass
 from decopt.coefficients.offset import StepSolver
-from decopt.errors import InputError
-from decopt.inputs import is_sparse
-from decopt.models.continuous.graphs import read_graph
-from decopt.models.continuous.linear import LinearClass
-from decopt.names import Names, listing
+from decopt.core.arrays import EPS, Floats, Mask, frozen
+from decopt.core.errors import InputError
+from decopt.core.inputs import is_sparse
+from decopt.core.names import Names, listing
+from decopt.core.program import Rules
+from decopt.core.results import DecResult
 from decopt.online.agents.steps import Prices, Round, Steps
 from decopt.online.contexts import ContextReader, is_table, rows_of
 from decopt.online.state import State
-from decopt.programs.protocol import Rules
-from decopt.results import DecResult
 
 #: The default solves a step afresh once the rounds have grown by this factor.
 _GROWTH = 1.125

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Mask, Seed
-from decopt.inputs import MAX_MAGNITUDE, as_number
-from decopt.models.adapter import Decisions, decision_set
-from decopt.models.finite.rewards import unseen_rewards
-from decopt.names import position
+from decopt.classes.adapter import Decisions, decision_set
+from decopt.classes.finite.rewards import unseen_rewards
+from decopt.core.arrays import Floats, Mask, Seed
+from decopt.core.inputs import MAX_MAGNITUDE, as_number
+from decopt.core.names import position
 from decopt.online.agents.bandit import Baseline, retrying
 from decopt.online.choice import Choice
 from decopt.online.estimators.least_squares import LeastSquares

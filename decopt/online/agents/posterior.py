@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Mask, Seed
-from decopt.coefficients.gains import GAINS
-from decopt.coefficients.information import information_directed
-from decopt.errors import InputError
-from decopt.inputs import as_choice
-from decopt.models.adapter import Decisions, decision_set, finite_table
-from decopt.models.parametric.cube import Parameterised
-from decopt.models.protocol import Learnable, ModelClass
+from decopt.classes.adapter import Decisions, decision_set, finite_table
+from decopt.classes.base import Learnable, ModelClass
+from decopt.classes.parametric.box import Parameterised
+from decopt.coefficients.information import GAINS, information_directed
+from decopt.core.arrays import Floats, Mask, Seed
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_choice
 from decopt.online.agents.bandit import Baseline, retrying
 from decopt.online.agents.refutable import Refutable
 from decopt.online.choice import Choice

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from decopt.display import Rows
-from decopt.errors import warn
-from decopt.models.adapter import decision_set
-from decopt.models.protocol import Declared
+from decopt.classes.adapter import decision_set
+from decopt.classes.base import Declared
+from decopt.core.display import Rows
+from decopt.core.errors import warn
 from decopt.online.agents.base import Agent
 from decopt.online.estimators.misfit import Misfit
 from decopt.online.estimators.misfit_kinds import misfit_of

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
+from decopt.classes.adapter import finite_table
+from decopt.classes.base import Declared
+from decopt.classes.finite.model_class import FiniteClass
 from decopt.coefficients.offset import dec
-from decopt.errors import AccuracyError
-from decopt.models.adapter import finite_table
-from decopt.models.finite.model_class import FiniteClass
-from decopt.models.protocol import Declared
+from decopt.core.errors import AccuracyError
+from decopt.core.references import Reference
 from decopt.online.estimators.particles import ParticleFilter
 from decopt.online.estimators.weights import ExponentialWeights
-from decopt.references import Reference
 
 #: Gamma over ``sqrt(c T / Est)``, and tau over ``gamma / T``. The bound has its rate for any pair.
 _GAMMA_FACTOR = 0.5

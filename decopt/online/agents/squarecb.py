@@ -7,24 +7,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats, Mask, Seed, frozen
-from decopt.errors import InputError
-from decopt.inputs import as_choice, as_vector
-from decopt.models.adapter import Decisions, decision_set, finite_table
-from decopt.models.finite.rewards import unseen_rewards
-from decopt.names import Names
+from decopt.classes.adapter import Decisions, decision_set, finite_table
+from decopt.classes.finite.rewards import unseen_rewards
+from decopt.core.arrays import EPS, Floats, Mask, Seed, frozen
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_choice, as_vector
+from decopt.core.names import Names
+from decopt.core.references import Weighted, is_member
+from decopt.numerics.inverse_gap import RULES, inverse_gap_weighting
+from decopt.numerics.jit import BOOL, FLOAT, kernel, reads
 from decopt.online.agents.bandit import BanditAgent, snapshot
 from decopt.online.agents.base import Gamma
 from decopt.online.choice import Choice
 from decopt.online.estimators.base import EstimatingAgent, Estimator, estimator_for
 from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.regression import Regression, storable
-from decopt.online.estimators.regressors import SklearnRegressor
-from decopt.online.estimators.scikit import Regressor, is_bare_regressor
+from decopt.online.estimators.regressors import Regressor, SklearnRegressor, is_bare_regressor
 from decopt.online.setting import action_names_of, as_floor, as_rows, means_at
-from decopt.references import Weighted, is_member
-from decopt.solvers.jit import BOOL, FLOAT, kernel, reads
-from decopt.strategies.inverse_gap import RULES, inverse_gap_weighting
 
 #: The fewest standard errors that the default adds to a prediction of least squares.
 _OPTIMISM = 1.25

@@ -5,18 +5,18 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from decopt.arrays import Mask, frozen
+from decopt.classes.adapter import declared
+from decopt.classes.base import ModelClass
+from decopt.classes.finite.model_class import FiniteClass
 from decopt.coefficients.offset import StepSolver
-from decopt.errors import AccuracyError, InputError
-from decopt.models.adapter import declared
-from decopt.models.finite.model_class import FiniteClass
-from decopt.models.protocol import ModelClass
-from decopt.names import Names, as_names
+from decopt.core.arrays import Mask, frozen
+from decopt.core.errors import AccuracyError, InputError
+from decopt.core.names import Names, as_names
+from decopt.core.program import Adjustable, Program
+from decopt.core.references import Reference, Weighted, is_member
+from decopt.core.results import DecResult
 from decopt.online.setting import action_names_of, contexts_of
 from decopt.online.state import State
-from decopt.programs.protocol import Adjustable, Program
-from decopt.references import Reference, Weighted, is_member
-from decopt.results import DecResult
 
 
 class Round(NamedTuple):
@@ -175,3 +175,18 @@ def _floored(step: DecResult, program: Program, floor: float) -> DecResult:
     p = frozen(floor + (1 - floor * len(step.p)) * step.p)
     upper = program.worst_case(p).upper
     return _changed(step, p=p, upper=upper, converged=step.converged and upper <= step.upper)
+
+
+class ParticleSteps(Steps):
+    """The adversary picks among the particles, so a step's bracket is for them alone."""
+
+    def takes_rules(self, reference: Reference) -> bool:
+        return True
+
+    def _solve(
+        self, at: Round, gamma: float, reference: Reference, available: Mask | None, kept: Any
+    ) -> DecResult:
+        if self.plain.solver.models is not self.estimator.table:
+            solver = StepSolver(self.estimator.table, **self.options)
+            self.plain = self.plain._replace(solver=solver)
+        return super()._solve(self.plain, gamma, reference, available, kept)

@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Mask, Seed
-from decopt.errors import InputError
-from decopt.inputs import as_choice
-from decopt.models.mdp.tabular import TabularMDP, check_mdp
-from decopt.names import as_names
+from decopt.classes.mdp.cover import RULES, constants, gamma_at, guarantee, policy_cover
+from decopt.classes.mdp.cover_routes import by_drawing
+from decopt.classes.mdp.tabular import TabularMDP, check_mdp
+from decopt.core.arrays import Mask, Seed
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_choice
+from decopt.core.names import as_names
 from decopt.online.agents.base import Agent, Choice, Gamma
 from decopt.online.estimators.base import EstimatingAgent, Estimator, checked_estimator
 from decopt.online.estimators.counts import EpisodeCounts, Sizes, range_of, shape_of
-from decopt.strategies.cover import policy_cover
-from decopt.strategies.cover_routes import by_drawing
-from decopt.strategies.cover_rule import RULES, constants, gamma_at, guarantee
 
 #: The default ``eta / offset`` of the paper's rule, over ``sqrt(t)``, for rewards in [0, 1].
 _PRICE = 2.0

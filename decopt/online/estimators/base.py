@@ -5,22 +5,22 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple, Protocol
 
-from decopt.arrays import Seed
-from decopt.bounds.estimation import SETTLING_RISK
-from decopt.display import Rows
-from decopt.errors import InputError
-from decopt.inputs import MAX_MAGNITUDE, as_number
-from decopt.models.parametric.cube import Parameterised
-from decopt.models.protocol import DecisionSet, Finite, Learnable
-from decopt.names import Names, as_names, listing
+from decopt.classes.base import DecisionSet, Finite, Learnable
+from decopt.classes.parametric.box import Parameterised
+from decopt.core.arrays import Seed
+from decopt.core.display import Rows
+from decopt.core.errors import InputError
+from decopt.core.inputs import MAX_MAGNITUDE, as_number
+from decopt.core.names import Names, as_names, listing
+from decopt.core.references import Reference
 from decopt.online.agents.base import Gamma
 from decopt.online.agents.certificate import Ledger, RegretCertificate
 from decopt.online.agents.refutable import Refutable
+from decopt.online.estimators.constants import SETTLING_RISK
 from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.particles import ParticleFilter
 from decopt.online.estimators.weights import ExponentialWeights
 from decopt.online.state import State
-from decopt.references import Reference
 
 
 class Estimator(Protocol):

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from decopt.errors import InputError
-from decopt.inputs import MAX_MAGNITUDE, as_number, check_size
+from decopt.core.errors import InputError
+from decopt.core.inputs import MAX_MAGNITUDE, as_number, check_size
 from decopt.online.values import Code, among_numbers, as_json, is_number, number_in, plain, spelled
 
 

@@ -4,14 +4,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, Mask
-from decopt.errors import InputError
-from decopt.inputs import as_count, as_range, check_size, refuse_where
-from decopt.models.mdp.inputs import as_episode, as_policy
-from decopt.models.mdp.model_class import MDPClass
-from decopt.models.mdp.tabular import TabularMDP
+from decopt.classes.mdp.inputs import as_episode, as_policy
+from decopt.classes.mdp.model_class import MDPClass
+from decopt.classes.mdp.planning import action_values
+from decopt.classes.mdp.tabular import TabularMDP
+from decopt.core.arrays import Floats, Ints, Mask
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_count, as_range, check_size, refuse_where
 from decopt.online.state import State, Stateful
-from decopt.solvers.mdp.planning import action_values
 
 #: The most transition counts, H S A S.
 MAX_COUNTS = 10**8

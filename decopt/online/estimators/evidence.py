@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
-from decopt.errors import InputError
+from decopt.core.arrays import Floats, Ints
+from decopt.core.errors import InputError
 from decopt.noise import Exponential, Poisson
 from decopt.online.state import State
 

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, frozen
-from decopt.display import counted
-from decopt.errors import InputError
-from decopt.inputs import MAX_MAGNITUDE, as_count, as_floats, as_number, refuse_where
-from decopt.models.finite.rewards import unseen_rewards
-from decopt.models.protocol import DecisionSet
-from decopt.names import Names, position
+from decopt.classes.base import DecisionSet
+from decopt.classes.finite.rewards import unseen_rewards
+from decopt.core.arrays import Floats, Ints, frozen
+from decopt.core.display import counted
+from decopt.core.errors import InputError
+from decopt.core.inputs import MAX_MAGNITUDE, as_count, as_floats, as_number, refuse_where
+from decopt.core.names import Names, position
 from decopt.online.contexts import ContextReader, Features, rows_of
 from decopt.online.setting import action_names_of
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats
-from decopt.inputs import MAX_MAGNITUDE, as_number, check_size
-from decopt.models.adapter import Decisions
+from decopt.classes.adapter import Decisions
+from decopt.core.arrays import Floats
+from decopt.core.inputs import MAX_MAGNITUDE, as_number, check_size
 from decopt.online.contexts import Features
 from decopt.online.estimators.feedback import Examples
 from decopt.online.estimators.regression import LinearRegression

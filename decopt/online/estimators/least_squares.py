@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
-from decopt.errors import InputError, warn
-from decopt.inputs import MAX_MAGNITUDE, as_number
-from decopt.models.adapter import Decisions
+from decopt.classes.adapter import Decisions
+from decopt.core.arrays import Floats, Ints
+from decopt.core.errors import InputError, warn
+from decopt.core.inputs import MAX_MAGNITUDE, as_number
 from decopt.online.contexts import Features
 from decopt.online.estimators.feedback import Examples
 from decopt.online.estimators.regression import LEVEL_EVIDENCE, LinearRegression

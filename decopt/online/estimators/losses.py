@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats
-from decopt.errors import InputError
-from decopt.inputs import as_choice, as_count
-from decopt.models.finite.model_class import Tabulated
-from decopt.models.protocol import Learnable
-from decopt.names import Position, position
+from decopt.classes.base import Learnable
+from decopt.classes.finite.model_class import Tabulated
+from decopt.core.arrays import Floats
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_choice, as_count
+from decopt.core.names import Position, position
+from decopt.core.references import is_member
 from decopt.noise.distributions import Distributions
 from decopt.online.setting import contexts_of, noise_scale
 from decopt.online.state import State
-from decopt.references import is_member
 
 
 class Losses:

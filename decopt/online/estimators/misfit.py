@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
-from decopt.display import counted
-from decopt.errors import InputError
+from decopt.core.arrays import Floats, Ints
+from decopt.core.display import counted
+from decopt.core.errors import InputError
 from decopt.online.estimators.evidence import Errors, Evidence, Frequencies, Tally, excess_scatter
 from decopt.online.estimators.nearest import Nearest
 from decopt.online.state import State

@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
-from decopt.errors import InputError
-from decopt.inputs import as_count
-from decopt.models.continuous.linear import LinearClass
-from decopt.models.continuous.polytope import PolytopeClass
-from decopt.models.finite.hull import ConvexHull
-from decopt.models.finite.partial_monitoring import PartialMonitoring
-from decopt.models.finite.rewards import SeparateRewards
-from decopt.models.finite.table import MemberTable
-from decopt.models.mdp.inputs import as_episode
-from decopt.models.mdp.model_class import MDPClass
-from decopt.models.mdp.policy_table import Trajectories, final_state
-from decopt.models.mdp.trajectories import Laws
-from decopt.models.parametric.box import spread
-from decopt.models.parametric.model_class import ParametricClass
-from decopt.models.protocol import DecisionSet
+from decopt.classes.base import DecisionSet
+from decopt.classes.convex.hull import ConvexHull
+from decopt.classes.convex.partial_monitoring import PartialMonitoring
+from decopt.classes.convex.polytope import PolytopeClass
+from decopt.classes.finite.rewards import SeparateRewards
+from decopt.classes.finite.table import MemberTable
+from decopt.classes.linear.model_class import LinearClass
+from decopt.classes.mdp.inputs import as_episode
+from decopt.classes.mdp.model_class import MDPClass
+from decopt.classes.mdp.policy_table import Trajectories, final_state
+from decopt.classes.mdp.trajectories import Laws
+from decopt.classes.parametric.box import spread
+from decopt.classes.parametric.model_class import ParametricClass
+from decopt.core.arrays import Floats, Ints
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_count
 from decopt.noise import Binomial, Exponential, Poisson
 from decopt.noise.categorical import Lotteries
 from decopt.noise.distributions import Distributions

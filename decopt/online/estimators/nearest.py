@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.arrays import EPS, Floats, Ints
-from decopt.models.parametric.box import spread
-from decopt.models.parametric.model_class import ParametricClass
+from decopt.classes.parametric.box import spread
+from decopt.classes.parametric.model_class import ParametricClass
+from decopt.core.arrays import EPS, Floats, Ints
 from decopt.online.estimators.evidence import Errors, Evidence, Frequencies
 
 _NEWTON_STEPS = 30

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from decopt.arrays import Mask
-from decopt.models.protocol import DecisionSet
+from decopt.classes.base import DecisionSet
+from decopt.core.arrays import Mask
 from decopt.online.setting import noise_scale
 from decopt.online.state import State
 

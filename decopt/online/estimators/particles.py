@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import LEAST_LOG_WEIGHT, Floats, frozen
-from decopt.errors import InputError
-from decopt.inputs import as_count, check_size
-from decopt.models.adapter import divergence_of
-from decopt.models.finite.model_class import FiniteClass
-from decopt.models.parametric.box import spread
-from decopt.models.parametric.cube import Parameterised
-from decopt.names import position
+from decopt.classes.adapter import divergence_of
+from decopt.classes.finite.model_class import FiniteClass
+from decopt.classes.parametric.box import Parameterised, spread
+from decopt.core.arrays import LEAST_LOG_WEIGHT, Floats, frozen
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_count, check_size
+from decopt.core.names import position
 from decopt.online.estimators.noise import estimated_noise
 from decopt.online.setting import as_discount, noise_scale
 from decopt.online.state import State, Stateful

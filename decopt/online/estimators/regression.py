@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, Mask
-from decopt.inputs import MAX_MAGNITUDE, as_number
-from decopt.models.adapter import Decisions, decision_set
-from decopt.models.protocol import DecisionSet, Declared
+from decopt.classes.adapter import Decisions, decision_set
+from decopt.classes.base import DecisionSet, Declared
+from decopt.core.arrays import Floats, Ints, Mask
+from decopt.core.inputs import MAX_MAGNITUDE, as_number
 from decopt.online.contexts import Features
 from decopt.online.estimators.feedback import Examples, Feedback
 from decopt.online.estimators.noise import Repeats, estimated_noise, known_noise

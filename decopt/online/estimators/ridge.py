@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
-from decopt.solvers.jit import FLOAT, INT, kernel, reads, writes
+from decopt.core.arrays import Floats, Ints
+from decopt.numerics.jit import FLOAT, INT, kernel, reads, writes
 
 #: The ridges that the data chooses among, and the spread of their logarithm beforehand.
 RIDGES: Floats = np.logspace(-8, 4, 37)

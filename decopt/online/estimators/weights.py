@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import LEAST_LOG_WEIGHT, Floats, Mask, frozen
-from decopt.bounds.estimation import DROPPED_SHARE, SETTLING_RISK
-from decopt.errors import InputError
-from decopt.inputs import as_choice, as_number, as_prior, refuse_where
-from decopt.models.adapter import divergence_of, tabulated
-from decopt.models.protocol import ModelClass
+from decopt.classes.adapter import divergence_of, tabulated
+from decopt.classes.base import ModelClass
+from decopt.core.arrays import LEAST_LOG_WEIGHT, Floats, Mask, frozen
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_choice, as_number, as_prior, refuse_where
+from decopt.core.references import Mixture, Randomized, Reference, Weighted
+from decopt.online.estimators.constants import DROPPED_SHARE, SETTLING_RISK
 from decopt.online.estimators.losses import Losses
 from decopt.online.setting import as_discount, means_at
 from decopt.online.state import State, Stateful
-from decopt.references import Mixture, Randomized, Reference, Weighted
 
 
 class ExponentialWeights(Stateful):

@@ -1,22 +1,99 @@
 """Runs of an agent on a finite class, without a Python call in each round."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
-from decopt.bounds.estimation import DROPPED_SHARE, SETTLING_RISK
-from decopt.models.finite.table import MemberTable
-from decopt.noise.distributions import Model
-from decopt.online.simulation.outcomes import Outcomes
-from decopt.references import Mixture, Randomized
-from decopt.solvers.finite import runs
-from decopt.solvers.finite.e2d import e2d
+from decopt.classes.finite.rewards import SeparateRewards
+from decopt.classes.finite.table import MemberTable
+from decopt.core.arrays import Floats, Ints
+from decopt.core.references import Mixture, Randomized
+from decopt.noise import Exponential, Poisson
+from decopt.noise.distributions import Distributions, Model
+from decopt.noise.gaussian import Gaussians
+from decopt.online.estimators.constants import DROPPED_SHARE, SETTLING_RISK
+from decopt.online.simulation import kernels
+from decopt.online.simulation.kernels import EXPONENTIAL, GAUSSIAN, LISTED, e2d
+
+#: The most models x decisions x counts that are listed for Poisson noise.
+_MAX_COUNT_CELLS = 2**22
+
+
+class Outcomes(NamedTuple):
+    """The ``kind`` and the ``evidence`` of a run, the second with members along its first axis."""
+
+    models: MemberTable
+    kind: int
+    evidence: Floats
+
+    @classmethod
+    def of(cls, models: MemberTable) -> "Outcomes | None":
+        """Tabulate a class, unless its noise is of no kind that a run knows."""
+        shown = _shown(models)
+        if models.contexts is not None or not shown.has_likelihood:
+            return None
+        with np.errstate(divide="ignore"):
+            if isinstance(shown, Gaussians):
+                return cls(models, GAUSSIAN, _columns(shown.means, shown.sigma))
+            if isinstance(shown.noise, Exponential):
+                return cls(models, EXPONENTIAL, _columns(shown.means, shown.means))
+            if (chances := shown.outcome_probabilities()) is not None:
+                return cls(models, LISTED, np.log(chances))
+        counts = _counts_to_list(shown.means)
+        if isinstance(shown.noise, Poisson) and counts * shown.means.size <= _MAX_COUNT_CELLS:
+            return cls(models, LISTED, _poisson_logs(shown.means, counts))
+        return None
+
+    def under(self, truth: Model) -> Floats | None:
+        """Return a run's ``truth``, or ``None`` if these tables cannot describe that model."""
+        shown = _shown(self.models)
+        model = truth if shown is self.models.distributions else truth.parameters
+        if self.kind == GAUSSIAN:
+            has_sigma = isinstance(model.parameters, np.ndarray)
+            return _columns(model.means, model.parameters) if has_sigma else None
+        if (chances := shown.probabilities_of(model)) is not None:
+            return np.array(chances, order="C")
+        if model.parameters is None:  # A mixture, which is not of the noise's family.
+            return None
+        if self.kind == EXPONENTIAL:
+            return _columns(model.means, model.means)
+        counts = self.evidence.shape[2]
+        fits = _counts_to_list(model.means) <= counts
+        return np.exp(_poisson_logs(model.means, counts)) if fits else None
+
+    def draw(self, rounds: int, rng: "np.random.Generator") -> Floats:
+        """Draw a run's ``noise``."""
+        if self.kind == LISTED:
+            return rng.random(rounds)
+        return (rng.standard_normal if self.kind == GAUSSIAN else rng.standard_exponential)(rounds)
+
+
+def _shown(models: MemberTable) -> Distributions:
+    members = models.distributions
+    return members.shown if isinstance(members, SeparateRewards) else members
+
+
+def _columns(means: Floats, scales: Floats) -> Floats:
+    columns = np.empty((*means.shape, 3))
+    columns[..., 0], columns[..., 1], columns[..., 2] = means, scales, np.log(scales)
+    return columns
+
+
+def _counts_to_list(means: Floats) -> int:
+    """Return a count that has a chance below 1e-17 of being reached, by Bernstein's inequality."""
+    largest = max(float(means.max()), 0.0)
+    return math.ceil(largest + 9 * math.sqrt(largest) + 27)
+
+
+def _poisson_logs(means: Floats, counts: int) -> Floats:
+    return np.stack([Poisson().log_likelihood(means, count) for count in range(counts)], axis=-1)
+
 
 #: Plays a run, and returns how many rounds it completed.
-Policy: TypeAlias = Callable[[runs.Run], int]
+Policy: TypeAlias = Callable[[kernels.Run], int]
 _Generator: TypeAlias = "np.random.Generator"
 #: The most numbers in the tables of distances between all pairs of members.
 _MAX_PAIR_CELLS = 2**20
@@ -42,7 +119,7 @@ class Loop:
         self._order = best.argsort(kind="stable")
         self._starts = np.searchsorted(best[self._order], np.arange(models.means.shape[1] + 1))
         self._evidence = self._laid_out(outcomes.evidence)
-        listed = outcomes.kind == runs.LISTED
+        listed = outcomes.kind == kernels.LISTED
         self._factors = np.exp(self._evidence) if listed else np.empty((0, 0, 0))
 
     @classmethod
@@ -89,7 +166,7 @@ class Loop:
             return None
         gaps, draws = truth.means.max() - truth.means, agent_rng.random(rounds)
         noise = self._outcomes.draw(rounds, noise_rng)
-        run = runs.Run(
+        run = kernels.Run(
             self._evidence, self._factors if rate == 1 else self._factors**rate, outcomes,
             self._outcomes.kind, rate, gaps, draws, noise, self._starts, np.empty(len(gaps)),
             np.empty(len(prior)), np.empty(2), np.log(prior[self._order]),
@@ -97,13 +174,13 @@ class Loop:
         )  # fmt: skip
         return run.regrets if policy(run) == rounds else None
 
-    def thompson(self, run: runs.Run) -> int:
+    def thompson(self, run: kernels.Run) -> int:
         """Play as ``ThompsonSampling`` does."""
-        return runs.thompson(run)
+        return kernels.thompson(run)
 
-    def directed(self, run: runs.Run) -> int:
+    def directed(self, run: kernels.Run) -> int:
         """Play as ``InformationDirectedSampling`` does, with the variance gain."""
-        return runs.directed(run, *self._gaps_and_means)
+        return kernels.directed(run, *self._gaps_and_means)
 
     def e2d(self, output: str, prior: Floats, schedule: Floats) -> Policy | None:
         """Return E2D under Hellinger with each round's gamma and tau, where there is such a loop.

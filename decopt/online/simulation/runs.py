@@ -5,29 +5,100 @@ import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Seed
-from decopt.display import Rows, counted
-from decopt.errors import InputError
-from decopt.inputs import MAX_MAGNITUDE, as_choice, as_count, as_jobs, as_number, as_rng, check_size
-from decopt.models.adapter import declared
-from decopt.models.environments import Environment, WithContexts
-from decopt.models.mdp.environment import Episodes
-from decopt.models.mdp.tabular import TabularMDP
-from decopt.models.protocol import ModelClass
-from decopt.names import Names, as_names, listing
+from decopt.classes.adapter import declared
+from decopt.classes.base import Environment, ModelClass, Sampled, WithContexts
+from decopt.classes.mdp.tabular import Episodes, TabularMDP, check_mdp
+from decopt.core.arrays import Floats, Seed
+from decopt.core.display import Rows, counted
+from decopt.core.errors import InputError
+from decopt.core.inputs import (
+    MAX_MAGNITUDE,
+    as_choice,
+    as_count,
+    as_jobs,
+    as_number,
+    as_rng,
+    check_size,
+)
+from decopt.core.names import Names, as_names, is_labelled, listing, position, positions
+from decopt.core.references import is_member
+from decopt.core.results import Record
 from decopt.online.agents.refutable import Refutable
 from decopt.online.setting import (
     action_names_of,
     decision_names_of,
 )
-from decopt.online.simulation.nature import Nature
 from decopt.online.simulation.shortcut import compiled_gaps
-from decopt.results import Record
+
+
+@dataclass(frozen=True)
+class Nature:
+    """The arguments of ``simulate`` that say what the agents play against."""
+
+    models: ModelClass | TabularMDP
+    truth: Any
+    truths: Any
+    against: str
+    sigma: float
+
+    def worlds(self, rounds: int, rng: "np.random.Generator") -> list[Environment]:
+        """Set up each round of one run."""
+        if self.truths is None:
+            return [
+                self._world(self.truth(rng) if callable(self.truth) else self.truth, rng)
+            ] * rounds
+        truths: Any = self.truths(rng) if callable(self.truths) else self.truths
+        if isinstance(truths, (str, Mapping)) or not bool(np.iterable(truths)):
+            raise InputError(f"truths is {truths!r:.60}; give a list with one truth a round.")
+        is_frame = is_labelled(truths) and truths.ndim == 2
+        truths = truths.to_dict("records") if is_frame else list(truths)
+        if len(truths) != rounds:
+            raise InputError(
+                f"truths has {len(truths):,} entries; give one for each of {rounds:,} rounds."
+            )
+        if (names := self._members()) and all(map(_is_label, truths)):
+            truths = positions(truths, names, "truths").tolist()
+        built: dict[Any, Environment] = {}
+        keys = [(type(truth), truth) if is_member(truth) else id(truth) for truth in truths]
+        for key, truth in zip(keys, truths, strict=True):
+            if key not in built:
+                built[key] = self._world(truth, rng)
+        return [built[key] for key in keys]
+
+    def comparator_regret(self, worlds: list[Environment]) -> Floats | float:
+        """Return the summed gaps, after each round, of what the agents are measured against."""
+        if self.truths is None or self.against == "each":
+            return 0.0
+        least, totals = np.empty(len(worlds)), np.zeros(1)
+        for at, world in enumerate(worlds):
+            if not isinstance(world, Sampled):
+                raise InputError('The best fixed policy is not known here. Give against="each".')
+            totals = totals + world.gaps
+            least[at] = totals.min()
+        return least
+
+    def _world(self, truth: Any, rng: "np.random.Generator") -> Environment:
+        if isinstance(models := self.models, TabularMDP):
+            return Episodes(check_mdp(models if truth is None else truth, "truth", models))
+        if _is_label(truth) and (names := self._members()):
+            truth = position(truth, names, "truth")
+        return declared(models).environment(truth, self.sigma, rng)
+
+    def _members(self) -> Names | None:
+        return None if isinstance(self.models, TabularMDP) else declared(self.models).member_names
+
+
+def _is_label(truth: Any) -> bool:
+    """Tell a member's name or position from a model that is spelled out."""
+    return isinstance(truth, (str, Number, date, np.datetime64))
+
 
 #: The most points in the regret curves, agents x rounds, and in the totals, agents x runs.
 MAX_POINTS = 10**8

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats
-from decopt.models.environments import Environment
-from decopt.models.finite.table import OneModel
+from decopt.classes.base import Environment
+from decopt.classes.finite.table import OneModel
+from decopt.core.arrays import Floats
 from decopt.online.agents.e2d import E2D
 from decopt.online.agents.posterior import InformationDirectedSampling, ThompsonSampling
 from decopt.online.estimators.weights import ExponentialWeights

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decopt.arrays import Floats, Mask
+from decopt.core.arrays import Floats, Mask
 from decopt.pac.learning.pairs import Pairs
 from decopt.pac.learning.tally import Stage, Tally
 

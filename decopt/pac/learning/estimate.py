@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from decopt.inputs import refuse_where
+from decopt.core.inputs import refuse_where
 from decopt.pac.learning import bets
 from decopt.pac.learning.state import State
 from decopt.pac.learning.tally import Stage, Tally

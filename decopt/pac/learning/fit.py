@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, Mask
+from decopt.core.arrays import Floats, Ints, Mask
 from decopt.pac.problem import ContextualBandit
 
 #: Honest data fails one test with a chance of about ``exp(-21)``, which is below 1e-9.

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Ints, frozen
-from decopt.display import Printable, Rows, assumes, at_most, confidence, counted, exactly
-from decopt.errors import InputError
-from decopt.names import Positions, aligned
+from decopt.core.arrays import Floats, Ints, frozen
+from decopt.core.display import Printable, Rows, assumes, at_most, confidence, counted, exactly
+from decopt.core.errors import InputError
+from decopt.core.names import Positions, aligned
 from decopt.pac.designs import assumptions
 from decopt.pac.learning.plan import Plan
 from decopt.pac.learning.samples import Round
@@ -17,7 +17,7 @@ from decopt.pac.learning.state import State, as_propensities
 from decopt.pac.oracles import Oracle
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.rules import Rule
-from decopt.storage import FilePath
+from decopt.store.files import FilePath
 
 
 class PACLearner(Printable):

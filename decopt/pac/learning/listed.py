@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, Mask
+from decopt.core.arrays import Floats, Ints, Mask
 from decopt.pac.learning import bets
 from decopt.pac.learning.bets import Wealth
 from decopt.pac.learning.pairs import Pairs, in_blocks, pairs_of
 from decopt.pac.learning.tally import Stage, Tally
 from decopt.pac.learning.verdicts import DESIGN_ACCURACY, Verdict, best_mix
+from decopt.pac.programs.program import Ratio
 from decopt.pac.rivals import cell_gaps, differing, rivals_of
 from decopt.pac.sums import totals
-from decopt.programs.designs.program import Ratio
 
 _MIXES = (0.05, 0.2, 0.5, 1.0)
 #: A gap is planned for as at least this many standard errors, so no tie takes all the samples.

@@ -8,10 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, Mask
+from decopt.core.arrays import Floats, Ints, Mask
 from decopt.pac.problem import ContextualBandit
+from decopt.pac.programs.contrasts import Span
 from decopt.pac.sums import feature_differences
-from decopt.programs.designs.contrasts import Span
 
 
 class Pairs(Protocol):

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Ints, Seed
-from decopt.display import Rows, counted
-from decopt.inputs import as_decision_rng
-from decopt.names import Positions
+from decopt.core.arrays import Floats, Ints, Seed
+from decopt.core.display import Rows, counted
+from decopt.core.inputs import as_decision_rng
+from decopt.core.names import Positions
+from decopt.core.results import Record
 from decopt.pac.designs import design_frame, design_rows
 from decopt.pac.problem import ContextualBandit
-from decopt.results import Record
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from decopt.arrays import Floats, Ints
+from decopt.core.arrays import Floats, Ints
 from decopt.pac.learning.fit import SURPRISE
 from decopt.pac.learning.samples import Round, Samples
 

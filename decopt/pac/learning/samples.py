@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
-from decopt.errors import InputError, warn
-from decopt.names import listing
+from decopt.core.arrays import Floats, Ints
+from decopt.core.errors import InputError, warn
+from decopt.core.names import listing
 from decopt.pac.learning import fit
 from decopt.pac.learning.tally import Batch, Tally
 from decopt.pac.problem import ContextualBandit

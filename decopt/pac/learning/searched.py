@@ -7,17 +7,17 @@ import math
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, Mask
-from decopt.pac import frank_wolfe
+from decopt.core.arrays import Floats, Ints, Mask
+from decopt.pac import search as frank_wolfe
 from decopt.pac.budget import Budget
 from decopt.pac.learning import bets
 from decopt.pac.learning.listed import foresee
 from decopt.pac.learning.pairs import departures
 from decopt.pac.learning.tally import Tally
 from decopt.pac.learning.verdicts import Verdict, best_mix
+from decopt.pac.programs.program import Ratio
 from decopt.pac.rivals import best_policy
 from decopt.pac.search import Search
-from decopt.programs.designs.program import Ratio
 
 _MIXES = (0.3, 0.6, 1.0)
 #: Limits on calls and not on time, so that a run does not depend on the machine's speed.

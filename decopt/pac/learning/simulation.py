@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.arrays import Floats, Ints, Seed, frozen
-from decopt.display import at_most
-from decopt.errors import InputError, warn
-from decopt.inputs import as_count, as_rng, refuse_where
-from decopt.names import Names, Positions
+from decopt.core.arrays import Floats, Ints, Seed, frozen
+from decopt.core.display import at_most
+from decopt.core.errors import InputError, warn
+from decopt.core.inputs import as_count, as_rng, refuse_where
+from decopt.core.names import Names, Positions
 from decopt.pac.learning.learner import PACLearner
 from decopt.pac.problem import ContextualBandit
 

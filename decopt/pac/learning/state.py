@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints, Mask, frozen
-from decopt.errors import InputError
-from decopt.inputs import as_choice, as_floats, as_number, refuse_where
+from decopt.core.arrays import Floats, Ints, Mask, frozen
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_choice, as_floats, as_number, refuse_where
 from decopt.pac.labelled import as_samples, listed
 from decopt.pac.learning import fit, repeats
 from decopt.pac.learning.listed import ListedJudge

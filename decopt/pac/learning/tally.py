@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decopt.arrays import Floats, Ints
+from decopt.core.arrays import Floats, Ints
 from decopt.pac.learning import fit
 from decopt.pac.problem import ContextualBandit
-from decopt.programs.designs.contrasts import Span
+from decopt.pac.programs.contrasts import Span
 
 
 class Scale(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from decopt.arrays import Floats, Ints, Mask
+from decopt.core.arrays import Floats, Ints, Mask
 from decopt.pac.learning.tally import Tally
 from decopt.pac.problem import ContextualBandit
 

@@ -1,0 +1,293 @@
+"""The boundary: whatever a caller gives as ``models`` becomes a class that declares itself.
+
+This is the one module that looks for a class's members, and finds by trial what it takes.
+"""
+
+import inspect
+from collections.abc import Iterable
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from decopt.classes.base import (
+    DecisionSet,
+    Declared,
+    Environment,
+    LinearFeedback,
+    ModelClass,
+    Sampled,
+)
+from decopt.classes.finite.model_class import FiniteClass, Tabulated
+from decopt.core.arrays import Floats, Ints, Mask
+from decopt.core.display import DIVERGENCES
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_choice, as_count, as_floats, as_vector
+from decopt.core.names import Names, Position, Positions, as_names, is_labelled, position
+from decopt.core.program import Program
+from decopt.core.references import Mixture, Randomized, Reference, Weighted, is_member
+from decopt.noise.distributions import Distributions, Model
+from decopt.numerics.games.program import GameProgram
+
+#: What an agent may be built on: a class, a number of decisions, or their names.
+Decisions: TypeAlias = ModelClass | DecisionSet | int | Iterable[str | float]
+
+MAX_DECISIONS = 10**7
+
+
+def declared(models: object) -> Declared:
+    """Return a class as it is, wrap one that inherits nothing, and refuse what is no class."""
+    if isinstance(models, Declared):
+        return models
+    if not hasattr(models, "program"):
+        is_table = isinstance(models, (list, tuple, np.ndarray)) or is_labelled(models)
+        remedy = "Wrap the table as FiniteClass(means)." if is_table else "Give a model class."
+        raise InputError(f"models is a {type(models).__name__}, not a model class. {remedy}")
+    return _FiniteAdapter(models) if hasattr(models, "model_names") else _Adapter(models)
+
+
+def decision_set(models: Decisions) -> DecisionSet:
+    """Do as :func:`declared` does, but let a count or a list of names stand in for the class."""
+    if isinstance(models, DecisionSet):
+        return models
+    if hasattr(models, "decision_names"):
+        return _FiniteAdapter(models) if hasattr(models, "model_names") else _Adapter(models)
+    if isinstance(models, Integral):
+        return _Named(as_names(None, as_count(models, "models", high=MAX_DECISIONS), "models"))
+    if isinstance(models, Iterable) and not isinstance(models, str) and not is_labelled(models):
+        given = list(models)
+        if given and all(isinstance(name, (str, Real)) for name in given):
+            return _Named(as_names(given, len(given), "models"))
+    raise InputError(
+        f"models is a {type(models).__name__}; give a model class such as FiniteClass(means), "
+        "the number of decisions, or a list of their names."
+    )
+
+
+def divergence_of(models: ModelClass, divergence: str | None) -> str:
+    """Check a class and a divergence, and fill in the class's default."""
+    known = declared(models)
+    if divergence is None:
+        return known.default_divergence
+    return as_choice(divergence, "divergence", tuple(DIVERGENCES))
+
+
+def reference_of(models: object, reference: Reference) -> Reference:
+    """Find the member that a user's number means, and put labelled weights in the class's order."""
+    if isinstance(reference, (int, np.integer, Weighted)) and (
+        names := declared(models).member_names
+    ):
+        if isinstance(reference, Weighted):
+            return reference.arranged(names)
+        return position(reference, names, "reference")
+    return reference
+
+
+def tabulated(models: object, purpose: str) -> Tabulated:
+    """Return a class that has finitely many members, or refuse it."""
+    known = declared(models)
+    if not isinstance(known, Tabulated):
+        raise InputError(
+            f"{purpose} needs finitely many models, and a {known.label} is not such a class. Give "
+            "a FiniteClass, an MDPClass, or a class that has model_names. For an infinite class, "
+            "regret_lower_bound picks hard members itself, and keeps them as its result's models."
+        )
+    return known
+
+
+def finite_table(models: object, purpose: str) -> FiniteClass:
+    """Return the class as a table of members by decisions."""
+    return tabulated(models, purpose).finite()
+
+
+class _Named(DecisionSet):
+    """Decisions of which nothing is known."""
+
+    decision_names: Names = ()
+
+    def __init__(self, names: Names) -> None:
+        self.decision_names = names
+
+
+class _Adapter(Declared):
+    """A user's class with no list of members."""
+
+    def __init__(self, given: Any) -> None:
+        self.given = given
+
+    def needed(self, member: str) -> Any:
+        """Return a member of the user's class, or say that it is missing."""
+        if not hasattr(self.given, member):
+            raise InputError(
+                f"This needs the class's {member}, and a {self.label} has none. Add that member, "
+                "or state the class as FiniteClass(means, noise=...)."
+            )
+        return getattr(self.given, member)
+
+    @property
+    def label(self) -> str:
+        return type(self.given).__name__
+
+    @property
+    def decision_names(self) -> Any:
+        return self.needed("decision_names")
+
+    @property
+    def default_divergence(self) -> str:
+        return str(self.needed("default_divergence"))
+
+    @property
+    def dimension(self) -> float:
+        return min(super().dimension, max(getattr(self.given, "rank", np.inf), 1))
+
+    @property
+    def hellinger_constant(self) -> float | None:
+        return getattr(self.given, "hellinger_constant", None)
+
+    @property
+    def feedback(self) -> LinearFeedback:
+        return LinearFeedback(*(getattr(self.given, name, None) for name in LinearFeedback._fields))
+
+    def program(
+        self, gamma: float, reference: Reference, divergence: str, *, active: Mask | None = None
+    ) -> Program:
+        mask = {} if active is None else {"active": active}
+        program: Program = self.needed("program")(gamma, reference, divergence, **mask)
+        return program
+
+    def reward(self, decision: Any, outcome: Any) -> float:
+        return float(getattr(self.given, "reward", super().reward)(decision, outcome))
+
+
+class _FiniteAdapter(_Adapter, Tabulated):
+    """A user's class that has ``model_names``."""
+
+    def __init__(self, given: Any) -> None:
+        super().__init__(given)
+        self.model_names = given.model_names
+        self.can_mask = "active" in inspect.signature(self.needed("program")).parameters
+
+    @property
+    def has_likelihood(self) -> bool:
+        return hasattr(self.given, "log_likelihood")
+
+    def takes(self, reference: Reference, divergence: str) -> bool:
+        """Try a reference. Gamma is 0, so that an infinite KL is no reason to refuse."""
+        try:
+            self.program(0.0, reference, divergence)
+        except (ValueError, TypeError, IndexError):
+            return False
+        return True
+
+    def references(self, divergence: str) -> tuple[str, ...]:
+        weights = np.zeros(len(self.model_names))
+        weights[:2] = 1 / len(weights[:2])
+        kinds = {"mixture": Mixture, "randomized": Randomized}
+        return (*(name for name in kinds if self.takes(kinds[name](weights), divergence)), "member")
+
+    def log_likelihood(self, decision: Any, outcome: Any) -> Floats:
+        return np.asarray(self.needed("log_likelihood")(decision, outcome), dtype=float)
+
+    def square_loss(self, decision: Any, outcome: Any) -> Floats:
+        return self.finite().square_loss(decision, outcome)
+
+    def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
+        if not is_member(truth := self.true_member(truth, rng)):
+            raise InputError(f"simulate on a {self.label} needs a member as the truth.")
+        sample = self.needed("sample")
+        return Sampled(self.finite().means[truth], lambda at, rng: sample(truth, at, rng=rng))
+
+    def finite(self) -> FiniteClass:
+        return self._table
+
+    @cached_property
+    def _table(self) -> FiniteClass:
+        if hasattr(self.given, "finite"):
+            return finite_table(self.given.finite(), "finite()")
+        means = as_floats(self.needed("means"), "means", ("models", "decisions"))
+        models = as_names(self.model_names, len(means), "model_names")
+        decisions = as_names(self.decision_names, means.shape[1], "decision_names")
+        distributions = _Compiled(self, means, np.arange(len(means)))
+        return FiniteClass.from_distributions(distributions, models, decisions)
+
+
+class _Compiled(Distributions):
+    """Some ``rows`` of a user's class, with the divergences read off the games that it compiles.
+
+    A model's ``parameters`` are the reference to hand to the class.
+    """
+
+    def __init__(self, source: _FiniteAdapter, means: Floats, rows: Ints) -> None:
+        super().__init__(means)
+        self._source, self._rows = source, rows
+        self.kind, self.has_likelihood = source.label, source.has_likelihood
+        given = [name for name in ("hellinger", "kl") if source.takes(Position(0), name)]
+        self.divergence_names = ("squared", *given)
+        self.mixes = bool(given) and "mixture" in source.references(given[0])
+
+    @property
+    def hellinger_constant(self) -> float | None:
+        return self._source.hellinger_constant
+
+    @property
+    def scale(self) -> None:
+        return None
+
+    def take(self, rows: Ints) -> Self:
+        return type(self)(self._source, self.means[rows], self._rows[rows])
+
+    def member(self, index: int) -> Model:
+        return Model(self.means[index].copy(), Position(self._rows[index]))
+
+    def outside(self, reference: Any, decision_names: Names) -> Model:
+        means = as_vector(reference, "reference", "decision", decision_names)
+        return Model(means, means)
+
+    def mix(self, weights: Floats) -> Model:
+        every = np.bincount(self._rows, weights, len(self._source.model_names))
+        return self.averaged_means(weights)._replace(parameters=Mixture(every))
+
+    def require(self, divergence: str) -> None:
+        if divergence not in self.divergence_names:
+            raise InputError(
+                f'This needs the divergence "{divergence}", which the program() of a {self.kind} '
+                "refuses. Add it there, or state the class as FiniteClass(means, noise=...)."
+            )
+
+    def distances(self, model: Model, divergence: str, reverse: bool) -> Floats:
+        self.require(divergence)
+        if not reverse or divergence == "hellinger":
+            return self._compiled(model.parameters, divergence)[self._rows]
+        if not is_member(model.parameters):
+            raise InputError(
+                f"The program() of a {self.kind} gives KL from its members alone, and this needs "
+                "it from the reference. Give a member as the reference."
+            )
+        rows = Positions.of(self._rows).tolist()
+        return np.array([self._compiled(row, divergence)[model.parameters] for row in rows])
+
+    def log_likelihood(self, decision: int, outcome: Any) -> Floats:
+        return self._source.log_likelihood(decision, outcome)[self._rows]
+
+    def reward(self, decision: int, outcome: Any) -> float:
+        return self._source.reward(decision, outcome)
+
+    def sample(self, model: Model, decision: int, rng: "np.random.Generator") -> Any:
+        return self._source.needed("sample")(model.parameters, decision, rng=rng)
+
+    def _compiled(self, reference: Reference, divergence: str) -> Floats:
+        program = self._source.program(1.0, reference, divergence)
+        if not isinstance(program, GameProgram) or not program.payoff.table.size:
+            raise InputError(
+                f"This needs a table of divergences, and the program() of a {self.kind} holds "
+                "none. Have it return GameProgram.from_tables(gaps, divergences, gamma)."
+            )
+        game = program.payoff
+        gaps = (game.best - game.means).T[self._rows]
+        if not np.allclose(gaps, self.best_means[:, None] - self.means, 0, 1e-9 * self.max_gap):
+            raise InputError(
+                f"The gaps in the program() of a {self.kind} are not those of its means. State "
+                "the class as FiniteClass(means, noise=..., rewards=...)."
+            )
+        return game.table.T

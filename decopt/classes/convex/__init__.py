@@ -1,0 +1,1 @@
+"""Polytopes, convex hulls and partial-monitoring games."""

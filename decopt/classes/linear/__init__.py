@@ -1,0 +1,1 @@
+"""Mean rewards that are linear in known features."""

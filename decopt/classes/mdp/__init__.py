@@ -1,0 +1,1 @@
+"""Tabular MDPs, classes of them, and the policy cover."""

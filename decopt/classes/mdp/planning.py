@@ -1,0 +1,170 @@
+"""Backward and forward passes over the steps of an MDP, for one policy or many."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from decopt.core.arrays import Floats, Ints, Mask
+from decopt.numerics.jit import kernel, reads, writes
+
+_BLOCK_CELLS = 2**18
+
+
+def action_type(actions: int) -> Any:
+    """Return a small integer type for actions: a list of policies is the largest array here."""
+    return np.int8 if actions <= 127 else np.int32
+
+
+def action_values(transitions: Floats, rewards: Floats) -> Floats:
+    """Return the (H, S, A) optimal action values. Rows of ``transitions`` may sum below 1."""
+    values = np.array(rewards, order="C")
+    for step in reversed(range(len(values) - 1)):
+        values[step] += transitions[step] @ values[step + 1].max(axis=-1)
+    return values
+
+
+def reachable(first: Mask, transitions: Floats | Mask) -> Mask:
+    """Mark the (H, S) states that some policy can be in, given those it can start in."""
+    marks = np.empty(transitions.shape[:2], dtype=bool)
+    marks[0] = first
+    for step in range(len(marks) - 1):
+        marks[step + 1] = transitions[step][marks[step]].any(axis=(0, 1))
+    return marks
+
+
+def longest_path(initial: Floats, transitions: Floats, rewards: Floats) -> float:
+    """Return the largest total of (H, S, A, S) rewards along a path of positive chance."""
+    ahead = np.zeros(len(initial))
+    for step in reversed(range(len(rewards))):
+        ahead = np.where(transitions[step] > 0, rewards[step] + ahead, -np.inf).max(axis=(1, 2))
+    return float(ahead[initial > 0].max())
+
+
+def occupancy(initial: Floats, transitions: Floats, policies: Ints, weights: Floats) -> Floats:
+    """Return the (H, S, A) occupancy of a policy drawn from (N, H, S) ``policies``."""
+    horizon, states, actions = transitions.shape[:3]
+    total = np.zeros((horizon, states * actions))
+    size = max(1, _BLOCK_CELLS // (states * actions))
+    for start in range(0, len(policies), size):
+        block = policies[start : start + size]
+        mass = np.outer(weights[start : start + size], initial)
+        rows = np.arange(len(block))[:, None]
+        for step in range(horizon):
+            played = np.zeros((len(block), states * actions))
+            played[rows, block[:, step] + actions * np.arange(states)] = mass
+            total[step] += played.sum(axis=0)
+            mass = played @ transitions[step].reshape(-1, states)
+    return total.reshape(horizon, states, actions)
+
+
+def _size(constants: Floats, initial: Floats, kernels: Floats, *rest: Any) -> float:
+    return len(rest[-1]) * kernels.size / int(kernels.shape[2]) / 64
+
+
+@kernel(
+    *(reads(1), reads(2), reads(5), reads(4), reads(4, "boolean"), reads(3, "int32"), writes(2)),
+    size=_size,
+)
+def walk(
+    constants: Floats,
+    initial: Floats,
+    kernels: Floats,
+    costs: Floats,
+    possible: Mask,
+    policies: Ints,
+    out: Floats,
+) -> None:
+    """Fill ``out[policy, chain]``. Each policy resumes where it parts from the one before."""
+    count, horizon, states = policies.shape
+    chains = len(constants)
+    mass, paid = np.empty((horizon, states, chains)), np.empty((horizon + 1, chains))
+    for chain in range(chains):
+        paid[0, chain] = constants[chain]
+        for state in range(states):
+            mass[0, state, chain] = initial[state, chain]
+    for policy in range(count):
+        shared = policy > 0
+        for step in range(horizon):
+            for state in range(states):
+                shared = (
+                    shared and policies[policy, step, state] == policies[policy - 1, step, state]
+                )
+            if shared:
+                continue
+            moves = states if step + 1 < horizon else 0
+            for chain in range(chains):
+                paid[step + 1, chain] = paid[step, chain]
+            for following in range(moves):
+                for chain in range(chains):
+                    mass[step + 1, following, chain] = 0.0
+            for state in range(states):
+                action, visited = policies[policy, step, state], False
+                for chain in range(chains):
+                    if mass[step, state, chain] > 0:  # A cost may be infinite.
+                        visited = True
+                        paid[step + 1, chain] += (
+                            mass[step, state, chain] * costs[step, state, action, chain]
+                        )
+                for following in range(moves if visited else 0):
+                    if not possible[step, state, action, following]:
+                        continue
+                    for chain in range(chains):
+                        mass[step + 1, following, chain] += (
+                            mass[step, state, chain]
+                            * kernels[step, state, action, following, chain]
+                        )
+        for chain in range(chains):
+            out[policy, chain] = paid[horizon, chain]
+
+
+_BLOCK_WORK = 2**26
+
+
+class Chains(NamedTuple):
+    """K quantities, each ``constant + sum_h <mass_h, cost_h>`` under a policy.
+
+    The mass starts at ``initial`` and moves by ``kernels``, whose rows may sum below 1. A policy's
+    value, its trajectory KL and its trajectory Hellinger distance all have this form. The
+    quantities lie along the last axis, so that a pass over all of them is a vector loop.
+    """
+
+    constants: Floats  # (K,)
+    initial: Floats  # (S, K)
+    kernels: Floats  # (H, S, A, S, K)
+    costs: Floats  # (H, S, A, K)
+
+    def take(self, chosen: Ints) -> "Chains":
+        """Keep some of the quantities."""
+        return Chains(*(part.take(chosen, axis=-1) for part in self))
+
+    def totals(self, policies: Ints) -> Floats:
+        """Return the (N, K) totals of (N, H, S) policies. Sorted policies share their work."""
+        totals = np.empty((len(policies), len(self.constants)))
+        constants, initial, kernels, costs = map(np.ascontiguousarray, self)
+        possible = np.ascontiguousarray(kernels.any(axis=-1))
+        size = max(1, _BLOCK_WORK * self.costs.shape[2] // self.kernels.size // 8)
+        for start in range(0, len(policies), size):
+            block: Any = np.ascontiguousarray(policies[start : start + size], dtype=np.int32)
+            walk(constants, initial, kernels, costs, possible, block, totals[start : start + size])
+        return totals
+
+    def extremes(self, sign: float) -> Floats:
+        """Return the (H, S, A, K) totals still to come, at their most (1) or least (-1)."""
+        values = [
+            action_values(self.kernels[..., chain], sign * self.costs[..., chain])
+            for chain in range(len(self.constants))
+        ]
+        return sign * np.stack(values, axis=-1)
+
+    def where_reached(self) -> "Chains":
+        """Drop the costs that no policy can meet, which may be infinite."""
+        reached = [
+            reachable(self.initial[:, chain] > 0, self.kernels[..., chain])
+            for chain in range(len(self.constants))
+        ]
+        return self._replace(costs=np.where(np.stack(reached, -1)[:, :, None], self.costs, 0.0))
+
+
+def joined(parts: list[Chains]) -> Chains:
+    """Put several sets of quantities side by side."""
+    return Chains(*(np.concatenate(fields, axis=-1) for fields in zip(*parts, strict=True)))

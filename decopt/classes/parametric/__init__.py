@@ -1,0 +1,1 @@
+"""A function of a few parameters on a box."""

@@ -1,0 +1,51 @@
+"""The saved form of a parametric DEC: its hard models, as the function itself cannot be saved."""
+
+import math
+
+from decopt.checking import continuous
+from decopt.checking.proving import Claim
+from decopt.classes import claims
+from decopt.classes.finite.claims import read_setting, write_setting
+from decopt.classes.finite.model_class import FiniteClass
+from decopt.classes.parametric.result import ParametricResult
+from decopt.store.fields import Fields
+
+
+def _write(result: ParametricResult) -> Claim:
+    setting = write_setting(result)
+    saved = claims.write_table(result.members, result.divergence, [setting["reference"]])
+    own = {"parameters": result.parameters, "proved": result.proved, "estimate": result.estimate}
+    return {"class": saved, **setting, **own}
+
+
+def _read(fields: Fields) -> ParametricResult:
+    members = claims.read_class_of(fields, FiniteClass)
+    count, size = members.means.shape
+    setting, proved = read_setting(fields, size, count), fields.typed("proved", bool)
+    estimate = fields.number("estimate") if fields.has("estimate") else setting["upper"]
+    if not (proved or fields.has("estimate")):
+        # Such a file holds the estimate under the name of the upper end.
+        setting |= {"value": math.inf, "upper": math.inf, "converged": False}
+    return ParametricResult(
+        **setting,
+        reference=claims.read_reference(fields.part("reference"), members),
+        parameters=fields.numbers("parameters", count, None),
+        proved=proved,
+        estimate=estimate,
+        searched=True,
+        witness=members.means,
+        members=members,
+        decisions=members.decision_names,
+        models=members,
+    )
+
+
+PARAMETRIC = claims.Kind(
+    "parametric-dec",
+    lambda result: isinstance(result, ParametricResult),
+    _write,
+    _read,
+    continuous.state,
+    continuous.check,
+    checks_one_end=True,
+)

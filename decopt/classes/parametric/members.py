@@ -1,0 +1,210 @@
+"""The members of a parametric class: as tables of a few, and as the landscape of them all."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from decopt.classes.finite.model_class import FiniteClass
+from decopt.classes.parametric.box import Box, spread
+from decopt.classes.parametric.climb import Enclosure, Rows
+from decopt.classes.parametric.formula import Formula, describe_fault, disagreement
+from decopt.classes.parametric.penalties import Squares, as_squares
+from decopt.core.arrays import Floats, Ints, frozen
+from decopt.core.deadline import Deadline
+from decopt.core.errors import InputError
+from decopt.core.inputs import check_size
+from decopt.core.names import Labels, Names, as_names, labels
+from decopt.core.references import spelled
+from decopt.noise import Noise
+from decopt.noise.base import MeansAlone
+from decopt.noise.divergences import TERMS
+from decopt.numerics.games.program import GameProgram
+from decopt.numerics.intervals import forms
+from decopt.numerics.intervals.calling import call, watched
+from decopt.numerics.intervals.tracing import Traced
+
+#: The most decisions, counting each outcome of a categorical noise.
+MAX_CELLS = 2_000
+_SAMPLE = 256
+
+
+class Members:
+    """The user's functions with their box and noise, all checked."""
+
+    def __init__(
+        self,
+        function: Callable[[Any], Any],
+        box: Box,
+        noise: Noise,
+        rewards: Callable[[Any], Any] | None,
+        decision_names: Labels,
+    ) -> None:
+        self.box, self.noise = box, noise
+        limits = (0.0, 1.0) if noise.layout else noise.mean_range
+        remedy = (
+            f"{type(noise).__name__} means lie in [{limits[0]:g}, {limits[1]:g}]: narrow the "
+            "bounds, or keep it in range with np.clip."
+        )
+        self.shown = shown = Formula(function, "function", box, limits, remedy)
+        layout = ("decisions", *noise.layout)
+        if len(shown.shape) != len(layout) or not all(shown.shape):
+            raise InputError(
+                f"function returns shape {shown.shape}; return an array of shape "
+                f"({', '.join(layout)})."
+            )
+        check_size(shown.shape, "What function returns", MAX_CELLS)
+        if noise.layout and rewards is None:
+            raise InputError("noise is categorical, whose outcomes pay nothing. Give rewards= too.")
+        self.paid = shown if rewards is None else Formula(rewards, "rewards", box)
+        if self.paid.shape != shown.shape[:1]:
+            raise InputError(
+                f"rewards returns shape {self.paid.shape}; return one number for each of the "
+                f"{shown.shape[0]} decisions."
+            )
+        given = labels(shown.first, "index", decision_names)
+        self.decision_names: Names = as_names(given, shown.shape[0], "decision_names")
+        shown.names = self.paid.names = self.decision_names
+        #: Points spread over the box, and their means and rewards.
+        self.points = frozen(box.sample(_SAMPLE))
+        self.sampled = self.values(self.points)
+        self.table = self.tabulate(*self.sampled)
+        formulas = [shown] if rewards is None else [shown, self.paid]
+        faults = [
+            formula.fault(self.points, values)
+            for formula, values in zip(formulas, self.sampled, strict=False)
+        ]
+        self.fault = next(filter(None, faults), None)
+
+    def values(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the means and the rewards at some points."""
+        means = self.shown.values(points)
+        return means, means if self.paid is self.shown else self.paid.values(points)
+
+    def tabulate(
+        self, means: Floats, rewards: Floats, names: Labels = None, default: Noise | None = None
+    ) -> FiniteClass:
+        """Make a finite class of some members, with a default for a class that has no noise."""
+        return FiniteClass(
+            means,
+            noise=default if isinstance(self.noise, MeansAlone) else self.noise,
+            rewards=None if self.paid is self.shown else rewards,
+            model_names=names,
+            decision_names=self.decision_names,
+        )
+
+    def named(self, points: Floats, default: Noise | None = None) -> FiniteClass:
+        """Make a finite class whose names are the parameters, to enough digits that they differ."""
+        for digits in (4, 7, 10, 17):
+            names = [spelled(self.box.names, point, digits) for point in points]
+            if len(set(names)) == len(names):
+                break
+        else:
+            names = [f"{name} #{at}" for at, name in enumerate(names)]
+        return self.tabulate(*self.values(points), names, default)
+
+
+class AtReference:
+    """The ``Landscape`` of a class, given a reference's checked means and any point that it has."""
+
+    def __init__(
+        self,
+        members: Members,
+        reference: Floats,
+        point: Floats | None,
+        divergence: str,
+        time_limit: float,
+    ) -> None:
+        self._members, self._reference, self._point = members, reference, point
+        self._divergence, self.time_limit = divergence, time_limit
+        self.low, self.high = members.box.low, members.box.high
+        noise = members.noise
+        least, most = noise.mean_range if members.paid is members.shown else (-math.inf, math.inf)
+        self.widest_gap = most - least
+        self._formula: Any = {"hellinger": noise.hellinger, "kl": noise.kl}.get(divergence)
+
+    @cached_property
+    def fault(self) -> str | None:
+        members = self._members
+        if members.fault is not None or self._formula is None or members.noise.saved is not None:
+            return members.fault
+        points, subject = members.points, f"{members.noise!r}.{self._divergence}"
+        try:
+            with np.errstate(all="ignore"):
+                means = members.shown.enclose(Traced.of_boxes(points, points, members.box.names))
+                with watched():
+                    form = call(self._formula, means, self._reference).form
+        except Exception as error:
+            return describe_fault(error, subject)
+        return disagreement(form, self.sample.divergences[: len(points)], subject)
+
+    @cached_property
+    def sample(self) -> Rows:
+        rows = self._rows(self._members.points, *self._members.sampled)
+        return rows if self._point is None else rows.joined(self.rows(self._point[None]))
+
+    def rows(self, points: Floats) -> Rows:
+        return self._rows(points, *self._members.values(points))
+
+    def game(self, points: Floats, gamma: float) -> GameProgram:
+        return self._members.named(points).program(gamma, self._reference, self._divergence)
+
+    def enclose(self, lows: Floats, highs: Floats, played: Ints) -> Enclosure:
+        members, reference = self._members, self._reference
+        theta = Traced.of_boxes(lows, highs, members.box.names)
+        means = members.shown.enclose(theta)
+        rewards = (means if members.paid is members.shown else members.paid.enclose(theta)).form
+        if self._formula is None:
+            errors = (means[played] - reference[played]).reshape(len(played), -1)
+            return Enclosure(rewards, *Squares(list(errors.T)).lower_bound())
+        if members.noise.saved is not None:
+            squares = as_squares(members.noise, self._divergence, means[played], reference, played)
+            return Enclosure(rewards, *squares.lower_bound())
+        # A user's own divergence is run on the forms as it stands.
+        own = call(self._formula, means, reference)[played].inside(0.0)
+        nothing = forms.constant(np.zeros((len(played), 1)), own)
+        return Enclosure(rewards, own, np.zeros(own.center.shape), nothing)
+
+    def _rows(self, points: Floats, means: Floats, rewards: Floats) -> Rows:
+        roots = means - self._reference
+        if self._formula is not None:
+            with np.errstate(all="ignore"):
+                if means.ndim == 3:
+                    terms = TERMS[self._divergence](means, self._reference, roots)
+                else:
+                    terms = self._formula(means, self._reference)
+            if not np.isfinite(terms).all():
+                # The table names the member whose divergence is infinite, or is no number.
+                self.game(points[[np.argwhere(~np.isfinite(terms))[0, 0]]], 1.0)
+            roots = np.copysign(np.sqrt(np.maximum(terms, 0.0)), roots)
+        return Rows(points, rewards, roots.reshape(*rewards.shape, -1))
+
+
+#: For each parameter, the starts that are compared, and then the steps from the best.
+_STARTS, _STEPS = 10, 25
+
+
+def highest(value: Callable[[Floats], float], size: int, deadline: Deadline) -> Floats:
+    """Search the unit cube for a high value, by a scan and then Nelder and Mead's method."""
+    from scipy.optimize import minimize
+
+    tried: list[tuple[float, Floats]] = []
+
+    def loss(shares: Floats) -> float:
+        if tried and deadline.passed:
+            return math.inf
+        tried.append((value(shares), shares.copy()))
+        return -tried[-1][0]
+
+    # The scan is stretched so that some of it lands on the faces, where the answer often is.
+    for start in np.clip(1.3 * spread(_STARTS * size + 4, size) - 0.15, 0.0, 1.0):
+        loss(start)
+    top, start = max(tried, key=lambda each: each[0])
+    if top > 0:
+        simplex = start + np.vstack([np.zeros(size), np.diag(np.where(start < 0.5, 0.15, -0.15))])
+        options = {"maxfev": _STEPS * size, "initial_simplex": simplex, "fatol": 1e-3 * top}
+        with np.errstate(invalid="ignore"):
+            minimize(loss, start, method="Nelder-Mead", bounds=[(0, 1)] * size, options=options)
+    return max(tried, key=lambda each: each[0])[1]

@@ -1,0 +1,264 @@
+"""How a user states a class as a function of a few parameters."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from decopt.classes.base import Chart, Environment, Sampled, heavy, linear_readings
+from decopt.classes.finite.model_class import FiniteClass
+from decopt.classes.parametric.box import Box, Parameterised
+from decopt.classes.parametric.members import AtReference, Members, highest
+from decopt.classes.parametric.program import ParametricProgram
+from decopt.core.arrays import Floats, frozen
+from decopt.core.deadline import Deadline
+from decopt.core.display import Printable, Rows, counted
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_floats, as_number, as_vector
+from decopt.core.names import Labels, Names, listing
+from decopt.core.references import Point, Reference, Weighted
+from decopt.noise import Gaussian, Noise, as_noise
+from decopt.numerics.games.program import check_scale
+from decopt.numerics.intervals.tracing import Traced
+
+#: The share of the value to which references are compared.
+_ROUGH = 0.01
+
+
+class ParametricClass(Printable, Parameterised):
+    """Every model ``function(theta)``, for theta in a box.
+
+    The DEC's bracket is proved over the whole box, by running the functions on intervals. They may
+    use arithmetic, powers, ``@``, indexing, sums, numpy's ``exp``, ``log``, ``sqrt``, ``abs``,
+    ``maximum``, ``minimum``, ``clip``, ``tanh``, ``sin`` and ``cos``, and scipy's ``expit`` and
+    ``ndtr``. Anything else, such as an ``if`` on theta, stops the proof: the upper end is then
+    crude or infinite, and a result's ``estimate`` is what a search found.
+
+    Parameters
+    ----------
+    function
+        Takes theta, and returns the mean of what each decision shows. For categorical noise, it
+        returns the (decisions, outcomes) chances.
+    bounds
+        A ``(low, high)`` for each parameter, or a dict of them by name. Theta is an array in that
+        order, and with a dict it also takes ``theta["name"]``.
+    noise
+        As in :class:`FiniteClass`. With none, the class has squared error alone.
+    rewards
+        Takes theta, and returns the mean rewards, where a decision does not pay what it shows.
+    time_limit
+        The seconds that one solve may take. After that its bracket is open, and still holds. The
+        search for a reference may take as long again.
+    decision_names
+        Distinct names; by default the positions, as strings.
+
+    Attributes
+    ----------
+    parameter_names, bounds
+        The names of the parameters, and their (parameters, 2) ranges.
+    fault
+        Why upper ends cannot be proved, or ``None`` if they can.
+
+    Examples
+    --------
+    >>> from decopt import dec
+    >>> arms = ParametricClass(lambda theta: theta, [(0, 1), (0, 1)])
+    >>> round(dec(arms, 10.0, reference=arms.at([0.6, 0.5])).value, 4)
+    0.025
+    """
+
+    decision_names: Names = ()
+
+    def __init__(
+        self,
+        function: Callable[[Any], Any],
+        bounds: Any,
+        *,
+        noise: Noise | str | None = None,
+        rewards: Callable[[Any], Any] | None = None,
+        time_limit: float = 10.0,
+        decision_names: Labels = None,
+    ) -> None:
+        self.time_limit = as_number(time_limit, "time_limit", strict=True)
+        self._box = box = Box(bounds)
+        self._members = Members(function, box, as_noise(noise), rewards, decision_names)
+        self._table = self._members.table
+        self.function, self.rewards, self.noise = function, rewards, self._table.noise
+        self.parameter_names, self.decision_names = box.names, self._members.decision_names
+        self.bounds = frozen(np.column_stack([box.low, box.high]))
+        self.fault = self._members.fault
+        self.sees_rewards = self._table.sees_rewards
+
+    def at(self, theta: Any) -> Point:
+        """Pick one member, to use as a reference or a truth.
+
+        Parameters
+        ----------
+        theta
+            One value for each parameter, in order or in a dict by name.
+
+        Returns
+        -------
+        Point
+            Its ``theta``, ``means`` and ``rewards``.
+
+        Examples
+        --------
+        >>> lines = ParametricClass(lambda theta: theta * [1, 2], {"slope": (0, 1)})
+        >>> lines.at({"slope": 0.25}).means
+        array([0.25, 0.5 ])
+        """
+        point = self._box.checked(theta)
+        means, rewards = self._members.values(point[None])
+        return Point(point, self.parameter_names, frozen(means[0]), frozen(rewards[0]))
+
+    def members(self, thetas: Any) -> FiniteClass:
+        """List some members as a finite class, for a call that takes only those.
+
+        Parameters
+        ----------
+        thetas
+            Some points of the box, each as :meth:`at` takes it.
+
+        Returns
+        -------
+        FiniteClass
+            With this class's noise and rewards, and the parameters as the models' names.
+
+        Examples
+        --------
+        >>> lines = ParametricClass(lambda theta: theta * [1, 2], {"slope": (0, 1)})
+        >>> lines.members([0.25, 0.5]).model_names
+        ('slope=0.25', 'slope=0.5')
+        """
+        if not np.iterable(thetas) or not (points := list(map(self._box.checked, thetas))):
+            raise InputError(f"thetas is {thetas!r:.60}; give a list of points of the box.")
+        return self._members.named(np.array(points))
+
+    @property
+    def default_divergence(self) -> str:
+        """Hellinger where the noise gives it, and squared error otherwise."""
+        return self._table.default_divergence
+
+    @property
+    def dimension(self) -> float:
+        return min(len(self.decision_names), len(self.parameter_names))
+
+    @property
+    def coordinates(self) -> int:
+        return len(self.bounds)
+
+    def table_at(self, shares: Floats) -> FiniteClass:
+        return self._members.tabulate(*self._members.values(self._box.at(shares)))
+
+    def shown_at(self, shares: Floats) -> Floats:
+        """Return the (points, decisions, readings) means that some points of the cube show.
+
+        :meta private:
+        """
+        return np.atleast_3d(self._members.shown.values(self._box.at(shares)))
+
+    def enclosed(self, lows: Floats, highs: Floats) -> list[Floats]:
+        """Bound those means from below and above on boxes of the cube, if there is no ``fault``.
+
+        :meta private:
+        """
+        theta = Traced.of_boxes(self._box.at(lows), self._box.at(highs), self._box.names)
+        form = self._members.shown.enclose(theta).form
+        return [np.atleast_3d(np.moveaxis(end, -1, 0)) for end in (form.low, form.high)]
+
+    def program(self, gamma: float, reference: Reference, divergence: str) -> ParametricProgram:
+        self._table.distributions.require(divergence)
+        means, point = self._means(reference, "reference"), self._point(reference)
+        landscape = AtReference(self._members, means, point, divergence, self.time_limit)
+        check_scale(gamma, float(landscape.sample.divergences.max()))
+        return ParametricProgram(landscape, gamma)
+
+    def hard_reference(self, gamma: float, divergence: str) -> Point:
+        self._table.distributions.require(divergence)
+        deadline, warm = Deadline(self.time_limit), None
+
+        def value(shares: Floats) -> float:
+            nonlocal warm
+            reference = self.at(self._box.at(shares))
+            if (
+                divergence == "kl"
+                and np.isinf(self._table.divergences(reference.means, "kl")).any()
+            ):
+                return -math.inf
+            found = self.program(gamma, reference, divergence).estimate(_ROUGH, warm, deadline)
+            warm = found.warm
+            return found.lower
+
+        return self.at(self._box.at(highest(value, len(self.bounds), deadline)))
+
+    def chart(self, sigma: float) -> Chart:
+        divergence = "squared" if self.noise is None else "hellinger"
+        unit, box = 1 / (4 * sigma**2) if self.noise is None else 1.0, self._box
+
+        def starts(gamma: float) -> Floats:
+            hardest = self.hard_reference(unit * gamma, divergence).theta
+            return np.vstack([hardest, box.sample(4)[:4]])
+
+        def hard(point: Floats, gamma: float) -> tuple[float, Floats]:
+            program = self.program(
+                unit * gamma, self.at(np.clip(point, box.low, box.high)), divergence
+            )
+            found = program.estimate(_ROUGH, None, Deadline(self.time_limit))
+            return found.lower, heavy(found.warm, found.prior)
+
+        table = partial(self._members.named, default=Gaussian(sigma))
+        return Chart(starts, hard, table, sigma if self.noise is None else None)
+
+    def reward(self, decision: Any, outcome: Any) -> float:
+        return self._table.reward(decision, outcome)
+
+    def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
+        if truth is None:
+            truth = self.at(self._box.at(rng.random(len(self.bounds))))
+        means = self._means(truth, "truth")
+        if not (self.sees_rewards or isinstance(truth, Point)):
+            raise InputError("truth gives no rewards, which are separate. Give models.at(theta).")
+        table = self._members.tabulate(
+            means[None], (means if self.sees_rewards else truth.rewards)[None]
+        )
+        if self.noise is None:
+            return Sampled(table.means[0], linear_readings(self.feedback, means, sigma))
+        return table.environment(0, sigma, rng)
+
+    def _point(self, reference: Reference) -> Floats | None:
+        """Return a reference's parameters, if they are a point of this box."""
+        if not isinstance(reference, Point) or len(reference.theta) != len(self.bounds):
+            return None
+        return np.clip(reference.theta, self._box.low, self._box.high)
+
+    def _means(self, model: Reference, argument: str) -> Floats:
+        """Check what a model shows: a member, or means that need not be a member's."""
+        shape = self._members.shown.shape
+        remedy = f"Give models.at(theta), or the mean of each of the {shape[0]} decisions."
+        if isinstance(model, Weighted) or np.isscalar(model):
+            raise InputError(
+                f"{argument} picks among members, and there is no list of them. {remedy}"
+            )
+        try:
+            if len(shape) == 1:
+                means = as_vector(model, argument, "decision", self.decision_names)
+            else:
+                means = as_floats(model, argument, ("decisions", "outcomes"))
+            self._table.model(means)
+        except InputError as error:
+            raise InputError(f"{error} For a member, give models.at(theta).") from None
+        return means
+
+    def _title(self) -> str:
+        parameters = counted(len(self.bounds), "parameter")
+        size = f"{parameters} x {counted(len(self.decision_names), 'decision')}"
+        return f"ParametricClass ({self._table.distributions.kind}): {size}"
+
+    def _rows(self) -> Rows:
+        ends = zip(self.parameter_names, self.bounds, strict=True)
+        rows = [(name, f"from {low:g} to {high:g}") for name, (low, high) in ends]
+        rows.append(("decisions", listing(self.decision_names)))
+        return rows if self.fault is None else [*rows, ("not proved", self.fault)]

@@ -1,0 +1,1 @@
+"""What every subject shares: errors, names, input checks, references, brackets and results."""

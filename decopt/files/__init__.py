@@ -1,1 +1,0 @@
-"""Tables and saved results, in and out."""

@@ -1,1 +1,0 @@
-"""Classes with infinitely many members."""

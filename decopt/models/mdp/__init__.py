@@ -1,1 +1,0 @@
-"""Tabular MDPs and classes of them."""

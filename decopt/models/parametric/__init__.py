@@ -1,1 +1,0 @@
-"""A class that is a function of a few parameters."""

@@ -1,0 +1,1 @@
+"""Kernels, back ends and arithmetic that several subjects share."""

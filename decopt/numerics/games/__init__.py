@@ -1,0 +1,1 @@
+"""Matrix games: the compiled simplex and its certificates."""

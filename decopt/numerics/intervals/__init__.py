@@ -1,0 +1,1 @@
+"""Enclosures of a user's numpy function over boxes of parameters."""

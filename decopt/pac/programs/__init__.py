@@ -1,0 +1,1 @@
+"""The design programs and their solvers."""

@@ -1,1 +1,0 @@
-"""The program of one step of exploration by optimisation."""

@@ -1,1 +1,0 @@
-"""The DEC of a polytope or a convex hull."""

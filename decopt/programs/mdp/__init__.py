@@ -1,1 +1,0 @@
-"""Programs whose decisions are the policies of an MDP."""

@@ -1,1 +1,0 @@
-"""The DEC of a function on a box: cutting planes, and branch and bound."""

@@ -1,1 +1,0 @@
-"""The programs that bound minimax regret."""

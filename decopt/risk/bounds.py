@@ -1,0 +1,256 @@
+"""The results of the two regret bounds."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from decopt.core.arrays import Floats, Ints, Mask
+from decopt.core.display import DIVERGENCES, Rows, assumes, at_least, at_most, counted, heaviest
+from decopt.core.names import Names
+from decopt.core.references import describe
+from decopt.core.results import Record, Result
+from decopt.risk.setting import in_words, restriction
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class StagedCertificate(Record):
+    """What proves a staged bound.
+
+    Its nodes are the ``members``, then the ``blend`` if there is one, then the ``patchworks``.
+
+    Attributes
+    ----------
+    members
+        The positions of the members that take part.
+    blend
+        A model outside the class, given as a reference is, or ``None``.
+    patchworks : (nodes, decisions)
+        Each row is a model that follows, at each decision, the member node that it names.
+    lengths : (stages,)
+        The rounds in each stage.
+    pairs : (pairs, 2)
+        The source and the target node of each constraint.
+    coupled : (pairs,)
+        Whether a pair is held by total variation, and not by KL.
+    multipliers : (pairs, stages)
+        The certificate's lambda.
+    tests : (pairs, decisions, stages)
+        Its phi, which lies in [0, 1] for a coupled pair.
+    """
+
+    members: Ints
+    blend: Floats | None
+    patchworks: Ints
+    lengths: Ints
+    pairs: Ints
+    coupled: Mask
+    multipliers: Floats
+    tests: Floats
+
+    def _title(self) -> str:
+        sizes = (self.members, "model"), (self.pairs, "pair"), (self.lengths, "stage")
+        return ", ".join(counted(len(items), noun) for items, noun in sizes)
+
+    def _rows(self) -> Rows:
+        return []
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class BayesCertificate(Record):
+    """What settles a Bayes bound. The recursion on its lattice is the proof.
+
+    Attributes
+    ----------
+    members
+        The positions of the members that take part.
+    steps
+        The lattice's weights are ``(k / steps)^3``.
+    rounds
+        The rounds of the recursion, which may be fewer than those of the claim.
+    """
+
+    members: Ints
+    steps: int
+    rounds: int
+
+    def _title(self) -> str:
+        return f"{counted(len(self.members), 'model')}, on a lattice of {self.steps:,} steps"
+
+    def _rows(self) -> Rows:
+        return []
+
+
+class Proof(NamedTuple):
+    """A lower bound, with its certificate and the prior on that certificate's members."""
+
+    lower: float
+    weights: Floats
+    certificate: StagedCertificate | BayesCertificate
+
+
+_LOCALIZED = (
+    "means lie in [0, 1], and the reference is a member",
+    "Theorem 3.2 of Foster, Kakade, Qian and Rakhlin",
+)
+#: The methods that choose their own members and references.
+SEARCHES = ("staged", "bayes")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RegretLowerBound(Result):
+    """Every algorithm has an expected regret of at least ``value`` on some model.
+
+    ``value`` is ``lower``. ``upper`` is the regret of playing ``p`` in every round where that was
+    computed, and otherwise infinite. :func:`minimax_regret` gives a tight one.
+
+    Attributes
+    ----------
+    rounds, method, reference, models
+        What was solved. A reference that was searched for is a member's name, or a model.
+    p, decisions
+        The average play that shows ``ceiling``, or else ``upper``, and the names of its entries.
+    ceiling
+        For a method with one reference, the most that it could prove there. This is no bound on
+        regret. ``converged`` says whether ``lower`` has reached it.
+    prior
+        The weight of each member in the certificate that proves ``lower``.
+    multipliers
+        For change of measure, the certificate's lambda for each member.
+    gamma, active
+        For the localized bound, the best gamma, and the members within its radius.
+    certificate
+        For the staged and the Bayes bound, the rest of what proves ``lower``.
+    assumptions
+        What the bound rests on, in words.
+    """
+
+    rounds: int
+    method: str
+    reference: Any
+    p: Floats
+    prior: Floats
+    decisions: Names
+    models: Any = field(metadata={"json": False})
+    ceiling: float | None = None
+    multipliers: Floats | None = None
+    gamma: float | None = None
+    active: Mask | None = None
+    certificate: StagedCertificate | BayesCertificate | None = field(
+        default=None, metadata={"json": False}
+    )
+    assumptions: tuple[str, ...] = field(init=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        assumptions = in_words(self.models, self.rounds, self.value)[1]
+        object.__setattr__(
+            self, "assumptions", assumptions + _LOCALIZED * (self.method == "localized")
+        )
+
+    def hard_models(self) -> tuple[Names, Floats]:
+        """List the members that carry the proof.
+
+        Returns
+        -------
+        names, weights
+            Their names and their shares, the largest first.
+        """
+        # A member as the reference takes nearly all the prior, at a multiplier near 0.
+        pull = self.prior if self.multipliers is None else self.prior * self.multipliers
+        order = np.argsort(-pull, kind="stable")[: np.count_nonzero(pull)]
+        names = tuple(self.models.model_names[int(member)] for member in order)
+        return names, pull[order] / (pull.sum() or 1.0)
+
+    def statement(self) -> str:
+        """State the claim and its assumptions, as for a paper.
+
+        Returns
+        -------
+        str
+            Two sentences.
+        """
+        claim = in_words(self.models, self.rounds, self.value)[0]
+        return f"{claim} This assumes that {'; '.join(self.assumptions)}."
+
+    def _title(self) -> str:
+        who = "any algorithm" + restriction(self.models)
+        return (
+            f"Regret in {counted(self.rounds, 'round')}: at least {at_least(self.value)}, for {who}"
+        )
+
+    def _rows(self) -> Rows:
+        return [*self._details(), *(("note", note) for note in self.notes)]
+
+    def _details(self) -> Rows:
+        names = self.models.model_names
+        rows = [("method", self.method)]
+        if self.method not in SEARCHES:
+            rows.append(("reference", describe(self.reference, names)))
+        elif self.certificate is not None:
+            rows.append(("certificate", repr(self.certificate)))
+        if self.gamma is not None and self.active is not None:
+            kept = f"{self.active.sum():,} of {counted(len(names), 'model')}"
+            rows.append(("gamma", f"{self.gamma:.6g}, whose radius keeps {kept}"))
+        if self.value > 0:
+            rows.append(("hard models", heaviest(*self.hard_models())))
+        return rows + assumes(self.assumptions)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RegretUpperBound(Result):
+    """E2D at ``gamma`` has an expected regret of at most ``value`` on every model.
+
+    ``value`` is ``upper``, which is ``rounds * dec + gamma * estimation_error``. ``lower`` is
+    0: :func:`minimax_regret` bounds the regret from both sides.
+
+    Attributes
+    ----------
+    rounds, models, method
+        What was solved.
+    floor
+        The least that the method could prove at any gamma. This is no bound on regret.
+        ``converged`` says whether ``upper`` has come down to it.
+    gamma, divergence, estimator
+        How to run E2D.
+    reference
+        The references that ``dec`` covers, in words.
+    dec
+        An upper bound on the DEC at ``gamma``, for every one of those references.
+    estimation_error
+        An upper bound on the estimator's expected divergence, summed over all rounds.
+    assumptions
+        What the bound rests on, in words.
+    """
+
+    rounds: int
+    floor: float
+    gamma: float
+    dec: float
+    estimation_error: float
+    estimator: str
+    reference: str
+    models: Any = field(metadata={"json": False})
+    method: str = "E2D"
+    divergence: str = "hellinger"
+    assumptions: tuple[str, ...] = (
+        "the truth is a member, and each outcome is a fresh draw from it",
+        "E2D plays each round's exact minimiser",
+    )
+
+    def _title(self) -> str:
+        most = at_most(self.value)
+        return f"Regret in {counted(self.rounds, 'round')}: at most {most}, for E2D"
+
+    def _rows(self) -> Rows:
+        return [
+            ("gamma", f"{self.gamma:.6g}"),
+            ("divergence", DIVERGENCES[self.divergence]),
+            (
+                "estimator",
+                f"{self.estimator}, with error at most {at_most(self.estimation_error, 4)}",
+            ),
+            ("DEC", f"at most {at_most(self.dec)}, at {self.reference}"),
+            *assumes(self.assumptions),
+            *(("note", note) for note in self.notes),
+        ]

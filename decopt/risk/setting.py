@@ -1,0 +1,78 @@
+"""The checks, the rounded tables and the words that the regret bounds share."""
+
+from typing import Any
+
+import numpy as np
+
+from decopt.checking.classes import regret_statement
+from decopt.classes.adapter import finite_table
+from decopt.classes.base import ModelClass
+from decopt.classes.finite.model_class import FiniteClass
+from decopt.classes.mdp.policy_table import PolicyTable
+from decopt.core.arrays import EPS, Floats
+from decopt.core.display import at_least
+from decopt.core.errors import InputError
+from decopt.core.inputs import as_count, check_size
+
+MAX_ROUNDS = 10**12
+#: The most models x decisions. A bound holds a dozen tables of this size.
+MAX_CELLS = 10**7
+
+
+def checked(
+    models: ModelClass, rounds: Any, purpose: str, divergence: str
+) -> tuple[FiniteClass, int]:
+    """Return the class's table and the rounds. Means alone say nothing of what a round reveals."""
+    count = as_count(rounds, "rounds", high=MAX_ROUNDS)
+    table = finite_table(models, purpose)
+    check_size(table.means.shape, f"The table of {purpose}", MAX_CELLS)
+    table.distributions.require(divergence)
+    return table, count
+
+
+def least_gaps(table: FiniteClass, rows: list[int] | slice = slice(None)) -> Floats:
+    """Return the gaps of these members, rounded down."""
+    return np.maximum(table.gaps[rows] * (1 - 2 * EPS) - 2 * table.distributions.mean_error, 0.0)
+
+
+def largest_gaps(table: FiniteClass) -> Floats:
+    """Return the gaps, rounded up."""
+    return (table.gaps + 2 * table.distributions.mean_error) * (1 + 2 * EPS)
+
+
+def finite_outcomes(table: FiniteClass) -> Floats | None:
+    """Return the (models, decisions, outcomes) chances, if they are listed and fit in memory."""
+    try:
+        return table.distributions.outcome_probabilities()
+    except InputError:
+        return None
+
+
+def in_words(models: ModelClass, rounds: int, lower: float) -> tuple[str, tuple[str, ...]]:
+    """Word a lower bound and list its assumptions, as ``verify`` does."""
+    table = finite_table(models, "A bound on regret")
+    is_mdp = isinstance(table, PolicyTable)
+    traits = {
+        "mdps": is_mdp,
+        "policies": _lists_policies(table),
+        "mean_rewards": not table.sees_rewards,
+    }
+    saved = {name: table.decision_names for name in traits if traits[name]}
+    return regret_statement({"class": saved, "rounds": rounds}, at_least(lower))
+
+
+def restriction(models: ModelClass) -> str:
+    """Say, after the word "algorithm", which algorithms a class's decisions allow."""
+    table = finite_table(models, "A bound on regret")
+    if table.contexts is not None:
+        return " that picks a listed policy before it sees the context"
+    if isinstance(table, PolicyTable):
+        kind = "listed" if _lists_policies(table) else "Markov"
+        return f" that picks a {kind} policy for each episode"
+    return ""
+
+
+def _lists_policies(table: FiniteClass) -> bool:
+    if isinstance(table, PolicyTable):
+        return table.distributions.branching is None
+    return table.contexts is not None

@@ -1,0 +1,1 @@
+"""The staged change of measure."""

@@ -1,0 +1,255 @@
+"""The search for a staged bound: its members, its pairs and its references.
+
+Every choice gives a valid bound, so the search cannot err. After each solve it keeps the members
+and pairs that the certificate leans on, and adds those that the plays serve worst.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from decopt.core.arrays import Floats, frozen
+from decopt.core.deadline import Deadline
+from decopt.risk.bounds import Proof, StagedCertificate
+from decopt.risk.rivals import Rivals
+from decopt.risk.staged import program
+from decopt.risk.staged.nodes import Family, Graph, Pair
+
+#: The most pairs x decisions x stages in one program, and so the most decisions.
+MAX_CELLS = 3 * 10**6
+MAX_DECISIONS = 20_000
+#: The cells x steps after which a search with no clock adds no more members: a few seconds.
+DEFAULT_WORK = 10**9
+
+#: The family's size in each solve. The search skips ahead when a solve gains too little.
+_SIZES = (8, 8, 8, 20, 20, 20, 40, 40, 40, 40, 96, 96, 96, 256, 256)
+_SMALL_GAIN = 1.004
+_NEIGHBOURS = 5
+#: The first stage holds about this much information.
+_FIRST_INFORMATION = 0.01
+#: A member or a pair with less than this share of the mean weight is dropped.
+_IDLE = 0.02
+
+
+class _Effort(NamedTuple):
+    """How fast the stages grow, and the most stages and steps."""
+
+    growth: float
+    stages: int
+    steps: int
+
+
+_COARSE, _LONG, _FINE = _Effort(1.25, 40, 500), _Effort(1.25, 120, 1500), _Effort(1.06, 240, 2400)
+
+
+class _Trial(NamedTuple):
+    family: Family
+    graph: Graph
+    lengths: Floats
+    solved: program.Solved
+
+
+def staged_bound(rivals: Rivals, deadline: Deadline, work: float = DEFAULT_WORK) -> Proof:
+    """Return the best bound found for a class whose members conflict."""
+    search = _Search(rivals)
+    best = latest = search.first(2, deadline)
+    growing, stalled, gained_at = deadline.share(0.75), 0, _SIZES[0]
+    if len(best.family.members) < search.most_members and not growing.passed:
+        latest = search.first(_SIZES[0], growing)
+        best = max(best, latest, key=_value)
+    for size in _SIZES[1:]:
+        if growing.passed or search.work > work or size > 6 * gained_at:
+            break
+        if (size := min(size, search.most_members)) != stalled:
+            latest = search.revised(latest, size, growing)
+            if latest.solved.lower > best.solved.lower * _SMALL_GAIN:
+                gained_at = size
+            elif len(latest.family.members) == len(rivals.table.means) or size <= gained_at:
+                stalled = size
+            best = max(best, latest, key=_value)
+    if not deadline.passed:
+        best = search.lengthened(best, deadline.share(0.5))
+        rounds = min(2 * _busy_rounds(best), rivals.rounds, 2 * int(best.lengths.sum()))
+        best = max(best, search.pruned(best, rounds, deadline, _FINE, work), key=_value)
+    return Proof(
+        best.solved.lower, best.solved.prior[: len(best.family.members)], _certificate(best)
+    )
+
+
+def _value(trial: _Trial) -> float:
+    return trial.solved.lower
+
+
+class _Search:
+    def __init__(self, rivals: Rivals) -> None:
+        self.rivals, self.table, self.work = rivals, rivals.table, 0
+        count, decisions = self.table.means.shape
+        self._tried = np.zeros(count, dtype=bool)
+        #: A member takes one pair at least, and a pair that needs a bridge takes three.
+        self._most_pairs = MAX_CELLS // (decisions * _COARSE.stages)
+        self.most_members = max(min(count, self._most_pairs), 2)
+
+    def first(self, size: int, deadline: Deadline) -> _Trial:
+        """Solve on a family grown from the hardest pair."""
+        pairs = self.rivals.pairs
+        members = [*pairs[0]] if pairs else self.rivals.core[: self.most_members]
+        while len(members) < min(size, self.most_members) and not deadline.passed:
+            members.append(int(self.rivals.newcomers(members).argmax()))
+        family = Family(self.rivals, members)
+        pairs = _neighbours(family, range(len(members)))
+        rounds = self._at_most(64 * self.rivals.patience())
+        return self._solve(family, np.ones(len(members)), pairs, rounds, deadline)
+
+    def revised(self, last: _Trial, size: int, deadline: Deadline) -> _Trial:
+        """Solve again on at most ``size`` members, with idle ones replaced."""
+        members, weights, pairs = _busy(last)
+        kept = len(members)
+        if size == len(self.table.means):
+            members += sorted({*range(size)} - {*members})
+        elif kept < size:
+            members += self._newcomers(last, members, size - kept)
+        for member in members if self.rivals.divergences.are_kept else ():
+            self.rivals.divergences.kl(member)  # For large MDPs this is the slow part.
+            if deadline.passed:
+                return last
+        family = Family(self.rivals, members)
+        at = {member: place for place, member in enumerate(members)}
+        broken = [(at[s], at[t]) for s, t in _broken(last) if s in at and t in at]
+        fresh = [place for member, place in at.items() if member not in last.family.members]
+        pairs += broken[: 3 * len(members)] + _neighbours(family, fresh)
+        weights = np.append(weights, np.full(len(members) - kept, weights.mean() / 2))
+        return self._solve(family, weights, pairs, self._at_most(4 * _busy_rounds(last)), deadline)
+
+    def lengthened(self, last: _Trial, deadline: Deadline) -> _Trial:
+        """Solve for ever more rounds while that proves more, as a long run may converge badly."""
+        while (rounds := self._at_most(16 * _busy_rounds(last))) > 2 * last.lengths.sum():
+            longer = self.pruned(last, rounds, deadline, _LONG, DEFAULT_WORK / 4)
+            if deadline.passed or _value(longer) <= _value(last):
+                return max(last, longer, key=_value)
+            last = longer
+        return last
+
+    def pruned(
+        self, last: _Trial, rounds: int, deadline: Deadline, effort: _Effort, work: float
+    ) -> _Trial:
+        """Solve again with no idle member or pair."""
+        members, weights, pairs = _busy(last)
+        family = Family(self.rivals, members)
+        return self._solve(family, weights, pairs, rounds, deadline, effort, work)
+
+    def _at_most(self, rounds: float) -> int:
+        return min(math.ceil(rounds), self.rivals.rounds)
+
+    def _solve(
+        self,
+        family: Family,
+        weights: Floats,
+        pairs: list[Pair],
+        rounds: int,
+        deadline: Deadline,
+        effort: _Effort = _COARSE,
+        work: float = math.inf,
+    ) -> _Trial:
+        # Pairs are in order of promise, and a large family has room for fewer.
+        room = max(min(self._most_pairs - len(weights), 12 * len(weights), 600), 0)
+        graph = family.graph(weights / weights.sum(), list(dict.fromkeys(pairs))[:room])
+        rate = float(np.median(graph.costs.mean(axis=1)))
+        first = int(np.clip(_FIRST_INFORMATION / (rate + 1e-300), 1, max(rounds // 8, 1)))
+        stages = max(min(effort.stages, MAX_CELLS // graph.costs.size), 4)
+        lengths = program.stage_lengths(first, rounds, effort.growth, stages)
+        cells = graph.costs.size * len(lengths)
+        steps = int(max(min(effort.steps, work / cells), _COARSE.steps))
+        self.work += cells * steps
+        solved = program.solve(family.problem(graph, lengths), steps, deadline)
+        return _Trial(family, graph, lengths, solved)
+
+    def _newcomers(self, last: _Trial, kept: list[int], count: int) -> list[int]:
+        """Take by turns the members that the plays serve worst, and the family's hardest rivals."""
+        scores = np.column_stack([self._neglect(last), self.rivals.newcomers(kept)])
+        scores[self._tried] *= 0.9
+        tops = np.argsort(-scores, axis=0, kind="stable")[: count + len(last.family.members)]
+        fresh = [m for m in dict.fromkeys(tops.ravel().tolist()) if m not in last.family.members]
+        self._tried[fresh[:count]] = True
+        return fresh[:count]
+
+    def _neglect(self, last: _Trial) -> Floats:
+        """Estimate each member's regret, were it to play as near to the family as it must."""
+        gaps = self.table.gaps
+        spans = gaps.max(axis=1, keepdims=True) + 1e-300
+        weights = last.solved.prior[: len(last.family.members)]
+        stride = -(-len(gaps) * len(last.lengths) // MAX_CELLS)
+        regrets = np.zeros((len(gaps), len(last.lengths[::stride])))
+        for node in np.argsort(-weights)[:12].tolist():
+            member, plays = last.family.members[node], last.solved.plays[node]
+            spent = np.cumsum(plays * last.lengths, axis=1)[:, ::stride]
+            information = 2 * self.rivals.divergences.hellinger(member) @ spent
+            # Two coins that are this far apart have angles that differ by sqrt(information / 2).
+            angles = np.arcsin(np.sqrt(np.minimum(gaps @ plays[:, ::stride] / spans, 1.0)))
+            shares = np.square(np.sin(angles) * np.exp(-np.sqrt(information / 2)))
+            np.maximum(regrets, shares * spans, out=regrets)
+        return regrets @ last.lengths[::stride]
+
+
+def _neighbours(family: Family, members: range | list[int]) -> list[Pair]:
+    """Pair members with their nearest rivals, both ways, the nearest first."""
+    nearest = {member: family.nearest(member, _NEIGHBOURS) for member in members}
+    ranked = sorted((rank, m, rival) for m in nearest for rank, rival in enumerate(nearest[m]))
+    return [pair for _, member, rival in ranked for pair in ((member, rival), (rival, member))]
+
+
+def _busy(trial: _Trial) -> tuple[list[int], Floats, list[Pair]]:
+    """Return the members that a certificate leans on, weights for their centre, and its pairs."""
+    count, origins = len(trial.family.members), trial.graph.origins
+    prior, pull = trial.solved.prior[:count], trial.solved.multipliers.sum(axis=1)
+    kept = np.flatnonzero(prior >= min(_IDLE / count, np.sort(prior)[-2]))
+    at = {int(old): new for new, old in enumerate(kept)}
+    central = origins[:, 0] < 0
+    weights = np.bincount(origins[central, 1], pull[central], count)[kept]
+    order = np.argsort(-pull, kind="stable")
+    pairs = origins[order[pull[order] >= _IDLE * pull.mean()]].tolist()
+    return (
+        [trial.family.members[old] for old in at],
+        weights / weights.sum() + prior[kept],
+        [(at[source], at[target]) for source, target in pairs if source in at and target in at],
+    )
+
+
+def _busy_rounds(trial: _Trial) -> int:
+    """Return the rounds in which the plays have nearly all their regret."""
+    count = len(trial.family.members)
+    plays, prior = trial.solved.plays[:count], trial.solved.prior[:count]
+    regret = np.cumsum(np.einsum("m,ma,mak->k", prior, trial.family.gaps, plays) * trial.lengths)
+    return int(trial.lengths[: np.searchsorted(regret, 0.995 * regret[-1]) + 1].sum())
+
+
+def _broken(trial: _Trial) -> list[Pair]:
+    """List the pairs of the class's members whose constraints the plays break, worst first."""
+    family, lengths = trial.family, trial.lengths
+    count = len(family.members)
+    plays, prior = trial.solved.plays[:count], trial.solved.prior[:count]
+    logs, harm = np.log(plays), np.zeros((count, count))
+    for source in range(count):
+        apart = (plays[source] * logs[source]).sum(axis=0) - np.einsum(
+            "ak,mak->mk", plays[source], logs
+        )
+        costs = np.minimum(family.kl[source], 4.0)
+        allowed = costs @ np.cumsum(plays[source] * lengths, axis=1)
+        shares = np.exp(-allowed) - np.exp(-np.maximum(apart, allowed))
+        harm[source] = shares @ lengths * np.sqrt(prior * prior[source])
+    order = np.argsort(-harm, axis=None, kind="stable")[: np.count_nonzero(harm > 1e-9)]
+    return [(family.members[at // count], family.members[at % count]) for at in order.tolist()]
+
+
+def _certificate(trial: _Trial) -> StagedCertificate:
+    graph, solved = trial.graph, trial.solved
+    return StagedCertificate(
+        members=np.array(trial.family.members),
+        blend=graph.blend,
+        patchworks=graph.patchworks,
+        lengths=trial.lengths.astype(np.int64),
+        pairs=graph.pairs,
+        coupled=graph.coupled,
+        multipliers=solved.multipliers,
+        tests=frozen(solved.tests),
+    )

@@ -1,1 +1,0 @@
-"""Arrays in, arrays out: the compiled kernels and the adapters to HiGHS and cvxpy."""

@@ -1,1 +1,0 @@
-"""The solver of one step of exploration by optimisation."""

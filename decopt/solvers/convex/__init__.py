@@ -1,1 +1,0 @@
-"""The interior-point method for polytopes and hulls."""

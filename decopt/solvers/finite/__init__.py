@@ -1,1 +1,0 @@
-"""The engine for matrix games."""

@@ -1,1 +1,0 @@
-"""Arithmetic on boxes of parameters, and the bound on one box."""

@@ -1,1 +1,0 @@
-"""Kernels for the bounds on minimax regret."""

@@ -1,0 +1,1 @@
+"""Stored data: forms, versions and whole writes."""

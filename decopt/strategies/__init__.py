@@ -1,1 +1,0 @@
-"""Closed-form ways to explore: inverse gap weighting and the policy cover."""
