@@ -122,10 +122,6 @@ def constrained_dec(
     tolerance
         The widest bracket to accept. ``None`` is 1e-6 of the value, plus rounding.
 
-    Returns
-    -------
-    ConstrainedResult
-
     Examples
     --------
     >>> models = FiniteClass([[0.5, 0.4], [0.5, 0.6]])

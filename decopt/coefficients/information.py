@@ -165,10 +165,6 @@ class InformationRatio(Result):
         ----------
         gamma
             The price of information.
-
-        Returns
-        -------
-        float
         """
         return least_payoff(self._least_regrets, self._most_gains, as_number(gamma, "gamma"))
 

@@ -105,10 +105,6 @@ def mixture_dec(
     tolerance
         The widest bracket to accept. ``None`` is 1e-4 of the value plus 1e-9 of the largest gap.
 
-    Returns
-    -------
-    MixtureDecResult
-
     Warns
     -----
     DecoptWarning

@@ -82,10 +82,6 @@ def optimistic_bound(
     gamma, reference
         As in :func:`dec`. With no reference, the bound holds for all of them.
 
-    Returns
-    -------
-    OptimisticBound
-
     Examples
     --------
     >>> from decopt import FiniteClass

@@ -268,10 +268,6 @@ class WorstRatio(Result):
         ----------
         gamma
             The price of information.
-
-        Returns
-        -------
-        float
         """
         bound = self.upper / (4 * as_number(gamma, "gamma", strict=True))
         return float(bound * (1 + 2 * EPS) + 4 * self.models.distributions.mean_error)

@@ -114,10 +114,6 @@ class Program(Protocol):
             That of a similar program's solution.
         cutoff
             A program may stop early once its upper end is at most this.
-
-        Returns
-        -------
-        Solution
         """
 
     def bracket(self, p: Floats, prior: Floats) -> tuple[float, float]:

@@ -29,10 +29,6 @@ def hard_bandits(arms: int, gamma: float, *, noise: Noise | str | None = None) -
     noise
         As in ``FiniteClass``. Bounds on regret and agents need one; the known DEC does not.
 
-    Returns
-    -------
-    Family
-
     Examples
     --------
     >>> family = hard_bandits(5, 100.0)
@@ -65,10 +61,6 @@ def needles(arms: int, gap: float, gamma: float, *, divergence: str = "squared")
         The price of information at which ``value`` is stated.
     divergence
         ``"squared"``, ``"hellinger"`` or ``"kl"``.
-
-    Returns
-    -------
-    Family
 
     Examples
     --------
@@ -118,10 +110,6 @@ def gap_bandits(arms: int, gap: float, gamma: float, *, noise: Noise | str | Non
     noise
         As in ``FiniteClass``. Bounds on regret and agents need one; the known DEC does not.
 
-    Returns
-    -------
-    Family
-
     Examples
     --------
     >>> [round(gap_bandits(11, 0.1, gamma).solve().value, 9) for gamma in (1, 20, 45)]
@@ -160,10 +148,6 @@ def cheating_code(
         Whether the code arms are there.
     noise
         As in ``FiniteClass``. Bounds on regret and agents need one; the known DEC does not.
-
-    Returns
-    -------
-    Family
 
     Examples
     --------
@@ -209,10 +193,6 @@ def structure_in_noise(arms: int, gap: float, gamma: float) -> Family:
         The best arm's lead, at most 1/2.
     gamma
         The price of information at which ``value`` is stated.
-
-    Returns
-    -------
-    Family
 
     Examples
     --------

@@ -40,12 +40,7 @@ class Family(Record):
     formula: str
 
     def solve(self) -> DecResult:
-        """Compute the DEC, to set beside ``value``.
-
-        Returns
-        -------
-        DecResult
-        """
+        """Compute the DEC, to set beside ``value``."""
         return dec(self.models, self.gamma, reference=self.reference, divergence=self.divergence)
 
     def _title(self) -> str:

@@ -22,10 +22,6 @@ def all_bandits(arms: int, gamma: float) -> Family:
     gamma
         The price of information at which ``value`` is stated.
 
-    Returns
-    -------
-    Family
-
     Examples
     --------
     >>> family = all_bandits(5, 100.0)
@@ -54,10 +50,6 @@ def full_information(arms: int, gamma: float) -> Family:
         A, the number of arms.
     gamma
         The price of information at which ``value`` is stated.
-
-    Returns
-    -------
-    Family
 
     Examples
     --------
@@ -90,10 +82,6 @@ def linear(arms: int, dimension: int, gamma: float, *, rng: Seed = 0) -> Family:
         The price of information at which ``value`` is stated.
     rng
         A seed or a generator.
-
-    Returns
-    -------
-    Family
 
     Examples
     --------
@@ -129,10 +117,6 @@ def symmetric_linear(pairs: int, dimension: int, gamma: float, *, rng: Seed = 0)
         The price of information at which ``value`` is stated.
     rng
         A seed or a generator.
-
-    Returns
-    -------
-    Family
 
     Examples
     --------
@@ -170,10 +154,6 @@ def affine(arms: int, dimension: int, gamma: float, *, rng: Seed = 0) -> Family:
     rng
         A seed or a generator.
 
-    Returns
-    -------
-    Family
-
     Examples
     --------
     >>> round(affine(20, 4, 10.0).solve().value, 6)
@@ -207,10 +187,6 @@ def hard_linear(dimension: int, gamma: float, *, noise: Noise | str | None = Non
         The price of information at which ``value`` is stated.
     noise
         As in ``FiniteClass``. Bounds on regret and agents need one; the known DEC does not.
-
-    Returns
-    -------
-    Family
 
     Examples
     --------
@@ -247,10 +223,6 @@ def hypercube(dimension: int, radius: float, *, noise: Noise | str = "gaussian")
         The length of theta, which is ``radius`` times an arm.
     noise
         As in ``FiniteClass``.
-
-    Returns
-    -------
-    FiniteClass
 
     Examples
     --------

@@ -68,10 +68,6 @@ def linear_q(vectors: ArrayLike, horizon: int, *, overlap: float = 0.25) -> Line
     overlap
         c, which is below 1/3.
 
-    Returns
-    -------
-    LinearQFamily
-
     Examples
     --------
     >>> family = linear_q(np.eye(4), 2)
@@ -119,10 +115,6 @@ def deterministic_linear_q(depth: int) -> LinearQFamily:
     ----------
     depth
         The number of steps.
-
-    Returns
-    -------
-    LinearQFamily
 
     Examples
     --------

@@ -37,10 +37,6 @@ def tree(depth: int, arms: int, steps: int, gamma: float) -> Family:
     gamma
         The price of information at which ``value`` is stated.
 
-    Returns
-    -------
-    Family
-
     Examples
     --------
     >>> family = tree(2, 2, 3, gamma=1000.0)
@@ -98,10 +94,6 @@ def low_rank(rank: int, states: int, actions: int, gamma: float) -> Family:
     gamma
         The price of information at which ``value`` is stated.
 
-    Returns
-    -------
-    Family
-
     Examples
     --------
     >>> family = low_rank(4, 20, 10, gamma=100.0)
@@ -153,10 +145,6 @@ def random_low_rank(
     rng
         A seed or a generator.
 
-    Returns
-    -------
-    TabularMDP
-
     Examples
     --------
     >>> mdp = random_low_rank(3, 10, 4, rank=2, rng=0)
@@ -184,10 +172,6 @@ def river_swim(states: int = 6, horizon: int = 20) -> TabularMDP:
     ----------
     states, horizon
         The sizes S and H.
-
-    Returns
-    -------
-    TabularMDP
 
     Examples
     --------
@@ -224,10 +208,6 @@ def combination_lock(
         The action that opens each step.
     rng
         A seed or a generator.
-
-    Returns
-    -------
-    TabularMDP
 
     Examples
     --------

@@ -34,10 +34,6 @@ def lipschitz(
     noise
         As in ``FiniteClass``. Bounds on regret and agents need one; the known DEC does not.
 
-    Returns
-    -------
-    Family
-
     Examples
     --------
     >>> family = lipschitz(1, 100.0)
@@ -87,10 +83,6 @@ def relu(dimension: int, gamma: float, *, noise: Noise | str | None = None) -> F
         The price of information at which ``value`` is stated.
     noise
         As in ``FiniteClass``. Bounds on regret and agents need one; the known DEC does not.
-
-    Returns
-    -------
-    Family
 
     Examples
     --------

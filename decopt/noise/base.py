@@ -98,10 +98,6 @@ class Noise:
         ----------
         outcome
             What a decision showed.
-
-        Returns
-        -------
-        float
         """
         return as_number(outcome, "outcome", low=-MAX_MAGNITUDE, high=MAX_MAGNITUDE)
 

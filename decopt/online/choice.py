@@ -119,10 +119,6 @@ class Choice(Record):
         record
             What :meth:`to_dict` returned. Other keys, such as a reward or a user, are ignored.
 
-        Returns
-        -------
-        Choice
-
         Examples
         --------
         >>> from decopt.online import UCB

@@ -61,10 +61,6 @@ def load(path: FilePath, **given: Any) -> Any:
         is missing. An option that the file does hold, such as ``floor``, may be replaced too.
         So may ``rng``. A seeded agent resumes its random draws, and any other makes new ones.
 
-    Returns
-    -------
-    Agent
-
     Examples
     --------
     >>> import pathlib, tempfile

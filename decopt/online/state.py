@@ -39,10 +39,6 @@ class State:
         name
             The value's key.
 
-        Returns
-        -------
-        bool
-
         Examples
         --------
         >>> State({"seen": None}).has("seen")
@@ -59,10 +55,6 @@ class State:
             The value's key.
         kind
             The type or types that it must have.
-
-        Returns
-        -------
-        object
 
         Examples
         --------
@@ -83,10 +75,6 @@ class State:
         name
             The value's key.
 
-        Returns
-        -------
-        float
-
         Examples
         --------
         >>> State({"total": 2}).number("total")
@@ -105,10 +93,6 @@ class State:
         name
             The value's key.
 
-        Returns
-        -------
-        int
-
         Examples
         --------
         >>> State({"seen": 2}).count("seen")
@@ -126,10 +110,6 @@ class State:
         name
             The value's key.
 
-        Returns
-        -------
-        bool
-
         Examples
         --------
         >>> State({"late": True}).flag("late")
@@ -144,10 +124,6 @@ class State:
         ----------
         name
             The value's key.
-
-        Returns
-        -------
-        State
 
         Examples
         --------
@@ -165,10 +141,6 @@ class State:
             The value's key.
         like
             An array of the shape and type that is needed. It fills the rows of added decisions.
-
-        Returns
-        -------
-        numpy.ndarray
 
         Examples
         --------

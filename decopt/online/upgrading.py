@@ -41,10 +41,6 @@ def upgrade(path: FilePath, *, trusted: bool = False) -> Any:
         Whether to import what is not decopt's, numpy's or scikit-learn's, as ``pickle.load``
         would: your own estimator, class or schedule.
 
-    Returns
-    -------
-    Agent
-
     Examples
     --------
     >>> upgrade("agent.pickle").save("agent.json")  # doctest: +SKIP

@@ -61,10 +61,6 @@ class ComplexityResult(DesignResult):
         sigma
             The noise's standard deviation.
 
-        Returns
-        -------
-        float
-
         Examples
         --------
         >>> rho = complexity(ContextualBandit([1.0], [[0.6, 0.5]], [[0], [1]]), 0.0)

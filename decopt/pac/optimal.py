@@ -205,10 +205,6 @@ def optimal_design(
     tolerance
         The widest bracket to accept. ``None`` is 1e-6 of the value.
 
-    Returns
-    -------
-    OptimalDesign
-
     Examples
     --------
     >>> line = [[1, -1], [1, 0], [1, 1]]

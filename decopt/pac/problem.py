@@ -162,10 +162,6 @@ class ContextualBandit(Printable):
         rewards, policies, **options
             As for the constructor.
 
-        Returns
-        -------
-        ContextualBandit
-
         Examples
         --------
         >>> ContextualBandit.from_sample([0, 1, 1, 1], np.eye(2), [[0, 1]]).context_probabilities
@@ -210,10 +206,6 @@ class ContextualBandit(Printable):
             By default each number is a context of its own, except that stumps and trees cut a
             column with fractions, or with over 1,000 values, at 15 quantiles.
 
-        Returns
-        -------
-        ContextualBandit
-
         Examples
         --------
         >>> import pandas as pd
@@ -253,10 +245,6 @@ class ContextualBandit(Printable):
         policy
             Its name, its position, or its action in each context.
 
-        Returns
-        -------
-        float
-
         Examples
         --------
         >>> ContextualBandit([0.5, 0.5], np.eye(2), [[0, 0], [0, 1]]).value(0)
@@ -272,10 +260,6 @@ class ContextualBandit(Printable):
         ----------
         policy
             Its name, its position, or its action in each context.
-
-        Returns
-        -------
-        Rule
 
         Examples
         --------

@@ -77,10 +77,6 @@ def round_design(
     time_limit
         Seconds to spend with an oracle. After that the bracket is returned open, with a warning.
 
-    Returns
-    -------
-    RoundResult
-
     Examples
     --------
     >>> arms = ContextualBandit([1.0], [[0.6, 0.5]], [[0], [1]])
@@ -146,10 +142,6 @@ def round_program(
     ----------
     problem, baseline, samples, delta
         As for :func:`round_design`. The policies must be listed.
-
-    Returns
-    -------
-    RoundProgram
 
     Examples
     --------

@@ -26,10 +26,6 @@ def plot_curve(curve: DecCurve, *, rate: float | None = -1.0, ax: "Axes | None" 
     ax
         The axes to draw on. By default, those of a new figure.
 
-    Returns
-    -------
-    matplotlib.axes.Axes
-
     Examples
     --------
     >>> from decopt import FiniteClass, dec_curve
@@ -87,10 +83,6 @@ def plot_strategies(result: DecResult, *, ax: "Axes | None" = None) -> Axes:
     ax
         The axes to draw on. By default, those of a new figure.
 
-    Returns
-    -------
-    matplotlib.axes.Axes
-
     Examples
     --------
     >>> from decopt import FiniteClass, dec
@@ -125,10 +117,6 @@ def plot_rates(table: RateTable, *, ax: "Axes | None" = None) -> Axes:
         The result of ``families.reproduce``.
     ax
         The axes to draw on. By default, those of a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------

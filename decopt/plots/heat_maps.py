@@ -20,10 +20,6 @@ def plot_design(design: DesignResult, *, ax: "Axes | None" = None) -> Axes:
     ax
         The axes to draw on. By default, those of a new figure.
 
-    Returns
-    -------
-    matplotlib.axes.Axes
-
     Examples
     --------
     >>> from decopt.pac import ContextualBandit, complexity
@@ -53,10 +49,6 @@ def plot_cover(cover: PolicyCover, *, ax: "Axes | None" = None) -> Axes:
         The result of ``policy_cover``.
     ax
         The axes to draw on. By default, those of a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------

@@ -25,10 +25,6 @@ def plot_regret(simulation: Simulation, *, ax: "Axes | None" = None) -> Axes:
     ax
         The axes to draw on; by default, those of a new figure.
 
-    Returns
-    -------
-    matplotlib.axes.Axes
-
     Examples
     --------
     >>> from matplotlib.figure import Figure
@@ -66,10 +62,6 @@ def plot_bounds(
         in any order.
     ax
         The axes to draw on; by default, those of a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------

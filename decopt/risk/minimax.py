@@ -78,10 +78,6 @@ def minimax_regret(
     progress
         Whether to show a progress bar. By default it shows in a terminal or a notebook.
 
-    Returns
-    -------
-    MinimaxRegret
-
     Examples
     --------
     >>> from decopt import FiniteClass

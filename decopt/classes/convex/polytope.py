@@ -87,10 +87,6 @@ class PolytopeClass(Printable, Declared):
         decision_names
             One name for each arm.
 
-        Returns
-        -------
-        PolytopeClass
-
         Examples
         --------
         >>> PolytopeClass.box(0, [1, 1, 0.5]).bound.tolist()
@@ -132,10 +128,6 @@ class PolytopeClass(Printable, Declared):
             The least and the largest mean, each as in :meth:`box`. ``None`` is no limit.
         decision_names
             One name for each point.
-
-        Returns
-        -------
-        PolytopeClass
 
         Examples
         --------

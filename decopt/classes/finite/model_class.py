@@ -101,10 +101,6 @@ class FiniteClass(MemberTable, Tabulated):
             The chances of a 1.
         model_names, decision_names
             Distinct names.
-
-        Returns
-        -------
-        FiniteClass
         """
         return cls(means, noise=Bernoulli(), model_names=model_names, decision_names=decision_names)
 
@@ -127,10 +123,6 @@ class FiniteClass(MemberTable, Tabulated):
             The standard deviation, which broadcasts against the means.
         model_names, decision_names
             Distinct names.
-
-        Returns
-        -------
-        FiniteClass
         """
         if is_labelled(sigma):
             shape = as_shaped(means, "means", _LAYOUT).shape
@@ -161,10 +153,6 @@ class FiniteClass(MemberTable, Tabulated):
             What each outcome pays.
         model_names, decision_names
             Distinct names.
-
-        Returns
-        -------
-        FiniteClass
         """
         layout = ("models", "decisions", "outcomes")
         shape = as_shaped(probabilities, "probabilities", layout).shape
@@ -208,10 +196,6 @@ class FiniteClass(MemberTable, Tabulated):
             Any noise but the categorical, and the standard deviation of ``"gaussian"`` (1).
         model_names, decision_names
             Distinct names.
-
-        Returns
-        -------
-        FiniteClass
         """
         means = as_floats(means, "means", ("models", "contexts", "actions"))
         count, contexts, actions = means.shape

@@ -187,10 +187,6 @@ class MemberTable(Printable, Learnable):
             A position or a name.
         outcome
             What it showed.
-
-        Returns
-        -------
-        float
         """
         return self.distributions.reward(self._decision(decision), outcome)
 
@@ -229,10 +225,6 @@ class MemberTable(Printable, Learnable):
         ----------
         reference, radius, kind
             As in ``localized_dec``.
-
-        Returns
-        -------
-        FiniteClass
 
         Examples
         --------

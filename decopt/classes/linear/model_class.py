@@ -114,10 +114,6 @@ class LinearClass(Printable, Declared):
         decision_names
             Distinct names; by default the positions, as strings.
 
-        Returns
-        -------
-        LinearClass
-
         Examples
         --------
         >>> from decopt import dec
@@ -183,10 +179,6 @@ class LinearClass(Printable, Declared):
             Whether every decision also reveals its own reward, whatever the graph says.
         decision_names
             Distinct names; by default the nodes.
-
-        Returns
-        -------
-        LinearClass
 
         Examples
         --------

@@ -149,10 +149,6 @@ class PolicyCover(Record):
         ----------
         rng
             A seed or a generator.
-
-        Returns
-        -------
-        numpy.ndarray
         """
         drawn = as_decision_rng(rng).choice(len(self.p), p=self.p)
         policy: Ints = self.policies[drawn].astype(np.int64)
@@ -229,10 +225,6 @@ def policy_cover(
     span
         The length of an interval that holds every episode's total reward, in every model that
         the bound should cover. It is about what an episode can pay, not its mean.
-
-    Returns
-    -------
-    PolicyCover
 
     Examples
     --------

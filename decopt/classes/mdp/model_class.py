@@ -218,10 +218,6 @@ class MDPClass(Printable, Tabulated):
             As in :func:`dec`.
         reverse
             Whether to give ``D(reference, model)``.
-
-        Returns
-        -------
-        numpy.ndarray
         """
         return self.finite().divergences(reference, divergence, reverse=reverse)
 
@@ -274,10 +270,6 @@ class MDPClass(Printable, Tabulated):
             Its (H, S) actions, or its position or name in ``policies``.
         outcome
             An episode, ``(states, actions, rewards)``.
-
-        Returns
-        -------
-        numpy.ndarray
         """
         return self._laws.log_likelihood(followed(self._laws, self._policy(policy), outcome))
 
@@ -299,10 +291,6 @@ class MDPClass(Printable, Tabulated):
             Its (H, S) actions, or its position or name in ``policies``.
         outcome
             An episode, ``(states, actions, rewards)``.
-
-        Returns
-        -------
-        float
         """
         return total_reward(followed(self._laws, self._policy(policy), outcome))
 
@@ -317,10 +305,6 @@ class MDPClass(Printable, Tabulated):
             Its (H, S) actions, or its position or name in ``policies``.
         rng
             A seed or a generator.
-
-        Returns
-        -------
-        Episode
         """
         return self.model(model, "model").sample(self._policy(policy), rng=rng)
 

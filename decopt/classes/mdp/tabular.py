@@ -115,10 +115,6 @@ class TabularMDP(Printable, StaysFrozen):
             The number of steps.
         initial
             The chance of each first state, in place of the environment's ``initial_state_distrib``.
-
-        Returns
-        -------
-        TabularMDP
         """
         horizon = as_count(horizon, "horizon")
         transitions, payouts, start, names = read_environment(env, horizon, initial)
@@ -200,10 +196,6 @@ class TabularMDP(Printable, StaysFrozen):
         ----------
         policy
             The (H, S) actions, or (S,) for the same at every step.
-
-        Returns
-        -------
-        numpy.ndarray
         """
         actions = mdp_inputs.as_policy(policy, self.shape, self.naming)
         return planning.occupancy(self.initial, self.transitions, actions[None], np.ones(1))
@@ -215,10 +207,6 @@ class TabularMDP(Printable, StaysFrozen):
         ----------
         policy
             The (H, S) actions, or (S,) for the same at every step.
-
-        Returns
-        -------
-        float
         """
         return float((self.occupancy(policy) * self.rewards).sum())
 
@@ -231,10 +219,6 @@ class TabularMDP(Printable, StaysFrozen):
             The (H, S) actions, or (S,) for the same at every step.
         rng
             A seed or a generator.
-
-        Returns
-        -------
-        Episode
         """
         plan = mdp_inputs.as_policy(policy, self.shape, self.naming)
         draws = iter(as_rng(rng).random(2 * self.horizon + 1).tolist())

@@ -53,10 +53,6 @@ def read_class(
         ``thousands``, ``skip_rows``, ``sheet`` or ``encoding``. Messages spell them as the
         commands do, so ``--no-header`` is ``header=False``.
 
-    Returns
-    -------
-    FiniteClass
-
     Examples
     --------
     >>> import pathlib, tempfile

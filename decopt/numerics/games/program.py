@@ -72,10 +72,6 @@ class GameProgram(Adjustable):
         gamma
             The price of information.
 
-        Returns
-        -------
-        GameProgram
-
         Examples
         --------
         >>> round(GameProgram.from_tables([[1]], [[2]], 0.25).solve().upper, 9)
@@ -104,10 +100,6 @@ class GameProgram(Adjustable):
         payoff : (models, decisions)
             Any finite numbers.
 
-        Returns
-        -------
-        GameProgram
-
         Examples
         --------
         >>> GameProgram.from_payoff(np.eye(2)).solve().p
@@ -135,10 +127,6 @@ class GameProgram(Adjustable):
         ----------
         solver, tolerance, warm, cutoff
             As in :meth:`Program.solve`.
-
-        Returns
-        -------
-        Solution
 
         Examples
         --------

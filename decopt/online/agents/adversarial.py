@@ -140,10 +140,6 @@ class ExO(Refutable):
         ----------
         delta
             The chance that it fails.
-
-        Returns
-        -------
-        AdversarialCertificate
         """
         delta = as_number(delta, "delta", high=1.0, strict=True)
         nats = 2 * math.log(len(self.decision_names)) - math.log(delta)

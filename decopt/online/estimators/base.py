@@ -145,10 +145,6 @@ class EstimatingAgent(Refutable):
             The chance that the bound may fail. With ``confidence``, the chance that the set loses
             the truth is added to it.
 
-        Returns
-        -------
-        RegretCertificate
-
         Examples
         --------
         >>> from decopt import FiniteClass

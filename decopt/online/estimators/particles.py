@@ -152,10 +152,6 @@ class ParticleFilter(Stateful):
         ----------
         rounds
             The length of the run, on which it does not depend.
-
-        Returns
-        -------
-        float
         """
         unit = 4 * self.sigma**2 if self.divergence == "squared" else 1.0
         return unit * _ERROR * self.models.dimension

@@ -82,10 +82,6 @@ class Regression(Stateful):
         ----------
         rounds
             The length of the run.
-
-        Returns
-        -------
-        float
         """
         size = self._size()
         return self.sigma**2 * size * math.log1p(rounds / size)

@@ -284,10 +284,6 @@ class ExponentialWeights(Stateful):
         rounds
             The length of the run, on which it does not depend.
 
-        Returns
-        -------
-        float
-
         Examples
         --------
         >>> from decopt import FiniteClass

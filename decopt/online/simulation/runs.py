@@ -221,10 +221,6 @@ def simulate(
     rng
         A seed or a generator.
 
-    Returns
-    -------
-    Simulation
-
     Examples
     --------
     >>> from decopt import FiniteClass

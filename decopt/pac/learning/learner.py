@@ -141,10 +141,6 @@ class PACLearner(Printable):
     def ask(self) -> Plan:
         """Return the current round's design and size. Asking changes nothing.
 
-        Returns
-        -------
-        Plan
-
         Examples
         --------
         >>> PACLearner(ContextualBandit([1], [[0, 0]], [[0], [1]]), 0.1, 0.05).ask().p
@@ -263,10 +259,6 @@ class PACLearner(Printable):
             A file that :meth:`save` wrote, in this release or an earlier one.
         oracle
             An oracle of your own is given again, as no code is stored.
-
-        Returns
-        -------
-        PACLearner
 
         Examples
         --------
