@@ -1,6 +1,7 @@
 """The table of a claim's finite class, and what a claim about it takes for granted."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from decopt.checking.mdps import MDPTable
 from decopt.checking.proving import Claim
@@ -26,24 +27,46 @@ def noise_assumptions(saved: Claim) -> tuple[str, ...]:
     )
 
 
+class Wording(NamedTuple):
+    """The facts about a class that the words of a lower bound on regret depend on."""
+
+    #: How many policies are listed, if the decisions are a list of policies.
+    policies: int | None
+    episodic: bool
+    sees_rewards: bool
+
+    @property
+    def restriction(self) -> str:
+        """Which algorithms the decisions allow, to follow the word "algorithm"."""
+        if self.policies is not None:
+            when = "before each episode" if self.episodic else "before it sees the context"
+            return f" that picks one of the {self.policies:,} listed policies {when}"
+        markov = " that picks (at random or not) one deterministic Markov policy an episode"
+        return markov * self.episodic
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        """What every such bound takes for granted."""
+        return (
+            "each outcome is a fresh draw from the model at the decision played",
+            *["regret is measured from the best listed policy"] * (self.policies is not None),
+            *["the algorithm sees the outcomes, and never the rewards"] * (not self.sees_rewards),
+        )
+
+    def claim(self, rounds: int, bound: str) -> str:
+        """Word the bound."""
+        return (
+            f"In {counted(rounds, 'round')}, every algorithm{self.restriction} has an expected "
+            f"regret of at least {bound} on some model."
+        )
+
+
 def regret_statement(claim: Claim, bound: str) -> tuple[str, tuple[str, ...]]:
-    """Word a lower bound on regret, and list what every such bound assumes."""
-    saved, who = claim["class"], "every algorithm"
-    if "policies" in saved:
-        when = "before each episode" if "mdps" in saved else "before it sees the context"
-        who += f" that picks one of the {len(saved['policies']):,} listed policies {when}"
-    elif "mdps" in saved:
-        who += " that picks (at random or not) one deterministic Markov policy an episode"
-    words = (
-        f"In {counted(claim['rounds'], 'round')}, {who} has an expected regret of at least "
-        f"{bound} on some model."
-    )
-    assumptions = ["each outcome is a fresh draw from the model at the decision played"]
-    if "policies" in saved:
-        assumptions.append("regret is measured from the best listed policy")
-    if "mean_rewards" in saved:
-        assumptions.append("the algorithm sees the outcomes, and never the rewards")
-    return words, (*assumptions, *noise_assumptions(saved))
+    """Word a saved lower bound on regret, and list what it assumes."""
+    saved = claim["class"]
+    policies = len(saved["policies"]) if "policies" in saved else None
+    wording = Wording(policies, "mdps" in saved, "mean_rewards" not in saved)
+    return wording.claim(claim["rounds"], bound), (*wording.assumptions, *noise_assumptions(saved))
 
 
 def dec_words(claim: Claim, of: str, bracket: str) -> str:

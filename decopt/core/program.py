@@ -19,6 +19,14 @@ def is_closed(lower: float, upper: float, tolerance: float) -> bool:
     return bool(lower == upper or upper - lower <= tolerance < math.inf)
 
 
+class End(NamedTuple):
+    """One end of a bracket: its value, what shows it, and the chance that it is false, if any."""
+
+    value: float
+    witness: Any = None
+    delta: float | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Bracket:
     """An interval that holds a program's value. A subclass adds the witnesses of its ends.

@@ -7,8 +7,10 @@ import numpy as np
 
 from decopt.core.arrays import Floats
 from decopt.core.deadline import Deadline
+from decopt.core.program import End
 from decopt.risk.bounds import BayesCertificate, Proof
 from decopt.risk.lattice import MAX_ENTRIES, Moves, bayes_regret, finest
+from decopt.risk.method import Method, Question
 from decopt.risk.rivals import Rivals
 from decopt.risk.setting import least_gaps
 
@@ -52,11 +54,6 @@ def bayes_bounds(
                 found = search.solve(members, entries)
                 leaders[at] = found, 1.5 * (found.lower - last.lower)
                 yield found
-
-
-def fits(chances: Floats) -> bool:
-    """Tell whether two models with these outcomes fit on a lattice."""
-    return chances.size // len(chances) <= MAX_COLUMNS
 
 
 class _Search:
@@ -109,3 +106,26 @@ class _Search:
             if not (found and self.deadline.passed):
                 found.append(self.solve(members, _TRIAL_ENTRIES[len(members)]))
         return max(found, key=lambda each: each.lower)
+
+
+class Bayes(Method):
+    """The Bayes regret of a few members."""
+
+    name, side, words, share = "bayes", "lower", "the Bayes regret", 2.0
+
+    def refusal(self, question: Question) -> str | None:
+        if (chances := question.chances) is None:
+            return (
+                "needs a list of the outcomes, as Bernoulli or categorical noise has, and this "
+                f"class ({question.table.distributions.kind}) gives none"
+            )
+        if chances[0].size > MAX_COLUMNS:
+            return f"has a limit of {MAX_COLUMNS:,} decisions x outcomes, not {chances[0].size:,}"
+        return None
+
+    def run(self, question: Question, deadline: Deadline) -> Iterator[End]:
+        assert question.chances is not None
+        work = DEFAULT_WORK * (1 if deadline.left == math.inf else 8)
+        rivals, to_beat = question.rivals, question.low.value
+        for proof in bayes_bounds(rivals, question.chances, deadline, work, to_beat):
+            yield question.proved(self.name, proof)

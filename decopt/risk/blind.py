@@ -9,7 +9,7 @@ from decopt.classes.base import ModelClass
 from decopt.core.arrays import Floats, Mask, Seed
 from decopt.core.inputs import as_weights
 from decopt.online.agents.base import Agent, Choice
-from decopt.risk.guarantee import Guarantee
+from decopt.risk.method import Guarantee
 
 
 class FixedPlay(Agent):

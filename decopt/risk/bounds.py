@@ -10,7 +10,7 @@ from decopt.core.display import DIVERGENCES, Rows, assumes, at_least, at_most, c
 from decopt.core.names import Names
 from decopt.core.references import describe
 from decopt.core.results import Record, Result
-from decopt.risk.setting import in_words, restriction
+from decopt.risk.setting import regret_wording
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -143,7 +143,7 @@ class RegretLowerBound(Result):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        assumptions = in_words(self.models, self.rounds, self.value)[1]
+        assumptions = regret_wording(self.models).assumptions
         object.__setattr__(
             self, "assumptions", assumptions + _LOCALIZED * (self.method == "localized")
         )
@@ -170,11 +170,11 @@ class RegretLowerBound(Result):
         str
             Two sentences.
         """
-        claim = in_words(self.models, self.rounds, self.value)[0]
+        claim = regret_wording(self.models).claim(self.rounds, at_least(self.value))
         return f"{claim} This assumes that {'; '.join(self.assumptions)}."
 
     def _title(self) -> str:
-        who = "any algorithm" + restriction(self.models)
+        who = "any algorithm" + regret_wording(self.models).restriction
         return (
             f"Regret in {counted(self.rounds, 'round')}: at least {at_least(self.value)}, for {who}"
         )
@@ -185,7 +185,7 @@ class RegretLowerBound(Result):
     def _details(self) -> Rows:
         names = self.models.model_names
         rows = [("method", self.method)]
-        if self.method not in SEARCHES:
+        if self.reference is not None:
             rows.append(("reference", describe(self.reference, names)))
         elif self.certificate is not None:
             rows.append(("certificate", repr(self.certificate)))

@@ -17,13 +17,14 @@ from decopt.core.deadline import Deadline, now
 from decopt.core.display import counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, as_distributions, as_indices
+from decopt.core.program import End
 from decopt.numerics.games.program import GameProgram
 from decopt.online.agents.base import Agent, Choice
 from decopt.online.state import State
 from decopt.risk.bayes import MAX_COLUMNS
 from decopt.risk.blind import surely
-from decopt.risk.guarantee import Guarantee
 from decopt.risk.lattice import MAX_ENTRIES, MAX_STEPS, Lattice, Moves, finest
+from decopt.risk.method import Guarantee, Method, Question
 from decopt.risk.outcomes import Outcomes, outcomes_of
 from decopt.risk.setting import largest_gaps
 
@@ -293,3 +294,18 @@ def _rules(policy: Policy) -> dict[str, Any]:
         "decisions": entries[firsts].astype(np.int64),
         "repeats": np.diff(firsts, append=len(entries)),
     }
+
+
+class Control(Method):
+    """A controller on a lattice of weights."""
+
+    name, side, share = "controller", "upper", 6.0
+
+    def refusal(self, question: Question) -> str | None:
+        if (count := len(question.table.means)) > MAX_MODELS:
+            return f"has a limit of {MAX_MODELS} models, not {count:,}"
+        return None
+
+    def run(self, question: Question, deadline: Deadline) -> Iterator[End]:
+        for guarantee in controller_bounds(question.table, question.rounds, deadline):
+            yield guarantee.end

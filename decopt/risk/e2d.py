@@ -1,6 +1,7 @@
 """What E2D is sure to achieve on a class."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,9 +14,12 @@ from decopt.core.deadline import Deadline
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_number, as_tolerance, check_size
 from decopt.core.names import Position
+from decopt.core.program import End
 from decopt.core.references import Mixture
+from decopt.online.agents.e2d import E2D
 from decopt.online.estimators.constants import DROPPED_SHARE, SETTLING_RISK
 from decopt.risk.bounds import RegretUpperBound
+from decopt.risk.method import Guarantee, Method, Question
 from decopt.risk.setting import checked
 
 #: The default width of the bracket, as a share of the bound.
@@ -205,3 +209,28 @@ class _GammaSearch:
         order = np.argsort(gaps)
         front = order[variances[order] >= np.maximum.accumulate(variances[order])]
         self._lines.append((gaps[front], variances[front]))
+
+
+class ByE2D(Method):
+    """E2D's own bound, at its best gamma."""
+
+    name, side, share = "E2D", "upper", 2.0
+
+    def refusal(self, question: Question) -> str | None:
+        return None if question.table.has_likelihood else "needs a likelihood"
+
+    def run(self, question: Question, deadline: Deadline) -> Iterator[End]:
+        try:
+            seconds = min(deadline.left, 1.0) + 1e-9
+            bound = regret_upper_bound(question.table, question.rounds, time_limit=seconds)
+        except InputError:  # The class is past its limits, or its noise lacks a variance.
+            return
+        if bound.gamma > 0:
+            yield Guarantee(
+                upper=bound.upper,
+                method=self.name,
+                words=f"E2D at gamma {bound.gamma:.6g}",
+                kind=E2D,
+                options={"gamma": bound.gamma, "divergence": bound.divergence},
+                assumptions=bound.assumptions[1:],
+            ).end

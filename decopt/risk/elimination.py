@@ -1,6 +1,7 @@
 """Upper bounds that grow like ``log T`` or not at all, for any number of models."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ from decopt.core.arrays import Floats, Ints, Mask, Seed
 from decopt.core.deadline import Deadline
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_number
+from decopt.core.program import End
 from decopt.online.agents.base import Agent, Choice
 from decopt.online.state import State
 from decopt.risk.blind import surely
-from decopt.risk.guarantee import Guarantee
+from decopt.risk.method import Guarantee, Method, Question
 from decopt.risk.rivals import Divergences
 from decopt.risk.setting import largest_gaps
 
@@ -92,10 +94,8 @@ class Elimination(Agent):
 def elimination_bound(
     table: FiniteClass, divergences: Divergences, rounds: int, deadline: Deadline
 ) -> Guarantee | None:
-    """Return the best bound over the agent's settings, unless the class is too large."""
+    """Return the best bound over the agent's settings, unless the time runs out."""
     (count, decisions), gaps = table.means.shape, largest_gaps(table)
-    if count * gaps.size > MAX_CELLS or not table.has_likelihood:
-        return None
     order, answers, own = _by_hope(table), table.gaps.argmin(axis=1), table.distributions
     # For each caution, truth and decision: the least evidence that a play there brings against
     # whatever caused it. ``testing`` is that of the tests of the leaders so far.
@@ -154,3 +154,20 @@ def _regret(gaps: Floats, rates: Floats, threshold: float, rounds: int) -> float
     risk = 2 * (len(gaps) - 1) * math.exp(-threshold)
     regrets = (plays * np.take_along_axis(gaps, order, axis=1)).sum(axis=1)
     return float((regrets + risk * rounds * gaps.max(axis=1)).max())
+
+
+class Eliminate(Method):
+    """Optimism among the members that the outcomes leave standing."""
+
+    name, side = "elimination", "upper"
+
+    def refusal(self, question: Question) -> str | None:
+        table = question.table
+        if len(table.means) * table.means.size > MAX_CELLS:
+            return f"has a limit of {MAX_CELLS:,} models x models x decisions"
+        return None if table.has_likelihood else "needs a likelihood"
+
+    def run(self, question: Question, deadline: Deadline) -> Iterator[End]:
+        divergences = question.rivals.divergences
+        if found := elimination_bound(question.table, divergences, question.rounds, deadline):
+            yield found.end

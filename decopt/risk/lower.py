@@ -3,25 +3,24 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from decopt.classes.adapter import declared, reference_of
 from decopt.classes.base import ModelClass
-from decopt.classes.finite.model_class import FiniteClass
-from decopt.core.arrays import frozen
 from decopt.core.deadline import Deadline
 from decopt.core.errors import AccuracyError, InputError
 from decopt.core.inputs import as_choice, as_count, as_tolerance
-from decopt.core.references import Mixture, Randomized, Reference, snapshot
-from decopt.risk.bounds import SEARCHES, RegretLowerBound
+from decopt.core.references import Reference
+from decopt.risk.bounds import RegretLowerBound
 from decopt.risk.change_of_measure import ChangeOfMeasure
 from decopt.risk.localized import localized_bound
-from decopt.risk.one_reference import best_reference, compile_program
-from decopt.risk.searches import fitting, searched_bound
+from decopt.risk.method import Question
+from decopt.risk.methods import METHODS, require
+from decopt.risk.one_reference import change_of_measure, checked_program
 from decopt.risk.setting import MAX_ROUNDS, checked
 from decopt.risk.subfamily import subfamily
 
-METHODS = ("change-of-measure", "localized", *SEARCHES)
+_LOWER = [name for name in METHODS if METHODS[name].side == "lower"]
+#: What ``method`` may be. The localized bound proves too little to be tried unasked.
+LOWER_METHODS = (*_LOWER, "localized")
 
 
 def regret_lower_bound(
@@ -90,7 +89,7 @@ def regret_lower_bound(
     """
     reference = reference_of(models, reference)
     if method is not None:
-        method = as_choice(method, "method", METHODS)
+        method = as_choice(method, "method", LOWER_METHODS)
     elif reference is not None or tolerance is not None:
         method = "change-of-measure"
     tolerance = as_tolerance(tolerance)
@@ -108,18 +107,20 @@ def regret_lower_bound(
         # What is best on some members is no bound on the whole class from above.
         converged = found.converged and found.ceiling is not None
         return replace(found, upper=math.inf, converged=converged, notes=(*found.notes, part.note))
-    if method is None:
-        return _best(models, *checked(models, rounds, "regret_lower_bound", "hellinger"))
     divergence = "kl" if method == "change-of-measure" else "hellinger"
     table, rounds = checked(models, rounds, "regret_lower_bound", divergence)
     if tolerance is not None and method != "change-of-measure":
         raise InputError('tolerance is for method="change-of-measure"; leave it out.')
-    if method in SEARCHES:
-        if reference is not None:
-            raise InputError(f'method="{method}" chooses its own references; leave reference out.')
-        return searched_bound(models, table, rounds, method)
     if method == "localized":
         return localized_bound(models, table, rounds, reference)
+    if method != "change-of-measure":
+        if reference is not None:
+            raise InputError(f'method="{method}" chooses its own references; leave reference out.')
+        question = Question(models, table, rounds)
+        if method is not None:
+            require(method, question)
+        fitting = [name for name in _LOWER if not METHODS[name].refusal(question)]
+        return _best(question, [method] if method else fitting)
 
     result, tolerance = change_of_measure(models, table, rounds, Deadline(), reference, tolerance)
     if not result.converged:
@@ -131,49 +132,14 @@ def regret_lower_bound(
     return result
 
 
-def _best(models: ModelClass, table: FiniteClass, rounds: int) -> RegretLowerBound:
-    found = [searched_bound(models, table, rounds, method) for method in fitting(table)]
-    if not found or "kl" in table.distributions.divergence_names:
-        found.insert(0, change_of_measure(models, table, rounds, Deadline())[0])
-    return max(found, key=lambda bound: bound.lower)
-
-
-def change_of_measure(
-    models: ModelClass,
-    table: FiniteClass,
-    rounds: int,
-    deadline: Deadline,
-    reference: Reference = None,
-    tolerance: float | None = None,
-) -> tuple[RegretLowerBound, float]:
-    """Return the bound from one reference, closed or not, and the tolerance that it aimed at."""
-    notes: tuple[str, ...] = ()
-    if reference is None:
-        reference, tried = best_reference(table, rounds, deadline)
-        notes = (tried,)
-    program = _program(table, rounds, reference)
-    found = program.solve(tolerance=tolerance)
-    if dropped := program.infinitely_far:
-        notes += (
-            f"KL(reference || model) is infinite for {dropped:,} of the models: they drop out.",
-        )
-    result = RegretLowerBound(
-        value=found.lower,
-        lower=found.lower,
-        upper=math.inf,
-        ceiling=found.ceiling,
-        converged=found.ceiling - found.lower <= found.tolerance,
-        notes=notes,
-        rounds=rounds,
-        method="change-of-measure",
-        reference=snapshot(reference),
-        p=frozen(found.p),
-        prior=frozen(found.prior),
-        multipliers=frozen(found.multipliers),
-        decisions=table.decision_names,
-        models=models,
-    )
-    return result, found.tolerance
+def _best(question: Question, names: list[str]) -> RegretLowerBound:
+    """Run some methods with no clock, so with a fixed amount of work."""
+    question.offer(question.proved(names[0] if len(names) == 1 else "staged", None))
+    for name in names if question.rivals.conflict else ():
+        for end in METHODS[name].run(question, question.deadline):
+            question.offer(end)
+    bound: RegretLowerBound = question.low.witness
+    return bound
 
 
 def lower_bound_program(
@@ -188,20 +154,4 @@ def lower_bound_program(
     4.26
     """
     reference = reference_of(models, reference)
-    return _program(*checked(models, rounds, "lower_bound_program", "kl"), reference)
-
-
-def _program(table: FiniteClass, rounds: int, reference: Reference) -> ChangeOfMeasure:
-    if isinstance(reference, Randomized):
-        raise InputError(
-            "reference is a Randomized, but a change of measure starts from one model. Give a "
-            "member or a model, or None to search."
-        )
-    is_mixed = isinstance(reference, Mixture) and np.count_nonzero(reference.weights) > 1
-    if is_mixed and not table.distributions.mixes:
-        reference.over(table.model_names)
-        raise InputError(
-            "reference is a Mixture, and this class has no closed-form KL from one. Give a "
-            "member or a model, or None to search."
-        )
-    return compile_program(table, rounds, reference)
+    return checked_program(*checked(models, rounds, "lower_bound_program", "kl"), reference)

@@ -1,16 +1,22 @@
-"""The search for a reference that proves much. Every reference is valid, so it cannot err."""
+"""The lower bound from one reference. Every reference is valid, so the search cannot err."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from decopt.classes.base import ModelClass
 from decopt.classes.finite.model_class import FiniteClass
-from decopt.core.arrays import Floats
+from decopt.core.arrays import Floats, frozen
 from decopt.core.deadline import Deadline
+from decopt.core.errors import InputError
 from decopt.core.names import Position
-from decopt.core.references import Reference
+from decopt.core.program import End
+from decopt.core.references import Mixture, Randomized, Reference, snapshot
+from decopt.risk.bounds import RegretLowerBound
 from decopt.risk.change_of_measure import Certificate, ChangeOfMeasure
+from decopt.risk.method import Method, Question
 
 #: Members are tried, and each climb goes on, until their tables have held this many cells.
 _MEMBER_CELLS = 2_000_000
@@ -94,3 +100,71 @@ def _climb(
         if found.lower <= value * (1 + _COARSE):
             return
         value, start, weights = found.lower, found.p, found.prior
+
+
+def change_of_measure(
+    models: ModelClass,
+    table: FiniteClass,
+    rounds: int,
+    deadline: Deadline,
+    reference: Reference = None,
+    tolerance: float | None = None,
+) -> tuple[RegretLowerBound, float]:
+    """Return the bound from one reference, closed or not, and the tolerance that it aimed at."""
+    notes: tuple[str, ...] = ()
+    if reference is None:
+        reference, tried = best_reference(table, rounds, deadline)
+        notes = (tried,)
+    program = checked_program(table, rounds, reference)
+    found = program.solve(tolerance=tolerance)
+    if dropped := program.infinitely_far:
+        notes += (
+            f"KL(reference || model) is infinite for {dropped:,} of the models: they drop out.",
+        )
+    result = RegretLowerBound(
+        value=found.lower,
+        lower=found.lower,
+        upper=math.inf,
+        ceiling=found.ceiling,
+        converged=found.ceiling - found.lower <= found.tolerance,
+        notes=notes,
+        rounds=rounds,
+        method="change-of-measure",
+        reference=snapshot(reference),
+        p=frozen(found.p),
+        prior=frozen(found.prior),
+        multipliers=frozen(found.multipliers),
+        decisions=table.decision_names,
+        models=models,
+    )
+    return result, found.tolerance
+
+
+def checked_program(table: FiniteClass, rounds: int, reference: Reference) -> ChangeOfMeasure:
+    """Build the program at a reference that a user gave."""
+    if isinstance(reference, Randomized):
+        raise InputError(
+            "reference is a Randomized, but a change of measure starts from one model. Give a "
+            "member or a model, or None to search."
+        )
+    is_mixed = isinstance(reference, Mixture) and np.count_nonzero(reference.weights) > 1
+    if is_mixed and not table.distributions.mixes:
+        reference.over(table.model_names)
+        raise InputError(
+            "reference is a Mixture, and this class has no closed-form KL from one. Give a "
+            "member or a model, or None to search."
+        )
+    return compile_program(table, rounds, reference)
+
+
+class OneReference(Method):
+    """A change of measure from the best reference found."""
+
+    name, side, words, share = "change-of-measure", "lower", "a change of measure", 1.5
+
+    def refusal(self, question: Question) -> str | None:
+        return None if "kl" in question.table.distributions.divergence_names else "needs KL"
+
+    def run(self, question: Question, deadline: Deadline) -> Iterator[End]:
+        bound = change_of_measure(question.models, question.table, question.rounds, deadline)[0]
+        yield End(bound.lower, bound)

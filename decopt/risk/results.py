@@ -9,14 +9,9 @@ from decopt.core.names import Names
 from decopt.core.results import Result
 from decopt.online.agents.base import Agent
 from decopt.risk.bounds import RegretLowerBound
-from decopt.risk.guarantee import Guarantee
-from decopt.risk.setting import restriction
-
-_LOWER_METHODS = {
-    "change-of-measure": "a change of measure",
-    "staged": "a staged change of measure",
-    "bayes": "the Bayes regret",
-}
+from decopt.risk.method import Guarantee
+from decopt.risk.methods import METHODS
+from decopt.risk.setting import regret_wording
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -97,7 +92,7 @@ class MinimaxRegret(Result):
         str
             Three sentences.
         """
-        claim = self.lower_bound.statement().partition(" This assumes")[0]
+        claim = regret_wording(self.models).claim(self.rounds, at_least(self.lower))
         sure = f"With confidence {confidence(self.delta)} from simulation, t" if self.delta else "T"
         agent = (
             f"{sure}he expected regret of {self.guarantee.words} is at most {at_most(self.upper)}"
@@ -110,10 +105,10 @@ class MinimaxRegret(Result):
         return f"Minimax regret in {counted(self.rounds, 'round')}: {ends}{sure}"
 
     def _rows(self) -> Rows:
-        who = f"any algorithm{restriction(self.models)}"
+        who = f"any algorithm{regret_wording(self.models).restriction}"
         how = f"simulated, with confidence {confidence(self.delta)}" if self.delta else "proved"
         rows = [
-            ("lower", f"proved for {who}, by {_LOWER_METHODS[self.lower_method]}"),
+            ("lower", f"proved for {who}, by {METHODS[self.lower_method].words}"),
             ("upper", f"{how}{',' if self.delta else ''} for {self.guarantee.words}"),
         ]
         if self.lower > 0:

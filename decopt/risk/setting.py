@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from decopt.checking.classes import regret_statement
+from decopt.checking.classes import Wording
 from decopt.classes.adapter import finite_table
 from decopt.classes.base import ModelClass
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.mdp.policy_table import PolicyTable
 from decopt.core.arrays import EPS, Floats
-from decopt.core.display import at_least
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, check_size
 
@@ -48,31 +47,13 @@ def finite_outcomes(table: FiniteClass) -> Floats | None:
         return None
 
 
-def in_words(models: ModelClass, rounds: int, lower: float) -> tuple[str, tuple[str, ...]]:
-    """Word a lower bound and list its assumptions, as ``verify`` does."""
+def regret_wording(models: ModelClass) -> Wording:
+    """Gather what the words of a bound on regret depend on, as ``verify`` does from a file."""
     table = finite_table(models, "A bound on regret")
-    is_mdp = isinstance(table, PolicyTable)
-    traits = {
-        "mdps": is_mdp,
-        "policies": _lists_policies(table),
-        "mean_rewards": not table.sees_rewards,
-    }
-    saved = {name: table.decision_names for name in traits if traits[name]}
-    return regret_statement({"class": saved, "rounds": rounds}, at_least(lower))
-
-
-def restriction(models: ModelClass) -> str:
-    """Say, after the word "algorithm", which algorithms a class's decisions allow."""
-    table = finite_table(models, "A bound on regret")
-    if table.contexts is not None:
-        return " that picks a listed policy before it sees the context"
-    if isinstance(table, PolicyTable):
-        kind = "listed" if _lists_policies(table) else "Markov"
-        return f" that picks a {kind} policy for each episode"
-    return ""
-
-
-def _lists_policies(table: FiniteClass) -> bool:
-    if isinstance(table, PolicyTable):
-        return table.distributions.branching is None
-    return table.contexts is not None
+    episodic = isinstance(table, PolicyTable)
+    listed = (
+        table.distributions.branching is None
+        if isinstance(table, PolicyTable)
+        else table.contexts is not None
+    )
+    return Wording(len(table.decision_names) if listed else None, episodic, table.sees_rewards)

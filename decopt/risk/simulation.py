@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,10 +10,11 @@ import numpy as np
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.arrays import Floats, Ints
 from decopt.core.deadline import Deadline, now
+from decopt.core.program import End
 from decopt.numerics.jit import SMALL
 from decopt.online.agents.posterior import InformationDirectedSampling, ThompsonSampling
 from decopt.online.simulation.compiled import Loop
-from decopt.risk.guarantee import Guarantee
+from decopt.risk.method import Guarantee, Method, Question
 from decopt.risk.setting import finite_outcomes, largest_gaps
 
 #: The shares of its capital that each gambler stakes, and the share that each starts with.
@@ -189,3 +190,24 @@ def _timed(work: Callable[[], object]) -> float:
     start = now()
     work()
     return now() - start + 1e-7
+
+
+class Simulate(Method):
+    """The measured regret of a posterior agent whose prior is tuned."""
+
+    name, side, share = "simulation", "upper", 9.0
+
+    def refusal(self, question: Question) -> str | None:
+        noise = question.table.distributions.noise
+        if question.delta is None:
+            return "needs delta, such as 0.01"
+        if not question.table.has_likelihood or (noise is not None and noise.sample is None):
+            return "needs a likelihood and a way to sample"
+        return f"has a limit of {MAX_ROUNDS:,} rounds" if question.rounds > MAX_ROUNDS else None
+
+    def run(self, question: Question, deadline: Deadline) -> Iterator[End]:
+        assert question.delta is not None
+        simulator = Simulator(question.table, question.rounds, question.rng)
+        to_beat = question.high.value
+        if found := simulator.bound(question.delta, to_beat, question.tolerance, deadline):
+            yield found.end

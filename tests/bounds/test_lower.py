@@ -19,7 +19,7 @@ from decopt import (
     regret_upper_bound,
     verify,
 )
-from decopt.risk.lower import METHODS, lower_bound_program
+from decopt.risk.lower import LOWER_METHODS, lower_bound_program
 from tests.campaigns import bounds as campaigns
 
 COINS = FiniteClass.bernoulli([[0.5, 0.5], [0.6, 0.5], [0.5, 0.6]], model_names=["flat", "l", "r"])
@@ -175,10 +175,10 @@ def test_the_cvxpy_statement_of_a_class_with_no_gap_is_zero():
 def test_the_default_is_the_best_method_on_every_run():
     # One change of measure proves next to nothing once the run can tell these two apart.
     coins = FiniteClass.bernoulli([[0.7, 0.3], [0.3, 0.7]])
-    each = [regret_lower_bound(coins, 80, method=method) for method in METHODS]
+    each = [regret_lower_bound(coins, 80, method=method) for method in LOWER_METHODS]
     best = regret_lower_bound(coins, 80)
-    assert best.value == max(bound.value for bound in each) > 100 * each[0].value
+    assert best.value == max(bound.value for bound in each) > 100 * each[1].value
     assert all(bound.upper >= best.value for bound in each)
-    assert each[0].ceiling == pytest.approx(each[0].value, rel=1e-4)
+    assert each[1].ceiling == pytest.approx(each[1].value, rel=1e-4)
     assert regret_upper_bound(coins, 80, time_limit=0.01).lower <= best.value
-    assert not verify(replace(each[0], upper=each[0].ceiling))
+    assert not verify(replace(each[1], upper=each[1].ceiling))

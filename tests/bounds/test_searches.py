@@ -90,8 +90,8 @@ def test_a_statement_names_the_algorithms_that_it_covers():
     ("models", "options", "message"),
     [
         (FiniteClass.gaussian(TRIAL), {"method": "bayes"}, "needs a list of the outcomes"),
-        (FiniteClass.bernoulli(np.eye(2, 1001)), {"method": "bayes"}, "limit .* is 2,000"),
-        (FiniteClass.bernoulli(np.eye(2, 20_001)), {"method": "staged"}, "limit .* is 20,000"),
+        (FiniteClass.bernoulli(np.eye(2, 1001)), {"method": "bayes"}, "limit of 2,000"),
+        (FiniteClass.bernoulli(np.eye(2, 20_001)), {"method": "staged"}, "limit of 20,000"),
         (FiniteClass.bernoulli(TRIAL), {"method": "staged", "reference": 0}, "leave reference"),
         (FiniteClass.bernoulli(TRIAL), {"method": "bayes", "tolerance": 1}, "leave it out"),
         (FiniteClass(TRIAL), {"method": "staged"}, "means alone"),

@@ -12,7 +12,7 @@ from decopt.io.cli.application import FALSE_CLAIM, command
 from decopt.io.cli.options import Output
 from decopt.plots import plot_bounds
 from decopt.risk.e2d import regret_upper_bound
-from decopt.risk.lower import METHODS, regret_lower_bound
+from decopt.risk.lower import LOWER_METHODS, regret_lower_bound
 from decopt.risk.minimax import minimax_regret
 from decopt.verification import verify
 
@@ -35,7 +35,7 @@ def bounds_command(
     method: Annotated[
         str | None,
         Option(
-            help=f"Take the lower bound by one of {', '.join(METHODS)}.",
+            help=f"Take the lower bound by one of {', '.join(LOWER_METHODS)}.",
             metavar="NAME",
             show_default="the best; change-of-measure with --reference",
         ),

@@ -5,13 +5,16 @@ and pairs that the certificate leans on, and adds those that the plays serve wor
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from decopt.core.arrays import Floats, frozen
 from decopt.core.deadline import Deadline
+from decopt.core.program import End
 from decopt.risk.bounds import Proof, StagedCertificate
+from decopt.risk.method import Method, Question
 from decopt.risk.rivals import Rivals
 from decopt.risk.staged import program
 from decopt.risk.staged.nodes import Family, Graph, Pair
@@ -253,3 +256,18 @@ def _certificate(trial: _Trial) -> StagedCertificate:
         multipliers=solved.multipliers,
         tests=frozen(solved.tests),
     )
+
+
+class Staged(Method):
+    """A change of measure in each stage of the run, among many pairs of models."""
+
+    name, side, words, share = "staged", "lower", "a staged change of measure", 4.0
+
+    def refusal(self, question: Question) -> str | None:
+        if (decisions := len(question.table.decision_names)) > MAX_DECISIONS:
+            return f"has a limit of {MAX_DECISIONS:,} decisions, not {decisions:,}"
+        return None
+
+    def run(self, question: Question, deadline: Deadline) -> Iterator[End]:
+        work = DEFAULT_WORK * (1 if deadline.left == math.inf else 20)
+        yield question.proved(self.name, staged_bound(question.rivals, deadline, work))
