@@ -34,7 +34,7 @@ from decopt.io.tables.designs import read_log
 from decopt.numerics.inverse_gap import inverse_gap_weighting
 from decopt.risk.bounds import RegretLowerBound, RegretUpperBound
 from decopt.risk.e2d import regret_upper_bound
-from decopt.risk.lower import regret_lower_bound
+from decopt.risk.lower import lower_bound_program, regret_lower_bound
 from decopt.risk.minimax import minimax_regret
 from decopt.risk.results import MinimaxRegret
 from decopt.structure.allocation import GravesLai
@@ -92,6 +92,7 @@ __all__ = [
     "inverse_gap_weighting",
     "load",
     "localized_dec",
+    "lower_bound_program",
     "minimax_regret",
     "mixture_dec",
     "noise",

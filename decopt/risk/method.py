@@ -28,8 +28,9 @@ class Question:
     models: ModelClass
     table: FiniteClass
     rounds: int
-    #: The clock of the whole search, and the relative width at which it stops.
+    #: The clock of the whole search, and how near the ends must come for it to stop.
     deadline: Deadline = field(default_factory=Deadline)
+    ratio: float = 1.0
     tolerance: float = 0.0
     #: The chance that a simulated end may be false, if one is allowed.
     delta: float | None = None
@@ -51,7 +52,8 @@ class Question:
     @property
     def closed(self) -> bool:
         """Whether the ends are within the tolerance."""
-        return self.high.value <= (1 + self.tolerance) * self.low.value or not self.rivals.conflict
+        enough = self.ratio * self.low.value + self.tolerance
+        return self.high.value <= enough or not self.rivals.conflict
 
     def offer(self, end: End) -> None:
         """Keep an end if it is the best of its side."""

@@ -8,7 +8,7 @@ from decopt.core.arrays import Seed
 from decopt.core.deadline import Deadline
 from decopt.core.display import at_least, at_most
 from decopt.core.errors import InputError
-from decopt.core.inputs import as_choice, as_number, as_rng
+from decopt.core.inputs import as_choice, as_number, as_rng, as_tolerance
 from decopt.risk.blind import blind_guarantee
 from decopt.risk.method import Method, Question
 from decopt.risk.methods import METHODS
@@ -26,8 +26,9 @@ def minimax_regret(
     delta: float | None = None,
     time_limit: float = 10.0,
     rng: Seed = None,
-    tolerance: float = 0.01,
-    methods: Sequence[str] | None = None,
+    tolerance: float | None = None,
+    ratio: float = 1.01,
+    method: str | Sequence[str] | None = None,
     progress: bool | None = None,
 ) -> MinimaxRegret:
     """Bracket the least expected regret that an algorithm can promise on every model of a class.
@@ -49,10 +50,10 @@ def minimax_regret(
         About how many seconds to spend. Compiling, on a machine's first call, is not counted.
     rng
         A seed or a generator for the simulation.
-    tolerance
-        Stop once ``upper <= (1 + tolerance) lower``.
-    methods
-        The methods to try, by default all: ``"change-of-measure"``, ``"staged"`` and ``"bayes"``
+    tolerance, ratio
+        Stop once ``upper - lower <= tolerance`` or, with no tolerance, ``upper <= ratio * lower``.
+    method
+        One or more methods to try, by default all: ``"change-of-measure"``, ``"staged"`` and ``"bayes"``
         for the lower end, and ``"elimination"``, ``"E2D"``, ``"controller"`` and ``"simulation"``
         for the upper. Play that ignores the outcomes is always tried.
     progress
@@ -71,9 +72,13 @@ def minimax_regret(
     if delta is not None:
         delta = as_number(delta, "delta", high=1.0, strict=True)
     time_limit = as_number(time_limit, "time_limit", strict=True)
-    tolerance, chosen = as_number(tolerance, "tolerance"), _as_methods(methods, delta)
+    width = as_tolerance(tolerance) or 0.0
+    ratio = 1.0 if width else as_number(ratio, "ratio", low=1.0)
+    chosen = _as_methods(method, delta)
     table, rounds = checked(models, rounds, "minimax_regret", "hellinger")
-    question = Question(models, table, rounds, Deadline(time_limit), tolerance, delta, as_rng(rng))
+    question = Question(
+        models, table, rounds, Deadline(time_limit), ratio, width, delta, as_rng(rng)
+    )
     rivals = question.rivals
     question.offer(question.proved("staged", None))
     question.offer(blind_guarantee(rivals.blind_regret(), rivals.blind.p).end)
@@ -107,9 +112,9 @@ def _as_methods(methods: Any, delta: float | None) -> list[str]:
     if methods is None:
         return [*METHODS]
     given = methods if isinstance(methods, (list, tuple, set)) else [methods]
-    chosen = [as_choice(method, "An entry of methods", [*METHODS]) for method in given]
+    chosen = [as_choice(method, "method", [*METHODS]) for method in given]
     if "simulation" in chosen and delta is None:
-        raise InputError('methods has "simulation", which needs delta. Give one, such as 0.01.')
+        raise InputError('method has "simulation", which needs delta. Give one, such as 0.01.')
     return chosen
 
 

@@ -86,7 +86,7 @@ class Simulator:
         self._ranges = largest_gaps(table).max(axis=1) * rounds * (1 + 1e-6) + 1e-300
 
     def bound(
-        self, delta: float, to_beat: float, tolerance: float, deadline: Deadline
+        self, delta: float, to_beat: float, ratio: float, deadline: Deadline
     ) -> Guarantee | None:
         """Return a bound that holds with probability ``1 - delta``, unless there is no time."""
         trials = [self._trial(policy, delta, deadline) for policy in _AGENTS]
@@ -94,7 +94,7 @@ class Simulator:
             return None
         prior = self._tuned(best, deadline.share(0.35))
         # Nothing is tuned from here on, so the runs of each member are independent and alike.
-        upper, runs = self._measured(best, prior, delta, tolerance, deadline)
+        upper, runs = self._measured(best, prior, delta, ratio, deadline)
         kind, name = _AGENTS[best.policy]
         return Guarantee(
             upper=upper,
@@ -167,7 +167,7 @@ class Simulator:
         return prior
 
     def _measured(
-        self, trial: _Trial, prior: Floats, delta: float, tolerance: float, deadline: Deadline
+        self, trial: _Trial, prior: Floats, delta: float, ratio: float, deadline: Deadline
     ) -> tuple[float, int]:
         """Keep running the member whose bound is largest. Return that bound, and the runs."""
         draws = [np.empty(0)] * len(prior)
@@ -176,7 +176,7 @@ class Simulator:
         while True:
             (bound, member), left = queue[0], deadline.left
             seen, most = draws[member], float(self._ranges[member])
-            settled = len(seen) and -bound <= (1 + tolerance) * seen.mean() * most
+            settled = len(seen) and -bound <= ratio * seen.mean() * most
             runs = int(min(max(len(seen) // 5, fewest), left / trial.seconds))
             if settled or len(seen) >= _MOST_RUNS or runs < 1:
                 return -bound, sum(map(len, draws))
@@ -209,5 +209,5 @@ class Simulate(Method):
         assert question.delta is not None
         simulator = Simulator(question.table, question.rounds, question.rng)
         to_beat = question.high.value
-        if found := simulator.bound(question.delta, to_beat, question.tolerance, deadline):
+        if found := simulator.bound(question.delta, to_beat, question.ratio, deadline):
             yield found.end

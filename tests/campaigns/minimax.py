@@ -104,7 +104,7 @@ def check_exact_regret(seed: int) -> None:
     exact = oracle.minimax_regret(chances, models.finite().gaps, rounds)
     binning = 2e-3 * exact if chances.shape[2] > 100 else 0.0
     for method in (*LOWER, *UPPER):
-        result = minimax_regret(models, rounds, methods=[method], time_limit=0.1)
+        result = minimax_regret(models, rounds, method=[method], time_limit=0.1)
         assert result.lower <= exact + 1e-7, (method, result.lower, exact)
         assert exact - binning - 1e-7 <= result.upper, (method, result.upper, exact)
         if method in (*LOWER, "controller"):
@@ -117,6 +117,6 @@ def check_hard_classes(seed: int) -> None:
     models, _ = hard_class(rng, WITH_DISTRIBUTIONS[seed % 6], most=7)
     rounds = int(10 ** rng.uniform(0, rng.choice([2, 5, 12])))
     for methods in (["staged", "elimination"], ["bayes", "controller"]):
-        result = minimax_regret(models, rounds, methods=methods, time_limit=0.2)
+        result = minimax_regret(models, rounds, method=methods, time_limit=0.2)
         assert 0 <= result.lower <= result.upper
         assert_verified(result.lower_bound if result.searched else result)

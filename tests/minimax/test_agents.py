@@ -54,9 +54,7 @@ def test_a_controllers_worst_regret_is_its_bound(models):
 
 def test_a_controller_that_plays_in_batches_has_its_bound_too(monkeypatch):
     monkeypatch.setattr("decopt.risk.controller._batch", lambda chances, rounds: 3)
-    result = minimax_regret(
-        COINS, 9, methods=["bayes", "controller"], tolerance=0.8, time_limit=1e4
-    )
+    result = minimax_regret(COINS, 9, method=["bayes", "controller"], ratio=1.8, time_limit=1e4)
     assert result.guarantee.options["batch"] == 3
     assert verify(result)
     assert not verify(replace(result, upper=0.999 * result.upper, value=0.999 * result.upper))
@@ -103,7 +101,7 @@ def test_the_simulated_end_covers_its_agents_exact_regret(monkeypatch):
     monkeypatch.setattr("decopt.risk.simulation._MOST_TRIAL_RUNS", 10)
     ratios = []
     for seed in range(10):
-        found = Simulator(COINS, 2, np.random.default_rng(seed)).bound(0.2, 9.0, 0.3, Deadline(1e4))
+        found = Simulator(COINS, 2, np.random.default_rng(seed)).bound(0.2, 9.0, 1.3, Deadline(1e4))
         ratios.append(found.upper / exact_regrets(found.kind(COINS, **found.options), 2).max())
     assert np.mean(np.array(ratios) < 1) <= 0.2
     assert np.median(ratios) < 1.4
@@ -111,7 +109,7 @@ def test_the_simulated_end_covers_its_agents_exact_regret(monkeypatch):
 
 @pytest.mark.parametrize("method", ["controller", "elimination", "E2D", "staged"])
 def test_each_agent_saves_and_resumes(method, tmp_path):
-    result = minimax_regret(COINS, 300, methods=["bayes", method], tolerance=0.1, time_limit=1e4)
+    result = minimax_regret(COINS, 300, method=["bayes", method], ratio=1.1, time_limit=1e4)
     assert result.upper_method == method.replace("staged", "blind")
     agent = result.agent(rng=0)
     regret_of_a_run(agent, COINS, 0, 2, np.random.default_rng(0))

@@ -34,7 +34,7 @@ def test_hard_classes(seed):
 
 
 def test_the_bracket_closes_on_the_exact_regret():
-    result = minimax_regret(NEEDLES, 6, time_limit=AMPLE, tolerance=1e-3)
+    result = minimax_regret(NEEDLES, 6, time_limit=AMPLE, ratio=1.001)
     exact = exact_regret(NEEDLES.distributions.outcome_probabilities(), NEEDLES.gaps, 6)
     assert result.converged
     assert exact / 1.001 <= result.lower <= exact <= result.upper <= exact * 1.001
@@ -58,8 +58,8 @@ def test_two_models_close_over_a_long_run_and_beat_the_older_bounds():
 
 
 def test_a_simulated_end_says_so_wherever_it_is_shown(tmp_path):
-    options = {"delta": 0.01, "tolerance": 0.2, "time_limit": AMPLE, "rng": 0}
-    result = minimax_regret(NEEDLES, 100, methods=["staged", "simulation"], **options)
+    options = {"delta": 0.01, "ratio": 1.2, "time_limit": AMPLE, "rng": 0}
+    result = minimax_regret(NEEDLES, 100, method=["staged", "simulation"], **options)
     assert (result.upper_method, result.delta) == ("simulation", 0.01)
     assert result.upper < 2 * result.lower
     assert "confidence 0.99" in repr(result).splitlines()[0]
@@ -71,7 +71,7 @@ def test_a_simulated_end_says_so_wherever_it_is_shown(tmp_path):
 
 def test_a_fixed_class_has_a_bound_that_grows_like_the_log_or_not_at_all():
     def uppers(models):
-        options = {"methods": ["elimination"], "time_limit": AMPLE}
+        options = {"method": ["elimination"], "time_limit": AMPLE}
         return [minimax_regret(models, 10**power, **options).upper for power in (6, 9, 12)]
 
     first, _, last = uppers(NEEDLES)
@@ -101,8 +101,8 @@ def test_a_decision_that_is_best_for_all_has_no_regret():
         (NEEDLES, {"rounds": 0}, "rounds"),
         (NEEDLES, {"delta": 1}, "delta"),
         (NEEDLES, {"time_limit": 0}, "time_limit"),
-        (NEEDLES, {"methods": ["lattice"]}, "choose from"),
-        (NEEDLES, {"methods": "simulation"}, "needs delta"),
+        (NEEDLES, {"method": ["lattice"]}, "choose from"),
+        (NEEDLES, {"method": "simulation"}, "needs delta"),
     ],
 )
 def test_refusals(models, options, message):
