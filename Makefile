@@ -26,7 +26,7 @@ figures: .venv/.test
 lowest:
 	$(PYTHON) -m venv --clear .venv-lowest
 	.venv-lowest/bin/python -m pip install -q -e . pytest $$($(PYTHON) .ci/lowest.py)
-	.venv-lowest/bin/python -m pytest -q tests/test_docs.py tests/cli -k "README or tutorial or cli"
+	.venv-lowest/bin/python -m pytest -q tests/test_docs.py tests/io/cli -k "README or tutorial or cli"
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ONLY)

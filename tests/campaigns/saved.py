@@ -29,7 +29,7 @@ from tests.campaigns import designs, hull, linear, polytope
 from tests.oracles.hard_classes import NOISES, REFERENCES, hard_class, hard_reference
 from tests.oracles.saved_classes import random_mdp, saved_classes
 
-SAMPLES = sorted((Path(__file__).parent.parent / "files").glob("version*/*.json"))
+SAMPLES = sorted((Path(__file__).parent.parent / "store").glob("version*/*.json"))
 JUNK = (
     *(None, True, "", "0.5", "kl", "bernoulli", "gaussian", "categorical", "localized", "dec"),
     *(-1, 0, 2, 0.25, 5e-324, 1e150, 1e308, -1e308, 10**400, float("nan"), float("inf")),

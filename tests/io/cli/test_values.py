@@ -58,7 +58,7 @@ def test_help_and_import_load_no_heavy_package():
         capture_output=True,
         text=True,
         check=True,
-        cwd=Path(__file__).parents[2],
+        cwd=Path(__file__).parents[3],
     )
     assert "curve" in outcome.stdout
     assert not {line.rpartition("|")[2].strip() for line in outcome.stderr.splitlines()} & {*heavy}

@@ -10,7 +10,7 @@ from decopt.io.cli import app
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Run a command line in a folder that holds the examples, and check how it exits."""
-    shutil.copytree(Path(__file__).parents[2] / "examples", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(Path(__file__).parents[3] / "examples", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
 
     def invoke(line, status=0):

@@ -180,7 +180,7 @@ def test_a_curve_with_no_proof_has_the_rate_of_its_estimates():
 
 def test_a_file_with_a_searched_upper_end_opens_with_it_as_the_estimate(tmp_path):
     saved = json.loads(
-        (Path(__file__).parents[1] / "files/version2/parametric-dec.json").read_text()
+        (Path(__file__).parents[1] / "store/version2/parametric-dec.json").read_text()
     )
     (tmp_path / "old.json").write_text(json.dumps(saved | {"proved": False}))
     result = decopt.load(tmp_path / "old.json")
