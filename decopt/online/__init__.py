@@ -1,14 +1,12 @@
 """Agents that learn round by round, their estimators, and simulation."""
 
-from decopt.online.agents.adacb import AdaCB
-from decopt.online.agents.adversarial import AdversarialCertificate, ExO
+from decopt.online.agents.adversarial import AdversarialCertificate, ExO, Exp3, Exp4
+from decopt.online.agents.bandit import UCB, LinUCB
 from decopt.online.agents.base import Agent
 from decopt.online.agents.certificate import RegretCertificate
 from decopt.online.agents.e2d import E2D
-from decopt.online.agents.exp3 import Exp3, Exp4
-from decopt.online.agents.optimism import UCB, LinUCB
 from decopt.online.agents.posterior import InformationDirectedSampling, ThompsonSampling
-from decopt.online.agents.squarecb import SquareCB
+from decopt.online.agents.squarecb import AdaCB, SquareCB
 from decopt.online.agents.tabular import PosteriorSampling, TabularE2D
 from decopt.online.choice import Choice
 from decopt.online.estimators.base import Estimator

@@ -17,7 +17,7 @@ from decopt.core.names import Position
 from decopt.core.program import End
 from decopt.core.references import Mixture
 from decopt.online.agents.e2d import E2D
-from decopt.online.estimators.constants import DROPPED_SHARE, SETTLING_RISK
+from decopt.online.estimators.weights import DROPPED_SHARE, SETTLING_RISK
 from decopt.risk.bounds import RegretUpperBound
 from decopt.risk.method import Guarantee, Method, Question
 from decopt.risk.setting import checked

@@ -8,8 +8,7 @@ import pytest
 from decopt import FiniteClass
 from decopt.noise import Binomial, Poisson
 from decopt.online import E2D, InformationDirectedSampling, ThompsonSampling, simulate
-from decopt.online.simulation.compiled import Loop
-from decopt.online.simulation.shortcut import compiled_gaps
+from decopt.online.simulation.compiled import Loop, compiled_gaps
 
 RNG = np.random.default_rng(0)
 MEANS, PRIOR = RNG.uniform(0.2, 0.8, (12, 4)), RNG.dirichlet(np.ones(12))

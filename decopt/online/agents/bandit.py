@@ -1,18 +1,24 @@
-"""What the agents share that pick among actions: a round's own rows, bulk learning and a floor."""
+"""The bases of the bandit agents, and those that play the highest upper confidence bound."""
 
+import math
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
-from decopt.classes.adapter import Decisions
+from decopt.classes.adapter import Decisions, decision_set
 from decopt.classes.base import DecisionSet
+from decopt.classes.finite.rewards import unseen_rewards
 from decopt.core.arrays import Floats, Mask, Seed
-from decopt.core.names import Names
+from decopt.core.inputs import MAX_MAGNITUDE, as_number
+from decopt.core.names import Names, position
 from decopt.online.agents.base import Agent
 from decopt.online.choice import Choice
+from decopt.online.estimators.least_squares import LeastSquares
+from decopt.online.estimators.noise import Repeats, estimated_noise, known_noise
 from decopt.online.estimators.regression import Regression, storable
-from decopt.online.setting import as_floor
+from decopt.online.setting import action_names_of, as_discount, as_floor, decision_names_of
+from decopt.online.state import State
 from decopt.online.values import Code, Row
 
 _FLAT = {float, int, bool, str, Code}
@@ -85,3 +91,176 @@ def snapshot(context: Any) -> Any:
     if type(context) in (dict, Row) and {*map(type, context.values())} <= _FLAT:
         return type(context)(context)
     return context.copy() if is_numeric else deepcopy(context)
+
+
+class UCB(Baseline):
+    """Plays the highest ``mean + sigma sqrt(2 log(t) / n)``, where n counts a decision's outcomes.
+
+    It tries each decision once, breaks ties at random, and uses nothing of a class but its rewards.
+
+    Parameters
+    ----------
+    models
+        A class, the number of decisions, or their names.
+    rounds
+        Taken, as by every agent, but not needed.
+    sigma
+        The rewards' sub-Gaussian scale: 1/2 for rewards in [0, 1]. By default it is the class's,
+        or else it is estimated. A decision that has always paid the same may then hide a rare large
+        reward, so it is tried about ``3 sqrt(t / K)`` times in t rounds of K decisions.
+    floor
+        The least probability of each available decision. The uniform distribution is mixed in.
+    discount
+        Each outcome multiplies the weight of all earlier ones by this.
+    rng
+        A seed or a generator.
+
+    Examples
+    --------
+    >>> agent = UCB(["left", "right"], rng=0)
+    >>> agent.update(agent.act(), 1.0)
+    >>> agent.act().name
+    'left'
+    """
+
+    def __init__(
+        self,
+        models: Decisions,
+        *,
+        rounds: int | None = None,
+        sigma: float | None = None,
+        floor: float = 0.0,
+        discount: float = 1.0,
+        rng: Seed = None,
+    ) -> None:
+        self._declared = decision_set(models)
+        if not self._declared.sees_rewards:
+            raise unseen_rewards()
+        super().__init__(
+            models, self._declared, decision_names_of(self._declared), rounds, floor, rng
+        )
+        self._known_sigma = known_noise(self._declared, sigma)
+        self.discount = as_discount(discount)
+        self._counts = np.zeros(len(self.decision_names))
+        self._totals = np.zeros(len(self.decision_names))
+        #: The summed squared residuals, their degrees of freedom, the least and greatest reward.
+        self._spread = np.array([0, 0, np.inf, -np.inf])
+        self._repeats = Repeats(len(self.decision_names))
+
+    @property
+    def sigma(self) -> float:
+        """The noise's scale, as given or as estimated so far."""
+        squares, degrees, least, greatest = self._spread.tolist()
+        span = max(greatest - least, 0.0)
+        return self._known_sigma or estimated_noise(squares, degrees, span, self._repeats.total)
+
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"sigma": self._known_sigma, "discount": self.discount}
+
+    def state(self) -> dict[str, Any]:
+        learned = {"counts": self._counts, "totals": self._totals, "spread": self._spread}
+        return super().state() | learned | {"repeats": self._repeats.state()}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._counts = state.array("counts", like=np.zeros_like(self._counts))
+        self._totals = state.array("totals", like=np.zeros_like(self._totals))
+        self._spread = state.array("spread", like=self._spread)
+        self._repeats.restore(state.part("repeats"))
+
+    def _act(self, context: Any, available: Mask | None) -> Choice:
+        counts = np.maximum(self._counts, 1e-300)
+        width = self.sigma * _deviations(self.played + 1, self.discount)
+        bounds = self._totals / counts + width / np.sqrt(counts)
+        bounds[self._counts == 0] = np.inf
+        p = _evenly_on_best(bounds, available)
+        if self._known_sigma is None:
+            memory = math.inf if self.discount == 1 else 1 / (1 - self.discount)
+            p = retrying(p, self._repeats.undertried(min(self.updates, memory)), available)
+        return self._play(p, available)
+
+    def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
+        decision = position(decision, self.decision_names, "decision")
+        reward = self._declared.reward(decision, outcome)
+        for sums in (self._counts, self._totals, self._spread[:2]) if self.discount < 1 else ():
+            sums *= self.discount
+        squares, degrees, least, greatest = self._spread.tolist()
+        if count := self._counts.item(decision):
+            squares += (reward - self._totals.item(decision) / count) ** 2 * (count / (count + 1))
+        self._spread[:] = squares, degrees + (count > 0), min(least, reward), max(greatest, reward)
+        self._totals[decision] += reward
+        self._counts[decision] += 1
+        self._repeats.add(decision, reward, self.discount)
+
+
+class LinUCB(Baseline):
+    """Plays the highest ``level + x.theta + alpha |x|``, in the inverse of the Gram matrix.
+
+    Parameters
+    ----------
+    models, ridge, sigma, level, discount
+        As in :class:`LeastSquares`, which also says what a context may be.
+    rounds, floor, rng
+        As in :class:`UCB`.
+    alpha
+        The width of the bound. The default is ``sigma sqrt(2 log(t + 1))``, as narrow as
+        :class:`UCB`'s, and narrower than the width that the proofs use. An estimated sigma is
+        raised to cover the bias of a fixed ridge, so give ``ridge=None`` where the noise is small.
+
+    Examples
+    --------
+    >>> agent = LinUCB(2)
+    >>> agent.act([[1.0, 0.0], [0.0, 2.0]]).decision
+    1
+    """
+
+    contextual = True
+
+    def __init__(
+        self,
+        models: Decisions,
+        *,
+        rounds: int | None = None,
+        alpha: float | None = None,
+        ridge: float | None = 1.0,
+        sigma: float | None = None,
+        level: float | None = None,
+        floor: float = 0.0,
+        discount: float = 1.0,
+        rng: Seed = None,
+    ) -> None:
+        known = decision_set(models)
+        super().__init__(models, known, action_names_of(known), rounds, floor, rng)
+        self.estimator = LeastSquares(
+            known, ridge=ridge, sigma=sigma, level=level, discount=discount
+        )
+        self.alpha = None if alpha is None else as_number(alpha, "alpha", high=MAX_MAGNITUDE)
+        self._estimates_noise = known_noise(known, sigma) is None
+
+    def options(self) -> dict[str, Any]:
+        return {**self.estimator.options(), **super().options(), "alpha": self.alpha}
+
+    def _act(self, context: Any, available: Mask | None) -> Choice:
+        estimator, alpha = self.estimator, self.alpha
+        posterior = estimator.posterior(context)
+        if alpha is None:
+            sigma = max(estimator.sigma, estimator.implied_noise() if self._estimates_noise else 0)
+            alpha = sigma * _deviations(self.played + 2, estimator.discount)
+        bounds = posterior.means + alpha * posterior.deviations()
+        p = _evenly_on_best(bounds, available)
+        if self.alpha is None:
+            p = retrying(p, estimator.undertried(self.updates), available)
+        return self._play(p, available, context)
+
+
+def _deviations(rounds: int, discount: float) -> float:
+    """Return how many deviations a bound is wide, for the rounds that are remembered."""
+    return math.sqrt(2 * math.log(rounds if discount == 1 else min(rounds, 1 / (1 - discount))))
+
+
+def _evenly_on_best(scores: Floats, available: Mask | None) -> Floats:
+    if available is not None:
+        scores = np.where(available, scores, -np.inf)
+    best = scores == scores[scores.argmax()]
+    p: Floats = best / np.count_nonzero(best)
+    return p

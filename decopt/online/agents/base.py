@@ -117,12 +117,6 @@ class Agent(Printable, Stateful):
         outcome
             What the decision showed, which is usually its reward. One that is invalid, or that
             every model rules out, is refused.
-
-        Examples
-        --------
-        >>> from decopt.online import UCB
-        >>> agent = UCB(2)
-        >>> agent.update(agent.act(), 1.0)
         """
         if type(choice) is not Choice or choice.decisions is not self.decision_names:
             self._check_choice(choice)
@@ -147,11 +141,6 @@ class Agent(Printable, Stateful):
         contexts
             Each round's context, for an agent that takes one: a list, or the rows of an array,
             a frame or a sparse matrix.
-
-        Examples
-        --------
-        >>> from decopt.online import UCB
-        >>> UCB(["a", "b"]).fit(["a", "b", "a"], [1.0, 0.0, 0.5])
         """
         decisions, outcomes, contexts = aligned(
             decisions=decisions, outcomes=outcomes, contexts=contexts
@@ -187,11 +176,6 @@ class Agent(Printable, Stateful):
         new
             The new decisions' names. For an agent that was built on a class, the same class with
             the new decisions at its end.
-
-        Examples
-        --------
-        >>> from decopt.online import UCB
-        >>> UCB(["a", "b"]).add_decisions(["c"])
         """
         options = self.options()
         options["models"] = models = enlarged(options.get("models"), self.decision_names, new)
@@ -214,13 +198,6 @@ class Agent(Printable, Stateful):
         ----------
         path
             The file to write.
-
-        Examples
-        --------
-        >>> import tempfile
-        >>> from decopt.online import UCB
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     UCB(2).save(f"{folder}/agent.json")
         """
         write_agent(path, self)
         # What no file holds, such as a solver's last basis, goes, so that the two play alike.

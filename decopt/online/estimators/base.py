@@ -16,10 +16,9 @@ from decopt.core.references import Reference
 from decopt.online.agents.base import Gamma
 from decopt.online.agents.certificate import Ledger, RegretCertificate
 from decopt.online.agents.refutable import Refutable
-from decopt.online.estimators.constants import SETTLING_RISK
 from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.particles import ParticleFilter
-from decopt.online.estimators.weights import ExponentialWeights
+from decopt.online.estimators.weights import SETTLING_RISK, ExponentialWeights
 from decopt.online.state import State
 
 
@@ -51,11 +50,6 @@ class Estimator(Protocol):
         -------
         Reference
             The mean reward of each decision, or for E2D any reference of the class.
-
-        Examples
-        --------
-        >>> LeastSquares(2).predict()
-        array([0., 0.])
         """
 
     def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
@@ -65,10 +59,6 @@ class Estimator(Protocol):
         ----------
         decision, outcome, context
             The position of what was played, what it showed, and the round's context or ``None``.
-
-        Examples
-        --------
-        >>> LeastSquares(2).update(0, 1.0)
         """
 
 

@@ -6,15 +6,22 @@ from typing import Any
 import numpy as np
 
 from decopt.classes.adapter import divergence_of, tabulated
-from decopt.classes.base import ModelClass
+from decopt.classes.base import Learnable, ModelClass
+from decopt.classes.finite.model_class import Tabulated
 from decopt.core.arrays import LEAST_LOG_WEIGHT, Floats, Mask, frozen
 from decopt.core.errors import InputError
-from decopt.core.inputs import as_choice, as_number, as_prior, refuse_where
-from decopt.core.references import Mixture, Randomized, Reference, Weighted
-from decopt.online.estimators.constants import DROPPED_SHARE, SETTLING_RISK
-from decopt.online.estimators.losses import Losses
-from decopt.online.setting import as_discount, means_at
+from decopt.core.inputs import as_choice, as_count, as_number, as_prior, refuse_where
+from decopt.core.names import Position, position
+from decopt.core.references import Mixture, Randomized, Reference, Weighted, is_member
+from decopt.noise.distributions import Distributions
+from decopt.online.setting import as_discount, contexts_of, means_at, noise_scale
 from decopt.online.state import State, Stateful
+
+#: A Randomized reference costs one table for each member in it, so this share is left out.
+DROPPED_SHARE = 1e-3
+#: A mixture settles on one member when the rest are below this share of their priors, which
+#: befalls the truth with at most this probability.
+SETTLING_RISK = 1e-12
 
 
 class ExponentialWeights(Stateful):
@@ -134,12 +141,6 @@ class ExponentialWeights(Stateful):
         -------
         Reference
             What ``output`` names or, at a context, the mixture's mean reward for each action.
-
-        Examples
-        --------
-        >>> from decopt import FiniteClass
-        >>> ExponentialWeights(FiniteClass([[1, 0], [0, 1]])).predict().weights
-        array([0.5, 0.5])
         """
         if context is not None:
             return self.weights @ means_at(self._declared, context)
@@ -173,14 +174,6 @@ class ExponentialWeights(Stateful):
             What it showed.
         context
             For a contextual class, the position of the context that the agent saw.
-
-        Examples
-        --------
-        >>> from decopt import FiniteClass
-        >>> estimator = ExponentialWeights(FiniteClass.bernoulli([[1, 0], [0, 1]]))
-        >>> estimator.update("0", 1)
-        >>> estimator.weights
-        array([1., 0.])
         """
         losses = self._losses
         scores = losses.scores(decision, outcome, context)
@@ -223,12 +216,6 @@ class ExponentialWeights(Stateful):
         -------
         numpy.ndarray or None
             One boolean for each member. ``None`` stands for all.
-
-        Examples
-        --------
-        >>> from decopt import FiniteClass
-        >>> ExponentialWeights(FiniteClass([[1, 0], [0, 1]])).active(0.05)
-        array([ True,  True])
         """
         return self._possible if delta is None else frozen(self.weights >= delta * self.prior)
 
@@ -283,12 +270,6 @@ class ExponentialWeights(Stateful):
         ----------
         rounds
             The length of the run, on which it does not depend.
-
-        Examples
-        --------
-        >>> from decopt import FiniteClass
-        >>> round(ExponentialWeights(FiniteClass.bernoulli([[1, 0], [0, 1]])).typical_error(9), 3)
-        0.693
         """
         unit = 4 * self.sigma**2 if self.divergence == "squared" else 1.0
         return unit * max(self.surprise, math.log(2)) / self.rate
@@ -324,3 +305,80 @@ class ExponentialWeights(Stateful):
         if self.divergence == "hellinger":
             return 1.0
         return self._declared.hellinger_constant or math.inf
+
+
+class Losses:
+    """Scores the members by log or square loss, and watches the noise."""
+
+    def __init__(
+        self, models: Tabulated, loss: str | None, sigma: float | str | None, discount: float
+    ) -> None:
+        self._models, self._discount = models, discount
+        self.kind = _loss_of(models, loss)
+        given = None if isinstance(sigma, str) else sigma
+        self.sigma = noise_scale(models, given)
+        #: Whether ``sigma`` comes from the data.
+        self.estimates = isinstance(sigma, str) and self.kind == "square"
+        if isinstance(sigma, str):
+            as_choice(sigma, "sigma", ("estimate",))
+        #: Whether the truth's loss is known to be as small as the error bounds need.
+        self.knows_noise = self.kind == "log" or not (
+            self.estimates or (given is None and (models.scale or math.inf) > self.sigma)
+        )
+        if self.estimates:
+            # The range of the means counts as one more error, in case the first few are small.
+            self._guess = models.finite().distributions.largest_squared_error or 1.0
+            self._squares, self._count = np.zeros(len(models.model_names)), 0.0
+            self._estimate()
+
+    def scores(self, decision: Any, outcome: Any, context: Any) -> Floats:
+        """Check a round, and return each member's negative loss.
+
+        Where ``sigma`` is estimated, it returns the squared errors, for :meth:`summed`.
+        """
+        source: Learnable | Distributions = self._models
+        if context is not None:
+            contexts = contexts_of(self._models)
+            if isinstance(decision, str) and decision.isdecimal():
+                decision = int(decision)
+            action = as_count(decision, "decision", low=0, high=contexts.actions - 1)
+            source, decision = contexts.by_cell, contexts.columns_at(context).start + action
+        elif type(decision) is not Position and is_member(decision):
+            decision = position(decision, self._models.decision_names, "decision")
+        if self.kind == "log":
+            return source.log_likelihood(decision, outcome)
+        with np.errstate(over="ignore"):
+            squares = source.square_loss(decision, outcome)
+            return squares if self.estimates else squares / self.sigma / (-2 * self.sigma)
+
+    def summed(self, squares: Floats) -> Floats:
+        """Add squared errors, and return each member's negative loss so far at the new sigma."""
+        self._squares = self._discount * self._squares + squares
+        self._count = self._discount * self._count + 1
+        self._estimate()
+        return self._squares / self.sigma / (-2 * self.sigma)
+
+    def state(self) -> dict[str, Any]:
+        """Return what has been summed, as ``Stateful.state`` does."""
+        return {"squares": self._squares, "count": self._count} if self.estimates else {}
+
+    def restore(self, state: State) -> None:
+        """Take back what :meth:`state` returned."""
+        if self.estimates:
+            self._squares = state.array("squares", like=self._squares)
+            self._count = state.number("count")
+            self._estimate()
+
+    def _estimate(self) -> None:
+        self.sigma = math.sqrt((self._guess + self._squares.min()) / (1 + self._count))
+
+
+def _loss_of(models: Learnable, loss: str | None) -> str:
+    if loss is None:
+        return "log" if models.has_likelihood else "square"
+    if as_choice(loss, "loss", ("log", "square")) == "log" and not models.has_likelihood:
+        raise InputError(
+            'loss is "log", but this class has no likelihood. Use loss="square", or give the '
+            "class a noise that has log_likelihood()."
+        )
+    return loss

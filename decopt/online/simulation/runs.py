@@ -35,7 +35,7 @@ from decopt.online.setting import (
     action_names_of,
     decision_names_of,
 )
-from decopt.online.simulation.shortcut import compiled_gaps
+from decopt.online.simulation.compiled import compiled_gaps
 
 
 @dataclass(frozen=True)
@@ -144,13 +144,6 @@ class Simulation(Record):
         -------
         pandas.DataFrame
             With the columns agent, round, regret and standard_error.
-
-        Examples
-        --------
-        >>> from decopt import FiniteClass
-        >>> from decopt.online import UCB
-        >>> simulate(FiniteClass.bernoulli([[1, 0]]), {"UCB": UCB}, 5, runs=3).to_frame().shape
-        (5, 4)
         """
         import pandas as pd
 
