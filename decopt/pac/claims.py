@@ -8,13 +8,13 @@ from decopt.checking import designs
 from decopt.checking.proving import Claim
 from decopt.classes import claims
 from decopt.core.names import as_names
-from decopt.pac.designs import DesignResult
-from decopt.pac.hardness import ComplexityResult
-from decopt.pac.optimal import OptimalDesign
+from decopt.pac.designs.hardness import ComplexityResult
+from decopt.pac.designs.optimal import OptimalDesign
+from decopt.pac.designs.results import DesignResult
+from decopt.pac.designs.rounds import RoundResult
+from decopt.pac.designs.search import cell_gaps
 from decopt.pac.problem import ContextualBandit
-from decopt.pac.rivals import cell_gaps
-from decopt.pac.rounds import RoundResult
-from decopt.pac.sums import totals
+from decopt.pac.programs.contrasts import totals
 from decopt.store.fields import Fields
 
 _NAMES = ("context_names", "action_names", "policy_names")

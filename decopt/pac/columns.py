@@ -1,6 +1,9 @@
-"""The columns that describe a context, as numbers that a rule can compare."""
+"""The columns that describe a context, as labels and as numbers that a rule can compare."""
 
+import re
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +11,78 @@ import numpy as np
 from decopt.core.arrays import Floats, Ints
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_floats, as_shaped, check_size
-from decopt.core.names import aligned, is_labelled, listing
-from decopt.pac.levels import spelled
-from decopt.pac.roles import words
+from decopt.core.names import Names, aligned, is_labelled, listing
+from decopt.core.spelling import composed, days_in, label_key, words
+
+#: The label of a cell that holds nothing.
+BLANK = "(blank)"
+#: The most different values in a column of labels.
+MAX_LEVELS = 1_000
+_IDLE_ZEROS = re.compile(r"^(-?\d+)\.0$|^(\d{4}-\d\d-\d\d)[ T]00:00(:00(\.0+)?)?$")
+
+
+def spelled(values: Any, names: Names = ()) -> tuple[list[str], Ints]:
+    """Return the distinct values as text, and the place of each entry among them.
+
+    A value that is another spelling of one of the ``names`` is given as that name.
+    """
+    import pandas as pd
+
+    places, distinct = pd.factorize(pd.Series(values), use_na_sentinel=False)
+    texts, known = ["" if pd.isna(each) else str(each) for each in distinct], set(names)
+    if not known.issuperset(texts):
+        keys = {label_key(_tidy(name)): name for name in names}
+        texts = [text if text in known else _tidy(text) for text in texts]
+        texts = [
+            keys.get(label_key(text), text) if keys and text not in known else text
+            for text in texts
+        ]
+    return texts, places
+
+
+def levels_of(values: Any) -> list[str]:
+    """List a Series' labels in order. Of several spellings of one, the commonest is kept."""
+    texts, places = spelled(values)
+    if len(texts) > MAX_LEVELS:
+        raise InputError(
+            f'The column "{values.name}" has {len(texts):,} different values, and the limit is '
+            f"{MAX_LEVELS:,}. Group them, leave the column out, or cut numbers with thresholds= "
+            "(--thresholds)."
+        )
+    counts: Counter[str] = Counter()
+    for text, count in zip(texts, np.bincount(places).tolist(), strict=True):
+        counts[text] += count
+    alike = defaultdict(list)
+    kept: dict[str, str] = {}
+    for text in sorted(counts, key=lambda text: (text not in days_in(text), -counts[text], text)):
+        kept.setdefault(label_key(text), text)
+        for reading in days_in(text) or {text.casefold()}:
+            alike[reading].append(text)
+    for one, other in (pair for group in alike.values() for pair in combinations(group, 2)):
+        # 01/02/2024 and 02/01/2024 are two days, whichever part is the month.
+        if label_key(one) != label_key(other) and not len(days_in(one)) == len(days_in(other)) == 2:
+            raise InputError(
+                f'The column "{values.name}" has "{one}" and "{other}", which may be one value or '
+                "two. Spell them alike, or give them clearly different names."
+            )
+    return sorted(kept.values())
+
+
+def respelled(values: Any, names: Names) -> Any:
+    """Spell a vector of words or dates as ``names`` does. Numbers are left as they are."""
+    import pandas as pd
+
+    is_vector = isinstance(values, (list, tuple)) or np.ndim(values) == 1
+    if not is_vector or not pd.api.types.infer_dtype(values).startswith(("str", "date", "categ")):
+        return values
+    texts, places = spelled(values, names)
+    found = np.array(texts, dtype=object)[places]
+    return pd.Series(found, values.index) if is_labelled(values) else found
+
+
+def _tidy(text: str) -> str:
+    text = composed(" ".join(text.split()))
+    return _IDLE_ZEROS.sub(r"\1\2", text) or BLANK
 
 
 class Column(NamedTuple):
@@ -118,3 +190,41 @@ def tests(columns: Sequence[Column]) -> list[tuple[str, bool]]:
         levels = [(f"{column.name} is {level}", True) for level in column.levels]
         found += levels or [(column.name, False)]
     return found or [("everyone", False)]
+
+
+class ContextTable:
+    """Each context's features, as its columns encode them."""
+
+    def __init__(self, columns: Sequence[Column], features: Floats) -> None:
+        self.columns, self.features = tuple(columns), features
+        self._places = {tuple(row): at for at, row in enumerate(features.tolist())}
+
+    @property
+    def thresholds(self) -> dict[str, Sequence[float]]:
+        """Where each column of numbers was cut. No policy can part the numbers between two."""
+        return {column.name: column.edges[:-1] for column in self.columns if column.edges}
+
+    @property
+    def limits(self) -> list[str]:
+        """Say which policies a bound is over, if numbers were cut."""
+        return [
+            f'only policies that part "{name}" at {", ".join(map(number, edges)) or "no value"}'
+            for name, edges in self.thresholds.items()
+        ]
+
+    def name(self, features: Floats) -> str:
+        """Describe a context."""
+        ends = np.cumsum([len(column.levels) or 1 for column in self.columns])
+        parts = zip(self.columns, np.split(features, ends[:-1].astype(int)), strict=False)
+        return ", ".join(each.describe(part, len(ends) == 1) for each, part in parts) or "everyone"
+
+    def find(self, rows: Any) -> Ints:
+        """Return the position of each row's context."""
+        distinct, codes = encode(self.columns, rows)
+        found = np.array([self._places.get(tuple(row), -1) for row in distinct.tolist()])
+        if found.min() < 0:
+            raise InputError(
+                f'The log had no context "{self.name(distinct[found.argmin()])}". Leave such rows '
+                "out, or build the problem from fewer columns or thresholds."
+            )
+        return np.asarray(found[codes])

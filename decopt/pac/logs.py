@@ -1,7 +1,7 @@
-"""From a table of samples to contexts, mean rewards and a class of policies."""
+"""From a table of samples to its columns' roles, and on to contexts, rewards and policies."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,18 +9,135 @@ import numpy as np
 from decopt.core.arrays import Floats
 from decopt.core.errors import InputError, warn
 from decopt.core.inputs import as_choice, as_count, as_floats, check_size, refuse_where
-from decopt.core.names import listing
-from decopt.pac.columns import Column, encode, feature_names, quantile_edges
-from decopt.pac.levels import MAX_LEVELS, levels_of, spelled
+from decopt.core.names import is_labelled, listing
+from decopt.core.spelling import SUMMARIES, words
+from decopt.pac.columns import (
+    MAX_LEVELS,
+    Column,
+    ContextTable,
+    encode,
+    feature_names,
+    levels_of,
+    quantile_edges,
+    spelled,
+)
 from decopt.pac.oracles import AllMapsOracle, Oracle
-from decopt.pac.roles import Roles, words
-from decopt.pac.rules import ContextTable
-from decopt.pac.trees import StumpOracle, TreeOracle
+from decopt.pac.rules import StumpOracle, TreeOracle
+
+_SYNONYMS = {"action": "actions|arm|treatment|variant", "reward": "rewards", "context": "contexts"}
+_PROPENSITY = re.compile(r"(?!inv).*(propensit(y|ies)( ?scores?)?|p ?score)").fullmatch
+_CHANCE = re.compile(r"p|ps|(.* )?(prob|probs|proba|probabilit(y|ies)|chances?)( .*)?").fullmatch
+_GROUP = re.compile(r"context ?\w+|(\w+ )?(segment|cohort|stratum|audience)").fullmatch
+_ASIDE = re.compile(r"|unnamed \d+|(note|remark|comment|description)s?").fullmatch
+
+
+class Roles(NamedTuple):
+    """The headings of the columns that are used."""
+
+    context: list[Any]
+    action: Any
+    reward: Any
+    propensity: Any | None
+
+
+def is_aside(heading: object) -> bool:
+    """Tell whether a heading is that of remarks, or of the row numbers that pandas writes."""
+    return bool(_ASIDE(words(heading)))
+
+
+def headed(name: Any, headings: Iterable[Any]) -> list[Any]:
+    """Find the headings that a name stands for: itself, or else other spellings of it."""
+    given, synonyms = list(headings), _SYNONYMS.get(name, "").split("|")
+    return (
+        [each for each in given if str(each) == str(name)]
+        or [each for each in given if words(each) == words(name)]
+        or [each for each in given if words(each) in filter(None, synonyms)]
+    )
+
+
+def find_roles(log: Any, context: Any, action: Any, reward: Any, propensity: Any) -> Roles:
+    """Find the columns that were named, and those that were not. Where it is unclear, ask."""
+    if not is_labelled(log) or log.ndim != 2:
+        raise InputError(
+            f"log is a {type(log).__name__}; give a pandas frame. decopt.read_log reads a file."
+        )
+    if not log.columns.is_unique:
+        twice = log.columns[log.columns.duplicated()][0]
+        raise InputError(f'The column "{twice}" must stand once in the log. Rename the other.')
+    action, reward = _column(log, action, "action"), _column(log, reward, "reward")
+    given = [] if context is None else [context] if np.isscalar(context) else list(context)
+    names = [_column(log, name, "context") for name in given]
+    rest = [name for name in log if name not in (*names, action, reward)]
+    if isinstance(propensity, str):
+        column = _column(log, propensity, "propensity")
+    else:
+        column = _propensities(log, rest, log[action].nunique(), propensity)
+    if context is None:
+        names = _contexts(log, [name for name in rest if name != column])
+    for name in (used := [*names, action, reward, column]):
+        if used.count(name) > 1:
+            raise InputError(f'The column "{name}" is named twice. Give it one role.')
+    return Roles(names, action, reward, column)
+
+
+def _column(log: Any, name: Any, role: str) -> Any:
+    if len(found := headed(name, log)) != 1:
+        raise InputError(
+            f'The log has {"more than one" if found else "no"} column "{name}". Give {role}= '
+            f"(--{role}) with one of {listing([*map(str, found or log)], 30)}."
+        )
+    return found[0]
+
+
+def _propensities(log: Any, rest: list[Any], actions: int, constant: float | None) -> Any:
+    """Find the column of propensities. It must agree with one chance that was given for all."""
+    chances = [name for name in rest if log[name].dtype.kind in "iuf"]
+    chances = [name for name in chances if log[name].dropna().between(0, 1, "right").all()]
+    # The mean of 1 / propensity estimates the number of actions.
+    fitting = [name for name in chances if 0.75 < (1 / log[name]).mean() / actions < 1.33]
+    found = [name for name in rest if _PROPENSITY(words(name))]
+    found = found or [name for name in fitting if _CHANCE(words(name))]
+    if constant is not None:
+        for name in found:
+            if name in chances and not np.allclose(log[name].dropna(), constant, rtol=0.02):
+                raise InputError(
+                    f'The propensity is given as {constant:g}, but the log\'s column "{name}" says '
+                    "otherwise. Name that column, or leave it out of the log."
+                )
+    elif len(found) != 1:
+        varied = [name for name in fitting if log[name].nunique() > 1]
+        if found := found or [name for name in rest if _CHANCE(words(name))] or varied:
+            raise InputError(
+                f"{listing([*map(str, found)])} may hold the chance that each action had. Give "
+                "propensity= (--propensity) with the column that does, or with one chance for all."
+            )
+    return next(iter(found), None)
+
+
+def _contexts(log: Any, rest: list[Any]) -> list[Any]:
+    """Choose the context's columns. Any other could be an outcome, so none is used on a guess."""
+    if headed("context", rest):
+        return [_column(log[rest], "context", "context")]
+    counts = {name: log[name].nunique(dropna=False) for name in rest if not is_aside(name)}
+    # A constant says nothing, and nor does an id or a time that differs in every row.
+    found = [
+        name
+        for name, count in counts.items()
+        if count > 1 and (count < len(log) or log[name].dtype.kind == "f")
+    ]
+    if not all(_GROUP(words(name)) for name in found):
+        raise InputError(
+            f'The log has no column "context", but it has {listing([*map(str, found)], 30)}. Give '
+            "context= (--context) with those that were known before the action, or context=[] "
+            "(--no-context) to choose one action for everyone."
+        )
+    return found
+
 
 TREES = ("stumps", "trees")
 #: How many thresholds a tree may try on a measurement, by default.
 _QUANTILES = 15
-_SUMMARY = re.compile(r"(\w+ )?(sub)?totals?( .*)?|(sum|average|avg|mean|overall|all)( of .*)?")
+_SUMMARY = re.compile(rf"(\w+ )?(sub)?totals?( .*)?|({SUMMARIES})( of .*)?")
 _COARSER = 'Use fewer columns, or cut numbers with thresholds= (--thresholds), or search "trees".'
 
 Thresholds = int | Mapping[str, Sequence[float]] | None
@@ -60,7 +177,7 @@ def summarise(log: Any, roles: Roles, thresholds: Thresholds, policies: str | No
     for name in (*names, action):
         _refuse_summaries(log[name], 1 if name == action else len(actions))
     cuts = _cuts(thresholds, [*map(str, names)])
-    columns = [_column(log[name], cuts[str(name)], policies in TREES) for name in names]
+    columns = [_encoded(log[name], cuts[str(name)], policies in TREES) for name in names]
     features, contexts = encode(columns, log)
     check_size(shape := (len(features), len(actions)), "The table of rewards")
     cells = contexts * len(actions) + played
@@ -133,7 +250,7 @@ def _cuts(thresholds: Thresholds, names: list[str]) -> dict[str, Any]:
     }
 
 
-def _column(values: Any, cuts: Any, for_trees: bool) -> Column:
+def _encoded(values: Any, cuts: Any, for_trees: bool) -> Column:
     """Keep each value apart, unless cuts were asked for or a tree is to test a measurement."""
     name, values = str(values.name), values.infer_objects()
     ordered, listed = for_trees or cuts is not None, isinstance(cuts, np.ndarray)

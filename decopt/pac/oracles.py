@@ -11,7 +11,7 @@ from decopt.core.arrays import Floats, Ints
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_indices
 from decopt.core.names import Names, Positions, as_names, labels
-from decopt.pac.labelled import own_labels
+from decopt.pac.inputs import own_labels
 
 
 class Oracle(Protocol):

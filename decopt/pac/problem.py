@@ -25,22 +25,22 @@ from decopt.core.names import (
     positions,
 )
 from decopt.pac import logs
-from decopt.pac.labelled import (
+from decopt.pac.columns import ContextTable, respelled
+from decopt.pac.inputs import (
     along_unless_renamed,
+    as_playable,
     as_positions,
     as_samples,
+    check_estimable,
     context_labels,
     is_categorical,
     names_chances,
     own_labels,
     unknown_rewards,
 )
-from decopt.pac.levels import respelled
+from decopt.pac.logs import find_roles
 from decopt.pac.oracles import AdaptedOracle, Oracle, TableOracle
-from decopt.pac.playable import as_playable, check_estimable
-from decopt.pac.roles import find_roles
-from decopt.pac.rules import ContextTable, Rule, lookup_rows, tree_rule
-from decopt.pac.trees import StumpOracle, TreeOracle
+from decopt.pac.rules import Rule, StumpOracle, TreeOracle, lookup_rows, tree_rule
 
 #: The most entries in a table of policies.
 MAX_TABLE = 2 * 10**8

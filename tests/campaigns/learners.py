@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 
 from decopt import pac
-from decopt.pac.learning.bets import Wealth
-from decopt.pac.learning.pairs import pairs_of
-from decopt.pac.learning.tally import Batch, Scale, Tally
+from decopt.pac.learning.bets import Wealth, pairs_of
+from decopt.pac.learning.samples import Batch
+from decopt.pac.learning.tally import Scale, Tally
 
 
 def some_problem(rng, kinds=("table", "linear", "transductive", "oracle")):

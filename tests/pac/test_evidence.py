@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from decopt import DecoptWarning, InputError, pac
-from decopt.pac.budget import Budget
-from decopt.pac.learning.searched import Envelope
-from decopt.pac.learning.tally import Batch, Scale, Tally
-from decopt.pac.search import Search
+from decopt.pac.designs.search import Budget, Search
+from decopt.pac.learning.judges import Envelope
+from decopt.pac.learning.samples import Batch
+from decopt.pac.learning.tally import Scale, Tally
 from tests.campaigns import learners
 
 ARMS = pac.ContextualBandit([1], [[0.7, 0.8]], [[0], [1]])

@@ -1,22 +1,32 @@
-"""The ``decopt`` program: how a function becomes a command, and how a failure ends it."""
+"""The ``decopt`` program: how a function becomes a command, and what commands share."""
 
 import dataclasses
 import inspect
 import io
+import json
+import math
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import typer
+from typer import Argument, Option
 
 from decopt import __version__
+from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.display import plain
-from decopt.core.errors import AccuracyError, DecoptWarning, InputError
-from decopt.store.files import check_writable
+from decopt.core.errors import AccuracyError, DecoptWarning, InputError, require
+from decopt.core.inputs import as_choice
+from decopt.io.tables.cells import Layout
+from decopt.io.tables.classes import read_class
+from decopt.plots.canvas import FIGURE
+from decopt.store.files import check_writable, write_bytes
 
 FALSE_CLAIM, BAD_INPUT, NOT_CLOSED = 1, 2, 3
 #: What a shell reports of a program whose reader has gone.
@@ -117,3 +127,128 @@ def _reporting() -> Iterator[None]:
 
 def _say(kind: str, message: object) -> None:
     typer.echo(f"{kind}: {plain(str(message))}", err=True)
+
+
+Gamma = Annotated[float, Option(help="The price of information.", metavar="G")]
+Rounds = Annotated[int, Option(help="The number of rounds.", metavar="T")]
+Reference = Annotated[
+    str | None, Option(help="A model's name. By default, the worst.", metavar="NAME")
+]
+Divergence = Annotated[
+    str | None,
+    Option(help="squared, hellinger or kl. By default, hellinger if there is noise.", metavar="D"),
+]
+Solver = Annotated[str, Option(help="auto, highs, clarabel, scs or ecos.", metavar="NAME")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Plot = Annotated[
+    Path | None, Option(help="Draw the result in a .png, .svg or .pdf file.", metavar="FILE")
+]
+Save = Annotated[
+    Path | None, Option(help="Write a certificate for `decopt verify`.", metavar="PATH")
+]
+
+
+@dataclass(kw_only=True)
+class LayoutOptions:
+    """How a table is laid out in its file."""
+
+    header: Annotated[
+        bool | None, Option(help="Whether the first row is labels; needed if it is all numbers.")
+    ] = None
+    names: Annotated[
+        bool | None, Option(help="Whether the first column is labels; needed if it is all numbers.")
+    ] = None
+    columns: Annotated[
+        str | None, Option(help="The columns to read, that of the names first.", metavar="A,B,C")
+    ] = None
+    separator: Annotated[
+        str | None, Option(help="By default, a comma, semicolon, tab or bar.", metavar="CHAR")
+    ] = None
+    decimal: Annotated[str | None, Option(help="The decimal mark.", metavar="CHAR")] = None
+    thousands: Annotated[
+        str | None, Option(help="The mark between groups of digits.", metavar="CHAR")
+    ] = None
+    skip_rows: Annotated[int, Option(help="Lines above the header.", metavar="N")] = 0
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook.", metavar="NAME")] = None
+    encoding: Annotated[str, Option(help="The text's encoding.", metavar="NAME")] = Layout.encoding
+
+
+@dataclass(kw_only=True)
+class ClassFile:
+    """A finite class, given as a table."""
+
+    file: Annotated[
+        Path,
+        Argument(help="Mean rewards: a header of decisions, and a row for each named model."),
+    ]
+    noise: Annotated[
+        str | None,
+        Option(
+            help="bernoulli, gaussian, poisson, exponential or binomial. By default, means alone.",
+            metavar="KIND",
+        ),
+    ] = None
+    sigma: Annotated[
+        float | None, Option(help="The standard deviation, for gaussian noise.", metavar="S")
+    ] = None
+    trials: Annotated[int | None, Option(help="The binomials' trials.", metavar="N")] = None
+    rewards: Annotated[
+        Path | None,
+        Option(help="A table of mean rewards, if they are not the outcomes.", metavar="FILE"),
+    ] = None
+
+    def read(self, layout: LayoutOptions) -> FiniteClass:
+        """Read the class."""
+        return read_class(
+            self.file,
+            noise=self.noise,
+            sigma=self.sigma,
+            trials=self.trials,
+            rewards=self.rewards,
+            **vars(layout),
+        )
+
+
+_FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
+
+
+@dataclasses.dataclass(kw_only=True)
+class Output:
+    """Where a result goes. A figure that could not be written is refused before any work."""
+
+    as_json: Json = False
+    plot: Plot = None
+
+    def __post_init__(self) -> None:
+        if self.plot is not None:
+            as_choice(self.plot.suffix.lower(), "The ending of --plot", _FIGURE_SUFFIXES)
+            require("matplotlib", "plot")
+
+    def show(self, result: Any, *, text: str | None = None, **more: Any) -> None:
+        """Print a result (or ``text``) for a reader, or as one JSON object with ``more`` added."""
+        if self.as_json:
+            typer.echo(json.dumps({**_data(result), **_data(more)}))
+        else:
+            typer.echo(text or str(result))
+
+    def draw(self, plot: Callable[..., Any], result: Any) -> None:
+        """Write the result's figure, if one was asked for."""
+        if self.plot is not None:
+            figure = require("matplotlib.figure", "plot").Figure(**FIGURE)
+            plot(result, ax=figure.subplots())
+            figure.savefig(picture := io.BytesIO(), format=self.plot.suffix[1:].lower())
+            write_bytes(self.plot, picture.getvalue())
+
+
+def _data(value: Any) -> Any:
+    """Convert to JSON's types. It has no infinity, so that is written as the text "inf"."""
+    if dataclasses.is_dataclass(value):
+        fields = (field for field in dataclasses.fields(value) if field.metadata.get("json", True))
+        value = {field.name: getattr(value, field.name) for field in fields}
+    if isinstance(value, (np.ndarray, np.generic)):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _data(item) for key, item in value.items()}
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return [_data(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

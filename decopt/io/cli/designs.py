@@ -12,17 +12,15 @@ from decopt.core.display import at_least, at_most, counted, exactly, plain
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_number
 from decopt.core.names import listing
-from decopt.io.cli import options
-from decopt.io.cli.application import command
-from decopt.io.cli.options import Output
+from decopt.io.cli.application import Json, LayoutOptions, Output, Save, command
 from decopt.io.saved import save as save_claim
 from decopt.io.tables.candidates import MODELS, read_candidates, terms
 from decopt.io.tables.cells import Layout
 from decopt.io.tables.designs import read_bandit, read_samples
 from decopt.io.tables.numbers import number
 from decopt.pac import ContextualBandit, PACLearner, complexity, estimate_samples, optimal_design
+from decopt.pac.designs.search import best_policy
 from decopt.pac.logs import TREES, Thresholds
-from decopt.pac.rivals import best_policy
 from decopt.plots import plot_design
 
 Epsilon = Annotated[
@@ -53,9 +51,9 @@ def design_command(
     sigma: Annotated[
         float | None, Option(help="The standard deviation of the noise.", metavar="S")
     ] = None,
-    save: options.Save = None,
+    save: Save = None,
     output: Output,
-    layout: options.LayoutOptions,
+    layout: LayoutOptions,
 ) -> None:
     """Design the experiment that finds the best policy."""
     problem = read_bandit(rewards, policies, Layout(**vars(layout)), probability)
@@ -111,8 +109,8 @@ def decide_command(
     sigma: Annotated[
         float | None, Option(help="The noise's scale, in place of a range.", metavar="S")
     ] = None,
-    as_json: options.Json = False,
-    layout: options.LayoutOptions,
+    as_json: Json = False,
+    layout: LayoutOptions,
 ) -> None:
     """Find the best policy in a log, and estimate the samples that would prove it."""
     if context and no_context:
@@ -206,8 +204,8 @@ def allocate_command(
     earlier: Annotated[
         str | None, Option(help="The column that counts the runs already made.", metavar="NAME")
     ] = None,
-    as_json: options.Json = False,
-    layout: options.LayoutOptions,
+    as_json: Json = False,
+    layout: LayoutOptions,
 ) -> None:
     """Choose the runs that make a regression's largest variance of prediction least."""
     form = Layout(**vars(layout))

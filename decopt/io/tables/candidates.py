@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import unicodedata
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,12 @@ import numpy as np
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_floats, check_size
 from decopt.core.names import listing
+from decopt.core.spelling import folded
 from decopt.io.tables.cells import Cells, Layout, read_cells, reading
 from decopt.io.tables.classes import Table, labelled, numbers_in, read_numbers
 from decopt.io.tables.margins import is_missing, is_remarks, names_summary
 from decopt.io.tables.numbers import is_number
-from decopt.pac.optimal import MAX_ENTRIES
+from decopt.pac.designs.optimal import MAX_ENTRIES
 
 MODELS = ("linear", "interactions", "quadratic", "columns")
 _AXES = ("candidate", "factor")
@@ -33,7 +33,7 @@ def read_candidates(path: Path, layout: Layout) -> Any:
     with reading(path, "table"):
         cells = read_cells(path, layout)
         rows = _factors(cells.rows, layout)
-        first = [_folded(line[0]) for line in rows[1:]]
+        first = [folded(line[0]) for line in rows[1:]]
         # Names do not repeat, and do not stand alone.
         if layout.names is None and (len(set(first)) < len(first) or len(rows[0]) == 1):
             layout = dataclasses.replace(layout, names=False)
@@ -112,19 +112,13 @@ def _one_spelling(texts: list[str], name: str) -> list[str]:
     """Spell each level as it first appears. In a symbol, such as Co or CO, case may matter."""
     first: dict[str, str] = {}
     for text in dict.fromkeys(texts):
-        level = first.setdefault(key := _folded(text), text)
+        level = first.setdefault(key := folded(text), text)
         if level.split() != text.split() and not re.search(r"[^\W\d]{3}|^(no|on)$", key):
             raise InputError(
                 f'"{name}" has "{level}" and "{text}". Spell them alike if they are one level, '
                 "and make them differ more if they are two."
             )
-    return [first[_folded(text)] for text in texts]
-
-
-def _folded(text: str) -> str:
-    """Drop what a slip in typing adds: case, width, spaces, unseen marks and a full stop."""
-    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return "".join(filter(str.isprintable, text)).rstrip(".,;")
+    return [first[folded(text)] for text in texts]
 
 
 def terms(points: Any, model: str, candidates: Any) -> Any:
@@ -168,8 +162,8 @@ def _coded(values: Any, candidates: Any, has_constant: bool, is_alone: bool) -> 
         raise InputError(
             f'"{name}" differs in every row, so it is no factor. Leave it out with --columns.'
         )
-    spelled = {_folded(level): level for level in levels}
-    values = values.map(lambda value: spelled.get(_folded(str(value)), value))
+    spelled = {folded(level): level for level in levels}
+    values = values.map(lambda value: spelled.get(folded(str(value)), value))
     if unknown := sorted(set(values) - set(levels)):
         raise InputError(f'A target\'s "{name}" is "{unknown[0]}"; give one of {listing(levels)}.')
     check_size((len(values), len(levels)), f'The terms of "{name}"', MAX_ENTRIES)

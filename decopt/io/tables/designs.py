@@ -13,13 +13,14 @@ import numpy as np
 from decopt.core.errors import InputError, warn
 from decopt.core.inputs import as_choice
 from decopt.core.names import as_names, listing
+from decopt.core.spelling import words
 from decopt.io.tables.cells import TITLE_HINT, Layout, looks_numeric, read_cells, reading
 from decopt.io.tables.classes import Table, read_numbers, read_table
 from decopt.io.tables.margins import names_summary
 from decopt.io.tables.numbers import as_numbers
-from decopt.pac.levels import respelled
+from decopt.pac.columns import respelled
+from decopt.pac.logs import Roles, find_roles, headed, is_aside
 from decopt.pac.problem import ContextualBandit
-from decopt.pac.roles import Roles, find_roles, headed, is_aside, words
 
 #: What a float would spoil: leading zeros, the digits of a long id, and a date with points.
 _CODE = re.compile(r"0\d+|-?\d{16,}(\.0)?|\d\d?\. ?\d\d?\. ?\d{2,4}|\d{4}\.\d\d?\.\d\d?").fullmatch

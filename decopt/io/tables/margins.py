@@ -9,6 +9,7 @@ import numpy as np
 from decopt.core.arrays import Floats
 from decopt.core.errors import InputError, warn
 from decopt.core.names import Names, listing
+from decopt.core.spelling import MEANS, POOLED, SUMMARIES, SUMS
 from decopt.io.tables.cells import Layout, looks_numeric
 
 #: Matches what stands in for a number that is missing.
@@ -21,9 +22,6 @@ _FAULTY = re.compile(r"(?is)\W*\d.*|\D{1,8}\d[\d.,]*\W?|tb[acd]|none|missing|tru
 #: A name starts with a letter, and is no stand-in for a number.
 _NAME = re.compile(r"(?i)(?!(nan|inf|n/?a|null)$)[^\W\d]").match
 
-_SUMS = r"(sub)?totals?|sums?|summe|gesamt|totale|totaal|somme|suma|合計|合计|总计|итого"
-_MEANS = r"averages?|avg|means?|median|mittelwert|durchschnitt|moyenne|promedio|平均"
-_POOLED = r"overall|all|pooled|margins?|summary"
 _SPREADS = r"count|sd|std|stdev|stddev|standard deviation|variance|sem|stderr|standard error"
 _EXTREMES = r"m(in|ax)(imum)?|best|worst"
 _FILLERS = r"grand|weighted|of|the|over|across|per|rows?|col(umn)?s?|models?|decisions?|values?"
@@ -36,13 +34,13 @@ def _has(words: str, name: str) -> bool:
 
 
 def _says_only(words: str, name: str) -> bool:
-    only = re.fullmatch(rf"(?i)[\W_]*(({words}|{_POOLED}|{_FILLERS})([\W_]+|$))+", name[:80])
+    only = re.fullmatch(rf"(?i)[\W_]*(({words}|{POOLED}|{_FILLERS})([\W_]+|$))+", name[:80])
     return only is not None and _has(words, name)
 
 
 def names_summary(name: str) -> bool:
     """Tell a name such as "Grand total" or "Average of all" from one such as "average patient"."""
-    return _says_only(f"{_SUMS}|{_MEANS}|{_POOLED}", name)
+    return _says_only(SUMMARIES, name)
 
 
 def kept_lines(lines: Floats, names: Names, what: str, option: str) -> int:
@@ -55,13 +53,13 @@ def kept_lines(lines: Floats, names: Names, what: str, option: str) -> int:
         kept -= 1
     if not all(
         # A decision called "all" may well pay the sum of the others.
-        _summarizes(lines[at], lines[:kept], may_sum=_has(_SUMS, names[at]))
+        _summarizes(lines[at], lines[:kept], may_sum=_has(SUMS, names[at]))
         for at in range(kept, len(names))
     ):
         kept = len(names)
     for at, name in enumerate(names[:kept]):
         is_last = at == kept - 1
-        is_total = _says_only(_SUMS, name) or re.search(r"(?i)subtotal|\Wtotals?\W*$", name)
+        is_total = _says_only(SUMS, name) or re.search(r"(?i)subtotal|\Wtotals?\W*$", name)
         if is_total or (
             (is_last or at == 0)
             and _is_suspect(name, lines[at], np.delete(lines[:kept], at, axis=0), is_last)
@@ -78,15 +76,15 @@ def kept_lines(lines: Floats, names: Names, what: str, option: str) -> int:
 def _is_suspect(name: str, line: Floats, others: Floats, is_last: bool) -> bool:
     if not len(others):
         return False
-    if is_last and _says_only(f"{_MEANS}|{_SPREADS}", name):
+    if is_last and _says_only(f"{MEANS}|{_SPREADS}", name):
         return True
     least, most = others.min(axis=0), others.max(axis=0)
-    is_pooled = _says_only(_POOLED, name) or (is_last and _has("average|avg", name))
+    is_pooled = _says_only(POOLED, name) or (is_last and _has("average|avg", name))
     if is_pooled and ((least <= line) & (line <= most)).all():
         return True  # A pivot table's margins are weighted by counts that it does not show.
     if is_last and len(others) > 1 and _says_only(_EXTREMES, name):
         return bool((line == least).all() or (line == most).all())
-    if _has(f"{_SUMS}|{_MEANS}|{_POOLED}", name):
+    if _has(SUMMARIES, name):
         return _summarizes(line, others, may_sum=True)
     # Under any other name, the numbers must leave no room for chance.
     if not is_last or len(others) < 2 or len(np.unique(line)) < 2 or (least == most).any():

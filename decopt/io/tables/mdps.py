@@ -13,8 +13,7 @@ from decopt.classes.mdp.tabular import TabularMDP
 from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_CELLS, SUM_TOLERANCE, as_choice, check_size
 from decopt.core.names import listing
-from decopt.io.tables import workbooks
-from decopt.io.tables.cells import TITLE_HINT, Cells, Layout, read_cells, reading
+from decopt.io.tables.cells import TITLE_HINT, WORKBOOKS, Cells, Layout, read_cells, reading
 from decopt.io.tables.numbers import as_numbers
 
 _NEEDED = ("transitions", "rewards", "initial")
@@ -42,7 +41,7 @@ def read_mdp(
 ) -> TabularMDP:
     """Read an .npz file of arrays, or any other file as a table with a row for each transition."""
     suffix = path.suffix.lower()
-    if suffix in workbooks.SUFFIXES or not (suffix in (".npz", ".npy") or is_zipfile(path)):
+    if suffix in WORKBOOKS or not (suffix in (".npz", ".npy") or is_zipfile(path)):
         with reading(path, "table"):
             return _from_table(read_cells(path, layout), horizon, start, terminal, layout)
     if start is not None or terminal:

@@ -9,8 +9,7 @@ import numpy as np
 
 from decopt.core.arrays import Floats
 from decopt.core.errors import InputError
-from decopt.io.tables.cells import TITLE_HINT, Cells, Layout
-from decopt.io.tables.workbooks import StoredNumber
+from decopt.io.tables.cells import TITLE_HINT, Cells, Layout, StoredNumber
 
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))(?:[eE]([-+]?\d{1,4}))?\s*(%?)")
 _CURRENCY = re.compile(r"^([-+]?)([$¢-¥₠-₿])\s*|\s*([$¢-¥₠-₿])$")

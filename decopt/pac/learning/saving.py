@@ -27,15 +27,13 @@ from decopt.core.inputs import (
     as_number,
 )
 from decopt.core.names import Positions
-from decopt.pac.columns import Column, tests
-from decopt.pac.learning import fit
-from decopt.pac.learning.samples import Round, Samples, counted, counts_of
+from decopt.pac.columns import Column, ContextTable, tests
+from decopt.pac.learning.samples import Batch, Round, Samples, counts_of, misfit
 from decopt.pac.learning.state import State, as_propensities
-from decopt.pac.learning.tally import Batch
+from decopt.pac.learning.tally import counted
 from decopt.pac.oracles import AllMapsOracle, Oracle, TableOracle
 from decopt.pac.problem import ContextualBandit
-from decopt.pac.rules import ContextTable
-from decopt.pac.trees import StumpOracle, TreeOracle
+from decopt.pac.rules import StumpOracle, TreeOracle
 from decopt.store.files import FilePath, read_json, write_json
 
 _TABLE = ("policies", "contexts")
@@ -281,7 +279,7 @@ def _upgraded(document: dict[str, Any], oracle: Oracle | None) -> State:
     withdrawn, none = False, np.zeros(0)
     for number, each in enumerate(learner.rounds[: None if learner.done else -1], 1):
         cells, rewards = np.array(each.samples.cells), np.array(each.samples.rewards)
-        if reason := fit.misfit(learner.problem, counts_of(cells, each.p.shape), each.p):
+        if reason := misfit(learner.problem, counts_of(cells, each.p.shape), each.p):
             warn(
                 f"Round {number} does not fit its plan: {reason}. Its samples are not counted, and "
                 "the saved regret bound is withdrawn."

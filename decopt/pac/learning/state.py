@@ -8,21 +8,25 @@ import numpy as np
 from decopt.core.arrays import Floats, Ints, Mask, frozen
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_floats, as_number, refuse_where
-from decopt.pac.labelled import as_samples, listed
-from decopt.pac.learning import fit, repeats
-from decopt.pac.learning.listed import ListedJudge
+from decopt.pac.columns import respelled
+from decopt.pac.inputs import as_samples, listed
+from decopt.pac.learning.judges import Judge, ListedJudge, SearchedJudge, Verdict
 from decopt.pac.learning.samples import (
+    Batch,
     Round,
     Samples,
-    counted,
     counts_of,
+    drift,
+    fewest_to_test,
+    is_among,
     is_one_design,
+    is_whole_round,
     logged_design,
+    misfit,
+    overturned,
+    surprising,
 )
-from decopt.pac.learning.searched import SearchedJudge
-from decopt.pac.learning.tally import Batch, Scale, Tally
-from decopt.pac.learning.verdicts import Judge, Verdict
-from decopt.pac.levels import respelled
+from decopt.pac.learning.tally import Scale, Tally, counted
 from decopt.pac.problem import check_problem
 
 _SAMPLES = ("samples",)
@@ -109,9 +113,9 @@ class State:
                 tally, stages = counted(tally, p, batch, is_one_design(self.problem, batch, p))
         # Part of a round may be one context's samples, which says nothing of the frequencies.
         whole = full or source is None or len(samples) + len(cells) >= source.size
-        if len(stages) and whole and (drift := tally.refutation):
+        if len(stages) and whole and (reason := tally.refutation):
             raise InputError(
-                f"The contexts do not fit the problem: {drift}. With sigma or features the bound "
+                f"The contexts do not fit the problem: {reason}. With sigma or features the bound "
                 "rests on those probabilities. Start again with the frequencies seen, and tell "
                 "the new learner this one's log() and these samples, with their propensities."
             )
@@ -123,7 +127,7 @@ class State:
     def look(self, tally: Tally, size: int, plan: bool) -> None:
         """Bound the leader's regret and, if asked and not done, plan a round."""
         verdict = self.judge.judge(tally, self.kept)
-        if not tally.follows_arrivals and fit.overturned(
+        if not tally.follows_arrivals and overturned(
             tally.fitted, tally.arrivals, verdict.leader, verdict.regret, self.delta
         ):
             verdict = verdict._replace(regret=self.scale.span, kept=self.kept)
@@ -148,8 +152,8 @@ class State:
         """Refuse samples that were plainly told before."""
         told = [self.logged, *(each.samples for each in self.rounds)]
         drawn = chances if source is None else source.p.take(cells)
-        again = source is not None and repeats.is_whole_round(source, cells, rewards)
-        if again or repeats.is_among(told, cells, rewards, drawn):
+        again = source is not None and is_whole_round(source, cells, rewards)
+        if again or is_among(told, cells, rewards, drawn):
             raise InputError(
                 f"These {len(cells):,} samples repeat a run of samples that was already told, and "
                 "counting any twice would make the bound false. Tell only the new ones."
@@ -165,18 +169,16 @@ class State:
         """Say whether a round's samples can be counted yet, and refuse them if they never can."""
         shape = self.problem.shape
         counts = counts_of(np.array(source.samples.cells), shape) + counts_of(cells, shape)
-        if (reason := fit.misfit(self.problem, counts, source.p)) is None:
-            drift = fit.drift(self.problem, counts.sum(axis=1))
+        if (reason := misfit(self.problem, counts, source.p)) is None:
+            drifted = drift(self.problem, counts.sum(axis=1))
             # Part of a round may be one group of a sorted table, which would bias the bets. So it
             # waits until the tests could tell. With sigma, the bets are fair in any order.
             whole = full or counts.sum() >= source.size or self.scale.sigma is not None
-            return whole or (
-                not drift and counts.sum() >= fit.fewest_to_test(self.problem, source.p)
-            )
+            return whole or (not drifted and counts.sum() >= fewest_to_test(self.problem, source.p))
         # A round may be told one action or one context at a time, until one has too many.
         chances = self.problem.context_probabilities[:, None] * source.p
         size = max(source.size, float(counts.sum()))
-        over = fit.surprising(counts, size, chances) & (counts > size * chances)
+        over = surprising(counts, size, chances) & (counts > size * chances)
         if full or over.any():
             raise InputError(
                 f"The data does not fit the plan: {reason}. Draw actions with plan.assign, and "

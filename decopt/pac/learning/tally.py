@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from decopt.core.arrays import Floats, Ints
-from decopt.pac.learning import fit
+from decopt.pac.learning.samples import Batch, drift
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.programs.contrasts import Span
 
@@ -29,19 +29,6 @@ class Scale(NamedTuple):
     def deviation(self) -> float:
         """The most that a reward's standard deviation can be."""
         return self.sigma or (self.high - self.low) / 2
-
-
-class Batch(NamedTuple):
-    """Samples. A cell is ``context * actions + action``."""
-
-    cells: Ints
-    rewards: Floats
-    #: The stage's ``p`` over the true propensity: 1, except in logged data.
-    shares: Floats
-
-    def take(self, rows: Ints) -> "Batch":
-        """Keep some of the samples."""
-        return Batch(self.cells[rows], self.rewards[rows], self.shares[rows])
 
 
 class Stage(NamedTuple):
@@ -119,13 +106,13 @@ class Tally:
     @property
     def refutation(self) -> str | None:
         """Describe how the contexts contradict their probabilities, if the bets rest on those."""
-        return None if self.follows_arrivals else fit.drift(self.problem, self.arrivals)
+        return None if self.follows_arrivals else drift(self.problem, self.arrivals)
 
     @cached_property
     def fitted(self) -> ContextualBandit:
         """The problem as the samples show it, for choosing a leader and a design."""
         problem = self.problem.with_rewards(self.estimate)
-        if self.follows_arrivals and fit.drift(problem, self.arrivals):
+        if self.follows_arrivals and drift(problem, self.arrivals):
             smoothed = self.arrivals + problem.context_probabilities
             problem.context_probabilities = smoothed / smoothed.sum()
         return problem
@@ -219,3 +206,20 @@ def _summed(tables: Floats, cells: Ints, terms: list[Floats | float]) -> Floats:
     for table, term in zip(tables, terms, strict=True):
         np.add.at(table.reshape(-1), cells, term)
     return tables
+
+
+def counted(tally: Tally, p: Floats, batch: Batch, shuffled: bool) -> tuple[Tally, Ints]:
+    """Count a batch, with a new model whenever the data has doubled. Return each sample's stage.
+
+    A batch from one design may come sorted, so it is dealt to the stages at random.
+    """
+    size = len(batch.cells)
+    stages, order, start = np.zeros(size, dtype=np.int64), np.arange(size), 0
+    if shuffled and tally.room(p) < size:
+        order = np.random.default_rng(tally.size).permutation(size)
+    while start < size:
+        tally = tally if tally.room(p) > 0 else tally.opened(p)
+        rows = np.sort(order[start : start + tally.room(p)])
+        tally, start = tally.added(batch.take(rows)), start + len(rows)
+        stages[rows] = len(tally.stages) - 1
+    return tally, stages

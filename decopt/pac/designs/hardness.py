@@ -10,15 +10,12 @@ from decopt.core.display import Rows, at_least, exactly
 from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_MAGNITUDE, as_number
 from decopt.core.results import report_open
-from decopt.pac import designs
-from decopt.pac.budget import Budget
-from decopt.pac.designs import DesignProgram, DesignResult
+from decopt.pac.designs import results
+from decopt.pac.designs.results import DesignProgram, DesignResult
+from decopt.pac.designs.search import Budget, best_policy, cell_gaps, rivals_of, top_score
 from decopt.pac.problem import ContextualBandit, check_problem
-from decopt.pac.programs.contrasts import Span
+from decopt.pac.programs.contrasts import Span, totals
 from decopt.pac.programs.program import Ratio, Rivals, worst_score
-from decopt.pac.rivals import best_policy, cell_gaps, rivals_of
-from decopt.pac.search import top_score
-from decopt.pac.sums import totals
 
 _ACCURACY = 1e-6
 #: With an oracle, the share of the time that goes to scoring uniform sampling.
@@ -81,7 +78,7 @@ class ComplexityResult(DesignResult):
             ("best policy", self.baseline_name),
             ("samples", f"at least {least} sigma^2 on average, at delta {exactly(self.delta)}"),
             ("saving", f"about {self.saving:.3g} times fewer samples than uniform sampling"),
-            *designs.result_rows(
+            *results.result_rows(
                 self, "Gaussian noise of standard deviation sigma", "these mean rewards"
             ),
         ]
@@ -130,9 +127,9 @@ def complexity(
     time_limit = as_number(time_limit, "time_limit", strict=True)
     best, budget = best_policy(problem), Budget(seconds=(1 - _UNIFORM_SHARE) * time_limit)
     objective = _objective(problem, best, epsilon, budget)
-    solved = designs.solve_within(problem, best, objective, _ACCURACY, tolerance, budget)
+    solved = results.solve_within(problem, best, objective, _ACCURACY, tolerance, budget)
     if solved is None:
-        raise designs.no_rival(problem.name_of(best))
+        raise results.no_rival(problem.name_of(best))
     equal = problem.uniform
     uniform = worst_score(objective, solved.rivals, equal)
     if problem.oracle is not None:
@@ -140,7 +137,7 @@ def complexity(
         uniform = max(uniform, top_score(problem, best, objective, equal, extra, 1e-4))
         budget.calls += extra.calls
     result = ComplexityResult(
-        **designs.result_fields(problem, best, solved, budget),
+        **results.result_fields(problem, best, solved, budget),
         notes=_notes(problem, solved.rivals),
         epsilon=objective.floor,
         delta=delta,
@@ -149,7 +146,7 @@ def complexity(
         samples=_samples(solved.design.lower, delta),
     )
     if not result.converged:
-        report_open(result, solved.tolerance, designs.remedy(problem))
+        report_open(result, solved.tolerance, results.remedy(problem))
     return result
 
 

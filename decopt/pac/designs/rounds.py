@@ -12,9 +12,9 @@ from decopt.core.display import Rows, exactly
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, as_number, as_vector, as_weights, refuse_where
 from decopt.core.results import report_open
-from decopt.pac import designs
-from decopt.pac.budget import Budget
-from decopt.pac.designs import DesignProgram, DesignResult
+from decopt.pac.designs import results
+from decopt.pac.designs.results import DesignProgram, DesignResult
+from decopt.pac.designs.search import Budget
 from decopt.pac.problem import ContextualBandit, check_problem
 from decopt.pac.programs.program import MIN_SCALE, Optimism
 
@@ -45,7 +45,7 @@ class RoundResult(DesignResult):
     def _details(self) -> Rows:
         return [
             ("baseline", self.baseline_name),
-            *designs.result_rows(self, "noise of variance 1", "these estimated rewards"),
+            *results.result_rows(self, "noise of variance 1", "these estimated rewards"),
         ]
 
 
@@ -85,19 +85,19 @@ def round_design(
     """
     actions, objective = _checked(problem, baseline, samples, delta)
     budget = Budget(seconds=as_number(time_limit, "time_limit", strict=True))
-    solved = designs.solve_within(problem, actions, objective, _ACCURACY, tolerance, budget)
+    solved = results.solve_within(problem, actions, objective, _ACCURACY, tolerance, budget)
     if solved is None:
-        raise designs.no_rival(problem.name_of(actions))
+        raise results.no_rival(problem.name_of(actions))
     # At the optimum a weighted rival's deviation is its gap plus the value.
     deviations = np.maximum(solved.rivals.gaps + solved.design.lower, MIN_SCALE)
     result = RoundResult(
-        **designs.result_fields(problem, actions, solved, budget),
+        **results.result_fields(problem, actions, solved, budget),
         samples=int(samples),
         delta=float(delta),
         gammas=solved.spread(objective.rate / (2 * deviations)),
     )
     if not result.converged:
-        report_open(result, solved.tolerance, designs.remedy(problem))
+        report_open(result, solved.tolerance, results.remedy(problem))
     return result
 
 

@@ -12,12 +12,10 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import as_distributions, as_number
 from decopt.core.names import Names, Positions, along
 from decopt.core.results import Result
-from decopt.pac import search
-from decopt.pac.budget import Budget
+from decopt.pac.designs import search
+from decopt.pac.designs.search import Budget, Solved, rivals_of
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.programs.program import Objective, worst_score
-from decopt.pac.rivals import rivals_of
-from decopt.pac.search import Solved
 
 _CONTEXTS_SHOWN = 6
 _FINEST = 1e-12

@@ -22,10 +22,10 @@ from decopt.core.inputs import (
 )
 from decopt.core.names import Names, along, as_names, labels
 from decopt.core.results import Result, report_open
-from decopt.pac import allocation
-from decopt.pac.labelled import is_vector, own_labels
-from decopt.pac.programs import g_optimal
+from decopt.pac.designs import allocation
+from decopt.pac.inputs import is_vector, own_labels
 from decopt.pac.programs.contrasts import FeatureContrasts, Span
+from decopt.pac.programs.feature_design import solve_g_optimal
 from decopt.pac.programs.program import (
     MIN_SCALE,
     Design,
@@ -260,7 +260,7 @@ def _g_optimal(rivals: Rivals, tolerance: float | None) -> Design:
         raise InputError(f"The features have rank {rank:,}, and the limit is {MAX_RANK:,}.")
     accuracy = _ACCURACY / 10 if tolerance is None else tolerance / rank / 2.5
     # The design is its own prior, which gives the rank squared over its largest variance.
-    p = g_optimal.solve(vectors, min(max(accuracy, 1e-13), 0.1))
+    p = solve_g_optimal(vectors, min(max(accuracy, 1e-13), 0.1))
     lower = contrasts.least_total(p, p[None]) * (1 - EPS * (len(p) + 8))
     return Design(lower, worst_score(_VARIANCE, rivals, p[None]), p[None], p)
 

@@ -1,10 +1,4 @@
-"""Finding the rival that scores most under a design, with nothing but an argmax oracle.
-
-A policy's variance and its gap are both sums over contexts, so each policy is a point in a plane,
-and one call finds the point furthest in any direction. The score is quasi-concave, so a few calls
-find its maximum over the points' convex hull. That may lie inside an edge, where no policy is.
-The search then splits the class on a context in which the edge's two ends differ.
-"""
+"""The rivals of a baseline, listed or found by an oracle, and the best design against them."""
 
 import heapq
 import math
@@ -14,11 +8,120 @@ from typing import NamedTuple
 import numpy as np
 
 from decopt.core.arrays import EPS, Floats, Ints, Mask
-from decopt.pac.budget import Budget, inexact
+from decopt.core.deadline import Deadline
+from decopt.core.errors import InputError
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.programs.cell_design import cell_costs
+from decopt.pac.programs.contrasts import (
+    CellContrasts,
+    Contrasts,
+    FeatureContrasts,
+    feature_differences,
+    totals,
+)
 from decopt.pac.programs.program import Design, Objective, Rivals, Score, worst_score
-from decopt.pac.rivals import cell_gaps, rivals_of
+
+
+def cell_gaps(problem: ContextualBandit, baseline: Ints) -> Floats:
+    """Return what playing each (context, action) adds to a policy's gap from the baseline."""
+    kept = problem.rewards[np.arange(len(baseline)), baseline]
+    return np.asarray(problem.context_probabilities[:, None] * (kept[:, None] - problem.rewards))
+
+
+def best_policy(problem: ContextualBandit) -> Ints:
+    """Return the actions of a policy of the largest value."""
+    # Regrets, so that a large reward common to a context's actions hides no small gap.
+    return problem.argmax(-cell_gaps(problem, problem.rewards.argmax(axis=1)))
+
+
+def differing(
+    problem: ContextualBandit, policies: Ints, baseline: Ints
+) -> tuple[Ints, Floats | None]:
+    """Return the rows that can be told from the baseline, and any differences in features."""
+    probabilities = problem.context_probabilities
+    if problem.features is None:
+        return np.flatnonzero(((policies != baseline) & (probabilities > 0)).any(axis=1)), None
+    differences = feature_differences(probabilities, problem.features, policies, baseline)
+    return np.flatnonzero(differences.any(axis=1)), differences
+
+
+def rivals_of(
+    problem: ContextualBandit, policies: Ints, baseline: Ints
+) -> tuple[Ints, Rivals | None]:
+    """Return the rows that differ from the baseline in a way that can be seen, as rivals."""
+    probabilities = problem.context_probabilities
+    rows, differences = differing(problem, policies, baseline)
+    if not len(rows):
+        return rows, None
+    contrasts: Contrasts = (
+        CellContrasts(probabilities, policies[rows], baseline, problem.shape[1])
+        if problem.features is None or differences is None
+        else FeatureContrasts(probabilities, problem.features, differences[rows], problem.playable)
+    )
+    gaps, errors = totals(cell_gaps(problem, baseline), policies)
+    return rows, Rivals(contrasts, gaps[rows], errors[rows])
+
+
+#: How many recent calls are kept to check a new one against.
+_KEPT = 16
+#: The share of the scores' size by which an oracle may fall short. One in float32 passes.
+_ROUNDING = 1e-5
+
+
+class Budget:
+    """Counts oracle calls against a limit on their number and on time.
+
+    No test proves an oracle exact, but one whose answer to one call beats its answer to another,
+    on that other's scores, is proved inexact and refused.
+    """
+
+    def __init__(self, calls: float = math.inf, seconds: float = math.inf) -> None:
+        self.calls = 0
+        self._most, self._seconds, self._deadline = calls, seconds, Deadline(seconds)
+        self._scores, self._answers = np.empty((0, 0)), np.empty((0, 0), dtype=np.int64)
+        self._floors = np.full(_KEPT, np.inf)
+
+    @property
+    def spent(self) -> float:
+        """The share of the budget that is gone."""
+        elapsed = 0.0 if self._seconds == math.inf else 1 - self._deadline.left / self._seconds
+        return max(self.calls / self._most, elapsed)
+
+    def argmax(self, problem: ContextualBandit, scores: Floats, banned: Mask) -> Ints:
+        """Call the oracle, with a penalty that outweighs anything a banned cell could gain."""
+        scores = np.where(banned, 0.0, scores)
+        scores[banned] = -(2 * np.ptp(scores, axis=1).sum() or 1.0)
+        policy = problem.argmax(scores)
+        self._check(scores, policy + scores.shape[1] * np.arange(len(policy)))
+        self.calls += 1
+        return policy
+
+    def _check(self, scores: Floats, cells: Ints) -> None:
+        if not self._scores.size:
+            self._scores, self._answers = np.zeros((_KEPT, scores.size)), np.tile(cells, (_KEPT, 1))
+        flat, slot = scores.ravel(), self.calls % _KEPT
+        floor = flat[cells].sum() + _ROUNDING * np.abs(scores).max(axis=1).sum()
+        beaten = flat[self._answers].sum(axis=1).max() > floor
+        if beaten or (self._scores[:, cells].sum(axis=1) > self._floors).any():
+            raise inexact("for some scores, a policy that it returned at another time totals more")
+        self._scores[slot], self._answers[slot], self._floors[slot] = flat, cells, floor
+
+
+def inexact(evidence: str) -> InputError:
+    """Make the error for an oracle that is shown not to return the best policy."""
+    return InputError(
+        f"The oracle is not exact: {evidence}. Every bound rests on its returning the largest "
+        "total, which a greedy fit does not. Use an exact search, such as TreeOracle, or give the "
+        "policies as a table."
+    )
+
+
+# Finding the rival that scores most under a design, with nothing but an argmax oracle.
+#
+# A policy's variance and its gap are both sums over contexts, so each policy is a point in a plane,
+# and one call finds the point furthest in any direction. The score is quasi-concave, so a few calls
+# find its maximum over the points' convex hull. That may lie inside an edge, where no policy is.
+# The search then splits the class on a context in which the edge's two ends differ.
 
 _MOST_CHORDS = 30
 

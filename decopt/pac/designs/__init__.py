@@ -1,0 +1,1 @@
+"""The designs that a user asks for, and their results."""
