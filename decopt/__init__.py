@@ -2,6 +2,7 @@
 
 from decopt import families, noise, online, pac, plots, structure
 from decopt.checking.proving import Verification
+from decopt.classes.base import ModelClass
 from decopt.classes.convex.partial_monitoring import PartialMonitoring
 from decopt.classes.convex.polytope import PolytopeClass
 from decopt.classes.finite.model_class import FiniteClass
@@ -26,7 +27,7 @@ from decopt.coefficients.scoring import Score, score
 from decopt.coefficients.worst_ratio import WorstRatio, worst_information_ratio
 from decopt.core.errors import AccuracyError, DecoptError, DecoptWarning, InputError
 from decopt.core.names import Position
-from decopt.core.references import Mixture, Randomized
+from decopt.core.references import Mixture, Point, Randomized
 from decopt.core.results import DecResult, Result
 from decopt.io.saved import load, save
 from decopt.io.tables.classes import read_class
@@ -65,11 +66,13 @@ __all__ = [
     "MinimaxRegret",
     "Mixture",
     "MixtureDecResult",
+    "ModelClass",
     "Modulus",
     "OptimisticBound",
     "ParametricClass",
     "ParametricResult",
     "PartialMonitoring",
+    "Point",
     "PolicyCover",
     "PolytopeClass",
     "Position",

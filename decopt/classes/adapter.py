@@ -11,34 +11,27 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from decopt.classes.base import (
-    DecisionSet,
-    Declared,
-    Environment,
-    LinearFeedback,
-    ModelClass,
-    Sampled,
-)
-from decopt.classes.finite.model_class import FiniteClass, Tabulated
+from decopt.classes.base import Environment, LinearFeedback, ModelClass, Sampled
+from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.display import DIVERGENCES
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_count, as_floats, as_vector
 from decopt.core.names import Names, Position, Positions, as_names, is_labelled, position
 from decopt.core.program import Program
-from decopt.core.references import Mixture, Randomized, Reference, Weighted, is_member
+from decopt.core.references import Mixture, Randomized, ReferenceLike, Weighted, is_member
 from decopt.noise.distributions import Distributions, Model
 from decopt.numerics.games.program import GameProgram
 
 #: What an agent may be built on: a class, a number of decisions, or their names.
-Decisions: TypeAlias = ModelClass | DecisionSet | int | Iterable[str | float]
+Decisions: TypeAlias = ModelClass | int | Iterable[str | float]
 
 MAX_DECISIONS = 10**7
 
 
-def declared(models: object) -> Declared:
+def declared(models: object) -> ModelClass:
     """Return a class as it is, wrap one that inherits nothing, and refuse what is no class."""
-    if isinstance(models, Declared):
+    if isinstance(models, ModelClass):
         return models
     if not hasattr(models, "program"):
         is_table = isinstance(models, (list, tuple, np.ndarray)) or is_labelled(models)
@@ -47,9 +40,9 @@ def declared(models: object) -> Declared:
     return _FiniteAdapter(models) if hasattr(models, "model_names") else _Adapter(models)
 
 
-def decision_set(models: Decisions) -> DecisionSet:
+def decision_set(models: Decisions) -> ModelClass:
     """Do as :func:`declared` does, but let a count or a list of names stand in for the class."""
-    if isinstance(models, DecisionSet):
+    if isinstance(models, ModelClass):
         return models
     if hasattr(models, "decision_names"):
         return _FiniteAdapter(models) if hasattr(models, "model_names") else _Adapter(models)
@@ -73,7 +66,7 @@ def divergence_of(models: ModelClass, divergence: str | None) -> str:
     return as_choice(divergence, "divergence", tuple(DIVERGENCES))
 
 
-def reference_of(models: object, reference: Reference) -> Reference:
+def reference_of(models: object, reference: ReferenceLike) -> ReferenceLike:
     """Find the member that a user's number means, and put labelled weights in the class's order."""
     if isinstance(reference, (int, np.integer, Weighted)) and (
         names := declared(models).member_names
@@ -84,10 +77,10 @@ def reference_of(models: object, reference: Reference) -> Reference:
     return reference
 
 
-def tabulated(models: object, purpose: str) -> Tabulated:
+def tabulated(models: object, purpose: str) -> ModelClass:
     """Return a class that has finitely many members, or refuse it."""
     known = declared(models)
-    if not isinstance(known, Tabulated):
+    if not known.is_finite:
         raise InputError(
             f"{purpose} needs finitely many models, and a {known.label} is not such a class. Give "
             "a FiniteClass, an MDPClass, or a class that has model_names. For an infinite class, "
@@ -101,16 +94,19 @@ def finite_table(models: object, purpose: str) -> FiniteClass:
     return tabulated(models, purpose).finite()
 
 
-class _Named(DecisionSet):
+class _Named(ModelClass):
     """Decisions of which nothing is known."""
 
-    decision_names: Names = ()
+    has_models = False
 
     def __init__(self, names: Names) -> None:
         self.decision_names = names
 
+    def program(self, *question: Any, active: Mask | None = None) -> Program:
+        raise InputError("This needs a model class, and only decisions were given. Give a class.")
 
-class _Adapter(Declared):
+
+class _Adapter(ModelClass):
     """A user's class with no list of members."""
 
     def __init__(self, given: Any) -> None:
@@ -130,11 +126,11 @@ class _Adapter(Declared):
         return type(self.given).__name__
 
     @property
-    def decision_names(self) -> Any:
+    def decision_names(self) -> Any:  # type: ignore[override]
         return self.needed("decision_names")
 
     @property
-    def default_divergence(self) -> str:
+    def default_divergence(self) -> str:  # type: ignore[override]
         return str(self.needed("default_divergence"))
 
     @property
@@ -150,7 +146,7 @@ class _Adapter(Declared):
         return LinearFeedback(*(getattr(self.given, name, None) for name in LinearFeedback._fields))
 
     def program(
-        self, gamma: float, reference: Reference, divergence: str, *, active: Mask | None = None
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
     ) -> Program:
         mask = {} if active is None else {"active": active}
         program: Program = self.needed("program")(gamma, reference, divergence, **mask)
@@ -160,19 +156,19 @@ class _Adapter(Declared):
         return float(getattr(self.given, "reward", super().reward)(decision, outcome))
 
 
-class _FiniteAdapter(_Adapter, Tabulated):
+class _FiniteAdapter(_Adapter):
     """A user's class that has ``model_names``."""
 
     def __init__(self, given: Any) -> None:
         super().__init__(given)
-        self.model_names = given.model_names
+        self.model_names = tuple(given.model_names)
         self.can_mask = "active" in inspect.signature(self.needed("program")).parameters
 
     @property
     def has_likelihood(self) -> bool:
         return hasattr(self.given, "log_likelihood")
 
-    def takes(self, reference: Reference, divergence: str) -> bool:
+    def takes(self, reference: ReferenceLike, divergence: str) -> bool:
         """Try a reference. Gamma is 0, so that an infinite KL is no reason to refuse."""
         try:
             self.program(0.0, reference, divergence)
@@ -197,6 +193,9 @@ class _FiniteAdapter(_Adapter, Tabulated):
             raise InputError(f"simulate on a {self.label} needs a member as the truth.")
         sample = self.needed("sample")
         return Sampled(self.finite().means[truth], lambda at, rng: sample(truth, at, rng=rng))
+
+    def tested_members(self) -> FiniteClass | None:
+        return self.finite() if hasattr(self.given, "means") else None
 
     def finite(self) -> FiniteClass:
         return self._table
@@ -276,7 +275,7 @@ class _Compiled(Distributions):
     def sample(self, model: Model, decision: int, rng: "np.random.Generator") -> Any:
         return self._source.needed("sample")(model.parameters, decision, rng=rng)
 
-    def _compiled(self, reference: Reference, divergence: str) -> Floats:
+    def _compiled(self, reference: ReferenceLike, divergence: str) -> Floats:
         program = self._source.program(1.0, reference, divergence)
         if not isinstance(program, GameProgram) or not program.payoff.table.size:
             raise InputError(

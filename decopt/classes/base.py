@@ -1,24 +1,23 @@
-"""What a model class offers.
-
-``ModelClass`` and ``LearnableClass`` are for a class that inherits nothing, and ``adapter`` wraps
-such a class once. All other code sees the bases below, by which a class declares what it can do.
-"""
+"""``ModelClass``, by which every class of models declares what it can do, and what it hands out."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from decopt.classes.finite.contextual import Contextual
-from decopt.core.arrays import Floats, Ints, Mask, Seed, StaysFrozen
+from decopt.core.arrays import Floats, Ints, Mask, StaysFrozen
 from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_MAGNITUDE, as_number, as_vector
 from decopt.core.names import Names, Position, position
 from decopt.core.program import Program
-from decopt.core.references import Reference, is_member
+from decopt.core.references import Foreign, Reference, ReferenceLike, Weighted, is_member
 from decopt.noise.distributions import Model
+
+if TYPE_CHECKING:
+    from decopt.classes.finite.model_class import FiniteClass
 
 #: Draws the outcome of a decision.
 Sampler: TypeAlias = Callable[[int, "np.random.Generator"], Any]
@@ -114,53 +113,102 @@ def heavy(points: Floats, prior: Floats) -> Floats:
     return np.asarray(points[order[prior[order] > 1e-5 * prior.max()]])
 
 
-class ModelClass(Protocol):
-    """A class of models that compiles to a minimax program.
+class ModelClass(StaysFrozen, ABC):
+    """A class of models. Every call of decopt sees a class through these members alone.
 
-    A class with finitely many members also has ``model_names``. It then takes a member's
-    position as the reference, and a keyword ``active`` in ``program`` if it can mask members.
+    A subclass sets ``decision_names`` and defines ``program``. One with finitely many members also
+    sets ``model_names`` and defines ``finite``, from which it is then learned and simulated.
+
+    Examples
+    --------
+    >>> from decopt import LinearClass
+    >>> arms = LinearClass.bandit(2)
+    >>> arms.is_finite, arms.resolve([0.6, 0.5])
+    (False, array([0.6, 0.5]))
     """
 
-    @property
-    def decision_names(self) -> Names:
-        """One name for each decision."""
-
-    @property
-    def default_divergence(self) -> str:
-        """What ``divergence=None`` means."""
-
-    def program(self, gamma: float, reference: Reference, divergence: str) -> Program:
-        """Compile the offset DEC. The class checks ``reference``; the rest is checked already."""
-
-
-class LearnableClass(ModelClass, Protocol):
-    """A finite class that an agent can learn by likelihood, and that a simulation can play."""
-
-    @property
-    def model_names(self) -> Names:
-        """One name for each member."""
-
-    def log_likelihood(self, decision: Any, outcome: Any) -> Floats:
-        """Return each member's log-likelihood of the outcome; refuse an invalid outcome."""
-
-    def sample(self, model: Any, decision: Any, *, rng: Seed = None) -> Any:
-        """Draw the outcome of a decision under one member."""
-
-
-class DecisionSet(StaysFrozen, ABC):
-    """Named decisions, and what is known of their outcomes. An agent may need no more."""
-
-    #: The contexts and actions, where each decision is a policy.
-    contexts: Contextual | None = None
+    #: One name for each decision.
+    decision_names: Names = ()
+    #: One name for each member, where they are finitely many.
+    model_names: Names = ()
+    #: What ``divergence=None`` means.
+    default_divergence: str = "squared"
+    #: False where a count or a list of decisions stands in for a class, which some agents allow.
+    has_models = True
+    #: Whether ``program`` takes ``active``, which holds the adversary to some members.
+    can_mask = False
     #: Whether an outcome tells its reward.
     sees_rewards = True
-    #: How an agent learns by default: by exponential weights, by least squares, or not at all.
-    default_estimator: Literal["weights", "regression"] | None = "regression"
+    #: The contexts and actions, where each decision is a policy.
+    contexts: Contextual | None = None
+    #: The dimension of the cube whose uniform point gives a member, by ``table_at``; 0 if none.
+    coordinates = 0
+
+    @abstractmethod
+    def program(
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
+    ) -> Program:
+        """Compile the offset DEC. The class checks ``reference``; the rest is checked already."""
+
+    def resolve(self, reference: ReferenceLike, argument: str = "reference") -> Reference:
+        """Turn a reference as a user gives it into one of the few types that decopt works with.
+
+        A member becomes its ``Position``, and weights are put in the members' order. Any other
+        model goes to ``outside``. What is resolved already resolves to the same.
+        """
+        if (names := self.member_names) is not None:
+            if isinstance(reference, Weighted):
+                return reference.among(names)
+            if is_member(reference):
+                return position(reference, names, argument)
+        return self.outside(reference, argument)
+
+    def outside(self, reference: ReferenceLike, argument: str) -> Floats | Foreign:
+        """Check a model that is not given by the members' names: by default, as its means."""
+        if np.isscalar(reference) or isinstance(reference, Weighted):
+            raise InputError(
+                f"{argument} is {reference!r}, but a {self.label} has no list of members. Give the "
+                "mean of each decision."
+            )
+        return as_vector(reference, argument, "decision", self.decision_names)
+
+    def finite(self) -> "FiniteClass":
+        """Return the class as a table of members by decisions."""
+        raise InputError(
+            f"This needs a table of members by decisions, and a {self.label} has none. Give a "
+            "FiniteClass, or a class that defines finite()."
+        )
+
+    def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
+        """Set up a run against a truth. Where a class has no noise, it is Gaussian of ``sigma``."""
+        if self.is_finite:
+            return self.finite().environment(truth, sigma, rng)
+        means = self.true_means(truth)
+        return Sampled(means, linear_readings(self.feedback, means, sigma))
+
+    # What is known of the class as a whole.
 
     @property
-    @abstractmethod
-    def decision_names(self) -> Names:
-        """One name for each decision."""
+    def label(self) -> str:
+        """What a message calls the class."""
+        return type(self).__name__
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether the members are finitely many, so that an estimator can weigh them."""
+        return len(self.model_names) > 0
+
+    @property
+    def member_names(self) -> Names | None:
+        """The members that a reference may name or weigh. A convex hull has some too."""
+        return self.model_names or None
+
+    @property
+    def dimension(self) -> float:
+        """A ``d`` for which the squared-error DEC is about ``d / (4 gamma)`` at most."""
+        # Generated policies have no names yet.
+        sizes = len(self.decision_names), len(self.model_names), self.coordinates
+        return min(size or math.inf for size in sizes)
 
     @property
     def hellinger_constant(self) -> float | None:
@@ -177,39 +225,72 @@ class DecisionSet(StaysFrozen, ABC):
         """What a regression may use."""
         return LinearFeedback()
 
+    # What an estimator learns by.
+
+    @property
+    def default_estimator(self) -> Literal["weights", "regression"] | None:
+        """How an agent learns by default: by exponential weights, least squares, or not at all."""
+        return "weights" if self.is_finite else "regression"
+
+    @property
+    def has_likelihood(self) -> bool:
+        """Whether ``log_likelihood`` may be called."""
+        return self.is_finite and self.finite().has_likelihood
+
+    def references(self, divergence: str) -> tuple[str, ...]:
+        """List which of "mixture", "randomized" and "member" it takes, in that order."""
+        return self.finite().references(divergence) if self.is_finite else ()
+
+    def log_likelihood(self, decision: Any, outcome: Any) -> Floats:
+        """Return each member's log-likelihood of the outcome; refuse an invalid outcome."""
+        return self.finite().log_likelihood(decision, outcome)
+
+    def square_loss(self, decision: Any, outcome: Any) -> Floats:
+        """Return the square of how far an outcome is from what each member expects."""
+        return self.finite().square_loss(decision, outcome)
+
     def reward(self, decision: Any, outcome: Any) -> float:
         """Return the reward that an outcome pays; refuse an invalid one."""
         return as_number(outcome, "outcome", low=-MAX_MAGNITUDE, high=MAX_MAGNITUDE)
 
+    def is_truncated(self, outcome: Any) -> bool:
+        """Tell whether a valid outcome is only the start of what the divergences compare.
 
-class Declared(DecisionSet):
-    """A class of models, finitely many or not."""
+        :meta private:
+        """
+        return False
 
-    @property
-    @abstractmethod
-    def default_divergence(self) -> str:
-        """What ``divergence=None`` means."""
+    def signal(self, decision: Any, symbol: Any) -> Any:
+        """Turn what a decision showed into an outcome of the class's tables.
 
-    @abstractmethod
-    def program(self, gamma: float, reference: Reference, divergence: str) -> Program:
-        """Compile the offset DEC. The class checks ``reference``; the rest is checked already."""
+        :meta private:
+        """
+        return symbol
 
-    @property
-    def label(self) -> str:
-        """What a message calls the class."""
-        return type(self).__name__
+    def table_at(self, shares: Floats) -> "FiniteClass":
+        """List the members at some (members, coordinates) points of the cube.
 
-    @property
-    def member_names(self) -> Names | None:
-        """The members that a reference may name or weigh."""
+        :meta private:
+        """
+        raise InputError(f"This needs a class with parameters, and a {self.label} has none.")
+
+    def tested_members(self) -> "FiniteClass | None":
+        """Return the table that a test of fit compares outcomes with, if the class has one.
+
+        :meta private:
+        """
+        return self.finite() if self.is_finite else None
+
+    # What a search for hard models starts from.
+
+    def member_bounds(self, gamma: float, divergence: str) -> tuple[Ints, Floats] | None:
+        """Give each member as the reference a decision and its worst case, where that is cheap.
+
+        :meta private:
+        """
         return None
 
-    @property
-    def dimension(self) -> float:
-        """A ``d`` for which the squared-error DEC is about ``d / (4 gamma)`` at most."""
-        return len(self.decision_names)
-
-    def hard_reference(self, gamma: float, divergence: str) -> Reference:
+    def hard_reference(self, gamma: float, divergence: str) -> Reference | None:
         """Search infinitely many members for one whose DEC is large, or return ``None``.
 
         :meta private:
@@ -224,9 +305,12 @@ class Declared(DecisionSet):
         return None
 
     def program_over(
-        self, policies: Any, gamma: float, reference: Reference, divergence: str
+        self, policies: Any, gamma: float, reference: ReferenceLike, divergence: str
     ) -> tuple[Program, Names]:
-        """Compile the program that scores a ``p``, and name what that ``p`` must weigh."""
+        """Compile the program that scores a ``p``, and name what that ``p`` must weigh.
+
+        :meta private:
+        """
         if policies is not None:
             raise InputError(
                 f"p weighs policies of an MDP, and models is a {self.label}. Give an MDPClass, or "
@@ -234,79 +318,23 @@ class Declared(DecisionSet):
             )
         return self.program(gamma, reference, divergence), self.decision_names
 
-    def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
-        """Set up a run against a truth. Where a class has no noise, it is Gaussian of ``sigma``."""
-        means = self.true_means(truth)
-        return Sampled(means, linear_readings(self.feedback, means, sigma))
+    def true_member(self, truth: Any, rng: "np.random.Generator") -> Any:
+        """Draw a member if there is no truth, and turn a name into a position.
+
+        :meta private:
+        """
+        if truth is None:
+            return Position(rng.integers(len(self.model_names)))
+        return position(truth, self.model_names, "truth") if is_member(truth) else truth
 
     def true_means(self, truth: Any) -> Floats:
-        """Check a truth that is given as the mean of each decision."""
+        """Check a truth that is given as the mean of each decision.
+
+        :meta private:
+        """
         if truth is None:
             raise InputError(
                 f"truth is None, but a {self.label} has no members to draw from. Give the mean of "
                 "each decision, or a function that draws them from a generator."
             )
         return as_vector(truth, "truth", "decision", self.decision_names)
-
-
-class Finite(Declared):
-    """A class with finitely many members, each of which may be the reference."""
-
-    model_names: Names
-    #: Whether ``program`` takes ``active``, which holds the adversary to some members.
-    can_mask = True
-
-    @abstractmethod
-    def program(
-        self, gamma: float, reference: Reference, divergence: str, *, active: Mask | None = None
-    ) -> Program:
-        """Compile the offset DEC. The class checks ``reference``; the rest is checked already."""
-
-    @property
-    def member_names(self) -> Names:
-        return self.model_names
-
-    @property
-    def dimension(self) -> float:
-        # Generated policies have no names yet.
-        return min(len(self.decision_names) or math.inf, len(self.model_names))
-
-    def member_bounds(self, gamma: float, divergence: str) -> tuple[Ints, Floats] | None:
-        """Give each member as the reference a decision and its worst case, where that is cheap."""
-        return None
-
-    def true_member(self, truth: Any, rng: "np.random.Generator") -> Reference:
-        """Draw a member if there is no truth, and turn a name into a position."""
-        if truth is None:
-            return Position(rng.integers(len(self.model_names)))
-        return position(truth, self.model_names, "truth") if is_member(truth) else truth
-
-
-class Learnable(Finite):
-    """A finite class whose members an estimator can weigh."""
-
-    default_estimator = "weights"
-
-    @property
-    @abstractmethod
-    def has_likelihood(self) -> bool:
-        """Whether ``log_likelihood`` may be called."""
-
-    @abstractmethod
-    def references(self, divergence: str) -> tuple[str, ...]:
-        """List which of "mixture", "randomized" and "member" it takes, in that order."""
-
-    @abstractmethod
-    def log_likelihood(self, decision: Any, outcome: Any) -> Floats:
-        """Return each member's log-likelihood of the outcome; refuse an invalid outcome."""
-
-    @abstractmethod
-    def square_loss(self, decision: Any, outcome: Any) -> Floats:
-        """Return the square of how far an outcome is from what each member expects."""
-
-    def is_truncated(self, outcome: Any) -> bool:
-        """Tell whether a valid outcome is only the start of what the divergences compare.
-
-        :meta private:
-        """
-        return False

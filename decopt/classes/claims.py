@@ -15,7 +15,7 @@ from decopt.classes.mdp.tabular import TabularMDP
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_vector, check_size
 from decopt.core.names import Names, as_names, position
-from decopt.core.references import Mixture, Randomized, Reference, is_member
+from decopt.core.references import Mixture, Randomized, ReferenceLike, is_member
 from decopt.core.results import Result
 from decopt.store.fields import Fields
 
@@ -136,7 +136,7 @@ def read_own_policies(fields: Fields, models: Any) -> Names:
     return names
 
 
-def write_reference(reference: Reference, models: Any) -> Claim:
+def write_reference(reference: ReferenceLike, models: Any) -> Claim:
     """Return a reference as an object with one key."""
     if is_member(reference):
         return {"member": position(reference, models.member_names, "reference")}
@@ -149,7 +149,7 @@ def write_reference(reference: Reference, models: Any) -> Claim:
     return {"outside": np.asarray(reference, dtype=float)}
 
 
-def read_reference(fields: Fields, models: Any) -> Reference:
+def read_reference(fields: Fields, models: Any) -> ReferenceLike:
     """Read a reference of a finite class, with every check that a user's own gets."""
     kinds, count = [*filter(fields.has, _REFERENCES)], len(models.model_names)
     if len(kinds) != 1:

@@ -17,7 +17,7 @@ from decopt.coefficients.offset import StepSolver
 from decopt.core.arrays import EPS, Floats
 from decopt.core.deadline import Deadline
 from decopt.core.errors import AccuracyError
-from decopt.core.references import Reference
+from decopt.core.references import ReferenceLike
 from decopt.core.results import DecResult
 
 _VALUE_SHARE = 1e-6
@@ -58,7 +58,7 @@ class AverageSearch:
         self._solver, self._gaps, self._tolerance = solver, gaps, tolerance
         self._price, self._start = radius * radius, 1 / radius
 
-    def run(self, reference: Reference, deadline: Deadline, cutoff: float = 0.0) -> Average:
+    def run(self, reference: ReferenceLike, deadline: Deadline, cutoff: float = 0.0) -> Average:
         """Bracket the least sum, or 0 if that is more. Stop once it is at most ``cutoff``."""
         points = [first := self._solve(self._start, reference)]
         while True:
@@ -77,7 +77,7 @@ class AverageSearch:
                 return Average(lower, bound, tolerance, best.step, upper)
             insort(points, self._solve(gamma, reference), key=lambda point: point.gamma)
 
-    def _solve(self, gamma: float, reference: Reference) -> _Point:
+    def _solve(self, gamma: float, reference: ReferenceLike) -> _Point:
         try:
             step = self._solver.solve(gamma, reference=reference)
         except AccuracyError as error:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from decopt.classes.adapter import declared, divergence_of, finite_table, reference_of
-from decopt.classes.base import Finite, ModelClass
+from decopt.classes.base import ModelClass
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.parametric.result import estimated
 from decopt.coefficients import constrained_search
@@ -21,7 +21,7 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_MAGNITUDE, as_choice, as_number, as_tolerance
 from decopt.core.names import Names, Position
 from decopt.core.program import is_closed
-from decopt.core.references import Randomized, Reference, is_member, snapshot
+from decopt.core.references import Randomized, ReferenceLike, is_member, snapshot
 from decopt.core.results import Result, report_open, setting
 
 #: The most models x decisions, and the most decisions.
@@ -87,7 +87,7 @@ def constrained_dec(
     models: ModelClass,
     radius: float,
     *,
-    reference: Reference = None,
+    reference: ReferenceLike = None,
     divergence: str | None = None,
     kind: str = "regret",
     time_limit: float = 10.0,
@@ -181,14 +181,14 @@ def constrained_dec(
 def _average(
     models: ModelClass,
     radius: float,
-    reference: Reference,
+    reference: ReferenceLike,
     divergence: str | None,
     time_limit: float,
     tolerance: float | None,
 ) -> ConstrainedResult:
     radius, gaps = as_number(radius, "radius", low=1e-50, high=1e50), None
     references = [reference]
-    if isinstance(declared(models), Finite):
+    if declared(models).is_finite:
         models = table = finite_table(models, "constrained_dec")
         gaps, references = table.gaps, [*table.model_names] if reference is None else references
     elif reference is None:
@@ -238,7 +238,7 @@ class _Problem:
     pac: bool
     tolerance: float | None
 
-    def ball(self, reference: Reference) -> Ball:
+    def ball(self, reference: ReferenceLike) -> Ball:
         """Compile the ball around a reference. If that joins the class, it is the last row."""
         if isinstance(reference, Randomized) and not self.pac:
             raise InputError(

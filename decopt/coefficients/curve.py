@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from decopt.classes.adapter import declared, divergence_of, reference_of
-from decopt.classes.base import Finite, ModelClass
+from decopt.classes.base import ModelClass
 from decopt.classes.parametric.result import ParametricResult, estimated
 from decopt.coefficients.offset import dec
 from decopt.core.arrays import Floats, Ints
 from decopt.core.display import Rows, exactly, interval
 from decopt.core.inputs import as_floats, as_jobs, refuse_where
-from decopt.core.references import Reference
+from decopt.core.references import ReferenceLike
 from decopt.core.results import DecResult, Record, setting
 
 
@@ -53,7 +53,7 @@ class DecCurve(Record):
     negative_from: float | None
     rate: float | None
     divergence: str
-    reference: Reference
+    reference: ReferenceLike
     results: tuple[DecResult, ...] = field(metadata={"json": False})
 
     def _title(self) -> str:
@@ -63,7 +63,7 @@ class DecCurve(Record):
         first = self.results[0]
         rows = setting(first.model_names, first.reference, self.divergence)
         if self.reference is None:
-            finite = isinstance(declared(first.models), Finite)
+            finite = declared(first.models).is_finite
             found = "worst member" if finite else "hardest member that a search found"
             rows[-1] = ("reference", f"the {found} at each gamma")
         for result, sign in zip(self.results, self.signs, strict=True):
@@ -78,7 +78,7 @@ class DecCurve(Record):
         if self.zero_from is None:
             if self.rate is None:
                 return "none: it takes a finite DEC at two positive gammas"
-            finite = isinstance(declared(self.results[0].models), Finite)
+            finite = declared(self.results[0].models).is_finite
             caveat = ", for these models alone and not a class that they sample" if finite else ""
             if (self.estimate != self.value).any():
                 caveat = ", from the estimates"
@@ -96,7 +96,7 @@ def dec_curve(
     models: ModelClass,
     gammas: ArrayLike,
     *,
-    reference: Reference = None,
+    reference: ReferenceLike = None,
     divergence: str | None = None,
     solver: str = "auto",
     tolerance: float | None = None,

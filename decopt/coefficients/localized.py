@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from decopt.classes.adapter import finite_table
-from decopt.classes.base import Finite, ModelClass
+from decopt.classes.base import ModelClass
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.coefficients.offset import dec
 from decopt.core.arrays import Floats, Ints, Mask
@@ -12,7 +12,7 @@ from decopt.core.display import Rows, counted, exactly, heaviest
 from decopt.core.errors import AccuracyError
 from decopt.core.inputs import as_choice, as_number
 from decopt.core.names import Names
-from decopt.core.references import Reference
+from decopt.core.references import ReferenceLike
 from decopt.core.results import DecResult, Result, setting
 from decopt.numerics.games.program import GameProgram
 
@@ -65,7 +65,7 @@ def localized_dec(
     gamma: float,
     radius: float,
     *,
-    reference: Reference = None,
+    reference: ReferenceLike = None,
     divergence: str | None = None,
     kind: str = "value",
 ) -> LocalizedResult:
@@ -109,7 +109,7 @@ def localized_dec(
         raise AccuracyError(str(error), local.result(error.result)) from None
 
 
-class _Localized(Finite):
+class _Localized(ModelClass):
     """A model class whose program for each reference masks the members far from it."""
 
     decision_names: Names = ()
@@ -125,11 +125,11 @@ class _Localized(Finite):
         # What bounds the DEC of the whole class bounds that of any part.
         return self.table.member_bounds(gamma, divergence)
 
-    def near(self, reference: Reference) -> Mask:
+    def near(self, reference: ReferenceLike) -> Mask:
         return self.table.near(reference, self.radius, self.kind)
 
     def program(
-        self, gamma: float, reference: Reference, divergence: str, *, active: Mask | None = None
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
     ) -> GameProgram:
         return self.table.program(gamma, reference, divergence, active=self.near(reference))
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from decopt.classes.adapter import declared, divergence_of, reference_of
-from decopt.classes.base import Declared, Finite, ModelClass
+from decopt.classes.base import ModelClass
 from decopt.classes.parametric.model_class import ParametricClass
 from decopt.classes.parametric.result import ParametricResult
 from decopt.coefficients.worst_member import worst_member
@@ -24,12 +24,12 @@ from decopt.core.inputs import (
 )
 from decopt.core.names import Names
 from decopt.core.program import Adjustable, Program, Rules, Solution, Step, is_closed
-from decopt.core.references import Reference, snapshot
+from decopt.core.references import ReferenceLike, snapshot
 from decopt.core.results import DecResult, report_open
 from decopt.numerics.backends import SOLVERS
 
 
-def as_kept(models: Declared, kept: Any, active: Any) -> Mask:
+def as_kept(models: ModelClass, kept: Any, active: Any) -> Mask:
     """Check the mask of members, which was given under one of its two names."""
     if kept is not None and active is not None:
         raise InputError("kept and active are two names for one mask. Give kept alone.")
@@ -37,9 +37,9 @@ def as_kept(models: Declared, kept: Any, active: Any) -> Mask:
     return as_mask(mask, argument, "model", len(_members(models, argument)))
 
 
-def _members(models: Declared, argument: str) -> Names:
+def _members(models: ModelClass, argument: str) -> Names:
     """Return the members' names, for an argument that has one entry for each."""
-    if not (isinstance(models, Finite) and (models.can_mask or argument == "penalties")):
+    if not (models.is_finite and (models.can_mask or argument == "penalties")):
         verb = "prices" if argument == "penalties" else "masks"
         raise InputError(f"{argument} {verb} members, and a {models.label} cannot. Leave it out.")
     return models.model_names
@@ -59,7 +59,7 @@ def as_mask(values: Any, argument: str, what: str, count: int) -> Mask:
 
 
 def as_rules(
-    models: Declared, active: Mask | None, penalties: Any, available: Any, floor: Any
+    models: ModelClass, active: Mask | None, penalties: Any, available: Any, floor: Any
 ) -> tuple[Rules | None, Mask | None]:
     """Return the rules, unless they change nothing, and the members that may still be used."""
     count = len(models.decision_names)
@@ -78,7 +78,7 @@ def as_rules(
     return Rules(penalties, available, floor) if changes else None, active
 
 
-def under(rules: Rules, program: Step, models: Declared) -> Step:
+def under(rules: Rules, program: Step, models: ModelClass) -> Step:
     """Put a class's program under the rules, or say that it takes none."""
     if isinstance(program, Adjustable):
         return program.under(rules)
@@ -89,7 +89,7 @@ def under(rules: Rules, program: Step, models: Declared) -> Step:
     )
 
 
-def _penalties(models: Declared, given: Any, active: Mask | None) -> tuple[Floats, Mask | None]:
+def _penalties(models: ModelClass, given: Any, active: Mask | None) -> tuple[Floats, Mask | None]:
     """Check the penalties, and turn the infinite ones into a mask."""
     names = _members(models, "penalties")
     array = given if type(given) is np.ndarray else as_shaped(given, "penalties", ("models",))
@@ -126,7 +126,7 @@ def dec(
     models: ModelClass,
     gamma: float,
     *,
-    reference: Reference = None,
+    reference: ReferenceLike = None,
     divergence: str | None = None,
     solver: str = "auto",
     tolerance: float | None = None,
@@ -173,7 +173,7 @@ def dec(
 
 
 def dec_program(
-    models: ModelClass, gamma: float, *, reference: Reference, divergence: str | None = None
+    models: ModelClass, gamma: float, *, reference: ReferenceLike, divergence: str | None = None
 ) -> Program:
     """Compile the program that :func:`dec` solves, to inspect it or to state it in cvxpy.
 
@@ -239,7 +239,7 @@ class StepSolver:
         self,
         gamma: float,
         *,
-        reference: Reference,
+        reference: ReferenceLike,
         kept: ArrayLike | None = None,
         penalties: ArrayLike | None = None,
         available: ArrayLike | None = None,
@@ -293,7 +293,7 @@ class StepSolver:
         reference = reference_of(models, reference)
         extras: dict[str, Any] = {}
         program: Step
-        if mask is not None and isinstance(models, Finite):
+        if mask is not None and models.is_finite:
             program = models.program(gamma, reference, self.divergence, active=mask)
             extras["active"] = mask
         else:
@@ -316,7 +316,7 @@ class StepSolver:
         }
 
     def _result(
-        self, gamma: float, reference: Reference, solution: Solution, extras: dict[str, Any]
+        self, gamma: float, reference: ReferenceLike, solution: Solution, extras: dict[str, Any]
     ) -> DecResult:
         (
             lower, upper, p, prior, width, _, witness, decisions, policies, searched, notes,

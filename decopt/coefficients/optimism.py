@@ -11,7 +11,7 @@ from decopt.core.arrays import EPS, Floats
 from decopt.core.display import DIVERGENCES, Rows, at_most, exactly
 from decopt.core.inputs import as_number
 from decopt.core.names import Names
-from decopt.core.references import Mixture, Randomized, Reference, snapshot
+from decopt.core.references import Mixture, Randomized, ReferenceLike, snapshot
 from decopt.core.results import Record
 
 
@@ -66,7 +66,7 @@ class OptimisticBound(Record):
 
 
 def optimistic_bound(
-    models: ModelClass, gamma: float = 0.0, *, reference: Reference = None
+    models: ModelClass, gamma: float = 0.0, *, reference: ReferenceLike = None
 ) -> OptimisticBound:
     """Bound the squared-error DEC by playing ``argmax_a max_M f_M(a)``, as UCB does.
 

@@ -15,7 +15,7 @@ from decopt.core.display import Rows, at_most, exactly, heaviest
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_number, as_weights
 from decopt.core.names import Names
-from decopt.core.references import Reference, snapshot, spelled
+from decopt.core.references import ReferenceLike, snapshot, spelled
 from decopt.core.results import Record, Result, report_open, setting
 
 
@@ -80,7 +80,7 @@ def score(
     gamma: float,
     p: Any,
     *,
-    reference: Reference,
+    reference: ReferenceLike,
     divergence: str | None = None,
     policies: ArrayLike | None = None,
 ) -> Score:

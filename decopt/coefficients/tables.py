@@ -6,7 +6,7 @@ import numpy as np
 
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.arrays import EPS, Floats, sum_error
-from decopt.core.references import Mixture, Randomized, Reference
+from decopt.core.references import Mixture, Randomized, ReferenceLike
 from decopt.noise.divergences import TERMS
 
 
@@ -27,7 +27,7 @@ class Divergences(NamedTuple):
 
 
 def divergence_table(
-    models: FiniteClass, reference: Reference, divergence: str, *, reverse: bool = False
+    models: FiniteClass, reference: ReferenceLike, divergence: str, *, reverse: bool = False
 ) -> Divergences:
     """Compute ``models.divergences``, which may be infinite, and the size of its errors."""
     values = models.divergences(reference, divergence, reverse=reverse)
@@ -44,7 +44,7 @@ def divergence_table(
 
 
 def divergence_bounds(
-    models: FiniteClass, reference: Reference, divergence: str, *, reverse: bool = False
+    models: FiniteClass, reference: ReferenceLike, divergence: str, *, reverse: bool = False
 ) -> tuple[Floats, Floats]:
     """Bound each divergence. One that rounding cannot tell from 0 counts as 0.
 

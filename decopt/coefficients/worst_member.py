@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from decopt.classes.base import Declared, Finite
+from decopt.classes.base import ModelClass
 from decopt.core.arrays import Floats, Mask, frozen
 from decopt.core.errors import InputError
 from decopt.core.names import Position
@@ -15,7 +15,7 @@ MAX_MEMBERS = 50_000
 
 
 def worst_member(
-    models: Declared,
+    models: ModelClass,
     gamma: float,
     divergence: str,
     active: Mask | None,
@@ -27,7 +27,7 @@ def worst_member(
     The bracket also holds the largest DEC over members. Of members that tie within its tolerance,
     the first is named. A member is left as soon as some ``p`` shows that it cannot be that one.
     """
-    if not isinstance(models, Finite):
+    if not models.is_finite:
         raise InputError(
             f"reference is None, which takes the worst member, but a {models.label} has "
             "infinitely many. Give a reference, such as the mean reward of each decision."

@@ -18,7 +18,7 @@ from decopt.core.display import Rows, at_most, heaviest
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_number
 from decopt.core.names import Names
-from decopt.core.references import Reference, snapshot
+from decopt.core.references import ReferenceLike, snapshot
 from decopt.core.results import Result, report_open, setting
 from decopt.numerics.games.program import GameProgram
 
@@ -287,7 +287,7 @@ class WorstRatio(Result):
 def worst_information_ratio(
     models: ModelClass,
     *,
-    reference: Reference,
+    reference: ReferenceLike,
     divergence: str | None = None,
     kind: str = "bayes",
 ) -> WorstRatio:

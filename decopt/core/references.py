@@ -1,4 +1,4 @@
-"""References that are not one model: a mixture of members, or a member drawn at random."""
+"""The reference of a DEC: a member, weights on the members, or one model from outside."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,10 +11,16 @@ from decopt.core.arrays import Floats, StaysFrozen, frozen
 from decopt.core.display import heaviest
 from decopt.core.errors import InputError
 from decopt.core.inputs import SUM_TOLERANCE, as_distributions
-from decopt.core.names import Names, arrangement, is_keyed, is_labelled
+from decopt.core.names import Names, Position, arrangement, is_keyed, is_labelled
 
-#: A position, a name, a vector of means, a model of the class's own kind, or one of those below.
-Reference: TypeAlias = Any
+#: A reference as a user gives it, which ``ModelClass.resolve`` turns into a ``Reference``.
+ReferenceLike: TypeAlias = Any
+
+
+class Foreign:
+    """The base of a model of a class's own kind, such as an MDP. Only that class reads it."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -53,8 +59,8 @@ class Weighted(StaysFrozen):
         reference.__dict__["weights"] = weights
         return reference
 
-    def over(self, model_names: Names) -> Floats:
-        """Return the weights, which must be one for each member.
+    def among(self, model_names: Names) -> Self:
+        """Check that there is one weight for each member, and put them in the members' order.
 
         :meta private:
         """
@@ -63,7 +69,14 @@ class Weighted(StaysFrozen):
                 f"reference has {len(self.weights)} weights; give one for each of the "
                 f"{len(model_names)} models."
             )
-        return self.arranged(model_names).weights
+        return self if self._labels is None else self.arranged(model_names)
+
+    def over(self, model_names: Names) -> Floats:
+        """Return the weights, as :meth:`among` orders them.
+
+        :meta private:
+        """
+        return self.among(model_names).weights
 
 
 class Mixture(Weighted):
@@ -97,7 +110,7 @@ class Randomized(Weighted):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Point(StaysFrozen):
+class Point(StaysFrozen, Foreign):
     """One member of a parametric class. As an array, it is its ``means``.
 
     Attributes
@@ -126,17 +139,21 @@ class Point(StaysFrozen):
         return f"Point({spelled(self.names, self.theta)})"
 
 
+#: A resolved reference: a member, weights on the members, means, or a model of the class's kind.
+Reference: TypeAlias = Position | Mixture | Randomized | Floats | Foreign
+
+
 def spelled(names: Names, theta: Floats, digits: int = 6) -> str:
     """Write parameters by name."""
     return ", ".join(f"{name}={value:.{digits}g}" for name, value in zip(names, theta, strict=True))
 
 
-def is_member(reference: Reference) -> bool:
+def is_member(reference: ReferenceLike) -> bool:
     """Tell whether a reference is a member's position or name."""
     return isinstance(reference, (str, int, np.integer))
 
 
-def snapshot(reference: Reference) -> Reference:
+def snapshot(reference: ReferenceLike) -> ReferenceLike:
     """Copy a reference that its caller could change later, so that a result can keep it."""
     if isinstance(reference, (Weighted, int, str)):
         return reference
@@ -145,7 +162,7 @@ def snapshot(reference: Reference) -> Reference:
     return reference.copy() if isinstance(reference, dict) or is_labelled(reference) else reference
 
 
-def describe(reference: Reference, model_names: Names | None) -> str:
+def describe(reference: ReferenceLike, model_names: Names | None) -> str:
     """Say what a reference is, in a few words."""
     if isinstance(reference, str):
         return reference

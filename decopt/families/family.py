@@ -6,7 +6,7 @@ from typing import Any, Literal
 from decopt.classes.adapter import declared
 from decopt.coefficients.offset import dec
 from decopt.core.display import Rows, exactly
-from decopt.core.references import Reference
+from decopt.core.references import ReferenceLike
 from decopt.core.results import DecResult, Record, setting
 
 
@@ -32,7 +32,7 @@ class Family(Record):
 
     name: str
     models: Any
-    reference: Reference
+    reference: ReferenceLike
     divergence: str
     gamma: float
     value: float

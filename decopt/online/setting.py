@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from decopt.classes.adapter import decision_set, finite_table
-from decopt.classes.base import DecisionSet, Declared, Learnable
+from decopt.classes.base import ModelClass
 from decopt.classes.finite.contextual import Contextual
 from decopt.core.arrays import Floats, Mask, frozen
 from decopt.core.errors import InputError
@@ -25,19 +25,19 @@ from decopt.core.names import (
 from decopt.online.values import labelled_rows
 
 
-def decision_names_of(models: DecisionSet) -> Names:
+def decision_names_of(models: ModelClass) -> Names:
     """Name the decisions, and refuse a class whose policies are too many to list."""
     return models.decision_names or finite_table(models, "This").decision_names
 
 
-def action_names_of(models: DecisionSet) -> Names:
+def action_names_of(models: ModelClass) -> Names:
     """Name what an agent that sees the context picks from: actions, and not policies."""
     if models.contexts is None:
         return decision_names_of(models)
     return as_names(None, models.contexts.actions, "actions")
 
 
-def contexts_of(models: DecisionSet) -> Contextual:
+def contexts_of(models: ModelClass) -> Contextual:
     """Return the contexts of a class for which one was given."""
     if models.contexts is None:
         raise InputError(
@@ -47,13 +47,13 @@ def contexts_of(models: DecisionSet) -> Contextual:
     return models.contexts
 
 
-def means_at(models: DecisionSet, context: object) -> Floats:
+def means_at(models: ModelClass, context: object) -> Floats:
     """Return the (models, actions) mean rewards at one context of a contextual class."""
     contexts = contexts_of(models)
     return contexts.by_cell.means[:, contexts.columns_at(context)]
 
 
-def noise_scale(models: DecisionSet, sigma: float | None) -> float:
+def noise_scale(models: ModelClass, sigma: float | None) -> float:
     """Check a scale of the outcomes to tune for. By default it is the class's, or else 1."""
     if sigma is not None:
         return as_number(sigma, "sigma", low=1e-150, high=MAX_MAGNITUDE)
@@ -142,7 +142,7 @@ def as_rows(values: Any, argument: str, count: int | None = None) -> list[Any]:
 
 def enlarged(models: Any, names: Names, new: Any) -> Any:
     """Return what to build an agent on, once decisions are added to ``models``."""
-    if not isinstance(old := decision_set(models), Declared):
+    if not (old := decision_set(models)).has_models:
         added = [new] if isinstance(new, str) or not np.iterable(new) else list(new)
         return list(as_names([*names, *added], len(names) + len(added), "The list of decisions"))
     if type(new) is not type(models):
@@ -161,8 +161,8 @@ def enlarged(models: Any, names: Names, new: Any) -> Any:
     return new
 
 
-def _description(models: DecisionSet) -> Any:
+def _description(models: ModelClass) -> Any:
     """Return one row for each decision, of what a class says of it."""
-    if isinstance(models, Learnable):
+    if models.is_finite:
         return finite_table(models, "add_decisions").means.T
     return models.feedback.features

@@ -12,7 +12,7 @@ from decopt.core.arrays import EPS, Floats
 from decopt.core.errors import InputError
 from decopt.core.inputs import refuse_where
 from decopt.core.names import position
-from decopt.core.references import Reference, is_member
+from decopt.core.references import ReferenceLike, is_member
 from decopt.risk.bounds import RegretLowerBound
 
 #: With no reference, each member is compared with every other.
@@ -22,7 +22,7 @@ _CLOSE_ENOUGH = 1e-3
 
 
 def localized_bound(
-    models: ModelClass, table: FiniteClass, rounds: int, reference: Reference
+    models: ModelClass, table: FiniteClass, rounds: int, reference: ReferenceLike
 ) -> RegretLowerBound:
     """Maximise ``(T / 6) dec_gamma`` of the models within ``gamma / (2^11 T log min(2T, V))``."""
     _check_means(table)
@@ -66,7 +66,7 @@ def _check_means(table: FiniteClass) -> None:
     refuse_where(outside, table.means, "means", remedy, axes)
 
 
-def _members(table: FiniteClass, reference: Reference) -> list[int]:
+def _members(table: FiniteClass, reference: ReferenceLike) -> list[int]:
     if is_member(reference):
         return [position(reference, table.model_names, "reference")]
     if reference is not None:

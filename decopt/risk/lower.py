@@ -8,7 +8,7 @@ from decopt.classes.base import ModelClass
 from decopt.core.deadline import Deadline
 from decopt.core.errors import AccuracyError, InputError
 from decopt.core.inputs import as_choice, as_count, as_tolerance
-from decopt.core.references import Reference
+from decopt.core.references import ReferenceLike
 from decopt.risk.bounds import RegretLowerBound
 from decopt.risk.change_of_measure import ChangeOfMeasure
 from decopt.risk.localized import localized_bound
@@ -27,7 +27,7 @@ def regret_lower_bound(
     models: ModelClass,
     rounds: int,
     *,
-    reference: Reference = None,
+    reference: ReferenceLike = None,
     method: str | None = None,
     tolerance: float | None = None,
     sigma: float | None = None,
@@ -143,7 +143,7 @@ def _best(question: Question, names: list[str]) -> RegretLowerBound:
 
 
 def lower_bound_program(
-    models: ModelClass, rounds: int, *, reference: Reference
+    models: ModelClass, rounds: int, *, reference: ReferenceLike
 ) -> ChangeOfMeasure:
     """Compile the program that :func:`regret_lower_bound` solves, to state it in cvxpy.
 

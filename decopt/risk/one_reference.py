@@ -13,7 +13,7 @@ from decopt.core.deadline import Deadline
 from decopt.core.errors import InputError
 from decopt.core.names import Position
 from decopt.core.program import End
-from decopt.core.references import Mixture, Randomized, Reference, snapshot
+from decopt.core.references import Mixture, Randomized, ReferenceLike, snapshot
 from decopt.risk.bounds import RegretLowerBound
 from decopt.risk.change_of_measure import Certificate, ChangeOfMeasure
 from decopt.risk.method import Method, Question
@@ -28,11 +28,11 @@ _COARSE = 1e-4
 
 
 class _Candidate(NamedTuple):
-    reference: Reference
+    reference: ReferenceLike
     found: Certificate
 
 
-def compile_program(table: FiniteClass, rounds: int, reference: Reference) -> ChangeOfMeasure:
+def compile_program(table: FiniteClass, rounds: int, reference: ReferenceLike) -> ChangeOfMeasure:
     """Build the change-of-measure program of a class at one reference."""
     distributions, model = table.distributions, table.model(reference)
     return ChangeOfMeasure(
@@ -45,7 +45,9 @@ def compile_program(table: FiniteClass, rounds: int, reference: Reference) -> Ch
     )
 
 
-def best_reference(table: FiniteClass, rounds: int, deadline: Deadline) -> tuple[Reference, str]:
+def best_reference(
+    table: FiniteClass, rounds: int, deadline: Deadline
+) -> tuple[ReferenceLike, str]:
     """Return the best reference found, and a sentence on what was tried.
 
     Members come first. Then, from the whole class and from the best few members, the search
@@ -107,7 +109,7 @@ def change_of_measure(
     table: FiniteClass,
     rounds: int,
     deadline: Deadline,
-    reference: Reference = None,
+    reference: ReferenceLike = None,
     tolerance: float | None = None,
 ) -> tuple[RegretLowerBound, float]:
     """Return the bound from one reference, closed or not, and the tolerance that it aimed at."""
@@ -140,7 +142,7 @@ def change_of_measure(
     return result, found.tolerance
 
 
-def checked_program(table: FiniteClass, rounds: int, reference: Reference) -> ChangeOfMeasure:
+def checked_program(table: FiniteClass, rounds: int, reference: ReferenceLike) -> ChangeOfMeasure:
     """Build the program at a reference that a user gave."""
     if isinstance(reference, Randomized):
         raise InputError(

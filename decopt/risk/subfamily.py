@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decopt.classes.base import Declared
+from decopt.classes.base import ModelClass
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.display import counted, exactly
 from decopt.core.errors import InputError
@@ -31,7 +31,7 @@ class Subfamily(NamedTuple):
     reference: int | None
 
 
-def subfamily(models: Declared, rounds: int, sigma: float | None) -> Subfamily | None:
+def subfamily(models: ModelClass, rounds: int, sigma: float | None) -> Subfamily | None:
     """Pick the members, if the class says how."""
     scale = 1.0 if sigma is None else as_number(sigma, "sigma", low=1e-100, high=1e100)
     chart = models.chart(scale)

@@ -12,7 +12,7 @@ from decopt.coefficients.tables import divergence_bounds
 from decopt.core.arrays import Floats, Mask, sum_error
 from decopt.core.display import Rows, heaviest
 from decopt.core.names import Names
-from decopt.core.references import Reference, describe, snapshot
+from decopt.core.references import ReferenceLike, describe, snapshot
 from decopt.core.results import Result, report_open
 from decopt.numerics.games.program import GameProgram
 
@@ -58,7 +58,7 @@ class GravesLai(Result):
         ]
 
 
-def graves_lai(models: ModelClass, *, reference: Reference) -> GravesLai:
+def graves_lai(models: ModelClass, *, reference: ReferenceLike) -> GravesLai:
     """Minimise ``sum_a n(a) gap_R(a)`` subject to ``sum_a n(a) KL(R(a) || M(a)) >= 1``.
 
     There is one constraint for each member ``M`` in which none of the best decisions of ``R`` is

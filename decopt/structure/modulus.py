@@ -12,7 +12,7 @@ from decopt.core.arrays import EPS, Floats
 from decopt.core.display import Rows, exactly
 from decopt.core.inputs import MAX_MAGNITUDE, as_number
 from decopt.core.names import Names
-from decopt.core.references import Reference, snapshot
+from decopt.core.references import ReferenceLike, snapshot
 from decopt.core.results import Result, setting
 
 
@@ -52,7 +52,7 @@ class Modulus(Result):
 
 
 def modulus_of_continuity(
-    models: ModelClass, radius: float, *, reference: Reference, divergence: str | None = None
+    models: ModelClass, radius: float, *, reference: ReferenceLike, divergence: str | None = None
 ) -> Modulus:
     """Compute ``max_a max_M { |f_M(a) - f_R(a)| : D(M(a), R(a)) <= radius^2 }``.
 

@@ -1,20 +1,20 @@
 """The convex hull of a finite class: every mixture of its members."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from decopt.classes.base import Chart, Declared, Environment, Sampled, heavy
+from decopt.classes.base import Chart, Environment, ModelClass, Sampled, heavy
 from decopt.classes.convex.hull_program import Hellinger, HullProgram, HullTables, Squared
 from decopt.classes.finite.rewards import SeparateRewards
 from decopt.classes.finite.table import MemberTable
-from decopt.core.arrays import EPS, Floats, sum_error
+from decopt.core.arrays import EPS, Floats, Mask, sum_error
 from decopt.core.display import Printable, Rows, counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import check_size
 from decopt.core.names import Names, as_names, listing
-from decopt.core.references import Mixture, Randomized, Reference
+from decopt.core.references import Foreign, Mixture, Randomized, ReferenceLike
 from decopt.noise import Categorical, Gaussian
 from decopt.noise.distributions import Distributions
 from decopt.numerics.games.program import check_scale
@@ -27,7 +27,7 @@ MAX_CELLS = 10**7
 MAX_WORKING_CELLS = 10**7
 
 
-class ConvexHull(Printable, Declared):
+class ConvexHull(Printable, ModelClass):
     """Every mixture of a finite class's members, as ``finite.convex_hull()`` gives it.
 
     It has squared error and, where outcomes are finitely many, Hellinger. A reference is given
@@ -38,8 +38,6 @@ class ConvexHull(Printable, Declared):
     >>> round(dec(ConvexHull(needles), 100.0, reference=[0.55, 0.55]).value, 7)
     0.0025
     """
-
-    decision_names: Names = ()
 
     def __init__(self, finite: MemberTable) -> None:
         if not isinstance(finite, MemberTable):
@@ -55,11 +53,22 @@ class ConvexHull(Printable, Declared):
         self._cells = cells = distributions.cells("hellinger")
         check_size(cells.distributions.means.shape, "The hull's table of members", MAX_CELLS)
         self._probabilities = cells.distributions.outcome_probabilities()
+        self.default_divergence = "squared" if self._probabilities is None else "hellinger"
         self.sees_rewards = finite.sees_rewards
         #: Whether the members are coins, so that means in [0, 1] settle a mixture of them.
         self.is_binary = distributions.is_binary and finite.sees_rewards
-        by_means = distributions.compares_means and len(distributions.reference_layout) == 1
-        self.default_estimator = "regression" if by_means else None
+
+    @property
+    def default_estimator(self) -> Literal["regression"] | None:
+        members = self.members.distributions
+        by_means = members.compares_means and len(members.reference_layout) == 1
+        return "regression" if by_means else None
+
+    def tested_members(self) -> Any:
+        return self.members
+
+    def outside(self, reference: ReferenceLike, argument: str) -> Floats | Foreign:
+        return self.members.outside(reference, argument)
 
     @property
     def member_names(self) -> Names:
@@ -75,12 +84,9 @@ class ConvexHull(Printable, Declared):
         means = self.true_means(truth)
         return Sampled(means, lambda decision, rng: self.members.sample(means, decision, rng=rng))
 
-    @property
-    def default_divergence(self) -> str:
-        """Hellinger where outcomes are finitely many, and squared error otherwise."""
-        return "squared" if self._probabilities is None else "hellinger"
-
-    def program(self, gamma: float, reference: Reference, divergence: str) -> HullProgram:
+    def program(
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
+    ) -> HullProgram:
         if divergence not in ("squared", self.default_divergence):
             raise InputError(
                 f'divergence is "{divergence}", but a convex hull has only "squared" and, for '

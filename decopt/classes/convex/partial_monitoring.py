@@ -12,13 +12,12 @@ from decopt.classes.base import Environment, Sampled
 from decopt.classes.convex.hull import MAX_DECISIONS, ConvexHull
 from decopt.classes.convex.hull_program import HullProgram
 from decopt.classes.finite.model_class import FiniteClass
-from decopt.classes.parametric.box import Parameterised
 from decopt.core.arrays import Floats, Ints, Mask, frozen
 from decopt.core.display import Rows, counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_floats, as_shaped, as_weights, cell
 from decopt.core.names import Labels, Names, as_names, is_labelled, labels, listing, position
-from decopt.core.references import Mixture, Reference, Weighted, is_member
+from decopt.core.references import Foreign, Mixture, ReferenceLike, Weighted, is_member
 from decopt.numerics.games.program import GameProgram
 
 #: Losses that differ by less than this share of the largest gap are tied.
@@ -146,7 +145,7 @@ _REASONS = {
 }
 
 
-class PartialMonitoring(ConvexHull, Parameterised):
+class PartialMonitoring(ConvexHull):
     """A game in which decision a and outcome x cost ``losses[a, x]``, and show ``feedback[a, x]``.
 
     A model is a distribution over the outcomes, and the reward is minus the loss, which is not
@@ -276,12 +275,11 @@ class PartialMonitoring(ConvexHull, Parameterised):
         )
 
     @property
-    def coordinates(self) -> int:
+    def coordinates(self) -> int:  # type: ignore[override]
         return max(len(self.outcome_names) - 1, 1)
 
-    @property
-    def dimension(self) -> float:
-        return min(len(self.decision_names), self.coordinates)
+    def outside(self, reference: ReferenceLike, argument: str) -> Floats | Foreign:
+        return super().outside(self._checked(reference, argument), argument)
 
     def table_at(self, shares: Floats) -> FiniteClass:
         # Each outcome takes a share of what is left, which makes the simplex uniform.
@@ -290,7 +288,9 @@ class PartialMonitoring(ConvexHull, Parameterised):
         table: FiniteClass = self.table_of(np.abs(np.diff(left, prepend=1.0, append=0.0)))
         return table
 
-    def program(self, gamma: float, reference: Reference, divergence: str) -> HullProgram:
+    def program(
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
+    ) -> HullProgram:
         return super().program(gamma, self._checked(reference, "reference"), divergence)
 
     def hard_reference(self, gamma: float, divergence: str) -> Mixture:
@@ -329,7 +329,7 @@ class PartialMonitoring(ConvexHull, Parameterised):
 
         return Sampled(model.means, sample)
 
-    def _checked(self, model: Reference, argument: str) -> Reference:
+    def _checked(self, model: ReferenceLike, argument: str) -> ReferenceLike:
         """Refuse a bare vector, which could be taken for the decisions' means."""
         if isinstance(model, Weighted) or is_member(model) or np.asarray(model, object).ndim > 1:
             return model

@@ -6,16 +6,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.classes.base import Chart, Declared, heavy
+from decopt.classes.base import Chart, ModelClass, heavy
 from decopt.classes.convex.polytope_program import PolytopeProgram
 from decopt.classes.convex.shape import Shape
 from decopt.classes.finite.model_class import FiniteClass
-from decopt.core.arrays import EPS, Floats, Ints
+from decopt.core.arrays import EPS, Floats, Ints, Mask
 from decopt.core.display import Printable, Rows, counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_floats, as_number, as_shaped, as_vector, in_order, refuse_where
 from decopt.core.names import Labels, Names, as_names, labels, listing
-from decopt.core.references import Reference, Weighted
+from decopt.core.references import ReferenceLike
 
 #: A step of the solver takes about decisions^4 operations and decisions^3 numbers.
 MAX_DECISIONS = 256
@@ -23,7 +23,7 @@ MAX_DECISIONS = 256
 MAX_ENTRIES = 2 * 10**6
 
 
-class PolytopeClass(Printable, Declared):
+class PolytopeClass(Printable, ModelClass):
     """Every vector ``f`` of mean rewards with ``matrix @ f <= bound``, under squared error.
 
     An equation is a pair of opposite rows. A result's witness meets equations to rounding, for
@@ -55,9 +55,6 @@ class PolytopeClass(Printable, Declared):
     >>> round(dec(ordered, 100.0, reference=[0.5, 0.5, 0.5]).value, 6)
     0.005
     """
-
-    default_divergence = "squared"
-    decision_names: Names = ()
 
     def __init__(
         self, matrix: ArrayLike, bound: ArrayLike, *, decision_names: Labels = None
@@ -150,7 +147,9 @@ class PolytopeClass(Printable, Declared):
         bound = np.concatenate([constant * distances, constant * distances, levels])
         return cls(*_padded(matrix, bound), decision_names=names)
 
-    def program(self, gamma: float, reference: Reference, divergence: str) -> PolytopeProgram:
+    def program(
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
+    ) -> PolytopeProgram:
         """Compile the offset DEC. ``dec_program`` is the checked way in.
 
         :meta private:
@@ -159,13 +158,7 @@ class PolytopeClass(Printable, Declared):
             raise InputError(
                 f'divergence is "{divergence}", but a PolytopeClass has means alone. Use "squared".'
             )
-        if np.isscalar(reference) or isinstance(reference, Weighted):
-            raise InputError(
-                f"reference is {reference!r}, but a PolytopeClass has no list of members. Give the "
-                "mean of each decision."
-            )
-        means = as_vector(reference, "reference", "decision", self.decision_names)
-        return PolytopeProgram(self._shape, means, gamma)
+        return PolytopeProgram(self._shape, np.asarray(self.outside(reference, "reference")), gamma)
 
     def chart(self, sigma: float) -> Chart:
         def hard(means: Floats, gamma: float) -> tuple[float, Floats]:

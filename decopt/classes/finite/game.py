@@ -9,13 +9,13 @@ import numpy as np
 from decopt.core.arrays import EPS, Floats, Ints, Mask, sum_error
 from decopt.core.errors import InputError
 from decopt.core.names import Names
-from decopt.core.references import Mixture, Randomized, Reference
+from decopt.core.references import Mixture, Randomized, ReferenceLike
 from decopt.noise.distributions import Distributions, Model
 from decopt.numerics import hellinger
 from decopt.numerics.games.payoff import ALL_ACTIVE, NO_TABLE, NO_VECTOR, Payoff
 from decopt.numerics.games.program import GameProgram, check_scale
 
-Resolve = Callable[[Reference], Model]
+Resolve = Callable[[ReferenceLike], Model]
 
 _BLOCK_CELLS = 2**14
 _BY_MEANS = ("decisions",)
@@ -41,7 +41,7 @@ class GameCompiler:
     def compile(
         self,
         gamma: float,
-        reference: Reference,
+        reference: ReferenceLike,
         divergence: str,
         active: Mask | None,
         resolve: Resolve,
@@ -94,14 +94,14 @@ class GameCompiler:
         count = len(self._members.means)
         return self._members.drift(self._members.mix(np.full(count, 1 / count)), "hellinger")
 
-    def _is_blend(self, reference: Reference) -> bool:
+    def _is_blend(self, reference: ReferenceLike) -> bool:
         """Tell whether a reference mixes several members. One member has no rounding."""
         if type(reference) is not Mixture:
             return False
         weights = reference.over(self._names[0])
         return weights.item(0) not in (0.0, 1.0) or int(np.count_nonzero(weights)) > 1
 
-    def _center(self, reference: Reference, resolve: Resolve) -> tuple[Floats, float, float]:
+    def _center(self, reference: ReferenceLike, resolve: Resolve) -> tuple[Floats, float, float]:
         """Return a reference's means, their drift, and the farthest that a member can be."""
         members = self._members
         if type(reference) is np.ndarray:

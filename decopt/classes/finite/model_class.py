@@ -1,12 +1,10 @@
 """How a user states a finite class."""
 
-from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.classes.base import Learnable
 from decopt.classes.convex.hull import ConvexHull
 from decopt.classes.finite.contextual import Contextual
 from decopt.classes.finite.rewards import SeparateRewards
@@ -22,15 +20,7 @@ from decopt.noise.categorical import Lotteries
 _LAYOUT = ("models", "decisions")
 
 
-class Tabulated(Learnable):
-    """A class that can list its members against its decisions."""
-
-    @abstractmethod
-    def finite(self) -> "FiniteClass":
-        """Return the class as a table of members by decisions."""
-
-
-class FiniteClass(MemberTable, Tabulated):
+class FiniteClass(MemberTable):
     """Finitely many models, each with a mean reward for each decision. Larger is better.
 
     Parameters

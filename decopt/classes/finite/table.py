@@ -5,24 +5,24 @@ from typing import Any, Self
 
 import numpy as np
 
-from decopt.classes.base import Environment, Learnable, Sampled, WithContexts
+from decopt.classes.base import Environment, ModelClass, Sampled, WithContexts
 from decopt.classes.finite.contextual import Contextual
 from decopt.classes.finite.game import GameCompiler, greedy_bounds
 from decopt.core.arrays import Floats, Ints, Mask, Seed, frozen
 from decopt.core.display import DIVERGENCES, Printable, Rows, counted
 from decopt.core.errors import InputError
-from decopt.core.inputs import as_choice, as_number, as_rng
+from decopt.core.inputs import as_choice, as_number, as_rng, as_vector
 from decopt.core.names import Names, listing, position
-from decopt.core.references import Mixture, Randomized, Reference, is_member
+from decopt.core.references import Foreign, Mixture, Randomized, ReferenceLike, is_member
 from decopt.noise.base import MeansAlone, Noise
 from decopt.noise.distributions import Distributions, Model
 from decopt.numerics.games.program import GameProgram
 
 
-class MemberTable(Printable, Learnable):
+class MemberTable(Printable, ModelClass):
     """All that a ``FiniteClass`` does once it is built."""
 
-    decision_names: Names = ()
+    can_mask = True
 
     @classmethod
     def from_distributions(
@@ -45,6 +45,8 @@ class MemberTable(Printable, Learnable):
         self.means: Floats = distributions.means
         #: Each model's best mean, and the largest gap in the class.
         self.best_means, self.max_gap = distributions.best_means, distributions.max_gap
+        has_hellinger = "hellinger" in distributions.divergence_names
+        self.default_divergence = "hellinger" if has_hellinger else "squared"
         self.sees_rewards = distributions.sees_rewards
         self.contexts = distributions if isinstance(distributions, Contextual) else None
 
@@ -58,11 +60,6 @@ class MemberTable(Printable, Learnable):
     def gaps(self) -> Floats:
         """The (models, decisions) shortfall from each model's best mean."""
         return frozen(self.best_means[:, None] - self.means)
-
-    @property
-    def default_divergence(self) -> str:
-        """Hellinger where the class has distributions, and squared error otherwise."""
-        return "hellinger" if "hellinger" in self.distributions.divergence_names else "squared"
 
     @property
     def hellinger_constant(self) -> float | None:
@@ -80,7 +77,17 @@ class MemberTable(Printable, Learnable):
         mixes = divergence == "squared" or self.distributions.mixes
         return ("mixture", "randomized", "member")[not mixes :]
 
-    def model(self, reference: Reference) -> Model:
+    def outside(self, reference: ReferenceLike, argument: str) -> Floats | Foreign:
+        if type(reference) is np.ndarray and reference.ndim:  # What uses it checks it.
+            return reference
+        self.model(reference)
+        if isinstance(reference, Foreign):
+            return reference
+        if np.asarray(reference, dtype=object).ndim > 1:
+            return frozen(np.array(reference, dtype=float))
+        return as_vector(reference, argument, "decision", self.decision_names)
+
+    def model(self, reference: ReferenceLike) -> Model:
         """Resolve any reference but ``Randomized`` to one model.
 
         :meta private:
@@ -106,7 +113,7 @@ class MemberTable(Printable, Learnable):
             )
         return self.distributions.outside(reference, self.decision_names)
 
-    def rewarded_model(self, reference: Reference) -> Model:
+    def rewarded_model(self, reference: ReferenceLike) -> Model:
         """Resolve a reference whose own mean rewards count, and not only its divergences.
 
         :meta private:
@@ -114,7 +121,7 @@ class MemberTable(Printable, Learnable):
         return self.distributions.with_rewards(self.model(reference))
 
     def divergences(
-        self, reference: Reference, divergence: str | None = None, *, reverse: bool = False
+        self, reference: ReferenceLike, divergence: str | None = None, *, reverse: bool = False
     ) -> Floats:
         """Return the (models, decisions) table ``D(model, reference)``. KL may be infinite.
 
@@ -137,7 +144,7 @@ class MemberTable(Printable, Learnable):
         return self.distributions.averaged_divergences(weights, divergence, reverse)
 
     def program(
-        self, gamma: float, reference: Reference, divergence: str, *, active: Mask | None = None
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
     ) -> GameProgram:
         """Compile the offset DEC to a matrix game. ``dec_program`` is the checked way in.
 
@@ -190,7 +197,7 @@ class MemberTable(Printable, Learnable):
         """
         return self.distributions.reward(self._decision(decision), outcome)
 
-    def sample(self, model: Reference, decision: int | str, *, rng: Seed = None) -> Any:
+    def sample(self, model: ReferenceLike, decision: int | str, *, rng: Seed = None) -> Any:
         """Draw the outcome of a decision under a model.
 
         Parameters
@@ -216,7 +223,7 @@ class MemberTable(Printable, Learnable):
             return WithContexts(self.contexts, model)
         return OneModel(self, model)
 
-    def localize(self, reference: Reference, radius: float, *, kind: str = "value") -> Self:
+    def localize(self, reference: ReferenceLike, radius: float, *, kind: str = "value") -> Self:
         """Keep the models near a reference, under their names.
 
         A model on the boundary, to within rounding, is kept.
@@ -235,7 +242,7 @@ class MemberTable(Printable, Learnable):
         """
         return self.take(np.flatnonzero(self.near(self._given(reference), radius, kind)))
 
-    def near(self, reference: Reference, radius: float, kind: str) -> Mask:
+    def near(self, reference: ReferenceLike, radius: float, kind: str) -> Mask:
         """Mark the models that :meth:`localize` keeps.
 
         :meta private:
@@ -263,7 +270,7 @@ class MemberTable(Printable, Learnable):
         names = tuple(self.model_names[int(row)] for row in rows)
         return self.from_distributions(self.distributions.take(rows), names, self.decision_names)
 
-    def _given(self, model: Reference, argument: str = "reference") -> Reference:
+    def _given(self, model: ReferenceLike, argument: str = "reference") -> ReferenceLike:
         return position(model, self.model_names, argument) if is_member(model) else model
 
     def _decision(self, decision: int | str) -> int:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.classes.base import Chart, Declared, Environment, LinearFeedback, heavy
+from decopt.classes.base import Chart, Environment, LinearFeedback, ModelClass, heavy
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.linear.ball_program import BallProgram
 from decopt.classes.linear.ball_solver import Ball
@@ -23,13 +23,13 @@ from decopt.classes.linear.inputs import (
 )
 from decopt.classes.linear.program import LinearDecProgram, LinearStructure
 from decopt.classes.linear.whitening import Feedback, whiten
-from decopt.core.arrays import Floats, frozen
+from decopt.core.arrays import Floats, Mask, frozen
 from decopt.core.display import Printable, Rows, counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_MAGNITUDE, as_count, as_number, as_vector, cell, check_size
 from decopt.core.names import Labels, Names, listing
 from decopt.core.program import Program
-from decopt.core.references import Reference, Weighted
+from decopt.core.references import ReferenceLike, Weighted
 from decopt.noise import Gaussian
 from decopt.numerics.games.program import check_scale
 
@@ -41,7 +41,7 @@ _REFERENCE_TOLERANCE = 1e-6
 _OBSERVED = "The squared error is that of what a decision observes, not of its own reward."
 
 
-class LinearClass(Printable, Declared):
+class LinearClass(Printable, ModelClass):
     """Every model with mean rewards ``features @ theta``, for theta in R^d or in a ball.
 
     Decision a observes ``O_a theta``, and its divergence is ``|O_a (theta - theta_R)|^2``. With
@@ -77,8 +77,6 @@ class LinearClass(Printable, Declared):
     0.05
     """
 
-    default_divergence = "squared"
-    decision_names: Names = ()
     graph: Floats | None = None
     observability: str | None = None
     radius: float | None = None
@@ -262,7 +260,9 @@ class LinearClass(Printable, Declared):
         frame = self._structure.frame if is_bandit else whiten(self.features, self.features)
         return np.asarray(np.linalg.qr(frame.features).Q)
 
-    def program(self, gamma: float, reference: Reference, divergence: str) -> Program:
+    def program(
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
+    ) -> Program:
         if divergence != "squared":
             raise InputError(
                 f'divergence is "{divergence}", but a LinearClass has means alone. Use "squared"; '
@@ -324,7 +324,10 @@ class LinearClass(Printable, Declared):
             truth = self.features @ point[2:] * (self.radius / np.linalg.norm(point))
         return super().environment(truth, sigma, rng)
 
-    def means_of(self, reference: Reference, argument: str = "reference") -> Floats:
+    def outside(self, reference: ReferenceLike, argument: str) -> Floats:
+        return self.means_of(reference, argument)
+
+    def means_of(self, reference: ReferenceLike, argument: str = "reference") -> Floats:
         """Check that one mean for each decision is a model of the class.
 
         :meta private:

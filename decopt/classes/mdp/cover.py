@@ -21,7 +21,7 @@ from decopt.core.display import Rows, at_least, at_most, counted, exactly
 from decopt.core.errors import AccuracyError, InputError
 from decopt.core.inputs import MAX_MAGNITUDE, as_choice, as_count, as_decision_rng, as_number
 from decopt.core.names import position
-from decopt.core.references import Reference, Weighted
+from decopt.core.references import ReferenceLike, Weighted
 from decopt.core.results import Record
 from decopt.numerics.inverse_gap import weigh_gaps
 
@@ -155,7 +155,7 @@ class PolicyCover(Record):
         return policy
 
     def guarantee(
-        self, models: MDPClass, gamma: float, reference: Reference, divergence: str
+        self, models: MDPClass, gamma: float, reference: ReferenceLike, divergence: str
     ) -> tuple[float | None, tuple[str, ...]]:
         """Return ``bound`` if its proof covers this setting, and else the reason that it does not.
 

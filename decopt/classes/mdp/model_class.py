@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.classes.base import Environment
-from decopt.classes.finite.model_class import Tabulated
+from decopt.classes.base import Environment, ModelClass
 from decopt.classes.mdp.inputs import as_policies, as_policy, is_truncated
 from decopt.classes.mdp.planning import joined
 from decopt.classes.mdp.policy_table import (
@@ -30,7 +29,7 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, as_number, check_size
 from decopt.core.names import Labels, Names, as_names, listing, position
 from decopt.core.program import Program
-from decopt.core.references import Mixture, Reference, Weighted, is_member
+from decopt.core.references import Mixture, ReferenceLike, Weighted, is_member
 
 
 class Members(NamedTuple):
@@ -95,7 +94,7 @@ MAX_TABLE_CELLS = 2**25
 MAX_POLICY_CELLS = 2**29
 
 
-class MDPClass(Printable, Tabulated):
+class MDPClass(Printable, ModelClass):
     """Finitely many MDPs of one size. A decision is a policy, and its outcome a whole episode.
 
     Hellinger and KL are those of the trajectory ``(s_1, a_1, r_1, ..., s_H, a_H, r_H)``, computed
@@ -128,7 +127,7 @@ class MDPClass(Printable, Tabulated):
     """
 
     default_divergence = "hellinger"
-    has_likelihood = True
+    has_likelihood = can_mask = True
 
     def __init__(
         self,
@@ -175,7 +174,7 @@ class MDPClass(Printable, Tabulated):
         return None if self._table is None else self._table.distributions.policies
 
     @property
-    def decision_names(self) -> Names:
+    def decision_names(self) -> Names:  # type: ignore[override]
         """One name for each of ``policies``, and so none where those are generated."""
         return () if self._table is None else self._table.decision_names
 
@@ -208,7 +207,7 @@ class MDPClass(Printable, Tabulated):
         return self._table
 
     def divergences(
-        self, reference: Reference, divergence: str | None = None, *, reverse: bool = False
+        self, reference: ReferenceLike, divergence: str | None = None, *, reverse: bool = False
     ) -> Floats:
         """Return the (models, policies) table ``D(model, reference)``, or else its reverse.
 
@@ -222,7 +221,7 @@ class MDPClass(Printable, Tabulated):
         return self.finite().divergences(reference, divergence, reverse=reverse)
 
     def program(
-        self, gamma: float, reference: Reference, divergence: str, *, active: Mask | None = None
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
     ) -> Program:
         table, policies = self._table, None
         if table is not None:
@@ -236,7 +235,7 @@ class MDPClass(Printable, Tabulated):
         return PolicySearch(payoff, self.time_limit) if policies is None else payoff.over(policies)
 
     def program_over(
-        self, policies: ArrayLike | None, gamma: float, reference: Reference, divergence: str
+        self, policies: ArrayLike | None, gamma: float, reference: ReferenceLike, divergence: str
     ) -> tuple[Program, Names]:
         """Compile the game of some policies, by default the class's own. Gaps stay as they are.
 
@@ -313,6 +312,9 @@ class MDPClass(Printable, Tabulated):
         best = float(self.best_means[truth]) if is_member(truth) else None
         return Episodes(self.model(truth, "truth"), best, self.policies)
 
+    def outside(self, reference: ReferenceLike, argument: str) -> TabularMDP:
+        return check_mdp(reference, argument, self.mdps[0])
+
     def model(self, reference: Any, argument: str = "reference") -> TabularMDP:
         """Resolve a member's position or name, or check an outside MDP.
 
@@ -355,7 +357,7 @@ class MDPClass(Printable, Tabulated):
         return actions
 
     def _payoff(
-        self, gamma: float, reference: Reference, divergence: str, active: Mask | None
+        self, gamma: float, reference: ReferenceLike, divergence: str, active: Mask | None
     ) -> PolicyPayoff:
         active = np.ones(len(self.mdps), dtype=bool) if active is None else active
         laws = self._laws

@@ -16,7 +16,7 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import refuse_where
 from decopt.core.names import Names
 from decopt.core.program import Program
-from decopt.core.references import Reference
+from decopt.core.references import ReferenceLike
 from decopt.noise.distributions import Distributions, Model
 
 
@@ -179,7 +179,7 @@ class PolicyTable(FiniteClass):
     distributions: Trajectories
 
     def program(
-        self, gamma: float, reference: Reference, divergence: str, *, active: Mask | None = None
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
     ) -> PolicyTableProgram:
         game = super().program(gamma, reference, divergence, active=active)
         return PolicyTableProgram(game.payoff, self.distributions.policies)
@@ -188,7 +188,7 @@ class PolicyTable(FiniteClass):
         return is_truncated(outcome, len(self.distributions.laws.joint))
 
     def program_over(
-        self, policies: Any, gamma: float, reference: Reference, divergence: str
+        self, policies: Any, gamma: float, reference: ReferenceLike, divergence: str
     ) -> tuple[Program, Names]:
         if policies is not None and not np.array_equal(policies, self.distributions.policies):
             raise InputError("p weighs other policies than this table's. Score it on the MDPClass.")

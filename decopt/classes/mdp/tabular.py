@@ -14,6 +14,7 @@ from decopt.core.display import Printable, Rows, counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, as_rng, as_weights, check_size
 from decopt.core.names import Labels, Names, along, labels, listing
+from decopt.core.references import Foreign
 
 MAX_HORIZON = 100_000
 #: The most (step, state, action) triples.
@@ -28,7 +29,7 @@ class Episode(NamedTuple):
     rewards: Floats
 
 
-class TabularMDP(Printable, StaysFrozen):
+class TabularMDP(Printable, StaysFrozen, Foreign):
     """An MDP with H steps, S states and A actions. Larger total reward is better.
 
     A policy is an (H, S) array of actions, or (S,) if it is the same at every step. A list may

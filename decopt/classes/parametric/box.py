@@ -1,14 +1,11 @@
 """The box of parameters: its names, and points that are spread over it."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from decopt.classes.base import Declared
-from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.arrays import Floats, frozen
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_floats, as_vector, cell
@@ -99,29 +96,3 @@ class _Named(np.ndarray[Any, Any]):
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else array
-
-
-class Parameterised(Declared):
-    """A uniform point of the cube gives a member drawn from the class's natural prior."""
-
-    @property
-    @abstractmethod
-    def coordinates(self) -> int:
-        """The cube's dimension.
-
-        :meta private:
-        """
-
-    @abstractmethod
-    def table_at(self, shares: Floats) -> FiniteClass:
-        """List the members at some (members, coordinates) points of the cube.
-
-        :meta private:
-        """
-
-    def signal(self, decision: int | str, symbol: Any) -> Any:
-        """Turn what a decision showed into an outcome of those tables.
-
-        :meta private:
-        """
-        return symbol

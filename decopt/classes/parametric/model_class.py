@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from decopt.classes.base import Chart, Environment, Sampled, heavy, linear_readings
+from decopt.classes.base import Chart, Environment, ModelClass, Sampled, heavy, linear_readings
 from decopt.classes.finite.model_class import FiniteClass
-from decopt.classes.parametric.box import Box, Parameterised
+from decopt.classes.parametric.box import Box
 from decopt.classes.parametric.members import AtReference, Members, highest
 from decopt.classes.parametric.program import ParametricProgram
-from decopt.core.arrays import Floats, frozen
+from decopt.core.arrays import Floats, Mask, frozen
 from decopt.core.deadline import Deadline
 from decopt.core.display import Printable, Rows, counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_floats, as_number, as_vector
-from decopt.core.names import Labels, Names, listing
-from decopt.core.references import Point, Reference, Weighted
+from decopt.core.names import Labels, listing
+from decopt.core.references import Point, ReferenceLike, Weighted
 from decopt.noise import Gaussian, Noise, as_noise
 from decopt.numerics.games.program import check_scale
 from decopt.numerics.intervals.tracing import Traced
@@ -27,7 +27,7 @@ from decopt.numerics.intervals.tracing import Traced
 _ROUGH = 0.01
 
 
-class ParametricClass(Printable, Parameterised):
+class ParametricClass(Printable, ModelClass):
     """Every model ``function(theta)``, for theta in a box.
 
     The DEC's bracket is proved over the whole box, by running the functions on intervals. They may
@@ -69,8 +69,6 @@ class ParametricClass(Printable, Parameterised):
     0.025
     """
 
-    decision_names: Names = ()
-
     def __init__(
         self,
         function: Callable[[Any], Any],
@@ -88,7 +86,8 @@ class ParametricClass(Printable, Parameterised):
         self.function, self.rewards, self.noise = function, rewards, self._table.noise
         self.parameter_names, self.decision_names = box.names, self._members.decision_names
         self.bounds = frozen(np.column_stack([box.low, box.high]))
-        self.fault = self._members.fault
+        self.fault, self.coordinates = self._members.fault, len(self.bounds)
+        self.default_divergence = self._table.default_divergence
         self.sees_rewards = self._table.sees_rewards
 
     def at(self, theta: Any) -> Point:
@@ -137,19 +136,6 @@ class ParametricClass(Printable, Parameterised):
             raise InputError(f"thetas is {thetas!r:.60}; give a list of points of the box.")
         return self._members.named(np.array(points))
 
-    @property
-    def default_divergence(self) -> str:
-        """Hellinger where the noise gives it, and squared error otherwise."""
-        return self._table.default_divergence
-
-    @property
-    def dimension(self) -> float:
-        return min(len(self.decision_names), len(self.parameter_names))
-
-    @property
-    def coordinates(self) -> int:
-        return len(self.bounds)
-
     def table_at(self, shares: Floats) -> FiniteClass:
         return self._members.tabulate(*self._members.values(self._box.at(shares)))
 
@@ -169,7 +155,9 @@ class ParametricClass(Printable, Parameterised):
         form = self._members.shown.enclose(theta).form
         return [np.atleast_3d(np.moveaxis(end, -1, 0)) for end in (form.low, form.high)]
 
-    def program(self, gamma: float, reference: Reference, divergence: str) -> ParametricProgram:
+    def program(
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
+    ) -> ParametricProgram:
         self._table.distributions.require(divergence)
         means, point = self._means(reference, "reference"), self._point(reference)
         landscape = AtReference(self._members, means, point, divergence, self.time_limit)
@@ -228,13 +216,17 @@ class ParametricClass(Printable, Parameterised):
             return Sampled(table.means[0], linear_readings(self.feedback, means, sigma))
         return table.environment(0, sigma, rng)
 
-    def _point(self, reference: Reference) -> Floats | None:
+    def outside(self, reference: ReferenceLike, argument: str) -> Floats | Point:
+        means = self._means(reference, argument)
+        return reference if isinstance(reference, Point) else means
+
+    def _point(self, reference: ReferenceLike) -> Floats | None:
         """Return a reference's parameters, if they are a point of this box."""
         if not isinstance(reference, Point) or len(reference.theta) != len(self.bounds):
             return None
         return np.clip(reference.theta, self._box.low, self._box.high)
 
-    def _means(self, model: Reference, argument: str) -> Floats:
+    def _means(self, model: ReferenceLike, argument: str) -> Floats:
         """Check what a model shows: a member, or means that need not be a member's."""
         shape = self._members.shown.shape
         remedy = f"Give models.at(theta), or the mean of each of the {shape[0]} decisions."

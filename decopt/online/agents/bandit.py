@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from decopt.classes.adapter import Decisions, decision_set
-from decopt.classes.base import DecisionSet
+from decopt.classes.base import ModelClass
 from decopt.classes.finite.rewards import unseen_rewards
 from decopt.core.arrays import Floats, Mask, Seed
 from decopt.core.inputs import MAX_MAGNITUDE, as_number
@@ -53,7 +53,7 @@ class Baseline(BanditAgent):
     def __init__(
         self,
         models: Decisions,
-        known: DecisionSet,
+        known: ModelClass,
         names: Names,
         rounds: int | None,
         floor: float,

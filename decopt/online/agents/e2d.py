@@ -4,7 +4,7 @@ import math
 from typing import Any, Literal
 
 from decopt.classes.adapter import declared, divergence_of
-from decopt.classes.base import Finite, ModelClass
+from decopt.classes.base import ModelClass
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.linear.model_class import LinearClass
 from decopt.classes.mdp.model_class import MDPClass
@@ -113,7 +113,7 @@ class E2D(EstimatingAgent):
             rng=rng,
         )
         self._watch(known)
-        can_mask = isinstance(known, Finite) and known.can_mask
+        can_mask = known.is_finite and known.can_mask
         self._masks = can_mask and self._abilities.masks
         if confidence is not None and not can_mask:
             raise InputError(f"confidence masks members, and a {known.label} cannot. Leave it out.")

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from decopt.classes.adapter import Decisions, decision_set, finite_table
-from decopt.classes.base import Learnable, ModelClass
-from decopt.classes.parametric.box import Parameterised
+from decopt.classes.base import ModelClass
 from decopt.coefficients.information import GAINS, information_directed
 from decopt.core.arrays import Floats, Mask, Seed
 from decopt.core.errors import InputError
@@ -83,13 +82,13 @@ class ThompsonSampling(_Bayesian):
         rng: Seed = None,
     ) -> None:
         known = decision_set(models)
-        self.contextual = not isinstance(known, (Learnable, Parameterised))
-        if isinstance(known, Learnable):
+        self.contextual = not (known.is_finite or known.coordinates)
+        if known.is_finite:
             table = finite_table(known, "ThompsonSampling")
             super().__init__(models, known, table.decision_names, rounds, floor, rng)
             self._weigh(known, prior, sigma, discount)
             self._means, self._best = table.means, table.means.argmax(axis=1)
-        elif prior is None and isinstance(known, Parameterised):
+        elif prior is None and known.coordinates:
             super().__init__(models, known, known.decision_names, rounds, floor, rng)
             self.estimator = ParticleFilter(known, sigma=sigma, discount=discount)
             self._means = np.zeros(0)

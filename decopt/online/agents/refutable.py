@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from decopt.classes.adapter import decision_set
-from decopt.classes.base import Declared
 from decopt.core.display import Rows
 from decopt.core.errors import warn
 from decopt.online.agents.base import Agent
@@ -57,7 +56,7 @@ class Refutable(Agent):
         if isinstance(estimator, forgetful) and estimator.discount < 1:
             return
         if isinstance(estimator, ExponentialWeights):
-            known = known if isinstance(known, Declared) else decision_set(estimator.models)
+            known = known if known.has_models else decision_set(estimator.models)
             sigma = estimator.options()["sigma"] if estimator.loss == "square" else None
         elif isinstance(estimator, (ParticleFilter, Regression)):
             sigma = estimator.options()["sigma"]

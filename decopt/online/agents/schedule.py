@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from decopt.classes.adapter import finite_table
-from decopt.classes.base import Declared
+from decopt.classes.base import ModelClass
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.coefficients.offset import dec
 from decopt.core.errors import AccuracyError
@@ -32,7 +32,7 @@ class Schedule:
     """
 
     def __init__(
-        self, models: Declared, estimator: ExponentialWeights | ParticleFilter, divergence: str
+        self, models: ModelClass, estimator: ExponentialWeights | ParticleFilter, divergence: str
     ) -> None:
         self._models, self._estimator, self._divergence = models, estimator, divergence
         self._prior: Reference = type(estimator)(**estimator.options()).predict()
@@ -94,6 +94,6 @@ def linear_prices(horizon: float, sigma: float) -> tuple[float, float]:
     return gamma, _LINEAR_TAU_FACTOR * gamma / horizon
 
 
-def dec_unit(models: Declared, divergence: str) -> float:
+def dec_unit(models: ModelClass, divergence: str) -> float:
     """Return the squared error that a unit of divergence allows, as the class declares it."""
     return 1.0 if divergence == "squared" else models.hellinger_constant or 1.0

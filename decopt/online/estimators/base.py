@@ -5,8 +5,7 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple, Protocol
 
-from decopt.classes.base import DecisionSet, Finite, Learnable
-from decopt.classes.parametric.box import Parameterised
+from decopt.classes.base import ModelClass
 from decopt.core.arrays import Seed
 from decopt.core.display import Rows
 from decopt.core.errors import InputError
@@ -211,7 +210,7 @@ def delta_of(confidence: float) -> float:
 
 
 def estimator_for(
-    models: DecisionSet,
+    models: ModelClass,
     estimator: Estimator | None,
     divergence: str,
     sigma: float | None = None,
@@ -225,17 +224,17 @@ def estimator_for(
                 "them to the estimator."
             )
         theirs = abilities(checked_estimator(estimator)).members
-        if isinstance(models, Finite) and theirs not in (0, len(models.model_names)):
+        if models.is_finite and theirs not in (0, len(models.model_names)):
             raise InputError(
                 f"estimator weighs {theirs} models, but the class has {len(models.model_names)}. "
                 "Build it on the same class."
             )
         return estimator
-    if isinstance(models, Learnable):
+    if models.is_finite:
         unknown = sigma is None and not models.has_likelihood and models.hellinger_constant is None
         scale = "estimate" if unknown else sigma
         return ExponentialWeights(models, divergence=divergence, sigma=scale, discount=discount)
-    if isinstance(models, Parameterised):
+    if models.coordinates:
         return ParticleFilter(models, divergence=divergence, sigma=sigma, discount=discount)
     if models.default_estimator is None:
         raise InputError(

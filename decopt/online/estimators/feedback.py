@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.classes.base import DecisionSet
+from decopt.classes.base import ModelClass
 from decopt.classes.finite.rewards import unseen_rewards
 from decopt.core.arrays import Floats, Ints, frozen
 from decopt.core.display import counted
@@ -33,7 +33,7 @@ class Feedback:
     vector, at which each decision has a regression of its own.
     """
 
-    def __init__(self, models: DecisionSet) -> None:
+    def __init__(self, models: ModelClass) -> None:
         if not models.sees_rewards:
             raise unseen_rewards()
         self.names = action_names_of(models)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from decopt.classes.base import DecisionSet
+from decopt.classes.base import ModelClass
 from decopt.classes.convex.hull import ConvexHull
 from decopt.classes.convex.partial_monitoring import PartialMonitoring
 from decopt.classes.convex.polytope import PolytopeClass
@@ -33,7 +33,7 @@ from decopt.online.estimators.nearest import Nearest
 from decopt.online.state import State
 
 
-def misfit_of(models: DecisionSet, sigma: float | None, changing: bool = False) -> Misfit | None:
+def misfit_of(models: ModelClass, sigma: float | None, changing: bool = False) -> Misfit | None:
     """Return a class's test, unless every mean fits it or its models are hidden.
 
     ``sigma`` is a scale that the user gave the noise. If ``changing``, each round may have its own
@@ -65,7 +65,7 @@ class _Members(Misfit):
     """A finite class, or its hull."""
 
     def __init__(
-        self, models: DecisionSet, members: MemberTable, sigma: float | None, changing: bool
+        self, models: ModelClass, members: MemberTable, sigma: float | None, changing: bool
     ) -> None:
         self._names, self._contexts = members.decision_names, members.contexts
         self._shown = shown = _shown(members)

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from decopt.classes.base import DecisionSet
+from decopt.classes.base import ModelClass
 from decopt.core.arrays import Mask
 from decopt.online.setting import noise_scale
 from decopt.online.state import State
 
 
-def known_noise(models: DecisionSet, sigma: float | None) -> float | None:
+def known_noise(models: ModelClass, sigma: float | None) -> float | None:
     """Return the noise's scale if it is given or the class knows it."""
     if sigma is None and models.hellinger_constant is None:
         return None

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from decopt.classes.adapter import divergence_of
+from decopt.classes.base import ModelClass
 from decopt.classes.finite.model_class import FiniteClass
-from decopt.classes.parametric.box import Parameterised, spread
+from decopt.classes.parametric.box import spread
 from decopt.core.arrays import LEAST_LOG_WEIGHT, Floats, frozen
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, check_size
@@ -67,14 +68,14 @@ class ParticleFilter(Stateful):
 
     def __init__(
         self,
-        models: Parameterised,
+        models: ModelClass,
         *,
         particles: int = 800,
         divergence: str | None = None,
         sigma: float | None = None,
         discount: float = 1.0,
     ) -> None:
-        if not isinstance(models, Parameterised):
+        if not (isinstance(models, ModelClass) and models.coordinates):
             raise InputError(
                 f"models is a {type(models).__name__}; give a ParametricClass or a "
                 "PartialMonitoring game. A finite class has ExponentialWeights."

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from decopt.classes.adapter import Decisions, decision_set
-from decopt.classes.base import DecisionSet, Declared
+from decopt.classes.base import ModelClass
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.inputs import MAX_MAGNITUDE, as_number
 from decopt.online.contexts import Features
@@ -20,9 +20,9 @@ from decopt.online.state import State, Stateful
 LEVEL_EVIDENCE = 12.0
 
 
-def storable(models: Decisions, known: DecisionSet) -> Decisions:
+def storable(models: Decisions, known: ModelClass) -> Decisions:
     """Return a class or a count as it is, and names as a list, however they were given."""
-    return models if isinstance(known, Declared) or type(models) is int else [*known.decision_names]
+    return models if known.has_models or type(models) is int else [*known.decision_names]
 
 
 class Regression(Stateful):

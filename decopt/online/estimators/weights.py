@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from decopt.classes.adapter import divergence_of, tabulated
-from decopt.classes.base import Learnable, ModelClass
-from decopt.classes.finite.model_class import Tabulated
+from decopt.classes.base import ModelClass
 from decopt.core.arrays import LEAST_LOG_WEIGHT, Floats, Mask, frozen
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_count, as_number, as_prior, refuse_where
@@ -311,7 +310,7 @@ class Losses:
     """Scores the members by log or square loss, and watches the noise."""
 
     def __init__(
-        self, models: Tabulated, loss: str | None, sigma: float | str | None, discount: float
+        self, models: ModelClass, loss: str | None, sigma: float | str | None, discount: float
     ) -> None:
         self._models, self._discount = models, discount
         self.kind = _loss_of(models, loss)
@@ -336,7 +335,7 @@ class Losses:
 
         Where ``sigma`` is estimated, it returns the squared errors, for :meth:`summed`.
         """
-        source: Learnable | Distributions = self._models
+        source: ModelClass | Distributions = self._models
         if context is not None:
             contexts = contexts_of(self._models)
             if isinstance(decision, str) and decision.isdecimal():
@@ -373,7 +372,7 @@ class Losses:
         self.sigma = math.sqrt((self._guess + self._squares.min()) / (1 + self._count))
 
 
-def _loss_of(models: Learnable, loss: str | None) -> str:
+def _loss_of(models: ModelClass, loss: str | None) -> str:
     if loss is None:
         return "log" if models.has_likelihood else "square"
     if as_choice(loss, "loss", ("log", "square")) == "log" and not models.has_likelihood:
