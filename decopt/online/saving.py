@@ -123,7 +123,7 @@ def _filled(state: dict[str, Any], fresh: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_built_in(value: Any) -> bool:
-    return Stateful.KINDS.get(type(value).__name__) is type(value)
+    return type(value) in Stateful.KINDS.values()
 
 
 def _recipe(built: Stateful, outer_models: Any) -> dict[str, Any]:
@@ -142,7 +142,8 @@ def _recipe(built: Stateful, outer_models: Any) -> dict[str, Any]:
                 options[name] = _encoded(value)
             except _NotStored:
                 options[name] = {"$": "given", "type": type(value).__name__}
-    return {"kind": type(built).__name__, "options": options}
+    tag = next(tag for tag, kind in Stateful.KINDS.items() if kind is type(built))
+    return {"kind": tag, "options": options}
 
 
 def _built(recipe: Any, given: dict[str, Any], unused: set[str], outer_models: Any) -> Stateful:

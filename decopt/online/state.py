@@ -1,7 +1,7 @@
 """How an agent or an estimator gives what it has learned, and takes it back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from decopt.core.errors import InputError
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
+_Kind = TypeVar("_Kind", bound="type[Stateful]")
 
 
 class State:
@@ -185,10 +186,6 @@ class Stateful(ABC):
     #: Whether ``state`` holds all that learning changes, so that ``restore`` undoes it.
     state_is_whole = True
 
-    def __init_subclass__(cls) -> None:
-        if cls.__module__.startswith("decopt.") and not cls.__name__.startswith("_"):
-            Stateful.KINDS[cls.__name__] = cls
-
     @abstractmethod
     def options(self) -> dict[str, Any]:
         """Return the constructor's arguments.
@@ -236,3 +233,13 @@ class Stateful(ABC):
         >>> from decopt.online import UCB
         >>> UCB(2).restore(State(UCB(2).state()))
         """
+
+
+def stored_as(tag: str) -> Callable[[_Kind], _Kind]:
+    """Declare the tag by which files name an agent or an estimator."""
+
+    def declare(kind: _Kind) -> _Kind:
+        Stateful.KINDS[tag] = kind
+        return kind
+
+    return declare

@@ -9,9 +9,11 @@ from decopt.classes.base import ModelClass
 from decopt.core.arrays import Floats, Mask, Seed
 from decopt.core.inputs import as_weights
 from decopt.online.agents.base import Agent, Choice
+from decopt.online.state import stored_as
 from decopt.risk.method import Guarantee
 
 
+@stored_as("FixedPlay")
 class FixedPlay(Agent):
     """Draws every round's decision from ``p``."""
 

@@ -20,7 +20,7 @@ from decopt.core.inputs import as_count, as_distributions, as_indices
 from decopt.core.program import End
 from decopt.numerics.games.program import GameProgram
 from decopt.online.agents.base import Agent, Choice
-from decopt.online.state import State
+from decopt.online.state import State, stored_as
 from decopt.risk.bayes import MAX_COLUMNS
 from decopt.risk.blind import surely
 from decopt.risk.lattice import MAX_ENTRIES, MAX_STEPS, Lattice, Moves, finest
@@ -140,6 +140,7 @@ _BATCH_INFORMATION = {2: 0.005, 3: 0.025, 4: 0.06, 5: 0.15, 6: 0.3}
 _lattice = lru_cache(2)(Lattice)
 
 
+@stored_as("Controller")
 class Controller(Agent):
     """Keeps the models' weights on a lattice, and looks each decision up in a table.
 

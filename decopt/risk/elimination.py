@@ -15,7 +15,7 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import as_number
 from decopt.core.program import End
 from decopt.online.agents.base import Agent, Choice
-from decopt.online.state import State
+from decopt.online.state import State, stored_as
 from decopt.risk.blind import surely
 from decopt.risk.method import Guarantee, Method, Question
 from decopt.risk.rivals import Divergences
@@ -28,6 +28,7 @@ _CAUTIONS = (1e-6, 0.03)
 _MARGIN = 1 + 1e-8
 
 
+@stored_as("Elimination")
 class Elimination(Agent):
     """Plays the best decision of the most hopeful member that the outcomes leave standing.
 

@@ -19,7 +19,7 @@ from decopt.core.results import Record
 from decopt.online.agents.base import Agent, Choice
 from decopt.online.agents.refutable import Refutable
 from decopt.online.setting import decision_names_of
-from decopt.online.state import State
+from decopt.online.state import State, stored_as
 
 #: A step is solved to this share of its value. The certificate sums upper ends, so it stays true.
 _TOLERANCE = 1e-2
@@ -29,6 +29,7 @@ _SHARE = 2.0
 _WARM_UP, _MAX_ATTEMPTS = 8, 230
 
 
+@stored_as("Exp3")
 class Exp3(Agent):
     """Plays ``p`` proportional to ``exp(-eta L)``, where L sums each ``loss / p`` that was seen.
 
@@ -114,6 +115,7 @@ class Exp3(Agent):
         return shares
 
 
+@stored_as("Exp4")
 class Exp4(Exp3):
     """Exp3 on policies, where all that take the same action at the round's context share its loss.
 
@@ -208,6 +210,7 @@ class AdversarialCertificate(Record):
         ]
 
 
+@stored_as("ExO")
 class ExO(Refutable):
     """Keeps exponential weights on the decisions, and each round plays their optimal step.
 

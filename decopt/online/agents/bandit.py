@@ -18,7 +18,7 @@ from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.noise import Repeats, estimated_noise, known_noise
 from decopt.online.estimators.regression import Regression, storable
 from decopt.online.setting import action_names_of, as_discount, as_floor, decision_names_of
-from decopt.online.state import State
+from decopt.online.state import State, stored_as
 from decopt.online.values import Code, Row
 
 _FLAT = {float, int, bool, str, Code}
@@ -93,6 +93,7 @@ def snapshot(context: Any) -> Any:
     return context.copy() if is_numeric else deepcopy(context)
 
 
+@stored_as("UCB")
 class UCB(Baseline):
     """Plays the highest ``mean + sigma sqrt(2 log(t) / n)``, where n counts a decision's outcomes.
 
@@ -193,6 +194,7 @@ class UCB(Baseline):
         self._repeats.add(decision, reward, self.discount)
 
 
+@stored_as("LinUCB")
 class LinUCB(Baseline):
     """Plays the highest ``level + x.theta + alpha |x|``, in the inverse of the Gram matrix.
 

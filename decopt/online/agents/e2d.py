@@ -23,12 +23,13 @@ from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.particles import ParticleFilter
 from decopt.online.estimators.weights import ExponentialWeights
 from decopt.online.setting import as_floor
-from decopt.online.state import State
+from decopt.online.state import State, stored_as
 
 #: Under a discount, gamma is set for a run of this many times the rounds that are remembered.
 _MEMORIES = 4.0
 
 
+@stored_as("E2D")
 class E2D(EstimatingAgent):
     """Each round, plays the ``p`` that attains the DEC at the estimator's reference.
 

@@ -17,6 +17,7 @@ from decopt.online.estimators.least_squares import LeastSquares, Posterior
 from decopt.online.estimators.particles import ParticleFilter
 from decopt.online.estimators.weights import ExponentialWeights
 from decopt.online.setting import action_names_of
+from decopt.online.state import stored_as
 
 #: The most independent means whose chances are integrated, and each one's points, in deviations.
 _MOST_INTEGRATED = 16
@@ -40,6 +41,7 @@ class _Bayesian(Baseline, Refutable):
         return super().options() | {key: given.get(key) for key in ("prior", "sigma", "discount")}
 
 
+@stored_as("ThompsonSampling")
 class ThompsonSampling(_Bayesian):
     """Plays each decision with its posterior chance of being the best.
 
@@ -119,6 +121,7 @@ class ThompsonSampling(_Bayesian):
         return self._play(p, available, context)
 
 
+@stored_as("InformationDirectedSampling")
 class InformationDirectedSampling(_Bayesian):
     """Plays the distribution, on two decisions at most, with the least information ratio.
 

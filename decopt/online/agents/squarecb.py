@@ -25,7 +25,7 @@ from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.regression import Regression, storable
 from decopt.online.estimators.regressors import Regressor, SklearnRegressor, is_bare_regressor
 from decopt.online.setting import action_names_of, as_floor, as_rows, means_at
-from decopt.online.state import State
+from decopt.online.state import State, stored_as
 
 #: The fewest standard errors that the default adds to a prediction of least squares.
 _OPTIMISM = 1.25
@@ -44,6 +44,7 @@ class Step(NamedTuple):
     active: Mask | None = None
 
 
+@stored_as("SquareCB")
 class SquareCB(BanditAgent, EstimatingAgent):
     """A contextual bandit agent that plays each action inversely to its predicted gap.
 
@@ -288,6 +289,7 @@ def _worst_case(means: Floats, p: Floats, gamma: float, kept: Mask) -> float:
     return regret * (1 + pad) + (most - 1 / (4 * gamma))
 
 
+@stored_as("AdaCB")
 class AdaCB(SquareCB):
     """Eliminates the actions that cannot be best, and weighs the rest by their inverse gaps.
 

@@ -15,6 +15,7 @@ from decopt.core.names import as_names
 from decopt.online.agents.base import Agent, Choice, Gamma
 from decopt.online.estimators.base import EstimatingAgent, Estimator, checked_estimator
 from decopt.online.estimators.counts import EpisodeCounts, Sizes, range_of, shape_of
+from decopt.online.state import stored_as
 
 #: The default ``eta / offset`` of the paper's rule, over ``sqrt(t)``, for rewards in [0, 1].
 _PRICE = 2.0
@@ -32,6 +33,7 @@ class _OnPolicies(Agent):
         )
 
 
+@stored_as("TabularE2D")
 class TabularE2D(_OnPolicies, EstimatingAgent):
     """Each episode, plays the policy cover (PC-IGW) of an optimistic estimate of the MDP.
 
@@ -134,6 +136,7 @@ class TabularE2D(_OnPolicies, EstimatingAgent):
         return gamma_at(estimate.shape, price, span)
 
 
+@stored_as("PosteriorSampling")
 class PosteriorSampling(_OnPolicies):
     """Each episode, draws a tabular MDP from the posterior and plays its optimal policy.
 

@@ -11,7 +11,7 @@ from decopt.classes.mdp.tabular import TabularMDP
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, as_range, check_size, refuse_where
-from decopt.online.state import State, Stateful
+from decopt.online.state import State, Stateful, stored_as
 
 #: The most transition counts, H S A S.
 MAX_COUNTS = 10**8
@@ -20,6 +20,7 @@ MAX_COUNTS = 10**8
 Sizes: TypeAlias = TabularMDP | MDPClass | tuple[int, int, int]
 
 
+@stored_as("EpisodeCounts")
 class EpisodeCounts(Stateful):
     """Estimates a tabular MDP by counting what episodes show.
 

@@ -11,9 +11,10 @@ from decopt.core.inputs import MAX_MAGNITUDE, as_number, check_size
 from decopt.online.contexts import Features
 from decopt.online.estimators.feedback import Examples
 from decopt.online.estimators.regression import LinearRegression
-from decopt.online.state import State
+from decopt.online.state import State, stored_as
 
 
+@stored_as("GradientDescent")
 class GradientDescent(LinearRegression):
     """Online gradient descent on square loss, in time linear in the features that are given.
 

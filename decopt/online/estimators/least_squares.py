@@ -20,7 +20,7 @@ from decopt.online.estimators.ridge import (
     likeliest_ridge,
     spectrum,
 )
-from decopt.online.state import State
+from decopt.online.state import State, stored_as
 
 #: The most numbers in the regressions' covariances: regressions x features x features.
 MAX_STATE = 10**8
@@ -46,6 +46,7 @@ class Posterior(NamedTuple):
         return np.asarray(np.sqrt(np.vecdot(root, root)))
 
 
+@stored_as("LeastSquares")
 class LeastSquares(LinearRegression):
     """Online ridge regression: minimises ``sum (level + x.theta - y)^2 + ridge |theta|^2``.
 

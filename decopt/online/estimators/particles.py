@@ -15,7 +15,7 @@ from decopt.core.inputs import as_count, check_size
 from decopt.core.names import position
 from decopt.online.estimators.noise import estimated_noise
 from decopt.online.setting import as_discount, noise_scale
-from decopt.online.state import State, Stateful
+from decopt.online.state import State, Stateful, stored_as
 
 MAX_PARTICLES = 100_000
 #: A particle is alive while its log-likelihood is within this, plus the parameters, of the best.
@@ -29,6 +29,7 @@ _TRIES = 4
 _ERROR = 1.0
 
 
+@stored_as("ParticleFilter")
 class ParticleFilter(Stateful):
     """The posterior of a ``ParametricClass`` or a ``PartialMonitoring`` game, on a moving sample.
 

@@ -17,7 +17,7 @@ from decopt.online.estimators.columns import Columns, stored_row
 from decopt.online.estimators.feedback import Examples
 from decopt.online.estimators.noise import estimated_noise
 from decopt.online.estimators.regression import Regression
-from decopt.online.state import State
+from decopt.online.state import State, stored_as
 from decopt.online.values import text_kind
 
 #: Up to this many features, a regressor is given dense rows, which every one takes.
@@ -179,6 +179,7 @@ _SPARE = 256
 _REFUSALS = (ValueError, TypeError, LookupError, AttributeError)
 
 
+@stored_as("SklearnRegressor")
 class SklearnRegressor(Regression):
     """Learns mean rewards with any scikit-learn regressor or pipeline.
 

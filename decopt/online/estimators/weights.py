@@ -14,7 +14,7 @@ from decopt.core.names import Position, position
 from decopt.core.references import Mixture, Randomized, Reference, Weighted, is_member
 from decopt.noise.distributions import Distributions
 from decopt.online.setting import as_discount, contexts_of, means_at, noise_scale
-from decopt.online.state import State, Stateful
+from decopt.online.state import State, Stateful, stored_as
 
 #: A Randomized reference costs one table for each member in it, so this share is left out.
 DROPPED_SHARE = 1e-3
@@ -23,6 +23,7 @@ DROPPED_SHARE = 1e-3
 SETTLING_RISK = 1e-12
 
 
+@stored_as("ExponentialWeights")
 class ExponentialWeights(Stateful):
     """Weighs each member by ``prior * exp(-rate * loss)``, with the loss summed over outcomes.
 
