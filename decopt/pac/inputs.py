@@ -21,7 +21,7 @@ def own_labels(table: Any, axis: str) -> list[Any] | None:
 def as_positions(
     values: Any, argument: str, layout: Sequence[str], what: str, names: Names
 ) -> Ints:
-    """Check an array's shape, and find its items by the rule of :func:`decopt.core.names.positions`."""
+    """Check an array's shape, and find its items by the rule of ``core.names.positions``."""
     array = as_shaped(values, argument, layout)
     rows = values if isinstance(values, (list, tuple)) else [values]
     if all(isinstance(row, Positions) for row in rows):

@@ -29,6 +29,12 @@ _PROPENSITY = re.compile(r"(?!inv).*(propensit(y|ies)( ?scores?)?|p ?score)").fu
 _CHANCE = re.compile(r"p|ps|(.* )?(prob|probs|proba|probabilit(y|ies)|chances?)( .*)?").fullmatch
 _GROUP = re.compile(r"context ?\w+|(\w+ )?(segment|cohort|stratum|audience)").fullmatch
 _ASIDE = re.compile(r"|unnamed \d+|(note|remark|comment|description)s?").fullmatch
+TREES = ("stumps", "trees")
+#: How many thresholds a tree may try on a measurement, by default.
+_QUANTILES = 15
+_SUMMARY = re.compile(rf"(\w+ )?(sub)?totals?( .*)?|({SUMMARIES})( of .*)?")
+_COARSER = 'Use fewer columns, or cut numbers with thresholds= (--thresholds), or search "trees".'
+Thresholds = int | Mapping[str, Sequence[float]] | None
 
 
 class Roles(NamedTuple):
@@ -132,15 +138,6 @@ def _contexts(log: Any, rest: list[Any]) -> list[Any]:
             "(--no-context) to choose one action for everyone."
         )
     return found
-
-
-TREES = ("stumps", "trees")
-#: How many thresholds a tree may try on a measurement, by default.
-_QUANTILES = 15
-_SUMMARY = re.compile(rf"(\w+ )?(sub)?totals?( .*)?|({SUMMARIES})( of .*)?")
-_COARSER = 'Use fewer columns, or cut numbers with thresholds= (--thresholds), or search "trees".'
-
-Thresholds = int | Mapping[str, Sequence[float]] | None
 
 
 class Summary(NamedTuple):

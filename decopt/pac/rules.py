@@ -26,6 +26,9 @@ from decopt.pac.columns import (
 from decopt.pac.inputs import own_labels
 from decopt.pac.oracles import Oracle, check_contexts
 
+#: A call to ``TreeOracle`` takes time in the square of this, the thresholds of all features.
+MAX_THRESHOLDS = 5_000
+
 
 @inner
 def _best_stump(table: Floats, totals: Floats, starts: Ints, running: Floats) -> float:
@@ -82,10 +85,6 @@ def best_root(scores: Floats, bins: Ints, starts: Ints, order: Ints) -> tuple[in
                 if total > best:
                     best, root, last = total, feature, context
     return root, last
-
-
-#: A call to ``TreeOracle`` takes time in the square of this, the thresholds of all features.
-MAX_THRESHOLDS = 5_000
 
 
 class Split(NamedTuple):

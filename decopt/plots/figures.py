@@ -21,6 +21,9 @@ from decopt.risk.bounds import RegretLowerBound, RegretUpperBound
 from decopt.risk.results import MinimaxRegret
 
 _MOST_BARS = 12
+#: Occupancies below this share of the largest get the palest colour.
+_FAINTEST = 1e-8
+_MOST_POINTS = 1000
 
 
 def plot_curve(curve: DecCurve, *, rate: float | None = -1.0, ax: "Axes | None" = None) -> Axes:
@@ -164,10 +167,6 @@ def _bars(names: Names, weights: Floats) -> tuple[list[str], Floats]:
     return [*shown, f"{len(rest):,} more"], np.append(weights[kept], weights[rest].sum())
 
 
-#: Occupancies below this share of the largest get the palest colour.
-_FAINTEST = 1e-8
-
-
 def plot_design(design: DesignResult, *, ax: "Axes | None" = None) -> Axes:
     """Draw the chance of each action in each context.
 
@@ -226,9 +225,6 @@ def plot_cover(cover: PolicyCover, *, ax: "Axes | None" = None) -> Axes:
     ax.set(xlabel="step", ylabel="state")
     ax.figure.colorbar(image, ax=ax, label="chance of a visit (grey: out of reach)")
     return ax
-
-
-_MOST_POINTS = 1000
 
 
 def plot_regret(simulation: Simulation, *, ax: "Axes | None" = None) -> Axes:

@@ -7,7 +7,7 @@ import numpy as np
 from decopt import pac
 from decopt.pac.learning.bets import Wealth, pairs_of
 from decopt.pac.learning.samples import Batch
-from decopt.pac.learning.tally import Scale, Tally
+from decopt.pac.learning.tally import SampleTally, Scale
 
 
 def some_problem(rng, kinds=("table", "linear", "transductive", "oracle")):
@@ -65,7 +65,7 @@ def check_fair_bets(seed):
     p = true * rng.choice([1, 0.5], true.shape) if seed % 2 else true
     # A few samples that have nothing to do with the truth, for a model that is wrong.
     cells = rng.choice(np.flatnonzero(p), 9)
-    tally = Tally.empty(problem, Scale(0.0, 1.0, sigma)).opened(p)
+    tally = SampleTally.empty(problem, Scale(0.0, 1.0, sigma)).opened(p)
     tally = tally.added(Batch(cells, rng.random(9).round(), np.ones(9))).opened(p)
     pairs = pairs_of(problem, table[0], table[1:])
     gaps = problem.value(table[0]) - np.array([*map(problem.value, table[1:])])

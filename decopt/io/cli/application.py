@@ -41,6 +41,24 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+Gamma = Annotated[float, Option(help="The price of information.", metavar="G")]
+Rounds = Annotated[int, Option(help="The number of rounds.", metavar="T")]
+Reference = Annotated[
+    str | None, Option(help="A model's name. By default, the worst.", metavar="NAME")
+]
+Divergence = Annotated[
+    str | None,
+    Option(help="squared, hellinger or kl. By default, hellinger if there is noise.", metavar="D"),
+]
+Solver = Annotated[str, Option(help="auto, highs, clarabel, scs or ecos.", metavar="NAME")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Plot = Annotated[
+    Path | None, Option(help="Draw the result in a .png, .svg or .pdf file.", metavar="FILE")
+]
+Save = Annotated[
+    Path | None, Option(help="Write a certificate for `decopt verify`.", metavar="PATH")
+]
+_FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 def _show_version(wanted: bool) -> None:
@@ -129,25 +147,6 @@ def _say(kind: str, message: object) -> None:
     typer.echo(f"{kind}: {plain(str(message))}", err=True)
 
 
-Gamma = Annotated[float, Option(help="The price of information.", metavar="G")]
-Rounds = Annotated[int, Option(help="The number of rounds.", metavar="T")]
-Reference = Annotated[
-    str | None, Option(help="A model's name. By default, the worst.", metavar="NAME")
-]
-Divergence = Annotated[
-    str | None,
-    Option(help="squared, hellinger or kl. By default, hellinger if there is noise.", metavar="D"),
-]
-Solver = Annotated[str, Option(help="auto, highs, clarabel, scs or ecos.", metavar="NAME")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Plot = Annotated[
-    Path | None, Option(help="Draw the result in a .png, .svg or .pdf file.", metavar="FILE")
-]
-Save = Annotated[
-    Path | None, Option(help="Write a certificate for `decopt verify`.", metavar="PATH")
-]
-
-
 @dataclass(kw_only=True)
 class LayoutOptions:
     """How a table is laid out in its file."""
@@ -207,9 +206,6 @@ class ClassFile:
             rewards=self.rewards,
             **vars(layout),
         )
-
-
-_FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 @dataclasses.dataclass(kw_only=True)

@@ -44,6 +44,15 @@ from decopt.risk.lower import LOWER_METHODS, regret_lower_bound
 from decopt.risk.minimax import minimax_regret
 from decopt.verification import verify
 
+_PLOTTED_HORIZONS = 7
+_AGENTS = {
+    "e2d": ("E2D", online.E2D),
+    "thompson": ("Thompson sampling", online.ThompsonSampling),
+    "ucb": ("UCB", online.UCB),
+    "ids": ("information-directed", online.InformationDirectedSampling),
+}
+Progress = Annotated[bool | None, Option(help="Show a progress bar. By default, on a terminal.")]
+
 
 @command("dec")
 def dec_command(
@@ -136,9 +145,6 @@ def cover_command(
     output.draw(plot_cover, cover)
 
 
-_PLOTTED_HORIZONS = 7
-
-
 @command("bounds")
 def bounds_command(
     *,
@@ -205,16 +211,6 @@ def verify_command(
     Output(as_json=as_json).show(report)
     if not report:
         raise Exit(FALSE_CLAIM)
-
-
-_AGENTS = {
-    "e2d": ("E2D", online.E2D),
-    "thompson": ("Thompson sampling", online.ThompsonSampling),
-    "ucb": ("UCB", online.UCB),
-    "ids": ("information-directed", online.InformationDirectedSampling),
-}
-
-Progress = Annotated[bool | None, Option(help="Show a progress bar. By default, on a terminal.")]
 
 
 @command("simulate")

@@ -12,8 +12,8 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_floats, check_size
 from decopt.core.names import listing
 from decopt.core.spelling import folded
-from decopt.io.tables.cells import Cells, Layout, read_cells, reading
-from decopt.io.tables.classes import Table, labelled, numbers_in, read_numbers
+from decopt.io.tables.cells import Layout, TextCells, read_cells, reading
+from decopt.io.tables.classes import NamedTable, labelled, numbers_in, read_numbers
 from decopt.io.tables.margins import is_missing, is_remarks, names_summary
 from decopt.io.tables.numbers import is_number
 from decopt.pac.designs.optimal import MAX_ENTRIES
@@ -86,10 +86,10 @@ def _without_unit(texts: list[str], name: str) -> tuple[list[str], str | None]:
     return texts, None
 
 
-def _factor(texts: list[str], rows: list[str], name: str, cells: Cells, layout: Layout) -> Any:
+def _factor(texts: list[str], rows: list[str], name: str, cells: TextCells, layout: Layout) -> Any:
     """Read a column as numbers if it has any, and else as levels."""
     if any(map(is_number, set(texts))):
-        column = Table([[text] for text in texts], rows, [name])
+        column = NamedTable([[text] for text in texts], rows, [name])
         return numbers_in(column, cells, layout, *_AXES)[:, 0]
     for row, text in zip(rows, texts, strict=True):
         if is_missing(text) and text not in _LEVELS:
@@ -170,7 +170,7 @@ def _coded(values: Any, candidates: Any, has_constant: bool, is_alone: bool) -> 
     return values.to_numpy(dtype=str)[:, None] == np.array(levels[has_constant:], dtype=str)
 
 
-def _frame(table: Table) -> Any:
+def _frame(table: NamedTable) -> Any:
     """Label a table. Unnamed rows and factors count from 1."""
     import pandas as pd
 

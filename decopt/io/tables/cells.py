@@ -31,6 +31,11 @@ _NOTE = re.compile(r"(?i)#\s|```|\*+\s*\w|(sources?|notes?):").match
 
 #: Matches what is a number under some convention, such as "1.234,5" or "$3", but not "2-propanol".
 looks_numeric = re.compile(r"[^\w;|]{0,3}\d[\d ,.'\u2019]*([eE][-+]?\d+)?[^\w;|]{0,2}").fullmatch
+WORKBOOKS = (".xlsx", ".xlsm", ".xltx", ".xltm")
+#: The most cells in a sheet, counted up to the last one that each row stores.
+MAX_SHEET_CELLS = 2 * 10**7
+_MAX_UNPACKED = 10**9
+_RECALCULATE = "Open the workbook in a spreadsheet program, let it calculate, and save it."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +92,7 @@ class Layout:
         return self.decimal or ("," if self.thousands == "." else ".")
 
 
-class Cells(NamedTuple):
+class TextCells(NamedTuple):
     """Rows of equal length, and the character that stood between cells; ``None`` in a workbook."""
 
     rows: list[list[str]]
@@ -109,7 +114,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"{path} is not a valid {kind}: {error}. Save it again.") from error
 
 
-def read_cells(path: Path, layout: Layout) -> Cells:
+def read_cells(path: Path, layout: Layout) -> TextCells:
     """Return the rows of a text file or a workbook, trimmed, without blank rows or columns."""
     skipped = as_count(layout.skip_rows, "--skip-rows", low=0)
     if (size := path.stat().st_size) > MAX_BYTES:
@@ -121,7 +126,7 @@ def read_cells(path: Path, layout: Layout) -> Cells:
         raise InputError(f"{suffix} files are not read as tables. Save it as .csv or .xlsx.")
     if suffix in WORKBOOKS:
         rows = read_sheet(path, layout.sheet, skipped, layout.point)
-        cells = Cells(rows[_title_rows(rows, layout) :], None)
+        cells = TextCells(rows[_title_rows(rows, layout) :], None)
     else:
         cells = _text(path, layout, skipped)
     columns = [column for column in zip(*cells.rows, strict=True) if any(column)]
@@ -149,7 +154,7 @@ def _picked(columns: list[tuple[str, ...]], wanted: Sequence[str] | str) -> list
     return [columns[headings.index(heading)] for heading in wanted]
 
 
-def _text(path: Path, layout: Layout, skipped: int) -> Cells:
+def _text(path: Path, layout: Layout, skipped: int) -> TextCells:
     try:
         text = composed(path.read_text(layout.encoding))
     except (UnicodeError, LookupError) as error:
@@ -163,14 +168,14 @@ def _text(path: Path, layout: Layout, skipped: int) -> Cells:
     lines = ["" if at < skipped else line for at, line in enumerate(text.split("\n"))]
     filled = [at for at, line in enumerate(lines) if line.strip()]
     if not filled:
-        return Cells([], None)
+        return TextCells([], None)
     given = layout.separator
     if declared := re.fullmatch(r'"?sep=(.)"?', lines[filled[0]].strip(" "), re.IGNORECASE):
         lines[filled[0]], given = "", given or declared[1]  # Excel's way to name the separator.
     separator = _separator(given, [lines[at][:1000] for at in filled[:_SAMPLE]])
     rows = _split(lines, separator)
     rows = dict(islice(rows.items(), _title_rows([*rows.values()], layout), None))
-    return Cells(_rectangle(rows, separator, layout), separator)
+    return TextCells(_rectangle(rows, separator, layout), separator)
 
 
 def _title_rows(rows: list[list[str]], layout: Layout) -> int:
@@ -251,13 +256,6 @@ def _separator(given: str | None, lines: list[str]) -> str:
     fits = {separator: fit(separator) for separator in _SEPARATORS}
     # A single column has no separator, and a comma then refuses a line that has one.
     return max(fits, key=fits.__getitem__) if any(map(any, fits.values())) else ","
-
-
-WORKBOOKS = (".xlsx", ".xlsm", ".xltx", ".xltm")
-#: The most cells in a sheet, counted up to the last one that each row stores.
-MAX_SHEET_CELLS = 2 * 10**7
-_MAX_UNPACKED = 10**9
-_RECALCULATE = "Open the workbook in a spreadsheet program, let it calculate, and save it."
 
 
 class StoredNumber(str):

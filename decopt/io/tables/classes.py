@@ -11,13 +11,13 @@ from decopt.core.arrays import Floats
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_shaped
 from decopt.core.names import Names, as_names, listing
-from decopt.io.tables.cells import TITLE_HINT, Cells, Layout, read_cells, reading
+from decopt.io.tables.cells import TITLE_HINT, Layout, TextCells, read_cells, reading
 from decopt.io.tables.margins import is_missing, kept_lines, without_remarks
 from decopt.io.tables.numbers import as_numbers, is_number
 from decopt.noise import Noise, as_noise
 
 
-class Table(NamedTuple):
+class NamedTable(NamedTuple):
     """A table's body, and the names of its rows and columns; ``None`` where it has none."""
 
     body: Any
@@ -84,7 +84,7 @@ def read_class(
         return FiniteClass(table.body, noise=noise, rewards=paid, **names)
 
 
-def _aligned(path: Path, layout: Layout, means: Table) -> Any:
+def _aligned(path: Path, layout: Layout, means: NamedTable) -> Any:
     """Read the rewards, in the order of the means' names."""
     body, rows, columns = read_numbers(path, layout, "model", "decision")
     for axis, (found, names) in enumerate(((rows, means.rows), (columns, means.columns))):
@@ -99,7 +99,7 @@ def _aligned(path: Path, layout: Layout, means: Table) -> Any:
     return body
 
 
-def read_numbers(path: Path, layout: Layout, row: str, column: str) -> Table:
+def read_numbers(path: Path, layout: Layout, row: str, column: str) -> NamedTable:
     """Read a table of numbers. ``row`` and ``column`` say what those are, for messages."""
     with reading(path, "table"):
         if path.suffix.lower() == ".npy":
@@ -113,10 +113,12 @@ def read_numbers(path: Path, layout: Layout, row: str, column: str) -> Table:
         if columns is not None and layout.header is None and layout.columns is None:
             kept = kept_lines(body.T, columns, column, "--header")
             body, columns = body[:, :kept], columns[:kept]
-        return Table(body, rows, columns)
+        return NamedTable(body, rows, columns)
 
 
-def numbers_in(table: Table, cells: Cells, layout: Layout, row: str, column: str) -> Floats:
+def numbers_in(
+    table: NamedTable, cells: TextCells, layout: Layout, row: str, column: str
+) -> Floats:
     """Read the body of a table that was cut from ``cells``."""
 
     def place(*indices: int) -> str:
@@ -128,7 +130,7 @@ def numbers_in(table: Table, cells: Cells, layout: Layout, row: str, column: str
     return as_numbers(cells._replace(rows=table.body), layout, place)
 
 
-def read_table(path: Path, layout: Layout, row: str, column: str) -> Table:
+def read_table(path: Path, layout: Layout, row: str, column: str) -> NamedTable:
     """Read a table whose body is left as text, unless the file is an .npy array."""
     with reading(path, "table"):
         if path.suffix.lower() == ".npy":
@@ -136,14 +138,14 @@ def read_table(path: Path, layout: Layout, row: str, column: str) -> Table:
         return labelled(read_cells(path, layout).rows, layout, row, column)
 
 
-def _array(path: Path, layout: Layout, row: str, column: str) -> Table:
+def _array(path: Path, layout: Layout, row: str, column: str) -> NamedTable:
     if layout.columns is not None:
         raise InputError("an array has no headings for --columns to pick. Leave that option out.")
     array = np.lib.format.open_memmap(path, mode="r")
-    return Table(as_shaped(array, "the array", (f"{row}s", f"{column}s")), None, None)
+    return NamedTable(as_shaped(array, "the array", (f"{row}s", f"{column}s")), None, None)
 
 
-def labelled(cells: list[list[str]], layout: Layout, row: str, column: str) -> Table:
+def labelled(cells: list[list[str]], layout: Layout, row: str, column: str) -> NamedTable:
     """Take the labels off the cells."""
     header, names = layout.header, layout.names
     if header is None:
@@ -159,7 +161,7 @@ def labelled(cells: list[list[str]], layout: Layout, row: str, column: str) -> T
             f"each {row}, starting with its name. If the cells are run together, give --separator."
         )
     down, across = [line[0] for line in cells[header:]], cells[0][names:]
-    return Table(
+    return NamedTable(
         body,
         _labels(down, row, "the first column") if names else None,
         _labels(across, column, "the header") if header else None,

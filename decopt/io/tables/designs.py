@@ -15,7 +15,7 @@ from decopt.core.inputs import as_choice
 from decopt.core.names import as_names, listing
 from decopt.core.spelling import words
 from decopt.io.tables.cells import TITLE_HINT, Layout, looks_numeric, read_cells, reading
-from decopt.io.tables.classes import Table, read_numbers, read_table
+from decopt.io.tables.classes import NamedTable, read_numbers, read_table
 from decopt.io.tables.margins import names_summary
 from decopt.io.tables.numbers import as_numbers
 from decopt.pac.columns import respelled
@@ -246,7 +246,7 @@ def _is_total(row: list[str], above: list[list[str]]) -> bool:
     return all(other[row.index(texts[0])] != texts[0] for other in above)
 
 
-def _frame(table: Table) -> Any:
+def _frame(table: NamedTable) -> Any:
     import pandas as pd
 
     return pd.DataFrame(table.body, index=table.rows, columns=table.columns)

@@ -13,7 +13,7 @@ from decopt.classes.mdp.tabular import TabularMDP
 from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_CELLS, SUM_TOLERANCE, as_choice, check_size
 from decopt.core.names import listing
-from decopt.io.tables.cells import TITLE_HINT, WORKBOOKS, Cells, Layout, read_cells, reading
+from decopt.io.tables.cells import TITLE_HINT, WORKBOOKS, Layout, TextCells, read_cells, reading
 from decopt.io.tables.numbers import as_numbers
 
 _NEEDED = ("transitions", "rewards", "initial")
@@ -50,7 +50,11 @@ def read_mdp(
 
 
 def _from_table(
-    cells: Cells, horizon: int | None, start: str | None, terminal: Sequence[str], layout: Layout
+    cells: TextCells,
+    horizon: int | None,
+    start: str | None,
+    terminal: Sequence[str],
+    layout: Layout,
 ) -> TabularMDP:
     rows = _in_order(cells.rows, layout)
     if horizon is None:
@@ -136,7 +140,7 @@ def _in_order(cells: list[list[str]], layout: Layout) -> list[list[str]]:
     return [[*row, ""][: len(wanted)] for row in rows]
 
 
-def _numbers(cells: Cells, column: int, layout: Layout) -> list[float]:
+def _numbers(cells: TextCells, column: int, layout: Layout) -> list[float]:
     """Read one column, which may be in percentages or a currency when the other is not."""
 
     def place(row: int, _: int) -> str:

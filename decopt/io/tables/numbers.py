@@ -9,7 +9,7 @@ import numpy as np
 
 from decopt.core.arrays import Floats
 from decopt.core.errors import InputError
-from decopt.io.tables.cells import TITLE_HINT, Cells, Layout, StoredNumber
+from decopt.io.tables.cells import TITLE_HINT, Layout, StoredNumber, TextCells
 
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))(?:[eE]([-+]?\d{1,4}))?\s*(%?)")
 _CURRENCY = re.compile(r"^([-+]?)([$¢-¥₠-₿])\s*|\s*([$¢-¥₠-₿])$")
@@ -44,7 +44,7 @@ def is_number(cell: str) -> bool:
     return any(number(cell, *convention) is not None for convention in _CONVENTIONS)
 
 
-def as_numbers(cells: Cells, layout: Layout, place: Place) -> Floats:
+def as_numbers(cells: TextCells, layout: Layout, place: Place) -> Floats:
     """Read every cell by the one convention that fits them all, or name a cell that stops that."""
     body = _without_currency(cells.rows, place)
     readings = [_read(body, *each) for each in _conventions(cells._replace(rows=body), layout)]
@@ -67,7 +67,7 @@ def as_numbers(cells: Cells, layout: Layout, place: Place) -> Floats:
     return numbers
 
 
-def _conventions(cells: Cells, layout: Layout) -> list[tuple[str, str | None]]:
+def _conventions(cells: TextCells, layout: Layout) -> list[tuple[str, str | None]]:
     """List the conventions that the options allow, or else those whose marks the cells show."""
     if layout.decimal or layout.thousands:
         return [

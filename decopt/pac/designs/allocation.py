@@ -10,6 +10,8 @@ _MOST_WORK, _STEP_OVERHEAD = 4e9, 8e5
 _MOST_RESTARTS = 60
 #: Keeps a singular design invertible, and makes a target that it misses very costly.
 _RIDGE = 1e-7
+#: Exchanges look at this many candidates besides the runs, and at this many targets.
+_POOL = 5_000
 
 
 class Exchanges:
@@ -95,10 +97,6 @@ class Exchanges:
 
 def _choice(options: Ints, costs: Floats, old: int | None) -> int:
     return int(options[np.where(options == old, costs * (1 - 1e-6), costs).argmin()])
-
-
-#: Exchanges look at this many candidates besides the runs, and at this many targets.
-_POOL = 5_000
 
 
 def rounded(p: Floats, n: int, earlier: Ints) -> Ints | None:

@@ -15,7 +15,7 @@ from decopt.pac.designs.results import DesignProgram, DesignResult
 from decopt.pac.designs.search import Budget, best_policy, cell_gaps, rivals_of, top_score
 from decopt.pac.problem import ContextualBandit, check_problem
 from decopt.pac.programs.contrasts import Span, totals
-from decopt.pac.programs.program import Ratio, Rivals, worst_score
+from decopt.pac.programs.program import RivalSet, SampleRatio, worst_score
 
 _ACCURACY = 1e-6
 #: With an oracle, the share of the time that goes to scoring uniform sampling.
@@ -174,11 +174,13 @@ def complexity_program(problem: ContextualBandit, epsilon: float) -> DesignProgr
     return DesignProgram(problem, best, _objective(problem, best, epsilon, Budget()))
 
 
-def _objective(problem: ContextualBandit, best: Ints, epsilon: float, budget: Budget) -> Ratio:
+def _objective(
+    problem: ContextualBandit, best: Ints, epsilon: float, budget: Budget
+) -> SampleRatio:
     """Check epsilon, which may be 0 only if no other policy is as good as the best."""
     epsilon = as_number(epsilon, "epsilon", high=MAX_MAGNITUDE)
     if epsilon > 0:
-        return Ratio(floor=epsilon)
+        return SampleRatio(floor=epsilon)
     cells = cell_gaps(problem, best)
     policies = problem.policies
     if policies is None:
@@ -197,14 +199,14 @@ def _objective(problem: ContextualBandit, best: Ints, epsilon: float, budget: Bu
             f'The policies "{problem.name_of(best)}" and "{problem.name_of(tied[rows[0]])}" are '
             "both optimal, so rho is infinite at epsilon 0. Give a positive epsilon."
         )
-    return Ratio()
+    return SampleRatio()
 
 
 def _samples(rho: float, delta: float) -> float:
     return rho * max(-math.log(2.4 * delta), 0.0)
 
 
-def _notes(problem: ContextualBandit, rivals: Rivals) -> tuple[str, ...]:
+def _notes(problem: ContextualBandit, rivals: RivalSet) -> tuple[str, ...]:
     notes = []
     if (rivals.gaps <= rivals.errors).any():
         notes.append("Several policies are optimal; rho is measured from the one named.")

@@ -29,8 +29,8 @@ from decopt.pac.programs.feature_design import solve_g_optimal
 from decopt.pac.programs.program import (
     MIN_SCALE,
     Design,
-    Ratio,
-    Rivals,
+    RivalSet,
+    SampleRatio,
     uniform_design,
     worst_score,
 )
@@ -42,7 +42,7 @@ MAX_ENTRIES, MAX_RANK = 5 * 10**7, 1_000
 _MOST_SAMPLES = 10**12
 #: Whole runs within this share of the bound are not improved.
 _CLOSE_ENOUGH = 1e-4
-_VARIANCE = Ratio(floor=1.0)
+_VARIANCE = SampleRatio(floor=1.0)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -252,7 +252,7 @@ def optimal_design(
     return result
 
 
-def _g_optimal(rivals: Rivals, tolerance: float | None) -> Design:
+def _g_optimal(rivals: RivalSet, tolerance: float | None) -> Design:
     contrasts = rivals.contrasts
     assert isinstance(contrasts, FeatureContrasts)
     vectors = contrasts.cells[0]
@@ -265,7 +265,7 @@ def _g_optimal(rivals: Rivals, tolerance: float | None) -> Design:
     return Design(lower, worst_score(_VARIANCE, rivals, p[None]), p[None], p)
 
 
-def _transductive(rivals: Rivals, tolerance: float | None) -> Design:
+def _transductive(rivals: RivalSet, tolerance: float | None) -> Design:
     rough = worst_score(_VARIANCE, rivals, uniform_design(rivals.contrasts.shape))
     # Beyond what is promised, to leave room for dropping the decisions that are not needed.
     return _VARIANCE.solve(rivals, min(_ACCURACY, (tolerance or math.inf) / rough) / 100)
@@ -300,12 +300,12 @@ def _as_targets(targets: Any, features: Floats, columns: list[Any] | None) -> tu
     return wanted, names
 
 
-def _rivals(features: Floats, targets: Floats) -> Rivals:
+def _rivals(features: Floats, targets: Floats) -> RivalSet:
     no_gaps = np.zeros(len(targets))
-    return Rivals(FeatureContrasts(np.ones(1), features[None], targets), no_gaps, no_gaps)
+    return RivalSet(FeatureContrasts(np.ones(1), features[None], targets), no_gaps, no_gaps)
 
 
-def _pruned(design: Design, rivals: Rivals, tolerance: float) -> Design:
+def _pruned(design: Design, rivals: RivalSet, tolerance: float) -> Design:
     """Drop the trace that an interior point leaves on every decision, if the bracket allows."""
     width = design.upper - design.lower
     for trace in (1e-4, 1e-6, 1e-8):

@@ -13,7 +13,7 @@ from decopt.core.inputs import as_distributions, as_number
 from decopt.core.names import Names, Positions, along
 from decopt.core.results import Result
 from decopt.pac.designs import search
-from decopt.pac.designs.search import Budget, Solved, rivals_of
+from decopt.pac.designs.search import Budget, PolicyDesign, rivals_of
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.programs.program import Objective, worst_score
 
@@ -117,7 +117,7 @@ def solve_within(
     accuracy: float,
     tolerance: float | None,
     budget: Budget,
-) -> Solved | None:
+) -> PolicyDesign | None:
     """Solve to a relative accuracy, or else to an absolute tolerance."""
     if tolerance is None:
         return search.solve(problem, baseline, objective, accuracy, budget)
@@ -133,7 +133,7 @@ def solve_within(
 
 
 def result_fields(
-    problem: ContextualBandit, baseline: Ints, solved: Solved, budget: Budget
+    problem: ContextualBandit, baseline: Ints, solved: PolicyDesign, budget: Budget
 ) -> dict[str, Any]:
     """Fill the fields of a :class:`DesignResult`."""
     listed = problem.policies is not None

@@ -19,7 +19,19 @@ from decopt.pac.programs.contrasts import (
     feature_differences,
     totals,
 )
-from decopt.pac.programs.program import Design, Objective, Rivals, Score, worst_score
+from decopt.pac.programs.program import Design, Objective, RivalScore, RivalSet, worst_score
+
+#: How many recent calls are kept to check a new one against.
+_KEPT = 16
+#: The share of the scores' size by which an oracle may fall short. One in float32 passes.
+_ROUNDING = 1e-5
+_MOST_CHORDS = 30
+#: The most policies that Frank-Wolfe holds, and the most that one step adds.
+_MOST_HELD, _MOST_ADDED = 5_000, 20
+#: The share of the budget after which no policy is added, and the rest goes to the upper bound.
+_GROWING = 0.7
+#: The share that may go, at the start, to finding a policy for each cell.
+_COVERING = 0.2
 
 
 def cell_gaps(problem: ContextualBandit, baseline: Ints) -> Floats:
@@ -47,7 +59,7 @@ def differing(
 
 def rivals_of(
     problem: ContextualBandit, policies: Ints, baseline: Ints
-) -> tuple[Ints, Rivals | None]:
+) -> tuple[Ints, RivalSet | None]:
     """Return the rows that differ from the baseline in a way that can be seen, as rivals."""
     probabilities = problem.context_probabilities
     rows, differences = differing(problem, policies, baseline)
@@ -59,13 +71,7 @@ def rivals_of(
         else FeatureContrasts(probabilities, problem.features, differences[rows], problem.playable)
     )
     gaps, errors = totals(cell_gaps(problem, baseline), policies)
-    return rows, Rivals(contrasts, gaps[rows], errors[rows])
-
-
-#: How many recent calls are kept to check a new one against.
-_KEPT = 16
-#: The share of the scores' size by which an oracle may fall short. One in float32 passes.
-_ROUNDING = 1e-5
+    return rows, RivalSet(contrasts, gaps[rows], errors[rows])
 
 
 class Budget:
@@ -116,17 +122,7 @@ def inexact(evidence: str) -> InputError:
     )
 
 
-# Finding the rival that scores most under a design, with nothing but an argmax oracle.
-#
-# A policy's variance and its gap are both sums over contexts, so each policy is a point in a plane,
-# and one call finds the point furthest in any direction. The score is quasi-concave, so a few calls
-# find its maximum over the points' convex hull. That may lie inside an edge, where no policy is.
-# The search then splits the class on a context in which the edge's two ends differ.
-
-_MOST_CHORDS = 30
-
-
-class _Point(NamedTuple):
+class _PolicyPoint(NamedTuple):
     gap: float
     variance: float
     policy: Ints
@@ -136,14 +132,19 @@ class _Part(NamedTuple):
     """The policies that obey some (context, action, must play it) rules, and an edge of theirs."""
 
     rules: tuple[tuple[int, int, bool], ...]
-    left: _Point
-    right: _Point
+    left: _PolicyPoint
+    right: _PolicyPoint
 
 
 class Search:
     """Brackets the top score, over the policies that leave the baseline.
 
     ``found`` is the best score of a policy seen, and no policy scores above ``bound``.
+
+    A policy's variance and its gap are both sums over contexts, so each policy is a point in a
+    plane, and one call finds the point furthest in any direction. The score is quasi-concave, so a
+    few calls find its maximum over the points' convex hull. That may lie inside an edge, where no
+    policy is. The search then splits the class on a context in which the edge's two ends differ.
     """
 
     def __init__(
@@ -151,7 +152,7 @@ class Search:
         problem: ContextualBandit,
         gaps: Floats,
         costs: Floats,
-        objective: Score,
+        objective: RivalScore,
         budget: Budget,
     ) -> None:
         """Take what each cell adds to a gap, and to a variance: 0 only on the baseline's cells."""
@@ -222,11 +223,13 @@ class Search:
             part = _Part(rules, left, right)
             heapq.heappush(self._open, (-min(bound, inherited), next(self._ties), part))
 
-    def _furthest(self, scores: Floats, banned: Mask) -> _Point:
+    def _furthest(self, scores: Floats, banned: Mask) -> _PolicyPoint:
         """Call the oracle, and note what its policy scores."""
         policy = self._budget.argmax(self._problem, scores, banned)
         gaps = self._gaps[self._contexts, policy]
-        point = _Point(float(gaps.sum()), float(self._costs[self._contexts, policy].sum()), policy)
+        point = _PolicyPoint(
+            float(gaps.sum()), float(self._costs[self._contexts, policy].sum()), policy
+        )
         if point.variance > 0 and (key := policy.tobytes()) not in self.seen:
             error = self._rounding * float(np.abs(gaps).sum())
             signs = np.array([-1.0, 1.0])
@@ -242,27 +245,24 @@ class DesignSearch(Search):
     """The search under a positive design ``p``."""
 
     def __init__(
-        self, problem: ContextualBandit, baseline: Ints, objective: Score, p: Floats, budget: Budget
+        self,
+        problem: ContextualBandit,
+        baseline: Ints,
+        objective: RivalScore,
+        p: Floats,
+        budget: Budget,
     ) -> None:
         self.p, costs = p, cell_costs(p, problem.context_probabilities, baseline)
         super().__init__(problem, cell_gaps(problem, baseline), costs, objective, budget)
 
 
-#: The most policies that Frank-Wolfe holds, and the most that one step adds.
-_MOST_HELD, _MOST_ADDED = 5_000, 20
-#: The share of the budget after which no policy is added, and the rest goes to the upper bound.
-_GROWING = 0.7
-#: The share that may go, at the start, to finding a policy for each cell.
-_COVERING = 0.2
-
-
-class Solved(NamedTuple):
+class PolicyDesign(NamedTuple):
     """A design, with the policies that its prior weighs. ``rows`` picks the rivals among them."""
 
     design: Design
     policies: Ints
     rows: Ints
-    rivals: Rivals
+    rivals: RivalSet
     #: The widest bracket that counts as closed.
     tolerance: float
 
@@ -293,7 +293,7 @@ def top_score(
 
 def solve(
     problem: ContextualBandit, baseline: Ints, objective: Objective, accuracy: float, budget: Budget
-) -> Solved | None:
+) -> PolicyDesign | None:
     """Return the best bracket found, or ``None`` if no policy differs from the baseline."""
     if problem.policies is not None:
         return _over(problem, problem.policies, baseline, objective, accuracy)
@@ -302,7 +302,7 @@ def solve(
 
 def _over(
     problem: ContextualBandit, policies: Ints, baseline: Ints, objective: Objective, accuracy: float
-) -> Solved | None:
+) -> PolicyDesign | None:
     rows, rivals = rivals_of(problem, policies, baseline)
     if rivals is None:
         return None
@@ -312,12 +312,12 @@ def _over(
         p = kept / kept.sum(axis=1, keepdims=True)
         design = design._replace(p=p, upper=worst_score(objective, rivals, p))
     tolerance = objective.width(design.lower, float(rivals.gaps.min()), accuracy)
-    return Solved(design, policies, rows, rivals, tolerance)
+    return PolicyDesign(design, policies, rows, rivals, tolerance)
 
 
 def _frank_wolfe(
     problem: ContextualBandit, baseline: Ints, objective: Objective, accuracy: float, budget: Budget
-) -> Solved | None:
+) -> PolicyDesign | None:
     """Fully corrective Frank-Wolfe: solve over the policies held, and ask the oracle for more.
 
     The prior over those held proves the lower bound for the whole class. The upper bound is the

@@ -11,18 +11,24 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from decopt.core.arrays import Floats, Ints, Mask
-from decopt.pac.learning.tally import Stage, Tally
+from decopt.pac.learning.tally import SampleTally, Stage
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.programs.contrasts import Span, feature_differences
 
-# The leader beside each rival, and the weights with which samples estimate their gap.
-#
-# A cell is a (context, action). Each pair has a row of slots, one for each cell that it may weigh.
-# Under the weights ``w`` for a design, ``E[w reward]`` is the leader's value less the rival's.
+#: The margins bet on, as shares of one sample's standard deviation, and the prior over them.
+LADDER = 0.5 / 1.6 ** np.arange(30.0)
+_PRIOR = 1 / (1 + (np.arange(30.0) / 12) ** 2)
+#: With ``sigma``, the share of delta that goes to bounding the error of least squares.
+_SIDE_SHARE = 0.1
 
 
 class Pairs(Protocol):
-    """Some pairs of policies, with or without features."""
+    """The leader beside each rival, and the weights with which samples estimate their gap.
+
+    A cell is a (context, action). Each pair has a row of slots, one for each cell that it may
+    weigh. Under the weights ``w`` for a design, ``E[w reward]`` is the leader's value less the
+    rival's.
+    """
 
     def at(self, table: Floats) -> Floats:
         """Give each slot its cell's entry in a (contexts, actions) table."""
@@ -103,13 +109,6 @@ def in_blocks(problem: ContextualBandit, rows: Ints) -> list[Ints]:
     return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 
-#: The margins bet on, as shares of one sample's standard deviation, and the prior over them.
-LADDER = 0.5 / 1.6 ** np.arange(30.0)
-_PRIOR = 1 / (1 + (np.arange(30.0) / 12) ** 2)
-#: With ``sigma``, the share of delta that goes to bounding the error of least squares.
-_SIDE_SHARE = 0.1
-
-
 class Forecast(NamedTuple):
     """For each pair under a design: the weights, about ``E[Y^2]``, and ``R``."""
 
@@ -131,7 +130,9 @@ class Sums(NamedTuple):
     shortfall: Floats
 
 
-def forecast(pairs: Pairs, tally: Tally, p: Floats, means: Floats, variances: Floats) -> Forecast:
+def forecast(
+    pairs: Pairs, tally: SampleTally, p: Floats, means: Floats, variances: Floats
+) -> Forecast:
     """Work out what is known of ``Y`` before a sample is drawn by ``p``."""
     weights, measured = pairs.weights(p)
     chances = tally.problem.context_probabilities[:, None]
@@ -147,7 +148,7 @@ def forecast(pairs: Pairs, tally: Tally, p: Floats, means: Floats, variances: Fl
     return Forecast(weights, measured, local, constant, variance, reach)
 
 
-def sums(pairs: Pairs, tally: Tally, stage: Stage, ahead: Forecast) -> Sums:
+def sums(pairs: Pairs, tally: SampleTally, stage: Stage, ahead: Forecast) -> Sums:
     """Sum a stage. Two slots share each context, so each takes half of its predicted part."""
     counts, shares, errors, squares = stage.moments
     weights, local = ahead.weights, ahead.local
@@ -167,14 +168,14 @@ def curvature(risk: Floats) -> Floats:
     return np.asarray((-np.log1p(-risk) - risk) / risk**2)
 
 
-def level(tally: Tally, delta: float) -> float:
+def level(tally: SampleTally, delta: float) -> float:
     """Return the log of the wealth that is proof. Only pairs with the best policy can mislead."""
     policies = tally.problem.log_policies
     rivals = policies + math.log(max(-math.expm1(-policies), 0.5))
     return rivals - math.log(delta) - math.log1p(-_SIDE_SHARE * bool(tally.scale.sigma))
 
 
-def imbalance(pairs: Pairs, tally: Tally, shortfall: Floats, delta: float) -> Floats:
+def imbalance(pairs: Pairs, tally: SampleTally, shortfall: Floats, delta: float) -> Floats:
     """Bound from below what the weights that did not come would have added, by least squares."""
     if not tally.scale.sigma or not tally.stages:
         return np.zeros(1)
@@ -204,7 +205,7 @@ class Wealth(NamedTuple):
     information: Floats
 
     @classmethod
-    def start(cls, pairs: Pairs, tally: Tally, epsilon: float) -> "Wealth":
+    def start(cls, pairs: Pairs, tally: SampleTally, epsilon: float) -> "Wealth":
         """Choose the margins, of which none need be below epsilon."""
         uniform, scale = tally.problem.uniform, tally.scale
         chances = pairs.at(tally.problem.context_probabilities[:, None] * uniform)
@@ -215,7 +216,7 @@ class Wealth(NamedTuple):
         margins, gains = margins[:, used], gains[:, used]
         return cls(margins, gains, np.zeros(gains.shape), np.zeros((1, 1)), np.zeros(len(gains)))
 
-    def after(self, pairs: Pairs, tally: Tally, stage: Stage) -> "Wealth":
+    def after(self, pairs: Pairs, tally: SampleTally, stage: Stage) -> "Wealth":
         """Bet through a stage, as Kelly would if the gap were each margin."""
         ahead = forecast(pairs, tally, stage.p, stage.means, stage.variances)
         total, squares, shortfall = sums(pairs, tally, stage, ahead)
@@ -238,7 +239,7 @@ class Wealth(NamedTuple):
         return top + np.log(total), (wealths * self.stakes).sum(axis=1) / total
 
     def verdict(
-        self, pairs: Pairs, tally: Tally, epsilon: float, delta: float
+        self, pairs: Pairs, tally: SampleTally, epsilon: float, delta: float
     ) -> tuple[Floats, Floats]:
         """Return each gap's lower bound, and the log wealth still needed to reach ``-epsilon``."""
         proof, bet = level(tally, delta), self.information > 0

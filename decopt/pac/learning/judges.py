@@ -18,16 +18,24 @@ from decopt.pac.designs.search import (
 )
 from decopt.pac.learning import bets
 from decopt.pac.learning.bets import Pairs, Wealth, departures, in_blocks, pairs_of
-from decopt.pac.learning.tally import Stage, Tally
+from decopt.pac.learning.tally import SampleTally, Stage
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.programs.contrasts import totals
-from decopt.pac.programs.program import Ratio
+from decopt.pac.programs.program import SampleRatio
 
 #: A design within this share of the best costs only that share more samples.
 _LISTED_ACCURACY, _SEARCHED_ACCURACY = 0.05, 0.2
+_LISTED_MIXES = (0.05, 0.2, 0.5, 1.0)
+#: A gap is planned for as at least this many standard errors, so no tie takes all the samples.
+_DOUBT = 1.0
+#: The least share of a proof that a pair is planned for, as its lead can be lost.
+_LEAST_NEED = 0.2
+_SEARCHED_MIXES = (0.3, 0.6, 1.0)
+#: Limits on calls and not on time, so that a run does not depend on the machine's speed.
+_JUDGING_CALLS, _PLANNING_CALLS = 3_000, 100
 
 
-class Verdict(NamedTuple):
+class Judgement(NamedTuple):
     """The policy that leads, and a bound on its regret."""
 
     leader: Ints
@@ -42,10 +50,10 @@ class Judge(Protocol):
 
     patience: float
 
-    def judge(self, tally: Tally, kept: Mask) -> Verdict:
+    def judge(self, tally: SampleTally, kept: Mask) -> Judgement:
         """Look at the data."""
 
-    def plan(self, tally: Tally, verdict: Verdict, uniform: bool) -> tuple[Floats, float]:
+    def plan(self, tally: SampleTally, verdict: Judgement, uniform: bool) -> tuple[Floats, float]:
         """Return a design, and about how many more samples it takes to finish."""
 
 
@@ -57,13 +65,6 @@ def best_mix(
     played /= played.sum(axis=1, keepdims=True)
     designs = [(1 - mix) * played + mix * problem.uniform for mix in mixes]
     return min(((design, cost(design)) for design in designs), key=lambda pair: pair[1])
-
-
-_LISTED_MIXES = (0.05, 0.2, 0.5, 1.0)
-#: A gap is planned for as at least this many standard errors, so no tie takes all the samples.
-_DOUBT = 1.0
-#: The least share of a proof that a pair is planned for, as its lead can be lost.
-_LEAST_NEED = 0.2
 
 
 class _Kept(NamedTuple):
@@ -85,7 +86,7 @@ class ListedJudge:
         self._policies, self._epsilon, self._delta = policies, epsilon, delta
         self._kept: _Kept | None = None
 
-    def judge(self, tally: Tally, kept: Mask) -> Verdict:
+    def judge(self, tally: SampleTally, kept: Mask) -> Judgement:
         problem = tally.fitted
         gaps = totals(cell_gaps(problem, tally.estimate.argmax(axis=1)), self._policies)[0]
         leader = self._policies[np.where(kept, gaps, np.inf).argmin()]
@@ -94,9 +95,9 @@ class ListedJudge:
             pairs, wealth = self._wealth(tally, leader, rows)
             lower, needs[rows] = wealth.verdict(pairs, tally, self._epsilon, self._delta)
             kept[rows], regret = lower <= 0, max(regret, -float(lower.min()))
-        return Verdict(leader, regret, kept, needs)
+        return Judgement(leader, regret, kept, needs)
 
-    def plan(self, tally: Tally, verdict: Verdict, uniform: bool) -> tuple[Floats, float]:
+    def plan(self, tally: SampleTally, verdict: Judgement, uniform: bool) -> tuple[Floats, float]:
         problem = tally.fitted
         rows = self._rivals(tally, verdict.leader, verdict.kept)
         rivals = rivals_of(problem, self._policies[rows], verdict.leader)[1]
@@ -115,15 +116,15 @@ class ListedJudge:
             # The solver takes every cell's variance as 1, so each pair's own goes in its gap.
             noise = variances / rivals.contrasts.variances(tally.average)
             rivals = rivals._replace(gaps=margins / np.sqrt(needs * noise), errors=0 * margins)
-            p = Ratio().solve(rivals, _LISTED_ACCURACY).p
+            p = SampleRatio().solve(rivals, _LISTED_ACCURACY).p
         mixes = _LISTED_MIXES[-1:] if uniform else _LISTED_MIXES
         return best_mix(problem, p, mixes, lambda q: bets.samples_needed(ahead(q), margins, needs))
 
-    def _rivals(self, tally: Tally, leader: Ints, kept: Mask) -> Ints:
+    def _rivals(self, tally: SampleTally, leader: Ints, kept: Mask) -> Ints:
         rows = np.flatnonzero(kept)
         return rows[differing(tally.problem, self._policies[rows], leader)[0]]
 
-    def _wealth(self, tally: Tally, leader: Ints, rows: Ints) -> tuple[Pairs, Wealth]:
+    def _wealth(self, tally: SampleTally, leader: Ints, rows: Ints) -> tuple[Pairs, Wealth]:
         kept, key, closed = self._kept, (leader.tobytes(), rows.tobytes()), tally.stages[:-1]
         same = kept and all(old is new for old, new in zip(kept.stages, closed, strict=False))
         if kept is None or kept.key != key or not same or len(kept.stages) > len(closed):
@@ -138,7 +139,7 @@ class ListedJudge:
         return kept.pairs, wealth
 
 
-def foresee(tally: Tally, leader: Ints, rivals: Ints, p: Floats) -> bets.Forecast:
+def foresee(tally: SampleTally, leader: Ints, rivals: Ints, p: Floats) -> bets.Forecast:
     """Forecast each rival's variance and reach under a design, a block at a time."""
     parts = []
     for rows in in_blocks(tally.problem, np.arange(len(rivals))):
@@ -147,15 +148,6 @@ def foresee(tally: Tally, leader: Ints, rivals: Ints, p: Floats) -> bets.Forecas
         parts.append((ahead.variance, ahead.reach))
     variance, reach = np.hstack(parts)
     return ahead._replace(variance=variance, reach=reach)
-
-
-# Judging and planning with an oracle, where all pairs share their bets.
-#
-# A policy's sums of ``Y`` and of ``Y^2`` are then sums over contexts, which an oracle can search.
-
-_SEARCHED_MIXES = (0.3, 0.6, 1.0)
-#: Limits on calls and not on time, so that a run does not depend on the machine's speed.
-_JUDGING_CALLS, _PLANNING_CALLS = 3_000, 100
 
 
 class Envelope:
@@ -179,23 +171,26 @@ class Envelope:
 
 
 class SearchedJudge:
-    """Bounds the leader's regret by a branching search."""
+    """Bounds the leader's regret by a branching search, in which all pairs share their bets.
+
+    A policy's sums of ``Y`` and of ``Y^2`` are then sums over contexts, which an oracle can search.
+    """
 
     patience = 0.1
 
     def __init__(self, epsilon: float, delta: float) -> None:
         self._epsilon, self._delta = epsilon, delta
 
-    def judge(self, tally: Tally, kept: Mask) -> Verdict:
+    def judge(self, tally: SampleTally, kept: Mask) -> Judgement:
         problem = tally.fitted
         leader = best_policy(problem)
-        return Verdict(leader, self._regret(tally, leader), kept, np.zeros(0))
+        return Judgement(leader, self._regret(tally, leader), kept, np.zeros(0))
 
-    def plan(self, tally: Tally, verdict: Verdict, uniform: bool) -> tuple[Floats, float]:
+    def plan(self, tally: SampleTally, verdict: Judgement, uniform: bool) -> tuple[Floats, float]:
         problem, leader = tally.fitted, verdict.leader
         spread = float(problem.context_probabilities @ tally.variances.sum(axis=1))
         shift = math.hypot(self._epsilon, math.sqrt(spread / (tally.size + 1)))
-        objective, budget = Ratio(floor=shift, shift=shift), Budget(_PLANNING_CALLS)
+        objective, budget = SampleRatio(floor=shift, shift=shift), Budget(_PLANNING_CALLS)
         solved = solve(problem, leader, objective, _SEARCHED_ACCURACY, budget)
         assert solved is not None
         margins, possible = solved.rivals.gaps.clip(0) + shift, problem.context_probabilities > 0
@@ -211,7 +206,7 @@ class SearchedJudge:
         )
         return p, total - tally.size * (verdict.regret < math.inf)
 
-    def _regret(self, tally: Tally, leader: Ints) -> float:
+    def _regret(self, tally: SampleTally, leader: Ints) -> float:
         problem, pairs = tally.problem, departures(tally.problem, leader)
         possible = problem.context_probabilities > 0
         rivals = (np.arange(problem.shape[1]) != leader[:, None]) & possible[:, None]
@@ -234,7 +229,7 @@ class SearchedJudge:
         # A policy is told from the leader by a positive cost.
         costs = (squares.reshape(rivals.shape).clip(0) + 1e-6 * unit**2) * rivals
         if not (stake and allowed.any() and np.isfinite(total).all()):
-            alone = Search(problem, 0 * costs, costs, Ratio(floor=1.0), Budget()).found < 0
+            alone = Search(problem, 0 * costs, costs, SampleRatio(floor=1.0), Budget()).found < 0
             return 0.0 if alone else math.inf
         ladder, needs = ladder[allowed], needs[allowed]
         slopes = ladder * bets.curvature(ladder * reach)

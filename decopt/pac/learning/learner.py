@@ -13,9 +13,9 @@ from decopt.core.inputs import as_decision_rng
 from decopt.core.names import Positions, aligned
 from decopt.core.results import Record
 from decopt.pac.designs.results import assumptions, design_frame, design_rows
-from decopt.pac.learning.samples import Round
+from decopt.pac.learning.samples import PlannedRound
 from decopt.pac.learning.saving import load_state, save_state
-from decopt.pac.learning.state import State, as_propensities
+from decopt.pac.learning.state import LearnerState, as_propensities
 from decopt.pac.oracles import Oracle
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.rules import Rule
@@ -134,7 +134,7 @@ class PACLearner(Printable):
         sampling: str = "optimal",
         sigma: float | None = None,
     ) -> None:
-        self._state = State(problem, epsilon, delta, reward_range, sampling, sigma)
+        self._state = LearnerState(problem, epsilon, delta, reward_range, sampling, sigma)
         self._state.look(self._state.tally, 0, plan=True)
 
     @property
@@ -342,7 +342,7 @@ class PACLearner(Printable):
         learner._state = load_state(path, oracle)
         return learner
 
-    def _source(self, plan: Any) -> Round:
+    def _source(self, plan: Any) -> PlannedRound:
         if not isinstance(plan, Plan):
             raise InputError(
                 f"plan is a {type(plan).__name__}; give what ask() returned, or propensities."

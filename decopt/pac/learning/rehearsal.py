@@ -13,8 +13,8 @@ from decopt.core.inputs import as_count, as_rng, refuse_where
 from decopt.core.names import Names, Positions
 from decopt.pac.learning import bets
 from decopt.pac.learning.learner import PACLearner
-from decopt.pac.learning.state import State
-from decopt.pac.learning.tally import Stage, Tally
+from decopt.pac.learning.state import LearnerState
+from decopt.pac.learning.tally import SampleTally, Stage
 from decopt.pac.problem import ContextualBandit
 
 Simulator = Callable[[Ints, Ints, "np.random.Generator"], ArrayLike]
@@ -22,6 +22,10 @@ Simulator = Callable[[Ints, Ints, "np.random.Generator"], ArrayLike]
 #: The log keeps 16 bytes for each sample.
 MAX_SAMPLES = 2 * 10**8
 _BATCH = 10**6
+#: The planner is shown this many samples, so that it knows the rewards.
+_CERTAINTY = 1e13
+#: About the log wealth that is lost by not knowing the gaps in advance.
+_OVERHEAD = 2.0
 
 
 def run_learner(
@@ -107,12 +111,6 @@ def _noisy(truth: ContextualBandit, learner: PACLearner) -> Simulator:
     return pay
 
 
-#: The planner is shown this many samples, so that it knows the rewards.
-_CERTAINTY = 1e13
-#: About the log wealth that is lost by not knowing the gaps in advance.
-_OVERHEAD = 2.0
-
-
 def estimate_samples(
     problem: ContextualBandit,
     epsilon: float,
@@ -145,7 +143,7 @@ def estimate_samples(
     >>> estimate_samples(ContextualBandit([1], [[0.020, 0.024]], [[0], [1]]), 0.001, 0.05)
     37000.0
     """
-    state = State(problem, epsilon, delta, reward_range, sampling, sigma)
+    state = LearnerState(problem, epsilon, delta, reward_range, sampling, sigma)
     (low, high, _), means = state.scale, problem.rewards
     variances = np.zeros(problem.shape)
     if sigma is None:
@@ -156,7 +154,7 @@ def estimate_samples(
     counts = _CERTAINTY * problem.context_probabilities[:, None] * problem.uniform
     totals = counts * np.array([np.ones(problem.shape), means, means**2 + variances])
     stage = Stage(problem.uniform, means, variances, 0, int(_CERTAINTY), counts[None])
-    tally = Tally(state.problem, state.scale, totals, (stage,))
+    tally = SampleTally(state.problem, state.scale, totals, (stage,))
     proof = bets.level(tally, state.delta) + _OVERHEAD
     verdict = state.judge.judge(state.tally, state.kept)
     if verdict.regret == 0:

@@ -14,6 +14,21 @@ from decopt.core.errors import InputError, warn
 from decopt.core.names import listing
 from decopt.pac.problem import ContextualBandit
 
+#: Honest data fails one test with a chance of about ``exp(-21)``, which is below 1e-9.
+SURPRISE = 21.0
+#: Contexts are refused once this share of them is shown to be out of place.
+_MOST_DRIFT = 0.05
+#: The rarest contexts may be absent unnoticed, up to this share of all arrivals.
+_RARE = 0.01
+#: A sample as one number, to compare and sort: its cell, plus its reward times i.
+Keys = NDArray[np.complex128]
+#: The lengths at which a batch's ends are tried, until one is distinctive.
+_PROBES = (24, 48, 64, 128, 512, 4096)
+#: An order is irregular if it has this many different triples of consecutive runs.
+_IRREGULAR = 20
+#: A batch is sought this many times its length back, so that telling stays linear in the samples.
+_REACH, _MOST_REACH = 200, 10**6
+
 
 class Batch(NamedTuple):
     """Samples. A cell is ``context * actions + action``."""
@@ -62,7 +77,7 @@ class Samples:
 
 
 @dataclass
-class Round:
+class PlannedRound:
     """A plan and its samples. ``start`` counts all the samples that were told before it."""
 
     p: Floats
@@ -121,14 +136,6 @@ def is_one_design(problem: ContextualBandit, batch: Batch, p: Floats) -> bool:
                 "in the order in which they were logged."
             )
     return False
-
-
-#: Honest data fails one test with a chance of about ``exp(-21)``, which is below 1e-9.
-SURPRISE = 21.0
-#: Contexts are refused once this share of them is shown to be out of place.
-_MOST_DRIFT = 0.05
-#: The rarest contexts may be absent unnoticed, up to this share of all arrivals.
-_RARE = 0.01
 
 
 def surprising(observed: Floats, trials: Floats | float, chances: Floats) -> Mask:
@@ -222,23 +229,7 @@ def _rate(problem: ContextualBandit, arrivals: Floats, context: int) -> str:
     )
 
 
-# Whether samples were told before.
-#
-# Samples carry no identity, and honest batches can be equal: short ones, sorted ones, or those of a
-# balanced design. So a match is a repeat only if chance could hardly have made it.
-
-#: A sample as one number, to compare and sort: its cell, plus its reward times i.
-Keys = NDArray[np.complex128]
-
-#: The lengths at which a batch's ends are tried, until one is distinctive.
-_PROBES = (24, 48, 64, 128, 512, 4096)
-#: An order is irregular if it has this many different triples of consecutive runs.
-_IRREGULAR = 20
-#: A batch is sought this many times its length back, so that telling stays linear in the samples.
-_REACH, _MOST_REACH = 200, 10**6
-
-
-def is_whole_round(source: Round, cells: Ints, rewards: Floats) -> bool:
+def is_whole_round(source: PlannedRound, cells: Ints, rewards: Floats) -> bool:
     """Tell whether a batch is, in order, exactly what filled the round that it is told to."""
     told = source.samples
     return (
@@ -249,7 +240,11 @@ def is_whole_round(source: Round, cells: Ints, rewards: Floats) -> bool:
 
 
 def is_among(told: Sequence[Samples], cells: Ints, rewards: Floats, chances: Floats) -> bool:
-    """Tell whether a batch overlaps earlier samples, or is the latest ones in another order."""
+    """Tell whether a batch overlaps earlier samples, or is the latest ones in another order.
+
+    Samples carry no identity, and honest batches can be equal: short ones, sorted ones, or those of
+    a balanced design. So a match is a repeat only if chance could hardly have made it.
+    """
     size = len(cells)
     if size < _IRREGULAR or not any(told):
         return False

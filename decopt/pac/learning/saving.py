@@ -28,8 +28,8 @@ from decopt.core.inputs import (
 )
 from decopt.core.names import Positions
 from decopt.pac.columns import Column, ContextTable, tests
-from decopt.pac.learning.samples import Batch, Round, Samples, counts_of, misfit
-from decopt.pac.learning.state import State, as_propensities
+from decopt.pac.learning.samples import Batch, PlannedRound, Samples, counts_of, misfit
+from decopt.pac.learning.state import LearnerState, as_propensities
 from decopt.pac.learning.tally import counted
 from decopt.pac.oracles import AllMapsOracle, Oracle, TableOracle
 from decopt.pac.problem import ContextualBandit
@@ -135,7 +135,7 @@ _SETTINGS = ("epsilon", "delta", "reward_range", "sampling", "sigma", "unspent")
 _COLUMNS = ("contexts", "actions", "rewards")
 
 
-def save_state(learner: State, path: FilePath) -> None:
+def save_state(learner: LearnerState, path: FilePath) -> None:
     """Write a learner."""
     problem, (low, high, sigma) = learner.problem, learner.scale
     logged = np.unique(learner.logged.stages).tolist()
@@ -172,7 +172,7 @@ def _stored(samples: Samples, problem: ContextualBandit) -> dict[str, Any]:
     return {"contexts": contexts, "actions": actions, "rewards": rewards, "stages": stages}
 
 
-def load_state(path: FilePath, oracle: Oracle | None) -> State:
+def load_state(path: FilePath, oracle: Oracle | None) -> LearnerState:
     """Read a learner, checking all of it as if a user had typed it."""
     document = read_json(path, FORMAT, VERSION)
     try:
@@ -191,10 +191,10 @@ def load_state(path: FilePath, oracle: Oracle | None) -> State:
         ) from error
 
 
-def _restored(document: dict[str, Any], oracle: Oracle | None) -> State:
+def _restored(document: dict[str, Any], oracle: Oracle | None) -> LearnerState:
     problem = problem_from(document, oracle)
     settings = [document[name] for name in _SETTINGS]
-    learner = State(problem, *settings)
+    learner = LearnerState(problem, *settings)
     as_number(learner.unspent, "unspent", low=_UNSPENT, high=1)
     learner.done, bound = document["done"], document["regret_bound"]
     learner.policy = problem.actions_of(stored_positions(document["policy"], "policy", "contexts"))
@@ -207,7 +207,7 @@ def _restored(document: dict[str, Any], oracle: Oracle | None) -> State:
     for stored in document["rounds"]:
         as_distributions(p := _table(stored["p"], "A round's p", problem), "A round's p", _CELLS)
         start = as_count(stored["start"], "A round's start", low=end)
-        learner.rounds.append(Round(p, as_count(stored["size"], "A round's size"), start))
+        learner.rounds.append(PlannedRound(p, as_count(stored["size"], "A round's size"), start))
         _read(learner, learner.rounds[-1].samples, stored, None)
         end = start + learner.rounds[-1].size
     sampled = all(np.array_equal(each.p > 0, problem.playable) for each in learner.rounds)
@@ -218,12 +218,14 @@ def _restored(document: dict[str, Any], oracle: Oracle | None) -> State:
     return learner
 
 
-def _is_weighed(learner: State) -> bool:
+def _is_weighed(learner: LearnerState) -> bool:
     """Tell whether any sample counts for less than a whole one."""
     return bool(learner.tally.totals[0].sum() < learner.tally.size)
 
 
-def _read(learner: State, samples: Samples, stored: dict[str, Any], propensities: Any) -> None:
+def _read(
+    learner: LearnerState, samples: Samples, stored: dict[str, Any], propensities: Any
+) -> None:
     if not any(stored[name] for name in (*_COLUMNS, "stages")):
         return
     contexts, actions = (stored_positions(stored[key], key, "samples") for key in _CELLS)
@@ -236,7 +238,7 @@ def _read(learner: State, samples: Samples, stored: dict[str, Any], propensities
     learner.size += len(cells)
 
 
-def _recount(learner: State, designs: list[Floats]) -> None:
+def _recount(learner: LearnerState, designs: list[Floats]) -> None:
     """Put each counted sample back in its stage."""
     parts: dict[int, list[tuple[Floats, Batch]]] = {}
     for samples, p in [(learner.logged, None), *((one.samples, one.p) for one in learner.rounds)]:
@@ -257,7 +259,7 @@ def _recount(learner: State, designs: list[Floats]) -> None:
             learner.tally = learner.tally.added(batch)
 
 
-def _upgraded(document: dict[str, Any], oracle: Oracle | None) -> State:
+def _upgraded(document: dict[str, Any], oracle: Oracle | None) -> LearnerState:
     """Read version 1, whose claims stand. Its data is counted again, with the delta they left."""
     stored = document["rounds"]
     ends = [*(each["start"] for each in stored[1:]), None]

@@ -10,10 +10,10 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_floats, as_number, refuse_where
 from decopt.pac.columns import respelled
 from decopt.pac.inputs import as_samples, listed
-from decopt.pac.learning.judges import Judge, ListedJudge, SearchedJudge, Verdict
+from decopt.pac.learning.judges import Judge, Judgement, ListedJudge, SearchedJudge
 from decopt.pac.learning.samples import (
     Batch,
-    Round,
+    PlannedRound,
     Samples,
     counts_of,
     drift,
@@ -26,7 +26,7 @@ from decopt.pac.learning.samples import (
     overturned,
     surprising,
 )
-from decopt.pac.learning.tally import Scale, Tally, counted
+from decopt.pac.learning.tally import SampleTally, Scale, counted
 from decopt.pac.problem import check_problem
 
 _SAMPLES = ("samples",)
@@ -36,7 +36,7 @@ _LEAST_LOGGED = 100
 _PACE, _LEAST_GROWTH = 0.5, 0.1
 
 
-class State:
+class LearnerState:
     """A learner's settings, its data and its conclusions. It starts with no round planned."""
 
     def __init__(
@@ -58,9 +58,9 @@ class State:
         self.regret_bound = self.scale.span
         self.done, self.policy = False, np.zeros(problem.shape[0], dtype=np.int64)
         self.kept: Mask = np.ones(len(self.problem.policy_names), dtype=bool)
-        self.rounds: list[Round] = []
+        self.rounds: list[PlannedRound] = []
         self.logged, self.size = Samples(), 0
-        self.tally = Tally.empty(self.problem, self.scale)
+        self.tally = SampleTally.empty(self.problem, self.scale)
         self.judge: Judge = (
             SearchedJudge(self.epsilon, unspent * self.delta)
             if self.problem.policies is None
@@ -94,7 +94,9 @@ class State:
         refuse_where(~problem.playable[arrived, played], played, "actions", remedy)
         return arrived * problem.shape[1] + played, values
 
-    def take(self, source: Round | None, cells: Ints, rewards: Floats, chances: Floats) -> None:
+    def take(
+        self, source: PlannedRound | None, cells: Ints, rewards: Floats, chances: Floats
+    ) -> None:
         """Take samples from a round, or from a log with its ``chances``, and look if it is time."""
         samples = self.logged if source is None else source.samples
         self._check_new(source, cells, rewards, chances)
@@ -124,7 +126,7 @@ class State:
         samples.record(cells, rewards, chances, stages)
         self.size = size
 
-    def look(self, tally: Tally, size: int, plan: bool) -> None:
+    def look(self, tally: SampleTally, size: int, plan: bool) -> None:
         """Bound the leader's regret and, if asked and not done, plan a round."""
         verdict = self.judge.judge(tally, self.kept)
         if not tally.follows_arrivals and overturned(
@@ -147,7 +149,7 @@ class State:
         self.look(self.tally, self.size, plan=self.remaining <= 0)
 
     def _check_new(
-        self, source: Round | None, cells: Ints, rewards: Floats, chances: Floats
+        self, source: PlannedRound | None, cells: Ints, rewards: Floats, chances: Floats
     ) -> None:
         """Refuse samples that were plainly told before."""
         told = [self.logged, *(each.samples for each in self.rounds)]
@@ -159,13 +161,13 @@ class State:
                 "counting any twice would make the bound false. Tell only the new ones."
             )
 
-    def _planned(self, tally: Tally, verdict: Verdict, size: int) -> Round:
+    def _planned(self, tally: SampleTally, verdict: Judgement, size: int) -> PlannedRound:
         p, forecast = self.judge.plan(tally, verdict, self.sampling == "uniform" or not tally.size)
         least = max(50, 4 * int(self.problem.playable.sum(axis=1).max()))
         wanted = min(max(_PACE * forecast, _LEAST_GROWTH * tally.size), tally.size)
-        return Round(frozen(p), max(least, math.ceil(wanted)), size)
+        return PlannedRound(frozen(p), max(least, math.ceil(wanted)), size)
 
-    def _fits(self, source: Round, cells: Ints, full: bool) -> bool:
+    def _fits(self, source: PlannedRound, cells: Ints, full: bool) -> bool:
         """Say whether a round's samples can be counted yet, and refuse them if they never can."""
         shape = self.problem.shape
         counts = counts_of(np.array(source.samples.cells), shape) + counts_of(cells, shape)

@@ -49,7 +49,7 @@ class Stage(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tally:
+class SampleTally:
     """Adding samples makes a new tally, so a step that fails leaves the old one whole."""
 
     problem: ContextualBandit
@@ -60,7 +60,7 @@ class Tally:
     stages: tuple[Stage, ...] = ()
 
     @classmethod
-    def empty(cls, problem: ContextualBandit, scale: Scale) -> "Tally":
+    def empty(cls, problem: ContextualBandit, scale: Scale) -> "SampleTally":
         """Start with no samples."""
         return cls(problem, scale, np.zeros((3, *problem.shape)))
 
@@ -74,13 +74,13 @@ class Tally:
             return 0
         return max(last.start, 20) - last.size
 
-    def opened(self, p: Floats) -> "Tally":
+    def opened(self, p: Floats) -> "SampleTally":
         """Begin a stage."""
         means = self.means if self.scale.sigma is None else np.zeros(p.shape)
         stage = Stage(p, means, self.variances, self.size, 0, np.zeros((4, *p.shape)))
         return replace(self, stages=(*self.stages, stage))
 
-    def added(self, batch: Batch) -> "Tally":
+    def added(self, batch: Batch) -> "SampleTally":
         """Put samples in the last stage."""
         (cells, rewards, shares), last, sigma = batch, self.stages[-1], self.scale.sigma
         errors = shares * (rewards - last.means.take(cells))
@@ -208,7 +208,9 @@ def _summed(tables: Floats, cells: Ints, terms: list[Floats | float]) -> Floats:
     return tables
 
 
-def counted(tally: Tally, p: Floats, batch: Batch, shuffled: bool) -> tuple[Tally, Ints]:
+def counted(
+    tally: SampleTally, p: Floats, batch: Batch, shuffled: bool
+) -> tuple[SampleTally, Ints]:
     """Count a batch, with a new model whenever the data has doubled. Return each sample's stage.
 
     A batch from one design may come sorted, so it is dealt to the stages at random.

@@ -15,6 +15,13 @@ from decopt.core.arrays import Floats, Ints
 from decopt.numerics.barrier import MOST_NEWTON_STEPS, SHRINK, descend, follow, ridge
 from decopt.numerics.jit import FLOAT, INT, kernel, reads, writes
 
+#: The most numbers in the dense factor of a Newton step.
+_MOST_DENSE = 10**7
+_FIRST_STEPS, _MOST_STEPS = 30, 10_000
+#: With no more rivals than this, a smaller working set saves nothing.
+_FEW = 60
+_ENTRIES_PER_CALL = 10**8
+
 
 @kernel()
 def _lift(prior: Floats, floor: float) -> None:
@@ -108,15 +115,7 @@ def multiply(
         _lift(prior, floor)
 
 
-#: The most numbers in the dense factor of a Newton step.
-_MOST_DENSE = 10**7
-_FIRST_STEPS, _MOST_STEPS = 30, 10_000
-#: With no more rivals than this, a smaller working set saves nothing.
-_FEW = 60
-_ENTRIES_PER_CALL = 10**8
-
-
-class Cells:
+class Departures:
     """Where each rival leaves the baseline, as a sparse (rivals, cells) matrix of ones."""
 
     def __init__(self, departures: Any, probabilities: Floats, baseline: Ints) -> None:
@@ -127,9 +126,9 @@ class Cells:
         self.shape = (len(baseline), departures.shape[1] // len(baseline))
         self._home = (np.arange(len(baseline)), baseline)
 
-    def take(self, rows: Ints) -> "Cells":
+    def take(self, rows: Ints) -> "Departures":
         """Keep some of the rivals."""
-        return Cells(self.departures[rows], self.probabilities, self.baseline)
+        return Departures(self.departures[rows], self.probabilities, self.baseline)
 
     def variances(self, p: Floats) -> Floats:
         """Return each rival's ``V(p)``."""
@@ -169,7 +168,7 @@ def design_of(roots: Floats) -> Floats:
     return np.asarray(rows / rows.sum(axis=1, keepdims=True))
 
 
-def solve(cells: Cells, weights: Floats, accuracy: float) -> tuple[Floats, Floats]:
+def solve(cells: Departures, weights: Floats, accuracy: float) -> tuple[Floats, Floats]:
     """Propose a design and a prior whose bracket has this relative width.
 
     Multiplicative steps cost two sparse products each, and close most problems. They crawl
@@ -184,7 +183,7 @@ def solve(cells: Cells, weights: Floats, accuracy: float) -> tuple[Floats, Float
 class _Best:
     """The best design and the best prior seen so far."""
 
-    def __init__(self, cells: Cells, weights: Floats, accuracy: float, start: Floats) -> None:
+    def __init__(self, cells: Departures, weights: Floats, accuracy: float, start: Floats) -> None:
         self.cells, self.weights, self.accuracy = cells, weights, accuracy
         self.lower, self.upper = 0.0, math.inf
         self.prior, self.p = start, design_of(np.ones(cells.shape))

@@ -16,6 +16,9 @@ from decopt.pac.programs import cell_design, feature_design
 #: With features, the most that (cells + targets) * rank * (rank + 1) / 2 may be.
 MAX_MOMENTS = 10**7
 _MOST_IN_CVXPY = 10**7
+#: The rounding of a pairwise sum of up to 2^30 rounded terms, as a share of their magnitudes.
+_PAIRWISE = 24 * EPS
+_BLOCK = 2**16
 
 
 class Contrasts(Protocol):
@@ -53,7 +56,7 @@ class CellContrasts:
         departures = csr_array(
             (np.ones(starts[-1]), columns[leaves], starts), (len(policies), math.prod(self.shape))
         )
-        self._cells = cell_design.Cells(departures, probabilities, baseline)
+        self._cells = cell_design.Departures(departures, probabilities, baseline)
         # Every sum is of positive terms, so its error is relative.
         self._rounding = EPS * (len(policies) + len(baseline) + 2 * actions + 16)
 
@@ -191,11 +194,6 @@ class FeatureContrasts:
         """Bound a variance's relative error, to first order."""
         size = len(triangle) + math.sqrt(math.prod(self.shape) + len(self._targets))
         return float(4 * EPS * size * (self._condition + np.linalg.cond(triangle)))
-
-
-#: The rounding of a pairwise sum of up to 2^30 rounded terms, as a share of their magnitudes.
-_PAIRWISE = 24 * EPS
-_BLOCK = 2**16
 
 
 def totals(cells: Floats, policies: Ints) -> tuple[Floats, Floats]:

@@ -12,6 +12,10 @@ import numpy as np
 from decopt.core.arrays import Floats, Ints
 from decopt.numerics.barrier import MOST_NEWTON_STEPS, SHRINK, descend, follow, reach, ridge
 
+_WARM_STEPS, _MOST_PASSES, _MOST_INTERIOR_STEPS = 12, 200, 60
+#: A Newton step factors a matrix with a row for each candidate of the working set.
+MOST_WORKING = 6_000
+
 
 def triangle_of(cells: Floats, p: Floats) -> Floats:
     """Return ``R`` with ``R' R = A(p)``, without squaring the condition number."""
@@ -146,16 +150,6 @@ def _newton_step(
     return direction - normal**2 * direction.sum(axis=1, keepdims=True), change, decrement
 
 
-# G-optimal designs, which by Kiefer and Wolfowitz are those that maximise ``log det A(p)``.
-#
-# A few multiplicative steps find the candidates that matter. An interior point then solves on a
-# working set, which each pass over all candidates extends by those whose variance is too high.
-
-_WARM_STEPS, _MOST_PASSES, _MOST_INTERIOR_STEPS = 12, 200, 60
-#: A Newton step factors a matrix with a row for each candidate of the working set.
-MOST_WORKING = 6_000
-
-
 def _variances(vectors: Floats, gram: Floats) -> Floats:
     """Return each ``x' gram^-1 x``, a block at a time so that the work stays in the cache."""
     root, found = np.linalg.inv(np.linalg.cholesky(gram)).T, np.empty(len(vectors))
@@ -168,7 +162,11 @@ def _variances(vectors: Floats, gram: Floats) -> Floats:
 def solve_g_optimal(vectors: Floats, accuracy: float) -> Floats:
     """Propose a design whose variances pass the rank by at most this share.
 
-    The vectors' columns are orthonormal.
+    By Kiefer and Wolfowitz, a G-optimal design is one that maximises ``log det A(p)``. The vectors'
+    columns are orthonormal.
+
+    A few multiplicative steps find the candidates that matter. An interior point then solves on a
+    working set, which each pass over all candidates extends by those whose variance is too high.
     """
     count, rank = vectors.shape
     p = np.full(count, 1 / count)

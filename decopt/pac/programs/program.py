@@ -15,7 +15,7 @@ MIN_SCALE = 1e-100
 _MOST_LEVELS = 40
 
 
-class Rivals(NamedTuple):
+class RivalSet(NamedTuple):
     """What must be told from the baseline: the contrasts, their gaps and the gaps' rounding."""
 
     contrasts: Contrasts
@@ -32,7 +32,7 @@ class Design(NamedTuple):
     prior: Floats
 
 
-class Score(Protocol):
+class RivalScore(Protocol):
     """A score that rises with the variance, falls with the gap, and is quasi-concave in the two."""
 
     def scores(self, variances: Any, gaps: Any) -> Any:
@@ -42,21 +42,21 @@ class Score(Protocol):
         """Find the gap that scores most on the line ``variance = intercept + slope * gap``."""
 
 
-class Objective(Score, Protocol):
+class Objective(RivalScore, Protocol):
     """A score whose largest value a design can be chosen to minimise."""
 
     def width(self, value: float, gap: float, accuracy: float) -> float:
         """Turn a relative accuracy into a width. ``gap`` is the least of the rivals'."""
 
-    def solve(self, rivals: Rivals, accuracy: float) -> Design:
+    def solve(self, rivals: RivalSet, accuracy: float) -> Design:
         """Return the best bracket found, closed or not."""
 
-    def to_cvxpy(self, rivals: Rivals) -> Any:
+    def to_cvxpy(self, rivals: RivalSet) -> Any:
         """State the program as a ``cvxpy.Problem`` with a variable named ``p``."""
 
 
 @dataclass(frozen=True)
-class Ratio:
+class SampleRatio:
     """``variance / max(gap + shift, floor)^2``, whose minimax value is a number of samples."""
 
     floor: float = 0.0
@@ -72,7 +72,7 @@ class Ratio:
     def width(self, value: float, gap: float, accuracy: float) -> float:
         return accuracy * value
 
-    def solve(self, rivals: Rivals, accuracy: float) -> Design:
+    def solve(self, rivals: RivalSet, accuracy: float) -> Design:
         scales = self._scales(rivals.gaps)
         if scales.min() < MIN_SCALE:
             raise InputError(
@@ -96,7 +96,7 @@ class Ratio:
                 return Design(lower, upper, p, sparse)
         return Design(bound(prior), upper, p, prior)
 
-    def to_cvxpy(self, rivals: Rivals) -> Any:
+    def to_cvxpy(self, rivals: RivalSet) -> Any:
         import cvxpy as cp
 
         p = cp.Variable(rivals.contrasts.shape, nonneg=True, name="p")
@@ -131,7 +131,7 @@ class Optimism:
         # The value is a difference, and passes through zero.
         return accuracy * max(abs(value), 0.01 * abs(gap))
 
-    def solve(self, rivals: Rivals, accuracy: float) -> Design:
+    def solve(self, rivals: RivalSet, accuracy: float) -> Design:
         """Find the level ``u`` at which ``min_p max_j rate V_j / (gap_j + u)^2`` is 1.
 
         Each level's prior certifies a lower bound that is Newton's step for that equation.
@@ -159,7 +159,7 @@ class Optimism:
             level, last_share = best.lower + wanted / 2, share
         return best
 
-    def to_cvxpy(self, rivals: Rivals) -> Any:
+    def to_cvxpy(self, rivals: RivalSet) -> Any:
         import cvxpy as cp
 
         p = cp.Variable(rivals.contrasts.shape, nonneg=True, name="p")
@@ -168,7 +168,7 @@ class Optimism:
         bounds = math.sqrt(self.rate) * deviations - rivals.gaps <= value
         return cp.Problem(cp.Minimize(value), [bounds, cp.sum(p, axis=1) == 1, *constraints])
 
-    def _certify(self, rivals: Rivals, mass: Floats, p: Floats) -> tuple[float, Floats]:
+    def _certify(self, rivals: RivalSet, mass: Floats, p: Floats) -> tuple[float, Floats]:
         """Return the lower bound that ``mass = lambda * gamma`` proves, and its ``lambda``.
 
         A design of value ``u`` has ``rate V_j <= (gap_j + u)^2`` for all j. Average that by
@@ -190,7 +190,7 @@ def uniform_design(shape: tuple[int, int]) -> Floats:
     return np.full(shape, 1 / shape[1])
 
 
-def worst_score(objective: Objective, rivals: Rivals, p: Floats) -> float:
+def worst_score(objective: Objective, rivals: RivalSet, p: Floats) -> float:
     """Return the largest score under a design, rounded up."""
     variances = rivals.contrasts.variances(p) * (1 + 16 * EPS)
     return float(objective.scores(variances, rivals.gaps - rivals.errors).max())
