@@ -17,6 +17,7 @@ from decopt.coefficients.offset import StepSolver
 from decopt.core.arrays import EPS, Floats
 from decopt.core.deadline import Deadline
 from decopt.core.errors import AccuracyError
+from decopt.core.program import Bracket, End
 from decopt.core.references import ReferenceLike
 from decopt.core.results import DecResult
 
@@ -25,17 +26,6 @@ _VALUE_SHARE = 1e-6
 _STRIDE = 4.0
 _LEAST_GAMMA, _MOST_GAMMA = 1e-100, 1e100
 _MOST_SOLVES = 2000
-
-
-class Average(NamedTuple):
-    """A bracket, the width that counts as closed, and the solve that achieves its upper end."""
-
-    lower: float
-    upper: float
-    tolerance: float
-    step: DecResult
-    #: What the search found, if the solves had no proof.
-    estimate: float | None = None
 
 
 class _Point(NamedTuple):
@@ -58,8 +48,12 @@ class AverageSearch:
         self._solver, self._gaps, self._tolerance = solver, gaps, tolerance
         self._price, self._start = radius * radius, 1 / radius
 
-    def run(self, reference: ReferenceLike, deadline: Deadline, cutoff: float = 0.0) -> Average:
-        """Bracket the least sum, or 0 if that is more. Stop once it is at most ``cutoff``."""
+    def run(self, reference: ReferenceLike, deadline: Deadline, cutoff: float = 0.0) -> Bracket:
+        """Bracket the least sum, or 0 if that is more. Stop once it is at most ``cutoff``.
+
+        The upper end's witness is the solve that achieves it. If the solves had no proof, the
+        detail ``estimate`` is what the search found.
+        """
         points = [first := self._solve(self._start, reference)]
         while True:
             best = min(points, key=lambda point: point.upper)
@@ -72,9 +66,10 @@ class AverageSearch:
             if not upper - lower > tolerance or upper <= cutoff or stuck or deadline.passed:
                 self._start = best.gamma if best.upper > cutoff else self._start
                 if _estimate(best.step) is None:
-                    return Average(lower, upper, tolerance, best.step)
+                    return Bracket(End(lower), End(upper, best.step), tolerance)
                 bound = (best.step.upper + best.gamma * self._price) * (1 + 4 * EPS)
-                return Average(lower, bound, tolerance, best.step, upper)
+                high = End(bound, best.step)
+                return Bracket(End(lower), high, tolerance, details={"estimate": upper})
             insort(points, self._solve(gamma, reference), key=lambda point: point.gamma)
 
     def _solve(self, gamma: float, reference: ReferenceLike) -> _Point:

@@ -20,7 +20,7 @@ from decopt.core.display import Rows, counted, exactly, heaviest
 from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_MAGNITUDE, as_choice, as_number, as_tolerance
 from decopt.core.names import Names, Position
-from decopt.core.program import is_closed
+from decopt.core.program import Bracket, End, is_closed
 from decopt.core.references import Randomized, ReferenceLike, is_member, snapshot
 from decopt.core.results import Result, report_open, setting
 
@@ -155,12 +155,12 @@ def constrained_dec(
         reference, found = problem.worst_member(time_limit)
     else:
         found = constrained_search.solve(problem.ball(reference), problem.tolerance, time_limit)
-    upper, p, q = found.play
+    upper, (p, q), _ = found.high
     result = ConstrainedResult(
         value=upper,
         lower=found.lower,
         upper=upper,
-        converged=upper - found.lower <= found.tolerance,
+        converged=found.closed,
         searched=found.searched,
         notes=found.notes,
         p=p,
@@ -203,7 +203,7 @@ def _average(
     for member in references[1:]:
         found = search.run(member, deadline, lower)
         lower, worst = max(lower, found.lower), found if found.upper > worst.upper else worst
-    step = worst.step
+    step = worst.high.witness
     result = ConstrainedResult(
         value=worst.upper,
         lower=lower,
@@ -215,7 +215,7 @@ def _average(
         q=step.p,
         inside=None,
         gamma=step.gamma,
-        estimate=worst.estimate,
+        estimate=worst.details.get("estimate"),
         decisions=step.decisions,
         radius=radius,
         kind="average",
@@ -256,17 +256,17 @@ class _Problem:
             information = np.vstack([information, np.zeros(len(means))])
         return Ball(gaps, information, 1 - (inner / outer) ** 2 if outer else 0.0, self.pac)
 
-    def worst_member(self, time_limit: float) -> tuple[str, constrained_search.Bracket]:
+    def worst_member(self, time_limit: float) -> tuple[str, Bracket]:
         """Return the worst member's name and play, with a bracket on the largest value.
 
         A quick pass gives each member a play. Then the member whose play scores highest is
         searched, for as long as that score is above the highest lower end.
         """
         deadline, names = Deadline(time_limit), self.table.model_names
-        found: list[constrained_search.Bracket] = []
+        found: list[Bracket] = []
         lower = 0.0
 
-        def solve(member: int, seconds: float, branch: bool) -> constrained_search.Bracket:
+        def solve(member: int, seconds: float, branch: bool) -> Bracket:
             return constrained_search.solve(
                 self.ball(Position(member)), self.tolerance, seconds, cutoff=lower, branch=branch
             )
@@ -277,20 +277,20 @@ class _Problem:
             lower = max(lower, found[-1].lower)
         done: set[int] = set()
         while True:
-            worst = int(np.argmax([each.play.value for each in found]))
-            closed = found[worst].play.value - lower <= found[worst].tolerance
+            worst = int(np.argmax([each.upper for each in found]))
+            closed = found[worst].upper - lower <= found[worst].tolerance
             if closed or worst in done or deadline.passed:
                 break
             again = solve(worst, deadline.left, True)
             lower = max(lower, again.lower)
-            found[worst] = min(again, found[worst], key=lambda each: each.play.value)
+            found[worst] = min(again, found[worst], key=lambda each: each.upper)
             done.add(worst)
-        bracket = found[worst]._replace(lower=lower, searched=bool(done) or not closed)
+        bracket = found[worst]._replace(low=End(lower), searched=bool(done) or not closed)
         if len(found) < len(names):
             # The game over the whole class bounds the members that there was no time for.
             ball = self.ball(Position(worst))
             p = ball.game(np.ones_like(ball.stuck))[0]
             play = ball.score(p, p, everywhere=True)
             note = f"Time ran out after {len(found):,} of the {len(names):,} members."
-            bracket = bracket._replace(play=play, searched=True, notes=(note,))
+            bracket = bracket._replace(high=play, searched=True, notes=(note,))
         return names[worst], bracket

@@ -3,6 +3,9 @@
 HiGHS solves a relaxation, with one binary for each model, scaled to the best value so far. What
 it proposes is settled exactly by :class:`Ball`, which returns a cut that rules the proposal out.
 So the solver's tolerances can cost another round, and never reach the upper end.
+
+Once the models to push out are settled, what is left is a linear program. It is solved by matrix
+games, at its own scale, and both of its ends are recomputed from witnesses.
 """
 
 import math
@@ -12,27 +15,21 @@ import numpy as np
 
 from decopt.core.arrays import EPS, Floats, Mask
 from decopt.core.deadline import Deadline
+from decopt.core.program import Bracket, End
 from decopt.numerics import backends
 from decopt.numerics.games.program import GameProgram
-
-# The constrained DEC once it is settled which models to push out of the ball.
-#
-# What is left is a linear program. It is solved here by matrix games, at its own scale, and both
-# of its ends are recomputed from witnesses.
 
 #: A larger ``divergence / radius^2`` changes the value by less than rounding does.
 MOST_INFORMATION = 1e20
 #: How much more than the value it costs, in a game, to leave a model wholly inside the ball.
 _PENALTY = 1e3
 _MOST_STEPS = 40
-
-
-class Play(NamedTuple):
-    """A distribution ``p`` that pays, one ``q`` that explores, and their worst case."""
-
-    value: float
-    p: Floats
-    q: Floats
+#: The share of its value to which the bracket is closed.
+_TOLERANCE = 1e-6
+#: What is conceded to HiGHS's tolerances, in each row and in its bound.
+_SLACK = 1e-7
+#: The largest coefficient that HiGHS is shown. Rows with larger ones are relaxed.
+_LARGEST = 1e4
 
 
 class Cut(NamedTuple):
@@ -72,12 +69,15 @@ class Ball:
         outside: Mask = self.information @ q > 1 + self._pad
         return outside
 
-    def score(self, p: Floats, q: Floats, *, everywhere: bool = False) -> Play:
-        """Bound from above the worst gap under ``p``, among the models that ``q`` leaves inside."""
-        worst = (self.gaps @ p).max(where=everywhere | ~self.outside(q), initial=0.0)
-        return Play(float(worst) * (1 + self._pad), p, q)
+    def score(self, p: Floats, q: Floats, *, everywhere: bool = False) -> End:
+        """Bound from above the worst gap under ``p``, among the models that ``q`` leaves inside.
 
-    def settle(self, pushed: Mask) -> tuple[Play, Cut]:
+        Such an end is called a play. Its witness is ``(p, q)``: one pays, and the other explores.
+        """
+        worst = (self.gaps @ p).max(where=everywhere | ~self.outside(q), initial=0.0)
+        return End(float(worst) * (1 + self._pad), (p, q))
+
+    def settle(self, pushed: Mask) -> tuple[End, Cut]:
         """Find the best play that pushes these models out, and why nothing like it does better."""
         q = np.full(self.gaps.shape[1], 1 / self.gaps.shape[1])
         if pushed.any():
@@ -99,7 +99,7 @@ class Ball:
         hard = _spread(solution.prior, kept) > 0
         return solution.p, Cut(max(solution.lower, 0.0), hard, nobody, -1)
 
-    def _pay_to_push(self, pushed: Mask, escape: Floats) -> tuple[Play, Cut]:
+    def _pay_to_push(self, pushed: Mask, escape: Floats) -> tuple[End, Cut]:
         """Minimise the worst kept gap subject to ``information[pushed] @ p >= 1``.
 
         At a level ``t``, the game with rows ``gaps - t`` and ``1 - information`` has value 0 if
@@ -172,25 +172,6 @@ def _spread(weights: Floats, among: Mask) -> Floats:
     return full
 
 
-#: The share of its value to which the bracket is closed.
-_TOLERANCE = 1e-6
-#: What is conceded to HiGHS's tolerances, in each row and in its bound.
-_SLACK = 1e-7
-#: The largest coefficient that HiGHS is shown. Rows with larger ones are relaxed.
-_LARGEST = 1e4
-
-
-class Bracket(NamedTuple):
-    """The best play found, and a lower bound on every play."""
-
-    lower: float
-    play: Play
-    tolerance: float
-    #: Whether ``lower`` rests on HiGHS's tree.
-    searched: bool
-    notes: tuple[str, ...] = ()
-
-
 def solve(
     ball: Ball,
     tolerance: float | None,
@@ -201,7 +182,8 @@ def solve(
 ) -> Bracket:
     """Search until the bracket closes, the time is up, or a play scores at most ``cutoff``.
 
-    Without ``branch``, only the quick descent is tried.
+    Without ``branch``, only the quick descent is tried. ``searched`` tells whether the lower end
+    rests on HiGHS's tree.
     """
     search = _Search(ball, tolerance, Deadline(time_limit), cutoff)
     search.descend(~ball.stuck)
@@ -209,7 +191,8 @@ def solve(
     searched = not search.is_closed()
     while branch and search.is_open() and search.branch():
         pass
-    return Bracket(min(search.lower, search.best.value), search.best, search.tolerance(), searched)
+    lower = End(min(search.lower, search.best.value))
+    return Bracket(lower, search.best, search.tolerance(), searched)
 
 
 class _Search:
@@ -238,7 +221,8 @@ class _Search:
         play, cut = self._settle(pushed)
         self._cuts.append(cut)
         while self.is_open():
-            needed = self.ball.outside(play.q) & (self.ball.gaps @ play.p >= play.value)
+            p, q = play.witness
+            needed = self.ball.outside(q) & (self.ball.gaps @ p >= play.value)
             for model in [*np.flatnonzero(cut.kept & ~self.ball.stuck), None]:
                 trial = needed.copy()
                 trial[[] if model is None else model] = True
@@ -263,7 +247,7 @@ class _Search:
             self.descend(pushed)
         return pushed is not None
 
-    def _settle(self, pushed: Mask) -> tuple[Play, Cut]:
+    def _settle(self, pushed: Mask) -> tuple[End, Cut]:
         play, cut = self.ball.settle(pushed)
         if play.value < self.best.value:
             self.best = play

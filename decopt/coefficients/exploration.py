@@ -133,14 +133,15 @@ def exploration_by_optimization(
     remedy = f"give each at least {LEAST_WEIGHT:g}, as the step competes with every decision."
     refuse_where(weights < LEAST_WEIGHT, weights, "weights", remedy, [("decision", names)])
     step = program.solve(eta, weights, tolerance=as_tolerance(tolerance))
+    p, exponents = step.high.witness
     result = ExplorationStep(
         value=step.upper,
         lower=step.lower,
         upper=step.upper,
         converged=step.closed,
-        p=step.p,
-        estimates=step.exponents * step.p[:, None, None],
-        prior=step.prior,
+        p=p,
+        estimates=exponents * p[:, None, None],
+        prior=step.low.witness,
         eta=eta,
         weights=weights,
         decisions=names,

@@ -1,6 +1,5 @@
 """One step of exploration by optimisation: its tables, its bracket and its cvxpy statement."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from decopt.coefficients import exploration_solver
 from decopt.core.arrays import Floats, Ints, sum_error
 from decopt.core.errors import InputError
-from decopt.core.program import Bracket
+from decopt.core.program import Bracket, End
 
 #: The most operations in one of the solver's steps: A (A + K)^2 (M + K), for K distinct cells.
 MAX_WORK = 10**10
@@ -16,17 +15,6 @@ MAX_WORK = 10**10
 RELATIVE, OF_GAP = 1e-6, 1e-8
 #: The solver's ``shrink`` and ``damping``, in the order in which they are tried.
 _SETTINGS = ((0.6, 1e-10), (0.4, 1e-9), (0.5, 1e-11), (0.25, 1e-8), (0.5, 1e-13), (0.15, 1e-12))
-
-
-@dataclass(frozen=True, eq=False)
-class Step(Bracket):
-    """A bracket, with the ``p`` and estimator of its upper end, and the prior of its lower."""
-
-    p: Floats
-    #: The (decisions, outcomes, decisions) ``e(c; a, o) / p(a)``.
-    exponents: Floats
-    #: The (models, decisions) weights on pairs of a model and a decision to compete with.
-    prior: Floats
 
 
 class ExplorationProgram:
@@ -73,8 +61,13 @@ class ExplorationProgram:
         weights: Floats,
         relative: float = RELATIVE,
         tolerance: float | None = None,
-    ) -> Step:
-        """Return the best bracket found. ``tolerance``, if given, is an absolute width."""
+    ) -> Bracket:
+        """Return the best bracket found. ``tolerance``, if given, is an absolute width.
+
+        The upper end's witness is ``p`` with the (decisions, outcomes, decisions) exponents
+        ``e(c; a, o) / p(a)``. The lower end's is the (models, decisions) prior on pairs of a model
+        and a decision to compete with.
+        """
         absolute = OF_GAP * self.max_gap + 16 * self._rounding / eta + 8 * self._mean_error
         if tolerance is not None:
             relative, absolute = 0.0, tolerance
@@ -92,7 +85,7 @@ class ExplorationProgram:
             if upper - lower <= (width := relative * abs(upper) + absolute):
                 break
         by_outcome = np.vstack([exponents.T, np.zeros(len(p))])[self.cell_of]
-        return Step(lower, upper, width, p, by_outcome, prior.T)
+        return Bracket(End(lower, prior.T), End(upper, (p, by_outcome)), width)
 
     def to_cvxpy(self, eta: float, weights: Floats) -> Any:
         """State the step as a cone program, with a variable named ``p``.

@@ -163,7 +163,7 @@ def search_mixtures(
         reference = Mixture(search.weights)
         solution = table.program(gamma, reference, divergence).solve_by(deadline)
         if (floor := search.floor()) > solution.lower:
-            solution = solution._replace(lower=floor, prior=reference.weights)
+            solution = solution.but(lower=floor, prior=reference.weights)
     else:
         search.run(deadline.share(3 / 4))
         reference, solution = _ascend(table, gamma, divergence, search.weights, deadline)
@@ -237,4 +237,4 @@ def _solve_at(
         weights /= weights.sum()
     solution = table.program(gamma, Randomized(weights), divergence).solve_by(deadline)
     note = "The lower end, p and the prior are those of Randomized(weights), which is no harder."
-    return Mixture(weights), solution._replace(notes=(note,))
+    return Mixture(weights), solution.but(notes=(note,))

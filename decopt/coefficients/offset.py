@@ -9,8 +9,6 @@ from numpy.typing import ArrayLike
 
 from decopt.classes.adapter import declared, divergence_of, reference_of
 from decopt.classes.base import ModelClass
-from decopt.classes.parametric.model_class import ParametricClass
-from decopt.classes.parametric.result import ParametricResult
 from decopt.coefficients.worst_member import worst_member
 from decopt.core.arrays import EPS, Floats, Mask, frozen
 from decopt.core.errors import InputError
@@ -23,7 +21,7 @@ from decopt.core.inputs import (
     refuse_where,
 )
 from decopt.core.names import Names
-from decopt.core.program import Adjustable, Program, Rules, Solution, Step, is_closed
+from decopt.core.program import Adjustable, Program, Rules, Solution, Solvable, is_closed
 from decopt.core.references import ReferenceLike, snapshot
 from decopt.core.results import DecResult, report_open
 from decopt.numerics.backends import SOLVERS
@@ -78,7 +76,7 @@ def as_rules(
     return Rules(penalties, available, floor) if changes else None, active
 
 
-def under(rules: Rules, program: Step, models: ModelClass) -> Step:
+def under(rules: Rules, program: Solvable, models: ModelClass) -> Solvable:
     """Put a class's program under the rules, or say that it takes none."""
     if isinstance(program, Adjustable):
         return program.under(rules)
@@ -112,6 +110,13 @@ def _penalties(models: ModelClass, given: Any, active: Mask | None) -> tuple[Flo
                 raise InputError("penalties leaves no model; make one at least finite.")
             penalties[~kept] = 0.0
     return frozen(penalties), active
+
+
+def _owned(detail: Any) -> Any:
+    """Copy and freeze the arrays of a program's detail, which the program may use again."""
+    if isinstance(detail, dict):
+        return {name: _owned(each) for name, each in detail.items()}
+    return frozen(detail.copy()) if isinstance(detail, np.ndarray) else detail
 
 
 _MORE_TIME = "Give the class a longer time_limit, or make it smaller."
@@ -284,7 +289,7 @@ class StepSolver:
                 solution = models.program(gamma, hard, self.divergence).solve(
                     solver=self.solver, tolerance=self.tolerance
                 )
-                solution = solution._replace(notes=(*solution.notes, _SEARCHED))
+                solution = solution.but(notes=(*solution.notes, _SEARCHED))
                 return self._result(gamma, hard, solution, {})
             member, solution, responses = worst_member(
                 models, gamma, self.divergence, mask, self.solver, self.tolerance
@@ -292,7 +297,7 @@ class StepSolver:
             return self._result(gamma, member, solution, {"active": mask, "responses": responses})
         reference = reference_of(models, reference)
         extras: dict[str, Any] = {}
-        program: Step
+        program: Solvable
         if mask is not None and models.is_finite:
             program = models.program(gamma, reference, self.divergence, active=mask)
             extras["active"] = mask
@@ -318,10 +323,7 @@ class StepSolver:
     def _result(
         self, gamma: float, reference: ReferenceLike, solution: Solution, extras: dict[str, Any]
     ) -> DecResult:
-        (
-            lower, upper, p, prior, width, _, witness, decisions, policies, searched, notes,
-            certificate, estimate, proved,
-        ) = solution  # fmt: skip
+        (lower, prior, _), (upper, p, _), width, searched, notes, _, details = solution
         fields = self._fields | extras
         fields["value"] = fields["upper"] = upper
         fields["lower"], fields["p"], fields["prior"] = lower, frozen(p), frozen(prior)
@@ -329,20 +331,10 @@ class StepSolver:
         fields["converged"] = closed = is_closed(lower, upper, width)
         if searched or notes:
             fields["searched"], fields["notes"] = searched, notes
-        if certificate is not None:
-            fields["certificate"] = {name: frozen(it.copy()) for name, it in certificate.items()}
-        if decisions:
-            fields["decisions"] = decisions
-        if witness is not None:
-            fields["witness"] = frozen(witness.copy())
-        if policies is not None:
-            fields["policies"] = frozen(policies.view())
-        if certificate is not None and isinstance(self._declared, ParametricClass):
-            fields["estimate"], fields["proved"] = estimate, proved
-            result: DecResult = ParametricResult.of(self._declared, fields)
-        else:
-            result = DecResult.owning(fields)
-        if proved and not closed:
+        if details:
+            fields |= {name: _owned(it) for name, it in details.items() if it is not None}
+        result: DecResult = fields.pop("kind", DecResult).owning(fields)
+        if not closed and details.get("proved", True):
             remedy = "Give a wider tolerance" + ("." if self.solver == "auto" else _USE_AUTO)
             report_open(result, width, _MORE_TIME if searched else remedy)
         return result

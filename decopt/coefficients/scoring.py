@@ -121,8 +121,9 @@ def score(
     is_cover = isinstance(source, PolicyCover) and policies is source.policies
     if is_cover and isinstance(known, MDPClass):
         bound, reasons = source.guarantee(known, gamma, reference, divergence)
+    details = solution.details
     parameters = (solution.certificate or {}).get("parameters")
-    is_proved = parameters is not None and solution.proved and solution.closed
+    is_proved = parameters is not None and details["proved"] and solution.closed
     result = Score(
         value=solution.upper,
         lower=solution.lower,
@@ -132,17 +133,17 @@ def score(
         notes=(*solution.notes, *reasons),
         p=solution.p,
         prior=solution.prior,
-        decisions=solution.decisions or models.decision_names,
+        decisions=details.get("decisions") or models.decision_names,
         gamma=gamma,
         divergence=divergence,
         reference=snapshot(reference),
         models=models,
         witness=solution.witness,
-        policies=solution.policies,
+        policies=details.get("policies"),
         bound=bound,
         parameters=parameters,
-        estimate=solution.estimate,
-        proved=solution.proved,
+        estimate=details.get("estimate"),
+        proved=details.get("proved", True),
         model_names=known.member_names,
     )
     if result.proved and not result.converged:

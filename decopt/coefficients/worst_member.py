@@ -59,12 +59,12 @@ def worst_member(
         warm = solution.warm if alike else None
         last = solved[member] = solution.p
         searched |= solution.searched
-        generated |= solution.decisions is not None
+        generated |= "decisions" in solution.details
         floor, upper = max(floor, solution.lower), max(upper, solution.upper)
         worst = _worse(worst or (member, solution), (member, solution), upper)
     assert worst is not None
     member, solution = worst
-    solution = solution._replace(upper=upper, searched=searched)
+    solution = solution.but(upper=upper, searched=searched)
     if generated or active is not None:
         return names[member], solution, None
     responses = np.zeros((len(names), len(solution.p)))

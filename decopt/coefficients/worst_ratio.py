@@ -1,4 +1,8 @@
-"""The information ratios that bound the DEC."""
+"""The worst information ratio against a reference, which bounds the DEC.
+
+Both kinds are solved by matrix games. Divergences come as a lower and an upper table: ``p`` is
+scored on the first, and a prior on the second.
+"""
 
 import math
 from bisect import insort
@@ -18,15 +22,13 @@ from decopt.core.display import Rows, at_most, heaviest
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_number
 from decopt.core.names import Names
+from decopt.core.program import Bracket, End
 from decopt.core.references import ReferenceLike, snapshot
 from decopt.core.results import Result, report_open, setting
 from decopt.numerics.games.program import GameProgram
 
-# The worst information ratio against a reference, from tables of gaps and divergences.
-#
-# Both kinds are solved by matrix games. Divergences come as a lower and an upper table: ``p`` is
-# scored on the first, and a prior on the second.
-
+#: The most models x decisions, and the most models.
+MAX_CELLS, MAX_MODELS = 2_000_000, 100_000
 _MOST_GAMES = 1000
 _MOST_CUTTING_ROUNDS = 300
 
@@ -44,17 +46,6 @@ class Tables(NamedTuple):
         return 2 * (int(self.gaps.shape[1]) + 8) * EPS
 
 
-class Ratio(NamedTuple):
-    """A bracket, a distribution over decisions, and a prior."""
-
-    lower: float
-    upper: float
-    p: Floats
-    prior: Floats
-    #: For the Bayesian ratio, a gamma at which ``4 gamma dec`` is at least ``lower``.
-    gamma: float | None = None
-
-
 class _Node(NamedTuple):
     """The game at one gamma: its ``4 gamma dec``, and each model's averages under its ``p``."""
 
@@ -64,7 +55,14 @@ class _Node(NamedTuple):
     gains: Floats
 
 
-def bayesian(tables: Tables) -> Ratio:
+def _ratio(
+    lower: float, upper: float, p: Floats, prior: Floats, at: float | None = None
+) -> Bracket:
+    """For the Bayesian ratio, ``at`` is a gamma at which ``4 gamma dec`` is at least ``lower``."""
+    return Bracket(End(lower, (prior, at)), End(upper, p), RATIO_TOLERANCE * lower)
+
+
+def bayesian(tables: Tables) -> Bracket:
     """Bracket ``max_prior min_p (prior' gaps p)^2 / (prior' divergences p) = sup 4 gamma dec``.
 
     Each game's prior bounds the supremum from below. From above, the games' distributions are
@@ -74,7 +72,7 @@ def bayesian(tables: Tables) -> Ratio:
     gaps, low, high = tables
     free = gaps.max(axis=0) == 0
     if free.any():
-        return Ratio(0.0, 0.0, _uniform(free), _uniform(np.ones(len(gaps), dtype=bool)), 0.0)
+        return _ratio(0.0, 0.0, _uniform(free), _uniform(np.ones(len(gaps), dtype=bool)), 0.0)
     nearest = gaps[high.max(axis=1).argmin()]
     limits = [_averages(tables, _uniform(among)) for among in (nearest == 0, ~free)]
     nodes: list[_Node] = []
@@ -109,7 +107,7 @@ def bayesian(tables: Tables) -> Ratio:
             and gamma * float(high.max()) < 1e100 * gaps.max()
         ]
     prior, peak = witness
-    return Ratio(lower, upper, best_pair(prior @ gaps, prior @ low), prior, peak)
+    return _ratio(lower, upper, best_pair(prior @ gaps, prior @ low), prior, peak)
 
 
 def _peaks(
@@ -146,7 +144,7 @@ def _tail(last: _Node, regrets: Floats, gains: Floats) -> float:
     return float((4 * last.gamma * (last.regrets - last.gamma * last.gains) + rise).max())
 
 
-def frequentist(tables: Tables) -> Ratio:
+def frequentist(tables: Tables) -> Bracket:
     """Bracket ``min_p max_M (p.gaps_M)^2 / (p.divergences_M)`` by cutting planes.
 
     A model's ratio is ``max_w 2 w regret - w^2 gain``, so each pair of a model and a ``w`` is one
@@ -154,7 +152,7 @@ def frequentist(tables: Tables) -> Ratio:
     """
     allowed, forcing = _playable(tables)
     if not allowed.any():
-        return Ratio(math.inf, math.inf, _uniform(~allowed), _uniform(forcing))
+        return _ratio(math.inf, math.inf, _uniform(~allowed), _uniform(forcing))
     tables = Tables(*(table[:, allowed] for table in tables))
     best = trial = _uniform(allowed)[allowed]
     lower, upper, prior = 0.0, math.inf, _uniform(np.ones(len(forcing), dtype=bool))
@@ -183,7 +181,7 @@ def frequentist(tables: Tables) -> Ratio:
             )
     p = np.zeros(len(allowed))
     p[allowed] = best
-    return Ratio(lower, upper, p, prior)
+    return _ratio(lower, upper, p, prior)
 
 
 def _planes(tables: Tables, p: Floats, lower: float, upper: float) -> tuple[Ints, Floats]:
@@ -225,11 +223,6 @@ def _averages(tables: Tables, p: Floats) -> tuple[Floats, Floats]:
 
 def _uniform(among: Mask) -> Floats:
     return among / np.count_nonzero(among)
-
-
-_KINDS = {"bayes": bayesian, "frequentist": frequentist}
-#: The most models x decisions, and the most models.
-MAX_CELLS, MAX_MODELS = 2_000_000, 100_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -325,7 +318,9 @@ def worst_information_ratio(
     reference = reference_of(models, reference)
     table = finite_table(models, "worst_information_ratio")
     divergence = divergence_of(table, divergence)
-    solve = _KINDS[as_choice(kind, "kind", tuple(_KINDS))]
+    solve = (
+        bayesian if as_choice(kind, "kind", ("bayes", "frequentist")) == "bayes" else frequentist
+    )
     count, decisions = table.means.shape
     if count * decisions > MAX_CELLS or count > MAX_MODELS:
         raise InputError(
@@ -337,14 +332,15 @@ def worst_information_ratio(
     # The frequentist ratio is infinite at the least hidden gap, so rounding must not make one.
     gaps = table.gaps * (table.gaps > 2 * table.distributions.mean_error)
     found = solve(Tables(gaps, *divergence_bounds(table, reference, divergence)))
+    prior, gamma = found.low.witness
     result = WorstRatio(
         value=found.upper,
         lower=found.lower,
         upper=found.upper,
         converged=found.upper <= found.lower * (1 + RATIO_TOLERANCE),
-        p=found.p,
-        prior=found.prior,
-        gamma=found.gamma,
+        p=found.high.witness,
+        prior=prior,
+        gamma=gamma,
         decisions=table.decision_names,
         kind=kind,
         divergence=divergence,
@@ -353,5 +349,5 @@ def worst_information_ratio(
     )
     if not result.converged:
         remedy = "Some divergences may be lost in rounding; try a member as the reference."
-        report_open(result, RATIO_TOLERANCE * found.lower, remedy)
+        report_open(result, found.tolerance, remedy)
     return result

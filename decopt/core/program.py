@@ -3,11 +3,12 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
-from decopt.core.arrays import Floats, Ints, Mask
-from decopt.core.names import Names
+from decopt.core.arrays import Floats, Mask
+
+#: This skips the constructor of a named tuple, which a warm step would notice.
+_new = tuple.__new__
 
 
 def is_closed(lower: float, upper: float, tolerance: float) -> bool:
@@ -27,27 +28,56 @@ class End(NamedTuple):
     delta: float | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Bracket:
-    """An interval that holds a program's value. A subclass adds the witnesses of its ends.
+class Bracket(NamedTuple):
+    """Two ends that hold a program's value, each recomputed from its witness.
 
-    >>> Bracket(1.0, 1.5, tolerance=0.1).closed
+    Parameters
+    ----------
+    low, high
+        The ends. In a minimax program, the adversary's strategy shows ``low`` and ours ``high``.
+    tolerance
+        The widest bracket that counts as closed.
+    searched
+        Whether an end rests on a search, which may stop at a limit and leave the bracket open.
+    notes
+        What else a reader of the result should know.
+    warm
+        Whatever lets the next solve of a similar program start from this one. It must pickle.
+    details
+        By name, whatever else the program has for its result.
+
+    Examples
+    --------
+    >>> Bracket(End(1.0), End(1.5), tolerance=0.1).closed
     False
     """
 
-    lower: float
-    upper: float
-    #: The widest bracket that counts as closed.
+    low: End
+    high: End
     tolerance: float
+    searched: bool = False
+    notes: tuple[str, ...] = ()
+    warm: Any = None
+    details: Mapping[str, Any] = {}
+
+    @property
+    def lower(self) -> float:
+        """The value of the lower end."""
+        return self.low.value
+
+    @property
+    def upper(self) -> float:
+        """The value of the upper end."""
+        return self.high.value
 
     @property
     def closed(self) -> bool:
-        """Whether the bracket is within its tolerance."""
-        return is_closed(self.lower, self.upper, self.tolerance)
+        """Whether the bracket is within its tolerance. Equal infinite ends are."""
+        return is_closed(self.low.value, self.high.value, self.tolerance)
 
 
-class Solution(NamedTuple):
-    """A bare bracket, with the ``p`` and the prior that it was recomputed from.
+class Solution(Bracket):
+    """The bracket of an offset DEC, whose witnesses are a prior and a distribution ``p``.
 
     Parameters
     ----------
@@ -61,18 +91,9 @@ class Solution(NamedTuple):
         Whatever lets the next solve of a similar program start from this one. It must pickle.
     witness
         For a continuous class, the mean rewards of the models that ``prior`` weighs.
-    decisions, policies
-        Where the program generates its decisions, those that ``p`` weighs.
-    searched
-        Whether an end rests on a search, which may stop at a limit and leave the bracket open.
-    notes
-        What else a reader of the result should know.
-    certificate
-        By name, the further arrays that the ends were computed from, such as multipliers.
-    estimate
-        The most that a search found against ``p``, if one ran. It bounds nothing.
-    proved
-        False if no proof could be tried, so that ``upper`` is crude or infinite.
+    searched, notes, details
+        The result's attributes of these names, such as ``decisions``, ``policies`` and
+        ``certificate``. The detail ``kind`` is the result's class, if that is not ``DecResult``.
 
     Examples
     --------
@@ -80,25 +101,61 @@ class Solution(NamedTuple):
     True
     """
 
-    lower: float
-    upper: float
-    p: Floats
-    prior: Floats
-    tolerance: float
-    warm: Any = None
-    witness: Floats | None = None
-    decisions: Names | None = None
-    policies: Ints | None = None
-    searched: bool = False
-    notes: tuple[str, ...] = ()
-    certificate: Mapping[str, Floats] | None = None
-    estimate: float | None = None
-    proved: bool = True
+    __slots__ = ()
+
+    def __new__(
+        cls,
+        lower: float,
+        upper: float,
+        p: Floats,
+        prior: Floats,
+        tolerance: float,
+        warm: Any = None,
+        witness: Floats | None = None,
+        *,
+        searched: bool = False,
+        notes: tuple[str, ...] = (),
+        **details: Any,
+    ) -> Self:
+        if witness is not None:
+            details["witness"] = witness
+        low, high = _new(End, (lower, prior, None)), _new(End, (upper, p, None))
+        return _new(cls, (low, high, tolerance, searched, notes, warm, details))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._make, (tuple(self),)
 
     @property
-    def closed(self) -> bool:
-        """Whether the bracket is within its tolerance. Equal infinite ends are."""
-        return is_closed(self.lower, self.upper, self.tolerance)
+    def p(self) -> Floats:
+        """The witness of the upper end."""
+        p: Floats = self.high.witness
+        return p
+
+    @property
+    def prior(self) -> Floats:
+        """The witness of the lower end."""
+        prior: Floats = self.low.witness
+        return prior
+
+    @property
+    def witness(self) -> Floats | None:
+        """The mean rewards of the models that ``prior`` weighs, unless they are the members."""
+        return self.details.get("witness")
+
+    @property
+    def certificate(self) -> Mapping[str, Floats] | None:
+        """By name, the further arrays that the ends were computed from, such as multipliers."""
+        return self.details.get("certificate")
+
+    def but(self, **changes: Any) -> "Solution":
+        """Return a copy in which some of the constructor's arguments are changed.
+
+        :meta private:
+        """
+        (lower, prior, _), (upper, p, _), tolerance, searched, notes, warm, details = self
+        ends = {"lower": lower, "upper": upper, "p": p, "prior": prior, "tolerance": tolerance}
+        rest = {"searched": searched, "notes": notes, "warm": warm}
+        return Solution(**{**ends, **rest, **details, **changes})
 
 
 class Program(Protocol):
@@ -125,32 +182,10 @@ class Program(Protocol):
         """
 
     def bracket(self, p: Floats, prior: Floats) -> tuple[float, float]:
-        """Recompute the bracket from two strategies.
-
-        Parameters
-        ----------
-        p, prior
-            Distributions over the decisions and over the models.
-
-        Returns
-        -------
-        tuple
-            The lower and the upper end.
-        """
+        """Recompute the lower and the upper end from distributions over decisions and models."""
 
     def worst_case(self, p: Floats) -> Solution:
-        """Bracket the adversary's best payoff.
-
-        Parameters
-        ----------
-        p
-            A distribution over the decisions.
-
-        Returns
-        -------
-        Solution
-            Its prior marks the worst model.
-        """
+        """Bracket the adversary's best payoff against ``p``. The prior marks the worst model."""
 
     def to_cvxpy(self) -> Any:
         """Return the program as a ``cvxpy.Problem`` with a variable named ``p``."""
@@ -188,11 +223,11 @@ class Adjustable(ABC):
     """A program that can be put under :class:`Rules`."""
 
     @abstractmethod
-    def under(self, rules: Rules) -> "Step":
+    def under(self, rules: Rules) -> "Solvable":
         """Return the program under the rules. Raise ``InputError`` for one that it cannot take."""
 
 
-class Step(Protocol):
+class Solvable(Protocol):
     """All that a step needs of a program."""
 
     def solve(

@@ -20,6 +20,7 @@ import numpy as np
 from decopt.core.arrays import EPS, Floats, Ints
 from decopt.core.inputs import as_vector, as_weights
 from decopt.core.names import as_names
+from decopt.core.program import Bracket, End
 from decopt.noise.divergences import kl_terms
 from decopt.numerics.games.program import GameProgram
 
@@ -36,17 +37,6 @@ _LEAST_MULTIPLIER, _MOST_MULTIPLIER = 1e-13, 300.0
 _MOST_COST, _LEAST_PLAY = 1e60, 1e-50
 #: Shares and spans below this are treated as 0, on the safe side, to stay clear of underflow.
 _NEGLIGIBLE = 1e-100
-
-
-class Certificate(NamedTuple):
-    """The prior and the multipliers prove ``lower``; ``p`` shows that ``T r <= ceiling``."""
-
-    lower: float
-    ceiling: float
-    p: Floats
-    prior: Floats
-    multipliers: Floats
-    tolerance: float
 
 
 class _Tables(NamedTuple):
@@ -111,8 +101,12 @@ class ChangeOfMeasure:
         relative: float = RELATIVE_TOLERANCE,
         start: Floats | None = None,
         cutoff: float = -math.inf,
-    ) -> Certificate:
-        """Return the best bracket found, closed or not; stop early once it is below ``cutoff``."""
+    ) -> Bracket:
+        """Return the best bracket found, closed or not; stop early once it is below ``cutoff``.
+
+        The lower end's witness is the prior with the multipliers. The upper end is the ceiling on
+        what this reference can prove, and its witness is a ``p`` with ``T r`` at most that.
+        """
         models, decisions = self._hard.shares.shape
         scale, side = self.rounds * self._unit, min(models, decisions, _MOST_NEW_ROWS // 2)
 
@@ -148,10 +142,10 @@ class ChangeOfMeasure:
             rows, slopes = rows[tightest], slopes[tightest]
 
         best = np.where(self._revealing, np.maximum(best, _LEAST_PLAY), best)
-        ends = self._scaled(lower, self._feasible_rate(best))
+        lower_end, ceiling = self._scaled(lower, self._feasible_rate(best))
         # What rounding in the tables adds is no fault of the solve, and widens the default.
-        width = allowed(lower) * scale + max(ends[1] - upper * scale, 0.0) + 4 * math.ulp(0.0)
-        return Certificate(*ends, best, prior, multipliers, tolerance or width)
+        width = allowed(lower) * scale + max(ceiling - upper * scale, 0.0) + 4 * math.ulp(0.0)
+        return Bracket(End(lower_end, (prior, multipliers)), End(ceiling, best), tolerance or width)
 
     def bracket(self, p: Any, prior: Any, multipliers: Any) -> tuple[float, float]:
         """Recompute the bracket from a distribution ``p`` and a certificate, whoever found them.

@@ -12,10 +12,10 @@ from decopt.core.arrays import Floats, frozen
 from decopt.core.deadline import Deadline
 from decopt.core.errors import InputError
 from decopt.core.names import Position
-from decopt.core.program import End
+from decopt.core.program import Bracket, End
 from decopt.core.references import Mixture, Randomized, ReferenceLike, snapshot
 from decopt.risk.bounds import RegretLowerBound
-from decopt.risk.change_of_measure import Certificate, ChangeOfMeasure
+from decopt.risk.change_of_measure import ChangeOfMeasure
 from decopt.risk.method import Method, Question
 
 #: Members are tried, and each climb goes on, until their tables have held this many cells.
@@ -29,7 +29,7 @@ _COARSE = 1e-4
 
 class _Candidate(NamedTuple):
     reference: ReferenceLike
-    found: Certificate
+    found: Bracket
 
 
 def compile_program(table: FiniteClass, rounds: int, reference: ReferenceLike) -> ChangeOfMeasure:
@@ -61,8 +61,8 @@ def best_reference(
         if done and deadline.passed:
             budget = done
             break
-        floor = leaders[-1].found.ceiling if len(leaders) == _STARTS else 0.0
-        start = leaders[0].found.p if leaders else None
+        floor = leaders[-1].found.upper if len(leaders) == _STARTS else 0.0
+        start = leaders[0].found.high.witness if leaders else None
         program = compile_program(table, rounds, Position(member))
         found = program.solve(relative=_COARSE, start=start, cutoff=floor)
         leaders = sorted([*leaders, _Candidate(member, found)], key=_rank)[:_STARTS]
@@ -82,7 +82,7 @@ def _rank(candidate: _Candidate) -> float:
 
 def _with_rivals(leader: _Candidate) -> Floats:
     """Weigh a member and its hard models equally: its own prior would never leave it."""
-    weights = leader.found.prior.copy()
+    weights = leader.found.low.witness[0].copy()
     weights[leader.reference] = 0.0
     weights[leader.reference] = weights.sum() or 1.0
     shares: Floats = weights / weights.sum()
@@ -101,7 +101,7 @@ def _climb(
         yield _Candidate(reference, found)
         if found.lower <= value * (1 + _COARSE):
             return
-        value, start, weights = found.lower, found.p, found.prior
+        value, start, weights = found.lower, found.high.witness, found.low.witness[0]
 
 
 def change_of_measure(
@@ -119,6 +119,7 @@ def change_of_measure(
         notes = (tried,)
     program = checked_program(table, rounds, reference)
     found = program.solve(tolerance=tolerance)
+    prior, multipliers = found.low.witness
     if dropped := program.infinitely_far:
         notes += (
             f"KL(reference || model) is infinite for {dropped:,} of the models: they drop out.",
@@ -127,15 +128,15 @@ def change_of_measure(
         value=found.lower,
         lower=found.lower,
         upper=math.inf,
-        ceiling=found.ceiling,
-        converged=found.ceiling - found.lower <= found.tolerance,
+        ceiling=found.upper,
+        converged=found.closed,
         notes=notes,
         rounds=rounds,
         method="change-of-measure",
         reference=snapshot(reference),
-        p=frozen(found.p),
-        prior=frozen(found.prior),
-        multipliers=frozen(found.multipliers),
+        p=frozen(found.high.witness),
+        prior=frozen(prior),
+        multipliers=frozen(multipliers),
         decisions=table.decision_names,
         models=models,
     )

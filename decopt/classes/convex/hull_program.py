@@ -165,7 +165,7 @@ class HullProgram(ConvexProgram):
         members = np.broadcast_to(np.arange(len(self.gaps)), weights.shape)
         mixtures, game = self._witness(members, weights)
         witness = mixtures @ self.tables.means
-        return game.solve()._replace(witness=witness, certificate={"mixtures": mixtures})
+        return game.solve().but(witness=witness, certificate={"mixtures": mixtures})
 
     def _gap_scale(self, value: float) -> float:
         return max(abs(value), float(self.gaps.max()))
@@ -218,7 +218,7 @@ class HullProgram(ConvexProgram):
             tolerance += 16 * self.tables.mean_error
         certificate = {"mixtures": mixtures, "slopes": self.tables.penalty.slope(*touching)}
         solution = Solution(lower, upper, p, weights, tolerance, certificate=certificate)
-        return solution._replace(witness=mixtures @ self.tables.means), scores
+        return solution.but(witness=mixtures @ self.tables.means), scores
 
     def _witness(self, members: Ints, weights: Floats) -> tuple[Floats, GameProgram]:
         """Return each ``b``'s weights on all members, and their game with entries rounded down."""

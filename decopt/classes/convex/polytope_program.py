@@ -81,7 +81,7 @@ class PolytopeProgram(ConvexProgram):
             if self.gamma and escapes(shape.matrix, self._identity[at], p > 0):
                 note = f"p never plays decision {at}, whose mean the class leaves unbounded."
                 worst = Solution(math.inf, math.inf, p, np.ones(1), 0.0)
-                return worst._replace(witness=shape.center[None], notes=(note,))
+                return worst.but(witness=shape.center[None], notes=(note,))
         return super().worst_case(p)
 
     def to_cvxpy(self) -> Any:
@@ -130,7 +130,7 @@ class PolytopeProgram(ConvexProgram):
         least = 1e-14 * np.abs(prior).max() + 1e-300
         offsets = self._units()[0] * moments / np.maximum(prior, least)[:, None]
         witness, game = self._witness(offsets)
-        return game.solve()._replace(witness=witness)
+        return game.solve().but(witness=witness)
 
     def _gap_scale(self, value: float) -> float:
         return max(abs(value), self._bounded_step(), float(np.ptp(self.reference)))
@@ -177,7 +177,7 @@ class PolytopeProgram(ConvexProgram):
 
         for point in checkpoints(watched(), tolerance, self._scale):
             solution = self._certify(point, tolerance, p, prior, careful)
-            yield solution._replace(warm=kept if p is prior is None else None)
+            yield solution.but(warm=kept if p is prior is None else None)
 
     def _start(self) -> tuple[Floats, Floats]:
         """Start every ``b`` on the way from the reference to the center."""
@@ -219,7 +219,7 @@ class PolytopeProgram(ConvexProgram):
             multipliers = np.where((again < scores)[:, None], polished, multipliers)
             upper = float(np.minimum(again, scores).max())
         solution = Solution(lower, upper, p, weights, tolerance, None, witness, searched=assumed)
-        return solution._replace(certificate={"multipliers": multipliers})
+        return solution.but(certificate={"multipliers": multipliers})
 
     def _witness(self, position: Floats) -> tuple[Floats, GameProgram]:
         means, error = self.shape.pull_inside(self.reference + position)

@@ -70,10 +70,10 @@ class ConvexProgram(ABC):
         # Against an entry of exactly 0, an unbounded class may be infinitely bad.
         worst = self.worst_case(backends.to_distribution(p + _FLOOR, self.decisions))
         if not solved:
-            return worst._replace(lower=-math.inf)
+            return worst.but(lower=-math.inf)
         if tolerance is None:
             tolerance = worst.tolerance + _NAMED_SOLVER_SHARE * self._gap_scale(worst.upper)
-        return _joined(self._proposed_models(problem), worst)._replace(tolerance=tolerance)
+        return _joined(self._proposed_models(problem), worst).but(tolerance=tolerance)
 
     def bracket(self, p: ArrayLike, prior: ArrayLike) -> tuple[float, float]:
         """Bracket the DEC by the worst case of ``p``, and by the best models for a prior.
@@ -111,7 +111,7 @@ class ConvexProgram(ABC):
                 # Multipliers lose their digits as entries of p vanish; with p held they do not.
                 for share in (_FLOOR, 1e3 * _FLOOR):
                     worst = self.worst_case((1 - share) * late[-1] + share * uniform)
-                    best = tighter(best, worst._replace(lower=-math.inf))
+                    best = tighter(best, worst.but(lower=-math.inf))
                     if best.closed:
                         return best
         return best
@@ -163,7 +163,7 @@ def _joined(low: Solution, high: Solution) -> Solution:
         for name, array in (end.certificate or {}).items()
         if (name in _OF_LOWER_END) == is_lower
     }
-    return high._replace(
+    return high.but(
         lower=low.lower, prior=low.prior, witness=low.witness, certificate=certificate or None
     )
 

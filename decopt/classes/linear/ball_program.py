@@ -133,7 +133,7 @@ class BallProgram(Adjustable):
             thetas = np.vstack([thetas, self._inside(np.nan_to_num(own))])
         found = self._solution(p, cases, thetas, tolerance)
         allowed = found.tolerance + _NAMED_SOLVER_SHARE * self._scale
-        return found._replace(tolerance=tolerance or allowed)
+        return found.but(tolerance=tolerance or allowed)
 
     def _search(self, tolerance: float | None, warm: Floats | None) -> Solution:
         """Follow the path on a working set, which a decision joins if it costs or hurts more."""
@@ -158,7 +158,7 @@ class BallProgram(Adjustable):
                 gap, least = 2 * len(working) * responses.barrier, best.tolerance / 1e3
                 cases = self._cases(responses.p, responses.barrier / 10)
                 found = self._solution(responses.p, cases, cases.thetas[inside], tolerance)
-                best = tighter(best, found)._replace(tolerance=found.tolerance)
+                best = tighter(best, found).but(tolerance=found.tolerance)
                 if best.closed or gap < least or len(joining := self._joining(cases, inside, gap)):
                     break
             if not len(joining):

@@ -13,7 +13,7 @@ from decopt.core.arrays import EPS, Floats, Mask, frozen
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_weights
 from decopt.core.names import Names
-from decopt.core.program import Adjustable, Rules, Solution, Step
+from decopt.core.program import Adjustable, Rules, Solution, Solvable
 from decopt.numerics import backends
 
 #: The program has one cone for each decision and probe.
@@ -157,7 +157,7 @@ class LinearDecProgram(Adjustable):
         self.gaps = reference.max() - reference
         self._scaled_gaps = 4 * gamma * self.gaps
 
-    def under(self, rules: Rules) -> Step:
+    def under(self, rules: Rules) -> Solvable:
         if rules.available is None:
             return LinearDecProgram(self.structure, self.gamma, self.reference, rules.floor)
         structure = self.structure.among(rules.available)
@@ -198,7 +198,7 @@ class LinearDecProgram(Adjustable):
         p, prior = search(frame, feedback, self._scaled_gaps, target, warm, self._floor)
         bounds = self._bounds(frame, p)
         solution = self._solution(bounds, prior, bounds, bounds.features)
-        return solution._replace(tolerance=tolerance or solution.tolerance, warm=(p, prior))
+        return solution.but(tolerance=tolerance or solution.tolerance, warm=(p, prior))
 
     @np.errstate(all="ignore")
     def bracket(self, p: ArrayLike, prior: ArrayLike) -> tuple[float, float]:
@@ -262,7 +262,7 @@ class LinearDecProgram(Adjustable):
                 attempts.append(self._solution(bounds, prior, guess, shifts))
             best = min(attempts, key=lambda attempt: attempt.upper - attempt.lower)
             allowance = _NAMED_SOLVER_SHARE * float(self.gaps.max())
-            best = best._replace(tolerance=tolerance or best.tolerance + allowance)
+            best = best.but(tolerance=tolerance or best.tolerance + allowance)
             if best.closed or proposal is None:
                 break
             # The solver's own answer is a better guess at the units.
@@ -376,4 +376,4 @@ class _Among(NamedTuple):
             moves = found.certificate["shifts"] @ found.certificate["basis"].T
             witness += moves @ self.whole.structure.features.T
         witness[:, self.available] = found.witness
-        return found._replace(p=p, witness=witness)
+        return found.but(p=p, witness=witness)

@@ -39,10 +39,10 @@ class PolicyTableProgram(GameProgram):
         return type(self)(payoff, self.policies, self.names)
 
     def solve(self, **options: Any) -> Solution:
-        return super().solve(**options)._replace(policies=self.policies, decisions=self.names)
+        return super().solve(**options).but(policies=self.policies, decisions=self.names)
 
     def worst_case(self, p: Floats) -> Solution:
-        return super().worst_case(p)._replace(policies=self.policies, decisions=self.names)
+        return super().worst_case(p).but(policies=self.policies, decisions=self.names)
 
 
 _BLOCK_CELLS = 2**21

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from decopt.classes.parametric.branch import Tree
 from decopt.classes.parametric.climb import Landscape, Rows, climb
+from decopt.classes.parametric.result import ParametricResult
 from decopt.core.arrays import EPS, Floats, Mask
 from decopt.core.deadline import Deadline
 from decopt.core.errors import InputError
@@ -78,7 +79,7 @@ class ParametricProgram(Adjustable):
         found = self._search(rows, None, tolerance)
         game = self.landscape.game(found.warm, self.gamma).under(self._rules).solve(solver=solver)
         self._witness = found.warm
-        return self._with_lower(found._replace(prior=game.prior), game.lower)
+        return self._with_lower(found.but(prior=game.prior), game.lower)
 
     def estimate(self, share: float, warm: Floats | None, deadline: Deadline) -> Solution:
         """Search locally, to a share of the value. The lower end is not padded."""
@@ -112,8 +113,8 @@ class ParametricProgram(Adjustable):
     def _with_lower(self, found: Solution, lower: float) -> Solution:
         """Put in the padded lower end. Only a crossing by rounding is mended."""
         upper = max(found.upper, min(lower, found.upper + self._rounding))
-        estimate = min(max(found.estimate or 0.0, lower), upper)
-        return found._replace(lower=lower, upper=upper, estimate=estimate)
+        estimate = min(max(found.details["estimate"], lower), upper)
+        return found.but(lower=lower, upper=upper, estimate=estimate)
 
     def _search(self, rows: Rows, held: Floats | None, tolerance: float | None) -> Solution:
         """Alternate the local search and the proof, with ``p`` held if one is given."""
@@ -157,6 +158,7 @@ class ParametricProgram(Adjustable):
             certificate={"parameters": points},
             estimate=found,
             proved=self._proves,
+            kind=ParametricResult,
         )
 
     def _cut(

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 
 from decopt.classes.finite.model_class import FiniteClass
-from decopt.classes.parametric.model_class import ParametricClass
 from decopt.core.arrays import Floats
 from decopt.core.display import Rows, exactly, interval
 from decopt.core.names import Names
@@ -51,13 +50,14 @@ class ParametricResult(DecResult):
     estimate: float
 
     @classmethod
-    def of(cls, models: ParametricClass, fields: dict[str, Any]) -> Self:
+    def owning(cls, fields: dict[str, Any]) -> Self:
         """Complete the fields of a ``DecResult``.
 
         :meta private:
         """
         points = fields["certificate"]["parameters"]
-        return cls.owning(fields | {"parameters": points, "members": models.members(points)})
+        members = fields["models"].members(points)
+        return super().owning(fields | {"parameters": points, "members": members})
 
     def hard_models(self) -> tuple[Names, Floats]:
         return self.members.model_names, self.prior

@@ -11,7 +11,7 @@ from decopt.core.deadline import Deadline
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_floats, as_number, as_weights, refuse_where
 from decopt.core.names import as_names
-from decopt.core.program import Adjustable, Rules, Solution, Step
+from decopt.core.program import Adjustable, Rules, Solution, Solvable
 from decopt.numerics import backends
 from decopt.numerics.games import engine
 from decopt.numerics.games.payoff import ALL_ACTIVE, NO_VECTOR, Payoff
@@ -20,7 +20,7 @@ from decopt.numerics.games.payoff import ALL_ACTIVE, NO_VECTOR, Payoff
 class Restricted(NamedTuple):
     """Solves a program in ``x``, and plays ``floor + (1 - floor len(x)) x`` where it may."""
 
-    program: Step
+    program: Solvable
     available: Mask | None
     floor: float
 
@@ -33,14 +33,12 @@ class Restricted(NamedTuple):
         if self.available is not None:
             p = np.zeros(len(self.available))
             p[self.available] = chances
-        return solution._replace(p=p)
+        return solution.but(p=p)
 
 
 #: A named solver must close the bracket to this share of the largest gap.
 _NAMED_SOLVER_SHARE = 1e-6
 _MAX_PAYOFF = 1e300
-#: The fields of a solution that a game leaves at their defaults.
-_NO_EXTRAS = Solution(0.0, 0.0, NO_VECTOR, NO_VECTOR, 0.0)[6:]
 
 
 class GameProgram(Adjustable):
@@ -134,8 +132,7 @@ class GameProgram(Adjustable):
         True
         """
         if solver == "auto":
-            fields = engine.solve(self.payoff, tolerance, warm, cutoff) + _NO_EXTRAS
-            return tuple.__new__(Solution, fields)
+            return Solution(*engine.solve(self.payoff, tolerance, warm, cutoff))
         p, prior = self._propose(solver)
         lower, upper = engine.bracket(self.payoff, p, prior)
         if tolerance is None:
@@ -152,7 +149,7 @@ class GameProgram(Adjustable):
         """
         return Solution(*engine.solve_by(self.payoff, tolerance, cutoff, deadline))
 
-    def under(self, rules: Rules) -> Step:
+    def under(self, rules: Rules) -> Solvable:
         """Return the game with penalties on its rows, fewer columns, or a floor under ``p``.
 
         :meta private:

@@ -331,7 +331,7 @@ class ExO(Refutable):
         eta, weights, rounds = self._eta_after(0.0), self.weights, min(self.rounds or 0, 10**9)
         for attempt in range(_MAX_ATTEMPTS if rounds else 0):
             step = self._program.solve(eta, weights, _TOLERANCE)
-            weights = _normalised(np.log(step.prior.sum(axis=0)))
+            weights = _normalised(np.log(step.low.witness.sum(axis=0)))
             if attempt >= _WARM_UP:
                 if eta <= self._eta_after(rounds * step.upper):
                     break
@@ -351,10 +351,11 @@ class ExO(Refutable):
         self._positive_sum += max(value, 0.0)
         self._on_time &= self.updates == self.played and eta <= self._last_eta
         self._log_weights, self._last_eta = log_weights - np.logaddexp.reduce(log_weights), eta
-        p, memo = np.zeros(len(log_weights)), np.zeros((step.exponents.shape[1], len(log_weights)))
-        p[kept] = step.p
+        chances, exponents = step.high.witness
+        p, memo = np.zeros(len(log_weights)), np.zeros((exponents.shape[1], len(log_weights)))
+        p[kept] = chances
         choice = self._choose(p, gamma=1 / eta, dec=step.upper, dec_lower=step.lower, memo=memo)
-        memo[:, kept] = step.exponents[kept.searchsorted(choice.decision)]
+        memo[:, kept] = exponents[kept.searchsorted(choice.decision)]
         memo.setflags(write=False)
         return choice
 
