@@ -15,7 +15,7 @@ from decopt.core.display import DIVERGENCES, interval
 
 def state(claim: Claim) -> Statement:
     """Word the claim."""
-    saved, of = claim["class"], " of the active models" * (claim["active"] is not None)
+    saved, of = claim["class"], " of the kept models" * (claim["active"] is not None)
     if "policies" in saved:
         of += f" over the {len(saved['policies']):,} listed policies"
     elif "mdps" in saved:
@@ -44,7 +44,7 @@ class Game:
         self.gamma = numbers(claim["gamma"], "gamma", signed=False)
         self.reference: Claim = claim["reference"]
         marks = np.ones(table.models) if claim["active"] is None else claim["active"]
-        self.active = np.flatnonzero(weights(marks, "active", table.models))
+        self.kept = np.flatnonzero(weights(marks, "active", table.models))
         self.cost = table.width * np.count_nonzero(self.reference.get("randomized", 1))
 
     def payoff(self, iv: Arithmetic, members: Any, decisions: Any, center: Any = None) -> Interval:
@@ -63,60 +63,58 @@ class Game:
         return table.gaps(iv, members, decisions) - self.gamma * price
 
     def check_upper(self, upper: Callable[[Arithmetic], Interval]) -> None:
-        """Check that no active model gets more than ``upper`` against p."""
+        """Check that no kept model gets more than ``upper`` against p."""
         p = weights(self.claim["p"], "p", self.table.listed)
 
         def sides(iv: Arithmetic, rows: Ints) -> tuple[Interval, Interval]:
             played, shares = support(iv, p)
-            return (self.payoff(iv, self.active[rows, None], played[None]) * shares).sum(), upper(
-                iv
-            )
+            return (self.payoff(iv, self.kept[rows, None], played[None]) * shares).sum(), upper(iv)
 
         def reason(row: int) -> str:
-            return f"Against p, {self.table.model_name(self.active[row])} gets more than upper."
+            return f"Against p, {self.table.model_name(self.kept[row])} gets more than upper."
 
-        prove(sides, len(self.active), reason, cost=self.cost * np.count_nonzero(p))
+        prove(sides, len(self.kept), reason, cost=self.cost * np.count_nonzero(p))
 
     def check_responses(self) -> None:
-        """Check the same with each active member as the reference, and its response as p."""
-        table, active = self.table, self.active
-        require(self.reference.get("member") in active, "The worst member is not a member.")
+        """Check the same with each kept member as the reference, and its response as p."""
+        table, kept = self.table, self.kept
+        require(self.reference.get("member") in kept, "The worst member is not a member.")
         responses = weights(self.claim["responses"], "responses", table.models, table.listed)
-        sizes = np.count_nonzero(responses[active], axis=1)
+        sizes = np.count_nonzero(responses[kept], axis=1)
         for size in np.unique(sizes):
-            self._check_responses(active[sizes == size], responses)
+            self._check_responses(kept[sizes == size], responses)
 
     def _check_responses(self, centers: Ints, responses: Floats) -> None:
         """Take responses that all play equally many decisions. A row is a (center, model) pair."""
-        table, active = self.table, self.active
+        table, kept = self.table, self.kept
         played = responses[centers].nonzero()[1].reshape(len(centers), -1)
         given = np.take_along_axis(responses[centers], played, axis=1)
 
         def sides(iv: Arithmetic, rows: Ints) -> tuple[Interval, float]:
-            at, member = np.divmod(rows, len(active))
+            at, member = np.divmod(rows, len(kept))
             distinct, places = np.unique(at, return_inverse=True)
             center = table.members(iv, centers[at, None])
-            payoff = self.payoff(iv, active[member, None], played[at], center)
+            payoff = self.payoff(iv, kept[member, None], played[at], center)
             return (payoff * iv(given[distinct]).normalised()[places]).sum(), self.claim["upper"]
 
         def reason(row: int) -> str:
-            at, member = divmod(row, len(active))
+            at, member = divmod(row, len(kept))
             center, model = (
                 table.saved["model_names"][centers[at]],
-                table.model_name(active[member]),
+                table.model_name(kept[member]),
             )
             return f'Against the response to "{center}", {model} gets more than upper.'
 
-        prove(sides, len(centers) * len(active), reason, cost=table.width * played.shape[1])
+        prove(sides, len(centers) * len(kept), reason, cost=table.width * played.shape[1])
 
     def check_lower(self, lower: Callable[[Arithmetic], Interval]) -> None:
         """Check that no decision gives less than ``lower`` against the prior."""
         table = self.table
         prior = numbers(self.claim["prior"], "prior", table.models, signed=False)
-        if self.claim["lower"] <= 0 and self.reference.get("member") in self.active:
+        if self.claim["lower"] <= 0 and self.reference.get("member") in self.kept:
             return  # The reference itself has no price, and no gap below 0.
         require(prior.any(), "prior has no positive entry.")
-        require(not np.delete(prior, self.active).any(), "prior weighs a model that is not active.")
+        require(not np.delete(prior, self.kept).any(), "prior weighs a model that is not kept.")
 
         def sides(iv: Arithmetic, rows: Ints) -> tuple[Interval, Interval]:
             used, shares = support(iv, prior)

@@ -20,12 +20,12 @@ def state(claim: Claim) -> Statement:
 
 
 def check(claim: Claim) -> str:
-    """Check the theorem's conditions, and ``T / 6`` times the DEC of the active models."""
+    """Check the theorem's conditions, and ``T / 6`` times the DEC of the kept models."""
     table, rounds = change_of_measure.one_sided_table(claim), claim["rounds"]
     game, center = Game(claim, table, "hellinger"), claim["reference"].get("member")
-    require(center in game.active, "The reference is not a kept member.")
+    require(center in game.kept, "The reference is not a kept member.")
     require("mean_rewards" not in claim["class"], "The rewards are not seen.")
-    decisions, others = np.arange(table.decisions), game.active[game.active != center]
+    decisions, others = np.arange(table.decisions), game.kept[game.kept != center]
     cost = table.width * table.decisions
 
     def within_unit(iv: Arithmetic, rows: Ints) -> tuple[Interval, Interval]:

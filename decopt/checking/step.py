@@ -36,7 +36,7 @@ def check(claim: Claim) -> str:
         weights(claim["p"], "p", table.listed),
         weights(claim["prior"], "prior", table.models),
     )
-    require(not np.delete(prior, game.active).any(), "prior weighs a model that is not active.")
+    require(not np.delete(prior, game.kept).any(), "prior weighs a model that is not kept.")
     require(not np.delete(p, usable).any() and p[usable].min() >= floor, "p breaks the rules.")
     extra = p[usable] - floor if (p[usable] > floor).any() else np.ones(len(usable))
 
@@ -48,7 +48,7 @@ def check(claim: Claim) -> str:
         return rows, least, (1 - least * len(usable)).clip(0.0, 1.0)
 
     def against_p(iv: Arithmetic, rows: Ints) -> tuple[Interval, float]:
-        entries, least, free = payoffs(iv, game.active[rows])
+        entries, least, free = payoffs(iv, game.kept[rows])
         return (entries * (least + free * iv(extra).normalised())).sum(), upper
 
     def against_prior(iv: Arithmetic, _: Ints) -> tuple[float, Interval]:
@@ -58,10 +58,10 @@ def check(claim: Claim) -> str:
         return lower, least * costs.sum() + free * costs.min()
 
     def reason(row: int) -> str:
-        return f"Against p, {table.model_name(game.active[row])} gets more than upper."
+        return f"Against p, {table.model_name(game.kept[row])} gets more than upper."
 
     cost = game.cost * len(usable)
-    prove(against_p, len(game.active), reason, cost=cost)
+    prove(against_p, len(game.kept), reason, cost=cost)
     short = "Against the prior, some play gives less than lower."
     prove(against_prior, 1, short, cost=cost * np.count_nonzero(prior))
     return "The prior proves the lower end, and p the upper."

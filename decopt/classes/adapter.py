@@ -102,7 +102,7 @@ class _Named(ModelClass):
     def __init__(self, names: Names) -> None:
         self.decision_names = names
 
-    def program(self, *question: Any, active: Mask | None = None) -> Program:
+    def program(self, *question: Any, kept: Mask | None = None) -> Program:
         raise InputError("This needs a model class, and only decisions were given. Give a class.")
 
 
@@ -146,9 +146,9 @@ class _Adapter(ModelClass):
         return LinearFeedback(*(getattr(self.given, name, None) for name in LinearFeedback._fields))
 
     def program(
-        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, kept: Mask | None = None
     ) -> Program:
-        mask = {} if active is None else {"active": active}
+        mask = {} if kept is None else {"kept": kept}
         program: Program = self.needed("program")(gamma, reference, divergence, **mask)
         return program
 
@@ -162,7 +162,7 @@ class _FiniteAdapter(_Adapter):
     def __init__(self, given: Any) -> None:
         super().__init__(given)
         self.model_names = tuple(given.model_names)
-        self.can_mask = "active" in inspect.signature(self.needed("program")).parameters
+        self.can_mask = "kept" in inspect.signature(self.needed("program")).parameters
 
     @property
     def has_likelihood(self) -> bool:

@@ -135,7 +135,7 @@ class ModelClass(StaysFrozen, ABC):
     default_divergence: str = "squared"
     #: False where a count or a list of decisions stands in for a class, which some agents allow.
     has_models = True
-    #: Whether ``program`` takes ``active``, which holds the adversary to some members.
+    #: Whether ``program`` takes ``kept``, which holds the adversary to some members.
     can_mask = False
     #: Whether an outcome tells its reward.
     sees_rewards = True
@@ -146,7 +146,7 @@ class ModelClass(StaysFrozen, ABC):
 
     @abstractmethod
     def program(
-        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, kept: Mask | None = None
     ) -> Program:
         """Compile the offset DEC. The class checks ``reference``; the rest is checked already."""
 

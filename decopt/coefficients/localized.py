@@ -129,9 +129,9 @@ class _Localized(ModelClass):
         return self.table.near(reference, self.radius, self.kind)
 
     def program(
-        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, kept: Mask | None = None
     ) -> GameProgram:
-        return self.table.program(gamma, reference, divergence, active=self.near(reference))
+        return self.table.program(gamma, reference, divergence, kept=self.near(reference))
 
     def result(self, offset: DecResult) -> LocalizedResult:
         return LocalizedResult(

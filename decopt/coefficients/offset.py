@@ -27,14 +27,6 @@ from decopt.core.results import DecResult, report_open
 from decopt.numerics.backends import SOLVERS
 
 
-def as_kept(models: ModelClass, kept: Any, active: Any) -> Mask:
-    """Check the mask of members, which was given under one of its two names."""
-    if kept is not None and active is not None:
-        raise InputError("kept and active are two names for one mask. Give kept alone.")
-    argument, mask = ("active", active) if kept is None else ("kept", kept)
-    return as_mask(mask, argument, "model", len(_members(models, argument)))
-
-
 def _members(models: ModelClass, argument: str) -> Names:
     """Return the members' names, for an argument that has one entry for each."""
     if not (models.is_finite and (models.can_mask or argument == "penalties")):
@@ -57,12 +49,12 @@ def as_mask(values: Any, argument: str, what: str, count: int) -> Mask:
 
 
 def as_rules(
-    models: ModelClass, active: Mask | None, penalties: Any, available: Any, floor: Any
+    models: ModelClass, kept: Mask | None, penalties: Any, available: Any, floor: Any
 ) -> tuple[Rules | None, Mask | None]:
     """Return the rules, unless they change nothing, and the members that may still be used."""
     count = len(models.decision_names)
     if penalties is not None:
-        penalties, active = _penalties(models, penalties, active)
+        penalties, kept = _penalties(models, penalties, kept)
     if available is not None:
         available = as_mask(available, "available", "decision", total := count)
         if (count := int(np.count_nonzero(available))) == total:
@@ -73,7 +65,7 @@ def as_rules(
             f"most 1/{count}."
         )
     changes = penalties is not None or available is not None or floor
-    return Rules(penalties, available, floor) if changes else None, active
+    return Rules(penalties, available, floor) if changes else None, kept
 
 
 def under(rules: Rules, program: Solvable, models: ModelClass) -> Solvable:
@@ -87,7 +79,7 @@ def under(rules: Rules, program: Solvable, models: ModelClass) -> Solvable:
     )
 
 
-def _penalties(models: ModelClass, given: Any, active: Mask | None) -> tuple[Floats, Mask | None]:
+def _penalties(models: ModelClass, given: Any, kept: Mask | None) -> tuple[Floats, Mask | None]:
     """Check the penalties, and turn the infinite ones into a mask."""
     names = _members(models, "penalties")
     array = given if type(given) is np.ndarray else as_shaped(given, "penalties", ("models",))
@@ -99,17 +91,17 @@ def _penalties(models: ModelClass, given: Any, active: Mask | None) -> tuple[Flo
     penalties = array.astype(float)
     least, most = penalties.item(penalties.argmin()), penalties.item(penalties.argmax())
     if not 0 <= least <= most <= MAX_MAGNITUDE:
-        kept = penalties < math.inf
-        valid = (penalties >= 0) & ((penalties <= MAX_MAGNITUDE) | ~kept)
+        finite = penalties < math.inf
+        valid = (penalties >= 0) & ((penalties <= MAX_MAGNITUDE) | ~finite)
         remedy = f"a penalty is from 0 to {MAX_MAGNITUDE:g}, or infinite."
         refuse_where(~valid, penalties, "penalties", remedy, [("model", names)])
-        if not kept.all():
+        if not finite.all():
             _members(models, "kept")
-            active = frozen(kept if active is None else kept & active)
-            if not active.any():
+            kept = frozen(finite if kept is None else finite & kept)
+            if not kept.any():
                 raise InputError("penalties leaves no model; make one at least finite.")
-            penalties[~kept] = 0.0
-    return frozen(penalties), active
+            penalties[~finite] = 0.0
+    return frozen(penalties), kept
 
 
 def _owned(detail: Any) -> Any:
@@ -249,7 +241,6 @@ class StepSolver:
         penalties: ArrayLike | None = None,
         available: ArrayLike | None = None,
         floor: float = 0.0,
-        active: ArrayLike | None = None,
     ) -> DecResult:
         """Compute ``min_p max_M E_p[gap_M(a) - gamma D(M(a), reference(a))] - penalties[M]``.
 
@@ -266,8 +257,6 @@ class StepSolver:
             are taken from its best among them.
         floor
             The least chance of each available decision.
-        active
-            Another name for ``kept``.
 
         Returns
         -------
@@ -275,7 +264,9 @@ class StepSolver:
             The bracket of the program with all of these in it.
         """
         gamma, models = as_number(gamma, "gamma"), self._declared
-        mask = None if kept is None and active is None else as_kept(models, kept, active)
+        mask = (
+            None if kept is None else as_mask(kept, "kept", "model", len(_members(models, "kept")))
+        )
         rules = None
         if penalties is not None or available is not None or floor != 0:
             rules, mask = as_rules(models, mask, penalties, available, floor)
@@ -294,13 +285,13 @@ class StepSolver:
             member, solution, responses = worst_member(
                 models, gamma, self.divergence, mask, self.solver, self.tolerance
             )
-            return self._result(gamma, member, solution, {"active": mask, "responses": responses})
+            return self._result(gamma, member, solution, {"kept": mask, "responses": responses})
         reference = reference_of(models, reference)
         extras: dict[str, Any] = {}
         program: Solvable
         if mask is not None and models.is_finite:
-            program = models.program(gamma, reference, self.divergence, active=mask)
-            extras["active"] = mask
+            program = models.program(gamma, reference, self.divergence, kept=mask)
+            extras["kept"] = mask
         else:
             program = models.program(gamma, reference, self.divergence)
         if rules is not None:

@@ -18,7 +18,7 @@ def worst_member(
     models: ModelClass,
     gamma: float,
     divergence: str,
-    active: Mask | None,
+    kept: Mask | None,
     solver: str,
     tolerance: float | None,
 ) -> tuple[str, Solution, Floats | None]:
@@ -37,9 +37,9 @@ def worst_member(
             f"reference is None, which compares every pair of the {len(names):,} members; the "
             f"limit is {MAX_MEMBERS:,} members. Give a reference."
         )
-    members = np.arange(len(names)) if active is None else np.flatnonzero(active)
+    members = np.arange(len(names)) if kept is None else np.flatnonzero(kept)
     # A bad setting is refused before any work.
-    models.program(gamma, Position(members[0]), divergence, active=active)
+    models.program(gamma, Position(members[0]), divergence, kept=kept)
     unknown = np.zeros(len(names), dtype=int), np.full(len(names), math.inf)
     decisions, bounds = models.member_bounds(gamma, divergence) or unknown
 
@@ -51,7 +51,7 @@ def worst_member(
         cutoff = floor - worst[1].tolerance if worst and member < worst[0] else floor
         if bounds[member] <= cutoff:
             continue
-        solution = models.program(gamma, Position(member), divergence, active=active).solve(
+        solution = models.program(gamma, Position(member), divergence, kept=kept).solve(
             solver=solver, tolerance=tolerance, warm=warm, cutoff=cutoff
         )
         # At small gamma the members' answers are alike, and each is a good start for the next.
@@ -65,7 +65,7 @@ def worst_member(
     assert worst is not None
     member, solution = worst
     solution = solution.but(upper=upper, searched=searched)
-    if generated or active is not None:
+    if generated or kept is not None:
         return names[member], solution, None
     responses = np.zeros((len(names), len(solution.p)))
     responses[members, decisions] = 1.0

@@ -24,6 +24,8 @@ class Record(Printable):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Freeze the arrays again, as numpy's pickles and copies are writable."""
+        if "active" in state:  # The name of ``kept`` in the first pickles.
+            state["kept"] = state.pop("active")
         self.__dict__.update(state)
         _freeze(state)
 
@@ -141,7 +143,7 @@ class DecResult(Result):
         For a continuous class, the mean rewards of the finitely many worst models.
     policies
         For MDPs, the (N, H, S) actions of the policies that ``p`` weighs.
-    active
+    kept
         The mask that kept some members only, if one was given.
     responses
         For the worst member, one ``p`` for each member as the reference. None of them scores
@@ -171,7 +173,7 @@ class DecResult(Result):
     models: Any = field(metadata={"json": False})
     witness: Floats | None = None
     policies: Ints | None = None
-    active: Mask | None = None
+    kept: Mask | None = None
     responses: Floats | None = field(default=None, metadata={"json": False})
     model_names: Names | None = field(default=None, metadata={"json": False})
     penalties: Floats | None = field(default=None, metadata={"json": False})
@@ -216,7 +218,7 @@ class DecResult(Result):
         rules = [
             f"{mask.sum():,} of the {len(mask):,} {what}"
             for mask, what in (
-                (self.active, "models are kept"),
+                (self.kept, "models are kept"),
                 (self.available, "decisions are available"),
             )
             if mask is not None

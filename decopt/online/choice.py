@@ -38,8 +38,8 @@ class Choice(Record):
         ``choice_id``.
     context
         What ``act`` was given.
-    gamma, reference, active, penalties
-        The step that was solved, where the agent solves one. ``active`` is ``None`` when every
+    gamma, reference, kept, penalties
+        The step that was solved, where the agent solves one. ``kept`` is ``None`` when every
         model took part, and ``penalties`` when the adversary paid for none.
     dec, dec_lower
         That step's certified DEC, which ``p`` achieves, and the lower end of its bracket.
@@ -67,7 +67,7 @@ class Choice(Record):
     context: Any = None
     gamma: float | None = None
     reference: Any = None
-    active: Any = None
+    kept: Any = None
     penalties: Floats | None = None
     dec: float | None = None
     dec_lower: float | None = None
@@ -85,7 +85,7 @@ class Choice(Record):
         Returns
         -------
         dict
-            Every attribute that is not ``None``, except ``reference``, ``active`` and
+            Every attribute that is not ``None``, except ``reference``, ``kept`` and
             ``penalties``, which grow with the class and which ``update`` does not need.
 
         Examples

@@ -117,7 +117,7 @@ class RegretLowerBound(Result):
         The weight of each member in the certificate that proves ``lower``.
     multipliers
         For change of measure, the certificate's lambda for each member.
-    gamma, active
+    gamma, kept
         For the localized bound, the best gamma, and the members within its radius.
     certificate
         For the staged and the Bayes bound, the rest of what proves ``lower``.
@@ -135,7 +135,7 @@ class RegretLowerBound(Result):
     ceiling: float | None = None
     multipliers: Floats | None = None
     gamma: float | None = None
-    active: Mask | None = None
+    kept: Mask | None = None
     certificate: StagedCertificate | BayesCertificate | None = field(
         default=None, metadata={"json": False}
     )
@@ -189,8 +189,8 @@ class RegretLowerBound(Result):
             rows.append(("reference", describe(self.reference, names)))
         elif self.certificate is not None:
             rows.append(("certificate", repr(self.certificate)))
-        if self.gamma is not None and self.active is not None:
-            kept = f"{self.active.sum():,} of {counted(len(names), 'model')}"
+        if self.gamma is not None and self.kept is not None:
+            kept = f"{self.kept.sum():,} of {counted(len(names), 'model')}"
             rows.append(("gamma", f"{self.gamma:.6g}, whose radius keeps {kept}"))
         if self.value > 0:
             rows.append(("hard models", heaviest(*self.hard_models())))

@@ -38,7 +38,7 @@ def _write(result: RegretLowerBound) -> Claim:
         saved = claims.write_table(models, "hellinger", [reference])
         own = {
             "gamma": result.gamma,
-            "active": None if result.active is None else result.active.tolist(),
+            "active": None if result.kept is None else result.kept.tolist(),
         }
     else:
         saved = claims.write_table(models, "kl", [reference], reverse=True)
@@ -71,7 +71,7 @@ def read_bound(method: str, fields: Fields, models: Any, names: Names) -> Regret
             given = fields.part("certificate")
             own = {"certificate": _read_certificate(method, given, models, len(names))}
     elif method == "localized":
-        own = {"gamma": fields.number("gamma"), "active": fields.mask("active", count)}
+        own = {"gamma": fields.number("gamma"), "kept": fields.mask("active", count)}
     else:
         own = {"multipliers": fields.numbers("multipliers", count)}
     if method not in SEARCHES:

@@ -45,7 +45,7 @@ def localized_bound(
         p=best.p,
         prior=best.prior,
         gamma=best.gamma,
-        active=best.kept,
+        kept=best.kept,
         decisions=table.decision_names,
         models=models,
     )

@@ -128,13 +128,13 @@ def check_warm_steps(seed):
     rng = np.random.default_rng([seed, 1])
     step_solver = decopt.StepSolver(build(means, noise), divergence=divergence)
     for _ in range(4):
-        active = rng.random(len(means)) < rng.choice([0.5, 1.0])
-        active[rng.integers(len(means))] = True
-        mask = None if active.all() else active
-        result = step_solver.solve(gamma, reference=reference, active=mask)
-        assert not result.prior[~active].any()
-        kept = replace(result, prior=result.prior[active])
-        assert_promise(kept, means[active], reference.tolist(), noise)
+        kept = rng.random(len(means)) < rng.choice([0.5, 1.0])
+        kept[rng.integers(len(means))] = True
+        mask = None if kept.all() else kept
+        result = step_solver.solve(gamma, reference=reference, kept=mask)
+        assert not result.prior[~kept].any()
+        among = replace(result, prior=result.prior[kept])
+        assert_promise(among, means[kept], reference.tolist(), noise)
         share = rng.choice([1e-9, 0.01, 0.9])
         reference = reference + share * (means[rng.integers(len(means))] - reference)
         gamma *= 10.0 ** rng.uniform(-1, 1)

@@ -108,16 +108,16 @@ def check_dec(seed: int, max_policies: int = 100) -> None:
     weights = rng.dirichlet(np.ones(len(mdps)))
     references = [0, outside, outside, Randomized(weights), Mixture(weights)]
     reference = references[rng.integers(4 + (divergence == "squared"))]
-    active = rng.random(len(mdps)) < 0.8
-    active[-1] = True
+    kept = rng.random(len(mdps)) < 0.8
+    kept[-1] = True
 
     with mpmath.workdps(60):
         policies = every_policy(*shape)
         laws = [[trajectories(given, policy, noise) for policy in policies] for given in tables]
-        payoff = _payoff(laws, gamma, reference, divergence)[active]
+        payoff = _payoff(laws, gamma, reference, divergence)[kept]
         solver = StepSolver(MDPClass(mdps, max_policies=max_policies), divergence=divergence)
         try:
-            result = solver.solve(gamma, reference=reference, active=active)
+            result = solver.solve(gamma, reference=reference, kept=kept)
         except InputError as error:
             refusal = str(error)
         else:
@@ -128,9 +128,9 @@ def check_dec(seed: int, max_policies: int = 100) -> None:
             return
         played = [(policies == policy).all(axis=(1, 2)).argmax() for policy in result.policies]
         assert result.converged
-        assert not result.prior[~active].any()
+        assert not result.prior[~kept].any()
         assert (payoff[:, played] @ _exact(result.p)).max() <= result.upper
-        assert (_exact(result.prior[active]) @ payoff).min() >= result.lower
+        assert (_exact(result.prior[kept]) @ payoff).min() >= result.lower
 
 
 def check_generated_dec(seed: int) -> None:

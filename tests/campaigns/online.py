@@ -52,24 +52,24 @@ def check_pathwise(seed):
         assert choice.probability == choice.p[choice.decision] > 0
         weights = choice.reference.weights.astype(np.longdouble)
         mixture = np.tensordot(weights / weights.sum(), chances, 1)
-        active = np.ones(len(means), dtype=bool) if choice.active is None else choice.active
-        assert confidence or (active == (posterior > 0)).all()
-        table = divergences(chances[active], rewards, mixture, divergence)
+        kept = np.ones(len(means), dtype=bool) if choice.kept is None else choice.kept
+        assert confidence or (kept == (posterior > 0)).all()
+        table = divergences(chances[kept], rewards, mixture, divergence)
         tau = 0.0 if gamma is not None else agent.schedule(choice.round)[1]
         paid = np.zeros(len(means)) if choice.penalties is None else choice.penalties
         if choice.p.max() < 1:  # A greedy step may be reused, with the penalties that it had.
-            owed = tau * np.log(posterior.max() / posterior[active]).astype(float)
-            np.testing.assert_allclose(paid[active], owed, rtol=1e-9, atol=1e-9 * tau)
+            owed = tau * np.log(posterior.max() / posterior[kept]).astype(float)
+            np.testing.assert_allclose(paid[kept], owed, rtol=1e-9, atol=1e-9 * tau)
         assert choice.p[available].min() >= floor
         assert not choice.p[~available].any()
         gaps = values[:, available].max(axis=1, keepdims=True) - values
-        worst = ((gaps[active] - choice.gamma * table) @ choice.p - paid[active]).max()
+        worst = ((gaps[kept] - choice.gamma * table) @ choice.p - paid[kept]).max()
         # The formulas above cancel, so they are the less exact side.
         rounding = 1e-15 * size * (1 + choice.gamma * size * (1 + table.max()))
         assert choice.dec_lower - rounding <= worst <= choice.dec + rounding
-        if stayed := stayed and active[truth]:
+        if stayed := stayed and kept[truth]:
             regret += gaps[truth] @ choice.p - paid[truth]
-            error += table[active[:truth].sum()] @ choice.p
+            error += table[kept[:truth].sum()] @ choice.p
             slack += rounding
             certificate = agent.certificate()
             assert regret <= certificate.dec_sum + certificate.gamma * error + slack

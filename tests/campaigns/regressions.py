@@ -19,4 +19,4 @@ def each_saved(kind):
 def solve_again(path):
     case = decopt.load(path)
     step_solver = decopt.StepSolver(case.models, divergence=case.divergence)
-    return step_solver.solve(case.gamma, reference=case.reference, kept=case.active)
+    return step_solver.solve(case.gamma, reference=case.reference, kept=case.kept)

@@ -51,15 +51,15 @@ def check_dec_verifies(seed: int) -> None:
     scale = models.max_gap or 1.0
     gamma = 10 ** rng.uniform(-2, rng.choice([3, 14])) * (rng.random() < 0.95)
     gamma *= 1 / scale if divergence == "squared" else scale
-    active = rng.random(len(models.means)) < 0.7
-    active = active if active.any() and rng.random() < 0.25 else None
+    kept = rng.random(len(models.means)) < 0.7
+    kept = kept if kept.any() and rng.random() < 0.25 else None
     solver = StepSolver(models, divergence=divergence)
     try:
-        result = solver.solve(gamma, reference=reference, active=active)
+        result = solver.solve(gamma, reference=reference, kept=kept)
     except InputError as error:
         if "KL is infinite" not in str(error):
             raise
-        result = StepSolver(models).solve(gamma, reference=reference, active=active)
+        result = StepSolver(models).solve(gamma, reference=reference, kept=kept)
     assert_honest(result)
 
 
@@ -214,7 +214,7 @@ def _dec_again(result):
     reference = result.reference if result.responses is None else None
     rules = {"penalties": result.penalties, "available": result.available, "floor": result.floor}
     solver = StepSolver(result.models, divergence=result.divergence)
-    return solver.solve(result.gamma, reference=reference, kept=result.active, **rules)
+    return solver.solve(result.gamma, reference=reference, kept=result.kept, **rules)
 
 
 _AGAIN = {

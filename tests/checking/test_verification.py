@@ -84,7 +84,7 @@ def test_digits_beyond_the_first_precision_are_reached():
         ("3 entries, not 2", {"p": np.ones(3)}),
         ("less than lower", {"prior": np.array([0.0, 0.6, 0.4])}),
         ("no positive entry", {"prior": np.zeros(3)}),
-        ("not active", {"active": np.array([True, True, False])}),
+        ("not kept", {"kept": np.array([True, True, False])}),
         ("more than upper", {"reference": "l"}),
         ("more than upper", {"models": FiniteClass.bernoulli([*MEANS[:2], [0.5, 0.61]])}),
         ("malformed", {"models": FiniteClass(MEANS)}),
@@ -108,9 +108,9 @@ def test_a_member_that_is_not_the_worst_cannot_pass_for_it():
 
 
 def test_a_mask_is_part_of_the_claim():
-    result = StepSolver(COINS).solve(4.0, reference="flat", active=[True, True, False])
-    assert "active models" in verify(result).claim
-    rejected(result, 'model "r"', active=None)
+    result = StepSolver(COINS).solve(4.0, reference="flat", kept=[True, True, False])
+    assert "kept models" in verify(result).claim
+    rejected(result, 'model "r"', kept=None)
 
 
 def test_mixture_and_randomized_are_not_confused():
@@ -156,7 +156,7 @@ def test_a_spoiled_localized_bound_is_rejected():
     assert result.value > 0
     rejected(result, "outside the radius", gamma=result.gamma * 0.999)
     rejected(result, "outside the radius", rounds=11)
-    rejected(result, "outside the radius", active=np.ones(4, dtype=bool))
+    rejected(result, "outside the radius", kept=np.ones(4, dtype=bool))
     rejected(result, "outside the radius", models=FiniteClass.bernoulli([*means[:3], [0.1, 0.6]]))
     rejected(result, "less than lower", value=result.upper * 1.001, lower=result.upper * 1.001)
     rejected(result, "outside [0, 1]", models=FiniteClass.gaussian(means + 1))

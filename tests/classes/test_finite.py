@@ -106,7 +106,7 @@ def test_infinite_kl_names_its_cell_unless_it_does_not_count():
     with pytest.raises(InputError, match='model "often" at decision "0"'):
         dec(models, 1, reference="never", divergence="kl")
     assert dec(models, 0, reference="never", divergence="kl").value == pytest.approx(1 / 12)
-    masked = StepSolver(models, divergence="kl").solve(1, reference=0, active=[True, False])
+    masked = StepSolver(models, divergence="kl").solve(1, reference=0, kept=[True, False])
     assert masked.value == 0
 
 

@@ -153,9 +153,9 @@ def test_of_members_that_tie_the_first_is_the_worst(gamma):
 
 
 def test_a_mask_also_limits_the_worst_member():
-    active = np.arange(30) % 3 == 0
-    result = StepSolver(FiniteClass(MEANS)).solve(4, reference=None, active=active)
-    assert result.value == pytest.approx(dec(FiniteClass(MEANS[active]), 4).value)
+    kept = np.arange(30) % 3 == 0
+    result = StepSolver(FiniteClass(MEANS)).solve(4, reference=None, kept=kept)
+    assert result.value == pytest.approx(dec(FiniteClass(MEANS[kept]), 4).value)
 
 
 def test_separate_solvers_run_in_threads():
@@ -243,10 +243,10 @@ def test_bad_arguments_are_named(options, message):
         dec(**{"models": FiniteClass(NAMED), "gamma": 1, **options})
 
 
-@pytest.mark.parametrize("active", [[0, 1], [True], [False, False]])
-def test_a_bad_mask_is_refused(active):
-    with pytest.raises(InputError, match="active"):
-        StepSolver(FiniteClass(NAMED)).solve(1, reference=0, active=active)
+@pytest.mark.parametrize("kept", [[0, 1], [True], [False, False]])
+def test_a_bad_mask_is_refused(kept):
+    with pytest.raises(InputError, match="kept"):
+        StepSolver(FiniteClass(NAMED)).solve(1, reference=0, kept=kept)
 
 
 def test_too_many_members_for_the_worst_one_are_refused():

@@ -156,11 +156,11 @@ def test_very_tall_games_by_pools_match_the_direct_route(noise, monkeypatch):
     models = campaign.build(rng.random((40_000, 6)), noise)
     steps = [(rng.random(6), rng.random(40_000) < share) for share in (1, 1, 0.9, 0.001, 1)]
     steps.append((rng.random(6), np.arange(40_000) == 7))
-    direct = [decopt.StepSolver(models).solve(5, reference=r, active=a) for r, a in steps]
+    direct = [decopt.StepSolver(models).solve(5, reference=r, kept=a) for r, a in steps]
     monkeypatch.setattr(games, "_LARGE", 1000)
     step_solver = decopt.StepSolver(models)
-    for (reference, active), expected in zip(steps, direct, strict=True):
-        result = step_solver.solve(5, reference=reference, active=active)
+    for (reference, kept), expected in zip(steps, direct, strict=True):
+        result = step_solver.solve(5, reference=reference, kept=kept)
         assert result.value == pytest.approx(expected.value, rel=1e-9)
         assert result.prior == pytest.approx(expected.prior, abs=1e-9)
 

@@ -176,9 +176,7 @@ def test_a_settled_estimate_is_not_solved_again_and_can_still_change(confidence)
     assert choices[30].reference.weights.tolist() == [1, 0]
     assert choices[-1].reference.weights.tolist() == [0, 1]
     for choice in choices:
-        step = StepSolver(models).solve(
-            choice.gamma, reference=choice.reference, active=choice.active
-        )
+        step = StepSolver(models).solve(choice.gamma, reference=choice.reference, kept=choice.kept)
         assert choice.dec == pytest.approx(step.value, abs=1e-9)
 
 
@@ -260,7 +258,7 @@ def test_a_confidence_set_stops_exploring_for_unlikely_models():
     whole = play(E2D(models, gamma=1, rng=0), coin(means[0]), 200)[-1]
     shrunk = play(E2D(models, gamma=1, confidence=0.95, rng=0), coin(means[0]), 200)[-1]
     assert whole.p[1] > 0.3
-    assert (shrunk.p[1], shrunk.active.tolist()) == (0, [True, False])
+    assert (shrunk.p[1], shrunk.kept.tolist()) == (0, [True, False])
 
 
 def test_a_certificate_with_no_chance_attached_assumes_that_the_set_kept_the_truth():

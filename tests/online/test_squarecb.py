@@ -49,7 +49,7 @@ def test_each_step_holds_for_every_model_still_in_the_class(rule, kind, confiden
     agent, rng = kind(models, rule=rule, confidence=confidence, rng=0), np.random.default_rng(0)
     for context in rng.integers(3, size=120):
         choice = agent.act(context)
-        rewards = means[:, context] if confidence is None else means[choice.active, context]
+        rewards = means[:, context] if confidence is None else means[choice.kept, context]
         gaps = rewards.max(axis=1, keepdims=True) - rewards
         payoff = gaps - choice.gamma * (rewards - choice.reference) ** 2
         assert (payoff @ choice.p).max() <= choice.dec + 1e-12
@@ -106,7 +106,7 @@ def test_a_step_holds_with_a_floor_and_unavailable_actions(rule):
     for _ in range(150):
         available = rng.permutation(5) < 3
         choice = agent.act(available=available)
-        rewards = means[choice.active]
+        rewards = means[choice.kept]
         gaps = rewards[:, available].max(axis=1, keepdims=True) - rewards
         payoff = gaps - choice.gamma * (rewards - choice.reference) ** 2
         assert (payoff @ choice.p).max() <= choice.dec + 1e-12

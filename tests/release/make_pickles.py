@@ -59,7 +59,9 @@ def act(agent, context):
 
 
 def step(choice, context, outcome):
-    return plain({"context": context, "outcome": outcome} | {k: getattr(choice, k) for k in CHOICE})
+    fields = {key: getattr(choice, key) for key in CHOICE if key != "active"}
+    fields["active"] = choice.active if hasattr(choice, "active") else choice.kept
+    return plain({"context": context, "outcome": outcome} | fields)
 
 
 def resume(agent, entry):

@@ -331,7 +331,7 @@ def test_an_estimators_optional_methods_are_used():
     assert [certificate.gamma, certificate.bound, certificate.delta] == near(
         [34.6410162, 167.0644471, 0.15]
     )
-    assert agent.act().active.tolist() == [True, True, False]
+    assert agent.act().kept.tolist() == [True, True, False]
 
 
 @pytest.mark.parametrize("kind", [RoundRobin, RoundRobinWithChoices])

@@ -85,7 +85,7 @@ class ConvexHull(Printable, ModelClass):
         return Sampled(means, lambda decision, rng: self.members.sample(means, decision, rng=rng))
 
     def program(
-        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, kept: Mask | None = None
     ) -> HullProgram:
         if divergence not in ("squared", self.default_divergence):
             raise InputError(

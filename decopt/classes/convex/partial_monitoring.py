@@ -289,7 +289,7 @@ class PartialMonitoring(ConvexHull):
         return table
 
     def program(
-        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, kept: Mask | None = None
     ) -> HullProgram:
         return super().program(gamma, self._checked(reference, "reference"), divergence)
 

@@ -148,7 +148,7 @@ class PolytopeClass(Printable, ModelClass):
         return cls(*_padded(matrix, bound), decision_names=names)
 
     def program(
-        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, kept: Mask | None = None
     ) -> PolytopeProgram:
         """Compile the offset DEC. ``dec_program`` is the checked way in.
 

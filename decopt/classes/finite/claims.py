@@ -56,7 +56,7 @@ def _write(result: DecResult) -> Claim:
         "class": claims.write_table(models, result.divergence, references),
         **setting,
         **claims.write_policies(models, result.policies),
-        "active": None if result.active is None else result.active.tolist(),
+        "active": None if result.kept is None else result.kept.tolist(),
         "responses": result.responses,
     }
 
@@ -67,7 +67,7 @@ def _read(fields: Fields) -> DecResult:
     return DecResult(
         **read_setting(fields, len(names), count),
         reference=claims.read_reference(fields.part("reference"), models),
-        active=fields.mask("active", count) if fields.has("active") else None,
+        kept=fields.mask("active", count) if fields.has("active") else None,
         responses=fields.numbers("responses", count, len(names))
         if fields.has("responses")
         else None,

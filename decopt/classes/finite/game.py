@@ -12,7 +12,7 @@ from decopt.core.names import Names
 from decopt.core.references import Mixture, Randomized, ReferenceLike
 from decopt.noise.distributions import Distributions, Model
 from decopt.numerics import hellinger
-from decopt.numerics.games.payoff import ALL_ACTIVE, NO_TABLE, NO_VECTOR, Payoff
+from decopt.numerics.games.payoff import ALL_KEPT, NO_TABLE, NO_VECTOR, Payoff
 from decopt.numerics.games.program import GameProgram, check_scale
 
 Resolve = Callable[[ReferenceLike], Model]
@@ -43,7 +43,7 @@ class GameCompiler:
         gamma: float,
         reference: ReferenceLike,
         divergence: str,
-        active: Mask | None,
+        kept: Mask | None,
         resolve: Resolve,
     ) -> GameProgram:
         """Build the game at a reference.
@@ -63,7 +63,7 @@ class GameCompiler:
             else:  # Any member stands for all in the rounding.
                 model = members.member(0)
                 averaged = members.averaged_divergences(weights, divergence, False)
-                table = self._finite(averaged, gamma, divergence, active)
+                table = self._finite(averaged, gamma, divergence, kept)
             drift = 2 * members.drift(model, divergence)
         elif by_means:
             center, drift, reach = self._center(reference, resolve)
@@ -73,9 +73,9 @@ class GameCompiler:
             check_scale(gamma, 2.0)
         else:
             model = resolve(reference)
-            table = self._finite(members.divergences(model, divergence), gamma, divergence, active)
+            table = self._finite(members.divergences(model, divergence), gamma, divergence, kept)
             drift = members.drift(model, divergence)
-        mask = ALL_ACTIVE if active is None else active.view()
+        mask = ALL_KEPT if kept is None else kept.view()
         parts = (
             members.means.T, members.best_means, center, spread, table, mask, float(gamma),
             members.max_gap, rounding, self._gap_error, drift, NO_VECTOR,
@@ -117,12 +117,12 @@ class GameCompiler:
         reach = members.largest_mean + math.hypot(*model.means.tolist())
         return model.means, members.drift(model, "squared"), reach
 
-    def _finite(self, table: Floats, gamma: float, divergence: str, active: Mask | None) -> Floats:
+    def _finite(self, table: Floats, gamma: float, divergence: str, kept: Mask | None) -> Floats:
         """Lay out divergences by decision, and refuse an infinite one that would count."""
         table = np.ascontiguousarray(table.T)
         largest = 2.0 if divergence == "hellinger" else float(table.max())
         if largest == np.inf:
-            counts = gamma > 0 if active is None else active & (gamma > 0)
+            counts = gamma > 0 if kept is None else kept & (gamma > 0)
             table = np.where(counts, table, 0.0)
             decision, model = map(int, np.unravel_index(table.argmax(), table.shape))
             if (largest := float(table[decision, model])) == np.inf:

@@ -144,13 +144,13 @@ class MemberTable(Printable, ModelClass):
         return self.distributions.averaged_divergences(weights, divergence, reverse)
 
     def program(
-        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, kept: Mask | None = None
     ) -> GameProgram:
         """Compile the offset DEC to a matrix game. ``dec_program`` is the checked way in.
 
         :meta private:
         """
-        return self.games.compile(gamma, reference, divergence, active, self.model)
+        return self.games.compile(gamma, reference, divergence, kept, self.model)
 
     @cached_property
     def games(self) -> GameCompiler:

@@ -261,7 +261,7 @@ class LinearClass(Printable, ModelClass):
         return np.asarray(np.linalg.qr(frame.features).Q)
 
     def program(
-        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, kept: Mask | None = None
     ) -> Program:
         if divergence != "squared":
             raise InputError(

@@ -37,7 +37,7 @@ class Members(NamedTuple):
 
     model_names: Names
     best_means: Floats
-    active: Mask
+    kept: Mask
     choices: Mask
 
 
@@ -53,12 +53,12 @@ def policy_payoff(
     laws: Laws, among: Members, center: Center, gamma: float, divergence: str
 ) -> PolicyPayoff:
     """Lay out the chains whose sums along a policy give its payoff against each member."""
-    (model_names, best_means, active, choices), (sources, weights, is_mixture) = among, center
-    members = np.flatnonzero(active)
+    (model_names, best_means, kept, choices), (sources, weights, is_mixture) = among, center
+    members = np.flatnonzero(kept)
     mixed = is_mixture and len(sources) > 1
     if mixed and divergence != "squared":
         raise no_mixture()
-    averaging, centers = sum_error(len(active)), None
+    averaging, centers = sum_error(len(kept)), None
     mean_error = laws.mean_error + averaging * laws.reward_scale
     if divergence == "squared":
         order = np.append(members, np.setdiff1d(sources, members))
@@ -79,7 +79,7 @@ def policy_payoff(
         gamma=float(gamma),
         weights=weights,
         centers=centers,
-        active=frozen(active.copy()),
+        kept=frozen(kept.copy()),
         model_names=model_names,
         choices=choices,
         mean_error=mean_error,
@@ -221,17 +221,17 @@ class MDPClass(Printable, ModelClass):
         return self.finite().divergences(reference, divergence, reverse=reverse)
 
     def program(
-        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, kept: Mask | None = None
     ) -> Program:
         table, policies = self._table, None
         if table is not None:
             is_inside = is_member(reference) or isinstance(reference, Weighted)
             if is_inside or table.distributions.serves(self.model(reference), divergence):
-                return table.program(gamma, reference, divergence, active=active)
+                return table.program(gamma, reference, divergence, kept=kept)
             policies = behaviours(
                 branching_of(self._laws.including(reference)[0]), self.max_policies
             )
-        payoff = self._payoff(gamma, reference, divergence, active)
+        payoff = self._payoff(gamma, reference, divergence, kept)
         return PolicySearch(payoff, self.time_limit) if policies is None else payoff.over(policies)
 
     def program_over(
@@ -357,9 +357,9 @@ class MDPClass(Printable, ModelClass):
         return actions
 
     def _payoff(
-        self, gamma: float, reference: ReferenceLike, divergence: str, active: Mask | None
+        self, gamma: float, reference: ReferenceLike, divergence: str, kept: Mask | None
     ) -> PolicyPayoff:
-        active = np.ones(len(self.mdps), dtype=bool) if active is None else active
+        kept = np.ones(len(self.mdps), dtype=bool) if kept is None else kept
         laws = self._laws
         if isinstance(reference, Weighted):
             sources = np.flatnonzero(reference.over(self.model_names))
@@ -368,7 +368,7 @@ class MDPClass(Printable, ModelClass):
             laws, at = laws.including(self.model(reference))
             sources, weights = np.array([at]), np.ones(1)
         choices = (self._branching if laws is self._laws else branching_of(laws)).choices
-        members = Members(self.model_names, self.best_means, active, choices)
+        members = Members(self.model_names, self.best_means, kept, choices)
         center = Center(sources, weights, isinstance(reference, Mixture))
         return policy_payoff(laws, members, center, gamma, divergence)
 

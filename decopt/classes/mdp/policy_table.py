@@ -179,9 +179,9 @@ class PolicyTable(FiniteClass):
     distributions: Trajectories
 
     def program(
-        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, kept: Mask | None = None
     ) -> PolicyTableProgram:
-        game = super().program(gamma, reference, divergence, active=active)
+        game = super().program(gamma, reference, divergence, kept=kept)
         return PolicyTableProgram(game.payoff, self.distributions.policies)
 
     def is_truncated(self, outcome: Any) -> bool:

@@ -50,9 +50,9 @@ _BLOCK_CELLS = 2**21
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PolicyPayoff:
-    """``G[M, policy] = best[M] - value_M(policy) - gamma * D_M(policy)`` for the active members.
+    """``G[M, policy] = best[M] - value_M(policy) - gamma * D_M(policy)`` for the kept members.
 
-    The first chains are values, the active members' first. ``D`` averages over J references by
+    The first chains are values, the kept members' first. ``D`` averages over J references by
     ``weights``. For squared error, column j of ``centers`` blends the values into reference j's.
     Otherwise ``centers`` is ``None``, and the values are followed by J distances for each member.
     """
@@ -63,7 +63,7 @@ class PolicyPayoff:
     weights: Floats
     centers: Floats | None
     #: For the whole class.
-    active: Mask
+    kept: Mask
     model_names: Names
     #: (H, S, A): the actions worth telling apart.
     choices: Mask
@@ -74,19 +74,19 @@ class PolicyPayoff:
 
     def over(self, policies: Ints) -> PolicyTableProgram:
         """Make the game of some (N, H, S) policies. Gaps are still taken from ``best``."""
-        check_size((len(self.active), len(policies)), "The table of models by policies")
-        means, table = np.zeros((2, len(policies), len(self.active)))
+        check_size((len(self.kept), len(policies)), "The table of models by policies")
+        means, table = np.zeros((2, len(policies), len(self.kept)))
         size = max(1, _BLOCK_CELLS // (len(self.best) * (len(self.weights) + 1)))
         for start in range(0, len(policies), size):
             block = slice(start, start + size)
-            means[block, self.active], table[block, self.active] = self._columns(policies[block])
-        self._check(table.max(axis=0)[self.active])
+            means[block, self.kept], table[block, self.kept] = self._columns(policies[block])
+        self._check(table.max(axis=0)[self.kept])
         best = means.max(axis=0)
-        best[self.active] = np.maximum(best[self.active], self.best)
+        best[self.kept] = np.maximum(best[self.kept], self.best)
         errors = self.rounding, 2 * self.mean_error, self.drift
         largest = float((best - means).max())
         payoff = Payoff(
-            means, best, NO_VECTOR, NO_VECTOR, table, self.active, self.gamma, largest, *errors
+            means, best, NO_VECTOR, NO_VECTOR, table, self.kept, self.gamma, largest, *errors
         )
         return PolicyTableProgram(payoff, policies, as_names(None, len(policies), "policies"))
 
@@ -96,7 +96,7 @@ class PolicyPayoff:
         return policies
 
     def reply_to(self, prior: Floats) -> tuple[Problem, Callable[[Ints], Floats]]:
-        """State the best reply to a prior on the active members: maximise ``value + gamma D``.
+        """State the best reply to a prior on the kept members: maximise ``value + gamma D``.
 
         The second result scores given policies as the search would.
         """
@@ -163,7 +163,7 @@ class PolicyPayoff:
         return ends, tops - ahead, signs * padding
 
     def _columns(self, policies: Ints) -> tuple[Floats, Floats]:
-        """Return the (policies, active members) values and divergences."""
+        """Return the (policies, kept members) values and divergences."""
         totals = self.chains.totals(policies)
         values, distances = np.hsplit(totals, [len(self.best)])
         if self.centers is None:
@@ -178,9 +178,9 @@ class PolicyPayoff:
         return squares
 
     def _check(self, largest: Floats) -> None:
-        """Refuse divergences, the largest of each active member, that the game cannot hold."""
+        """Refuse divergences, the largest of each kept member, that the game cannot hold."""
         if largest.max() == np.inf:
-            name = self.model_names[int(np.flatnonzero(self.active)[largest.argmax()])]
+            name = self.model_names[int(np.flatnonzero(self.kept)[largest.argmax()])]
             raise InputError(
                 f'KL is infinite for model "{name}": some policy gives it an episode that the '
                 'reference rules out. Use divergence="hellinger", or a reference that gives every '
@@ -223,7 +223,7 @@ class PolicySearch:
         for _ in range(_MAX_ROUNDS):
             if len(pool) > len(played):
                 game, played = payoff.over(pool).solve(solver=solver), pool
-                weights = game.prior[payoff.active]
+                weights = game.prior[payoff.kept]
                 problem, scores = payoff.reply_to(weights)
                 floor = float(scores(pool).max())
                 # Even a search that finds nothing leaves the padding between the two ends.
@@ -247,8 +247,8 @@ class PolicySearch:
                 if found.complete or width >= _widest(problem):
                     break
                 width = min(width * _WIDENING, _widest(problem))
-        support, full_prior = np.flatnonzero(game.p), np.zeros(len(payoff.active))
-        full_prior[payoff.active] = prior
+        support, full_prior = np.flatnonzero(game.p), np.zeros(len(payoff.kept))
+        full_prior[payoff.kept] = prior
         policies = frozen(played[support])
         note = f"Too many policies to list: {counted(len(played), 'was', 'were')} generated."
         return Solution(

@@ -112,7 +112,9 @@ def _maximise(
 
 
 @kernel(reads(2), reads(2), reads(3), reads(1), reads(3), size=_always)
-def steps(gains: Floats, roots: Floats, slopes: Floats, weights: Floats, limits: Floats) -> Floats:
+def trust_steps(
+    gains: Floats, roots: Floats, slopes: Floats, weights: Floats, limits: Floats
+) -> Floats:
     """Maximise one model for each row, between its (2, parameters) limits around 0."""
     count, size = gains.shape
     points, fixed = np.zeros((count, size)), np.zeros(size, np.bool_)
@@ -369,7 +371,7 @@ def climb(
         for _ in range(_BACKTRACKS):
             room = radii[going, None, None]
             limits = np.clip(np.stack([-places, 1 - places], axis=1), -room, room)
-            moves = steps(gains, roots, slopes, weights, limits)
+            moves = trust_steps(gains, roots, slopes, weights, limits)
             shifts = np.einsum("mkj,mj->mk", slopes, moves)
             promise = np.vecdot(gains, moves) - (shifts * (shifts + 2 * roots)) @ weights
             if not len(trying := trying[promise[trying] > accuracy]):
@@ -378,7 +380,7 @@ def climb(
             # A large gamma makes a narrow curved ridge. The same step, with the bend that it met
             # taken into account, lands back on it.
             bent = read(trial, own[trying])[1] - shifts[trying]
-            moves = steps(gains[trying], bent, slopes[trying], weights, limits[trying])
+            moves = trust_steps(gains[trying], bent, slopes[trying], weights, limits[trying])
             trial = moved(here.points[trying], moves)
             new_regrets, new_roots = read(trial, own[trying])
             rise = new_regrets - np.square(new_roots) @ weights - values[trying]

@@ -156,7 +156,7 @@ class ParametricClass(Printable, ModelClass):
         return [np.atleast_3d(np.moveaxis(end, -1, 0)) for end in (form.low, form.high)]
 
     def program(
-        self, gamma: float, reference: ReferenceLike, divergence: str, *, active: Mask | None = None
+        self, gamma: float, reference: ReferenceLike, divergence: str, *, kept: Mask | None = None
     ) -> ParametricProgram:
         self._table.distributions.require(divergence)
         means, point = self._means(reference, "reference"), self._point(reference)

@@ -145,8 +145,8 @@ def solve(
             f'at most {MAX_SHORT_SIDE:,}. Use fewer, or try solver="highs".'
         )
     large = models >= 8 * _POOL and decisions * models >= _LARGE and not wide
-    if (wide or large) and game.active.size:
-        rows = game.active_rows()
+    if (wide or large) and game.kept.size:
+        rows = game.kept_rows()
         # Positions shift with the mask, but any basis in range is a valid start.
         answer = Answer(*solve(game.take(rows), tolerance, warm, cutoff))
         return answer._replace(prior=_spread(answer.prior, rows, models))

@@ -61,8 +61,8 @@ def _centered(game: Payoff) -> tuple[_Singles, Floats, Floats]:
         costs[a] = cost = cost / models
         for model in range(models):
             table[a, model] -= gains[model] + cost
-    for model in range(len(game.active)):
-        gains[model] = gains[model] if game.active[model] else -1e30
+    for model in range(len(game.kept)):
+        gains[model] = gains[model] if game.kept[model] else -1e30
     return table, costs, gains
 
 

@@ -22,7 +22,7 @@ from decopt.numerics.jit import (
 
 NO_VECTOR: Floats = frozen(np.empty(0))
 NO_TABLE: Floats = frozen(np.empty((0, 0)))
-ALL_ACTIVE: Mask = frozen(np.empty(0, dtype=bool))
+ALL_KEPT: Mask = frozen(np.empty(0, dtype=bool))
 
 
 class Payoff(NamedTuple):
@@ -30,7 +30,7 @@ class Payoff(NamedTuple):
 
     ``D`` is ``table`` or, where that is empty, ``(means - center)^2 + spread``. Tables are
     C-ordered with models along the last axis, so that a scan over models is a vector loop.
-    An empty ``spread`` or ``penalties`` is zero, and an empty ``active`` keeps every model.
+    An empty ``spread`` or ``penalties`` is zero, and an empty ``kept`` keeps every model.
     """
 
     means: Floats
@@ -38,7 +38,7 @@ class Payoff(NamedTuple):
     center: Floats
     spread: Floats
     table: Floats
-    active: Mask
+    kept: Mask
     gamma: float
     max_gap: float
     #: Relative error of ``D``, beyond the dozen epsilons that every bracket allows for.
@@ -70,17 +70,17 @@ class Payoff(NamedTuple):
             information += self.penalties[rows]
         return np.transpose(self.best[rows] - means - information)
 
-    def active_rows(self) -> Ints:
+    def kept_rows(self) -> Ints:
         """List the models that take part."""
-        return np.flatnonzero(self.active) if self.active.size else np.arange(len(self.best))
+        return np.flatnonzero(self.kept) if self.kept.size else np.arange(len(self.best))
 
     def take(self, rows: Ints) -> "Payoff":
-        """Keep only some models, all of them active."""
+        """Take the game of some models, with no mask."""
         return self._replace(
             means=self.means.take(rows, axis=1),
             best=self.best[rows],
             table=self.table.take(rows, axis=1) if self.table.size else NO_TABLE,
-            active=ALL_ACTIVE,
+            kept=ALL_KEPT,
             penalties=self.penalties[rows] if self.penalties.size else NO_VECTOR,
         )
 
@@ -232,9 +232,9 @@ def scan_rows(
                 _add_four_fused(game, played[k:], weights[k:], start, stop, regret, information)
         for i in range(len(bounds)):
             bounds[i] = _padded(game, regret[i], information[i], terms, side)
-    if len(game.active):
+    if len(game.kept):
         for model in range(first, last):
-            if not game.active[model]:
+            if not game.kept[model]:
                 out[model] = -math.inf
 
 

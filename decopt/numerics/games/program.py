@@ -14,7 +14,7 @@ from decopt.core.names import as_names
 from decopt.core.program import Adjustable, Rules, Solution, Solvable
 from decopt.numerics import backends
 from decopt.numerics.games import engine
-from decopt.numerics.games.payoff import ALL_ACTIVE, NO_VECTOR, Payoff
+from decopt.numerics.games.payoff import ALL_KEPT, NO_VECTOR, Payoff
 
 
 class Restricted(NamedTuple):
@@ -109,7 +109,7 @@ class GameProgram(Adjustable):
     def _from_parts(cls, gaps: Floats, divergences: Floats, gamma: float) -> "GameProgram":
         means, table = np.ascontiguousarray(-gaps.T), np.ascontiguousarray(divergences.T)
         best, max_gap = np.zeros(len(gaps)), float(gaps.max())
-        return cls(Payoff(means, best, NO_VECTOR, NO_VECTOR, table, ALL_ACTIVE, gamma, max_gap))
+        return cls(Payoff(means, best, NO_VECTOR, NO_VECTOR, table, ALL_KEPT, gamma, max_gap))
 
     def solve(
         self,
@@ -190,8 +190,8 @@ class GameProgram(Adjustable):
         decisions, models = self.payoff.means.shape
         p = as_weights(p, "p", "decision", as_names(None, decisions, "decisions"))
         prior = as_weights(prior, "prior", "model", as_names(None, models, "models"))
-        if self.payoff.active.size:
-            refuse_where((prior > 0) & ~self.payoff.active, prior, "prior", "it is not active.")
+        if self.payoff.kept.size:
+            refuse_where((prior > 0) & ~self.payoff.kept, prior, "prior", "it is not kept.")
         return engine.bracket(self.payoff, p, prior)
 
     def worst_case(self, p: Floats) -> Solution:
@@ -235,7 +235,7 @@ class GameProgram(Adjustable):
         return _statement(self._matrix())
 
     def _matrix(self) -> Floats:
-        return self.payoff.entries(self.payoff.active_rows(), np.arange(len(self.payoff.means)))
+        return self.payoff.entries(self.payoff.kept_rows(), np.arange(len(self.payoff.means)))
 
     def _propose(self, solver: str) -> tuple[Floats, Floats]:
         matrix = self._matrix()
@@ -249,7 +249,7 @@ class GameProgram(Adjustable):
             p = backends.to_distribution(problem.var_dict["p"].value, matrix.shape[1])
             weights = backends.to_distribution(problem.constraints[0].dual_value, len(matrix))
         prior = np.zeros(len(self.payoff.best))
-        prior[self.payoff.active_rows()] = weights
+        prior[self.payoff.kept_rows()] = weights
         return p, prior
 
 

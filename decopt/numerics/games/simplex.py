@@ -86,7 +86,7 @@ def _scan(
 
 @kernel(*PAYOFF_PARTS, BOOL, reads(1, "int64"), FLOAT, FLOAT, FLOAT, INT)
 def solve(
-    means: Floats, best: Floats, center: Floats, spread: Floats, divergences: Floats, active: Mask,
+    means: Floats, best: Floats, center: Floats, spread: Floats, divergences: Floats, kept: Mask,
     gamma: float, max_gap: float, rounding: float, gap_error: float, drift: float,
     penalties: Floats,
     wide: bool, start: Ints, tolerance: float, cutoff: float, cancellation: float, largest: int,
@@ -100,7 +100,7 @@ def solve(
     The payoff comes in pieces because passing it whole takes as long as a small solve.
     """
     game = Payoff(
-        means, best, center, spread, divergences, active, gamma, max_gap, rounding, gap_error,
+        means, best, center, spread, divergences, kept, gamma, max_gap, rounding, gap_error,
         drift, penalties,
     )  # fmt: skip
     work = new_workspace(means.shape[0], means.shape[1], wide)
@@ -120,7 +120,7 @@ def iterate(
 ) -> tuple[bool, float, float, float, int]:  # fmt: skip
     """Do as :func:`solve` does, from and to the basis of some ``length`` in the workspace."""
     table, x, scores, basis, replies, duals, every, found, _, _ = work
-    m, n, batch, capacity, active = len(scores), len(x), len(found), len(duals), game.active
+    m, n, batch, capacity, kept = len(scores), len(x), len(found), len(duals), game.kept
     unit = math.ldexp(0.5, math.frexp(max(game.max_gap, 1e-300) if game.max_gap else 2.0)[1])
     # Where scans cost more than pivots, rows that are not violated yet are worth a place too.
     eager = m > 20 * capacity
@@ -130,7 +130,7 @@ def iterate(
 
     slots, size = not_literal(0), basis[0] if length else 0
     for k in range(size + 1, 2 * size + 1):
-        if not len(active) or active[basis[k]]:
+        if not len(kept) or kept[basis[k]]:
             add_row(table, game, wide, unit, slots, basis[k], cancellation)
             slots += 1
     waiting = basis[2 * size + 1 : length if eager else 0]
@@ -149,7 +149,7 @@ def iterate(
         for k in range(len(waiting)):
             row = waiting[k]
             violated = done == 0 or scores[row] > value + allowed / 2
-            wanted = (violated or eager) and slots < capacity and (not len(active) or active[row])
+            wanted = (violated or eager) and slots < capacity and (not len(kept) or kept[row])
             if wanted and not holds(table, slots, row):
                 add_row(table, game, wide, unit, slots, row, cancellation)
                 slots, idle = slots + 1, 0 if violated else idle

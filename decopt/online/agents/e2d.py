@@ -185,7 +185,7 @@ class E2D(EstimatingAgent):
             context=at.context,
             gamma=step.gamma,
             reference=step.reference,
-            active=step.active,
+            kept=step.kept,
             penalties=step.penalties,
             dec=step.upper,
             dec_lower=step.lower,

@@ -41,7 +41,7 @@ class Step(NamedTuple):
     dec: float
     #: How many actions were left to weigh.
     candidates: int
-    active: Mask | None = None
+    kept: Mask | None = None
 
 
 @stored_as("SquareCB")
@@ -178,29 +178,29 @@ class SquareCB(BanditAgent, EstimatingAgent):
             context=snapshot(context),
             gamma=step.gamma,
             reference=step.means,
-            active=step.active,
+            kept=step.kept,
             dec=step.dec,
         )
 
     def _step(self, context: Any, available: Mask | None) -> Step:
         if context is None and self._declared.contexts is not None:
             raise InputError("context is None; give the position of one of the class's contexts.")
-        means, kept, active = self._candidates(context, available)
+        means, playable, kept = self._candidates(context, available)
         gamma = self._next_gamma()
-        if kept is None:
+        if playable is None:
             p = inverse_gap_weighting(means, gamma, rule=self.rule, floor=self.floor)
-            count, kept = len(p), _every(len(p))
+            count, playable = len(p), _every(len(p))
         else:
             p = np.full(len(means), self.floor)
             p *= True if available is None else available
             as_floor(self.floor, int(np.count_nonzero(p)))
-            count, rest = int(np.count_nonzero(kept)), 1 - p[~kept].sum()
+            count, rest = int(np.count_nonzero(playable)), 1 - p[~playable].sum()
             floor = min(self.floor / rest, 1 / count)
-            p[kept] = rest * inverse_gap_weighting(
-                means[kept], rest * gamma, rule=self.rule, floor=floor
+            p[playable] = rest * inverse_gap_weighting(
+                means[playable], rest * gamma, rule=self.rule, floor=floor
             )
-        dec = _worst_case(means, p, gamma, kept)
-        return Step(self._names_at(context), means, p, gamma, dec, count, active)
+        dec = _worst_case(means, p, gamma, playable)
+        return Step(self._names_at(context), means, p, gamma, dec, count, kept)
 
     def _steps_at_once(self, contexts: list[Any]) -> list[Step]:
         """Weigh plain vectors in one pass. For other contexts, return nothing."""
@@ -220,13 +220,13 @@ class SquareCB(BanditAgent, EstimatingAgent):
     ) -> tuple[Floats, Mask | None, Mask | None]:
         """Return the predicted means, the actions that may be best, and the confidence set."""
         means = self._means(context)
-        active = None if self._delta is None else self.estimator.active(self._delta)
-        if active is None:
+        kept = None if self._delta is None else self.estimator.active(self._delta)
+        if kept is None:
             return means, available, None
-        members = self._members(context)[active]
+        members = self._members(context)[kept]
         if available is not None:
             members = np.where(available, members, -np.inf)
-        return means, (members == members.max(axis=1, keepdims=True)).any(axis=0), active
+        return means, (members == members.max(axis=1, keepdims=True)).any(axis=0), kept
 
     def _reference(self, means: Floats, deviations: Floats) -> Floats:
         errors = self._raises * max(_OPTIMISM, math.sqrt(self._log_outcomes() / 4))

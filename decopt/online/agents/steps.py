@@ -86,7 +86,7 @@ class Steps:
             and last.reference is reference
             and (last.gamma, self.tau) == (gamma, tau)
             and (isinstance(reference, Weighted) or is_member(reference))  # Others can change.
-            and (last.active is kept or np.array_equal(last.active, kept))  # type: ignore[arg-type]
+            and (last.kept is kept or np.array_equal(last.kept, kept))  # type: ignore[arg-type]
             # The certificate allows stale penalties, but they would keep it exploring.
             and (not tau or last.p.item(last.p.argmax()) == 1)
         ):
