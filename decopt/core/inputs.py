@@ -247,7 +247,8 @@ def as_prior(values: Any, argument: str, what: str, names: Names) -> Floats:
     refuse_where(weights < 0, weights, argument, "weights are at least 0.", [(what, names)])
     if not weights.any():
         raise InputError(f"{argument} is 0 everywhere; give some {what} a weight above 0.")
-    return frozen(weights / weights.sum())
+    normalised: Floats = weights / weights.sum()
+    return frozen(normalised)
 
 
 def refuse_where(bad: Mask, array: Any, argument: str, remedy: str, axes: Axes = ()) -> None:

@@ -198,7 +198,7 @@ def _resolve(items: list[Any], names: Names, argument: str, verb: str) -> list[i
 
 
 def _is_number(item: Any) -> bool:
-    return isinstance(item, (Real, Decimal)) and type(item) not in (bool, Position)
+    return not isinstance(item, (bool, Position)) and isinstance(item, (Real, Decimal))
 
 
 def _place(item: Any, size: int) -> int | None:
