@@ -62,9 +62,9 @@ OURS: dict[str, tuple[Any, list[dict[str, Any]]]] = {
     "AdaCB": (
         AdaCB,
         [
-            {"gamma": partial(schedule, scale), "confidence": confidence}
+            {"gamma": partial(schedule, scale), "delta": delta}
             for scale in (0.5, 2, 8, 32)
-            for confidence in (0.7, 0.95, 0.999)
+            for delta in (0.3, 0.05, 0.001)
         ],
     ),
 }

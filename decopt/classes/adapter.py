@@ -109,6 +109,8 @@ class _Named(ModelClass):
 class _Adapter(ModelClass):
     """A user's class with no list of members."""
 
+    takes_penalties = False
+
     def __init__(self, given: Any) -> None:
         self.given = given
 

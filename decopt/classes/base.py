@@ -113,6 +113,20 @@ def heavy(points: Floats, prior: Floats) -> Floats:
     return np.asarray(points[order[prior[order] > 1e-5 * prior.max()]])
 
 
+class AtContext(NamedTuple):
+    """A class in one round: the program to solve there, and the context as it was checked."""
+
+    models: "ModelClass"
+    #: The round's decisions, and the ``d`` in its ``dec ~ d / (4 gamma)``.
+    names: Names
+    dimension: float
+    #: What the choice keeps, and what an estimator predicts at.
+    context: Any = None
+    shown: Any = None
+    #: Which of the decisions of ``models`` are the round's, unless all are.
+    columns: slice | None = None
+
+
 class ModelClass(StaysFrozen, ABC):
     """A class of models. Every call of decopt sees a class through these members alone.
 
@@ -137,6 +151,10 @@ class ModelClass(StaysFrozen, ABC):
     has_models = True
     #: Whether ``program`` takes ``kept``, which holds the adversary to some members.
     can_mask = False
+    #: Whether E2D may charge the adversary for unlikely members, if ``program`` takes ``Rules``.
+    takes_penalties = True
+    #: Whether the means are linear in a parameter, so that a round may bring its own features.
+    is_linear = False
     #: Whether an outcome tells its reward.
     sees_rewards = True
     #: The contexts and actions, where each decision is a policy.
@@ -177,6 +195,13 @@ class ModelClass(StaysFrozen, ABC):
         raise InputError(
             f"This needs a table of members by decisions, and a {self.label} has none. Give a "
             "FiniteClass, or a class that defines finite()."
+        )
+
+    def at_context(self, context: Any) -> AtContext:
+        """Check a context that is not ``None``, and give the class as it is in that round."""
+        raise InputError(
+            f"A context was given, but this {self.label} has none. Leave it out, or use a "
+            "LinearClass, FiniteClass.contextual or SquareCB."
         )
 
     def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:

@@ -7,6 +7,7 @@ or "given" (what ``load`` must be given again).
 
 import math
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,7 @@ def load(path: FilePath, **given: Any) -> Any:
     rng = [given.pop("rng")] if "rng" in given else []
     unused = set(given)
     try:
+        _confidence_as_delta(document["options"])
         agent: Any = _built(document, given, unused, None)
         if unused:
             raise _Mismatch(
@@ -111,6 +113,13 @@ def generator_of(state: Mapping[str, Any], current: "np.random.Generator") -> "n
     bits = vars(np.random)[state["bit_generator"]](0)
     bits.state = state
     return np.random.Generator(bits)
+
+
+def _confidence_as_delta(options: dict[str, Any]) -> None:
+    """Migrate the option ``confidence`` of versions 1 and 2, in decimals: 0.95 gives 0.05."""
+    if "confidence" in options:
+        level = options.pop("confidence")
+        options["delta"] = None if level is None else float(1 - Decimal(repr(level)))
 
 
 def _filled(state: dict[str, Any], fresh: dict[str, Any]) -> dict[str, Any]:

@@ -244,7 +244,7 @@ def _agent(old: Any) -> Any:
         state["ledger"] = vars(fields["_ledger"]) | {"tau_sum": 0.0}
         options["estimator"] = _new(learner)
         if fields["_delta"] is not None:
-            options["confidence"] = 1 - fields["_delta"]
+            options["delta"] = fields["_delta"]
         if kind != "E2D":
             del options["divergence"]
     if kind == "TabularE2D":

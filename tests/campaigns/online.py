@@ -32,10 +32,10 @@ def check_pathwise(seed):
     divergence = str(rng.choice(["hellinger", "squared", "kl"]))
     scale = 10.0 ** rng.uniform(-1, 6)
     gamma = [None, scale, lambda t: scale / t][rng.integers(3)]
-    confidence = [None, 0.5][rng.integers(2)]
+    delta = [None, 0.5][rng.integers(2)]
     count, share = means.shape[1], rng.choice([0.6, 1.0])
     floor = rng.choice([0.0, rng.random() / count])
-    options = {"divergence": divergence, "confidence": confidence, "floor": floor}
+    options = {"divergence": divergence, "delta": delta, "floor": floor}
     agent = E2D(models, gamma=gamma, rng=seed, **options)
 
     values = chances @ rewards
@@ -53,7 +53,7 @@ def check_pathwise(seed):
         weights = choice.reference.weights.astype(np.longdouble)
         mixture = np.tensordot(weights / weights.sum(), chances, 1)
         kept = np.ones(len(means), dtype=bool) if choice.kept is None else choice.kept
-        assert confidence or (kept == (posterior > 0)).all()
+        assert delta or (kept == (posterior > 0)).all()
         table = divergences(chances[kept], rewards, mixture, divergence)
         tau = 0.0 if gamma is not None else agent.schedule(choice.round)[1]
         paid = np.zeros(len(means)) if choice.penalties is None else choice.penalties

@@ -23,7 +23,7 @@ from decopt.online import (
 MODELS = FiniteClass.bernoulli(np.random.default_rng(0).random((12, 4)))
 AGENTS = {
     "E2D": lambda: E2D(MODELS, rng=0),
-    "confident E2D": lambda: E2D(MODELS, rounds=30, confidence=0.6, rng=0),
+    "confident E2D": lambda: E2D(MODELS, rounds=30, delta=0.4, rng=0),
     "SquareCB": lambda: SquareCB(MODELS, rng=0),
     "gradient": lambda: SquareCB(4, estimator=GradientDescent(4), rng=0),
     "sklearn": lambda: SquareCB(

@@ -112,7 +112,7 @@ def test_a_run_of_e2d_is_the_agents_own(name, options):
 def test_an_agent_with_other_settings_plays_for_itself():
     models, taught = CLASSES["bernoulli"], ThompsonSampling(CLASSES["bernoulli"])
     taught.estimator.update(0, 1)
-    settings = [{"floor": 0.01}, {"discount": 0.9}, {"confidence": 0.9}, {"gamma": float}]
+    settings = [{"floor": 0.01}, {"discount": 0.9}, {"delta": 0.1}, {"gamma": float}]
     settings += [{"divergence": "kl"}, {"solver": "highs"}]
     agents = [E2D(models, **options) for options in settings]
     agents += [taught, InformationDirectedSampling(models, gain="mutual")]

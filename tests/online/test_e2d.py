@@ -166,11 +166,11 @@ def test_a_context_of_a_finite_class_solves_that_contexts_actions():
         E2D(NEEDLES).act(0)
 
 
-@pytest.mark.parametrize("confidence", [None, 0.9])
+@pytest.mark.parametrize("delta", [None, 0.1])
 @outside_the_class
-def test_a_settled_estimate_is_not_solved_again_and_can_still_change(confidence):
+def test_a_settled_estimate_is_not_solved_again_and_can_still_change(delta):
     models = FiniteClass.bernoulli([[0.9, 0.1], [0.1, 0.9]])
-    agent = E2D(models, gamma=lambda t: 0.1 if t == 40 else 5, confidence=confidence, rng=0)
+    agent = E2D(models, gamma=lambda t: 0.1 if t == 40 else 5, delta=delta, rng=0)
     choices = play(agent, coin([1, 0]), 40) + play(agent, coin([0, 1]), 100)
     assert choices[30].p is choices[31].p
     assert choices[30].reference.weights.tolist() == [1, 0]
@@ -192,10 +192,10 @@ def test_a_bad_schedule_leaves_the_round_unplayed():
     [
         ({"gamma": math.nan}, "gamma is nan"),
         ({"rounds": 0}, "rounds is 0"),
-        ({"confidence": 1}, "confidence is 1"),
+        ({"delta": 1}, "delta is 1"),
         ({"estimator": ExponentialWeights}, "give an object with predict"),
         ({"estimator": ExponentialWeights(FiniteClass([[0, 1, 0]]))}, "the same class"),
-        ({"estimator": GradientDescent(3), "confidence": 0.9}, "active"),
+        ({"estimator": GradientDescent(3), "delta": 0.1}, "active"),
     ],
 )
 def test_bad_options_are_named(options, message):
@@ -244,7 +244,7 @@ def test_an_outcome_that_every_model_rules_out_changes_nothing():
     assert pickle.dumps(agent) == before
 
 
-@pytest.mark.parametrize("options", [{}, {"confidence": 0.9}, {"divergence": "kl"}])
+@pytest.mark.parametrize("options", [{}, {"delta": 0.1}, {"divergence": "kl"}])
 @outside_the_class
 def test_a_truth_outside_the_class_keeps_it_running(options):
     models = FiniteClass.bernoulli([[1e-9, 0.2], [0.9, 1e-9], [1e-200, 1e-200]])
@@ -256,14 +256,14 @@ def test_a_confidence_set_stops_exploring_for_unlikely_models():
     means = [[0.5, 0.4], [0.5, 0.9]]
     models = FiniteClass.bernoulli(means)
     whole = play(E2D(models, gamma=1, rng=0), coin(means[0]), 200)[-1]
-    shrunk = play(E2D(models, gamma=1, confidence=0.95, rng=0), coin(means[0]), 200)[-1]
+    shrunk = play(E2D(models, gamma=1, delta=0.05, rng=0), coin(means[0]), 200)[-1]
     assert whole.p[1] > 0.3
     assert (shrunk.p[1], shrunk.kept.tolist()) == (0, [True, False])
 
 
 def test_a_certificate_with_no_chance_attached_assumes_that_the_set_kept_the_truth():
     means = np.array([[0.5, 0.4], [0.5, 0.9]])
-    agent = E2D(FiniteClass.bernoulli(means), gamma=0, confidence=0.5, discount=0.999, rng=0)
+    agent = E2D(FiniteClass.bernoulli(means), gamma=0, delta=0.5, discount=0.999, rng=0)
     agent.fit([1] * 3, [0] * 3)  # Bad luck for the second model, which is the truth.
     regret = sum(choice.p[0] * 0.4 for choice in play(agent, coin(means[1]), 20))
     certificate = agent.certificate()
@@ -331,7 +331,7 @@ def test_a_class_that_a_user_wrote_works():
     assert "no bound" in repr(agent.certificate())
     assert simulate(Poisson(), {"E2D": E2D}, 100, 3, rng=0).regret[0, -1] < 25
     with pytest.raises(InputError, match="a Poisson cannot"):
-        E2D(Poisson(), confidence=0.9)
+        E2D(Poisson(), delta=0.1)
 
 
 def test_an_estimator_that_a_user_wrote_works():

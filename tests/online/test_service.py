@@ -16,7 +16,7 @@ NAMES = ["a", "b", "c", "d"]
 MODELS = FiniteClass.bernoulli(MEANS, decision_names=NAMES)
 AGENTS = {
     "E2D": lambda: E2D(MODELS, rng=0),
-    "confident E2D": lambda: E2D(MODELS, rounds=30, confidence=0.6, rng=0),
+    "confident E2D": lambda: E2D(MODELS, rounds=30, delta=0.4, rng=0),
     "anytime E2D": lambda: E2D(MODELS, gamma="anytime", rng=0),
     "E2D on means": lambda: E2D(FiniteClass(MEANS, decision_names=NAMES), discount=0.9, rng=0),
     "linear E2D": lambda: E2D(LinearClass(MEANS[:3].T, decision_names=NAMES), floor=0.01, rng=0),

@@ -9,7 +9,14 @@ from scipy import sparse
 from sklearn.tree import DecisionTreeRegressor
 
 from decopt import FiniteClass, InputError
-from decopt.online import AdaCB, GradientDescent, LeastSquares, SquareCB, simulate
+from decopt.online import (
+    AdaCB,
+    ExponentialWeights,
+    GradientDescent,
+    LeastSquares,
+    SquareCB,
+    simulate,
+)
 
 
 class Fixed:
@@ -43,18 +50,18 @@ def test_the_exact_rule_attains_the_bandit_dec_and_the_others_do_not():
 
 
 @pytest.mark.parametrize("rule", ["exact", "tutorial", "squarecb"])
-@pytest.mark.parametrize(("kind", "confidence"), [(SquareCB, None), (SquareCB, 0.9), (AdaCB, 0.9)])
-def test_each_step_holds_for_every_model_still_in_the_class(rule, kind, confidence):
+@pytest.mark.parametrize(("kind", "delta"), [(SquareCB, None), (SquareCB, 0.1), (AdaCB, 0.1)])
+def test_each_step_holds_for_every_model_still_in_the_class(rule, kind, delta):
     means, models = contextual(0)
-    agent, rng = kind(models, rule=rule, confidence=confidence, rng=0), np.random.default_rng(0)
+    agent, rng = kind(models, rule=rule, delta=delta, rng=0), np.random.default_rng(0)
     for context in rng.integers(3, size=120):
         choice = agent.act(context)
-        rewards = means[:, context] if confidence is None else means[choice.kept, context]
+        rewards = means[:, context] if delta is None else means[choice.kept, context]
         gaps = rewards.max(axis=1, keepdims=True) - rewards
         payoff = gaps - choice.gamma * (rewards - choice.reference) ** 2
         assert (payoff @ choice.p).max() <= choice.dec + 1e-12
         agent.update(choice, int(rng.random() < means[3, context, choice.decision]))
-    assert np.count_nonzero(choice.p) == (3 if confidence is None else 1)
+    assert np.count_nonzero(choice.p) == (3 if delta is None else 1)
     assert choice.p.argmax() == means[3, context].argmax()
     assert agent.certificate().bound < math.inf
 
@@ -123,8 +130,8 @@ def test_a_floor_gives_the_least_worst_case_that_respects_it():
     assert choice.dec == pytest.approx(least, abs=1e-6)
 
 
-def test_adacb_adds_its_confidence_to_delta_in_decimals():
-    assert AdaCB(FiniteClass.bernoulli(np.eye(2)), confidence=0.95).certificate().delta == 0.1
+def test_adacb_adds_its_own_delta_to_the_certificates_in_decimals():
+    assert AdaCB(FiniteClass.bernoulli(np.eye(2)), delta=0.05).certificate().delta == 0.1
 
 
 def test_adacb_eliminates_by_context_and_sets_gamma_from_what_is_left():
@@ -177,3 +184,13 @@ def test_a_bare_regressor_is_wrapped_and_learns_what_no_line_can():
         right.append(choice.decision == (abs(x) > 0.5))
         agent.update(choice, right[-1])
     assert np.mean(right[-100:]) > 0.85
+
+
+@pytest.mark.parametrize("kind", [SquareCB, AdaCB])
+def test_a_count_of_actions_takes_its_members_from_the_estimator(kind):
+    models = FiniteClass.bernoulli([[0.7, 0.2], [0.3, 0.6], [0.5, 0.4]])
+    counted = kind(2, estimator=ExponentialWeights(models), gamma=9.0, rng=0)
+    classed = kind(models, estimator=ExponentialWeights(models), gamma=9.0, rng=0)
+    for agent in (counted, classed):
+        agent.fit([0, 1, 0], [1, 0, 1])
+    assert counted.act().p.tolist() == classed.act().p.tolist()

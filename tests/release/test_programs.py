@@ -324,7 +324,7 @@ def test_an_estimator_of_ones_own():
 
 def test_an_estimators_optional_methods_are_used():
     models = decopt.FiniteClass.bernoulli(MEANS)
-    agent = E2D(models, rounds=200, estimator=BoundedAverages(3), confidence=0.9, rng=0)
+    agent = E2D(models, rounds=200, estimator=BoundedAverages(3), delta=0.1, rng=0)
     assert play(agent, lambda decision: int(decision == 1)) == [2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]
     certificate = agent.certificate(0.05)
     assert certificate.estimation_error == near(3 - np.log(0.05))

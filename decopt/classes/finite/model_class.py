@@ -1,10 +1,12 @@
 """How a user states a finite class."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from decopt.classes.base import AtContext
 from decopt.classes.convex.hull import ConvexHull
 from decopt.classes.finite.contextual import Contextual
 from decopt.classes.finite.rewards import SeparateRewards
@@ -12,7 +14,7 @@ from decopt.classes.finite.table import MemberTable
 from decopt.core.arrays import Floats
 from decopt.core.errors import InputError
 from decopt.core.inputs import Axes, as_distributions, as_floats, as_indices, as_shaped, check_size
-from decopt.core.names import Labels, along, as_names, is_labelled, labels, listing
+from decopt.core.names import Labels, Names, along, as_names, is_labelled, labels, listing
 from decopt.noise import Bernoulli, Gaussian, Noise, as_noise
 from decopt.noise.arms import tabulate
 from decopt.noise.categorical import Lotteries
@@ -217,6 +219,23 @@ class FiniteClass(MemberTable):
     def finite(self) -> Self:
         """Return the class as a table of members by decisions, which it already is."""
         return self
+
+    def at_context(self, context: Any) -> AtContext:
+        """At a context's position, the decisions are the columns of that context's actions."""
+        if self.contexts is None:
+            return super().at_context(context)
+        columns, (cells, actions) = self.contexts.columns_at(context), self._cells
+        dimension = min(len(actions), len(self.model_names))
+        return AtContext(cells, actions, dimension, int(context), None, columns)
+
+    @cached_property
+    def _cells(self) -> tuple["FiniteClass", Names]:
+        """The class with a decision for each context and action, and the actions' names."""
+        assert self.contexts is not None
+        cells = self.contexts.by_cell
+        names = as_names(None, cells.means.shape[1], "cells")
+        actions = as_names(None, self.contexts.actions, "actions")
+        return FiniteClass.from_distributions(cells, self.model_names, names), actions
 
     def convex_hull(self) -> ConvexHull:
         """Return the class of all mixtures of these models.

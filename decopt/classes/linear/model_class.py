@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.classes.base import Chart, Environment, LinearFeedback, ModelClass, heavy
+from decopt.classes.base import AtContext, Chart, Environment, LinearFeedback, ModelClass, heavy
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.linear.ball_program import BallProgram
 from decopt.classes.linear.ball_solver import Ball
@@ -26,7 +26,15 @@ from decopt.classes.linear.whitening import Feedback, whiten
 from decopt.core.arrays import Floats, Mask, frozen
 from decopt.core.display import Printable, Rows, counted
 from decopt.core.errors import InputError
-from decopt.core.inputs import MAX_MAGNITUDE, as_count, as_number, as_vector, cell, check_size
+from decopt.core.inputs import (
+    MAX_MAGNITUDE,
+    as_count,
+    as_number,
+    as_vector,
+    cell,
+    check_size,
+    is_sparse,
+)
 from decopt.core.names import Labels, Names, listing
 from decopt.core.program import Program
 from decopt.core.references import ReferenceLike, Weighted
@@ -80,6 +88,8 @@ class LinearClass(Printable, ModelClass):
     graph: Floats | None = None
     observability: str | None = None
     radius: float | None = None
+
+    is_linear = True
 
     def __init__(
         self,
@@ -225,6 +235,25 @@ class LinearClass(Printable, ModelClass):
             return LinearFeedback(self.features, self.graph)
         own = all(map(np.array_equal, self.observations, self.features[:, None]))
         return LinearFeedback(self.features, None, None if own else self.observations)
+
+    def at_context(self, context: Any) -> AtContext:
+        """At a round's own feedback graph, or at its own (decisions, d) array of features."""
+        names = self.decision_names
+        if self.graph is None:
+            models = LinearClass(context, radius=self.radius)
+            return AtContext(models, models.decision_names, models.dimension, context, context)
+        chances, nodes = read_graph(context, "weight", False, None)
+        is_matrix = isinstance(context, (np.ndarray, list, tuple)) or is_sparse(context)
+        if not (is_matrix and len(nodes) == len(names)):
+            if set(nodes) != set(names):
+                raise InputError(
+                    f"context is a graph on {listing(nodes)}; give one on the class's decisions, "
+                    f"{listing(names)}."
+                )
+            order = [nodes.index(name) for name in names]
+            chances = frozen(chances[np.ix_(order, order)])
+        models = LinearClass.from_graph(chances, decision_names=names)
+        return AtContext(models, names, models.dimension, chances)
 
     def informed_program(self, gamma: float, means: Floats, rows: Floats) -> LinearDecProgram:
         """Compile the DEC over R^d at checked means, where every decision also reads ``rows``.

@@ -8,6 +8,7 @@ from decopt.core.arrays import EPS
 from decopt.core.display import Rows, assumes, at_most, counted
 from decopt.core.names import listing
 from decopt.core.results import Record
+from decopt.online.estimators.base import ErrorBound
 from decopt.online.state import State
 
 
@@ -111,7 +112,9 @@ class Ledger:
         self.dec_sum, self.gamma, self.tau_sum = map(state.number, ("dec_sum", "gamma", "tau_sum"))
         self.on_time = state.flag("on_time")
 
-    def add(self, dec: float, gamma: float, closed: bool, on_time: bool, tau: float) -> None:
+    def add(
+        self, dec: float, gamma: float, on_time: bool, closed: bool = True, tau: float = 0.0
+    ) -> None:
         """Enter a round, which is ``on_time`` if every earlier outcome had come."""
         self.on_time &= on_time
         self.rounds += 1
@@ -123,14 +126,12 @@ class Ledger:
             self.gamma = gamma
         self.misses += not closed
 
-    def certificate(
-        self, error: float, surprise: float, delta: float, assumptions: tuple[str, ...], note: str
-    ) -> RegretCertificate:
+    def certificate(self, proved: ErrorBound, delta: float, trusted: str) -> RegretCertificate:
         """Complete the totals with bounds that assumed each outcome came before the next round.
 
-        ``error`` bounds the estimation error, or ``note`` says why nothing does. ``surprise``
-        bounds the log of the largest weight over the truth's.
+        ``trusted`` is what even the sum of the DECs assumes.
         """
+        error, note, surprise, assumptions, _ = proved
         if error < math.inf and not self.on_time:
             error = math.inf
             note = "Feedback came late, and the estimator's bound needs it on time."
@@ -145,7 +146,7 @@ class Ledger:
             gamma=self.gamma,
             estimation_error=error,
             misses=self.misses,
-            assumptions=assumptions if error < math.inf else assumptions[:1],
+            assumptions=(trusted, *assumptions) if error < math.inf else (trusted,),
             notes=() if error < math.inf else (note,),
         )
 

@@ -3,25 +3,23 @@
 import math
 from typing import Any, Literal
 
+import numpy as np
+
 from decopt.classes.adapter import declared, divergence_of
-from decopt.classes.base import ModelClass
-from decopt.classes.finite.model_class import FiniteClass
-from decopt.classes.linear.model_class import LinearClass
-from decopt.classes.mdp.model_class import MDPClass
+from decopt.classes.base import AtContext, ModelClass
 from decopt.coefficients.constrained import constrained_dec
 from decopt.core.arrays import Mask, Seed
 from decopt.core.display import DIVERGENCES, Rows
 from decopt.core.errors import InputError
 from decopt.core.names import Names
+from decopt.core.references import Weighted, is_member
 from decopt.online.agents.base import Gamma
-from decopt.online.agents.linear_steps import InformedSteps, LinearSteps
+from decopt.online.agents.estimating import EstimatingAgent, estimator_for
 from decopt.online.agents.schedule import Schedule, dec_unit, linear_prices
-from decopt.online.agents.steps import CellSteps, ParticleSteps, Round, Steps
+from decopt.online.agents.steps import InformedStepper, SolvedStep, Stepper, class_at, names_at
 from decopt.online.choice import Choice
-from decopt.online.estimators.base import EstimatingAgent, Estimator, abilities, estimator_for
+from decopt.online.estimators.base import Belief, Estimator, declared_estimator
 from decopt.online.estimators.least_squares import LeastSquares
-from decopt.online.estimators.particles import ParticleFilter
-from decopt.online.estimators.weights import ExponentialWeights
 from decopt.online.setting import as_floor
 from decopt.online.state import State, stored_as
 
@@ -55,9 +53,9 @@ class E2D(EstimatingAgent):
         An :class:`Estimator`, which the agent goes on to update. The default is exponential
         weights for a finite class, a ``ParticleFilter`` for a parametric class or a game, and least
         squares otherwise. Against particles, a step is not proved for the whole class.
-    confidence
-        A level such as 0.95. The adversary may then use only the members of a confidence set,
-        which holds the truth in every round with that probability.
+    delta
+        A chance such as 0.05. The adversary may then use only the members of a confidence set,
+        which holds the truth in every round with probability ``1 - delta``.
     floor
         The least probability of each available decision.
     discount
@@ -88,7 +86,7 @@ class E2D(EstimatingAgent):
         gamma: Gamma | Literal["anytime"] = None,
         divergence: str | None = None,
         estimator: Estimator | None = None,
-        confidence: float | None = None,
+        delta: float | None = None,
         solver: str = "auto",
         tolerance: float | None = None,
         floor: float = 0.0,
@@ -98,9 +96,9 @@ class E2D(EstimatingAgent):
     ) -> None:
         known = declared(models)
         if divergence is None and estimator is not None:
-            divergence = abilities(estimator).divergence
+            divergence = declared_estimator(estimator).divergence
         divergence = divergence_of(known, divergence)
-        self.models = models
+        self.models, self._class = models, known
         self.floor = as_floor(
             floor, known.contexts.actions if known.contexts else len(known.decision_names)
         )
@@ -108,34 +106,24 @@ class E2D(EstimatingAgent):
             models.decision_names,
             estimator_for(known, estimator, divergence, sigma, discount),
             divergence,
+            models=known,
             rounds=rounds,
             gamma=None if gamma == "anytime" else gamma,
-            confidence=confidence,
+            delta=delta,
             rng=rng,
         )
         self._watch(known)
-        can_mask = known.is_finite and known.can_mask
-        self._masks = can_mask and self._abilities.masks
-        if confidence is not None and not can_mask:
-            raise InputError(f"confidence masks members, and a {known.label} cannot. Leave it out.")
-        kind: type[Steps] = Steps
-        if isinstance(self.estimator, ParticleFilter):
-            kind = ParticleSteps
-        elif isinstance(known, LinearClass):
-            informed = gamma is None and isinstance(self.estimator, LeastSquares)
-            kind = InformedSteps if informed else LinearSteps
-        elif isinstance(known, FiniteClass) and known.contexts is not None:
-            kind = CellSteps
-        options = {"divergence": divergence, "solver": solver, "tolerance": tolerance}
-        self._steps = kind(models, self.estimator, self.floor, **options)
-        self._schedule = None
-        weighs = gamma is None and isinstance(self.estimator, ExponentialWeights)
-        built_in = isinstance(known, (FiniteClass, MDPClass))
-        if weighs and built_in and self._steps.takes_rules(self.estimator.predict()):
-            self._schedule = Schedule(known, self.estimator, divergence)
-        elif gamma is None and kind is ParticleSteps:
-            first = ParticleFilter(**self.estimator.options()).table
-            self._schedule = Schedule(first, self.estimator, divergence)
+        if delta is not None and not known.can_mask:
+            raise InputError(f"delta masks members, and a {known.label} cannot. Leave it out.")
+        #: The class in a round with no context, and the last step there with all available.
+        self._plain = AtContext(known, known.decision_names, known.dimension)
+        self._last: SolvedStep | None = None
+        self._stepper = Stepper(divergence, solver, tolerance, self.floor)
+        #: With no gamma, the adversary pays for evidence: by the weights, or in the data's norm.
+        self._schedule = Schedule.of(known, self._learner, divergence) if gamma is None else None
+        self._informed: InformedStepper | None = None
+        if gamma is None and known.is_linear and isinstance(self.estimator, LeastSquares):
+            self._informed = InformedStepper(self._stepper, self.estimator, len(self._plain.names))
         self._unit = dec_unit(known, divergence)
         #: For Anytime-E2D, the gamma last found and the round that it serves until.
         self._anytime = (0.0, 0) if gamma == "anytime" else None
@@ -147,40 +135,39 @@ class E2D(EstimatingAgent):
         """
         if self._schedule is None:
             raise InputError("This agent does not weigh the evidence, so it has no schedule.")
-        return self._schedule.at(self._horizon(round), self._steps.plain.dimension)
+        return self._schedule.at(self._horizon(round), self._plain.dimension)
 
     def options(self) -> dict[str, Any]:
-        own: dict[str, Any] = {
-            "models": self.models,
-            "confidence": self.confidence,
-            "floor": self.floor,
-        }
+        own: dict[str, Any] = {"models": self.models, "delta": self.delta, "floor": self.floor}
         if self._anytime is not None:
             own["gamma"] = "anytime"
-        return super().options() | own | self._steps.options
+        own |= {"solver": self._stepper.solver, "tolerance": self._stepper.tolerance}
+        return super().options() | own | {"divergence": self.divergence}
 
     def state(self) -> dict[str, Any]:
-        return super().state() | {"steps": self._steps.state(), "anytime": self._anytime}
+        steps = {} if self._informed is None else self._informed.state()
+        return super().state() | {"steps": steps, "anytime": self._anytime}
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        self._steps.restore(state.part("steps"))
+        if self._informed is not None:
+            self._informed.restore(state.part("steps"))
         if self._anytime is not None and state.has("anytime"):
             gamma, until = state.value("anytime", (list, tuple))
             self._anytime = float(gamma), int(until)
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
-        at = self._steps.plain if context is None else self._steps.read(context)
+        at = self._plain if context is None else class_at(self._class, context, self._learner)
         if self.floor:
             as_floor(self.floor, len(at.names) if available is None else int(available.sum()))
-        kept = self.estimator.active(self._delta) if self._masks else None
-        step = self._steps.step(at, available, kept, self._prices, self.played + 1)
-        # A step against particles bounds nothing about the rest of the class.
-        upper = math.inf if type(self._steps) is ParticleSteps else step.upper
-        self._enter(upper, step.gamma, step.converged, self._steps.tau)
+        belief = self._learner.belief(at.shown, self.delta)
+        step = self._step(at, belief, available)
+        # A step against a sample bounds nothing about the rest of the class.
+        upper = step.upper if belief.sample is None else math.inf
+        self._ledger.add(upper, step.gamma, self.updates == self.played, step.closed, step.tau)
         return self._choose(
             step.p,
-            step.decisions,
+            step.decisions or at.names,
             step.policies,
             context=at.context,
             gamma=step.gamma,
@@ -191,28 +178,51 @@ class E2D(EstimatingAgent):
             dec_lower=step.lower,
         )
 
-    def _prices(self, at: Round) -> tuple[float, float]:
-        """Return this round's gamma and tau."""
+    def _step(self, at: AtContext, belief: Belief, available: Mask | None) -> SolvedStep:
+        """Solve this round's step, unless the last one still serves."""
+        round, usual = self.played + 1, at is self._plain and available is None
+        if (informed := self._informed) is not None:
+            means = np.asarray(belief.reference)
+            if usual and round < informed.expiry:
+                return informed.scored(means)
+            gamma, tau = linear_prices(self._horizon(round), self.estimator.sigma)
+            return informed.solve(at, means, available, gamma, tau, round)
         if self._schedule is not None:
-            return self._schedule.at(self._horizon(self.played + 1), at.dimension)
-        if isinstance(self._steps, InformedSteps):
-            return linear_prices(self._horizon(self.played + 1), self.estimator.sigma)
-        if self._anytime is not None:
-            if (round := self.played + 1) > self._anytime[
-                1
-            ]:  # Sought anew as t grows by an eighth.
-                self._anytime = self._anytime_gamma(at, round), round + round // 8
-            return self._anytime[0], 0.0
-        self._rate = self._unit * at.dimension / 4
-        return self._next_gamma(), 0.0
+            gamma, tau = self._schedule.at(self._horizon(round), at.dimension)
+        else:
+            gamma, tau = self._plain_gamma(at, belief, round), 0.0
+        last = self._last if usual else None
+        if (
+            last is not None
+            and last.reference is belief.reference  # As once the estimate has settled.
+            and (last.gamma, last.tau) == (gamma, tau)
+            and (isinstance(last.reference, Weighted) or is_member(last.reference))  # Immutable.
+            and (last.kept is belief.kept or np.array_equal(last.kept, belief.kept))  # type: ignore[arg-type]
+            # The certificate allows stale penalties, but they would keep it exploring.
+            and (not tau or last.p.item(last.p.argmax()) == 1)
+        ):
+            return last
+        step = self._stepper.solve(at, belief, available, gamma, tau)
+        self._last = step if usual else None
+        return step
 
-    def _anytime_gamma(self, at: Round, round: int) -> float:
+    def _plain_gamma(self, at: AtContext, belief: Belief, round: int) -> float:
+        """Return gamma, where the adversary pays for no evidence."""
+        if self._anytime is None:
+            self._rate = self._unit * at.dimension / 4
+            return self._next_gamma()
+        if round > self._anytime[1]:  # It is sought anew as t grows by an eighth.
+            self._anytime = self._anytime_gamma(at, belief, round), round + round // 8
+        return self._anytime[0]
+
+    def _anytime_gamma(self, at: AtContext, belief: Belief, round: int) -> float:
         """Return the gamma of the average-constrained DEC, at a squared radius of ``Est / t``."""
-        radius = math.sqrt(self._typical_error(round) / round)
+        radius = math.sqrt(self._learner.typical_error(round) / round)
+        models = at.models if at.columns is None else self._class
         result = constrained_dec(
-            at.solver.models if at.columns is None else self.models,
+            models if belief.sample is None else belief.sample,
             radius,
-            reference=self.estimator.predict(at.shown),
+            reference=belief.reference,
             divergence=self.divergence,
             kind="average",
             tolerance=0.01 * radius * math.sqrt(self._unit * at.dimension),  # About 1% of it.
@@ -225,17 +235,19 @@ class E2D(EstimatingAgent):
             horizon = self.rounds
         else:
             horizon = 4 * self._planned(round) + 100
-        discount = self.estimator.discount
+        discount = self._learner.discount
         return horizon if discount == 1 else min(horizon, _MEMORIES / (1 - discount))
 
     def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
-        self._steps.learn(decision, outcome, context)
+        if context is not None and self._class.feedback.graph is not None:
+            context = None  # The outcome shows which nodes were seen.
+        self.estimator.update(decision, outcome, context)
 
     def _forget(self) -> None:
-        self._steps.forget()
+        self._last, self._stepper.warm = None, (None, None)
 
     def _names_at(self, context: Any) -> Names:
-        return self.decision_names if context is None else self._steps.names_at(context)
+        return self.decision_names if context is None else names_at(self._class, context)
 
     def _check_context(self) -> None:
         """Leave it to the class."""

@@ -11,7 +11,7 @@ from decopt.core.arrays import Floats, Mask, Seed
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice
 from decopt.online.agents.bandit import Baseline, retrying
-from decopt.online.agents.refutable import Refutable
+from decopt.online.agents.estimating import Refutable
 from decopt.online.choice import Choice
 from decopt.online.estimators.least_squares import LeastSquares, Posterior
 from decopt.online.estimators.particles import ParticleFilter
@@ -31,7 +31,7 @@ class _Bayesian(Baseline, Refutable):
     """A baseline whose estimator is a posterior."""
 
     def _weigh(self, models: ModelClass, prior: Any, sigma: float | None, discount: float) -> None:
-        self.estimator = ExponentialWeights(
+        self.estimator = self._learner = ExponentialWeights(
             models, rate=1.0, prior=prior, sigma=sigma, discount=discount, output="member"
         )
         self._watch(models)
@@ -92,7 +92,7 @@ class ThompsonSampling(_Bayesian):
             self._means, self._best = table.means, table.means.argmax(axis=1)
         elif prior is None and known.coordinates:
             super().__init__(models, known, known.decision_names, rounds, floor, rng)
-            self.estimator = ParticleFilter(known, sigma=sigma, discount=discount)
+            self.estimator = self._learner = ParticleFilter(known, sigma=sigma, discount=discount)
             self._means = np.zeros(0)
             self._watch(known)
         elif prior is None:

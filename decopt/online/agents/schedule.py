@@ -9,7 +9,9 @@ from decopt.classes.base import ModelClass
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.coefficients.offset import dec
 from decopt.core.errors import AccuracyError
+from decopt.core.program import Adjustable
 from decopt.core.references import Reference
+from decopt.online.estimators.base import EstimatorBase
 from decopt.online.estimators.particles import ParticleFilter
 from decopt.online.estimators.weights import ExponentialWeights
 
@@ -31,11 +33,28 @@ class Schedule:
     is taken if it makes that sum smaller at the prior.
     """
 
+    @classmethod
+    def of(cls, models: ModelClass, estimator: EstimatorBase, divergence: str) -> "Schedule | None":
+        """Return a schedule, unless the estimator has no weights or the class cannot price them."""
+        if not isinstance(estimator, (ExponentialWeights, ParticleFilter)):
+            return None
+        reference, _, _, sample = type(estimator)(**estimator.options()).belief(None, None)
+        if sample is not None:
+            return cls(sample, estimator, reference, divergence)
+        if not (models.can_mask and models.takes_penalties):
+            return None
+        takes_rules = isinstance(models.program(0.0, estimator.predict(), divergence), Adjustable)
+        return cls(models, estimator, reference, divergence) if takes_rules else None
+
     def __init__(
-        self, models: ModelClass, estimator: ExponentialWeights | ParticleFilter, divergence: str
+        self,
+        models: ModelClass,
+        estimator: ExponentialWeights | ParticleFilter,
+        prior: Reference,
+        divergence: str,
     ) -> None:
         self._models, self._estimator, self._divergence = models, estimator, divergence
-        self._prior: Reference = type(estimator)(**estimator.options()).predict()
+        self._prior = prior
         self._decs: dict[int, float] = {}
         self._last = (0.0, 0.0, 0.0), (0.0, 0.0)
         #: The squared difference in reward that one unit of divergence goes with.

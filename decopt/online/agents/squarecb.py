@@ -19,8 +19,9 @@ from decopt.numerics.inverse_gap import RULES, inverse_gap_weighting
 from decopt.numerics.jit import BOOL, FLOAT, kernel, reads
 from decopt.online.agents.bandit import BanditAgent, snapshot
 from decopt.online.agents.base import Gamma
+from decopt.online.agents.estimating import EstimatingAgent, estimator_for
 from decopt.online.choice import Choice
-from decopt.online.estimators.base import EstimatingAgent, Estimator, delta_of, estimator_for
+from decopt.online.estimators.base import Estimator
 from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.regression import Regression, storable
 from decopt.online.estimators.regressors import Regressor, SklearnRegressor, is_bare_regressor
@@ -31,7 +32,7 @@ from decopt.online.state import State, stored_as
 _OPTIMISM = 1.25
 
 
-class Step(NamedTuple):
+class Weighing(NamedTuple):
     """A round's distribution, before a decision is drawn from it."""
 
     names: Names
@@ -67,9 +68,9 @@ class SquareCB(BanditAgent, EstimatingAgent):
         default is exponential weights for a finite class, and least squares otherwise.
     rule
         As in ``inverse_gap_weighting``.
-    confidence
-        For a finite class, a level such as 0.95. An action is eliminated at a context when no
-        member of the confidence set has it as its best.
+    delta
+        For a finite class, a chance such as 0.05. An action is eliminated at a context when no
+        member of the confidence set, which is as in :class:`E2D`, has it as its best.
     floor
         The least probability of each available action.
     discount, sigma
@@ -95,7 +96,7 @@ class SquareCB(BanditAgent, EstimatingAgent):
         gamma: Gamma = None,
         estimator: Estimator | Regressor | None = None,
         rule: str = "exact",
-        confidence: float | None = None,
+        delta: float | None = None,
         floor: float = 0.0,
         discount: float = 1.0,
         sigma: float | None = None,
@@ -111,13 +112,16 @@ class SquareCB(BanditAgent, EstimatingAgent):
             action_names_of(self._declared),
             estimator_for(self._declared, given, "squared", sigma, discount),
             "squared",
+            models=self._declared,
             rounds=rounds,
             gamma=gamma,
-            confidence=confidence,
+            delta=delta,
             rng=rng,
         )
         self.models = storable(models, self._declared)
         self._watch(self._declared)
+        if not self._declared.has_models and self._learner.weighed is not None:
+            self._declared = self._learner.weighed
         self._raises = gamma is None and isinstance(self.estimator, LeastSquares)
         self._gamma_factor = self._gamma_factors[self._raises]
         self.rule = as_choice(rule, "rule", RULES)
@@ -152,26 +156,18 @@ class SquareCB(BanditAgent, EstimatingAgent):
         return list(map(self._take, steps, contexts))
 
     def update_many(self, choices: Sequence[Choice], outcomes: Any) -> None:
-        """Learn from the outcomes of many choices. One that is bad refuses them all.
-
-        Parameters
-        ----------
-        choices
-            What :meth:`act` or :meth:`act_many` returned.
-        outcomes
-            One for each choice.
-        """
+        """Learn from one outcome for each of many choices. One that is bad refuses them all."""
         self._update_many(choices, outcomes)
 
     def options(self) -> dict[str, Any]:
-        given = {"rule": self.rule, "confidence": self.confidence, "floor": self.floor}
+        given = {"rule": self.rule, "delta": self.delta, "floor": self.floor}
         return super().options() | {"models": self.models, **given}
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
         return self._take(self._step(context, available), context)
 
-    def _take(self, step: Step, context: Any) -> Choice:
-        self._enter(step.dec, step.gamma)
+    def _take(self, step: Weighing, context: Any) -> Choice:
+        self._ledger.add(step.dec, step.gamma, self.updates == self.played)
         return self._choose(
             step.p,
             step.names,
@@ -182,7 +178,7 @@ class SquareCB(BanditAgent, EstimatingAgent):
             dec=step.dec,
         )
 
-    def _step(self, context: Any, available: Mask | None) -> Step:
+    def _step(self, context: Any, available: Mask | None) -> Weighing:
         if context is None and self._declared.contexts is not None:
             raise InputError("context is None; give the position of one of the class's contexts.")
         means, playable, kept = self._candidates(context, available)
@@ -200,11 +196,11 @@ class SquareCB(BanditAgent, EstimatingAgent):
                 means[playable], rest * gamma, rule=self.rule, floor=floor
             )
         dec = _worst_case(means, p, gamma, playable)
-        return Step(self._names_at(context), means, p, gamma, dec, count, kept)
+        return Weighing(self._names_at(context), means, p, gamma, dec, count, kept)
 
-    def _steps_at_once(self, contexts: list[Any]) -> list[Step]:
+    def _steps_at_once(self, contexts: list[Any]) -> list[Weighing]:
         """Weigh plain vectors in one pass. For other contexts, return nothing."""
-        if not isinstance(self.estimator, LeastSquares) or self.confidence is not None:
+        if not isinstance(self.estimator, LeastSquares) or self.delta is not None:
             return []
         if (rows := self.estimator.feedback.vectors(contexts)) is None:
             return []
@@ -213,14 +209,16 @@ class SquareCB(BanditAgent, EstimatingAgent):
         p = frozen(inverse_gap_weighting(means, gamma, rule=self.rule, floor=self.floor))
         names, pairs = self.decision_names, zip(means, p, strict=True)
         kept = _every(len(names))
-        return [Step(names, *it, gamma, _worst_case(*it, gamma, kept), len(names)) for it in pairs]
+        return [
+            Weighing(names, *it, gamma, _worst_case(*it, gamma, kept), len(names)) for it in pairs
+        ]
 
     def _candidates(
         self, context: Any, available: Mask | None
     ) -> tuple[Floats, Mask | None, Mask | None]:
         """Return the predicted means, the actions that may be best, and the confidence set."""
         means = self._means(context)
-        kept = None if self._delta is None else self.estimator.active(self._delta)
+        kept = None if self.delta is None else self._learner.active(self.delta)
         if kept is None:
             return means, available, None
         members = self._members(context)[kept]
@@ -262,6 +260,11 @@ class SquareCB(BanditAgent, EstimatingAgent):
         return as_vector(estimate, "The prediction", "action", self.decision_names)
 
     def _members(self, context: Any) -> Floats:
+        if not self._declared.has_models:
+            raise InputError(
+                "The estimator speaks of a class's members, and the agent was given decisions "
+                "alone. Build the agent on that class."
+            )
         if self._declared.contexts is None:
             return finite_table(self._declared, "Elimination").means
         return means_at(self._declared, context)
@@ -303,10 +306,10 @@ class AdaCB(SquareCB):
         As in :class:`SquareCB`. An eliminated action is played with probability ``floor``.
     estimator
         :class:`LeastSquares`, or an estimator of a finite class that has ``active(delta)``.
-    confidence
-        For a finite class, the chance that the confidence set always holds the truth. For least
-        squares, the level of the interval around each action's gap. That widens slowly with
-        time, so that no action is lost for good, and carries no guarantee.
+    delta
+        For a finite class, the chance that the confidence set ever loses the truth. For least
+        squares, the interval around each action's gap has the level ``1 - delta``. That widens
+        slowly with time, so that no action is lost for good, and carries no guarantee.
 
     Examples
     --------
@@ -326,7 +329,7 @@ class AdaCB(SquareCB):
         gamma: Gamma = None,
         estimator: Estimator | None = None,
         rule: str = "exact",
-        confidence: float = 0.95,
+        delta: float = 0.05,
         floor: float = 0.0,
         discount: float = 1.0,
         sigma: float | None = None,
@@ -343,11 +346,9 @@ class AdaCB(SquareCB):
             sigma=sigma,
             rng=rng,
         )
-        self.confidence = as_number(confidence, "confidence", high=1.0, strict=True)
-        self._quantile = -NormalDist().inv_cdf((1 - self.confidence) / 2)
-        if self._abilities.masks:
-            self._delta = delta_of(self.confidence)
-        elif not isinstance(self.estimator, LeastSquares):
+        self.delta = as_number(delta, "delta", high=1.0, strict=True)
+        self._quantile = -NormalDist().inv_cdf(self.delta / 2)
+        if not (self._learner.has_confidence_set or isinstance(self.estimator, LeastSquares)):
             raise InputError(
                 f"estimator is a {type(self.estimator).__name__}, which has no confidence set. "
                 "Use LeastSquares, or give it to SquareCB."
@@ -363,7 +364,7 @@ class AdaCB(SquareCB):
         super().restore(state)
         self._drawn, self._rivals = state.count("drawn"), state.count("rivals")
 
-    def _take(self, step: Step, context: Any) -> Choice:
+    def _take(self, step: Weighing, context: Any) -> Choice:
         self._drawn += 1
         self._rivals += step.candidates - 1
         return super()._take(step, context)
@@ -376,7 +377,7 @@ class AdaCB(SquareCB):
     def _candidates(
         self, context: Any, available: Mask | None
     ) -> tuple[Floats, Mask | None, Mask | None]:
-        if self._abilities.masks:
+        if self._learner.has_confidence_set:
             return super()._candidates(context, available)
         posterior = self.estimator.posterior(context)
         means = (

@@ -1,192 +1,196 @@
-"""The program that E2D solves in a round, given its context and its available decisions."""
+"""The program that E2D solves in a round: a class at its context, around a belief."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+import math
+from copy import deepcopy
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from decopt.classes.adapter import declared
-from decopt.classes.base import ModelClass
-from decopt.classes.finite.model_class import FiniteClass
-from decopt.coefficients.offset import StepSolver
-from decopt.core.arrays import Mask, frozen
-from decopt.core.errors import AccuracyError, InputError
-from decopt.core.names import Names, as_names
-from decopt.core.program import Adjustable, Program
-from decopt.core.references import Reference, Weighted, is_member
-from decopt.core.results import DecResult
-from decopt.online.setting import action_names_of, contexts_of
+from decopt.classes.base import AtContext, ModelClass
+from decopt.classes.linear.model_class import LinearClass
+from decopt.coefficients.offset import under
+from decopt.core.arrays import EPS, Floats, Ints, Mask, frozen
+from decopt.core.display import interval
+from decopt.core.errors import InputError, warn
+from decopt.core.inputs import MAX_MAGNITUDE, as_choice, as_tolerance
+from decopt.core.names import Names
+from decopt.core.program import Adjustable, Rules, is_closed
+from decopt.core.references import Reference, snapshot
+from decopt.numerics.backends import SOLVERS
+from decopt.online.contexts import ContextReader, is_table, rows_of
+from decopt.online.estimators.base import Belief, EstimatorBase
+from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.state import State
 
-
-class Round(NamedTuple):
-    """A checked context."""
-
-    #: What the choice keeps, and what the estimator predicts at.
-    context: Any
-    shown: Any
-    names: Names
-    #: The ``d`` in ``dec ~ d / (4 gamma)``.
-    dimension: float
-    #: What solves the round's program, and which of its decisions are the round's.
-    solver: StepSolver
-    columns: slice | None = None
+#: An informed step is solved afresh once the rounds have grown by this factor.
+_GROWTH = 1.125
+#: Its bracket may be this wide, times ``1 / gamma``: a few percent of the DEC.
+_WIDTH = 0.02
 
 
-#: Gives a round its gamma and its tau.
-Prices: TypeAlias = Callable[[Round], tuple[float, float]]
+class SolvedStep(NamedTuple):
+    """A round's ``p``, its bracket, and the program that these are for."""
+
+    p: Floats
+    lower: float
+    upper: float
+    closed: bool
+    gamma: float
+    #: What the adversary paid for a unit of evidence.
+    tau: float
+    reference: Reference
+    kept: Mask | None = None
+    penalties: Floats | None = None
+    #: The decisions that ``p`` weighs, where the program generated them.
+    decisions: Names | None = None
+    policies: Ints | None = None
 
 
-class Steps:
-    """Solves the steps of a class that has no contexts. ``options`` are ``StepSolver``'s."""
+class Stepper:
+    """Solves one step after another, each from the last answer. It trusts what it is given."""
 
-    def __init__(self, models: ModelClass, estimator: Any, floor: float, **options: Any) -> None:
-        self.models, self.estimator = declared(models), estimator
-        self.floor, self.options = floor, options
-        solver = StepSolver(models, **options)
-        #: A round with no context.
-        self.plain = Round(None, None, self.models.decision_names, self.models.dimension, solver)
-        #: What the adversary paid for a unit of evidence in the last step.
-        self.tau = 0.0
-        self._last: DecResult | None = None
-        self._adjustable: bool | None = None
+    def __init__(self, divergence: str, solver: str, tolerance: float | None, floor: float) -> None:
+        self.divergence, self.floor = divergence, floor
+        self.solver, self.tolerance = as_choice(solver, "solver", SOLVERS), as_tolerance(tolerance)
+        #: The class of the last step, and where its solver stopped.
+        self.warm: tuple[ModelClass | None, Any] = None, None
 
-    def read(self, context: Any) -> Round:
-        """Check a context that is not ``None``."""
-        raise InputError(
-            f"A context was given, but this {self.models.label} has none. Leave it out, or use a "
-            "LinearClass, FiniteClass.contextual or SquareCB."
+    def solve(
+        self, at: AtContext, belief: Belief, available: Mask | None, gamma: float, tau: float
+    ) -> SolvedStep:
+        """Solve a step. A bracket that does not close still holds, so it is returned too."""
+        reference, kept, log_weights, sample = belief
+        models, floor, penalties = at.models if sample is None else sample, self.floor, None
+        if kept is not None and models.can_mask:
+            program = models.program(gamma, reference, self.divergence, kept=kept)
+        else:
+            program, kept = models.program(gamma, reference, self.divergence), None
+        if tau and log_weights is not None:
+            penalties = log_weights * -tau
+            if penalties.item(penalties.argmax()) > MAX_MAGNITUDE:  # An infinite one is not kept.
+                penalties = np.where(penalties < math.inf, penalties, 0).clip(max=MAX_MAGNITUDE)
+            penalties.setflags(write=False)
+        if at.columns is not None:
+            cells = np.zeros(len(models.decision_names), dtype=bool)
+            cells[at.columns] = True if available is None else available
+            available = None if cells.all() else frozen(cells)
+        mixed_in = floor and not isinstance(program, Adjustable)
+        rules = Rules(penalties, available, 0.0 if mixed_in else floor)
+        plain = penalties is None and available is None and not rules.floor
+        found = (program if plain else under(rules, program, models)).solve(
+            solver=self.solver,
+            tolerance=self.tolerance,
+            warm=self.warm[1] if self.warm[0] is models else None,
         )
+        (lower, _, _), (upper, p, _), width, searched, _, warm, details = found
+        self.warm, closed = (models, warm), is_closed(lower, upper, width)
+        if searched and not closed and details.get("proved", True):
+            warn(
+                f"The bracket {interval(lower, upper)} holds the value, but did not close to "
+                f"{width:.3g}. Give the class a longer time_limit, or make it smaller."
+            )
+        if mixed_in:  # A floor only raises the DEC, so the lower end holds.
+            if not at.names:
+                raise InputError("floor was given, but this class's policies are too many to list.")
+            p = floor + (1 - floor * len(p)) * p
+            least, upper = upper, program.worst_case(frozen(p)).upper
+            closed = closed and upper <= least
+        return SolvedStep(
+            p if at.columns is None else p[at.columns].copy(),
+            lower, upper, closed, gamma, tau, snapshot(reference), kept, penalties,
+            details.get("decisions"), details.get("policies"),
+        )  # fmt: skip
 
-    def names_at(self, context: Any) -> Names:
-        """Name the decisions at a context that is not ``None``."""
-        return self.read(context).names
 
-    def learn(self, decision: Any, outcome: Any, context: Any) -> None:
-        """Give the estimator an outcome."""
-        self.estimator.update(decision, outcome, context)
+class InformedStepper:
+    """On a linear class, the adversary pays ``tau |theta - estimate|^2`` in the data's norm.
 
-    def takes_rules(self, reference: Reference) -> bool:
-        """Tell whether the class's program takes penalties, available decisions and a floor."""
-        if self._adjustable is None:
-            program = self.models.program(0.0, reference, self.plain.solver.divergence)
-            self._adjustable = isinstance(program, Adjustable)
-        return self._adjustable
+    That is the DEC over all theta of a class in which every decision also observes the data again,
+    with weight ``tau / gamma``. Its ``p`` is played for a while, and scored at each new estimate.
+    """
 
-    def step(
-        self, at: Round, available: Mask | None, kept: Mask | None, prices: Prices, round: int
-    ) -> DecResult:
-        """Solve a round's step, unless it is the last one again, as once the estimate settles."""
-        if (reference := self.estimator.predict(at.shown)) is None:
-            raise InputError("The estimator's predict() returned None; return a reference.")
-        gamma, tau = prices(at)
-        last = self._last if at is self.plain and available is None else None
-        if (
-            last is not None
-            and last.reference is reference
-            and (last.gamma, self.tau) == (gamma, tau)
-            and (isinstance(reference, Weighted) or is_member(reference))  # Others can change.
-            and (last.kept is kept or np.array_equal(last.kept, kept))  # type: ignore[arg-type]
-            # The certificate allows stale penalties, but they would keep it exploring.
-            and (not tau or last.p.item(last.p.argmax()) == 1)
-        ):
-            return last
-        self._last, self.tau = None, tau
-        step = self._solve(at, gamma, reference, available, kept)
-        if at is self.plain and available is None:
-            self._last = step
-        return step
+    def __init__(self, stepper: Stepper, estimator: LeastSquares, decisions: int) -> None:
+        self._stepper, self._estimator = stepper, estimator
+        #: The step in use, what the adversary adds to each mean under it, and when it runs out.
+        self._p, self._bonuses = np.zeros((2, decisions))
+        self._gamma, self._tau, self.expiry = 0.0, 0.0, 0
 
-    def forget(self) -> None:
-        """Drop the warm start."""
-        solver = StepSolver(self.plain.solver.models, **self.options)
-        self.plain, self._last = self.plain._replace(solver=solver), None
+    def solve(
+        self,
+        at: AtContext,
+        means: Floats,
+        available: Mask | None,
+        gamma: float,
+        tau: float,
+        round: int,
+    ) -> SolvedStep:
+        """Solve a step, and keep it if the round is a usual one."""
+        stepper, models = self._stepper, cast(LinearClass, at.models)
+        usual = at.context is None and available is None
+        if at.shown is not None:  # The evidence has the estimator's own columns.
+            models = LinearClass(self._estimator.feedback.features(at.shown).dense())
+        evidence = self._estimator.evidence() * math.sqrt(tau / gamma)
+        program = models.informed_program(gamma, frozen(means), evidence)
+        found = program.under(Rules(None, available, stepper.floor)).solve(
+            solver=stepper.solver,
+            tolerance=stepper.tolerance or _WIDTH / gamma,
+            warm=stepper.warm[1] if usual else None,
+        )
+        self._tau, self.expiry = tau, math.ceil(round * _GROWTH) if usual else 0
+        if usual:
+            self._p, self._gamma, stepper.warm = frozen(found.p), gamma, (models, found.warm)
+        if self.expiry > round + 1:
+            self._bonuses = program.variances(found.p) / (4 * gamma)
+        return SolvedStep(found.p, found.lower, found.upper, found.closed, gamma, tau, means)
+
+    def scored(self, means: Floats) -> SolvedStep:
+        """Bound the worst case of the ``p`` in use at new means. The DEC is at least 0."""
+        gaps = means.item(means.argmax()) - means
+        rounding = 2 * (len(gaps) + 4) * EPS
+        gains = self._bonuses * (1 + rounding) - gaps * (1 - rounding)
+        upper = float(self._p.dot(gaps)) * (1 + rounding) + gains.item(gains.argmax())
+        return SolvedStep(self._p, 0.0, upper, True, self._gamma, self._tau, frozen(means))
 
     def state(self) -> dict[str, Any]:
-        """Return what a file must hold, as ``Stateful.state`` does."""
-        return {}
+        """Return the step in use, as ``Stateful.state`` does."""
+        step = {"p": self._p, "bonuses": self._bonuses, "gamma": self._gamma, "tau": self._tau}
+        return step | {"expiry": self.expiry}
 
     def restore(self, state: State) -> None:
         """Take back what :meth:`state` returned."""
-
-    def _solve(
-        self, at: Round, gamma: float, reference: Reference, available: Mask | None, kept: Any
-    ) -> DecResult:
-        """Solve a step. A bracket that does not close still holds, so it is returned too."""
-        inside = not self.floor or self.takes_rules(reference)
-        try:
-            step = at.solver.solve(
-                gamma,
-                reference=reference,
-                kept=kept,
-                penalties=self.estimator.log_weights * -self.tau if self.tau else None,
-                available=available,
-                floor=self.floor if inside else 0.0,
-            )
-        except AccuracyError as error:
-            if not isinstance(error.result, DecResult):
-                raise
-            step = error.result
-        if inside:
-            return step
-        if not at.names:
-            raise InputError("floor was given, but this class's policies are too many to list.")
-        return _floored(step, step.models.program(gamma, reference, step.divergence), self.floor)
+        self.expiry = state.count("expiry") if state.has("expiry") and not state.growing else 0
+        if self.expiry:
+            self._p = frozen(state.array("p", like=self._p))
+            self._bonuses = state.array("bonuses", like=self._bonuses)
+            self._gamma, self._tau = state.number("gamma"), state.number("tau")
 
 
-class CellSteps(Steps):
-    """At a context of a finite class, the available decisions are that context's actions."""
-
-    def __init__(self, models: FiniteClass, estimator: Any, floor: float, **options: Any) -> None:
-        super().__init__(models, estimator, floor, **options)
-        self._contexts, self._actions = contexts_of(models), action_names_of(models)
-        cells = self._contexts.by_cell
-        names = as_names(None, cells.means.shape[1], "cells")
-        self._cells = FiniteClass.from_distributions(cells, models.model_names, names)
-        self._solver = StepSolver(self._cells, **options)
-
-    def read(self, context: Any) -> Round:
-        columns = self._contexts.columns_at(context)
-        dimension = min(len(self._actions), len(self._cells.model_names))
-        return Round(int(context), None, self._actions, dimension, self._solver, columns)
-
-    def forget(self) -> None:
-        super().forget()
-        self._solver = StepSolver(self._cells, **self.options)
-
-    def _solve(
-        self, at: Round, gamma: float, reference: Reference, available: Mask | None, kept: Any
-    ) -> DecResult:
-        if at.columns is None:
-            return super()._solve(at, gamma, reference, available, kept)
-        cells = np.zeros(len(self._cells.decision_names), dtype=bool)
-        cells[at.columns] = True if available is None else available
-        step = super()._solve(at, gamma, reference, cells, kept)
-        return _changed(step, p=frozen(step.p[at.columns].copy()), decisions=at.names)
+def names_at(models: ModelClass, context: Any) -> Names:
+    """Name the decisions at a context that is not ``None``."""
+    if not models.is_linear:
+        return models.at_context(context).names
+    if models.feedback.graph is not None:
+        return models.decision_names
+    if models.feedback.observations is not None:
+        raise InputError("A context was given, but a class with observations takes none.")
+    if not is_table(context):
+        raise InputError(
+            f"context is {context!r:.60}; give a table with a row of features for each of the "
+            "round's decisions. For one vector of features, use SquareCB."
+        )
+    return rows_of(context, models.decision_names)[1]
 
 
-def _changed(step: DecResult, **fields: Any) -> DecResult:
-    """Copy a step with other values, of which the arrays are frozen already."""
-    return DecResult.owning(vars(step) | fields)
-
-
-def _floored(step: DecResult, program: Program, floor: float) -> DecResult:
-    """Mix a floor into ``p`` and score that. A floor only raises the DEC, so ``lower`` holds."""
-    p = frozen(floor + (1 - floor * len(step.p)) * step.p)
-    upper = program.worst_case(p).upper
-    return _changed(step, p=p, upper=upper, converged=step.converged and upper <= step.upper)
-
-
-class ParticleSteps(Steps):
-    """The adversary picks among the particles, so a step's bracket is for them alone."""
-
-    def takes_rules(self, reference: Reference) -> bool:
-        return True
-
-    def _solve(
-        self, at: Round, gamma: float, reference: Reference, available: Mask | None, kept: Any
-    ) -> DecResult:
-        if self.plain.solver.models is not self.estimator.table:
-            solver = StepSolver(self.estimator.table, **self.options)
-            self.plain = self.plain._replace(solver=solver)
-        return super()._solve(self.plain, gamma, reference, available, kept)
+def class_at(models: ModelClass, context: Any, estimator: EstimatorBase) -> AtContext:
+    """Give a class at a context. A table of features, in any form, is read into an array first."""
+    features, graph, _ = models.feedback
+    if not models.is_linear or features is None or graph is not None:
+        return models.at_context(context)
+    names, context = names_at(models, context), deepcopy(context)
+    read = ContextReader().read(context, models.decision_names)
+    if not read.new[0] and read.width != (width := features.shape[1]):
+        raise InputError(f"context has {read.width} features; give the class's {width}.")
+    at = models.at_context(np.atleast_2d(read.dense()))
+    if len(names) == 1:  # The class's own table shows the estimator that this is no vector.
+        estimator.predict(None)
+    return at._replace(names=names, context=context, shown=context)

@@ -13,7 +13,8 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice
 from decopt.core.names import as_names
 from decopt.online.agents.base import Agent, Choice, Gamma
-from decopt.online.estimators.base import EstimatingAgent, Estimator, checked_estimator
+from decopt.online.agents.estimating import EstimatingAgent
+from decopt.online.estimators.base import Estimator
 from decopt.online.estimators.counts import EpisodeCounts, Sizes, range_of, shape_of
 from decopt.online.state import stored_as
 
@@ -95,15 +96,7 @@ class TabularE2D(_OnPolicies, EstimatingAgent):
             estimator = EpisodeCounts(
                 self.shape, reward_range=self.reward_range, stationary=stationary, optimistic=True
             )
-        super().__init__(
-            (),
-            checked_estimator(estimator),
-            "hellinger",
-            rounds=rounds,
-            gamma=gamma,
-            confidence=None,
-            rng=rng,
-        )
+        super().__init__((), estimator, "hellinger", rounds=rounds, gamma=gamma, rng=rng)
 
     def options(self) -> dict[str, Any]:
         options = {"models": self.shape, "reward_range": self.reward_range, "rule": self.rule}
@@ -122,7 +115,7 @@ class TabularE2D(_OnPolicies, EstimatingAgent):
         else:
             cover = policy_cover(estimate, gamma, rule=self.rule, span=span)
             policies, p, bound = cover.policies, cover.p, cover.bound
-        self._enter(bound or math.inf, gamma)
+        self._ledger.add(bound or math.inf, gamma, self.updates == self.played)
         names = as_names(None, len(p), "policies")
         return self._choose(
             p, names, policies[..., :states], gamma=gamma, reference=estimate, dec=bound

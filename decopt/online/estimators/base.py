@@ -1,24 +1,17 @@
-"""What an estimator offers, and the base of the agents that explore around one."""
+"""What an estimator offers an agent: a ``Belief`` each round, and a bound on its own error."""
 
 import math
-from dataclasses import replace
-from decimal import Decimal
+from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Protocol
 
+from decopt.classes.adapter import reference_of
 from decopt.classes.base import ModelClass
-from decopt.core.arrays import Seed
-from decopt.core.display import Rows
+from decopt.coefficients.offset import as_mask
+from decopt.core.arrays import Floats, Mask
 from decopt.core.errors import InputError
-from decopt.core.inputs import MAX_MAGNITUDE, as_number
-from decopt.core.names import Names, as_names, listing
-from decopt.core.references import Reference
-from decopt.online.agents.base import Gamma
-from decopt.online.agents.certificate import Ledger, RegretCertificate
-from decopt.online.agents.refutable import Refutable
-from decopt.online.estimators.least_squares import LeastSquares
-from decopt.online.estimators.particles import ParticleFilter
-from decopt.online.estimators.weights import SETTLING_RISK, ExponentialWeights
-from decopt.online.state import State
+from decopt.core.inputs import as_number
+from decopt.core.names import Names
+from decopt.core.references import Reference, ReferenceLike
 
 
 class Estimator(Protocol):
@@ -32,220 +25,98 @@ class Estimator(Protocol):
     Examples
     --------
     >>> from decopt import FiniteClass
-    >>> from decopt.online import E2D
+    >>> from decopt.online import E2D, ExponentialWeights
     >>> models = FiniteClass.bernoulli([[0.6, 0.5], [0.5, 0.6]])
     >>> agent = E2D(models, estimator=ExponentialWeights(models, prior=[0.9, 0.1]))
     """
 
-    def predict(self, context: Any = None) -> Reference:
-        """Estimate the model.
-
-        Parameters
-        ----------
-        context
-            The round's context, or ``None``.
-
-        Returns
-        -------
-        Reference
-            The mean reward of each decision, or for E2D any reference of the class.
-        """
+    def predict(self, context: Any = None) -> ReferenceLike:
+        """Return each decision's mean reward at a context, or for E2D any reference."""
 
     def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
-        """Learn from one outcome. Raise on an invalid one before changing anything.
+        """Learn what a decision, given by position, showed. Raise before changing anything."""
 
-        Parameters
-        ----------
-        decision, outcome, context
-            The position of what was played, what it showed, and the round's context or ``None``.
+
+class Belief(NamedTuple):
+    """What is believed of the true model in one round. All of it is checked already."""
+
+    reference: Reference
+    #: The confidence set: the members that may still be the truth. ``None`` stands for all.
+    kept: Mask | None = None
+    #: The log of each member's weight over the largest, if the members are weighed.
+    log_weights: Floats | None = None
+    #: The members that stand in for an infinite class, if it is a sample that is weighed.
+    sample: ModelClass | None = None
+
+
+class ErrorBound(NamedTuple):
+    """What an estimator adds to a regret certificate."""
+
+    #: A bound on ``sum_t p_t.D(truth, reference_t)``, and what to say if it is infinite.
+    error: float = math.inf
+    obstacle: str = "This estimator gives no bound on its error in this divergence."
+    #: A bound on the log of the largest weight over the truth's.
+    surprise: float = math.inf
+    assumptions: tuple[str, ...] = ()
+    #: The chance of failure that comes on top of delta.
+    risk: float = 0.0
+
+
+class EstimatorBase(ABC):
+    """An estimator that declares what it can do. Agents see estimators through this alone."""
+
+    #: What its error is measured in, and the decisions that it was built for, if it says.
+    divergence: str | None = None
+    decision_names: Names = ()
+    #: Each outcome multiplies the weight of all earlier ones by this.
+    discount = 1.0
+    #: The noise's scale that it assumes, if that was given. A test of fit then assumes it too.
+    stated_sigma: float | None = None
+    #: The class whose members it weighs, and how many they are, if it weighs any.
+    weighed: ModelClass | None = None
+    member_count = 0
+    #: Whether ``active`` gives a confidence set.
+    has_confidence_set = False
+
+    @abstractmethod
+    def predict(self, context: Any = None) -> ReferenceLike:
+        """Estimate the model, at a context if there is one."""
+
+    @abstractmethod
+    def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
+        """Learn from one outcome, or refuse it before anything changes."""
+
+    def belief(self, context: Any, delta: float | None) -> Belief:
+        """Return the estimate, with whatever else narrows the adversary's choice.
+
+        :meta private:
         """
+        return Belief(self.predict(context))
 
+    def active(self, delta: float | None = None) -> Mask | None:
+        """Mark the members of a confidence set. ``None`` stands for all."""
+        return None
 
-class Abilities(NamedTuple):
-    """Which of its optional members an estimator has."""
-
-    divergence: str | None
-    tunes: bool
-    bounds: bool
-    masks: bool
-    weighs: bool
-    #: How many members it weighs, or 0 if it does not say.
-    members: int
-    #: The decisions that it was built for, if it says.
-    decision_names: Names | None
-
-
-def abilities(estimator: object) -> Abilities:
-    """Look at an estimator once, as it may be the user's own."""
-    return Abilities(
-        getattr(estimator, "divergence", None),
-        tunes=hasattr(estimator, "typical_error"),
-        bounds=hasattr(estimator, "error_bound"),
-        masks=hasattr(estimator, "active"),
-        weighs=hasattr(estimator, "prior") and hasattr(estimator, "weights"),
-        members=len(getattr(getattr(estimator, "models", None), "model_names", ())),
-        decision_names=getattr(estimator, "decision_names", None),
-    )
-
-
-class EstimatingAgent(Refutable):
-    """An agent that pays ``gamma`` for information around an estimate, and keeps the account."""
-
-    #: The ``c`` in ``dec ~ c / gamma``, and the default gamma over ``sqrt(c rounds / error)``.
-    _rate: float
-    _gamma_factor: float
-
-    def __init__(
-        self,
-        decision_names: Names,
-        estimator: Any,
-        divergence: str,
-        *,
-        rounds: int | None,
-        gamma: Gamma,
-        confidence: float | None,
-        rng: Seed,
-    ) -> None:
-        super().__init__(decision_names, rounds, rng)
-        self.estimator, self._abilities = estimator, abilities(estimator)
-        theirs = self._abilities.decision_names
-        if theirs and decision_names and tuple(theirs) != tuple(decision_names):
-            _check_same_decisions(theirs, decision_names)
-        self.divergence = divergence
-        self.gamma = gamma if gamma is None or callable(gamma) else _checked(gamma, "gamma")
-        self.confidence = confidence
-        self._delta: float | None = None
-        if confidence is not None:
-            self.confidence = as_number(confidence, "confidence", high=1.0, strict=True)
-            self._delta = delta_of(self.confidence)
-            if not self._abilities.masks:
-                raise InputError(
-                    "confidence needs a finite class and an estimator with active(delta), such "
-                    "as ExponentialWeights. Leave it out."
-                )
-        self._ledger = Ledger()
-
-    def certificate(self, delta: float = 0.05) -> RegretCertificate:
-        """Bound the regret so far.
-
-        Parameters
-        ----------
-        delta
-            The chance that the bound may fail. With ``confidence``, the chance that the set loses
-            the truth is added to it.
-
-        Examples
-        --------
-        >>> from decopt import FiniteClass
-        >>> from decopt.online import E2D
-        >>> E2D(FiniteClass.bernoulli([[1, 0], [0, 1]]), confidence=0.9).certificate(0.01).delta
-        0.11
-        """
-        delta = as_number(delta, "delta", high=1.0, strict=True)
-        # Penalties take half of delta: by Ville's inequality the truth's weight stays high.
-        share = delta / 2 if self._ledger.tau_sum else delta
-        same = self._abilities.divergence in (None, self.divergence)
-        bounded = same and self._abilities.bounds
-        error = float(self.estimator.error_bound(share)) if bounded else math.inf
-        chances, surprise = [delta, self._delta or 0.0], math.inf
-        assumptions = ["the truth is one model of the class"]
-        if self.confidence is not None and not (error < math.inf and self._ledger.on_time):
-            assumptions[0] += ", and the confidence set never lost it"
-        note = "This estimator gives no bound on its error in this divergence."
-        if isinstance(weights := self.estimator, ExponentialWeights):
-            surprise = weights.surprise - math.log(share)
-            assumptions.append(weights.assumption)
-            note = weights.obstacle or note
-            chances.append(SETTLING_RISK if share**2 < SETTLING_RISK else 0.0)
-        elif isinstance(weights, ParticleFilter):
-            note = (
-                "Steps against particles are not proved for the whole class, so there is no bound."
-            )
-        total = float(sum(Decimal(repr(chance)) for chance in chances))
-        found = self._ledger.certificate(error, surprise, min(total, 1.0), tuple(assumptions), note)
-        if reason := self._refutation():
-            void: dict[str, Any] = dict.fromkeys(("bound", "estimation_error"), math.inf)
-            return replace(found, refuted=True, assumptions=(), notes=(reason,), **void)
-        return found if self._misfit is None else replace(found, untested=self._misfit.untested())
-
-    def options(self) -> dict[str, Any]:
-        return super().options() | {"gamma": self.gamma, "estimator": self.estimator}
-
-    def state(self) -> dict[str, Any]:
-        return super().state() | {"ledger": dict(vars(self._ledger))}
-
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self._ledger.restore(state.part("ledger"))
-
-    def _enter(self, dec: float, gamma: float, closed: bool = True, tau: float = 0.0) -> None:
-        """Enter this round's certified DEC in the certificate."""
-        self._ledger.add(dec, gamma, closed, self.updates == self.played, tau)
-
-    def _next_gamma(self) -> float:
-        if callable(self.gamma):
-            return _checked(self.gamma(self.played + 1), f"gamma({self.played + 1})")
-        return self._default_gamma() if self.gamma is None else self.gamma
-
-    def _default_gamma(self) -> float:
-        rounds = self._planned()
-        return self._gamma_factor * math.sqrt(self._rate * rounds / self._typical_error(rounds))
-
-    def _typical_error(self, rounds: int) -> float:
-        if self._abilities.tunes:
-            return as_number(self.estimator.typical_error(rounds), "typical_error", strict=True)
-        # Take it to do as well as an average for each decision.
+    def typical_error(self, rounds: int) -> float:
+        """Return the summed error to tune gamma for: by default, that of an average a decision."""
         return len(self.decision_names) * math.log1p(rounds)
 
-    def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
-        self.estimator.update(decision, outcome, context)
+    def error_bound(self, delta: float) -> float:
+        """Bound the summed error with probability ``1 - delta``, or return infinity."""
+        return math.inf
 
-    def _rows(self) -> Rows:
-        return [("estimator", type(self.estimator).__name__), *super()._rows()]
+    def guarantee(self, delta: float) -> ErrorBound:
+        """Return that bound, with what it rests on.
+
+        :meta private:
+        """
+        return ErrorBound(float(self.error_bound(delta)))
 
 
-def delta_of(confidence: float) -> float:
-    """Subtract a level from 1 in decimals, so that 0.95 gives 0.05 as a certificate prints it."""
-    return float(1 - Decimal(repr(confidence)))
-
-
-def estimator_for(
-    models: ModelClass,
-    estimator: Estimator | None,
-    divergence: str,
-    sigma: float | None = None,
-    discount: float = 1.0,
-) -> Estimator:
-    """Check an estimator, or build the one that the class declares."""
-    if estimator is not None:
-        if sigma is not None or discount != 1:
-            raise InputError(
-                "sigma and discount are for the default estimator, and estimator was given. Give "
-                "them to the estimator."
-            )
-        theirs = abilities(checked_estimator(estimator)).members
-        if models.is_finite and theirs not in (0, len(models.model_names)):
-            raise InputError(
-                f"estimator weighs {theirs} models, but the class has {len(models.model_names)}. "
-                "Build it on the same class."
-            )
+def declared_estimator(estimator: Any, models: ModelClass | None = None) -> EstimatorBase:
+    """Return an estimator as it is, wrap one that inherits nothing, and refuse what is none."""
+    if isinstance(estimator, EstimatorBase):
         return estimator
-    if models.is_finite:
-        unknown = sigma is None and not models.has_likelihood and models.hellinger_constant is None
-        scale = "estimate" if unknown else sigma
-        return ExponentialWeights(models, divergence=divergence, sigma=scale, discount=discount)
-    if models.coordinates:
-        return ParticleFilter(models, divergence=divergence, sigma=sigma, discount=discount)
-    if models.default_estimator is None:
-        raise InputError(
-            "estimator is None, but least squares gives means, and this class's reference is "
-            "more than those. Give an estimator whose predict() returns one."
-        )
-    return LeastSquares(models, ridge=None, sigma=sigma, discount=discount)
-
-
-def checked_estimator(estimator: Estimator) -> Estimator:
-    """Refuse what is no estimator."""
     if isinstance(estimator, type) or not all(
         hasattr(estimator, method) for method in ("predict", "update")
     ):
@@ -253,18 +124,41 @@ def checked_estimator(estimator: Estimator) -> Estimator:
         if hasattr(estimator, "partial_fit"):
             remedy = "wrap it as SklearnRegressor(models, regressor)."
         raise InputError(f"estimator is {estimator!r}; {remedy}")
-    return estimator
+    return _OwnEstimator(estimator, models)
 
 
-def _check_same_decisions(theirs: Names, ours: Names) -> None:
-    """Refuse an estimator whose decisions differ, unless one side has positions for names."""
-    unnamed = tuple(as_names(None, len(ours), "decisions"))
-    if len(theirs) != len(ours) or unnamed not in (tuple(theirs), tuple(ours)):
-        raise InputError(
-            f"estimator was built for the decisions {listing(theirs)}, but the agent has "
-            f"{listing(ours)}. Build both on the same ones, in the same order."
-        )
+class _OwnEstimator(EstimatorBase):
+    """A user's estimator of ``models``. It is looked at once, and all that it gives is checked."""
 
+    def __init__(self, given: Any, models: ModelClass | None) -> None:
+        self._given, self._models = given, models
+        self.divergence = getattr(given, "divergence", None)
+        self.decision_names = tuple(getattr(given, "decision_names", None) or ())
+        self.member_count = len(getattr(getattr(given, "models", None), "model_names", ()))
+        self.has_confidence_set = hasattr(given, "active")
+        self._tunes, self._bounds = hasattr(given, "typical_error"), hasattr(given, "error_bound")
 
-def _checked(gamma: Any, argument: str) -> float:
-    return as_number(gamma, argument, high=MAX_MAGNITUDE)
+    def predict(self, context: Any = None) -> ReferenceLike:
+        return self._given.predict(context)
+
+    def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
+        self._given.update(decision, outcome, context)
+
+    def belief(self, context: Any, delta: float | None) -> Belief:
+        models, kept = self._models, None
+        if models is not None and models.can_mask and (kept := self.active(delta)) is not None:
+            kept = as_mask(kept, "kept", "model", len(models.model_names))
+        if (reference := self.predict(context)) is None:
+            raise InputError("The estimator's predict() returned None; return a reference.")
+        return Belief(reference_of(models, reference), kept)
+
+    def active(self, delta: float | None = None) -> Mask | None:
+        return self._given.active(delta) if self.has_confidence_set else None
+
+    def typical_error(self, rounds: int) -> float:
+        if self._tunes:
+            return as_number(self._given.typical_error(rounds), "typical_error", strict=True)
+        return super().typical_error(rounds)
+
+    def error_bound(self, delta: float) -> float:
+        return self._given.error_bound(delta) if self._bounds else math.inf

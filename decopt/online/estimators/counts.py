@@ -11,6 +11,7 @@ from decopt.classes.mdp.tabular import TabularMDP
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, as_range, check_size, refuse_where
+from decopt.online.estimators.base import EstimatorBase
 from decopt.online.state import State, Stateful, stored_as
 
 #: The most transition counts, H S A S.
@@ -21,7 +22,7 @@ Sizes: TypeAlias = TabularMDP | MDPClass | tuple[int, int, int]
 
 
 @stored_as("EpisodeCounts")
-class EpisodeCounts(Stateful):
+class EpisodeCounts(EstimatorBase, Stateful):
     """Estimates a tabular MDP by counting what episodes show.
 
     Each state and action has one made-up visit, which pays the top of ``reward_range``. The last

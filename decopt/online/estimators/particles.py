@@ -13,6 +13,7 @@ from decopt.core.arrays import LEAST_LOG_WEIGHT, Floats, frozen
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, check_size
 from decopt.core.names import position
+from decopt.online.estimators.base import Belief, ErrorBound, EstimatorBase
 from decopt.online.estimators.noise import estimated_noise
 from decopt.online.setting import as_discount, noise_scale
 from decopt.online.state import State, Stateful, stored_as
@@ -30,7 +31,7 @@ _ERROR = 1.0
 
 
 @stored_as("ParticleFilter")
-class ParticleFilter(Stateful):
+class ParticleFilter(EstimatorBase, Stateful):
     """The posterior of a ``ParametricClass`` or a ``PartialMonitoring`` game, on a moving sample.
 
     The particles start spread over the class. Once the data has all but ruled out half of them,
@@ -87,7 +88,7 @@ class ParticleFilter(Stateful):
         check_size((count, len(self.decision_names)), "The table of particles", 10**7)
         self.prior = frozen(np.full(count, 1 / count))
         self._place(spread(count, models.coordinates))
-        self._given_sigma, self.sigma = sigma, noise_scale(self.table, sigma)
+        self.stated_sigma, self.sigma = sigma, noise_scale(self.table, sigma)
         noise = self.table.noise
         self._by_likelihood = self.table.has_likelihood
         self._estimates = sigma is None and noise is None
@@ -101,34 +102,16 @@ class ParticleFilter(Stateful):
         self._weigh(np.zeros(count))
 
     def predict(self, context: Any = None) -> Floats:
-        """Return the posterior mean of what each decision shows.
-
-        Parameters
-        ----------
-        context
-            There is none.
-
-        Returns
-        -------
-        numpy.ndarray
-            A reference of the class: one mean, or one row of chances, for each decision.
-        """
+        """Return the posterior mean of what each decision shows: a number, or a row of chances."""
         _no_context(context)
         flat = self._means.reshape(len(self.weights), -1)
         return np.clip(self.weights @ flat, *self._range).reshape(self._means.shape[1:])
 
-    def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
-        """Reweigh the particles by one outcome, and move them if that is due.
+    def belief(self, context: Any, delta: float | None) -> Belief:
+        return Belief(self.predict(context), None, self.log_weights, self.table)
 
-        Parameters
-        ----------
-        decision
-            What was played, by name or position.
-        outcome
-            What it showed.
-        context
-            There is none.
-        """
+    def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
+        """Reweigh the particles by one outcome, and move them if that is due."""
         _no_context(context)
         at = position(decision, self.decision_names, "decision")
         outcome, distributions = self.models.signal(at, outcome), self.table.distributions
@@ -147,19 +130,17 @@ class ParticleFilter(Stateful):
             self._due = self._updates + math.ceil(_PATIENCE * self._counts.sum())
             self._move()
 
-    def typical_error(self, rounds: int) -> float:
-        """Return the summed divergence to tune gamma for.
+    def guarantee(self, delta: float) -> ErrorBound:
+        why = "Steps against particles are not proved for the whole class, so there is no bound."
+        return ErrorBound(obstacle=why)
 
-        Parameters
-        ----------
-        rounds
-            The length of the run, on which it does not depend.
-        """
+    def typical_error(self, rounds: int) -> float:
+        """Return the summed divergence to tune gamma for, whatever the length of the run."""
         unit = 4 * self.sigma**2 if self.divergence == "squared" else 1.0
         return unit * _ERROR * self.models.dimension
 
     def options(self) -> dict[str, Any]:
-        own = {"particles": len(self.prior), "sigma": self._given_sigma, "discount": self.discount}
+        own = {"particles": len(self.prior), "sigma": self.stated_sigma, "discount": self.discount}
         return {"models": self.models, "divergence": self.divergence} | own
 
     def state(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from decopt.classes.base import ModelClass
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.inputs import MAX_MAGNITUDE, as_number
 from decopt.online.contexts import Features
+from decopt.online.estimators.base import EstimatorBase
 from decopt.online.estimators.feedback import Examples, Feedback
 from decopt.online.estimators.noise import Repeats, estimated_noise, known_noise
 from decopt.online.setting import as_discount
@@ -25,7 +26,7 @@ def storable(models: Decisions, known: ModelClass) -> Decisions:
     return models if known.has_models or type(models) is int else [*known.decision_names]
 
 
-class Regression(Stateful):
+class Regression(EstimatorBase, Stateful):
     """The base of the regression estimators. :class:`LeastSquares` says what they regress on."""
 
     divergence = "squared"
@@ -37,7 +38,7 @@ class Regression(Stateful):
         self.models = storable(models, known)
         self.feedback = Feedback(known)
         self.decision_names = self.feedback.names
-        self._known_sigma = known_noise(known, sigma)
+        self._known_sigma = self.stated_sigma = known_noise(known, sigma)
         #: The noise's scale, as given or as estimated so far.
         self.sigma = self._known_sigma or 1.0
         self._repeats = Repeats(len(self.decision_names))

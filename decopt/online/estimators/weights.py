@@ -13,6 +13,7 @@ from decopt.core.inputs import as_choice, as_count, as_number, as_prior, refuse_
 from decopt.core.names import Position, position
 from decopt.core.references import Mixture, Randomized, Reference, Weighted, is_member
 from decopt.noise.distributions import Distributions
+from decopt.online.estimators.base import Belief, ErrorBound, EstimatorBase
 from decopt.online.setting import as_discount, contexts_of, means_at, noise_scale
 from decopt.online.state import State, Stateful, stored_as
 
@@ -24,7 +25,7 @@ SETTLING_RISK = 1e-12
 
 
 @stored_as("ExponentialWeights")
-class ExponentialWeights(Stateful):
+class ExponentialWeights(EstimatorBase, Stateful):
     """Weighs each member by ``prior * exp(-rate * loss)``, with the loss summed over outcomes.
 
     Parameters
@@ -61,6 +62,8 @@ class ExponentialWeights(Stateful):
     array([0.75, 0.25])
     """
 
+    divergence: str
+    has_confidence_set = True
     #: Whether some outcome was only the start of an episode.
     _truncated = False
 
@@ -96,6 +99,9 @@ class ExponentialWeights(Stateful):
             remedy = "give each model some weight, or leave it out of the class."
             refuse_where(self.prior < 1e-150, self.prior, "prior", remedy, [("model", names)])
         self._given = {"sigma": sigma, "prior": None if prior is None else self.prior}
+        self.weighed, self.member_count = known, len(names)
+        if self.loss == "square" and not isinstance(sigma, str):
+            self.stated_sigma = sigma
         self._log_prior = np.log(self.prior)
         #: ``log(1 / prior)`` of the least likely member: the log of the class's size by default.
         self.surprise = -float(self._log_prior.min())
@@ -112,13 +118,6 @@ class ExponentialWeights(Stateful):
         return self._losses.sigma
 
     @property
-    def assumption(self) -> str:
-        """What :meth:`error_bound` assumes of the noise."""
-        if self.loss == "log":
-            return "the outcomes follow that model's distributions"
-        return f"the noise is sub-Gaussian, of scale at most {self.sigma!r}"
-
-    @property
     def obstacle(self) -> str | None:
         """Why :meth:`error_bound` is infinite, where that is for the noise, drift or truncation."""
         if self.discount < 1:
@@ -130,23 +129,12 @@ class ExponentialWeights(Stateful):
         return None
 
     def predict(self, context: Any = None) -> Reference:
-        """Return the estimate.
-
-        Parameters
-        ----------
-        context
-            For a contextual class, the position of a context.
-
-        Returns
-        -------
-        Reference
-            What ``output`` names or, at a context, the mixture's mean reward for each action.
-        """
+        """Return what ``output`` names or, at a context's position, each action's mean reward."""
         if context is not None:
             return self.weights @ means_at(self._declared, context)
         weights, leader = self.weights, int(self.weights.argmax())
         if self.output == "member":
-            return leader
+            return Position(leader)
         if self.output == "randomized":
             kept = weights >= DROPPED_SHARE / len(weights)
             if np.count_nonzero(kept) > 1:
@@ -163,18 +151,12 @@ class ExponentialWeights(Stateful):
             self._settled = kind(np.eye(1, len(weights), leader)[0])
         return self._settled
 
-    def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
-        """Reweigh the members by one outcome.
+    def belief(self, context: Any, delta: float | None) -> Belief:
+        kept = self._possible if delta is None else self.active(delta)
+        return Belief(self.predict(context), kept, self.log_weights)
 
-        Parameters
-        ----------
-        decision
-            What was played, by name or position. With a context it is an action, not a policy.
-        outcome
-            What it showed.
-        context
-            For a contextual class, the position of the context that the agent saw.
-        """
+    def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
+        """Reweigh the members by one outcome. At a context, the decision is an action."""
         losses = self._losses
         scores = losses.scores(decision, outcome, context)
         if losses.estimates:
@@ -202,20 +184,10 @@ class ExponentialWeights(Stateful):
         self._truncated |= self._declared.is_truncated(outcome)
 
     def active(self, delta: float | None = None) -> Mask | None:
-        """Mark the members of a confidence set.
+        """Mark the members whose weight is at least ``delta`` times their prior.
 
-        By Ville's inequality it holds the truth at all times with probability ``1 - delta``.
-
-        Parameters
-        ----------
-        delta
-            A member is kept if its weight is at least this share of its prior. With no ``delta``,
-            it is kept unless an outcome has ruled it out.
-
-        Returns
-        -------
-        numpy.ndarray or None
-            One boolean for each member. ``None`` stands for all.
+        By Ville's inequality these hold the truth at all times with probability ``1 - delta``. With
+        no ``delta``, a member is kept unless an outcome has ruled it out. ``None`` stands for all.
         """
         return self._possible if delta is None else frozen(self.weights >= delta * self.prior)
 
@@ -263,14 +235,21 @@ class ExponentialWeights(Stateful):
         largest = self._declared.finite().distributions.largest_squared_error
         return float(2 * self.sigma**2 / (self.rate * (1 - self.rate)) + largest) * total
 
-    def typical_error(self, rounds: int) -> float:
-        """Return the size of that sum to tune gamma for.
+    def guarantee(self, delta: float) -> ErrorBound:
+        noise = "the outcomes follow that model's distributions"
+        if self.loss == "square":
+            noise = f"the noise is sub-Gaussian, of scale at most {self.sigma!r}"
+        found = super().guarantee(delta)
+        return ErrorBound(
+            found.error,
+            self.obstacle or found.obstacle,
+            self.surprise - math.log(delta),
+            (noise,),
+            SETTLING_RISK if delta**2 < SETTLING_RISK else 0.0,
+        )
 
-        Parameters
-        ----------
-        rounds
-            The length of the run, on which it does not depend.
-        """
+    def typical_error(self, rounds: int) -> float:
+        """Return the size of that sum to tune gamma for, whatever the length of the run."""
         unit = 4 * self.sigma**2 if self.divergence == "squared" else 1.0
         return unit * max(self.surprise, math.log(2)) / self.rate
 

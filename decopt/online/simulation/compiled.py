@@ -244,7 +244,7 @@ def _policy(agent: Any, loop: Loop, rounds: int) -> Policy | None:
         return loop.thompson
     if isinstance(agent, InformationDirectedSampling):
         return loop.directed if agent.gain == "variance" else None
-    usual = {"divergence": "hellinger", "solver": "auto", "tolerance": None, "confidence": None}
+    usual = {"divergence": "hellinger", "solver": "auto", "tolerance": None, "delta": None}
     options = agent.options()
     if any(options[name] != value for name, value in usual.items()):
         return None

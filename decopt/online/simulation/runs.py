@@ -30,7 +30,7 @@ from decopt.core.inputs import (
 from decopt.core.names import Names, as_names, is_labelled, listing, position, positions
 from decopt.core.references import is_member
 from decopt.core.results import Record
-from decopt.online.agents.refutable import Refutable
+from decopt.online.agents.estimating import Refutable
 from decopt.online.setting import (
     action_names_of,
     decision_names_of,

@@ -1,0 +1,244 @@
+"""The bases of the agents that rely on a class, and of those that explore around an estimate."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+from decopt.classes.adapter import decision_set
+from decopt.classes.base import ModelClass
+from decopt.core.arrays import Seed
+from decopt.core.display import Rows
+from decopt.core.errors import InputError, warn
+from decopt.core.inputs import MAX_MAGNITUDE, as_number
+from decopt.core.names import Names, as_names, listing
+from decopt.online.agents.base import Agent, Gamma
+from decopt.online.agents.certificate import Ledger, RegretCertificate
+from decopt.online.estimators.base import Estimator, EstimatorBase, declared_estimator
+from decopt.online.estimators.least_squares import LeastSquares
+from decopt.online.estimators.misfit import Misfit
+from decopt.online.estimators.misfit_kinds import misfit_of
+from decopt.online.estimators.particles import ParticleFilter
+from decopt.online.estimators.weights import ExponentialWeights
+from decopt.online.state import State
+
+#: The test is run each time that the outcomes have grown by this factor, and whenever it is asked.
+_GROWTH = 1.5
+
+
+class Refutable(Agent):
+    """An agent that relies on a class, and so tests whether any of its models fits."""
+
+    #: Whether a refutation is also told as a warning, once.
+    warns = True
+    #: The estimator, as it declares itself.
+    _learner: EstimatorBase | None = None
+    _misfit: Misfit | None = None
+    _told = False
+
+    @property
+    def refuted(self) -> bool:
+        """Whether the outcomes so far fit no model of the class. No certificate then has a bound.
+
+        Where the noise or its scale is known, a right class is ever refuted with a chance of at
+        most 0.001.
+        """
+        return self._refutation() is not None
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"fit": None if self._misfit is None else self._misfit.state()}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        if self._misfit is None:
+            return
+        if state.has("fit"):
+            self._misfit.restore(state.part("fit"))
+        for part in filter(state.has, ("estimator", "steps")):
+            if state.part(part).has("misfit") and not self._misfit.rounds:
+                self._misfit.migrate(state.part(part).part("misfit"))
+        self._told = self._misfit.reason is not None
+
+    def _watch(self, models: Any, changing: bool = False) -> None:
+        """Start to test a class, or with none the estimator's. Under a discount the truth moves."""
+        known, estimator = decision_set(models), self._learner
+        if estimator is None:
+            self._misfit = misfit_of(known, None, changing)
+        elif estimator.discount == 1:
+            known = known if known.has_models or estimator.weighed is None else estimator.weighed
+            self._misfit = misfit_of(known, estimator.stated_sigma, changing)
+
+    def _learned(self, rounds: Iterable[tuple[Any, Any, Any]]) -> None:
+        if (misfit := self._misfit) is None:
+            return
+        for decision, outcome, context in rounds:
+            misfit.add(decision, outcome, context)
+        if misfit.rounds >= misfit.due:
+            misfit.due = int(_GROWTH * misfit.rounds)
+            if (reason := self._refutation()) and self.warns and not self._told:
+                self._told = True
+                warn(
+                    f"{reason} No certificate holds. Widen the class or, if the rewards drift, "
+                    "give a discount."
+                )
+
+    def _refutation(self) -> str | None:
+        """Say why the class is refuted, if it is."""
+        reason = None if self._misfit is None else self._misfit.look()
+        return reason and f"The outcomes fit no model of the class. {reason}"
+
+    def _rows(self) -> Rows:
+        reason = self._refutation()
+        return [*super()._rows(), *([("refuted", reason)] if reason else [])]
+
+
+class EstimatingAgent(Refutable):
+    """An agent that pays ``gamma`` for information around an estimate, and keeps the account."""
+
+    #: The ``c`` in ``dec ~ c / gamma``, and the default gamma over ``sqrt(c rounds / error)``.
+    _rate: float
+    _gamma_factor: float
+    _learner: EstimatorBase
+
+    def __init__(
+        self,
+        decision_names: Names,
+        estimator: Any,
+        divergence: str,
+        *,
+        models: ModelClass | None = None,
+        rounds: int | None,
+        gamma: Gamma,
+        delta: float | None = None,
+        rng: Seed,
+    ) -> None:
+        super().__init__(decision_names, rounds, rng)
+        self.estimator, self.divergence = estimator, divergence
+        self._learner = learner = declared_estimator(estimator, models)
+        if (theirs := learner.decision_names) and decision_names:
+            _check_same_decisions(theirs, decision_names)
+        elif learner is not estimator:
+            learner.decision_names = decision_names
+        if models is not None and models.is_finite:
+            _check_same_members(learner.member_count, len(models.model_names))
+        self.gamma = gamma if gamma is None or callable(gamma) else _checked(gamma, "gamma")
+        self.delta = None if delta is None else as_number(delta, "delta", high=1.0, strict=True)
+        if delta is not None and not learner.has_confidence_set:
+            raise InputError(
+                "delta needs a finite class and an estimator with active(delta), such as "
+                "ExponentialWeights. Leave it out."
+            )
+        self._ledger = Ledger()
+
+    def certificate(self, delta: float = 0.05) -> RegretCertificate:
+        """Bound the regret so far.
+
+        Parameters
+        ----------
+        delta
+            The chance that the bound may fail. The agent's own ``delta``, the chance that its
+            confidence set loses the truth, is added to it.
+
+        Examples
+        --------
+        >>> from decopt import FiniteClass
+        >>> from decopt.online import E2D
+        >>> E2D(FiniteClass.bernoulli([[1, 0], [0, 1]]), delta=0.1).certificate(0.01).delta
+        0.11
+        """
+        delta = as_number(delta, "delta", high=1.0, strict=True)
+        # Penalties take half of delta: by Ville's inequality the truth's weight stays high.
+        share = delta / 2 if self._ledger.tau_sum else delta
+        same = self._learner.divergence in (None, self.divergence)
+        proved = self._learner.guarantee(share)
+        proved = proved if same else proved._replace(error=math.inf)
+        lost = self.delta if self._learner.has_confidence_set else None
+        trusted = "the truth is one model of the class"
+        if self.delta and not (proved.error < math.inf and self._ledger.on_time):
+            trusted += ", and the confidence set never lost it"
+        # Summed in decimals, 0.01 and 0.1 make the 0.11 that a certificate should print.
+        total = float(sum(Decimal(repr(chance)) for chance in (delta, lost or 0.0, proved.risk)))
+        found = self._ledger.certificate(proved, min(total, 1.0), trusted)
+        if reason := self._refutation():
+            void: dict[str, Any] = dict.fromkeys(("bound", "estimation_error"), math.inf)
+            return replace(found, refuted=True, assumptions=(), notes=(reason,), **void)
+        return found if self._misfit is None else replace(found, untested=self._misfit.untested())
+
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"gamma": self.gamma, "estimator": self.estimator}
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"ledger": dict(vars(self._ledger))}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._ledger.restore(state.part("ledger"))
+
+    def _next_gamma(self) -> float:
+        if callable(self.gamma):
+            return _checked(self.gamma(self.played + 1), f"gamma({self.played + 1})")
+        return self._default_gamma() if self.gamma is None else self.gamma
+
+    def _default_gamma(self) -> float:
+        error = self._learner.typical_error(rounds := self._planned())
+        return self._gamma_factor * math.sqrt(self._rate * rounds / error)
+
+    def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
+        self.estimator.update(decision, outcome, context)
+
+    def _rows(self) -> Rows:
+        return [("estimator", type(self.estimator).__name__), *super()._rows()]
+
+
+def estimator_for(
+    models: ModelClass,
+    estimator: Estimator | None,
+    divergence: str,
+    sigma: float | None = None,
+    discount: float = 1.0,
+) -> Estimator:
+    """Check an estimator, or build the one that the class declares."""
+    if estimator is not None:
+        if sigma is not None or discount != 1:
+            raise InputError(
+                "sigma and discount are for the default estimator, and estimator was given. Give "
+                "them to the estimator."
+            )
+        return estimator
+    if models.is_finite:
+        unknown = sigma is None and not models.has_likelihood and models.hellinger_constant is None
+        scale = "estimate" if unknown else sigma
+        return ExponentialWeights(models, divergence=divergence, sigma=scale, discount=discount)
+    if models.coordinates:
+        return ParticleFilter(models, divergence=divergence, sigma=sigma, discount=discount)
+    if models.default_estimator is None:
+        raise InputError(
+            "estimator is None, but least squares gives means, and this class's reference is "
+            "more than those. Give an estimator whose predict() returns one."
+        )
+    return LeastSquares(models, ridge=None, sigma=sigma, discount=discount)
+
+
+def _check_same_members(theirs: int, ours: int) -> None:
+    if theirs not in (0, ours):
+        raise InputError(
+            f"estimator weighs {theirs} models, but the class has {ours}. Build it on the same "
+            "class."
+        )
+
+
+def _check_same_decisions(theirs: Names, ours: Names) -> None:
+    """Refuse an estimator whose decisions differ, unless one side has positions for names."""
+    if tuple(theirs) == tuple(ours):
+        return
+    unnamed = tuple(as_names(None, len(ours), "decisions"))
+    if len(theirs) != len(ours) or unnamed not in (tuple(theirs), tuple(ours)):
+        raise InputError(
+            f"estimator was built for the decisions {listing(theirs)}, but the agent has "
+            f"{listing(ours)}. Build both on the same ones, in the same order."
+        )
+
+
+def _checked(gamma: Any, argument: str) -> float:
+    return as_number(gamma, argument, high=MAX_MAGNITUDE)
