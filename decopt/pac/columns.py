@@ -178,11 +178,6 @@ def _parts(names: list[str], rows: Any) -> list[Any]:
     return parts
 
 
-def feature_names(columns: Sequence[Column]) -> list[str]:
-    """Name the features that :func:`encode` gives."""
-    return [name for name, _ in tests(columns)]
-
-
 def tests(columns: Sequence[Column]) -> list[tuple[str, bool]]:
     """Name each feature, and say whether it stands for a level."""
     found = []

@@ -7,7 +7,7 @@ import numpy as np
 
 from decopt.core.arrays import Floats, Ints, Mask, frozen
 from decopt.core.errors import InputError
-from decopt.core.inputs import as_indices, as_shaped
+from decopt.core.inputs import as_floats, as_indices, as_shaped, refuse_where
 from decopt.core.names import Names, Positions, along, is_labelled, labels, named, positions
 from decopt.pac.programs.contrasts import Span, feature_differences
 
@@ -34,6 +34,19 @@ def as_positions(
 def as_samples(values: Any, argument: str, what: str, names: Names) -> Ints:
     """Read each sample's context or action. One sample may stand for a list of one."""
     return np.asarray(as_positions(listed(values), argument, ("samples",), what, names))
+
+
+def counts_of(cells: Ints, shape: tuple[int, ...], weights: Floats | None = None) -> Floats:
+    """Count samples in a (contexts, actions) table. A cell is ``context * actions + action``."""
+    return np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape).astype(float)
+
+
+def as_chances(values: Any, argument: str) -> Floats:
+    """Check the chance that each logged sample's action had."""
+    chances = as_floats(values, argument, ("samples",))
+    remedy = "give the chance that the sample's action had, from 1e-12 to 1."
+    refuse_where((chances < 1e-12) | (chances > 1), chances, argument, remedy)
+    return chances
 
 
 def listed(values: Any) -> Any:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from decopt.core.arrays import Floats
 from decopt.core.errors import InputError, warn
-from decopt.core.inputs import as_choice, as_count, as_floats, check_size, refuse_where
+from decopt.core.inputs import as_choice, as_count, as_floats, check_size
 from decopt.core.names import is_labelled, listing
 from decopt.core.spelling import SUMMARIES, words
 from decopt.pac.columns import (
@@ -16,11 +17,12 @@ from decopt.pac.columns import (
     Column,
     ContextTable,
     encode,
-    feature_names,
     levels_of,
     quantile_edges,
     spelled,
+    tests,
 )
+from decopt.pac.inputs import as_chances, counts_of
 from decopt.pac.oracles import AllMapsOracle, Oracle
 from decopt.pac.rules import StumpOracle, TreeOracle
 
@@ -163,10 +165,7 @@ def summarise(log: Any, roles: Roles, thresholds: Thresholds, policies: str | No
     rewards = as_floats(log[reward], f'The column "{reward}"', ("samples",))
     weights = np.ones(len(log))
     if propensity is not None:
-        chances = as_floats(log[propensity], argument := f'The column "{propensity}"', ("samples",))
-        remedy = "give the chance that the sample's action had, from 1e-12 to 1."
-        refuse_where((chances < 1e-12) | (chances > 1), chances, argument, remedy)
-        weights /= chances
+        weights /= as_chances(log[propensity], f'The column "{propensity}"')
     actions = levels_of(log[action])
     if log[action].dtype.kind in "iuf":
         actions.sort(key=float)
@@ -178,10 +177,7 @@ def summarise(log: Any, roles: Roles, thresholds: Thresholds, policies: str | No
     features, contexts = encode(columns, log)
     check_size(shape := (len(features), len(actions)), "The table of rewards")
     cells = contexts * len(actions) + played
-
-    def total(values: Floats | None) -> Floats:
-        return np.bincount(cells, values, shape[0] * shape[1]).reshape(shape).astype(float)
-
+    total = partial(counts_of, cells, shape)
     counts, mass, sums = total(None), total(weights), total(weights * rewards)
     stray = (counts.sum(axis=0) == 1) & (50 * mass.sum(axis=0) < mass.sum(axis=0).max())
     if stray.any():
@@ -214,7 +210,7 @@ def oracle_for(policies: str, table: ContextTable) -> Oracle:
     if policies == "all":
         return AllMapsOracle()
     kind = StumpOracle if policies == "stumps" else TreeOracle
-    return kind(table.features, feature_names=feature_names(table.columns))
+    return kind(table.features, feature_names=[name for name, _ in tests(table.columns)])
 
 
 def _refuse_summaries(values: Any, most: int) -> None:
@@ -231,9 +227,8 @@ def _refuse_summaries(values: Any, most: int) -> None:
 def _cuts(thresholds: Thresholds, names: list[str]) -> dict[str, Any]:
     """Return what was asked for each column: a count of quantiles, a list, or nothing."""
     if not isinstance(thresholds, Mapping):
-        return dict.fromkeys(
-            names, None if thresholds is None else as_count(thresholds, "thresholds")
-        )
+        count = None if thresholds is None else as_count(thresholds, "thresholds")
+        return dict.fromkeys(names, count)
     given = {words(name): edges for name, edges in thresholds.items()}
     if unknown := [str(name) for name in thresholds if words(name) not in map(words, names)]:
         raise InputError(

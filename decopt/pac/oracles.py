@@ -66,14 +66,7 @@ class TableOracle:
     """Searches a (policies, contexts) table of actions, which are whole numbers.
 
     A table given straight to ``ContextualBandit`` is solved faster and to a closed bracket. This
-    is for checking the oracle route against it.
-
-    Parameters
-    ----------
-    policies
-        The table.
-    policy_names
-        By default a frame's index, or else positions.
+    is for checking the oracle route against it. ``policy_names`` are by default a frame's index.
 
     Examples
     --------
@@ -97,8 +90,7 @@ class TableOracle:
                 f"The TableOracle plays action {self._actions - 1}, but the problem's actions go "
                 f"from 0 to {scores.shape[1] - 1}. Give rewards a column for each action."
             )
-        totals = scores[np.arange(len(scores)), self.policies].sum(axis=1)
-        return np.asarray(self.policies[totals.argmax()])
+        return best_row(self.policies, scores)
 
     def log_size(self, contexts: int, actions: int) -> float:
         """Bound the log of the number of policies.
@@ -112,8 +104,7 @@ class TableOracle:
 
         :meta private:
         """
-        rows = np.flatnonzero((self.policies == policy).all(axis=1))
-        return self.policy_names[int(rows[0])] if len(rows) else None
+        return row_name(self.policies, self.policy_names, policy)
 
 
 class AllMapsOracle:
@@ -136,3 +127,14 @@ def check_contexts(oracle: Oracle, contexts: int, scores: Floats) -> None:
             f"The {type(oracle).__name__} was made for {contexts:,} contexts, but the problem has "
             f"{len(scores):,}. Make both from the same contexts, in the same order."
         )
+
+
+def best_row(policies: Ints, scores: Floats) -> Ints:
+    """Return the policy in a table that has the largest total of (contexts, actions) scores."""
+    return np.asarray(policies[scores[np.arange(len(scores)), policies].sum(axis=1).argmax()])
+
+
+def row_name(policies: Ints, names: Names, policy: Ints) -> str | None:
+    """Return a policy's name, if it is in the table."""
+    rows = np.flatnonzero((policies == policy).all(axis=1))
+    return names[int(rows[0])] if len(rows) else None

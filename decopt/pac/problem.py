@@ -39,7 +39,7 @@ from decopt.pac.inputs import (
     unknown_rewards,
 )
 from decopt.pac.logs import find_roles
-from decopt.pac.oracles import AdaptedOracle, Oracle, TableOracle
+from decopt.pac.oracles import AdaptedOracle, Oracle, TableOracle, best_row, row_name
 from decopt.pac.rules import Rule, StumpOracle, TreeOracle, lookup_rows, tree_rule
 
 #: The most entries in a table of policies.
@@ -155,12 +155,7 @@ class ContextualBandit(Printable):
     ) -> "ContextualBandit":
         """Take the contexts' probabilities from their frequencies in a sample of them.
 
-        Parameters
-        ----------
-        contexts
-            The sample, as names or positions.
-        rewards, policies, **options
-            As for the constructor.
+        The sample holds names or positions. The other arguments are the constructor's.
 
         Examples
         --------
@@ -238,34 +233,12 @@ class ContextualBandit(Printable):
         return np.asarray(self.playable / self.playable.sum(axis=1, keepdims=True))
 
     def value(self, policy: Any) -> float:
-        """Return the mean reward of a policy.
-
-        Parameters
-        ----------
-        policy
-            Its name, its position, or its action in each context.
-
-        Examples
-        --------
-        >>> ContextualBandit([0.5, 0.5], np.eye(2), [[0, 0], [0, 1]]).value(0)
-        0.5
-        """
+        """Return the mean reward of a policy, given by name, by position or as its actions."""
         played = self.rewards[np.arange(self.shape[0]), self.actions_of(policy)]
         return float(self.context_probabilities @ played)
 
     def rule(self, policy: Any) -> Rule:
-        """Return a policy in a form that prints in words and acts on new contexts.
-
-        Parameters
-        ----------
-        policy
-            Its name, its position, or its action in each context.
-
-        Examples
-        --------
-        >>> ContextualBandit(None, np.eye(2), [[1, 0]]).rule(0).predict([1, 1, 0]).tolist()
-        ['0', '0', '1']
-        """
+        """Return a policy, given as for :meth:`value`, in a form that prints in words and acts."""
         actions = self.actions_of(policy)
         if rule := tree_rule(self.oracle, self.context_table, actions, self.action_names):
             return rule
@@ -320,9 +293,9 @@ class ContextualBandit(Printable):
         :meta private:
         """
         if self.policies is not None:
-            rows = np.flatnonzero((self.policies == policy).all(axis=1))
-            if len(rows):
-                return self.policy_names[int(rows[0])]
+            name = row_name(self.policies, self.policy_names, policy)
+            if name is not None:
+                return name
         table = self.context_table
         if table and (rule := tree_rule(self.oracle, table, policy, self.action_names)):
             return rule.name
@@ -335,8 +308,7 @@ class ContextualBandit(Printable):
         :meta private:
         """
         if self.policies is not None:
-            totals = scores[np.arange(len(scores)), self.policies].sum(axis=1)
-            return Positions.of(self.policies[totals.argmax()])
+            return Positions.of(best_row(self.policies, scores))
         assert self._adapted is not None
         return Positions.of(self._adapted.argmax(scores))
 
@@ -394,10 +366,9 @@ class ContextualBandit(Printable):
         return as_positions(given, argument, layout, "action", self.action_names)
 
     def _title(self) -> str:
-        kind = (
-            "" if self.features is None else f" with {counted(self.features.shape[2], 'feature')}"
-        )
-        return f"Contextual bandit{kind}"
+        if self.features is None:
+            return "Contextual bandit"
+        return f"Contextual bandit with {counted(self.features.shape[2], 'feature')}"
 
     def _rows(self) -> Rows:
         adapted = self._adapted

@@ -206,14 +206,8 @@ class StumpOracle:
 class TreeOracle(StumpOracle):
     """Searches every decision tree of depth two, exactly.
 
-    Parameters
-    ----------
-    context_features
-        (contexts, features). A frame whose index names the contexts is matched to them by label.
-    feature_names
-        By default a frame's columns, or else ``x0``, ``x1``, ...
-    thresholds
-        The most thresholds to allow on one feature, at its quantiles. By default, all its values.
+    It takes the arguments of :class:`StumpOracle`, and ``thresholds``: the most thresholds to allow
+    on one feature, at its quantiles. By default, all its values are allowed.
 
     Examples
     --------
@@ -267,13 +261,6 @@ class Rule(Printable):
 
     Get one from :meth:`ContextualBandit.rule` or :attr:`PACLearner.rule`.
 
-    Parameters
-    ----------
-    name, rows
-        What it prints.
-    act, actions
-        A function from contexts to positions, and the actions' names.
-
     Examples
     --------
     >>> from decopt.pac import ContextualBandit, StumpOracle
@@ -287,7 +274,7 @@ class Rule(Printable):
         self.name, self._shown, self._act, self._actions = name, rows, act, actions
 
     def predict(self, contexts: Any) -> NDArray[np.str_]:
-        """Choose an action for each context.
+        """Choose an action for each context, and return the actions' names.
 
         Parameters
         ----------
@@ -295,11 +282,6 @@ class Rule(Printable):
             A frame or a dict with the context's columns, or rows of them. A tree takes any
             numbers. Other policies take only the problem's own contexts, by name if it has no
             columns.
-
-        Returns
-        -------
-        numpy.ndarray
-            The actions' names.
 
         Examples
         --------
@@ -331,13 +313,8 @@ def tree_rule(
 
 def lookup_rows(policy: Ints, contexts: Names, actions: Names) -> Rows:
     """List the contexts in which each action is played."""
-    return [
-        (
-            actions[action],
-            listing([contexts[at] for at in np.flatnonzero(policy == action).tolist()]),
-        )
-        for action in np.unique(policy).tolist()
-    ]
+    played = {action: np.flatnonzero(policy == action) for action in np.unique(policy).tolist()}
+    return [(actions[a], listing([contexts[at] for at in played[a].tolist()])) for a in played]
 
 
 def _played(tree: Tree, columns: Sequence[Column], contexts: Any) -> Ints:

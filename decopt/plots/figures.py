@@ -1,4 +1,4 @@
-"""One function for each kind of result."""
+"""One function for each kind of result. Each draws on ``ax``, or else on a new figure."""
 
 from collections.abc import Sequence
 from itertools import cycle
@@ -27,16 +27,10 @@ _MOST_POINTS = 1000
 
 
 def plot_curve(curve: DecCurve, *, rate: float | None = -1.0, ax: "Axes | None" = None) -> Axes:
-    """Draw the DEC against gamma with its bracket, and shade where it is zero or negative.
+    """Draw a ``dec_curve`` with its bracket, and shade where it is zero or negative.
 
-    Parameters
-    ----------
-    curve
-        The result of ``dec_curve``.
-    rate
-        The exponent of a dashed line through the last positive value. ``None`` is no line.
-    ax
-        The axes to draw on. By default, those of a new figure.
+    ``rate`` is the exponent of a dashed line through the last positive value, or ``None`` for no
+    line.
 
     Examples
     --------
@@ -86,14 +80,7 @@ def plot_curve(curve: DecCurve, *, rate: float | None = -1.0, ax: "Axes | None" 
 
 
 def plot_strategies(result: DecResult, *, ax: "Axes | None" = None) -> Axes:
-    """Draw the decisions to play beside the models that make the problem hard.
-
-    Parameters
-    ----------
-    result
-        The result of ``dec``.
-    ax
-        The axes to draw on. By default, those of a new figure.
+    """Draw a result of ``dec``: the decisions to play, beside the models that make it hard.
 
     Examples
     --------
@@ -121,14 +108,7 @@ def plot_strategies(result: DecResult, *, ax: "Axes | None" = None) -> Axes:
 
 
 def plot_rates(table: RateTable, *, ax: "Axes | None" = None) -> Axes:
-    """Draw each claimed exponent beside the computed one.
-
-    Parameters
-    ----------
-    table
-        The result of ``families.reproduce``.
-    ax
-        The axes to draw on. By default, those of a new figure.
+    """Draw each claimed exponent beside the one that ``families.reproduce`` computed.
 
     Examples
     --------
@@ -168,14 +148,7 @@ def _bars(names: Names, weights: Floats) -> tuple[list[str], Floats]:
 
 
 def plot_design(design: DesignResult, *, ax: "Axes | None" = None) -> Axes:
-    """Draw the chance of each action in each context.
-
-    Parameters
-    ----------
-    design
-        The result of ``pac.complexity`` or ``pac.round_design``.
-    ax
-        The axes to draw on. By default, those of a new figure.
+    """Draw each action's chance in each context, from ``complexity`` or ``round_design``.
 
     Examples
     --------
@@ -198,14 +171,7 @@ def plot_design(design: DesignResult, *, ax: "Axes | None" = None) -> Axes:
 
 
 def plot_cover(cover: PolicyCover, *, ax: "Axes | None" = None) -> Axes:
-    """Draw the chance of each state at each step, on a log scale. Grey is out of reach.
-
-    Parameters
-    ----------
-    cover
-        The result of ``policy_cover``.
-    ax
-        The axes to draw on. By default, those of a new figure.
+    """Draw a ``policy_cover``: the chance of each state at each step, on a log scale.
 
     Examples
     --------
@@ -228,22 +194,14 @@ def plot_cover(cover: PolicyCover, *, ax: "Axes | None" = None) -> Axes:
 
 
 def plot_regret(simulation: Simulation, *, ax: "Axes | None" = None) -> Axes:
-    """Draw each agent's mean regret, in a band of two standard errors.
-
-    Parameters
-    ----------
-    simulation
-        What ``online.simulate`` returned.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    """Draw each agent's mean regret in ``online.simulate``, in a band of two standard errors.
 
     Examples
     --------
-    >>> from matplotlib.figure import Figure
     >>> from decopt import FiniteClass, online
     >>> coins = FiniteClass.bernoulli([[0.6, 0.5], [0.5, 0.6]])
     >>> runs = online.simulate(coins, {"UCB": online.UCB}, rounds=20, runs=2, rng=0)
-    >>> plot_regret(runs, ax=Figure().subplots()).get_xlabel()
+    >>> plot_regret(runs).get_xlabel()
     'round'
     """
     ax = axes(ax, simulation, Simulation, "simulate")
@@ -267,21 +225,15 @@ def plot_bounds(
 ) -> Axes:
     """Draw bounds on regret against T. The minimax regret lies in the shaded band.
 
-    Parameters
-    ----------
-    bounds
-        Results of ``minimax_regret``, ``regret_lower_bound`` or ``regret_upper_bound``, as one list
-        in any order.
-    ax
-        The axes to draw on; by default, those of a new figure.
+    ``bounds`` is one list, in any order, of results of ``minimax_regret``, ``regret_lower_bound``
+    or ``regret_upper_bound``.
 
     Examples
     --------
-    >>> from matplotlib.figure import Figure
     >>> from decopt import FiniteClass, minimax_regret
     >>> coins = FiniteClass.bernoulli([[0.7, 0.5], [0.5, 0.7]])
     >>> brackets = [minimax_regret(coins, rounds) for rounds in (1, 10)]
-    >>> len(plot_bounds(brackets, ax=Figure().subplots()).lines)
+    >>> len(plot_bounds(brackets).lines)
     2
     """
     if not isinstance(bounds, Sequence) or not bounds:
@@ -294,8 +246,8 @@ def plot_bounds(
     others = [bound for bound in bounds if not isinstance(bound, MinimaxRegret)]
     if brackets:
         rounds, lower, upper = np.transpose(sorted((b.rounds, b.lower, b.upper) for b in brackets))
-        risk = max(bracket.delta or 0.0 for bracket in brackets)
-        sure = f", each with confidence {confidence(risk)}" if risk else ""
+        delta = max(bracket.delta or 0.0 for bracket in brackets)
+        sure = f", each with confidence {confidence(delta)}" if delta else ""
         ax.plot(
             rounds, upper, "v-", color=ORANGE, label=f"upper bound, for the best agent found{sure}"
         )

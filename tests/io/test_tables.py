@@ -360,3 +360,11 @@ def test_a_workbook_keeps_its_percent_signs_and_zeros(tmp_path):
     book.save(path)
     with pytest.raises(InputError, match='"042", decision "placebo" is "10", among percentages'):
         read_class(path)
+
+
+@pytest.mark.parametrize(
+    "text", ["model,a\nx,tbd\ny,1\n", "model,a,b\nx,n/a,n/a\ny,1,2\n", "model,a,b\nx,tbd,tbd\n"]
+)
+def test_a_bad_cell_in_the_first_row_is_not_blamed_on_a_title(read, text):
+    with pytest.raises(InputError, match=r'model "x", decision "a" .* finite number\.$'):
+        read(text)

@@ -23,6 +23,7 @@ from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.display import plain
 from decopt.core.errors import AccuracyError, DecoptWarning, InputError, require
 from decopt.core.inputs import as_choice
+from decopt.core.spelling import composed
 from decopt.io.tables.cells import Layout
 from decopt.io.tables.classes import read_class
 from decopt.plots.canvas import FIGURE
@@ -32,7 +33,7 @@ FALSE_CLAIM, BAD_INPUT, NOT_CLOSED = 1, 2, 3
 #: What a shell reports of a program whose reader has gone.
 CLOSED_PIPE = 141
 #: The options that name a file to write.
-_WRITTEN = ("save", "plot", "out")
+_WRITTEN = ("save", "plot")
 
 app = typer.Typer(
     help="Certified Decision-Estimation Coefficients, regret bounds, covers and designs.",
@@ -43,9 +44,6 @@ app = typer.Typer(
 )
 Gamma = Annotated[float, Option(help="The price of information.", metavar="G")]
 Rounds = Annotated[int, Option(help="The number of rounds.", metavar="T")]
-Reference = Annotated[
-    str | None, Option(help="A model's name. By default, the worst.", metavar="NAME")
-]
 Divergence = Annotated[
     str | None,
     Option(help="squared, hellinger or kl. By default, hellinger if there is noise.", metavar="D"),
@@ -59,6 +57,11 @@ Save = Annotated[
     Path | None, Option(help="Write a certificate for `decopt verify`.", metavar="PATH")
 ]
 _FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
+
+
+def name_option(help: str) -> Any:
+    """Make an option that names something in a table, so its accents are composed as those are."""
+    return Option(help=help, metavar="NAME", parser=composed)
 
 
 def _show_version(wanted: bool) -> None:
@@ -147,9 +150,9 @@ def _say(kind: str, message: object) -> None:
     typer.echo(f"{kind}: {plain(str(message))}", err=True)
 
 
-@dataclass(kw_only=True)
-class LayoutOptions:
-    """How a table is laid out in its file."""
+@dataclass(frozen=True, kw_only=True)
+class LayoutOptions(Layout):
+    """A table's layout, with the help for each of its options."""
 
     header: Annotated[
         bool | None, Option(help="Whether the first row is labels; needed if it is all numbers.")
@@ -196,19 +199,13 @@ class ClassFile:
         Option(help="A table of mean rewards, if they are not the outcomes.", metavar="FILE"),
     ] = None
 
-    def read(self, layout: LayoutOptions) -> FiniteClass:
+    def read(self, layout: Layout) -> FiniteClass:
         """Read the class."""
-        return read_class(
-            self.file,
-            noise=self.noise,
-            sigma=self.sigma,
-            trials=self.trials,
-            rewards=self.rewards,
-            **vars(layout),
-        )
+        given = dict(vars(self))
+        return read_class(given.pop("file"), **given, **vars(layout))
 
 
-@dataclasses.dataclass(kw_only=True)
+@dataclass(kw_only=True)
 class Output:
     """Where a result goes. A figure that could not be written is refused before any work."""
 

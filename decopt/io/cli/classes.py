@@ -23,13 +23,12 @@ from decopt.io.cli.application import (
     Json,
     LayoutOptions,
     Output,
-    Reference,
     Rounds,
     Save,
     Solver,
     command,
+    name_option,
 )
-from decopt.io.tables.cells import Layout
 from decopt.io.tables.mdps import read_mdp
 from decopt.plots import (
     plot_bounds,
@@ -51,6 +50,7 @@ _AGENTS = {
     "ucb": ("UCB", online.UCB),
     "ids": ("information-directed", online.InformationDirectedSampling),
 }
+Reference = Annotated[str | None, name_option("A model's name. By default, the worst.")]
 Progress = Annotated[bool | None, Option(help="Show a progress bar. By default, on a terminal.")]
 
 
@@ -117,12 +117,9 @@ def cover_command(
     horizon: Annotated[
         int | None, Option(help="The number of steps, for a stationary MDP.", metavar="H")
     ] = None,
-    start: Annotated[
-        str | None, Option(help="The first state, for a table.", metavar="NAME")
-    ] = None,
+    start: Annotated[str | None, name_option("The first state, for a table.")] = None,
     terminal: Annotated[
-        list[str] | None,
-        Option(help="A table's state that ends the episode. Repeat for more.", metavar="NAME"),
+        list[str] | None, name_option("A table's state that ends the episode. Repeat for more.")
     ] = None,
     rule: Annotated[str, Option(help="paper or tutorial.", metavar="NAME")] = "paper",
     span: Annotated[
@@ -133,7 +130,7 @@ def cover_command(
 ) -> None:
     """Compute a tabular MDP's PC-IGW policy cover."""
     if mdp.lower().endswith((".npz", ".csv", ".xlsx")) or Path(mdp).is_file():
-        model = read_mdp(Path(mdp), horizon, start, Layout(**vars(layout)), terminal or ())
+        model = read_mdp(Path(mdp), horizon, start, layout, terminal or ())
     elif horizon is None:
         raise InputError(f'"{mdp}" is no file. If it is a Gymnasium name, give --horizon too.')
     elif start is not None or terminal:
@@ -151,12 +148,13 @@ def bounds_command(
     source: ClassFile,
     rounds: Rounds,
     delta: Annotated[
-        float | None, Option(help="Let the upper end rest on simulation, with this risk.")
+        float | None,
+        Option(help="Let the upper end rest on simulation, with this chance of error."),
     ] = None,
     time_limit: Annotated[float, Option(help="About how many seconds to spend.")] = 10.0,
     seed: Annotated[int | None, Option(help="The simulation's.")] = None,
     reference: Annotated[
-        str | None, Option(help="Take the lower bound from this reference.", metavar="NAME")
+        str | None, name_option("Take the lower bound from this reference.")
     ] = None,
     method: Annotated[
         str | None,
@@ -221,13 +219,10 @@ def simulate_command(
     runs: Annotated[int, Option(help="The number of runs.", metavar="N")] = 100,
     agent: Annotated[
         list[str] | None,
-        Option(
-            help="e2d, thompson, ucb or ids. By default, the first three.",
-            metavar="NAME",
-        ),
+        Option(help="e2d, thompson, ucb or ids. By default, the first three.", metavar="NAME"),
     ] = None,
     truth: Annotated[
-        str | None, Option(help="The true model. By default, drawn for each run.", metavar="NAME")
+        str | None, name_option("The true model. By default, drawn for each run.")
     ] = None,
     seed: Annotated[int, Option(help="The seed of all runs.", metavar="N")] = 0,
     jobs: Annotated[int, Option(help="Worker processes; -1 is every core.", metavar="N")] = 1,

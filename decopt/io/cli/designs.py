@@ -12,10 +12,9 @@ from decopt.core.display import at_least, at_most, counted, exactly, plain
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_number
 from decopt.core.names import listing
-from decopt.io.cli.application import Json, LayoutOptions, Output, Save, command
+from decopt.io.cli.application import Json, LayoutOptions, Output, Save, command, name_option
 from decopt.io.saved import save as save_claim
 from decopt.io.tables.candidates import MODELS, read_candidates, terms
-from decopt.io.tables.cells import Layout
 from decopt.io.tables.designs import read_bandit, read_samples
 from decopt.io.tables.numbers import number
 from decopt.pac import ContextualBandit, PACLearner, complexity, estimate_samples, optimal_design
@@ -56,7 +55,7 @@ def design_command(
     layout: LayoutOptions,
 ) -> None:
     """Design the experiment that finds the best policy."""
-    problem = read_bandit(rewards, policies, Layout(**vars(layout)), probability)
+    problem = read_bandit(rewards, policies, layout, probability)
     result = complexity(problem, epsilon, delta=delta)
     lines, least, forecast = [str(result)], None, None
     if sigma is not None:
@@ -120,7 +119,7 @@ def decide_command(
         as_number(chances, "--propensity", low=1e-12, high=1)
     named = ([] if no_context else context or None, action, reward, chances or propensity)
     ordered = None if policies in TREES or isinstance(cuts, int) else cuts or ()
-    frame, roles = read_samples(log, Layout(**vars(layout)), named, ordered=ordered)
+    frame, roles = read_samples(log, layout, named, ordered=ordered)
     columns, action, reward, column = roles
     problem = ContextualBandit.from_log(
         frame,
@@ -202,19 +201,18 @@ def allocate_command(
     ] = None,
     repeats: Annotated[bool, Option(help="Whether a candidate may be run twice.")] = True,
     earlier: Annotated[
-        str | None, Option(help="The column that counts the runs already made.", metavar="NAME")
+        str | None, name_option("The column that counts the runs already made.")
     ] = None,
     as_json: Json = False,
     layout: LayoutOptions,
 ) -> None:
     """Choose the runs that make a regression's largest variance of prediction least."""
-    form = Layout(**vars(layout))
-    factors, wanted = read_candidates(candidates, form), None
+    factors, wanted = read_candidates(candidates, layout), None
     done = np.zeros(len(factors))
     if earlier is not None:
         done = factors.pop(as_choice(earlier, "--earlier", list(factors))).to_numpy()
     if targets is not None:
-        points = read_candidates(targets, dataclasses.replace(form, columns=None))
+        points = read_candidates(targets, dataclasses.replace(layout, columns=None))
         if missing := [name for name in factors if name not in points]:
             raise InputError(f"{targets}: it has no {listing(missing)}. Give it every factor.")
         wanted = terms(points, model, factors)

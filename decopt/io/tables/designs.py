@@ -110,7 +110,7 @@ def _refuse_unnamed_chances(problem: ContextualBandit) -> None:
 
 
 def read_log(path: str | PathLike[str], *, text: Iterable[str] = (), **layout: Any) -> Any:
-    """Read a table with a header and a row for each sample.
+    """Read a table with a header and a row for each sample, as a frame for ``from_log``.
 
     A column in which most cells are numbers must hold numbers and blanks only, unless it is headed
     as the context or the action. One of True and False holds booleans. Any other is text, as are
@@ -124,11 +124,6 @@ def read_log(path: str | PathLike[str], *, text: Iterable[str] = (), **layout: A
         Columns to keep as text whatever they hold, such as codes.
     **layout
         As for :func:`read_class`.
-
-    Returns
-    -------
-    pandas.DataFrame
-        For :meth:`decopt.pac.ContextualBandit.from_log`.
 
     Examples
     --------

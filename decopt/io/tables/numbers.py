@@ -10,6 +10,7 @@ import numpy as np
 from decopt.core.arrays import Floats
 from decopt.core.errors import InputError
 from decopt.io.tables.cells import TITLE_HINT, Layout, StoredNumber, TextCells
+from decopt.io.tables.margins import is_missing
 
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))(?:[eE]([-+]?\d{1,4}))?\s*(%?)")
 _CURRENCY = re.compile(r"^([-+]?)([$¢-¥₠-₿])\s*|\s*([$¢-¥₠-₿])$")
@@ -52,7 +53,7 @@ def as_numbers(cells: TextCells, layout: Layout, place: Place) -> Floats:
     width = len(body[0])
     if len(longest) < len(body) * width:
         r, c = divmod(len(longest), width)
-        raise InputError(f"the cell at {place(r, c)} {_fault(body[r], c, r == 0)}")
+        raise InputError(f"the cell at {place(r, c)} {_fault(body, r, c)}")
     for other in readings:
         if len(other) == len(longest) and other != longest:
             at = int(np.argmax(np.not_equal(other, longest)))
@@ -126,9 +127,9 @@ def _check_percentages(body: list[list[str]], numbers: Floats, place: Place) -> 
         )
 
 
-def _fault(line: list[str], at: int, in_first_row: bool) -> str:
+def _fault(body: list[list[str]], row: int, column: int) -> str:
     """Say why a cell is not a number, and what to do."""
-    cell = line[at]
+    line, cell = body[row], body[row][column]
     if not any(line) and len(line) > 1:
         return "is empty, like its whole row. If that is a note or a heading, delete it."
     if not cell:
@@ -140,5 +141,7 @@ def _fault(line: list[str], at: int, in_first_row: bool) -> str:
         )
     if cell.startswith("(") and cell.endswith(")"):
         return f'is "{cell[:60]}". Write a negative number with a minus sign.'
-    hint = TITLE_HINT if in_first_row and not any(map(is_number, line)) else ""
+    # Only a first row of several words, over numbers, could be the header under a title.
+    has_words = len(line) > 1 and not any(is_number(each) or is_missing(each) for each in line)
+    hint = TITLE_HINT if row == 0 and has_words and any(map(is_number, body[-1])) else ""
     return f'is "{cell[:60]}". Give a finite number. {hint}'.strip()

@@ -9,10 +9,15 @@ from decopt.core.arrays import Floats, Ints
 from decopt.core.display import Rows, at_least, exactly
 from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_MAGNITUDE, as_number
-from decopt.core.results import report_open
 from decopt.pac.designs import results
 from decopt.pac.designs.results import DesignProgram, DesignResult
-from decopt.pac.designs.search import Budget, best_policy, cell_gaps, rivals_of, top_score
+from decopt.pac.designs.search import (
+    Budget,
+    DesignSearch,
+    best_policy,
+    cell_gaps,
+    rivals_of,
+)
 from decopt.pac.problem import ContextualBandit, check_problem
 from decopt.pac.programs.contrasts import Span, totals
 from decopt.pac.programs.program import RivalSet, SampleRatio, worst_score
@@ -51,13 +56,6 @@ class ComplexityResult(DesignResult):
         with probability ``1 - delta`` needs fewer samples on average. At a positive epsilon rho is
         smaller, so this still holds; it does not bound methods that settle for an epsilon-good one.
 
-        Parameters
-        ----------
-        delta
-            The chance of error.
-        sigma
-            The noise's standard deviation.
-
         Examples
         --------
         >>> rho = complexity(ContextualBandit([1.0], [[0.6, 0.5]], [[0], [1]]), 0.0)
@@ -95,7 +93,8 @@ def complexity(
     """Compute ``rho = min_p max_pi V_pi(p) / max(gap_pi, epsilon)^2``.
 
     ``V_pi(p)`` is ``|phi_pi - phi_best|^2`` in ``A(p)^-1``: the variance, for one sample with unit
-    noise, of the estimated difference between pi and the best policy.
+    noise, of the estimated difference between pi and the best policy. With features, the bracket's
+    padding for rounding is a first-order estimate.
 
     Parameters
     ----------
@@ -110,11 +109,6 @@ def complexity(
     time_limit
         Seconds to spend with an oracle. After that the bracket is returned open, with a warning.
 
-    Returns
-    -------
-    ComplexityResult
-        With features, the bracket's padding for rounding is a first-order estimate.
-
     Examples
     --------
     >>> arms = ContextualBandit([1.0], [[0.6, 0.5, 0.5, 0.5, 0.5]], [[0], [1], [2], [3], [4]])
@@ -128,13 +122,13 @@ def complexity(
     best, budget = best_policy(problem), Budget(seconds=(1 - _UNIFORM_SHARE) * time_limit)
     objective = _objective(problem, best, epsilon, budget)
     solved = results.solve_within(problem, best, objective, _ACCURACY, tolerance, budget)
-    if solved is None:
-        raise results.no_rival(problem.name_of(best))
     equal = problem.uniform
     uniform = worst_score(objective, solved.rivals, equal)
     if problem.oracle is not None:
         extra = Budget(seconds=_UNIFORM_SHARE * time_limit)
-        uniform = max(uniform, top_score(problem, best, objective, equal, extra, 1e-4))
+        search = DesignSearch(problem, best, objective, equal, extra)
+        search.refine(1e-4 * abs(search.found))
+        uniform = max(uniform, search.found)
         budget.calls += extra.calls
     result = ComplexityResult(
         **results.result_fields(problem, best, solved, budget),
@@ -145,23 +139,14 @@ def complexity(
         saving=max(uniform / solved.design.upper, 1.0),
         samples=_samples(solved.design.lower, delta),
     )
-    if not result.converged:
-        report_open(result, solved.tolerance, results.remedy(problem))
+    results.check_closed(result, solved.design.tolerance)
     return result
 
 
 def complexity_program(problem: ContextualBandit, epsilon: float) -> DesignProgram:
-    """Compile the program that :func:`complexity` solves, to score a design or to state it.
+    """Compile the program that :func:`complexity` solves, with ``score(p)`` and ``to_cvxpy()``.
 
-    Parameters
-    ----------
-    problem, epsilon
-        As for :func:`complexity`. The policies must be listed.
-
-    Returns
-    -------
-    DesignProgram
-        It has ``score(p)`` and ``to_cvxpy()``.
+    The policies must be listed.
 
     Examples
     --------
@@ -181,18 +166,16 @@ def _objective(
     epsilon = as_number(epsilon, "epsilon", high=MAX_MAGNITUDE)
     if epsilon > 0:
         return SampleRatio(floor=epsilon)
-    cells = cell_gaps(problem, best)
+    cells, chances = cell_gaps(problem, best), problem.context_probabilities[:, None]
     policies = problem.policies
     if policies is None:
         # A nudge, far above rounding, toward whatever leaves the best policy.
-        leaves = (np.arange(problem.shape[1]) != best[:, None]) * problem.context_probabilities[
-            :, None
-        ]
+        leaves = (np.arange(problem.shape[1]) != best[:, None]) * chances
         policies = problem.argmax(1e-12 * (np.abs(cells).max() or 1.0) * leaves - cells)[None]
         budget.calls += 1
     gaps, errors = totals(cells, policies)
     # Rewards such as 0.1 + 0.2 and 0.3 tie on paper and differ in their last digits.
-    played = np.abs(problem.rewards) * problem.context_probabilities[:, None] * (cells != 0)
+    played = np.abs(problem.rewards) * chances * (cells != 0)
     tied = policies[gaps <= errors + totals(played, policies)[1] / 4]
     if len(rows := rivals_of(problem, tied, best)[0]):
         raise InputError(

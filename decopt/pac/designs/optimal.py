@@ -21,6 +21,7 @@ from decopt.core.inputs import (
     refuse_where,
 )
 from decopt.core.names import Names, along, as_names, labels
+from decopt.core.program import Solution
 from decopt.core.results import Result, report_open
 from decopt.pac.designs import allocation
 from decopt.pac.inputs import is_vector, own_labels
@@ -28,7 +29,6 @@ from decopt.pac.programs.contrasts import FeatureContrasts, Span
 from decopt.pac.programs.feature_design import solve_g_optimal
 from decopt.pac.programs.program import (
     MIN_SCALE,
-    Design,
     RivalSet,
     SampleRatio,
     uniform_design,
@@ -74,15 +74,8 @@ class OptimalDesign(Result):
     def variance(self, counts: ArrayLike) -> float:
         """Return the targets' largest variance after so many samples of each decision.
 
-        Parameters
-        ----------
-        counts
-            One for each decision, or a dict by name. Shares give the variance of one sample.
-
-        Returns
-        -------
-        float
-            It is infinite if some target cannot be estimated.
+        ``counts`` is a list, or a dict by name. Shares give the variance of one sample. It is
+        infinite if some target cannot be estimated.
 
         Examples
         --------
@@ -99,15 +92,8 @@ class OptimalDesign(Result):
     def efficiency(self, counts: ArrayLike) -> float:
         """Return the least variance that as many runs could have, over the variance of these.
 
-        Parameters
-        ----------
-        counts
-            One for each decision, or a dict by name, with any earlier runs.
-
-        Returns
-        -------
-        float
-            From 0 to 1. It is a lower bound, as whole runs may be unable to reach ``lower``.
+        ``counts`` includes any earlier runs. The result, from 0 to 1, is a lower bound, as whole
+        runs may be unable to reach ``lower``.
 
         Examples
         --------
@@ -118,7 +104,7 @@ class OptimalDesign(Result):
         return self.lower / self.variance(counts) / (total or 1.0)
 
     def allocate(self, n: int, *, repeats: bool = True, earlier: ArrayLike | None = None) -> Ints:
-        """Choose ``n`` whole runs, keeping every target estimable.
+        """Choose ``n`` whole runs, keeping every target estimable, and count them by decision.
 
         The design is rounded, and then runs are exchanged while that lowers the variance. With
         k decisions in the design, n > k and no options, ``variance(counts) <= upper / (n - k)``.
@@ -131,11 +117,6 @@ class OptimalDesign(Result):
             Whether a decision may be run more than once, its earlier runs included.
         earlier
             How often each decision has been run already, as a list or a dict by name.
-
-        Returns
-        -------
-        numpy.ndarray
-            The new runs of each decision.
 
         Examples
         --------
@@ -229,13 +210,12 @@ def optimal_design(
 
     rivals, tolerance = _rivals(vectors, wanted), as_tolerance(tolerance)
     interior = (_g_optimal if targets is None else _transductive)(rivals, tolerance)
-    tolerance = tolerance or _ACCURACY * interior.lower
-    design = _pruned(interior, rivals, tolerance)
+    design = _pruned(interior.but(tolerance=tolerance or _ACCURACY * interior.lower), rivals)
     result = OptimalDesign(
         value=design.upper,
         lower=design.lower,
         upper=design.upper,
-        converged=design.upper - design.lower <= tolerance,
+        converged=design.closed,
         p=design.p[0],
         weights=design.prior,
         decisions=decisions,
@@ -246,13 +226,12 @@ def optimal_design(
         interior=interior.p[0],
     )
     if not result.converged:
-        report_open(
-            result, tolerance, "Give a wider tolerance, or features further from collinear."
-        )
+        remedy = "Give a wider tolerance, or features further from collinear."
+        report_open(result, design.tolerance, remedy)
     return result
 
 
-def _g_optimal(rivals: RivalSet, tolerance: float | None) -> Design:
+def _g_optimal(rivals: RivalSet, tolerance: float | None) -> Solution:
     contrasts = rivals.contrasts
     assert isinstance(contrasts, FeatureContrasts)
     vectors = contrasts.cells[0]
@@ -262,10 +241,10 @@ def _g_optimal(rivals: RivalSet, tolerance: float | None) -> Design:
     # The design is its own prior, which gives the rank squared over its largest variance.
     p = solve_g_optimal(vectors, min(max(accuracy, 1e-13), 0.1))
     lower = contrasts.least_total(p, p[None]) * (1 - EPS * (len(p) + 8))
-    return Design(lower, worst_score(_VARIANCE, rivals, p[None]), p[None], p)
+    return Solution(lower, worst_score(_VARIANCE, rivals, p[None]), p[None], p, accuracy * lower)
 
 
-def _transductive(rivals: RivalSet, tolerance: float | None) -> Design:
+def _transductive(rivals: RivalSet, tolerance: float | None) -> Solution:
     rough = worst_score(_VARIANCE, rivals, uniform_design(rivals.contrasts.shape))
     # Beyond what is promised, to leave room for dropping the decisions that are not needed.
     return _VARIANCE.solve(rivals, min(_ACCURACY, (tolerance or math.inf) / rough) / 100)
@@ -305,18 +284,14 @@ def _rivals(features: Floats, targets: Floats) -> RivalSet:
     return RivalSet(FeatureContrasts(np.ones(1), features[None], targets), no_gaps, no_gaps)
 
 
-def _pruned(design: Design, rivals: RivalSet, tolerance: float) -> Design:
+def _pruned(design: Solution, rivals: RivalSet) -> Solution:
     """Drop the trace that an interior point leaves on every decision, if the bracket allows."""
-    width = design.upper - design.lower
+    spare = min(design.tolerance, 2 * (design.upper - design.lower) + _ACCURACY * design.lower)
     for trace in (1e-4, 1e-6, 1e-8):
         p = np.where(design.p > trace * design.p.max(), design.p, 0.0)
         if np.array_equal(p, design.p):
             break
         upper = worst_score(_VARIANCE, rivals, p / p.sum())
-        if (
-            design.lower
-            <= upper
-            <= design.lower + min(tolerance, 2 * width + _ACCURACY * design.lower)
-        ):
-            return design._replace(upper=upper, p=p / p.sum())
+        if design.lower <= upper <= design.lower + spare:
+            return design.but(upper=upper, p=p / p.sum())
     return design

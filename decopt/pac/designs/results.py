@@ -9,16 +9,17 @@ from numpy.typing import ArrayLike
 from decopt.core.arrays import Floats, Ints, frozen
 from decopt.core.display import Rows, assumes, heaviest
 from decopt.core.errors import InputError
-from decopt.core.inputs import as_distributions, as_number
+from decopt.core.inputs import as_distributions, as_tolerance
 from decopt.core.names import Names, Positions, along
-from decopt.core.results import Result
+from decopt.core.results import Result, report_open
 from decopt.pac.designs import search
 from decopt.pac.designs.search import Budget, PolicyDesign, rivals_of
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.programs.program import Objective, worst_score
 
 _CONTEXTS_SHOWN = 6
-_FINEST = 1e-12
+#: The accuracy of a first solve that shows the value's size, and the finest of a second.
+_ROUGH, _FINEST = 0.01, 1e-12
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -55,19 +56,7 @@ class DesignResult(Result):
     problem: ContextualBandit = field(metadata={"json": False})
 
     def to_frame(self) -> Any:
-        """Label ``p``.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Contexts in rows and actions in columns.
-
-        Examples
-        --------
-        >>> from decopt.pac import complexity
-        >>> complexity(ContextualBandit([1], [[0, 1]], [[0], [1]]), 0).to_frame().shape
-        (1, 2)
-        """
+        """Return ``p`` as a pandas frame, with contexts in rows and actions in columns."""
         return design_frame(self.p, self.context_names, self.action_names)
 
 
@@ -117,19 +106,19 @@ def solve_within(
     accuracy: float,
     tolerance: float | None,
     budget: Budget,
-) -> PolicyDesign | None:
-    """Solve to a relative accuracy, or else to an absolute tolerance."""
-    if tolerance is None:
-        return search.solve(problem, baseline, objective, accuracy, budget)
-    tolerance, rough = as_number(tolerance, "tolerance", strict=True), 0.01
-    solved = search.solve(problem, baseline, objective, rough, budget)
+) -> PolicyDesign:
+    """Solve to an absolute ``tolerance`` or, if that is ``None``, to a relative ``accuracy``."""
+    tolerance = as_tolerance(tolerance)
+    solved = search.solve(problem, baseline, objective, _ROUGH if tolerance else accuracy, budget)
     if solved is None:
-        return None
-    if solved.closed and solved.design.upper - solved.design.lower > tolerance:
-        accuracy = max(rough * tolerance / solved.tolerance / 2, _FINEST)
+        raise _no_rival(problem.name_of(baseline))
+    if tolerance is None:
+        return solved
+    if solved.design.closed and solved.design.upper - solved.design.lower > tolerance:
+        accuracy = max(_ROUGH * tolerance / solved.design.tolerance / 2, _FINEST)
         finer = search.solve(problem, baseline, objective, accuracy, budget) or solved
         solved = min(solved, finer, key=lambda one: one.design.upper - one.design.lower)
-    return solved._replace(tolerance=tolerance)
+    return solved._replace(design=solved.design.but(tolerance=tolerance))
 
 
 def result_fields(
@@ -142,7 +131,7 @@ def result_fields(
         "value": solved.design.upper,
         "lower": solved.design.lower,
         "upper": solved.design.upper,
-        "converged": solved.closed,
+        "converged": solved.design.closed,
         "searched": not listed,
         "p": solved.design.p,
         "weights": solved.spread(solved.design.prior),
@@ -158,13 +147,14 @@ def result_fields(
     }
 
 
-def remedy(problem: ContextualBandit) -> str:
-    """Say what to do about a bracket that did not close."""
-    longer = "" if problem.oracle is None else ", or a longer time_limit"
-    return f"Give a wider tolerance{longer}."
+def check_closed(result: DesignResult, tolerance: float) -> None:
+    """Report a bracket that did not close."""
+    if not result.converged:
+        longer = "" if result.problem.oracle is None else ", or a longer time_limit"
+        report_open(result, tolerance, f"Give a wider tolerance{longer}.")
 
 
-def no_rival(baseline_name: str) -> InputError:
+def _no_rival(baseline_name: str) -> InputError:
     """Make the error for a class in which there is nothing to tell apart."""
     return InputError(
         f'No policy differs from "{baseline_name}" in a context that can arrive, so there is '
@@ -183,7 +173,7 @@ class DesignProgram:
             )
         rows, rivals = rivals_of(problem, problem.policies, baseline)
         if rivals is None:
-            raise no_rival(problem.name_of(baseline))
+            raise _no_rival(problem.name_of(baseline))
         self.problem, self.objective, self.rows = problem, objective, rows
         self.rivals = rivals
 

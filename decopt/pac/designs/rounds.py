@@ -11,7 +11,6 @@ from decopt.core.arrays import Floats, Ints
 from decopt.core.display import Rows, exactly
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, as_number, as_vector, as_weights, refuse_where
-from decopt.core.results import report_open
 from decopt.pac.designs import results
 from decopt.pac.designs.results import DesignProgram, DesignResult
 from decopt.pac.designs.search import Budget
@@ -86,8 +85,6 @@ def round_design(
     actions, objective = _checked(problem, baseline, samples, delta)
     budget = Budget(seconds=as_number(time_limit, "time_limit", strict=True))
     solved = results.solve_within(problem, actions, objective, _ACCURACY, tolerance, budget)
-    if solved is None:
-        raise results.no_rival(problem.name_of(actions))
     # At the optimum a weighted rival's deviation is its gap plus the value.
     deviations = np.maximum(solved.rivals.gaps + solved.design.lower, MIN_SCALE)
     result = RoundResult(
@@ -96,8 +93,7 @@ def round_design(
         delta=float(delta),
         gammas=solved.spread(objective.rate / (2 * deviations)),
     )
-    if not result.converged:
-        report_open(result, solved.tolerance, results.remedy(problem))
+    results.check_closed(result, solved.design.tolerance)
     return result
 
 
@@ -138,10 +134,7 @@ def round_program(
 ) -> RoundProgram:
     """Compile the program that :func:`round_design` solves: ``score``, ``dual`` and ``to_cvxpy``.
 
-    Parameters
-    ----------
-    problem, baseline, samples, delta
-        As for :func:`round_design`. The policies must be listed.
+    The policies must be listed.
 
     Examples
     --------
@@ -155,5 +148,5 @@ def round_program(
 
 def _checked(problem: Any, baseline: Any, samples: Any, delta: Any) -> tuple[Ints, Optimism]:
     actions = check_problem(problem).actions_of(baseline, "baseline")
-    confidence = -math.log(as_number(delta, "delta", high=1, strict=True))
-    return actions, Optimism(confidence / as_count(samples, "samples", high=_MOST_SAMPLES))
+    level = -math.log(as_number(delta, "delta", high=1, strict=True))
+    return actions, Optimism(level / as_count(samples, "samples", high=_MOST_SAMPLES))

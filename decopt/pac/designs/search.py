@@ -10,6 +10,7 @@ import numpy as np
 from decopt.core.arrays import EPS, Floats, Ints, Mask
 from decopt.core.deadline import Deadline
 from decopt.core.errors import InputError
+from decopt.core.program import Solution
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.programs.cell_design import cell_costs
 from decopt.pac.programs.contrasts import (
@@ -19,7 +20,7 @@ from decopt.pac.programs.contrasts import (
     feature_differences,
     totals,
 )
-from decopt.pac.programs.program import Design, Objective, RivalScore, RivalSet, worst_score
+from decopt.pac.programs.program import Objective, RivalScore, RivalSet, worst_score
 
 #: How many recent calls are kept to check a new one against.
 _KEPT = 16
@@ -177,10 +178,8 @@ class Search:
             if self._budget.calls >= last or self._budget.spent >= until:
                 return
             negated, _, (rules, left, right) = heapq.heappop(self._open)
-            apart = (
-                self._costs[self._contexts, right.policy] - self._costs[self._contexts, left.policy]
-            )
-            context = int(apart.argmax())
+            low, high = (self._costs[self._contexts, end.policy] for end in (left, right))
+            context = int((high - low).argmax())
             for required in (True, False):
                 self._explore((*rules, (context, int(left.policy[context]), required)), -negated)
 
@@ -227,9 +226,8 @@ class Search:
         """Call the oracle, and note what its policy scores."""
         policy = self._budget.argmax(self._problem, scores, banned)
         gaps = self._gaps[self._contexts, policy]
-        point = _PolicyPoint(
-            float(gaps.sum()), float(self._costs[self._contexts, policy].sum()), policy
-        )
+        variance = float(self._costs[self._contexts, policy].sum())
+        point = _PolicyPoint(float(gaps.sum()), variance, policy)
         if point.variance > 0 and (key := policy.tobytes()) not in self.seen:
             error = self._rounding * float(np.abs(gaps).sum())
             signs = np.array([-1.0, 1.0])
@@ -259,36 +257,16 @@ class DesignSearch(Search):
 class PolicyDesign(NamedTuple):
     """A design, with the policies that its prior weighs. ``rows`` picks the rivals among them."""
 
-    design: Design
+    design: Solution
     policies: Ints
     rows: Ints
     rivals: RivalSet
-    #: The widest bracket that counts as closed.
-    tolerance: float
-
-    @property
-    def closed(self) -> bool:
-        return self.design.upper - self.design.lower <= self.tolerance
 
     def spread(self, values: Floats) -> Floats:
         """Give each policy its rival's value, and 0 if it is no rival."""
         spread = np.zeros(len(self.policies))
         spread[self.rows] = values
         return spread
-
-
-def top_score(
-    problem: ContextualBandit,
-    baseline: Ints,
-    objective: Objective,
-    p: Floats,
-    budget: Budget,
-    accuracy: float,
-) -> float:
-    """Return the largest score under a design that a search with the oracle finds."""
-    search = DesignSearch(problem, baseline, objective, p, budget)
-    search.refine(accuracy * abs(search.found))
-    return search.found
 
 
 def solve(
@@ -310,9 +288,8 @@ def _over(
     if not problem.playable.all():  # The other cells measure nothing, so this raises no variance.
         kept = design.p * problem.playable
         p = kept / kept.sum(axis=1, keepdims=True)
-        design = design._replace(p=p, upper=worst_score(objective, rivals, p))
-    tolerance = objective.width(design.lower, float(rivals.gaps.min()), accuracy)
-    return PolicyDesign(design, policies, rows, rivals, tolerance)
+        design = design.but(p=p, upper=worst_score(objective, rivals, p))
+    return PolicyDesign(design, policies, rows, rivals)
 
 
 def _frank_wolfe(
@@ -349,7 +326,9 @@ def _frank_wolfe(
         if best.bound - lower <= tolerance or (not new and effort == accuracy):
             break
         if budget.spent >= _GROWING or len(held) >= _MOST_HELD:
-            best = _tightest(best, search, tolerance)
+            # What is left goes to the design whose worst known rival scores less.
+            min(best, search, key=lambda done: done.found).refine(tolerance / 4)
+            best = min(best, search, key=lambda done: done.bound)
             break
         for key in sorted(new, key=lambda key: -search.seen[key][0])[:_MOST_ADDED]:
             held[key] = search.seen[key][1]
@@ -361,11 +340,5 @@ def _frank_wolfe(
         raise inexact(
             f"its search gave an upper bound, {best.bound:.6g}, below the proved {lower:.6g}"
         )
-    design = solved.design._replace(upper=max(best.bound, lower), p=best.p)
-    return solved._replace(design=design, tolerance=tolerance)
-
-
-def _tightest(first: DesignSearch, second: DesignSearch, tolerance: float) -> DesignSearch:
-    """Spend what is left on the design whose worst known rival scores less."""
-    min(first, second, key=lambda search: search.found).refine(tolerance / 4)
-    return min(first, second, key=lambda search: search.bound)
+    design = solved.design.but(upper=max(best.bound, lower), p=best.p, tolerance=tolerance)
+    return solved._replace(design=design)

@@ -45,7 +45,7 @@ class Plan(Record):
     problem: ContextualBandit = field(metadata={"json": False})
 
     def assign(self, contexts: ArrayLike, *, rng: Seed = None) -> Ints:
-        """Draw an action for each arriving context.
+        """Draw an action for each context, as positions that ``tell`` never reads as names.
 
         Parameters
         ----------
@@ -54,11 +54,6 @@ class Plan(Record):
         rng
             A generator, or a seed. A seed gives other draws for each plan as the run goes on,
             and never those of ``numpy.random.default_rng(seed)``, which may be making the rewards.
-
-        Returns
-        -------
-        numpy.ndarray
-            The actions' positions, which ``tell`` never reads as names.
 
         Examples
         --------
@@ -208,13 +203,7 @@ class PACLearner(Printable):
         return len(self._state.rounds) - (not self.done)
 
     def ask(self) -> Plan:
-        """Return the current round's design and size. Asking changes nothing.
-
-        Examples
-        --------
-        >>> PACLearner(ContextualBandit([1], [[0, 0]], [[0], [1]]), 0.1, 0.05).ask().p
-        array([[0.5, 0.5]])
-        """
+        """Return the current round's design and size. Asking changes nothing."""
         if self.done:
             raise InputError("The learner is done, and needs no more data. Read its .policy.")
         rounds, remaining = self._state.rounds, self._state.remaining
@@ -273,17 +262,9 @@ class PACLearner(Printable):
         self._state.take(source, cells, values, chances)
 
     def log(self) -> Any:
-        """Tabulate the samples, by round. Logged ones come first, as round 0.
+        """Return a pandas frame of each sample's round, context, action, reward and propensity.
 
-        Returns
-        -------
-        pandas.DataFrame
-            Each sample's round, context, action, reward and propensity.
-
-        Examples
-        --------
-        >>> len(PACLearner(ContextualBandit([1], [[0, 0]], [[0], [1]]), 0.1, 0.05).log())
-        0
+        The samples are in order of round. Logged ones come first, as round 0.
         """
         import pandas as pd
 
@@ -302,32 +283,14 @@ class PACLearner(Printable):
         return pd.DataFrame(columns)
 
     def save(self, path: FilePath) -> None:
-        """Write the learner and its data as JSON, atomically. Later releases can open it.
-
-        Parameters
-        ----------
-        path
-            The file to write.
-
-        Examples
-        --------
-        >>> import tempfile
-        >>> learner = PACLearner(ContextualBandit([1], [[0, 0]], [[0], [1]]), 0.1, 0.05)
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     learner.save(f"{folder}/trial.json")
-        """
+        """Write the learner and its data as JSON, atomically. Later releases can open it."""
         save_state(self._state, path)
 
     @classmethod
     def load(cls, path: FilePath, *, oracle: Oracle | None = None) -> "PACLearner":
-        """Open a saved learner.
+        """Open a file that :meth:`save` wrote, in this release or an earlier one.
 
-        Parameters
-        ----------
-        path
-            A file that :meth:`save` wrote, in this release or an earlier one.
-        oracle
-            An oracle of your own is given again, as no code is stored.
+        An ``oracle`` of your own is given again, as no code is stored.
 
         Examples
         --------

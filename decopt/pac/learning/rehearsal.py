@@ -50,11 +50,6 @@ def run_learner(
     rng
         A seed or a generator.
 
-    Returns
-    -------
-    PACLearner
-        The learner that was given.
-
     Examples
     --------
     >>> arms = ContextualBandit([1.0], [[0.3, 0.6]], [[0], [1]], policy_names=["old", "new"])
@@ -123,7 +118,8 @@ def estimate_samples(
     """Estimate the median number of samples that a new :class:`PACLearner` would take.
 
     It is a forecast, with no guarantee. It runs low where many policies are close, and single runs
-    often take half or twice as many.
+    often take half or twice as many. It has two digits, and is infinite if the best policies tie
+    and epsilon is 0.
 
     Parameters
     ----------
@@ -132,11 +128,6 @@ def estimate_samples(
         one, or else those of rewards at the two ends of the range.
     epsilon, delta, reward_range, sigma, sampling
         As for the learner.
-
-    Returns
-    -------
-    float
-        The samples, to two digits. It is infinite if the best policies tie and epsilon is 0.
 
     Examples
     --------

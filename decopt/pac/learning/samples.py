@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.errors import InputError, warn
 from decopt.core.names import listing
+from decopt.pac.inputs import counts_of
 from decopt.pac.problem import ContextualBandit
 
 #: Honest data fails one test with a chance of about ``exp(-21)``, which is below 1e-9.
@@ -84,11 +85,6 @@ class PlannedRound:
     size: int
     start: int
     samples: Samples = field(default_factory=Samples)
-
-
-def counts_of(cells: Ints, shape: tuple[int, ...], weights: Floats | None = None) -> Floats:
-    """Count samples in a (contexts, actions) table."""
-    return np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape).astype(float)
 
 
 def logged_design(problem: ContextualBandit, cells: Ints, propensities: Floats) -> Floats:

@@ -28,7 +28,8 @@ from decopt.core.inputs import (
 )
 from decopt.core.names import Positions
 from decopt.pac.columns import Column, ContextTable, tests
-from decopt.pac.learning.samples import Batch, PlannedRound, Samples, counts_of, misfit
+from decopt.pac.inputs import counts_of
+from decopt.pac.learning.samples import Batch, PlannedRound, Samples, misfit
 from decopt.pac.learning.state import LearnerState, as_propensities
 from decopt.pac.learning.tally import counted
 from decopt.pac.oracles import AllMapsOracle, Oracle, TableOracle

@@ -9,13 +9,12 @@ from decopt.core.arrays import Floats, Ints, Mask, frozen
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_floats, as_number, refuse_where
 from decopt.pac.columns import respelled
-from decopt.pac.inputs import as_samples, listed
+from decopt.pac.inputs import as_chances, as_samples, counts_of, listed
 from decopt.pac.learning.judges import Judge, Judgement, ListedJudge, SearchedJudge
 from decopt.pac.learning.samples import (
     Batch,
     PlannedRound,
     Samples,
-    counts_of,
     drift,
     fewest_to_test,
     is_among,
@@ -29,7 +28,6 @@ from decopt.pac.learning.samples import (
 from decopt.pac.learning.tally import SampleTally, Scale, counted
 from decopt.pac.problem import check_problem
 
-_SAMPLES = ("samples",)
 #: Logged samples wait until there are this many, from which to read the logger's design.
 _LEAST_LOGGED = 100
 #: A round is this share of the samples that are forecast, and from a tenth of those so far to all.
@@ -79,7 +77,7 @@ class LearnerState:
         if problem.context_table:
             actions = respelled(actions, problem.action_names)
         played = as_samples(actions, "actions", "action", problem.action_names)
-        values = as_floats(listed(rewards), "rewards", _SAMPLES)
+        values = as_floats(listed(rewards), "rewards", ("samples",))
         if not len(arrived) == len(played) == len(values):
             raise InputError(
                 f"contexts, actions and rewards have {len(arrived)}, {len(played)} and "
@@ -191,27 +189,22 @@ class LearnerState:
 
 def as_propensities(propensities: Any, size: int) -> Floats:
     """Check the chances of logged actions. One number stands for all."""
-    chances = as_floats(listed(propensities), "propensities", _SAMPLES)
+    chances = as_chances(listed(propensities), "propensities")
     if len(chances) not in (1, size):
         raise InputError(f"propensities has {len(chances):,} entries; give one for each sample.")
-    remedy = "give the chance that the sample's action had, from 1e-12 to 1."
-    refuse_where((chances < 1e-12) | (chances > 1), chances, "propensities", remedy)
     return np.resize(chances, size)
 
 
 def as_scale(reward_range: Any, sigma: Any) -> Scale:
     """Check what is assumed of the rewards."""
-    ends = _as_range(reward_range)
-    if sigma is not None and ends != (0.0, 1.0):
-        raise InputError("sigma and reward_range are both given. Give the one that you know.")
-    return Scale(*ends, None if sigma is None else as_number(sigma, "sigma", low=1e-50, high=1e50))
-
-
-def _as_range(reward_range: Any) -> tuple[float, float]:
     ends = as_floats(reward_range, "reward_range", ("2",)).tolist()
     if len(ends) != 2 or not 1e-50 <= ends[1] - ends[0] <= 1e50:
         raise InputError(
             f"reward_range is {ends}; give the least and the most that a reward can be, in that "
             "order, from 1e-50 to 1e50 apart."
         )
-    return ends[0], ends[1]
+    if sigma is None:
+        return Scale(ends[0], ends[1], None)
+    if ends != [0.0, 1.0]:
+        raise InputError("sigma and reward_range are both given. Give the one that you know.")
+    return Scale(0.0, 1.0, as_number(sigma, "sigma", low=1e-50, high=1e50))

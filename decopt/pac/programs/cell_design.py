@@ -220,7 +220,6 @@ class _Best:
 
 def _multiply(best: _Best, steps: int) -> None:
     """Take multiplicative steps, a few at a time so that Ctrl-C is heard."""
-
     cells, departures = best.cells, best.cells.departures
     prior = best.floored(best.prior)
     last, top_prior, top_design = prior.copy(), best.prior.copy(), best.p.copy()

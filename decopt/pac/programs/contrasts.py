@@ -63,7 +63,7 @@ class CellContrasts:
     def variances(self, p: Floats) -> Floats:
         return self._cells.variances(p) * (1 + self._rounding)
 
-    def least_total(self, mass: Floats, p: Floats | None = None) -> float:
+    def least_total(self, mass: Floats, p: Floats) -> float:
         return self._cells.dual(self._cells.roots(mass)) * (1 - self._rounding)
 
     def propose(self, weights: Floats, accuracy: float) -> tuple[Floats, Floats]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from decopt.core.arrays import EPS, Floats
 from decopt.core.errors import InputError
+from decopt.core.program import Solution
 from decopt.pac.programs.contrasts import Contrasts
 
 #: Below this, a squared gap's reciprocal could overflow.
@@ -21,15 +22,6 @@ class RivalSet(NamedTuple):
     contrasts: Contrasts
     gaps: Floats
     errors: Floats
-
-
-class Design(NamedTuple):
-    """A bare bracket, with the design and the prior over rivals that it was recomputed from."""
-
-    lower: float
-    upper: float
-    p: Floats
-    prior: Floats
 
 
 class RivalScore(Protocol):
@@ -48,8 +40,8 @@ class Objective(RivalScore, Protocol):
     def width(self, value: float, gap: float, accuracy: float) -> float:
         """Turn a relative accuracy into a width. ``gap`` is the least of the rivals'."""
 
-    def solve(self, rivals: RivalSet, accuracy: float) -> Design:
-        """Return the best bracket found, closed or not."""
+    def solve(self, rivals: RivalSet, accuracy: float) -> Solution:
+        """Return the best bracket found, closed or not. Its prior is over the rivals."""
 
     def to_cvxpy(self, rivals: RivalSet) -> Any:
         """State the program as a ``cvxpy.Problem`` with a variable named ``p``."""
@@ -72,7 +64,7 @@ class SampleRatio:
     def width(self, value: float, gap: float, accuracy: float) -> float:
         return accuracy * value
 
-    def solve(self, rivals: RivalSet, accuracy: float) -> Design:
+    def solve(self, rivals: RivalSet, accuracy: float) -> Solution:
         scales = self._scales(rivals.gaps)
         if scales.min() < MIN_SCALE:
             raise InputError(
@@ -93,8 +85,9 @@ class SampleRatio:
             sparse = np.where(prior > trace * prior.max(), prior, 0.0)
             sparse /= sparse.sum()
             if upper - (lower := bound(sparse)) <= accuracy * lower:
-                return Design(lower, upper, p, sparse)
-        return Design(bound(prior), upper, p, prior)
+                return Solution(lower, upper, p, sparse, accuracy * lower)
+        lower = bound(prior)
+        return Solution(lower, upper, p, prior, accuracy * lower)
 
     def to_cvxpy(self, rivals: RivalSet) -> Any:
         import cvxpy as cp
@@ -131,7 +124,7 @@ class Optimism:
         # The value is a difference, and passes through zero.
         return accuracy * max(abs(value), 0.01 * abs(gap))
 
-    def solve(self, rivals: RivalSet, accuracy: float) -> Design:
+    def solve(self, rivals: RivalSet, accuracy: float) -> Solution:
         """Find the level ``u`` at which ``min_p max_j rate V_j / (gap_j + u)^2`` is 1.
 
         Each level's prior certifies a lower bound that is Newton's step for that equation.
@@ -140,7 +133,7 @@ class Optimism:
         p = uniform_design(contrasts.shape)
         prior = np.eye(1, len(rivals.gaps), int(rivals.gaps.argmin()))[0]
         lower, prior = self._certify(rivals, prior, p)
-        best = Design(lower, worst_score(self, rivals, p), p, prior)
+        best = Solution(lower, worst_score(self, rivals, p), p, prior, 0.0)
         level, last_share = best.upper, math.inf
         for _ in range(_MOST_LEVELS):
             wanted = self.width(min(best.lower, best.upper, key=abs), least, accuracy)
@@ -153,11 +146,11 @@ class Optimism:
             lower, prior = self._certify(rivals, weights * (scales.min() / scales) ** 2, p)
             upper = worst_score(self, rivals, p)
             if upper < best.upper:
-                best = best._replace(upper=upper, p=p)
+                best = best.but(upper=upper, p=p)
             if lower > best.lower:
-                best = best._replace(lower=lower, prior=prior)
+                best = best.but(lower=lower, prior=prior)
             level, last_share = best.lower + wanted / 2, share
-        return best
+        return best.but(tolerance=self.width(best.lower, least, accuracy))
 
     def to_cvxpy(self, rivals: RivalSet) -> Any:
         import cvxpy as cp

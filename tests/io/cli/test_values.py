@@ -66,3 +66,15 @@ def test_help_and_import_load_no_heavy_package():
 
 def test_version(run):
     assert run("--version") == f"decopt {decopt.__version__}\n"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "dec needles.csv --gamma 4 --json --reference",
+        "simulate needles.csv --noise bernoulli --agent ucb --rounds 5 --runs 2 --truth",
+    ],
+)
+def test_a_name_is_found_however_its_accents_were_typed(run, line):
+    Path("needles.csv").write_text(NEEDLES.replace("east", "e\u0301st"), encoding="utf-8")
+    assert run(f"{line} e\u0301st") == run(f"{line} \u00e9st")
