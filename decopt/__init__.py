@@ -29,7 +29,6 @@ from decopt.core.errors import AccuracyError, DecoptError, DecoptWarning, InputE
 from decopt.core.names import Position
 from decopt.core.references import Mixture, Point, Randomized
 from decopt.core.results import DecResult, Result
-from decopt.io.saved import load, save
 from decopt.io.tables.classes import read_class
 from decopt.io.tables.designs import read_log
 from decopt.numerics.inverse_gap import inverse_gap_weighting
@@ -38,11 +37,12 @@ from decopt.risk.e2d import regret_upper_bound
 from decopt.risk.lower import lower_bound_program, regret_lower_bound
 from decopt.risk.minimax import minimax_regret
 from decopt.risk.results import MinimaxRegret
+from decopt.store.claims import verify
+from decopt.store.form import load, save
 from decopt.structure.allocation import GravesLai
 from decopt.structure.bellman import BellmanRank
 from decopt.structure.eluder import EluderDimension
 from decopt.structure.modulus import Modulus
-from decopt.verification import verify
 
 __version__ = "0.2.0"
 

@@ -8,11 +8,10 @@ from numpy.typing import ArrayLike
 
 from decopt.checking import exploration
 from decopt.checking.proving import Claim
-from decopt.classes import claims
+from decopt.classes import forms
 from decopt.classes.adapter import finite_table
 from decopt.classes.base import ModelClass
 from decopt.classes.convex.hull import ConvexHull
-from decopt.classes.finite.forms import probability_rows
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.finite.table import MemberTable
 from decopt.coefficients.exploration_program import ExplorationProgram
@@ -22,6 +21,8 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import as_number, as_tolerance, as_weights, check_size, refuse_where
 from decopt.core.names import Names
 from decopt.core.results import Result, report_open
+from decopt.noise.tabulated import probability_rows
+from decopt.store.claims import RESULTS, ClaimForm, read_bracket, write_bracket
 from decopt.store.fields import Fields
 
 #: The least weight of a decision.
@@ -184,17 +185,13 @@ def as_eta(eta: Any, max_gap: float) -> float:
     return as_number(eta, "eta", low=_LEAST_RATE / scale, high=_MOST_RATE / scale)
 
 
-def _takes(result: Any) -> bool:
-    return isinstance(result, ExplorationStep) and isinstance(result.models, FiniteClass)
-
-
 def _write(result: ExplorationStep) -> Claim:
-    saved = claims.write_table(result.models, "squared", [])
+    saved = forms.write_table(result.models, "squared", [])
     if saved.get("noise") == "own" and not saved["tables"]:
         saved["tables"]["probabilities"] = probability_rows(result.models.noise, saved["means"])
     return {
         "class": saved,
-        **claims.write_bracket(result),
+        **write_bracket(result),
         "eta": result.eta,
         "weights": result.weights,
         "p": result.p,
@@ -204,11 +201,11 @@ def _write(result: ExplorationStep) -> Claim:
 
 
 def _read(fields: Fields) -> ExplorationStep:
-    if not isinstance(models := claims.read_table(fields), FiniteClass):
+    if not isinstance(models := forms.read_table(fields), FiniteClass):
         raise InputError("class is an MDPClass; this claim needs listed outcomes.")
     count, size = models.means.shape
     return ExplorationStep(
-        **claims.read_bracket(fields),
+        **read_bracket(fields),
         eta=fields.number("eta"),
         weights=fields.numbers("weights", size),
         p=fields.numbers("p", size),
@@ -220,4 +217,13 @@ def _read(fields: Fields) -> ExplorationStep:
     )
 
 
-STEP = claims.Kind("exploration-step", _takes, _write, _read, exploration.state, exploration.check)
+ClaimForm(
+    RESULTS,
+    "exploration-step",
+    ExplorationStep,
+    _write,
+    _read,
+    exploration.state,
+    exploration.check,
+    when=lambda result: isinstance(result.models, FiniteClass),
+)

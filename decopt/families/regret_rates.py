@@ -11,7 +11,7 @@ from decopt.core.errors import AccuracyError
 from decopt.families import bandits, linear_bandits, mdps, nonlinear_bandits
 from decopt.families.linear_values import deterministic_linear_q, linear_q
 from decopt.risk.lower import regret_lower_bound
-from decopt.verification import verify
+from decopt.store.claims import verify
 
 #: A class, and the rounds to bound its regret in.
 Problem = tuple[ModelClass, int]

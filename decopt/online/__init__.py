@@ -16,9 +16,8 @@ from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.particles import ParticleFilter
 from decopt.online.estimators.regressors import SklearnRegressor
 from decopt.online.estimators.weights import ExponentialWeights
-from decopt.online.saving import load
 from decopt.online.simulation.runs import Simulation, simulate
-from decopt.online.state import State, Stateful
+from decopt.online.state import State, Stateful, load, stored_as
 from decopt.online.upgrading import upgrade
 
 __all__ = [
@@ -50,5 +49,6 @@ __all__ = [
     "ThompsonSampling",
     "load",
     "simulate",
+    "stored_as",
     "upgrade",
 ]

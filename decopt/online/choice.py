@@ -14,9 +14,7 @@ from decopt.core.inputs import as_count, as_floats, as_indices, as_number, is_sp
 from decopt.core.names import Names, Position, as_names, is_labelled
 from decopt.core.results import Record
 from decopt.online.values import as_json, label_as_json, labelled_rows
-
-#: The version of the record that ``Choice.to_dict`` writes. Version 1 had no ``id``.
-VERSION = 2
+from decopt.store.form import Form, Format
 
 _NUMBERS = ("gamma", "dec", "dec_lower")
 
@@ -95,7 +93,7 @@ class Choice(Record):
         [0.5, 0.5]
         """
         record = {
-            "version": VERSION,
+            "version": CHOICES.version,
             "round": self.round,
             "decision": int(self.decision),
             "name": self.name,
@@ -125,10 +123,12 @@ class Choice(Record):
         >>> Choice.from_dict(UCB(2).act().to_dict()).probability
         0.5
         """
-        if not isinstance(record, Mapping) or record.get("version") not in range(1, VERSION + 1):
+        if not isinstance(record, Mapping) or record.get("version") not in range(
+            1, CHOICES.version + 1
+        ):
             raise InputError(
-                f"record is {record!r:.60}; give a dict of version {VERSION}, as Choice.to_dict() "
-                "returns it."
+                f"record is {record!r:.60}; give a dict of version {CHOICES.version}, as "
+                "Choice.to_dict() returns it."
             )
         p = as_floats(record.get("p"), "record['p']", ("decisions",))
         names = as_names(record.get("decisions", ()), len(p), "record['decisions']")
@@ -228,3 +228,8 @@ def _context_of(record: Mapping[str, Any]) -> Any:
             f"record's context is no {kind!r:.20} ({error}). Give the record as Choice.to_dict() "
             "returned it."
         ) from error
+
+
+#: Version 1 had no ``id``. ``from_dict`` reads both versions, as records also come from logs.
+CHOICES = Format("decopt-choice", migrations=[dict])
+Form(CHOICES, "", Choice, Choice.to_dict, lambda fields: Choice.from_dict(fields.stored))

@@ -16,8 +16,7 @@ from decopt.core.arrays import Seed
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_decision_rng
 from decopt.online.choice import Choice
-from decopt.online.saving import generator_of
-from decopt.online.state import State
+from decopt.online.state import State, generator_of
 
 _BLOCK = 1024
 _FULL = 2**_BLOCK - 1

@@ -1,20 +1,39 @@
-"""How an agent or an estimator gives what it has learned, and takes it back."""
+"""How an agent or an estimator gives what it has learned and takes it back, and its file.
 
+The file holds the constructor's arguments and the state. JSON's own values stand for themselves.
+Any other is an object with the key "$", which is "float", "array", "dict", "object" (an agent or
+an estimator that has a form), "class", "same" (the agent's own class) or "given" (what ``load``
+must be given again).
+"""
+
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from decopt.classes.forms import CLASSES, class_from_dict
 from decopt.core.errors import InputError
+from decopt.core.names import listing
+from decopt.store.fields import UPGRADE, Fields, Withheld
+from decopt.store.files import FilePath
+from decopt.store.form import Form, Format, Migration, Saved
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
 _Kind = TypeVar("_Kind", bound="type[Stateful]")
 
+#: What a state must hold, at any depth, that one of version 1 lacks.
+_SINCE_VERSION_2 = ("next_id", "returned", "values")
+_TYPES = {"b": "bool", "i": "int64", "u": "uint64", "f": "float64"}
+_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
-class State:
+
+class State(Fields):
     """What ``Stateful.state`` gave, read back with checks, as it may come from a damaged file.
+
+    Read it by key with ``has``, ``value``, ``flag``, ``count``, ``number``, ``array`` and ``part``.
 
     Parameters
     ----------
@@ -30,133 +49,40 @@ class State:
     """
 
     def __init__(self, fields: Mapping[str, Any], growing: bool = False) -> None:
-        self.fields, self.growing = fields, growing
+        super().__init__(fields, "The state")
+        self.growing = growing
 
-    def has(self, name: str) -> bool:
-        """Tell whether a value is there and is not ``None``.
+    def _refusal(self, key: str, kind: type) -> str:
+        if key not in self.stored:
+            return f"The state has no {key}."
+        return f"The state's {key} is {self.stored[key]!r:.40}, which has the wrong type."
 
-        Parameters
-        ----------
-        name
-            The value's key.
-
-        Examples
-        --------
-        >>> State({"seen": None}).has("seen")
-        False
-        """
-        return self.fields.get(name) is not None
-
-    def value(self, name: str, kind: type | tuple[type, ...] = object) -> Any:
-        """Read a value as it was given.
-
-        Parameters
-        ----------
-        name
-            The value's key.
-        kind
-            The type or types that it must have.
-
-        Examples
-        --------
-        >>> State({"labels": ["x"]}).value("labels", list)
-        ['x']
-        """
-        if name not in self.fields:
-            raise InputError(f"The state has no {name}.")
-        if not isinstance(found := self.fields[name], kind):
-            raise InputError(f"The state's {name} is {found!r:.40}, which has the wrong type.")
-        return found
-
-    def number(self, name: str) -> float:
-        """Read a number, which may be infinite.
-
-        Parameters
-        ----------
-        name
-            The value's key.
-
-        Examples
-        --------
-        >>> State({"total": 2}).number("total")
-        2.0
-        """
-        number = float(self.value(name, (int, float, np.number)))
-        if np.isnan(number):
-            raise InputError(f"The state's {name} is NaN.")
+    def number(self, key: str, *, infinite: bool = True) -> float:
+        """Read a number, which by default may be infinite."""
+        number = float(self.value(key, (int, float, np.number)))
+        if math.isnan(number) or (math.isinf(number) and not infinite):
+            raise InputError(f"The state's {key} is {str(number).replace('nan', 'NaN')}.")
         return number
 
-    def count(self, name: str) -> int:
-        """Read a whole number of at least 0.
+    def count(self, key: str, *, low: int = 0, high: int = 2**63 - 1) -> int:
+        """Read a whole number, by default of at least 0."""
+        return super().count(key, low=low, high=high)
 
-        Parameters
-        ----------
-        name
-            The value's key.
+    def part(self, key: str) -> "State":
+        """Read the state of a part."""
+        return State(self.value(key, dict), self.growing)
 
-        Examples
-        --------
-        >>> State({"seen": 2}).count("seen")
-        2
-        """
-        if not 0 <= (count := int(self.value(name, (int, np.integer)))) < 2**63:
-            raise InputError(f"The state's {name} is {count}, which is no count.")
-        return count
-
-    def flag(self, name: str) -> bool:
-        """Read a boolean.
-
-        Parameters
-        ----------
-        name
-            The value's key.
-
-        Examples
-        --------
-        >>> State({"late": True}).flag("late")
-        True
-        """
-        return bool(self.value(name, (bool, np.bool_)))
-
-    def part(self, name: str) -> "State":
-        """Read the state of a part.
-
-        Parameters
-        ----------
-        name
-            The value's key.
-
-        Examples
-        --------
-        >>> State({"inner": {"seen": 2}}).part("inner").count("seen")
-        2
-        """
-        return State(self.value(name, dict), self.growing)
-
-    def array(self, name: str, like: _Array) -> _Array:
-        """Read an array into a new, writable one.
-
-        Parameters
-        ----------
-        name
-            The value's key.
-        like
-            An array of the shape and type that is needed. It fills the rows of added decisions.
-
-        Examples
-        --------
-        >>> State({"sums": np.ones(2)}).array("sums", like=np.zeros(2))
-        array([1., 1.])
-        """
-        found = self.value(name, np.ndarray)
+    def array(self, key: str, like: _Array) -> _Array:
+        """Read a new array of the shape and type of ``like``, which fills any added rows."""
+        found = self.value(key, np.ndarray)
         shorter = self.growing and found.shape[1:] == like.shape[1:] and len(found) < len(like)
         if found.dtype.kind != like.dtype.kind or not (shorter or found.shape == like.shape):
             raise InputError(
-                f"The state's {name} has shape {found.shape} and type {found.dtype}, where "
+                f"The state's {key} has shape {found.shape} and type {found.dtype}, where "
                 f"{like.shape} and {like.dtype} are needed."
             )
         if np.isnan(found).any():
-            raise InputError(f"The state's {name} holds NaN.")
+            raise InputError(f"The state's {key} holds NaN.")
         array = like.copy(order="K")
         array[tuple(map(slice, found.shape))] = found
         return array
@@ -167,7 +93,8 @@ class Stateful(ABC):
 
     ``type(it)(**it.options())`` builds one that has learned nothing, and
     ``restore(State(it.state()))`` then makes that behave as the first does. If your own estimator
-    derives from this class, the agent's file holds its state too.
+    derives from this class, the agent's file holds its state too. With :func:`stored_as`, the file
+    rebuilds it as well.
 
     Examples
     --------
@@ -180,66 +107,233 @@ class Stateful(ABC):
     0
     """
 
-    #: The built-in kinds by name. A file can build these and nothing else.
-    KINDS: ClassVar[dict[str, type["Stateful"]]] = {}
-
     #: Whether ``state`` holds all that learning changes, so that ``restore`` undoes it.
     state_is_whole = True
 
     @abstractmethod
     def options(self) -> dict[str, Any]:
-        """Return the constructor's arguments.
-
-        Returns
-        -------
-        dict
-            The arguments by keyword.
-
-        Examples
-        --------
-        >>> from decopt.online import UCB
-        >>> UCB(2, rounds=9).options()["rounds"]
-        9
-        """
+        """Return the constructor's arguments by keyword."""
 
     @abstractmethod
     def state(self) -> dict[str, Any]:
-        """Return what has been learned.
+        """Return what was learned, as numbers, strings, ``None``, arrays, lists and dicts.
 
-        Returns
-        -------
-        dict
-            Numbers, strings, ``None``, numeric arrays, and lists and dicts of these. The arrays
-            need not be copies.
-
-        Examples
-        --------
-        >>> from decopt.online import UCB
-        >>> UCB(2).state()["played"]
-        0
+        The arrays are numeric, and need not be copies.
         """
 
     @abstractmethod
     def restore(self, state: State) -> None:
-        """Take back what ``state`` returned, in place of all that has been learned.
+        """Take the state of an object with the same options, in place of all that was learned."""
 
-        Parameters
-        ----------
-        state
-            The state of an object with the same options.
-
-        Examples
-        --------
-        >>> from decopt.online import UCB
-        >>> UCB(2).restore(State(UCB(2).state()))
-        """
+    def _forget(self) -> None:  # noqa: B027
+        """Drop what is kept only for speed."""
 
 
-def stored_as(tag: str) -> Callable[[_Kind], _Kind]:
-    """Declare the tag by which files name an agent or an estimator."""
+def stored_as(tag: str, *, migrations: Sequence[Migration] = ()) -> Callable[[_Kind], _Kind]:
+    """Declare the form of an agent or an estimator, so that it can be saved and loaded.
+
+    A file holds the tag, ``options()`` and ``state()``. Loading builds the class that has declared
+    this tag, so import it first. A subclass declares a tag of its own.
+
+    Parameters
+    ----------
+    tag
+        The name that files use, which stays when the class is renamed.
+    migrations
+        One function for each change to the options or the state, oldest first. Each takes a dict
+        with the keys "options" and "state", and returns it as the next version would write it.
+
+    Examples
+    --------
+    >>> from decopt.online import UCB
+    >>> @stored_as("my-lab/ucb")
+    ... class Tuned(UCB):
+    ...     pass
+    """
+    if not (isinstance(tag, str) and tag):
+        raise InputError(f'tag is {tag!r:.40}; give a name, as in @stored_as("my-lab/greedy").')
 
     def declare(kind: _Kind) -> _Kind:
-        Stateful.KINDS[tag] = kind
+        if not (isinstance(kind, type) and issubclass(kind, Stateful)):
+            raise InputError(f"{kind!r:.60} has no state to store. Derive it from online.Stateful.")
+
+        def read(fields: Fields) -> Stateful:
+            return kind(**_read_options(fields))
+
+        Form(AGENTS, tag, kind, _write_options, read, migrations=tuple(migrations))
         return kind
 
     return declare
+
+
+def load(path: FilePath, **given: Any) -> Any:
+    """Open a saved agent or estimator as :func:`decopt.load` does, and refuse any other file.
+
+    A seeded agent resumes its random draws, and any other makes new ones.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from decopt.online import UCB
+    >>> agent = UCB(["left", "right"], rng=0)
+    >>> agent.fit(["left", "right"], [0.0, 1.0])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     agent.save(pathlib.Path(folder, "agent.json"))
+    ...     load(pathlib.Path(folder, "agent.json")).act().name
+    'right'
+    """
+    return AGENTS.load(path, **given)
+
+
+class _AgentFormat(Format):
+    def takes(self, thing: Any) -> bool:
+        return isinstance(thing, Stateful)
+
+    def to_document(self, thing: Any) -> Saved:
+        if not self.holds_whole(thing):
+            raise InputError(
+                f"A {type(thing).__name__} is not one of decopt's own agents, so no file can "
+                'rebuild it. Declare its form with @online.stored_as("a tag").'
+            )
+        try:
+            return self.record(thing) | {"state": _encoded(thing.state())}
+        except _NotStored as error:
+            raise InputError(f"The agent's state holds a {error}, which no file can.") from None
+
+    def save(self, thing: Any, path: FilePath) -> None:
+        super().save(thing, path)
+        # What no file holds, such as a solver's last basis, goes, so that the two play alike.
+        thing._forget()
+
+    def migrate(self, fields: Fields) -> Form:
+        if (tag := fields.value("kind", str)) not in self.forms:
+            raise InputError(
+                f"its kind is {tag!r:.40}, which nothing has declared. If the class is your own, "
+                f"import it first. {UPGRADE}"
+            )
+        return super().migrate(fields)
+
+    def from_document(self, fields: Fields) -> Any:
+        fields.stored, version = _decoded(fields.stored), fields.count("version")
+        agent, state = self.read(fields), fields.value("state", dict)
+        agent.restore(State(_filled(state, agent.state()) if version == 1 else state))
+        if "rng" in fields.given.values and "rng" in state:
+            agent.rng = fields.given.take("rng")
+        return agent
+
+
+#: Version 1 lacks what only a new agent can supply, so ``_filled`` is its migration.
+AGENTS = _AgentFormat("decopt-agent", "kind", migrations=[dict])
+
+
+def generator_of(state: Mapping[str, Any], current: "np.random.Generator") -> "np.random.Generator":
+    """Return a generator in a saved state, which is ``current`` if that is in it already."""
+    if _encoded(current.bit_generator.state) == _encoded(state):
+        return current
+    if state.get("bit_generator") not in _GENERATORS:
+        raise InputError(f"The state's rng is none of {listing(_GENERATORS)}.")
+    bits = vars(np.random)[state["bit_generator"]](0)
+    bits.state = state
+    return np.random.Generator(bits)
+
+
+def _filled(state: dict[str, Any], fresh: dict[str, Any]) -> dict[str, Any]:
+    """Give a state of version 1 what version 2 added, from the state of a new agent."""
+    filled = {name: fresh[name] for name in _SINCE_VERSION_2 if name in fresh} | state
+    for name, part in state.items():
+        if isinstance(part, dict) and isinstance(fresh.get(name), dict):
+            filled[name] = _filled(part, fresh[name])
+    return filled
+
+
+def _write_options(built: Stateful) -> Saved:
+    """State how to build an agent or an estimator that has learned nothing."""
+    given = built.options()
+    options: Saved = {}
+    for name, value in given.items():
+        if AGENTS.holds_whole(value):
+            options[name] = {"$": "object", **AGENTS.record(value)}
+            if value.options().get("models", value) is given.get("models"):
+                options[name]["options"]["models"] = {"$": "same"}
+        elif CLASSES.holds_whole(value):
+            options[name] = {"$": "class", "form": CLASSES.record(value)}
+        else:
+            try:
+                options[name] = _encoded(value)
+            except _NotStored:
+                options[name] = Withheld(name, type(value).__name__).record()
+    return {"options": options}
+
+
+def _read_options(fields: Fields) -> dict[str, Any]:
+    """Read the options. A keyword goes to the outermost that takes it, and to any that needs it."""
+    given, state = fields.given, fields.stored.get("state") or {}
+    options: dict[str, Any] = {}
+    stored = fields.value("options", dict)
+    for name, value in sorted(stored.items(), key=lambda item: item[0] != "models"):
+        mark = value.get("$") if isinstance(value, dict) else None
+        if mark == "object":
+            # The agent holds its estimator's state, which migrates with the estimator's options.
+            inner = Fields(value | {"state": state.get(name)}, name, given)
+            form = AGENTS.migrate(inner)
+            if name in state:
+                state[name] = inner.stored["state"]
+        if name in (given.values if mark == "given" else given.unused):
+            options[name] = given.take(name)
+        elif mark == "given":
+            raise Withheld(name, str(value["type"])).refusal()
+        elif mark == "object":
+            inner.stored = {**inner.stored, "outer": options.get("models")}
+            options[name] = form.read(inner)
+        elif mark == "class":
+            options[name] = class_from_dict(value["form"])
+        else:
+            options[name] = fields.stored.get("outer") if mark == "same" else value
+    return options
+
+
+class _NotStored(Exception):
+    """A value that no file can hold."""
+
+
+def _encoded(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$": "float", "value": str(value)}
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, np.ndarray) and value.dtype.kind in _TYPES:
+        entries = value.ravel().tolist()
+        if not np.isfinite(value).all():
+            entries = [entry if math.isfinite(entry) else str(entry) for entry in entries]
+        kind = _TYPES[value.dtype.kind]
+        return {"$": "array", "type": kind, "shape": value.shape, "entries": entries}
+    if isinstance(value, Mapping):
+        if all(isinstance(key, str) and key != "$" for key in value):
+            return {key: _encoded(each) for key, each in value.items()}
+        return {"$": "dict", "items": _encoded(list(value.items()))}
+    if isinstance(value, Sequence):
+        return [_encoded(each) for each in value]
+    raise _NotStored(type(value).__name__)
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_decoded(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    match value.get("$"):
+        case None:
+            return {key: _decoded(each) for key, each in value.items()}
+        case "float":
+            return float(value["value"])
+        case "array" if value["type"] in _TYPES.values():
+            return np.array(value["entries"], dtype=value["type"]).reshape(value["shape"])
+        case "dict":
+            return dict(_decoded(value["items"]))
+        case "object":
+            return value | {"options": _decoded(value["options"])}
+        case "class" | "same" | "given":
+            return value
+    raise InputError(f"it holds {value!r:.40}, which is no value.")

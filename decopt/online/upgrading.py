@@ -15,7 +15,7 @@ from decopt.classes.mdp.model_class import MDPClass
 from decopt.classes.mdp.tabular import TabularMDP
 from decopt.core.errors import InputError, require
 from decopt.online.setting import noise_scale
-from decopt.online.state import State, Stateful
+from decopt.online.state import AGENTS, State
 from decopt.store.files import FilePath
 
 _NUMPY = {
@@ -268,7 +268,7 @@ def _agent(old: Any) -> Any:
 
 
 def _built(kind: str, options: dict[str, Any], state: dict[str, Any]) -> Any:
-    return _restored(Stateful.KINDS[kind](**options), state)
+    return _restored(AGENTS.forms[kind].type(**options), state)
 
 
 def _restored(new: Any, state: dict[str, Any]) -> Any:

@@ -16,11 +16,6 @@ from decopt.core.errors import InputError
 FilePath: TypeAlias = str | os.PathLike[str]
 
 MAX_BYTES = 2 * 10**9
-_OPENERS = {
-    "decopt-result": "decopt.load",
-    "decopt-agent": "decopt.online.load",
-    "decopt-pac-learner": "decopt.pac.PACLearner.load",
-}
 _WRITE_BITS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
@@ -59,14 +54,20 @@ def write_json(path: FilePath, document: Mapping[str, Any]) -> None:
 
     JSON has no NaN and no infinity, so the caller spells those out.
     """
-    text = json.dumps(document, allow_nan=False, default=_as_lists) + "\n"
+    try:
+        text = json.dumps(document, allow_nan=False, default=_as_lists) + "\n"
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f'"{path}" would hold a value that JSON cannot ({error}). Save a result as it was '
+            "returned."
+        ) from error
     if len(text) > MAX_BYTES:
         raise InputError(f'"{path}" would be over {MAX_BYTES // 10**9} GB. Save a smaller problem.')
     write_bytes(path, text.encode())
 
 
-def read_json(path: FilePath, format: str, newest_version: int) -> dict[str, Any]:
-    """Read a document of this format, in any version from 1 to ``newest_version``.
+def read_json(path: FilePath, newest: Mapping[str, int]) -> dict[str, Any]:
+    """Read a document of one of these formats, in any version from 1 to that format's newest.
 
     No code runs. The fields other than "format" and "version" are the caller's to check.
     """
@@ -82,17 +83,20 @@ def read_json(path: FilePath, format: str, newest_version: int) -> dict[str, Any
             f'"{given}" is not JSON, or is damaged: {error}. Give a file that decopt saved.'
         ) from error
     found = document.get("format") if isinstance(document, dict) else None
-    if found != format:
+    if not (isinstance(found, str) and found in newest):
         held = f"has the format {found[:60]!r}" if isinstance(found, str) else "names no format"
-        other = f" Open this one with {_OPENERS[found]}." if found in [*_OPENERS] else ""
-        raise InputError(f'"{given}" {held}; give a file whose format is {format!r}.{other}')
+        is_ours = len(newest) == 1 and str(found).startswith("decopt-")
+        raise InputError(
+            f'"{given}" {held}; give a file whose format is {" or ".join(map(repr, newest))}.'
+            + " Open this one with decopt.load." * is_ours
+        )
     version = document.get("version")
     if type(version) is not int or version < 1:
         raise InputError(f'"{given}" is damaged: its version is {version!r:.60}. Save it again.')
-    if version > newest_version:
+    if version > newest[found]:
         raise InputError(
-            f'"{given}" is version {version} of {format!r}, and this release reads up to version '
-            f"{newest_version}. Upgrade decopt to open it."
+            f'"{given}" is version {version} of {found!r}, and this release reads up to version '
+            f"{newest[found]}. Upgrade decopt to open it."
         )
     return dict(document)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from decopt import InputError, LinearClass, MDPClass, dec, load, pac, verify
-from decopt.verification import KINDS
+from decopt.store.claims import RESULTS
 from tests.campaigns import saved as campaigns
 from tests.oracles.saved_classes import random_mdp
 
@@ -103,7 +103,9 @@ def test_a_spoiled_file_is_rejected(tmp_path, sample, place, change, reason):
 
 def test_every_kind_of_claim_is_spoiled_above():
     (mark,) = test_a_spoiled_file_is_rejected.pytestmark
-    assert {json.loads(SAMPLES[row[0]].read_text())["claim"] for row in mark.args[1]} == set(KINDS)
+    assert {json.loads(SAMPLES[row[0]].read_text())["claim"] for row in mark.args[1]} == set(
+        RESULTS.forms
+    )
 
 
 @pytest.mark.parametrize("first", range(0, 120, 40))

@@ -18,6 +18,7 @@ from decopt import (
     minimax_regret,
     online,
 )
+from decopt.online.state import AGENTS
 
 FOLDER = Path(__file__).with_name("version2")
 FILES = sorted(FOLDER.parent.glob("version*/*.json"))
@@ -104,8 +105,9 @@ def test_an_old_file_that_has_lost_what_it_learned_is_refused(tmp_path):
 
 def test_every_agent_has_a_sample():
     kinds = {json.loads(path.read_text())["kind"] for path in FILES}
-    public = [kind for name, kind in online.Stateful.KINDS.items() if name in online.__all__]
-    assert {kind.__name__ for kind in public if issubclass(kind, online.Agent)} - kinds == {"Agent"}
+    public = [getattr(online, name) for name in online.__all__]
+    agents = {kind for kind in public if isinstance(kind, type) and issubclass(kind, online.Agent)}
+    assert agents - {AGENTS.forms[tag].type for tag in kinds} == {online.Agent}
 
 
 if __name__ == "__main__":

@@ -265,10 +265,8 @@ def test_workers_that_share_a_file_draw_apart(tmp_path):
 
 
 def test_the_wrong_loader_or_saver_names_the_right_one(tmp_path):
-    UCB(NAMES).save(path := tmp_path / "agent.json")
-    with pytest.raises(InputError, match=r"with decopt\.online\.load"):
-        decopt.load(path)
-    with pytest.raises(InputError, match="save method of its own"):
-        decopt.save(UCB(NAMES), path)
+    decopt.save(decopt.dec(MODELS, 1), path := tmp_path / "dec.json")
+    with pytest.raises(InputError, match=r"with decopt\.load"):
+        online.load(path)
     with pytest.raises(InputError, match=r"save\(result, path\)"):
         decopt.save(path, decopt.dec(MODELS, 1))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from decopt import FiniteClass, InputError, dec, load, regret_lower_bound, save, verify
-from decopt.verification import KINDS
+from decopt.store.claims import RESULTS
 from tests.campaigns import saved as campaigns
 from tests.oracles.hard_classes import WITH_DISTRIBUTIONS, hard_class
 
@@ -35,7 +35,7 @@ def test_files_of_each_version_load_and_verify(path):
 
 def test_there_is_a_sample_of_each_claim():
     claims = {json.loads(path.read_text())["claim"] for path in campaigns.SAMPLES}
-    assert claims == set(KINDS)
+    assert claims == set(RESULTS.forms)
 
 
 def test_the_manual_names_every_claim_and_every_key():

@@ -4,21 +4,21 @@ import numpy as np
 import pytest
 
 from decopt import InputError, MDPClass, TabularMDP
-from decopt.classes.forms import can_rebuild, class_from_dict, class_to_dict
+from decopt.classes.forms import CLASSES, class_from_dict
 from tests.oracles.saved_classes import saved_classes
 
-CLASSES = saved_classes(np.random.default_rng(0))
+EXAMPLES = saved_classes(np.random.default_rng(0))
 
 
 def text_of(models):
-    return json.dumps(class_to_dict(models), default=np.ndarray.tolist)
+    return json.dumps(CLASSES.record(models), default=np.ndarray.tolist)
 
 
-@pytest.mark.parametrize("name", CLASSES)
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_a_class_comes_back_with_every_digit(name):
-    models = CLASSES[name]
-    assert can_rebuild(models) == ("own" not in name)
-    for saved in (class_to_dict(models), json.loads(text_of(models))):
+    models = EXAMPLES[name]
+    assert CLASSES.holds_whole(models) == ("own" not in name)
+    for saved in (CLASSES.record(models), json.loads(text_of(models))):
         rebuilt = class_from_dict(saved)
         assert (type(rebuilt), repr(rebuilt)) == (type(models), repr(models))
         assert text_of(rebuilt) == text_of(models)
@@ -36,7 +36,7 @@ def test_mdps_keep_their_values():
 @pytest.mark.parametrize("change", [{"kind": "torus"}, {"discount": 0.9}])
 def test_what_a_newer_release_may_add_is_refused(change):
     with pytest.raises(InputError, match="upgrade decopt"):
-        class_from_dict(class_to_dict(CLASSES["linear"]) | change)
+        class_from_dict(CLASSES.record(EXAMPLES["linear"]) | change)
 
 
 def test_an_environment_keeps_its_random_payouts():

@@ -13,7 +13,7 @@ DOCUMENT = {"format": "notes", "version": 1, "numbers": [0.1, 5e-324], "name": "
 
 def test_a_document_comes_back_unchanged(tmp_path):
     write_json(tmp_path / "a.json", DOCUMENT)
-    assert read_json(str(tmp_path / "a.json"), "notes", 2) == DOCUMENT
+    assert read_json(str(tmp_path / "a.json"), {"notes": 2}) == DOCUMENT
 
 
 def test_a_failed_write_keeps_the_old_file_and_leaves_no_draft(tmp_path, monkeypatch):
@@ -25,7 +25,7 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_no_draft(tmp_path, monkeyp
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(InputError, match="No space left"):
         write_json(tmp_path / "a.json", {**DOCUMENT, "name": "new"})
-    assert read_json(tmp_path / "a.json", "notes", 1) == DOCUMENT
+    assert read_json(tmp_path / "a.json", {"notes": 1}) == DOCUMENT
     assert os.listdir(tmp_path) == ["a.json"]
 
 
@@ -34,7 +34,7 @@ def test_overwriting_keeps_a_link_and_the_mode(tmp_path):
     (tmp_path / "a.json").touch(mode=0o600)
     (tmp_path / "link.json").symlink_to("a.json")
     write_json(tmp_path / "link.json", DOCUMENT)
-    assert read_json(tmp_path / "a.json", "notes", 1) == DOCUMENT
+    assert read_json(tmp_path / "a.json", {"notes": 1}) == DOCUMENT
     assert (tmp_path / "a.json").stat().st_mode & 0o777 == 0o600
 
 
@@ -54,7 +54,7 @@ def test_overwriting_keeps_a_link_and_the_mode(tmp_path):
 def test_bad_bytes_are_an_input_error(tmp_path, content, message):
     (tmp_path / "a.json").write_bytes(content)
     with pytest.raises(InputError, match=message):
-        read_json(tmp_path / "a.json", "notes", 2)
+        read_json(tmp_path / "a.json", {"notes": 2})
 
 
 def test_bad_paths_are_an_input_error(tmp_path):
@@ -62,7 +62,7 @@ def test_bad_paths_are_an_input_error(tmp_path):
         with pytest.raises(InputError, match="path"):
             write_json(path, DOCUMENT)
         with pytest.raises(InputError, match="path"):
-            read_json(path, "notes", 1)
+            read_json(path, {"notes": 1})
 
 
 def test_a_read_only_file_is_kept(tmp_path):

@@ -1,106 +1,37 @@
-"""The saved forms of a finite class, of its convex hull, and of a partial-monitoring game."""
+"""The saved forms of a finite class, of its DEC, and of a step under rules."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from decopt.classes.convex.hull import ConvexHull
-from decopt.classes.convex.partial_monitoring import PartialMonitoring
+from decopt.checking import game, step
+from decopt.checking.proving import Claim
+from decopt.classes import forms
 from decopt.classes.finite.contextual import Contextual
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.finite.rewards import SeparateRewards
 from decopt.classes.finite.table import MemberTable
-from decopt.core.arrays import Floats
-from decopt.core.errors import InputError
-from decopt.core.inputs import MAX_MAGNITUDE, as_distributions, check_size, refuse_where
+from decopt.classes.forms import CLASSES
+from decopt.core.inputs import check_size
+from decopt.core.results import DecResult
 from decopt.noise import NAMED, Binomial, Gaussian, Noise, as_noise
 from decopt.noise.base import MeansAlone
 from decopt.noise.categorical import Lotteries
 from decopt.noise.distributions import Distributions
+from decopt.noise.tabulated import SavedNoise
+from decopt.store.claims import RESULTS, ClaimForm
 from decopt.store.fields import Fields
 from decopt.store.form import Form, Saved
 
-# A user's own noise in a file: the values of its formulas at the means that a claim uses.
-#
-# A table of a divergence has rows ``(first mean, second mean, value)``, and the table of
-# probabilities has rows ``(mean, chance of 0, chance of 1, ...)``. Rows are sorted, and distinct.
 
-#: The most rows in a table.
-MAX_ROWS = 3 * 10**6
-#: The range of each divergence. An infinite KL is saved as the second end.
-_MOST = {"hellinger": 2.0, "kl": MAX_MAGNITUDE}
-
-
-def divergence_rows(noise: Noise, name: str, first: Floats, second: Floats) -> Floats:
-    """Tabulate ``"hellinger"`` or ``"kl"`` over two arrays of means that broadcast."""
-    check_size(np.broadcast_shapes(first.shape, second.shape), "The noise's table", MAX_ROWS)
-    if (formula := noise.hellinger if name == "hellinger" else noise.kl) is None:
-        raise noise.refusal(name)
-    pairs = np.unique(first + 1j * second)
-    with np.errstate(all="ignore"):
-        values = np.ravel(formula(pairs.real[None], pairs.imag[None]))
-    return np.column_stack([pairs.real, pairs.imag, np.clip(values, 0.0, _MOST[name])])
-
-
-def probability_rows(noise: Noise, means: Floats) -> Floats:
-    """Tabulate the chance of each outcome at some means."""
-    if noise.probabilities is None:
-        raise noise.refusal("probabilities")
-    distinct = np.unique(means)
-    return np.column_stack([distinct, noise.probabilities(distinct[None])[0]])
-
-
-class SavedNoise(Noise):
-    """The noise of a loaded class, which knows those values and no others."""
-
-    def __init__(self, name: str, tables: Fields) -> None:
-        self.kind, self.tables = name, dict[str, Floats]()
-        for divergence in filter(tables.has, _MOST):
-            rows = self.tables[divergence] = tables.numbers(divergence, None, 3)
-            values, most = rows[:, 2], _MOST[divergence]
-            refuse_where((values < 0) | (values > most), values, divergence, "it is out of range.")
-            values = np.where(values < MAX_MAGNITUDE, values, np.inf)
-            keys = _sorted(rows[:, 0] + 1j * rows[:, 1], divergence)
-            setattr(self, divergence, partial(self._look_up, keys, values))
-        if tables.has("probabilities"):
-            rows = self.tables["probabilities"] = tables.numbers("probabilities", None, None)
-            as_distributions(rows[:, 1:], "probabilities", ("means", "outcomes"))
-            keys = _sorted(rows[:, 0], "probabilities")
-            self.probabilities = partial(self._look_up, keys, rows[:, 1:])
-
-    def __repr__(self) -> str:
-        return f"{self.kind}, as saved"
-
-    def _look_up(self, keys: Any, values: Floats, first: Floats, second: Any = 0.0) -> Floats:
-        wanted = first + 1j * second
-        places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-        if (keys[places] != wanted).any():
-            raise InputError(
-                f"The file holds the noise {self.kind} only at the means that its claim uses. "
-                "Build the class again with that noise."
-            )
-        found: Floats = values[places]
-        return found
-
-
-def _sorted(keys: Any, name: str) -> Any:
-    if not np.array_equal(keys, np.unique(keys)):
-        raise InputError(f"The rows of {name} are not sorted, or not distinct; give them so.")
-    return keys
-
-
-#: The most models x policies in a contextual class, whose table a small file could make huge.
-MAX_CELLS = 10**7
-_SYMBOLS = (str, int, float, bool, type(None))
-
-
-def has_own_noise(distributions: Distributions) -> bool:
+def _has_own_noise(distributions: Distributions) -> bool:
     """Tell whether a class's noise is a user's, whose formulas no file can hold."""
     return type(distributions.noise) not in (*NAMED.values(), MeansAlone, type(None))
 
 
-def _write(models: MemberTable) -> Saved:
+def _write_class(models: MemberTable) -> Saved:
     names = {"model_names": list(models.model_names), "decision_names": list(models.decision_names)}
     return {**_tables(models.distributions), **names}
 
@@ -114,7 +45,7 @@ def _tables(distributions: Distributions) -> Saved:
             cells[name] = cells[name].reshape(-1, len(chances), distributions.actions)
         return {**cells, "context_probabilities": chances, "policies": distributions.policies}
     noise = distributions.noise
-    if has_own_noise(distributions) or (saved := distributions.saved()) is None:
+    if _has_own_noise(distributions) or (saved := distributions.saved()) is None:
         return {
             "noise": "own",
             "name": distributions.kind,
@@ -124,7 +55,7 @@ def _tables(distributions: Distributions) -> Saved:
     return saved
 
 
-def _read(fields: Fields) -> FiniteClass:
+def _read_class(fields: Fields) -> FiniteClass:
     kind = fields.choice("noise", ["means", *NAMED, "own"])
     names: Saved = {axis: fields.list_of(axis, str) for axis in ("model_names", "decision_names")}
     # The constructors divide probabilities by their sum, so the file's own are put back after.
@@ -138,7 +69,8 @@ def _read(fields: Fields) -> FiniteClass:
         means = fields.numbers("means", None, None, None)
         chances = fields.numbers("context_probabilities", None)
         policies = fields.numbers("policies", None, None)
-        check_size((len(means), len(policies)), "The table of models by policies", MAX_CELLS)
+        # A small file could make this table huge.
+        check_size((len(means), len(policies)), "The table of models by policies", forms.MAX_CELLS)
         noise = _noise(kind, fields, means.shape)
         models = FiniteClass.contextual(means, chances, policies, noise=noise, **names)
         built: Any = models.distributions
@@ -159,7 +91,7 @@ def _noise(kind: str, fields: Fields, shape: tuple[int, ...]) -> Noise:
     if kind == "binomial":
         return Binomial(fields.count("trials"))
     if kind == "own":
-        return SavedNoise(fields.typed("name", str), fields.part("tables"))
+        return SavedNoise(fields.value("name", str), fields.part("tables"))
     return as_noise(None if kind == "means" else kind)
 
 
@@ -167,27 +99,79 @@ def _with(models: FiniteClass, distributions: Distributions) -> FiniteClass:
     return FiniteClass.from_distributions(distributions, models.model_names, models.decision_names)
 
 
-def _write_game(game: PartialMonitoring) -> Saved:
-    feedback = [
-        [own[at] for at in row] for own, row in zip(game.symbols, game.signals, strict=True)
-    ]
-    if any(type(symbol) not in _SYMBOLS for row in feedback for symbol in row):
-        raise InputError("To save a game, give it symbols that are strings, numbers or None.")
-    names = {"decision_names": list(game.decision_names), "outcome_names": list(game.outcome_names)}
-    return {"losses": game.losses, "feedback": feedback, **names}
+def _write(result: DecResult) -> Claim:
+    models, setting = result.models, forms.write_setting(result)
+    references = [setting["reference"]]
+    if result.responses is not None:
+        references = [{"member": member} for member in range(len(models.model_names))]
+    return {
+        "class": forms.write_table(models, result.divergence, references),
+        **setting,
+        **forms.write_policies(models, result.policies),
+        "active": None if result.kept is None else result.kept.tolist(),
+        "responses": result.responses,
+    }
 
 
-def _read_game(fields: Fields) -> PartialMonitoring:
-    names = {axis: fields.list_of(axis, str) for axis in ("decision_names", "outcome_names")}
-    losses = fields.numbers("losses", None, None)
-    return PartialMonitoring(losses, fields.list_of("feedback", list), **names)
+def _read(fields: Fields) -> DecResult:
+    models = forms.read_table(fields)
+    count, (policies, names) = len(models.model_names), forms.read_policies(fields, models)
+    return DecResult(
+        **forms.read_setting(fields, len(names), count),
+        reference=forms.read_reference(fields.part("reference"), models),
+        kept=fields.mask("active", count) if fields.has("active") else None,
+        responses=fields.numbers("responses", count, len(names))
+        if fields.has("responses")
+        else None,
+        policies=policies,
+        decisions=names,
+        models=models,
+        model_names=models.model_names,
+    )
 
 
-GAME = Form("partial-monitoring", PartialMonitoring, _write_game, _read_game)
-FINITE = Form("finite", FiniteClass, _write, _read)
-HULL = Form(
-    "hull",
-    ConvexHull,
-    lambda hull: {"members": _write(hull.members)},
-    lambda fields: ConvexHull(_read(fields.part("members"))),
+def _write_step(result: DecResult) -> Claim:
+    available = np.ones(len(result.p), bool) if result.available is None else result.available
+    penalties = np.zeros(len(result.prior)) if result.penalties is None else result.penalties
+    plain = _write(replace(result, penalties=None, available=None, floor=0.0, responses=None))
+    return {**plain, "penalties": penalties, "available": available.tolist(), "floor": result.floor}
+
+
+def _read_step(fields: Fields) -> DecResult:
+    plain = _read(fields)
+    penalties = fields.numbers("penalties", len(plain.prior))
+    available = fields.mask("available", len(plain.p))
+    return replace(
+        plain,
+        penalties=penalties if penalties.any() else None,
+        available=None if available.all() else available,
+        floor=fields.number("floor"),
+    )
+
+
+def _takes(with_rules: bool, result: Any) -> bool:
+    is_dec = type(result) is DecResult and forms.is_table(result.models)
+    return is_dec and forms.has_rules(result) == with_rules
+
+
+FINITE = Form(
+    CLASSES,
+    "finite",
+    FiniteClass,
+    _write_class,
+    _read_class,
+    whole=lambda models: not _has_own_noise(models.distributions),
+)
+ClaimForm(
+    RESULTS, "dec", DecResult, _write, _read, game.state, game.check, when=partial(_takes, False)
+)
+ClaimForm(
+    RESULTS,
+    "step",
+    DecResult,
+    _write_step,
+    _read_step,
+    step.state,
+    step.check,
+    when=partial(_takes, True),
 )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from decopt.classes.forms import CLASSES
 from decopt.classes.mdp.inputs import Payouts, as_payouts
 from decopt.classes.mdp.model_class import MDPClass
 from decopt.classes.mdp.policy_table import PolicyTable
@@ -31,10 +32,8 @@ def _write_one(mdp: TabularMDP) -> Saved:
 
 
 def _read_one(fields: Fields) -> TabularMDP:
-    transitions, initial = (
-        fields.chances("transitions", *[None] * 4),
-        fields.chances("initial", None),
-    )
+    transitions = fields.chances("transitions", *[None] * 4)
+    initial = fields.chances("initial", None)
     tables = transitions[0] if len(transitions) == 1 else transitions
     mdp = TabularMDP(
         tables,
@@ -94,8 +93,6 @@ def _write_table(models: PolicyTable) -> Saved:
     return {**_members(episodes.laws.mdps, models.model_names), **listed}
 
 
-ONE = Form("tabular-mdp", TabularMDP, _write_one, _read_one)
-CLASS = Form("mdp", MDPClass, _write_class, _read_class)
-POLICY_TABLE = Form(
-    "mdp-table", PolicyTable, _write_table, lambda fields: _read_class(fields).finite()
-)
+Form(CLASSES, "tabular-mdp", TabularMDP, _write_one, _read_one)
+Form(CLASSES, "mdp", MDPClass, _write_class, _read_class)
+Form(CLASSES, "mdp-table", PolicyTable, _write_table, lambda fields: _read_class(fields).finite())

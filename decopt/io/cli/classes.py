@@ -14,7 +14,6 @@ from decopt.coefficients.offset import dec
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_count, as_number
 from decopt.families.rates import reproduce
-from decopt.io import saved
 from decopt.io.cli.application import (
     FALSE_CLAIM,
     ClassFile,
@@ -41,7 +40,7 @@ from decopt.plots import (
 from decopt.risk.e2d import regret_upper_bound
 from decopt.risk.lower import LOWER_METHODS, regret_lower_bound
 from decopt.risk.minimax import minimax_regret
-from decopt.verification import verify
+from decopt.store.claims import RESULTS, verify
 
 _PLOTTED_HORIZONS = 7
 _AGENTS = {
@@ -70,7 +69,7 @@ def dec_command(
     models = source.read(layout)
     result = dec(models, gamma, reference=reference, divergence=divergence, solver=solver)
     if save:
-        saved.save(result, save)
+        RESULTS.save(result, save)
     output.show(result, models=models.model_names)
     output.draw(plot_strategies, result)
 
@@ -182,7 +181,7 @@ def bounds_command(
     bracket = found[-1]
     lower = found[0] if len(found) > 1 else bracket.lower_bound
     if save:
-        saved.save(lower, save)
+        RESULTS.save(lower, save)
     data = {
         "lower": lower.value,
         "upper": bracket.upper,
@@ -205,7 +204,7 @@ def verify_command(
     as_json: Json = False,
 ) -> None:
     """Check a saved claim again. Exits with 1 if it is false."""
-    report = verify(saved.load(path))
+    report = verify(RESULTS.load(path))
     Output(as_json=as_json).show(report)
     if not report:
         raise Exit(FALSE_CLAIM)

@@ -13,7 +13,6 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_number
 from decopt.core.names import listing
 from decopt.io.cli.application import Json, LayoutOptions, Output, Save, command, name_option
-from decopt.io.saved import save as save_claim
 from decopt.io.tables.candidates import MODELS, read_candidates, terms
 from decopt.io.tables.designs import read_bandit, read_samples
 from decopt.io.tables.numbers import number
@@ -21,6 +20,7 @@ from decopt.pac import ContextualBandit, PACLearner, complexity, estimate_sample
 from decopt.pac.designs.search import best_policy
 from decopt.pac.logs import TREES, Thresholds
 from decopt.plots import plot_design
+from decopt.store.form import save as save_claim
 
 Epsilon = Annotated[
     float, Option(help="The shortfall from the best that does not matter.", metavar="E")

@@ -23,9 +23,8 @@ from decopt.core.names import (
 )
 from decopt.online.choice import Choice as Choice
 from decopt.online.draws import Draws, Returned
-from decopt.online.saving import write_agent
 from decopt.online.setting import as_available, as_rows, enlarged
-from decopt.online.state import State, Stateful
+from decopt.online.state import AGENTS, State, Stateful
 from decopt.store.files import FilePath
 
 #: A number, a function of the round (counted from 1), or ``None`` for the agent's own rule.
@@ -199,9 +198,7 @@ class Agent(Printable, Stateful):
         path
             The file to write.
         """
-        write_agent(path, self)
-        # What no file holds, such as a solver's last basis, goes, so that the two play alike.
-        self._forget()
+        AGENTS.save(self, path)
 
     def options(self) -> dict[str, Any]:
         return {"rounds": self.rounds}

@@ -14,12 +14,14 @@ from decopt.core.names import Positions, aligned
 from decopt.core.results import Record
 from decopt.pac.designs.results import assumptions, design_frame, design_rows
 from decopt.pac.learning.samples import PlannedRound
-from decopt.pac.learning.saving import load_state, save_state
+from decopt.pac.learning.saving import LEARNERS, read_learner, write_learner
 from decopt.pac.learning.state import LearnerState, as_propensities
 from decopt.pac.oracles import Oracle
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.rules import Rule
+from decopt.store.fields import Fields
 from decopt.store.files import FilePath
+from decopt.store.form import Form
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -284,7 +286,7 @@ class PACLearner(Printable):
 
     def save(self, path: FilePath) -> None:
         """Write the learner and its data as JSON, atomically. Later releases can open it."""
-        save_state(self._state, path)
+        LEARNERS.save(self, path)
 
     @classmethod
     def load(cls, path: FilePath, *, oracle: Oracle | None = None) -> "PACLearner":
@@ -302,7 +304,7 @@ class PACLearner(Printable):
         0.1
         """
         learner = cls.__new__(cls)
-        learner._state = load_state(path, oracle)
+        learner._state = LEARNERS.load(path, **{} if oracle is None else {"oracle": oracle})._state
         return learner
 
     def _source(self, plan: Any) -> PlannedRound:
@@ -348,3 +350,12 @@ class PACLearner(Printable):
             ("data", data + f", {waiting:,} not counted yet" * (waiting > 0)),
             *assumes(assumed),
         ]
+
+
+def _read(fields: Fields) -> PACLearner:
+    learner = PACLearner.__new__(PACLearner)
+    learner._state = read_learner(fields)
+    return learner
+
+
+Form(LEARNERS, "", PACLearner, lambda learner: write_learner(learner._state), _read)

@@ -1,7 +1,7 @@
 """The stored form of a learner.
 
-Experiments outlive releases. A change to this form raises ``VERSION``, keeps reading every older
-one, and adds a sample file to the tests. Designs are stored and never solved again, so that the
+Experiments outlive releases. A change to this form adds a migration to ``LEARNERS``,
+and a sample file to the tests. Designs are stored and never solved again, so that the
 logged propensities stay those that were used.
 
 Version 3 keeps each round's samples with it, and logged ones apart with their propensities.
@@ -35,9 +35,15 @@ from decopt.pac.learning.tally import counted
 from decopt.pac.oracles import AllMapsOracle, Oracle, TableOracle
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.rules import StumpOracle, TreeOracle
-from decopt.store.files import FilePath, read_json, write_json
+from decopt.store.fields import Fields, Mismatch
+from decopt.store.form import Format, Saved
 
 _TABLE = ("policies", "contexts")
+#: Version 1's claims in round l fail with chance ``delta / (2 l^2)``, which leaves this share.
+_UNSPENT = 1 - math.pi**2 / 12
+_CELLS = ("contexts", "actions")
+_SETTINGS = ("epsilon", "delta", "reward_range", "sampling", "sigma", "unspent")
+_COLUMNS = ("contexts", "actions", "rewards")
 
 
 def stored_positions(values: Any, argument: str, *layout: str) -> Ints:
@@ -45,7 +51,7 @@ def stored_positions(values: Any, argument: str, *layout: str) -> Ints:
     return Positions.of(as_indices(values, argument, layout, 2**31, "position"))
 
 
-def problem_document(problem: ContextualBandit) -> dict[str, Any]:
+def problem_document(problem: ContextualBandit) -> Saved:
     """Return the problem's fields."""
     return {
         "context_names": list(problem.context_names),
@@ -58,13 +64,13 @@ def problem_document(problem: ContextualBandit) -> dict[str, Any]:
     }
 
 
-def _stored_table(table: ContextTable | None) -> dict[str, Any] | None:
+def _stored_table(table: ContextTable | None) -> Saved | None:
     if table is None:
         return None
     return {"columns": [column._asdict() for column in table.columns], "features": table.features}
 
 
-def _context_table(stored: dict[str, Any], contexts: int) -> ContextTable:
+def _context_table(stored: Saved, contexts: int) -> ContextTable:
     columns = [
         Column(str(each["name"]), [*map(str, each["levels"])], sorted(map(float, each["edges"])))
         for each in stored["columns"]
@@ -75,7 +81,7 @@ def _context_table(stored: dict[str, Any], contexts: int) -> ContextTable:
     return ContextTable(columns, features)
 
 
-def _stored_policies(problem: ContextualBandit) -> dict[str, Any]:
+def _stored_policies(problem: ContextualBandit) -> Saved:
     oracle = problem.oracle
     # By exact type, as a subclass may hold code.
     listed = oracle if type(oracle) is TableOracle else problem
@@ -89,15 +95,15 @@ def _stored_policies(problem: ContextualBandit) -> dict[str, Any]:
     return {"kind": "all maps" if type(oracle) is AllMapsOracle else "own oracle"}
 
 
-def problem_from(document: dict[str, Any], oracle: Oracle | None) -> ContextualBandit:
+def problem_from(document: Saved, oracle: Oracle | None) -> ContextualBandit:
     """Read a problem, checking it as if a user had typed it."""
     stored, names = document["policies"], None
     kinds = ("table", "table oracle", "stumps", "trees", "all maps", "own oracle")
     kind = as_choice(stored["kind"], "The kind of policies", kinds)
     if kind == "own oracle" and not callable(oracle):
-        raise InputError("its oracle is code, which is never stored. Give it again, as oracle=.")
+        raise Mismatch("its oracle is code, which is never stored. Give it again, as oracle=.")
     if kind != "own oracle" and oracle is not None:
-        raise InputError("it holds its own policies. Leave oracle out.")
+        raise Mismatch("it holds its own policies. Leave oracle out.")
     policies: Any = oracle
     if kind == "table":
         policies, names = stored_positions(stored["table"], "policies", *_TABLE), stored["names"]
@@ -128,21 +134,11 @@ def problem_from(document: dict[str, Any], oracle: Oracle | None) -> ContextualB
     return problem
 
 
-FORMAT, VERSION = "decopt-pac-learner", 3
-#: Version 1's claims in round l fail with chance ``delta / (2 l^2)``, which leaves this share.
-_UNSPENT = 1 - math.pi**2 / 12
-_CELLS = ("contexts", "actions")
-_SETTINGS = ("epsilon", "delta", "reward_range", "sampling", "sigma", "unspent")
-_COLUMNS = ("contexts", "actions", "rewards")
-
-
-def save_state(learner: LearnerState, path: FilePath) -> None:
-    """Write a learner."""
+def write_learner(learner: LearnerState) -> Saved:
+    """Return the record of a learner."""
     problem, (low, high, sigma) = learner.problem, learner.scale
     logged = np.unique(learner.logged.stages).tolist()
-    document = {
-        "format": FORMAT,
-        "version": VERSION,
+    return {
         "epsilon": learner.epsilon,
         "delta": learner.delta,
         "unspent": learner.unspent,
@@ -164,35 +160,26 @@ def save_state(learner: LearnerState, path: FilePath) -> None:
             "designs": [learner.tally.stages[stage].p for stage in logged],
         },
     }
-    write_json(path, document)
 
 
-def _stored(samples: Samples, problem: ContextualBandit) -> dict[str, Any]:
+def _stored(samples: Samples, problem: ContextualBandit) -> Saved:
     contexts, actions = np.divmod(np.array(samples.cells), problem.shape[1])
     rewards, stages = samples.rewards.tolist(), samples.stages.tolist()
     return {"contexts": contexts, "actions": actions, "rewards": rewards, "stages": stages}
 
 
-def load_state(path: FilePath, oracle: Oracle | None) -> LearnerState:
+def read_learner(fields: Fields) -> LearnerState:
     """Read a learner, checking all of it as if a user had typed it."""
-    document = read_json(path, FORMAT, VERSION)
-    try:
-        if document["version"] == 1:
-            return _upgraded(document, oracle)
-        learner = _restored(document, oracle)
-        if document["version"] == 2 and (_is_weighed(learner) or learner.tally.refutation):
-            learner.withdraw()
-        return learner
-    except InputError as error:
-        raise InputError(f'Cannot load "{path}": {error}') from error
-    except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
-        raise InputError(
-            f'"{path}" is damaged: a field is missing or of the wrong kind ({error!r}). Use an '
-            "earlier copy."
-        ) from error
+    document = dict(fields.stored)
+    learner = _restored(document, fields.given.take("oracle"))
+    if document["version"] == 1:
+        _count_again(learner, document)
+    elif document["version"] == 2 and (_is_weighed(learner) or learner.tally.refutation):
+        learner.withdraw()
+    return learner
 
 
-def _restored(document: dict[str, Any], oracle: Oracle | None) -> LearnerState:
+def _restored(document: Saved, oracle: Oracle | None) -> LearnerState:
     problem = problem_from(document, oracle)
     settings = [document[name] for name in _SETTINGS]
     learner = LearnerState(problem, *settings)
@@ -224,9 +211,7 @@ def _is_weighed(learner: LearnerState) -> bool:
     return bool(learner.tally.totals[0].sum() < learner.tally.size)
 
 
-def _read(
-    learner: LearnerState, samples: Samples, stored: dict[str, Any], propensities: Any
-) -> None:
+def _read(learner: LearnerState, samples: Samples, stored: Saved, propensities: Any) -> None:
     if not any(stored[name] for name in (*_COLUMNS, "stages")):
         return
     contexts, actions = (stored_positions(stored[key], key, "samples") for key in _CELLS)
@@ -260,15 +245,15 @@ def _recount(learner: LearnerState, designs: list[Floats]) -> None:
             learner.tally = learner.tally.added(batch)
 
 
-def _upgraded(document: dict[str, Any], oracle: Oracle | None) -> LearnerState:
-    """Read version 1, whose claims stand. Its data is counted again, with the delta they left."""
+def _from_version_1(document: Saved) -> Saved:
+    """Divide the one list of samples among the rounds, with none of them counted yet."""
     stored = document["rounds"]
     ends = [*(each["start"] for each in stored[1:]), None]
     rounds = [
         {**each, "stages": []} | {name: document[name][each["start"] : end] for name in _COLUMNS}
         for each, end in zip(stored, ends, strict=False)
     ]
-    added: dict[str, Any] = {
+    added: Saved = {
         "sigma": None,
         "context_table": None,
         "unspent": _UNSPENT if len(stored) > 1 or document["done"] else 1.0,
@@ -276,7 +261,11 @@ def _upgraded(document: dict[str, Any], oracle: Oracle | None) -> LearnerState:
         "kept": [*range(len(document["policies"].get("table", ())))],
         "logged": {name: [] for name in (*_COLUMNS, "stages", "propensities", "designs")},
     }
-    learner = _restored(document | added | {"rounds": rounds}, oracle)
+    return document | added | {"rounds": rounds}
+
+
+def _count_again(learner: LearnerState, document: Saved) -> None:
+    """Count the data of version 1, whose claims stand, with the delta that they left."""
     if {len(document[name]) for name in _COLUMNS} != {learner.size}:
         raise InputError("its rounds do not match its data. Use an earlier copy.")
     withdrawn, none = False, np.zeros(0)
@@ -294,7 +283,6 @@ def _upgraded(document: dict[str, Any], oracle: Oracle | None) -> LearnerState:
         each.samples.record(cells[:0], none, none, stages)
     if withdrawn:
         learner.withdraw()
-    return learner
 
 
 def _table(values: Any, argument: str, problem: ContextualBandit) -> Floats:
@@ -302,3 +290,6 @@ def _table(values: Any, argument: str, problem: ContextualBandit) -> Floats:
     if table.shape != problem.shape:
         raise InputError(f"{argument} has shape {table.shape}, not {problem.shape}.")
     return table
+
+
+LEARNERS = Format("decopt-pac-learner", migrations=[_from_version_1, dict])

@@ -4,31 +4,31 @@ import math
 
 from decopt.checking import continuous
 from decopt.checking.proving import Claim
-from decopt.classes import claims
-from decopt.classes.finite.claims import read_setting, write_setting
+from decopt.classes import forms
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.parametric.result import ParametricResult
+from decopt.store.claims import RESULTS, ClaimForm
 from decopt.store.fields import Fields
 
 
 def _write(result: ParametricResult) -> Claim:
-    setting = write_setting(result)
-    saved = claims.write_table(result.members, result.divergence, [setting["reference"]])
+    setting = forms.write_setting(result)
+    saved = forms.write_table(result.members, result.divergence, [setting["reference"]])
     own = {"parameters": result.parameters, "proved": result.proved, "estimate": result.estimate}
     return {"class": saved, **setting, **own}
 
 
 def _read(fields: Fields) -> ParametricResult:
-    members = claims.read_class_of(fields, FiniteClass)
+    members = forms.read_class_of(fields, FiniteClass)
     count, size = members.means.shape
-    setting, proved = read_setting(fields, size, count), fields.typed("proved", bool)
+    setting, proved = forms.read_setting(fields, size, count), fields.flag("proved")
     estimate = fields.number("estimate") if fields.has("estimate") else setting["upper"]
     if not (proved or fields.has("estimate")):
         # Such a file holds the estimate under the name of the upper end.
         setting |= {"value": math.inf, "upper": math.inf, "converged": False}
     return ParametricResult(
         **setting,
-        reference=claims.read_reference(fields.part("reference"), members),
+        reference=forms.read_reference(fields.part("reference"), members),
         parameters=fields.numbers("parameters", count, None),
         proved=proved,
         estimate=estimate,
@@ -40,9 +40,10 @@ def _read(fields: Fields) -> ParametricResult:
     )
 
 
-PARAMETRIC = claims.Kind(
+ClaimForm(
+    RESULTS,
     "parametric-dec",
-    lambda result: isinstance(result, ParametricResult),
+    ParametricResult,
     _write,
     _read,
     continuous.state,

@@ -6,8 +6,8 @@ import numpy as np
 
 from decopt.checking import designs
 from decopt.checking.proving import Claim
-from decopt.classes import claims
-from decopt.core.names import as_names
+from decopt.core.arrays import frozen
+from decopt.core.names import Positions, as_names
 from decopt.pac.designs.hardness import ComplexityResult
 from decopt.pac.designs.optimal import OptimalDesign
 from decopt.pac.designs.results import DesignResult
@@ -15,6 +15,7 @@ from decopt.pac.designs.rounds import RoundResult
 from decopt.pac.designs.search import cell_gaps
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.programs.contrasts import totals
+from decopt.store.claims import RESULTS, ClaimForm, read_bracket, write_bracket
 from decopt.store.fields import Fields
 
 _NAMES = ("context_names", "action_names", "policy_names")
@@ -27,7 +28,7 @@ def _write_optimal(result: OptimalDesign) -> Claim:
         "targets": None if result.kind == "G-optimal" else result.targets,
         "decision_names": list(result.decisions),
         "target_names": list(result.target_names),
-        **claims.write_bracket(result),
+        **write_bracket(result),
         "p": result.p,
         "interior": result.interior,
         "weights": result.weights,
@@ -41,7 +42,7 @@ def _read_optimal(fields: Fields) -> OptimalDesign:
         targets = fields.numbers("targets", None, features.shape[1])
         name = "c-optimal" if len(targets) == 1 else "transductive"
     return OptimalDesign(
-        **claims.read_bracket(fields),
+        **read_bracket(fields),
         p=fields.numbers("p", len(features)),
         interior=fields.numbers("interior", len(features)),
         weights=fields.numbers("weights", len(targets)),
@@ -66,7 +67,7 @@ def _write_design(result: DesignResult) -> Claim:
         "policy_names": list(problem.policy_names),
     }
     witnesses = {"baseline": result.baseline, "p": result.p, "weights": result.weights}
-    return {"problem": saved, **claims.write_bracket(result), **witnesses}
+    return {"problem": saved, **write_bracket(result), **witnesses}
 
 
 def _read_problem(fields: Fields) -> ContextualBandit:
@@ -95,13 +96,13 @@ def _read_design(fields: Fields) -> dict[str, Any]:
     baseline = fields.positions("baseline", problem.shape[1], problem.shape[0])
     assert problem.policies is not None
     return {
-        **claims.read_bracket(fields),
+        **read_bracket(fields),
         "p": fields.numbers("p", *problem.shape),
         "weights": fields.numbers("weights", len(problem.policies)),
-        "policies": problem.policies,
+        "policies": frozen(Positions.of(problem.policies)),
         "policy_names": problem.policy_names,
         "gaps": totals(cell_gaps(problem, baseline), problem.policies)[0],
-        "baseline": baseline,
+        "baseline": frozen(Positions.of(baseline)),
         "baseline_name": problem.name_of(baseline),
         "context_names": problem.context_names,
         "action_names": problem.action_names,
@@ -136,25 +137,28 @@ def _read_round(fields: Fields) -> RoundResult:
     )
 
 
-OPTIMAL = claims.Kind(
+ClaimForm(
+    RESULTS,
     "optimal-design",
-    lambda result: isinstance(result, OptimalDesign),
+    OptimalDesign,
     _write_optimal,
     _read_optimal,
     designs.state_optimal,
     designs.check_optimal,
 )
-COMPLEXITY = claims.Kind(
+ClaimForm(
+    RESULTS,
     "complexity",
-    lambda result: isinstance(result, ComplexityResult),
+    ComplexityResult,
     _write_complexity,
     _read_complexity,
     designs.state_complexity,
     designs.check_complexity,
 )
-ROUND = claims.Kind(
+ClaimForm(
+    RESULTS,
     "round-design",
-    lambda result: isinstance(result, RoundResult),
+    RoundResult,
     _write_round,
     _read_round,
     designs.state_round,

@@ -1,5 +1,6 @@
 """The saved forms of the bounds on regret."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -7,47 +8,42 @@ from typing import Any
 import numpy as np
 
 from decopt.checking import change_of_measure, localized, minimax
-from decopt.checking.proving import Claim
-from decopt.classes import claims
-from decopt.classes.finite.forms import divergence_rows, probability_rows
+from decopt.checking.proving import Claim, Statement
+from decopt.classes import forms
 from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_MAGNITUDE
 from decopt.core.names import Names
 from decopt.noise import Noise
+from decopt.noise.tabulated import divergence_rows, probability_rows
 from decopt.risk.blind import blind_guarantee
 from decopt.risk.bounds import SEARCHES, BayesCertificate, RegretLowerBound, StagedCertificate
 from decopt.risk.controller import controller_guarantee
 from decopt.risk.results import MinimaxRegret
 from decopt.risk.setting import MAX_ROUNDS
+from decopt.store.claims import RESULTS, ClaimForm, read_bracket, write_bracket
 from decopt.store.fields import Fields
 
 #: The largest count that a file may hold.
 LARGE = 2**53
 
 
-def takes(method: str, result: Any) -> bool:
-    """Tell whether a result is a lower bound by this method, on a finite class."""
-    is_bound = isinstance(result, RegretLowerBound) and result.method == method
-    return is_bound and claims.is_table(result.models)
-
-
 def _write(result: RegretLowerBound) -> Claim:
-    models, reference = result.models, claims.write_reference(result.reference, result.models)
+    models, reference = result.models, forms.write_reference(result.reference, result.models)
     own: Claim
     if result.method == "localized":
-        saved = claims.write_table(models, "hellinger", [reference])
+        saved = forms.write_table(models, "hellinger", [reference])
         own = {
             "gamma": result.gamma,
             "active": None if result.kept is None else result.kept.tolist(),
         }
     else:
-        saved = claims.write_table(models, "kl", [reference], reverse=True)
+        saved = forms.write_table(models, "kl", [reference], reverse=True)
         own = {"multipliers": result.multipliers}
     return {
         "class": saved,
         "reference": reference,
-        **claims.write_bracket(result),
-        **claims.write_policies(models),
+        **write_bracket(result),
+        **forms.write_policies(models),
         "ceiling": result.ceiling,
         "rounds": result.rounds,
         "p": result.p,
@@ -58,8 +54,8 @@ def _write(result: RegretLowerBound) -> Claim:
 
 def read(method: str, fields: Fields) -> RegretLowerBound:
     """Read a bound with its class."""
-    models = claims.read_table(fields)
-    return read_bound(method, fields, models, claims.read_own_policies(fields, models))
+    models = forms.read_table(fields)
+    return read_bound(method, fields, models, forms.read_own_policies(fields, models))
 
 
 def read_bound(method: str, fields: Fields, models: Any, names: Names) -> RegretLowerBound:
@@ -77,13 +73,13 @@ def read_bound(method: str, fields: Fields, models: Any, names: Names) -> Regret
     if method not in SEARCHES:
         own["ceiling"] = fields.number("ceiling", infinite=True)
     return RegretLowerBound(
-        **claims.read_bracket(fields),
+        **read_bracket(fields),
         **own,
         method=method,
         rounds=fields.count("rounds", high=MAX_ROUNDS),
         reference=None
         if method in SEARCHES
-        else claims.read_reference(fields.part("reference"), models),
+        else forms.read_reference(fields.part("reference"), models),
         p=fields.numbers("p", len(names)),
         prior=fields.numbers("prior", count),
         decisions=names,
@@ -104,7 +100,7 @@ def _read_certificate(
             "blend", *[None] * len(models.finite().distributions.reference_layout)
         )
         models.model(blend)
-    if fields.typed("patchworks", list):
+    if fields.value("patchworks", list):
         patchworks = fields.positions("patchworks", len(members), None, decisions)
     lengths = fields.positions("lengths", LARGE, None)
     pairs = fields.positions("pairs", LARGE, None, 2)
@@ -120,12 +116,6 @@ def _read_certificate(
     )
 
 
-CHANGE_OF_MEASURE, LOCALIZED = (
-    claims.Kind(name, partial(takes, name), _write, partial(read, name), module.state, module.check)
-    for name, module in (("change-of-measure", change_of_measure), ("localized", localized))
-)
-
-
 def _write_bound(result: RegretLowerBound) -> Claim:
     models, certificate = result.models, result.certificate
     saved, given = _write_class(models), None if certificate is None else asdict(certificate)
@@ -135,8 +125,8 @@ def _write_bound(result: RegretLowerBound) -> Claim:
             saved["tables"] |= _own_divergences(models.noise, saved["means"], certificate)
     return {
         "class": saved,
-        **claims.write_bracket(result),
-        **claims.write_policies(models),
+        **write_bracket(result),
+        **forms.write_policies(models),
         "rounds": result.rounds,
         "p": result.p,
         "prior": result.prior,
@@ -145,7 +135,7 @@ def _write_bound(result: RegretLowerBound) -> Claim:
 
 
 def _write_class(models: Any) -> Claim:
-    return _with_chances(claims.write_table(models, "squared", []), models)
+    return _with_chances(forms.write_table(models, "squared", []), models)
 
 
 def _with_chances(saved: Claim, models: Any) -> Claim:
@@ -172,7 +162,7 @@ def _own_divergences(noise: Noise, means: Any, certificate: StagedCertificate) -
 
 def _write_minimax(result: MinimaxRegret) -> Claim:
     lower, agent = result.lower_bound, result.guarantee.options
-    inner = (_write_bound if lower.method in SEARCHES else CHANGE_OF_MEASURE.write)(lower)
+    inner = (_write_bound if lower.method in SEARCHES else _write)(lower)
     shared: Claim = {key: inner.pop(key) for key in ("class", "policies") if key in inner}
     saved = _with_chances(shared["class"], result.models)
     if saved.get("noise") == "own" and agent.get("edges") is not None:
@@ -181,7 +171,7 @@ def _write_minimax(result: MinimaxRegret) -> Claim:
         )
     return {
         **shared,
-        **claims.write_bracket(result),
+        **write_bracket(result),
         "rounds": result.rounds,
         "lower_bound": {"claim": lower.method, **inner},
         "agent": dict(agent),
@@ -189,8 +179,8 @@ def _write_minimax(result: MinimaxRegret) -> Claim:
 
 
 def _read_minimax(fields: Fields) -> MinimaxRegret:
-    models, ends = claims.read_table(fields), claims.read_bracket(fields)
-    names = claims.read_own_policies(fields, models)
+    models, ends = forms.read_table(fields), read_bracket(fields)
+    names = forms.read_own_policies(fields, models)
     inner, agent = fields.part("lower_bound"), fields.part("agent")
     method = inner.choice("claim", [*minimax.LOWER_CHECKS])
     if agent.has("p"):
@@ -216,22 +206,37 @@ def _read_minimax(fields: Fields) -> MinimaxRegret:
     )
 
 
-STAGED, BAYES = (
-    claims.Kind(
-        name,
-        partial(takes, name),
-        _write_bound,
-        partial(read, name),
-        change_of_measure.state,
-        minimax.LOWER_CHECKS[name],
+def _declare(
+    method: str,
+    write: Callable[[Any], Claim],
+    state: Callable[[Claim], Statement],
+    check: Callable[[Claim], str],
+) -> None:
+    """Declare the claim of a lower bound by one method, on a finite class."""
+    ClaimForm(
+        RESULTS,
+        method,
+        RegretLowerBound,
+        write,
+        partial(read, method),
+        state,
+        check,
+        when=lambda result: result.method == method and forms.is_table(result.models),
     )
-    for name in ("staged", "bayes")
-)
-MINIMAX = claims.Kind(
+
+
+_declare("change-of-measure", _write, change_of_measure.state, change_of_measure.check)
+_declare("localized", _write, localized.state, localized.check)
+_declare("staged", _write_bound, change_of_measure.state, minimax.LOWER_CHECKS["staged"])
+_declare("bayes", _write_bound, change_of_measure.state, minimax.LOWER_CHECKS["bayes"])
+ClaimForm(
+    RESULTS,
     "minimax-regret",
-    lambda result: isinstance(result, MinimaxRegret) and claims.is_table(result.models),
+    MinimaxRegret,
     _write_minimax,
     _read_minimax,
     minimax.state,
     minimax.check,
+    remedy="Its lower_bound is one.",
+    when=lambda result: forms.is_table(result.models),
 )
