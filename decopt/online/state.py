@@ -9,6 +9,7 @@ must be given again).
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, TypeVar
 
 import numpy as np
@@ -222,8 +223,16 @@ class _AgentFormat(Format):
         return agent
 
 
+def _from_version_2(document: Saved) -> Saved:
+    """Turn the option ``confidence`` into ``delta``, in decimals: 0.95 gives 0.05."""
+    if "confidence" in (options := document["options"]):
+        level = options.pop("confidence")
+        options["delta"] = None if level is None else float(1 - Decimal(repr(level)))
+    return document
+
+
 #: Version 1 lacks what only a new agent can supply, so ``_filled`` is its migration.
-AGENTS = _AgentFormat("decopt-agent", "kind", migrations=[dict])
+AGENTS = _AgentFormat("decopt-agent", "kind", migrations=[dict, _from_version_2])
 
 
 def generator_of(state: Mapping[str, Any], current: "np.random.Generator") -> "np.random.Generator":
