@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import hypot
 from typing import Any, NamedTuple
 
@@ -53,10 +53,10 @@ class Features(NamedTuple):
 
 def is_table(context: Any) -> bool:
     """Tell whether a context has a row for each decision. A single row is a vector."""
+    if isinstance(context, (dict, Mapping)):  # Naming dict spares it the slower test.
+        return isinstance(next(iter(context.values()), None), (dict, Mapping))
     if isinstance(context, np.ndarray) or is_labelled(context) or is_sparse(context):
         return bool(context.ndim > 1)
-    if isinstance(context, Mapping):
-        return isinstance(next(iter(context.values()), None), Mapping)
     first = next(iter(context), 0.0) if isinstance(context, (list, tuple)) else 0.0
     return bool(np.iterable(first)) and not isinstance(first, str)
 
@@ -66,12 +66,16 @@ def rows_of(table: Any, names: Names) -> tuple[Any, Names]:
 
     Decisions that were given as a count take whatever names the rows have. Named ones are matched.
     """
-    count = table.shape[0] if is_sparse(table) else len(table)
-    if isinstance(table, np.ndarray) and count == len(names):  # It has no labels to match.
+    # Most tables are in order already, and this runs several times a round.
+    if isinstance(table, (np.ndarray, list)) and len(table) == len(names):
+        return table, names
+    if type(table) is dict and tuple(table) == names and {*map(type, table.values())} == {dict}:
+        return list(table.values()), names
+    if is_labelled(table) and tuple(table.index.tolist()) == names:
         return table, names
     unnamed = tuple(names) == tuple(as_names(None, len(names), "decisions"))
     table = _upright(table, names, unnamed)
-    count = table.shape[0] if is_sparse(table) else len(table)
+    count = _row_count(table)
     keyed, given = isinstance(table, Mapping), _row_labels(table, names)
     if tuple(map(str, given)) == names and not keyed:
         return table, names
@@ -97,6 +101,10 @@ def rows_of(table: Any, names: Names) -> tuple[Any, Names]:
             "each with its decision, or give a single vector."
         )
     return table, names if count == len(names) else as_names(None, count, "rows")
+
+
+def _row_count(table: Any) -> int:
+    return int(table.shape[0]) if is_sparse(table) else len(table)
 
 
 def _matched(given: Iterable[Any], names: Names) -> tuple[str, ...] | None:
@@ -159,8 +167,10 @@ def _are_row_numbers(given: list[Any], names: Names) -> bool:
 
 def records_of(context: Any) -> list[dict[Any, Any]] | None:
     """Return a labelled vector or table as one dict a row, and ``None`` for any other."""
+    if isinstance(context, dict):
+        return [context]
     if isinstance(context, Mapping):
-        return [context if isinstance(context, dict) else dict(context)]
+        return [dict(context)]
     if is_labelled(context):
         return labelled_rows(context)
     if isinstance(context, (list, tuple)) and context:
@@ -198,8 +208,7 @@ class ContextReader:
             return False
         if isinstance(context, Mapping) or self.tables:
             return True
-        count = context.shape[0] if is_sparse(context) else len(context)
-        return count > 1 or (len(names) == 1 and self.tables is None)
+        return _row_count(context) > 1 or (len(names) == 1 and self.tables is None)
 
     def read(self, context: Any, names: Names) -> Features:
         """Check a context. Nothing changes until :meth:`adopt`."""
@@ -267,12 +276,8 @@ class ContextReader:
     @contextmanager
     def tentative(self, keep: bool) -> Iterator[None]:
         """Forget what a block adopts if it raises, and otherwise too unless ``keep``."""
-        shape, labels, keys, kept = (
-            (self.tables, self.width),
-            len(self.labels),
-            len(self._keys),
-            False,
-        )
+        shape, kept = (self.tables, self.width), False
+        labels, keys = len(self.labels), len(self._keys)
         try:
             yield
             kept = keep
@@ -299,11 +304,11 @@ class ContextReader:
 
     def _from_records(self, records: list[dict[Any, Any]]) -> Features:
         """Read dicts, in which a missing key is 0, or rows of pandas."""
-        rows = [self._numbers_by_label(record, records) for record in records]
-        keys = dict.fromkeys(str(key) for record in records for key in record)
-        present = dict.fromkeys(label for row in rows for label in row)
         if not records:
             raise InputError("context has no rows; give a vector, or a row for each decision.")
+        rows = [self._numbers_by_label(record, records) for record in records]
+        keys = dict.fromkeys(map(str, chain.from_iterable(records)))
+        present = dict.fromkeys(chain.from_iterable(rows))
         check_complete(records[0], self._keys)
         complete = isinstance(records[0], Row)
         if self.width > len(self.labels) and not (complete and len(present) == self.width):

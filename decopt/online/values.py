@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from copy import deepcopy
 from datetime import date, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -33,6 +34,24 @@ class Row(dict[Any, Any]):
     __slots__ = ()
 
 
+#: The types of value that are plain already, and that nothing can change.
+_PLAIN = {float, int, bool, str, Code}
+
+
+def copied_context(context: Any) -> Any:
+    """Copy a context, as the caller may reuse it before the outcome comes."""
+    kind = type(context)
+    if kind is np.ndarray and context.dtype.char == "d":
+        return context.copy()
+    if kind is dict or kind is Row:
+        return kind(
+            {key: it if type(it) in _PLAIN else copied_context(it) for key, it in context.items()}
+        )
+    if kind is list:
+        return [it if type(it) in _PLAIN else copied_context(it) for it in context]
+    return deepcopy(context)
+
+
 def labelled_rows(table: Any) -> list[dict[Any, Any]]:
     """Split a frame into rows, and keep its categories apart from numbers. A Series is one row."""
     keys = table.columns if table.ndim > 1 else table.index
@@ -44,9 +63,11 @@ def labelled_rows(table: Any) -> list[dict[Any, Any]]:
     if table.ndim == 1:
         rows, coded = [table.to_dict()], list(keys) if table.dtype.name == "category" else []
     else:
-        rows = table.to_dict("records")
-        kinds = zip(keys.tolist(), table.dtypes.tolist(), strict=True)
-        coded = [key for key, kind in kinds if kind.name == "category"]
+        # Through an array of objects, since to_dict builds a Series for each column.
+        keys, cells = keys.tolist(), table.to_numpy(dtype=object).tolist()
+        rows = [dict(zip(keys, row, strict=True)) for row in cells]
+        kinds = zip(keys, table.dtypes.tolist(), strict=True)
+        coded = [key for key, kind in kinds if kind.kind == "O" and kind.name == "category"]
     return [Row(row | {key: _category(row[key]) for key in coded}) for row in rows]
 
 
@@ -75,7 +96,7 @@ def plain(value: Any, argument: str) -> Any:
 
     Whatever is missing becomes NaN.
     """
-    if type(value) in (float, int, bool, str, Code):
+    if type(value) in _PLAIN:
         return value
     if is_missing(value):
         return math.nan

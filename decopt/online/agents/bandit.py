@@ -1,7 +1,6 @@
 """The bases of the bandit agents, and those that play the highest upper confidence bound."""
 
 import math
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -19,9 +18,7 @@ from decopt.online.estimators.noise import Repeats, estimated_noise, known_noise
 from decopt.online.estimators.regression import Regression, storable
 from decopt.online.setting import action_names_of, as_discount, as_floor, decision_names_of
 from decopt.online.state import State, stored_as
-from decopt.online.values import Code, Row
-
-_FLAT = {float, int, bool, str, Code}
+from decopt.online.values import copied_context
 
 _RETRY_SHARE = 1 / 5
 
@@ -73,7 +70,7 @@ class Baseline(BanditAgent):
             p = (1 - count * as_floor(self.floor, int(count))) * p + self.floor * marks
         if context is None:
             return self._choose(p)
-        return self._choose(p, self._names_at(context), context=snapshot(context))
+        return self._choose(p, self._names_at(context), context=copied_context(context))
 
 
 def retrying(p: Floats, undertried: Mask | None, available: Mask | None) -> Floats:
@@ -83,14 +80,6 @@ def retrying(p: Floats, undertried: Mask | None, available: Mask | None) -> Floa
     due = undertried if available is None else undertried & available
     count = np.count_nonzero(due)
     return (1 - _RETRY_SHARE) * p + _RETRY_SHARE / count * due if count else p
-
-
-def snapshot(context: Any) -> Any:
-    """Copy a context, as the caller may reuse it before the outcome comes."""
-    is_numeric = type(context) is np.ndarray and context.dtype.char == "d"
-    if type(context) in (dict, Row) and {*map(type, context.values())} <= _FLAT:
-        return type(context)(context)
-    return context.copy() if is_numeric else deepcopy(context)
 
 
 @stored_as("UCB")

@@ -17,7 +17,7 @@ from decopt.core.names import Names
 from decopt.core.references import Weighted, is_member
 from decopt.numerics.inverse_gap import RULES, inverse_gap_weighting
 from decopt.numerics.jit import BOOL, FLOAT, kernel, reads
-from decopt.online.agents.bandit import BanditAgent, snapshot
+from decopt.online.agents.bandit import BanditAgent
 from decopt.online.agents.base import Gamma
 from decopt.online.agents.estimating import EstimatingAgent, estimator_for
 from decopt.online.choice import Choice
@@ -27,6 +27,7 @@ from decopt.online.estimators.regression import Regression, storable
 from decopt.online.estimators.regressors import Regressor, SklearnRegressor, is_bare_regressor
 from decopt.online.setting import action_names_of, as_floor, as_rows, means_at
 from decopt.online.state import State, stored_as
+from decopt.online.values import copied_context
 
 #: The fewest standard errors that the default adds to a prediction of least squares.
 _OPTIMISM = 1.25
@@ -171,7 +172,7 @@ class SquareCB(BanditAgent, EstimatingAgent):
         return self._choose(
             step.p,
             step.names,
-            context=snapshot(context),
+            context=copied_context(context),
             gamma=step.gamma,
             reference=step.means,
             kept=step.kept,
