@@ -1,10 +1,10 @@
 """The boundary: whatever a caller gives as ``models`` becomes a class that declares itself.
 
-This is the one module that looks for a class's members, and finds by trial what it takes.
+This is the one module that looks for the members of a class that inherits nothing.
 """
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, Self, TypeAlias
@@ -16,7 +16,7 @@ from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.display import DIVERGENCES
 from decopt.core.errors import InputError
-from decopt.core.inputs import as_choice, as_count, as_floats, as_vector
+from decopt.core.inputs import as_choice, as_count, as_floats, as_number, as_vector
 from decopt.core.names import Names, Position, Positions, as_names, is_labelled, position
 from decopt.core.program import Program
 from decopt.core.references import Mixture, Randomized, ReferenceLike, Weighted, is_member
@@ -37,7 +37,7 @@ def declared(models: object) -> ModelClass:
         is_table = isinstance(models, (list, tuple, np.ndarray)) or is_labelled(models)
         remedy = "Wrap the table as FiniteClass(means)." if is_table else "Give a model class."
         raise InputError(f"models is a {type(models).__name__}, not a model class. {remedy}")
-    return _FiniteAdapter(models) if hasattr(models, "model_names") else _Adapter(models)
+    return _Adapter(models)
 
 
 def decision_set(models: Decisions) -> ModelClass:
@@ -45,7 +45,7 @@ def decision_set(models: Decisions) -> ModelClass:
     if isinstance(models, ModelClass):
         return models
     if hasattr(models, "decision_names"):
-        return _FiniteAdapter(models) if hasattr(models, "model_names") else _Adapter(models)
+        return _Adapter(models)
     if isinstance(models, Integral):
         return _Named(as_names(None, as_count(models, "models", high=MAX_DECISIONS), "models"))
     if isinstance(models, Iterable) and not isinstance(models, str) and not is_labelled(models):
@@ -91,7 +91,8 @@ def tabulated(models: object, purpose: str) -> ModelClass:
 
 def finite_table(models: object, purpose: str) -> FiniteClass:
     """Return the class as a table of members by decisions."""
-    return tabulated(models, purpose).finite()
+    table: FiniteClass = tabulated(models, purpose).finite()
+    return table
 
 
 class _Named(ModelClass):
@@ -102,17 +103,21 @@ class _Named(ModelClass):
     def __init__(self, names: Names) -> None:
         self.decision_names = names
 
-    def program(self, *question: Any, kept: Mask | None = None) -> Program:
+    def program(self, *question: Any, **options: Any) -> Program:
         raise InputError("This needs a model class, and only decisions were given. Give a class.")
 
 
 class _Adapter(ModelClass):
-    """A user's class with no list of members."""
+    """A user's class that inherits nothing. The manual lists the members that it may have."""
 
     takes_penalties = False
 
     def __init__(self, given: Any) -> None:
-        self.given = given
+        self.given, self.model_names = given, tuple(getattr(given, "model_names", ()))
+        self.sees_rewards = bool(getattr(given, "sees_rewards", True))
+        self._has_table = self.is_finite and (hasattr(given, "means") or hasattr(given, "finite"))
+        if self.is_finite:
+            self.can_mask = "kept" in inspect.signature(self.needed("program")).parameters
 
     def needed(self, member: str) -> Any:
         """Return a member of the user's class, or say that it is missing."""
@@ -144,12 +149,48 @@ class _Adapter(ModelClass):
         return getattr(self.given, "hellinger_constant", None)
 
     @property
+    def scale(self) -> float | None:
+        scale = getattr(self.given, "scale", None)
+        return as_number(scale, "scale", strict=True) if isinstance(scale, Real) else None
+
+    @property
     def feedback(self) -> LinearFeedback:
         return LinearFeedback(*(getattr(self.given, name, None) for name in LinearFeedback._fields))
+
+    @property
+    def has_likelihood(self) -> bool:
+        return hasattr(self.given, "log_likelihood")
+
+    def listed(self, member: str, choices: Sequence[str], always: str) -> tuple[str, ...]:
+        """Return those of ``choices`` that the class lists as ``member``, and ``always``."""
+        given = getattr(self.given, member, ())
+        # A class that passes on a FiniteClass's members has methods of these names.
+        names = [given] if isinstance(given, str) else given if isinstance(given, Iterable) else ()
+        found = {always, *(as_choice(name, member, choices) for name in names)}
+        return tuple(name for name in choices if name in found)
+
+    @cached_property
+    def _references(self) -> tuple[str, ...]:
+        return self.listed("references", ("mixture", "randomized", "member"), "member")
+
+    def _averages(self, divergence: str) -> bool:
+        """Tell whether the table stands in for ``program`` at a ``Randomized`` reference."""
+        return self._has_table and divergence != "squared" and "randomized" not in self._references
+
+    def references(self, divergence: str) -> tuple[str, ...]:
+        *mixture, member = self._references
+        return (*mixture, *["randomized"] * self._averages(divergence), member)
+
+    def outside(self, reference: ReferenceLike, argument: str) -> Any:
+        return reference  # The class checks it.
 
     def program(
         self, gamma: float, reference: ReferenceLike, divergence: str, *, kept: Mask | None = None
     ) -> Program:
+        reference = self.resolve(reference)
+        is_tabled = isinstance(reference, Randomized) and self._averages(divergence)
+        if is_tabled and divergence in self.finite().distributions.divergence_names:
+            return self._table.program(gamma, reference, divergence, kept=kept)
         mask = {} if kept is None else {"kept": kept}
         program: Program = self.needed("program")(gamma, reference, divergence, **mask)
         return program
@@ -157,47 +198,19 @@ class _Adapter(ModelClass):
     def reward(self, decision: Any, outcome: Any) -> float:
         return float(getattr(self.given, "reward", super().reward)(decision, outcome))
 
-
-class _FiniteAdapter(_Adapter):
-    """A user's class that has ``model_names``."""
-
-    def __init__(self, given: Any) -> None:
-        super().__init__(given)
-        self.model_names = tuple(given.model_names)
-        self.can_mask = "kept" in inspect.signature(self.needed("program")).parameters
-
-    @property
-    def has_likelihood(self) -> bool:
-        return hasattr(self.given, "log_likelihood")
-
-    def takes(self, reference: ReferenceLike, divergence: str) -> bool:
-        """Try a reference. Gamma is 0, so that an infinite KL is no reason to refuse."""
-        try:
-            self.program(0.0, reference, divergence)
-        except (ValueError, TypeError, IndexError):
-            return False
-        return True
-
-    def references(self, divergence: str) -> tuple[str, ...]:
-        weights = np.zeros(len(self.model_names))
-        weights[:2] = 1 / len(weights[:2])
-        kinds = {"mixture": Mixture, "randomized": Randomized}
-        return (*(name for name in kinds if self.takes(kinds[name](weights), divergence)), "member")
-
     def log_likelihood(self, decision: Any, outcome: Any) -> Floats:
         return np.asarray(self.needed("log_likelihood")(decision, outcome), dtype=float)
 
-    def square_loss(self, decision: Any, outcome: Any) -> Floats:
-        return self.finite().square_loss(decision, outcome)
-
     def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
+        if not self.is_finite:
+            return super().environment(truth, sigma, rng)
         if not is_member(truth := self.true_member(truth, rng)):
             raise InputError(f"simulate on a {self.label} needs a member as the truth.")
         sample = self.needed("sample")
         return Sampled(self.finite().means[truth], lambda at, rng: sample(truth, at, rng=rng))
 
     def tested_members(self) -> FiniteClass | None:
-        return self.finite() if hasattr(self.given, "means") else None
+        return self.finite() if self._has_table and self.sees_rewards else None
 
     def finite(self) -> FiniteClass:
         return self._table
@@ -219,21 +232,21 @@ class _Compiled(Distributions):
     A model's ``parameters`` are the reference to hand to the class.
     """
 
-    def __init__(self, source: _FiniteAdapter, means: Floats, rows: Ints) -> None:
+    def __init__(self, source: _Adapter, means: Floats, rows: Ints) -> None:
         super().__init__(means)
         self._source, self._rows = source, rows
         self.kind, self.has_likelihood = source.label, source.has_likelihood
-        given = [name for name in ("hellinger", "kl") if source.takes(Position(0), name)]
-        self.divergence_names = ("squared", *given)
-        self.mixes = bool(given) and "mixture" in source.references(given[0])
+        listed = source.listed("divergences", tuple(DIVERGENCES), source.default_divergence)
+        self.divergence_names = tuple(dict.fromkeys(("squared", *listed)))
+        self.mixes = len(self.divergence_names) > 1 and "mixture" in source.references("squared")
 
     @property
     def hellinger_constant(self) -> float | None:
         return self._source.hellinger_constant
 
     @property
-    def scale(self) -> None:
-        return None
+    def scale(self) -> float | None:
+        return self._source.scale
 
     def take(self, rows: Ints) -> Self:
         return type(self)(self._source, self.means[rows], self._rows[rows])
@@ -252,8 +265,9 @@ class _Compiled(Distributions):
     def require(self, divergence: str) -> None:
         if divergence not in self.divergence_names:
             raise InputError(
-                f'This needs the divergence "{divergence}", which the program() of a {self.kind} '
-                "refuses. Add it there, or state the class as FiniteClass(means, noise=...)."
+                f'This needs the divergence "{divergence}", which a {self.kind} does not list in '
+                "its attribute divergences. If its program() gives that one, list it there. "
+                "Otherwise state the class as FiniteClass(means, noise=...)."
             )
 
     def distances(self, model: Model, divergence: str, reverse: bool) -> Floats:

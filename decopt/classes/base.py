@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -16,9 +16,8 @@ from decopt.core.program import Program
 from decopt.core.references import Foreign, Reference, ReferenceLike, Weighted, is_member
 from decopt.noise.distributions import Model
 
-if TYPE_CHECKING:
-    from decopt.classes.finite.model_class import FiniteClass
-
+#: A ``FiniteClass``, which is built on this module and so cannot be named in it.
+Table: TypeAlias = Any
 #: Draws the outcome of a decision.
 Sampler: TypeAlias = Callable[[int, "np.random.Generator"], Any]
 
@@ -100,7 +99,7 @@ class Chart(NamedTuple):
     #: prices Hellinger distance, or what approximates it for near models.
     hard: Callable[[Floats, float], tuple[float, Floats]]
     #: The ``FiniteClass`` of some points, with a noise.
-    table: Callable[[Floats], Any]
+    table: Callable[[Floats], Table]
     #: The scale of the Gaussian noise that stands in where the class has none.
     sigma: float | None = None
     #: Whether the table holds only the divergences from the first start, which it lists first.
@@ -190,7 +189,7 @@ class ModelClass(StaysFrozen, ABC):
             )
         return as_vector(reference, argument, "decision", self.decision_names)
 
-    def finite(self) -> "FiniteClass":
+    def finite(self) -> Table:
         """Return the class as a table of members by decisions."""
         raise InputError(
             f"This needs a table of members by decisions, and a {self.label} has none. Give a "
@@ -207,7 +206,8 @@ class ModelClass(StaysFrozen, ABC):
     def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
         """Set up a run against a truth. Where a class has no noise, it is Gaussian of ``sigma``."""
         if self.is_finite:
-            return self.finite().environment(truth, sigma, rng)
+            environment: Environment = self.finite().environment(truth, sigma, rng)
+            return environment
         means = self.true_means(truth)
         return Sampled(means, linear_readings(self.feedback, means, sigma))
 
@@ -260,19 +260,19 @@ class ModelClass(StaysFrozen, ABC):
     @property
     def has_likelihood(self) -> bool:
         """Whether ``log_likelihood`` may be called."""
-        return self.is_finite and self.finite().has_likelihood
+        return self.is_finite and bool(self.finite().has_likelihood)
 
     def references(self, divergence: str) -> tuple[str, ...]:
         """List which of "mixture", "randomized" and "member" it takes, in that order."""
-        return self.finite().references(divergence) if self.is_finite else ()
+        return tuple(self.finite().references(divergence)) if self.is_finite else ()
 
     def log_likelihood(self, decision: Any, outcome: Any) -> Floats:
         """Return each member's log-likelihood of the outcome; refuse an invalid outcome."""
-        return self.finite().log_likelihood(decision, outcome)
+        return np.asarray(self.finite().log_likelihood(decision, outcome))
 
     def square_loss(self, decision: Any, outcome: Any) -> Floats:
         """Return the square of how far an outcome is from what each member expects."""
-        return self.finite().square_loss(decision, outcome)
+        return np.asarray(self.finite().square_loss(decision, outcome))
 
     def reward(self, decision: Any, outcome: Any) -> float:
         """Return the reward that an outcome pays; refuse an invalid one."""
@@ -292,14 +292,14 @@ class ModelClass(StaysFrozen, ABC):
         """
         return symbol
 
-    def table_at(self, shares: Floats) -> "FiniteClass":
+    def table_at(self, shares: Floats) -> Table:
         """List the members at some (members, coordinates) points of the cube.
 
         :meta private:
         """
         raise InputError(f"This needs a class with parameters, and a {self.label} has none.")
 
-    def tested_members(self) -> "FiniteClass | None":
+    def tested_members(self) -> Table | None:
         """Return the table that a test of fit compares outcomes with, if the class has one.
 
         :meta private:

@@ -1,5 +1,6 @@
 """A class that inherits nothing works as far as its members allow."""
 
+import numpy as np
 import pytest
 
 import decopt
@@ -58,3 +59,59 @@ def test_gaps_that_are_not_those_of_the_means_are_refused():
 
     with pytest.raises(InputError, match="not those of its means"):
         decopt.localized_dec(Other(MEANS), 5, 1.0)
+
+
+class Counts(PoissonClass):
+    """It takes members alone, and fails in its own way on anything else."""
+
+    def program(self, gamma, reference, divergence):
+        assert isinstance(reference, int)
+        return FiniteClass(self.means, noise="poisson").program(gamma, reference, divergence)
+
+
+def test_a_divergence_is_used_once_it_is_listed():
+    models = Counts(MEANS)
+    with pytest.raises(InputError, match="attribute divergences"):
+        decopt.structure.graves_lai(models, reference=0)
+    models.divergences = ("hellinger", "kl")
+    right = decopt.structure.graves_lai(FiniteClass(MEANS, noise="poisson"), reference=0)
+    assert decopt.structure.graves_lai(models, reference=0).value == pytest.approx(right.value)
+    models.divergences = ("chi",)
+    with pytest.raises(InputError, match="divergences is"):
+        decopt.structure.graves_lai(models, reference=0)
+
+
+def test_a_randomized_reference_is_averaged_from_the_members():
+    reference = decopt.Randomized(np.full(len(MEANS), 1 / len(MEANS)))
+    right = decopt.dec(FiniteClass(MEANS, noise="poisson"), 5, reference=reference)
+    assert decopt.dec(Counts(MEANS), 5, reference=reference).value == pytest.approx(right.value)
+
+
+def test_a_subclass_is_learned_and_simulated_from_its_table():
+    table = FiniteClass(MEANS, noise="poisson")
+
+    class Own(decopt.ModelClass):
+        model_names, decision_names = table.model_names, table.decision_names
+        default_divergence = "hellinger"
+
+        def program(self, gamma, reference, divergence):
+            return table.program(gamma, reference, divergence)
+
+        def finite(self):
+            return table
+
+    assert decopt.dec(Own(), 5).value == pytest.approx(decopt.dec(table, 5).value)
+    found, right = (
+        online.simulate(each, {"E2D": online.E2D(each, gamma=5)}, 20, 1, rng=0).regret
+        for each in (Own(), table)
+    )
+    assert found == pytest.approx(right)
+
+
+def test_a_reference_resolves_to_one_of_a_few_types():
+    models = FiniteClass([[0.6, 0.5], [0.5, 0.6]], model_names=["a", "b"])
+    assert type(models.resolve("b")) is decopt.Position
+    assert models.resolve("b") == 1
+    assert models.resolve(decopt.Mixture({"b": 0.75, "a": 0.25})).weights.tolist() == [0.25, 0.75]
+    assert models.resolve({"1": 0.2, "0": 0.1}).tolist() == [0.1, 0.2]
+    assert decopt.dec(models, 1, reference="b").reference == "b"

@@ -165,7 +165,7 @@ FRAME = pd.DataFrame([[0.5, 0.5], [1.3, 0.5]], index=["flat", "steep"], columns=
         (lambda: FiniteClass.gaussian(MEANS, [1, 2]), "broadcast"),
         (lambda: FiniteClass.categorical([[[1.2, -0.2]]], [0, 1]), r"probabilities\[0, 0, 1\]"),
         (lambda: FiniteClass.categorical([[[0.7, 0.7]]], [0, 1]), r"\[0, 0\].* sums to 1.4"),
-        (lambda: FiniteClass.categorical([[[0.5, 0.5]]], [0, 1, 2]), "rewards has shape"),
+        (lambda: FiniteClass.categorical([[[0.5, 0.5]]], [0, 1, 2]), "payouts has shape"),
         (lambda: FiniteClass.contextual(CELLS, CHANCES, [[0, 2, 0]]), r"policies\[0, 1\] is 2"),
         (lambda: FiniteClass.contextual(CELLS, [0.5, 0.5], POLICIES), "same contexts"),
         (lambda: dec(FiniteClass.bernoulli([[0.5]]), 1, reference=[1.5]), r"reference\[0\]"),

@@ -154,7 +154,7 @@ def test_a_linear_class_is_learned_within_its_span(sigma, level):
         estimator.update(at, level + means[at] + sigma * rng.normal())
     assert estimator.sigma == pytest.approx(sigma, rel=0.1)
     assert estimator.level == pytest.approx(level, rel=0.01)
-    assert models.means_of(estimator.predict()) == pytest.approx(means, abs=sigma / 4)
+    assert models.outside(estimator.predict()) == pytest.approx(means, abs=sigma / 4)
 
 
 @pytest.mark.parametrize("make", KINDS.values(), ids=KINDS)

@@ -64,7 +64,7 @@ class ConvexHull(Printable, ModelClass):
         by_means = members.compares_means and len(members.reference_layout) == 1
         return "regression" if by_means else None
 
-    def tested_members(self) -> Any:
+    def tested_members(self) -> MemberTable:
         return self.members
 
     def outside(self, reference: ReferenceLike, argument: str) -> Floats | Foreign:
@@ -105,9 +105,9 @@ class ConvexHull(Printable, ModelClass):
         if table is not None:
             weights = np.repeat(weights, table.shape[2], axis=0)
 
-        if isinstance(reference, Randomized):
+        if isinstance(reference := self.resolve(reference), Randomized):
             # An averaged squared distance is the distance to the average, plus the spread.
-            shares = reference.over(self.members.model_names)
+            shares = reference.weights
             places = features if table is None else np.sqrt(features)
             middle = shares @ places
             spread = shares @ np.square(places - middle) @ weights
@@ -146,15 +146,14 @@ class ConvexHull(Printable, ModelClass):
         even = np.full((1, len(members.means)), 1 / len(members.means))
         is_listed = members.distributions.outcome_probabilities() is not None
         is_bare = members.noise is None and members.sees_rewards and members.contexts is None
-        if not (
-            is_listed or is_bare
-        ):  # Mixtures leave the noise's family, so the members stand in.
+        if not (is_listed or is_bare):
+            # Mixtures leave the noise's family, so the members stand in.
             return Chart(lambda gamma: even, lambda weights, gamma: (0.0, even), lambda _: members)
         divergence, unit = ("hellinger", 1.0) if is_listed else ("squared", 1 / (4 * sigma**2))
 
         def starts(gamma: float) -> Floats:
             hardest = self.hard_reference(gamma, divergence)
-            return even if hardest is None else np.vstack([hardest.weights, even])
+            return np.vstack([hardest.weights, even]) if isinstance(hardest, Mixture) else even
 
         def hard(weights: Floats, gamma: float) -> tuple[float, Floats]:
             found = self.program(unit * gamma, Mixture(weights), divergence).solve()

@@ -10,28 +10,38 @@ from numpy.typing import ArrayLike
 
 from decopt.classes.base import Environment, Sampled
 from decopt.classes.convex.hull import MAX_DECISIONS, ConvexHull
-from decopt.classes.convex.hull_program import HullProgram
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.arrays import Floats, Ints, Mask, frozen
 from decopt.core.display import Rows, counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_floats, as_shaped, as_weights, cell
 from decopt.core.names import Labels, Names, as_names, is_labelled, labels, listing, position
-from decopt.core.references import Foreign, Mixture, ReferenceLike, Weighted, is_member
+from decopt.core.references import Foreign, Mixture, ReferenceLike
 from decopt.numerics.games.program import GameProgram
 
 #: Losses that differ by less than this share of the largest gap are tied.
 TIE = 1e-9
+MAX_OUTCOMES = 256
+#: The search for a hard reference starts from this many faces, and makes this many moves.
+_MOST_FACES, _MOST_MOVES = 8, 10
+_LAYOUT = ("decisions", "outcomes")
+_REASONS = {
+    "hopeless": "no decision tells {} from {}, so regret grows as T",
+    "hard": "telling {} from {} takes a decision that is worse than both, so regret grows as "
+    "T^(2/3)",
+    "easy": "neighbours, such as {} and {}, are told apart at no extra loss, so regret grows as "
+    "sqrt(T)",
+}
 
 
-class Verdict(NamedTuple):
+class GameKind(NamedTuple):
     """A game's kind, and the neighbours that decide it. A trivial game has none."""
 
     kind: str
     pair: tuple[int, int] | None
 
 
-class Cells:
+class _Geometry:
     """For each decision, the distributions over outcomes under which it is optimal.
 
     ``losses`` and ``signals`` are (decisions, outcomes), and a signal numbers the symbol shown.
@@ -56,20 +66,20 @@ class Cells:
         return distinct
 
     @cached_property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> GameKind:
         """Classify the game. Only a pair that fails a test is checked for being neighbours."""
         if len(self.full) == 1:
-            return Verdict("trivial", None)
+            return GameKind("trivial", None)
         pairs = list(combinations(self.full, 2))
         everything = self._span(np.ones(len(self._gaps), dtype=bool))
         for pair in pairs:
             if not self._reveals(everything, pair) and self.border(pair) is not None:
-                return Verdict("hopeless", pair)
+                return GameKind("hopeless", pair)
         for pair in pairs:
             local = self._span(self._tied_with(pair))
             if not self._reveals(local, pair) and self.border(pair) is not None:
-                return Verdict("hard", pair)
-        return Verdict("easy", next(self.neighbours())[0])
+                return GameKind("hard", pair)
+        return GameKind("easy", next(self.neighbours())[0])
 
     def neighbours(self) -> Iterator[tuple[tuple[int, int], Floats]]:
         """Yield each pair of neighbours, with a distribution inside the face that they share."""
@@ -130,19 +140,6 @@ def _deepest(leads: Floats) -> Floats | None:
         return None
     share = 1.0 if 2 * at_even >= margin else margin / 2 / (margin - at_even)
     return np.asarray(share * even + (1 - share) * game.p)
-
-
-MAX_OUTCOMES = 256
-#: The search for a hard reference starts from this many faces, and makes this many moves.
-_MOST_FACES, _MOST_MOVES = 8, 10
-_LAYOUT = ("decisions", "outcomes")
-_REASONS = {
-    "hopeless": "no decision tells {} from {}, so regret grows as T",
-    "hard": "telling {} from {} takes a decision that is worse than both, so regret grows as "
-    "T^(2/3)",
-    "easy": "neighbours, such as {} and {}, are told apart at no extra loss, so regret grows as "
-    "sqrt(T)",
-}
 
 
 class PartialMonitoring(ConvexHull):
@@ -222,8 +219,8 @@ class PartialMonitoring(ConvexHull):
         super().__init__(members)
 
     @cached_property
-    def _geometry(self) -> Cells:
-        return Cells(self.losses, self.signals)
+    def _geometry(self) -> _Geometry:
+        return _Geometry(self.losses, self.signals)
 
     @property
     def kind(self) -> str:
@@ -279,7 +276,13 @@ class PartialMonitoring(ConvexHull):
         return max(len(self.outcome_names) - 1, 1)
 
     def outside(self, reference: ReferenceLike, argument: str) -> Floats | Foreign:
-        return super().outside(self._checked(reference, argument), argument)
+        """Refuse a bare vector, which could be taken for the decisions' means."""
+        if np.asarray(reference, object).ndim < 2:
+            raise InputError(
+                f"{argument} is {reference!r:.60}; give game.at(outcome_probabilities), or one "
+                "outcome."
+            )
+        return super().outside(reference, argument)
 
     def table_at(self, shares: Floats) -> FiniteClass:
         # Each outcome takes a share of what is left, which makes the simplex uniform.
@@ -287,11 +290,6 @@ class PartialMonitoring(ConvexHull):
         left = np.cumprod(shares[:, : len(later)] ** (1 / later), axis=1)
         table: FiniteClass = self.table_of(np.abs(np.diff(left, prepend=1.0, append=0.0)))
         return table
-
-    def program(
-        self, gamma: float, reference: ReferenceLike, divergence: str, *, kept: Mask | None = None
-    ) -> HullProgram:
-        return super().program(gamma, self._checked(reference, "reference"), divergence)
 
     def hard_reference(self, gamma: float, divergence: str) -> Mixture:
         # Start on the faces between cells, and move to the adversary's own mixture.
@@ -322,20 +320,12 @@ class PartialMonitoring(ConvexHull):
     def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
         if truth is None:
             truth = Mixture(rng.dirichlet(np.ones(len(self.outcome_names))))
-        model = self.members.rewarded_model(self._checked(truth, "truth"))
+        model = self.members.rewarded_model(self.resolve(truth, "truth"))
 
         def sample(decision: int, rng: "np.random.Generator") -> Any:
             return self.symbols[decision][self.members.distributions.sample(model, decision, rng)]
 
         return Sampled(model.means, sample)
-
-    def _checked(self, model: ReferenceLike, argument: str) -> ReferenceLike:
-        """Refuse a bare vector, which could be taken for the decisions' means."""
-        if isinstance(model, Weighted) or is_member(model) or np.asarray(model, object).ndim > 1:
-            return model
-        raise InputError(
-            f"{argument} is {model!r:.60}; give game.at(outcome_probabilities), or one outcome."
-        )
 
     def _title(self) -> str:
         size, count = self.losses.shape

@@ -130,7 +130,7 @@ class FiniteClass(MemberTable):
     def categorical(
         cls,
         probabilities: ArrayLike,
-        rewards: ArrayLike,
+        payouts: ArrayLike,
         *,
         model_names: Labels = None,
         decision_names: Labels = None,
@@ -141,7 +141,7 @@ class FiniteClass(MemberTable):
         ----------
         probabilities : (models, decisions, outcomes)
             The chance of each outcome.
-        rewards : (outcomes,) or (decisions, outcomes)
+        payouts : (outcomes,) or (decisions, outcomes)
             What each outcome pays.
         model_names, decision_names
             Distinct names.
@@ -150,14 +150,14 @@ class FiniteClass(MemberTable):
         shape = as_shaped(probabilities, "probabilities", layout).shape
         axes = _axes(shape, None, model_names, decision_names)
         probabilities = as_distributions(probabilities, "probabilities", layout, axes)
-        by_decision = np.asarray(rewards, dtype=object).ndim > 1
-        rewards = as_floats(rewards, "rewards", layout[1:] if by_decision else layout[2:])
-        if rewards.shape != shape[-rewards.ndim :]:
+        by_decision = np.asarray(payouts, dtype=object).ndim > 1
+        payouts = as_floats(payouts, "payouts", layout[1:] if by_decision else layout[2:])
+        if payouts.shape != shape[-payouts.ndim :]:
             raise InputError(
-                f"rewards has shape {rewards.shape}; give (outcomes,) or (decisions, outcomes), "
+                f"payouts has shape {payouts.shape}; give (outcomes,) or (decisions, outcomes), "
                 f"here {shape[2:]} or {shape[1:]}."
             )
-        lotteries = Lotteries(probabilities, np.broadcast_to(rewards, shape[1:]))
+        lotteries = Lotteries(probabilities, np.broadcast_to(payouts, shape[1:]))
         return cls.from_distributions(lotteries, axes[0][1], axes[1][1])
 
     @classmethod
@@ -215,10 +215,6 @@ class FiniteClass(MemberTable):
         noise.check_means(means, "means", axes[:1])
         distributions = Contextual(tabulate(noise, means), chances, table)
         return cls.from_distributions(distributions, axes[0][1], axes[1][1])
-
-    def finite(self) -> Self:
-        """Return the class as a table of members by decisions, which it already is."""
-        return self
 
     def at_context(self, context: Any) -> AtContext:
         """At a context's position, the decisions are the columns of that context's actions."""

@@ -12,8 +12,8 @@ from decopt.core.arrays import Floats, Ints, Mask, Seed, frozen
 from decopt.core.display import DIVERGENCES, Printable, Rows, counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_number, as_rng, as_vector
-from decopt.core.names import Names, listing, position
-from decopt.core.references import Foreign, Mixture, Randomized, ReferenceLike, is_member
+from decopt.core.names import Names, Position, listing, position
+from decopt.core.references import Foreign, Mixture, Randomized, ReferenceLike
 from decopt.noise.base import MeansAlone, Noise
 from decopt.noise.distributions import Distributions, Model
 from decopt.numerics.games.program import GameProgram
@@ -78,40 +78,37 @@ class MemberTable(Printable, ModelClass):
         return ("mixture", "randomized", "member")[not mixes :]
 
     def outside(self, reference: ReferenceLike, argument: str) -> Floats | Foreign:
-        if type(reference) is np.ndarray and reference.ndim:  # What uses it checks it.
-            return reference
-        self.model(reference)
-        if isinstance(reference, Foreign):
-            return reference
-        if np.asarray(reference, dtype=object).ndim > 1:
+        if isinstance(reference, Foreign) or (type(reference) is np.ndarray and reference.ndim):
+            return reference  # The distributions check it when they read it.
+        if reference is None or np.isscalar(reference):
+            raise InputError(
+                f"{argument} is {reference!r}; give a member's position or name, the mean of each "
+                "decision, a Mixture or a Randomized."
+            )
+        self.distributions.outside(reference, self.decision_names)
+        if self.distributions.reference_layout != ("decisions",):
             return frozen(np.array(reference, dtype=float))
         return as_vector(reference, argument, "decision", self.decision_names)
 
-    def model(self, reference: ReferenceLike) -> Model:
+    def model(self, reference: ReferenceLike, argument: str = "reference") -> Model:
         """Resolve any reference but ``Randomized`` to one model.
 
         :meta private:
         """
-        if type(reference) is np.ndarray and reference.ndim:
-            return self.distributions.outside(reference, self.decision_names)
-        if isinstance(reference, Mixture):
-            weights = reference.over(self.model_names)
-            if weights.item(0) in (0.0, 1.0) and np.count_nonzero(weights) == 1:
-                return self.distributions.member(int(weights.argmax()))
-            return self.distributions.mix(weights)
-        if is_member(reference):
-            return self.distributions.member(position(reference, self.model_names, "reference"))
-        if isinstance(reference, Randomized):
-            raise InputError(
-                "This needs one model as the reference, and Randomized is not one. Give a member, "
-                "a Mixture or the means."
-            )
-        if reference is None or np.isscalar(reference):
-            raise InputError(
-                f"reference is {reference!r}; give a member's position or name, the mean of each "
-                "decision, a Mixture or a Randomized."
-            )
-        return self.distributions.outside(reference, self.decision_names)
+        match self.resolve(reference, argument):
+            case Mixture(weights=weights):
+                if weights.item(0) in (0.0, 1.0) and np.count_nonzero(weights) == 1:
+                    return self.distributions.member(int(weights.argmax()))
+                return self.distributions.mix(weights)
+            case Position() as member:
+                return self.distributions.member(member)
+            case Randomized():
+                raise InputError(
+                    "This needs one model as the reference, and Randomized is not one. Give a "
+                    "member, a Mixture or the means."
+                )
+            case outside:
+                return self.distributions.outside(outside, self.decision_names)
 
     def rewarded_model(self, reference: ReferenceLike) -> Model:
         """Resolve a reference whose own mean rewards count, and not only its divergences.
@@ -214,14 +211,19 @@ class MemberTable(Printable, ModelClass):
         outcome
             A number or, in a contextual class, ``(context, reward)``.
         """
-        model = self.model(self._given(model, "model"))
-        return self.distributions.sample(model, self._decision(decision), as_rng(rng))
+        return self.distributions.sample(
+            self.model(model, "model"), self._decision(decision), as_rng(rng)
+        )
 
     def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
         model = self.rewarded_model(self.true_member(truth, rng))
         if self.contexts is not None:
             return WithContexts(self.contexts, model)
         return OneModel(self, model)
+
+    def finite(self) -> Self:
+        """Return the class as a table of members by decisions, which it already is."""
+        return self
 
     def localize(self, reference: ReferenceLike, radius: float, *, kind: str = "value") -> Self:
         """Keep the models near a reference, under their names.
@@ -240,7 +242,7 @@ class MemberTable(Printable, ModelClass):
         >>> models.localize(0, 0.1).model_names
         ('0', '1')
         """
-        return self.take(np.flatnonzero(self.near(self._given(reference), radius, kind)))
+        return self.take(np.flatnonzero(self.near(reference, radius, kind)))
 
     def near(self, reference: ReferenceLike, radius: float, kind: str) -> Mask:
         """Mark the models that :meth:`localize` keeps.
@@ -269,9 +271,6 @@ class MemberTable(Printable, ModelClass):
         """
         names = tuple(self.model_names[int(row)] for row in rows)
         return self.from_distributions(self.distributions.take(rows), names, self.decision_names)
-
-    def _given(self, model: ReferenceLike, argument: str = "reference") -> ReferenceLike:
-        return position(model, self.model_names, argument) if is_member(model) else model
 
     def _decision(self, decision: int | str) -> int:
         return position(decision, self.decision_names, "decision")

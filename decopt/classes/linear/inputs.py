@@ -15,6 +15,7 @@ from decopt.core.names import Labels, Names, as_names, is_labelled, labels, list
 
 MAX_DECISIONS = 10_000
 MAX_FEATURES = 1_000
+MAX_NODES = 1_000
 #: Newton's system is dense in the decisions that matter, and d^2 / 2 of them may. So a class
 #: stays within one of these two.
 _MOST_DENSE_DECISIONS = 2_000
@@ -26,26 +27,22 @@ _MOST_BALL_DECISIONS = 400
 #: How far a Gram matrix may be from symmetric or semidefinite, as a share of its size. One that
 #: was rounded to float32 passes.
 _GRAM_TOLERANCE = 1e-6
+_GRAPH_LAYOUT = ("decisions played", "decisions revealed")
 
 
-def _check_shape(size: int, width: int, argument: str) -> None:
-    """Refuse features with too many decisions or columns."""
+def read_features(features: Any, decision_names: Labels) -> tuple[Floats, Names]:
+    """Check the features, and settle the names."""
+    layout = ("decisions", "features")
+    size, width = as_shaped(features, "features", layout).shape
     widest = MAX_FEATURES if size <= _MOST_DENSE_DECISIONS else _MOST_SPARSE_FEATURES
     if size > MAX_DECISIONS or width > widest:
         raise InputError(
-            f"{argument} has shape ({size:,}, {width:,}); the limits are {MAX_DECISIONS:,} "
+            f"features has shape ({size:,}, {width:,}); the limits are {MAX_DECISIONS:,} "
             f"decisions with {_MOST_SPARSE_FEATURES} features, or {_MOST_DENSE_DECISIONS:,} with "
             f"{MAX_FEATURES:,}. Use a smaller problem."
         )
-
-
-def read_features(features: Any, argument: str, decision_names: Labels) -> tuple[Floats, Names]:
-    """Check the features, and settle the names."""
-    layout = ("decisions", "features")
-    size, width = as_shaped(features, argument, layout).shape
-    _check_shape(size, width, argument)
     names = as_names(labels(features, "index", decision_names), size, "decision_names")
-    return as_floats(features, argument, layout, [("decision", names)]), names
+    return as_floats(features, "features", layout, [("decision", names)]), names
 
 
 def own_rewards(features: Floats) -> Feedback:
@@ -133,11 +130,6 @@ def kernel_features(gram: Any, decision_names: Labels) -> tuple[Floats, Names]:
     return (vectors * np.sqrt(np.maximum(values, 0.0)))[:, : -rank - 1 : -1], names
 
 
-MAX_NODES = 1_000
-
-_LAYOUT = ("decisions played", "decisions revealed")
-
-
 def read_graph(
     graph: Any, weight: str | None, self_loops: bool, decision_names: Iterable[Any] | None
 ) -> tuple[Floats, Names]:
@@ -153,7 +145,7 @@ def read_graph(
         nodes, table = None, graph.toarray()
     else:
         nodes, table = labels(graph, "index"), _aligned(graph)
-    shape = as_shaped(table, "graph", _LAYOUT).shape
+    shape = as_shaped(table, "graph", _GRAPH_LAYOUT).shape
     if shape[0] != shape[1]:
         raise InputError(f"graph has shape {shape}; give one row and one column for each decision.")
     _check_nodes(shape[0])
@@ -163,7 +155,7 @@ def read_graph(
     if nodes is not None and decision_names is not None:
         table = _under(names, nodes, table)
     axes = [("playing", names), ("revealing", names)]
-    chances = np.array(as_floats(table, "graph", _LAYOUT, axes))
+    chances = np.array(as_floats(table, "graph", _GRAPH_LAYOUT, axes))
     if weight is None:
         chances = 1.0 * (chances != 0)
     refuse_where((chances < 0) | (chances > 1), chances, "graph", remedy, axes)

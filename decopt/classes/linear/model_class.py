@@ -99,7 +99,7 @@ class LinearClass(Printable, ModelClass):
         radius: float | None = None,
         decision_names: Labels = None,
     ) -> None:
-        table, names = read_features(features, "features", decision_names)
+        table, names = read_features(features, decision_names)
         if radius is not None:
             self.radius = as_number(radius, "radius", low=_LEAST_RADIUS, high=1 / _LEAST_RADIUS)
             check_ball(*table.shape)
@@ -112,28 +112,16 @@ class LinearClass(Printable, ModelClass):
         )
 
     @classmethod
-    def bandit(cls, arms: int | ArrayLike, *, decision_names: Labels = None) -> Self:
-        """A bandit: each arm observes its own reward.
+    def bandit(cls, arms: int, *, decision_names: Labels = None) -> Self:
+        """Unrelated arms, each of which observes its own reward. The class is all of R^arms.
 
-        Parameters
-        ----------
-        arms
-            The (arms, d) features, or a count of unrelated arms, whose class is all of R^A.
-        decision_names
-            Distinct names; by default the positions, as strings.
-
-        Examples
-        --------
         >>> from decopt import dec
         >>> round(dec(LinearClass.bandit(3), 10.0, reference=[0.5, 0.4, 0.1]).value, 6)
         0.05
         """
-        if np.isscalar(arms):
-            arms = np.eye(as_count(arms, "arms", high=MAX_FEATURES))
-        table, names = read_features(arms, "arms", decision_names)
-        models = cls.__new__(cls)
-        models._adopt(table, names, own_rewards(table), "bandit feedback", ())
-        return models
+        if np.iterable(arms):
+            raise InputError("arms is not a count. For features, use LinearClass(features).")
+        return cls(np.eye(as_count(arms, "arms", high=MAX_FEATURES)), decision_names=decision_names)
 
     @classmethod
     def from_kernel(
@@ -299,7 +287,7 @@ class LinearClass(Printable, ModelClass):
             )
         if gamma > MAX_MAGNITUDE:
             raise InputError(f"gamma is {gamma:g}; give at most {MAX_MAGNITUDE:g}.")
-        means = self.means_of(reference)
+        means = self.outside(reference)
         if self.radius is None:
             return LinearDecProgram(self._structure, gamma, means)
         readings = self.readings_of(means)
@@ -353,14 +341,8 @@ class LinearClass(Printable, ModelClass):
             truth = self.features @ point[2:] * (self.radius / np.linalg.norm(point))
         return super().environment(truth, sigma, rng)
 
-    def outside(self, reference: ReferenceLike, argument: str) -> Floats:
-        return self.means_of(reference, argument)
-
-    def means_of(self, reference: ReferenceLike, argument: str = "reference") -> Floats:
-        """Check that one mean for each decision is a model of the class.
-
-        :meta private:
-        """
+    def outside(self, reference: ReferenceLike, argument: str = "reference") -> Floats:
+        """Check that one mean for each decision is a model of the class."""
         if np.isscalar(reference) or isinstance(reference, Weighted):
             raise InputError(
                 f"{argument} picks among members, and a LinearClass has no list of them. Give the "

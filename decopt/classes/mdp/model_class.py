@@ -29,10 +29,15 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, as_number, check_size
 from decopt.core.names import Labels, Names, as_names, listing, position
 from decopt.core.program import Program
-from decopt.core.references import Mixture, ReferenceLike, Weighted, is_member
+from decopt.core.references import Mixture, Reference, ReferenceLike, Weighted, is_member
+
+#: Policies are enumerated while they, the table of models by them, and their actions all fit.
+MAX_POLICIES = 2**22
+MAX_TABLE_CELLS = 2**25
+MAX_POLICY_CELLS = 2**29
 
 
-class Members(NamedTuple):
+class _Adversary(NamedTuple):
     """A class's members, those that the adversary may use, and the actions that they tell apart."""
 
     model_names: Names
@@ -50,7 +55,7 @@ class Center(NamedTuple):
 
 
 def policy_payoff(
-    laws: Laws, among: Members, center: Center, gamma: float, divergence: str
+    laws: Laws, among: _Adversary, center: Center, gamma: float, divergence: str
 ) -> PolicyPayoff:
     """Lay out the chains whose sums along a policy give its payoff against each member."""
     (model_names, best_means, kept, choices), (sources, weights, is_mixture) = among, center
@@ -86,12 +91,6 @@ def policy_payoff(
         rounding=2 * laws.rounding + averaging,
         drift=drift,
     )
-
-
-#: Policies are enumerated while they, the table of models by them, and their actions all fit.
-MAX_POLICIES = 2**22
-MAX_TABLE_CELLS = 2**25
-MAX_POLICY_CELLS = 2**29
 
 
 class MDPClass(Printable, ModelClass):
@@ -223,13 +222,13 @@ class MDPClass(Printable, ModelClass):
     def program(
         self, gamma: float, reference: ReferenceLike, divergence: str, *, kept: Mask | None = None
     ) -> Program:
-        table, policies = self._table, None
+        table, policies, reference = self._table, None, self.resolve(reference)
         if table is not None:
-            is_inside = is_member(reference) or isinstance(reference, Weighted)
+            is_inside = not isinstance(reference, TabularMDP)
             if is_inside or table.distributions.serves(self.model(reference), divergence):
                 return table.program(gamma, reference, divergence, kept=kept)
             policies = behaviours(
-                branching_of(self._laws.including(reference)[0]), self.max_policies
+                branching_of(self._laws.including(self.model(reference))[0]), self.max_policies
             )
         payoff = self._payoff(gamma, reference, divergence, kept)
         return PolicySearch(payoff, self.time_limit) if policies is None else payoff.over(policies)
@@ -255,7 +254,7 @@ class MDPClass(Printable, ModelClass):
                         f"policies[{at}] is not among the class's listed policies. Score it on "
                         "MDPClass(models.mdps), which has every policy."
                     )
-        game = self._payoff(gamma, reference, divergence, None).over(played)
+        game = self._payoff(gamma, self.resolve(reference), divergence, None).over(played)
         if is_own:
             return PolicyTableProgram(game.payoff, played), self.decision_names
         return game, game.names or ()
@@ -322,7 +321,7 @@ class MDPClass(Printable, ModelClass):
         """
         if is_member(reference):
             return self.mdps[position(reference, self.model_names, argument)]
-        return check_mdp(reference, argument, self.mdps[0])
+        return self.outside(reference, argument)
 
     @property
     def laws(self) -> Laws:
@@ -357,18 +356,18 @@ class MDPClass(Printable, ModelClass):
         return actions
 
     def _payoff(
-        self, gamma: float, reference: ReferenceLike, divergence: str, kept: Mask | None
+        self, gamma: float, reference: Reference, divergence: str, kept: Mask | None
     ) -> PolicyPayoff:
         kept = np.ones(len(self.mdps), dtype=bool) if kept is None else kept
         laws = self._laws
         if isinstance(reference, Weighted):
-            sources = np.flatnonzero(reference.over(self.model_names))
+            sources = np.flatnonzero(reference.weights)
             weights = reference.weights[sources]
         else:
             laws, at = laws.including(self.model(reference))
             sources, weights = np.array([at]), np.ones(1)
         choices = (self._branching if laws is self._laws else branching_of(laws)).choices
-        members = Members(self.model_names, self.best_means, kept, choices)
+        members = _Adversary(self.model_names, self.best_means, kept, choices)
         center = Center(sources, weights, isinstance(reference, Mixture))
         return policy_payoff(laws, members, center, gamma, divergence)
 
