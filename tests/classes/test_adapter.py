@@ -94,7 +94,7 @@ def test_a_subclass_is_learned_and_simulated_from_its_table():
         model_names, decision_names = table.model_names, table.decision_names
         default_divergence = "hellinger"
 
-        def program(self, gamma, reference, divergence):
+        def program(self, gamma, reference, divergence, *, kept=None):
             return table.program(gamma, reference, divergence)
 
         def finite(self):
@@ -115,3 +115,15 @@ def test_a_reference_resolves_to_one_of_a_few_types():
     assert models.resolve(decopt.Mixture({"b": 0.75, "a": 0.25})).weights.tolist() == [0.25, 0.75]
     assert models.resolve({"1": 0.2, "0": 0.1}).tolist() == [0.1, 0.2]
     assert decopt.dec(models, 1, reference="b").reference == "b"
+
+
+@pytest.mark.parametrize(("shift", "refuted"), [(0, False), (30, True)])
+def test_a_class_with_means_is_tested_for_fit(shift, refuted):
+    models, rng = PoissonClass(MEANS), np.random.default_rng(0)
+    agent = online.E2D(models, gamma=5, rng=0)
+    agent.warns = False
+    for _ in range(150):
+        choice = agent.act()
+        agent.update(choice, int(rng.poisson(models.means[0, choice.index] + shift)))
+    assert bool(agent.refuted) is refuted
+    assert np.isinf(agent.certificate().bound) or not refuted

@@ -54,7 +54,7 @@ def _read_linear(fields: Fields) -> DecResult:
     models = forms.read_class_of(fields, LinearClass)
     if models.radius is not None:
         raise InputError("class has a radius, and this claim is of a class with none.")
-    reference = models.means_of(fields.part("reference").numbers("outside", len(models.features)))
+    reference = models.outside(fields.part("reference").numbers("outside", len(models.features)))
     basis = fields.numbers("basis", models.features.shape[1], None)
     shifts = fields.numbers("shifts", None, basis.shape[1])
     with np.errstate(all="ignore"):

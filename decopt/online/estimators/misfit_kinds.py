@@ -39,12 +39,11 @@ def misfit_of(models: ModelClass, sigma: float | None, changing: bool = False) -
     ``sigma`` is a scale that the user gave the noise. If ``changing``, each round may have its own
     member, and the outcomes are finitely many.
     """
-    members = models.members if isinstance(models, ConvexHull) else models
     if isinstance(models, MDPClass):
         return _Episodes(models.laws, changing)
-    if isinstance(members, MemberTable):
+    if (members := models.tested_members()) is not None:
         if isinstance(members.distributions, Trajectories):
-            return _Episodes(members.distributions.laws, changing or members is not models)
+            return _Episodes(members.distributions.laws, changing or not models.is_finite)
         return _Members(models, members, sigma, changing)
     if isinstance(models, ParametricClass):
         return _Box(models, sigma)
