@@ -124,6 +124,6 @@ def test_a_class_with_means_is_tested_for_fit(shift, refuted):
     agent.warns = False
     for _ in range(150):
         choice = agent.act()
-        agent.update(choice, int(rng.poisson(models.means[0, choice.index] + shift)))
+        agent.update(choice, int(rng.poisson(models.means[0, choice.decision] + shift)))
     assert bool(agent.refuted) is refuted
     assert np.isinf(agent.certificate().bound) or not refuted
