@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from decopt.classes.finite.contextual import Contextual
+from decopt.classes.finite.distributions import Contextual
 from decopt.core.arrays import Floats, Ints, Mask, StaysFrozen
 from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_MAGNITUDE, as_number, as_vector

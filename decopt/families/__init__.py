@@ -1,10 +1,17 @@
-"""Named classes with known values, and the table of rates that they reproduce."""
+"""Named classes with known values, and the table of rates that they reproduce.
+
+In every family, ``arms`` is A, ``dimension`` is d, and ``gamma`` is the price of information at
+which ``value`` is stated. ``noise`` is as in ``FiniteClass``: bounds on regret and agents need one,
+and the known DEC does not. ``rng`` is a seed or a generator.
+"""
 
 from decopt.families.bandits import (
     cheating_code,
     gap_bandits,
     hard_bandits,
+    lipschitz,
     needles,
+    relu,
     structure_in_noise,
 )
 from decopt.families.family import Family
@@ -24,9 +31,16 @@ from decopt.families.linear_bandits import (
     linear,
     symmetric_linear,
 )
-from decopt.families.linear_values import LinearQFamily, deterministic_linear_q, linear_q
-from decopt.families.mdps import combination_lock, low_rank, random_low_rank, river_swim, tree
-from decopt.families.nonlinear_bandits import lipschitz, relu
+from decopt.families.mdps import (
+    LinearQFamily,
+    combination_lock,
+    deterministic_linear_q,
+    linear_q,
+    low_rank,
+    random_low_rank,
+    river_swim,
+    tree,
+)
 from decopt.families.rates import reproduce
 
 __all__ = [

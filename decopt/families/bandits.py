@@ -1,12 +1,13 @@
-"""Finite classes of bandits whose DEC is known."""
+"""Finite classes of bandits whose DEC is known: unrelated arms, and smooth or nonlinear ones."""
 
+import itertools
 import math
 from typing import Literal
 
 import numpy as np
 
 from decopt.classes.finite.model_class import FiniteClass
-from decopt.core.arrays import Floats
+from decopt.core.arrays import Floats, Ints
 from decopt.core.display import DIVERGENCES
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_count, as_number
@@ -20,15 +21,6 @@ MAX_ARMS = 1_024
 def hard_bandits(arms: int, gamma: float, *, noise: Noise | str | None = None) -> Family:
     """The A models ``1/2 + (A e_i - 1) / (2 gamma)``, which are as hard as all of R^A.
 
-    Parameters
-    ----------
-    arms
-        A, the number of arms.
-    gamma
-        The price of information at which ``value`` is stated.
-    noise
-        As in ``FiniteClass``. Bounds on regret and agents need one; the known DEC does not.
-
     Examples
     --------
     >>> family = hard_bandits(5, 100.0)
@@ -40,10 +32,8 @@ def hard_bandits(arms: int, gamma: float, *, noise: Noise | str | None = None) -
         name=f"Hardest bandits on {arms} arms",
         models=FiniteClass(0.5 + (arms * np.eye(arms) - 1) / (2 * gamma), noise=noise),
         reference=np.full(arms, 0.5),
-        divergence="squared",
         gamma=gamma,
         value=(arms - 1) / (4 * gamma),
-        relation="equals",
         formula="(A - 1) / (4 gamma)",
     )
 
@@ -53,12 +43,8 @@ def needles(arms: int, gap: float, gamma: float, *, divergence: str = "squared")
 
     Parameters
     ----------
-    arms
-        A, the number of arms.
     gap
         The best arm's lead, at most 1/2.
-    gamma
-        The price of information at which ``value`` is stated.
     divergence
         ``"squared"``, ``"hellinger"`` or ``"kl"``.
 
@@ -85,7 +71,6 @@ def needles(arms: int, gap: float, gamma: float, *, divergence: str = "squared")
         divergence=divergence,
         gamma=gamma,
         value=needle_value(arms, gap, distance, gamma),
-        relation="equals",
         formula="gap (1 - 1/A) - gamma D / A",
     )
 
@@ -101,14 +86,8 @@ def gap_bandits(arms: int, gap: float, gamma: float, *, noise: Noise | str | Non
 
     Parameters
     ----------
-    arms
-        A, the number of arms.
     gap
         The best arm's lead, at most 1/2.
-    gamma
-        The price of information at which ``value`` is stated.
-    noise
-        As in ``FiniteClass``. Bounds on regret and agents need one; the known DEC does not.
 
     Examples
     --------
@@ -121,10 +100,8 @@ def gap_bandits(arms: int, gap: float, gamma: float, *, noise: Noise | str | Non
         name=f"Bandits on {arms} arms with gap {gap:g}",
         models=FiniteClass(_overtaking(arms, gap), noise=noise),
         reference=0,
-        divergence="squared",
         gamma=gamma,
         value=gap * min(1, (arms - 1) / (2 + 4 * gamma * gap)),
-        relation="equals",
         formula="gap min(1, (A - 1) / (2 + 4 gamma gap))",
     )
 
@@ -142,12 +119,8 @@ def cheating_code(
     ----------
     arms
         A, a power of 2.
-    gamma
-        The price of information at which ``value`` is stated.
     code
         Whether the code arms are there.
-    noise
-        As in ``FiniteClass``. Bounds on regret and agents need one; the known DEC does not.
 
     Examples
     --------
@@ -171,7 +144,6 @@ def cheating_code(
             np.hstack([_overtaking(arms, 0.25), -digits]), noise=noise, decision_names=names
         ),
         reference=0,
-        divergence="squared",
         gamma=gamma,
         value=min(coded, 0.25),
         relation=relation,
@@ -187,12 +159,8 @@ def structure_in_noise(arms: int, gap: float, gamma: float) -> Family:
 
     Parameters
     ----------
-    arms
-        A, the number of arms.
     gap
         The best arm's lead, at most 1/2.
-    gamma
-        The price of information at which ``value`` is stated.
 
     Examples
     --------
@@ -210,7 +178,6 @@ def structure_in_noise(arms: int, gap: float, gamma: float) -> Family:
         divergence="hellinger",
         gamma=gamma,
         value=needle_value(arms, gap, 2.0, gamma),
-        relation="equals",
         formula="gap (1 - 1/A) - 2 gamma / A",
     )
 
@@ -229,3 +196,82 @@ def _overtaking(arms: int, gap: float) -> Floats:
     means = 0.5 + 2 * gap * np.eye(arms)
     means[:, 0] = 0.5 + gap
     return means
+
+
+def lipschitz(
+    dimension: int, gamma: float, *, cells: int | None = None, noise: Noise | str | None = None
+) -> Family:
+    """Disjoint cones on the unit cube, each 1-Lipschitz in the largest coordinate.
+
+    There is one cone of height ``h = 1 / (2 cells)`` in each of ``N = cells^dimension`` cubes,
+    and the decisions are their tips, as no other point serves the learner better. By default
+    ``cells`` is the hardest for this gamma, and the DEC is of order ``gamma^(-1/(dimension + 1))``.
+
+    Parameters
+    ----------
+    cells
+        The number of cones along each side.
+
+    Examples
+    --------
+    >>> family = lipschitz(1, 100.0)
+    >>> len(family.models.model_names), round(family.solve().value, 6)
+    (13, 0.024124)
+    """
+    dimension = as_count(dimension, "dimension", high=math.log2(MAX_ARMS))
+    gamma = as_number(gamma, "gamma")
+    most = int(MAX_ARMS ** (1 / dimension) + 1e-9)
+
+    def value(count: int) -> float:
+        return needle_value(count**dimension, 1 / (2 * count), 1 / (2 * count) ** 2, gamma)
+
+    if cells is None:
+        cells = max(range(2, most + 2), key=value)
+        if cells > most:
+            raise InputError(
+                f"gamma is {gamma:g}, whose hardest class in dimension {dimension} has more than "
+                f"{MAX_ARMS:,} cones. Use a smaller gamma or dimension, or give cells."
+            )
+    cells = as_count(cells, "cells", low=2, high=most)
+    cubes = np.array([*itertools.product(range(cells), repeat=dimension)])
+    distances = np.abs(cubes[:, None] - cubes).max(axis=2) / cells
+    return Family(
+        name=f"Lipschitz bandits in dimension {dimension}, on {len(cubes):,} cones",
+        models=FiniteClass(np.maximum(1 / (2 * cells) - distances, 0.0), noise=noise),
+        reference=np.zeros(len(cubes)),
+        gamma=gamma,
+        value=value(cells),
+        formula="h (1 - 1/N) - gamma h^2 / N",
+    )
+
+
+def relu(dimension: int, gamma: float, *, noise: Noise | str | None = None) -> Family:
+    """``relu(theta.x - 1 + 2/d)``, with theta and x among the corners ``{+-1/sqrt d}^d``.
+
+    A neighbouring corner has ``theta.x = 1 - 2/d``, so the class is ``2^d`` needles of height
+    ``2/d``. Against the reference 0, the DEC is positive until ``gamma = d (2^d - 1) / 2``.
+
+    Examples
+    --------
+    >>> round(relu(4, 14.0).solve().value, 9)
+    0.25
+    """
+    (signs, names), gamma = corners(dimension), as_number(gamma, "gamma")
+    dimension = signs.shape[1]
+    # In whole numbers, so that rounding cannot lift a neighbour above 0.
+    means = np.maximum(signs @ signs.T - dimension + 2, 0) / dimension
+    return Family(
+        name=f"ReLU bandits in dimension {dimension}",
+        models=FiniteClass(means, noise=noise, model_names=names, decision_names=names),
+        reference=np.zeros(len(signs)),
+        gamma=gamma,
+        value=needle_value(len(signs), 2 / dimension, (2 / dimension) ** 2, gamma),
+        formula="(2/d) (1 - 2^-d) - gamma (2/d)^2 2^-d",
+    )
+
+
+def corners(dimension: int) -> tuple[Ints, list[str]]:
+    """List the vectors of signs, and their names."""
+    dimension = as_count(dimension, "dimension", high=math.log2(MAX_ARMS))
+    names = ["".join(corner) for corner in itertools.product("+-", repeat=dimension)]
+    return np.array([*itertools.product((1, -1), repeat=dimension)]), names

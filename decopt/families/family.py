@@ -1,9 +1,9 @@
 """What a named family gives: a class, a reference, and what is known of their DEC."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from decopt.classes.adapter import declared
+from decopt.classes.base import ModelClass
 from decopt.coefficients.offset import dec
 from decopt.core.display import Rows, exactly
 from decopt.core.references import ReferenceLike
@@ -31,12 +31,12 @@ class Family(Record):
     """
 
     name: str
-    models: Any
+    models: ModelClass
     reference: ReferenceLike
-    divergence: str
+    divergence: str = "squared"
     gamma: float
     value: float
-    relation: Literal["equals", "at most", "at least", "about"]
+    relation: Literal["equals", "at most", "at least", "about"] = "equals"
     formula: str
 
     def solve(self) -> DecResult:
@@ -48,5 +48,5 @@ class Family(Record):
 
     def _rows(self) -> Rows:
         known = f"{self.relation} {self.formula} = {self.value:.6g}"
-        names = declared(self.models).member_names
+        names = self.models.member_names
         return [("known DEC", known), *setting(names, self.reference, self.divergence)]

@@ -14,10 +14,7 @@ _MOST_ARMS = MAX_OUTCOMES.bit_length() - 1
 def apple_tasting() -> PartialMonitoring:
     """Sell an apple unseen, or taste it and lose it. The game is easy.
 
-    Returns
-    -------
-    PartialMonitoring
-        Selling a rotten apple costs 1, as does tasting a good one.
+    Selling a rotten apple costs 1, as does tasting a good one.
 
     Examples
     --------
@@ -35,15 +32,12 @@ def apple_tasting() -> PartialMonitoring:
 def label_efficient(cost: float = 1.0) -> PartialMonitoring:
     """Guess whether a message is spam and learn nothing, or pay to ask.
 
+    It is hard if ``cost`` is above 1/2, and otherwise easy.
+
     Parameters
     ----------
     cost
         The loss of asking, where a wrong guess loses 1.
-
-    Returns
-    -------
-    PartialMonitoring
-        A hard game if ``cost`` is above 1/2, and otherwise an easy one.
 
     Examples
     --------
@@ -62,17 +56,14 @@ def label_efficient(cost: float = 1.0) -> PartialMonitoring:
 def dynamic_pricing(prices: int = 3, cost: float = 2.0) -> PartialMonitoring:
     """Post a price, and see only whether the customer buys.
 
+    It is hard from three prices on.
+
     Parameters
     ----------
     prices
         The prices, and the customer's values, are 1, 2, ..., ``prices``.
     cost
         The loss of no sale. A sale loses the value less the price.
-
-    Returns
-    -------
-    PartialMonitoring
-        A hard game from three prices on.
 
     Examples
     --------
@@ -92,10 +83,7 @@ def dynamic_pricing(prices: int = 3, cost: float = 2.0) -> PartialMonitoring:
 def blind_pennies() -> PartialMonitoring:
     """Call a coin that is never shown. The game is hopeless.
 
-    Returns
-    -------
-    PartialMonitoring
-        A wrong call loses 1.
+    A wrong call loses 1.
 
     Examples
     --------
@@ -111,17 +99,14 @@ def blind_pennies() -> PartialMonitoring:
 def bandit_game(arms: int = 2, *, full_information: bool = False) -> PartialMonitoring:
     """A bandit with losses of 0 or 1, in which an outcome lists every arm's loss. It is easy.
 
+    It has ``2 ** arms`` outcomes.
+
     Parameters
     ----------
     arms
         From 2 to 8.
     full_information
         Whether each arm shows the whole outcome, and not its own loss alone.
-
-    Returns
-    -------
-    PartialMonitoring
-        A game with ``2 ** arms`` outcomes.
 
     Examples
     --------

@@ -7,20 +7,13 @@ from decopt.classes.linear.inputs import MAX_DECISIONS, MAX_FEATURES
 from decopt.classes.linear.model_class import LinearClass
 from decopt.core.arrays import Floats, Seed
 from decopt.core.inputs import as_count, as_number, as_rng
+from decopt.families.bandits import corners
 from decopt.families.family import Family
-from decopt.families.nonlinear_bandits import corners
 from decopt.noise import Noise
 
 
 def all_bandits(arms: int, gamma: float) -> Family:
     """Every mean vector in R^A. The DEC is the same at any reference; this one falls from 1 to 0.
-
-    Parameters
-    ----------
-    arms
-        A, the number of arms.
-    gamma
-        The price of information at which ``value`` is stated.
 
     Examples
     --------
@@ -33,23 +26,14 @@ def all_bandits(arms: int, gamma: float) -> Family:
         name=f"All bandits on {arms} arms",
         models=LinearClass.bandit(arms),
         reference=np.linspace(1.0, 0.0, arms),
-        divergence="squared",
         gamma=gamma,
         value=(arms - 1) / (4 * gamma),
-        relation="equals",
         formula="(A - 1) / (4 gamma)",
     )
 
 
 def full_information(arms: int, gamma: float) -> Family:
     """Every mean vector in R^A, where each arm reveals them all, against a flat reference.
-
-    Parameters
-    ----------
-    arms
-        A, the number of arms.
-    gamma
-        The price of information at which ``value`` is stated.
 
     Examples
     --------
@@ -61,27 +45,14 @@ def full_information(arms: int, gamma: float) -> Family:
         name=f"Full information on {arms} arms",
         models=LinearClass.from_graph(np.ones((arms, arms))),
         reference=np.full(arms, 0.5),
-        divergence="squared",
         gamma=gamma,
         value=(1 - 1 / arms) / (4 * gamma),
-        relation="equals",
         formula="(1 - 1/A) / (4 gamma)",
     )
 
 
 def linear(arms: int, dimension: int, gamma: float, *, rng: Seed = 0) -> Family:
     """A linear bandit whose arms, and the reference's theta, are random unit vectors.
-
-    Parameters
-    ----------
-    arms
-        A, the number of arms.
-    dimension
-        The dimension d.
-    gamma
-        The price of information at which ``value`` is stated.
-    rng
-        A seed or a generator.
 
     Examples
     --------
@@ -96,7 +67,6 @@ def linear(arms: int, dimension: int, gamma: float, *, rng: Seed = 0) -> Family:
         name=f"Linear bandits on {arms} arms in dimension {dimension}",
         models=LinearClass(points[1:]),
         reference=points[1:] @ points[0],
-        divergence="squared",
         gamma=gamma,
         value=dimension / (4 * gamma),
         relation="at most",
@@ -111,12 +81,6 @@ def symmetric_linear(pairs: int, dimension: int, gamma: float, *, rng: Seed = 0)
     ----------
     pairs
         The number of random vectors.
-    dimension
-        The dimension d.
-    gamma
-        The price of information at which ``value`` is stated.
-    rng
-        A seed or a generator.
 
     Examples
     --------
@@ -130,10 +94,8 @@ def symmetric_linear(pairs: int, dimension: int, gamma: float, *, rng: Seed = 0)
         name=f"Linear bandits on {pairs} opposite pairs in dimension {dimension}",
         models=LinearClass(np.vstack([points, -points])),
         reference=np.zeros(2 * pairs),
-        divergence="squared",
         gamma=gamma,
         value=dimension / (4 * gamma),
-        relation="equals",
         formula="d / (4 gamma)",
     )
 
@@ -142,17 +104,6 @@ def affine(arms: int, dimension: int, gamma: float, *, rng: Seed = 0) -> Family:
     """A linear bandit on random points, with a constant feature beside their ``dimension``.
 
     The DEC is the same at any reference; this one is random.
-
-    Parameters
-    ----------
-    arms
-        A, the number of arms.
-    dimension
-        The dimension d.
-    gamma
-        The price of information at which ``value`` is stated.
-    rng
-        A seed or a generator.
 
     Examples
     --------
@@ -168,25 +119,14 @@ def affine(arms: int, dimension: int, gamma: float, *, rng: Seed = 0) -> Family:
         name=f"Affine bandits on {arms} arms in dimension {dimension}",
         models=LinearClass(points[1:]),
         reference=points[1:] @ points[0],
-        divergence="squared",
         gamma=gamma,
         value=dimension / (4 * gamma),
-        relation="equals",
         formula="d / (4 gamma)",
     )
 
 
 def hard_linear(dimension: int, gamma: float, *, noise: Noise | str | None = None) -> Family:
     """The 2d models ``+-(d / 2 gamma) e_i`` on the arms ``+-e_i``, as hard as all linear ones.
-
-    Parameters
-    ----------
-    dimension
-        The dimension d.
-    gamma
-        The price of information at which ``value`` is stated.
-    noise
-        As in ``FiniteClass``. Bounds on regret and agents need one; the known DEC does not.
 
     Examples
     --------
@@ -201,10 +141,8 @@ def hard_linear(dimension: int, gamma: float, *, noise: Noise | str | None = Non
         name=f"Hardest linear bandits in dimension {dimension}",
         models=FiniteClass(means, noise=noise, model_names=names, decision_names=names),
         reference=np.zeros(2 * dimension),
-        divergence="squared",
         gamma=gamma,
         value=dimension / (4 * gamma),
-        relation="equals",
         formula="d / (4 gamma)",
     )
 
@@ -221,8 +159,6 @@ def hypercube(dimension: int, radius: float, *, noise: Noise | str = "gaussian")
         d, at most 10. The arms are the unit vectors ``{+-1 / sqrt d}^d``.
     radius
         The length of theta, which is ``radius`` times an arm.
-    noise
-        As in ``FiniteClass``.
 
     Examples
     --------

@@ -6,11 +6,9 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice
 from decopt.noise.base import MeansAlone, Noise
 from decopt.noise.bernoulli import Bernoulli
-from decopt.noise.binomial import Binomial
 from decopt.noise.categorical import Categorical
-from decopt.noise.exponential import Exponential
 from decopt.noise.gaussian import Gaussian
-from decopt.noise.poisson import Poisson
+from decopt.noise.one_parameter import Binomial, Exponential, Poisson
 
 __all__ = ["Bernoulli", "Binomial", "Categorical", "Exponential", "Gaussian", "Noise", "Poisson"]
 

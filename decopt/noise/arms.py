@@ -106,9 +106,6 @@ class Arms(Distributions):
             logs = self.noise.log_likelihood(self.means[:, decision], self.reward(0, outcome))
         return self._shaped(logs, "log_likelihood", self.means.shape[:1])
 
-    def reward(self, decision: int, outcome: Any) -> float:
-        return self.noise.check_outcome(outcome)
-
     def sample(self, model: Model, decision: int, rng: "np.random.Generator") -> Any:
         if self.noise.sample is None:
             raise self.noise.refusal("sample")

@@ -92,13 +92,7 @@ class Noise:
         return f"{type(self).__name__}({', '.join(parameters)})"
 
     def check_outcome(self, outcome: Any) -> float:
-        """Return an outcome as a number, or refuse it. By default any finite number passes.
-
-        Parameters
-        ----------
-        outcome
-            What a decision showed.
-        """
+        """Return an outcome as a number, or refuse it. By default any finite number passes."""
         return as_number(outcome, "outcome", low=-MAX_MAGNITUDE, high=MAX_MAGNITUDE)
 
     def check_means(self, means: Floats, argument: str, axes: Axes = ()) -> None:

@@ -108,9 +108,6 @@ class Coins(Distributions):
         logs: Floats = self._logs[reward, decision]
         return logs
 
-    def reward(self, decision: int, outcome: Any) -> float:
-        return self.noise.check_outcome(outcome)
-
     def sample(self, model: Model, decision: int, rng: "np.random.Generator") -> int:
         return int(rng.random() < model.means[decision])
 

@@ -126,9 +126,10 @@ class Distributions(StaysFrozen, ABC):
     def log_likelihood(self, decision: int, outcome: Any) -> Floats:
         """Return each member's log-likelihood of an outcome; refuse an invalid one."""
 
-    @abstractmethod
     def reward(self, decision: int, outcome: Any) -> float:
-        """Return the reward that an outcome pays; refuse an invalid one."""
+        """Return the reward that an outcome pays, by default itself; refuse an invalid one."""
+        assert self.noise is not None
+        return self.noise.check_outcome(outcome)
 
     @abstractmethod
     def sample(self, model: Model, decision: int, rng: "np.random.Generator") -> Any:

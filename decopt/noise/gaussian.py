@@ -13,14 +13,18 @@ from decopt.core.names import Names
 from decopt.noise.distributions import Distributions, Model, Tabulating, given_means
 from decopt.noise.divergences import gaussian_hellinger, gaussian_kl
 
+_NO_CLOSED_FORM = (
+    "A Mixture of Gaussians is not a Gaussian, and has no closed-form Hellinger or KL. "
+    'Use Randomized(weights), or divergence="squared".'
+)
+_NO_SHARED_SIGMA = (
+    "reference gives means alone, but sigma differs between the models, so its distribution is "
+    'not settled. Use a member as the reference, or divergence="squared".'
+)
+
 
 class Gaussian(Tabulating):
-    """Gaussian outcomes.
-
-    Parameters
-    ----------
-    sigma
-        The standard deviation: one number, or an array that broadcasts against a class's means.
+    """Gaussian outcomes. ``sigma`` is one number, or an array that broadcasts against the means.
 
     Examples
     --------
@@ -118,9 +122,6 @@ class Gaussians(Distributions):
         errors = self.noise.check_outcome(outcome) - self.means[:, decision]
         return _log_density(errors, self.sigma[:, decision])
 
-    def reward(self, decision: int, outcome: Any) -> float:
-        return self.noise.check_outcome(outcome)
-
     def sample(self, model: Model, decision: int, rng: "np.random.Generator") -> float:
         return float(model.means[decision] + _sigma_of(model)[decision] * rng.standard_normal())
 
@@ -137,16 +138,6 @@ class Gaussians(Distributions):
         sigmas = (_sigma_of(model), self.sigma) if reverse else (self.sigma, _sigma_of(model))
         formula = gaussian_hellinger if divergence == "hellinger" else gaussian_kl
         return formula(self.means - model.means, *sigmas)
-
-
-_NO_CLOSED_FORM = (
-    "A Mixture of Gaussians is not a Gaussian, and has no closed-form Hellinger or KL. "
-    'Use Randomized(weights), or divergence="squared".'
-)
-_NO_SHARED_SIGMA = (
-    "reference gives means alone, but sigma differs between the models, so its distribution is "
-    'not settled. Use a member as the reference, or divergence="squared".'
-)
 
 
 def _log_density(errors: Floats, sigma: Floats) -> Floats:

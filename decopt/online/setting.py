@@ -8,7 +8,7 @@ import numpy as np
 
 from decopt.classes.adapter import decision_set, finite_table
 from decopt.classes.base import ModelClass
-from decopt.classes.finite.contextual import Contextual
+from decopt.classes.finite.distributions import Contextual
 from decopt.core.arrays import Floats, Mask, frozen
 from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_MAGNITUDE, as_number, is_sparse

@@ -13,7 +13,7 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import as_number
 from decopt.core.names import Names
 from decopt.core.results import DecResult
-from decopt.families.rate_table import RateTable
+from decopt.families.rates import RateTable
 from decopt.online.simulation.runs import Simulation
 from decopt.pac.designs.results import DesignResult
 from decopt.plots.canvas import AS_TEXT, BLUE, GREY, ORANGE, Axes, axes, label, legend, name_ticks

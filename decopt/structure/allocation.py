@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from decopt.classes.adapter import finite_table, reference_of
 from decopt.classes.base import ModelClass
+from decopt.classes.finite.model_class import FiniteClass
 from decopt.coefficients.tables import divergence_bounds
 from decopt.core.arrays import Floats, Mask, sum_error
 from decopt.core.display import Rows, heaviest
@@ -42,8 +42,8 @@ class GravesLai(Result):
     prior: Floats
     alternatives: Mask
     decisions: Names
-    reference: Any
-    models: Any = field(metadata={"json": False})
+    reference: ReferenceLike
+    models: FiniteClass = field(metadata={"json": False})
 
     def _title(self) -> str:
         return f"Graves-Lai coefficient: {self.value:.6g}"
@@ -73,11 +73,6 @@ def graves_lai(models: ModelClass, *, reference: ReferenceLike) -> GravesLai:
     reference
         The true model ``R``: a member, an outside model or a ``Mixture``.
 
-    Returns
-    -------
-    GravesLai
-        The least regret per unit of ``log T``, and the allocation that has it.
-
     Examples
     --------
     >>> from decopt import FiniteClass
@@ -86,8 +81,9 @@ def graves_lai(models: ModelClass, *, reference: ReferenceLike) -> GravesLai:
     >>> round(result.value, 9), result.allocation.round(6).tolist()
     (1.0, [0.0, 2.0])
     """
-    reference = reference_of(models, reference)
+    shown = snapshot(reference_of(models, reference))
     table = finite_table(models, "graves_lai")
+    reference = table.resolve(reference)
     center = table.rewarded_model(reference)
     low, high = divergence_bounds(table, reference, "kl", reverse=True)
     gaps = center.means.max() - center.means
@@ -117,7 +113,7 @@ def graves_lai(models: ModelClass, *, reference: ReferenceLike) -> GravesLai:
         prior=prior,
         alternatives=alternatives,
         decisions=table.decision_names,
-        reference=snapshot(reference),
+        reference=shown,
         models=table,
     )
     if not result.converged:

@@ -62,19 +62,12 @@ def bellman_rank(
 
     Parameters
     ----------
-    mdp
-        The true MDP.
     q_functions : (N, H, S, A)
         The candidate Q-functions.
     policies : (P, H, S), optional
         The actions of the policies that reach ``s``. By default, each Q-function's greedy policy.
     tolerance
         The largest singular value to ignore. ``None`` is a bound on what rounding can cause.
-
-    Returns
-    -------
-    BellmanRank
-        The rank, with the residuals and their singular values.
 
     Examples
     --------

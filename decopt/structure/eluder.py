@@ -68,11 +68,6 @@ def eluder_dimension(
         Seconds. The search visits each set of decisions once at most. At the limit the result has
         an open bracket, and a ``DecoptWarning`` is raised.
 
-    Returns
-    -------
-    EluderDimension
-        The longest sequence found, and a length that none exceeds.
-
     Examples
     --------
     >>> from decopt import FiniteClass

@@ -1,12 +1,12 @@
 """The modulus of continuity: how far a mean can move within a ball of models."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from decopt.classes.adapter import divergence_of, finite_table, reference_of
 from decopt.classes.base import ModelClass
+from decopt.classes.finite.model_class import FiniteClass
 from decopt.coefficients.tables import divergence_table, radius_range
 from decopt.core.arrays import EPS, Floats
 from decopt.core.display import Rows, exactly
@@ -37,8 +37,8 @@ class Modulus(Result):
     decisions: Names
     radius: float
     divergence: str
-    reference: Any
-    models: Any = field(metadata={"json": False})
+    reference: ReferenceLike
+    models: FiniteClass = field(metadata={"json": False})
 
     def _title(self) -> str:
         return f"Modulus of continuity at radius {exactly(self.radius)}: {self.value:.6g}"
@@ -69,11 +69,6 @@ def modulus_of_continuity(
     reference, divergence
         As in ``dec``, for one model ``R``.
 
-    Returns
-    -------
-    Modulus
-        The largest modulus, that of each decision, and where it is attained.
-
     Examples
     --------
     >>> from decopt import FiniteClass
@@ -81,8 +76,9 @@ def modulus_of_continuity(
     >>> round(modulus_of_continuity(coins, 0.2, reference=0).value, 9)
     0.1
     """
-    reference = reference_of(models, reference)
+    shown = snapshot(reference_of(models, reference))
     table = finite_table(models, "modulus_of_continuity")
+    reference = table.resolve(reference)
     radius = as_number(radius, "radius", high=MAX_MAGNITUDE)
     divergence = divergence_of(table, divergence)
     center = table.rewarded_model(reference)
@@ -103,6 +99,6 @@ def modulus_of_continuity(
         decisions=table.decision_names,
         radius=radius,
         divergence=divergence,
-        reference=snapshot(reference),
+        reference=shown,
         models=table,
     )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from decopt import FiniteClass, InputError, dec
-from decopt.families import bandits, linear_bandits, nonlinear_bandits
+from decopt.families import bandits, linear_bandits
 
 GAMMAS = [1e-2, 1.0, 9.0, 10.0, 300.0, 1e6]
 
@@ -11,7 +11,7 @@ FINITE = [
     *((bandits.gap_bandits, size) for size in ((2, 0.25), (7, 0.1), (60, 0.003))),
     *((bandits.structure_in_noise, size) for size in ((2, 0.5), (9, 0.1), (40, 0.01))),
     *((bandits.cheating_code, (arms,)) for arms in (2, 8, 128)),
-    *((nonlinear_bandits.relu, (dimension,)) for dimension in (1, 3, 6)),
+    *((bandits.relu, (dimension,)) for dimension in (1, 3, 6)),
     *((linear_bandits.hard_linear, (dimension,)) for dimension in (1, 3, 12)),
 ]
 CONTINUOUS = [
@@ -55,7 +55,7 @@ def test_needles(arms, gap, gamma, divergence):
     ("dimension", "gammas"), [(1, (1e2, 1e4)), (2, (1e2, 1e3)), (3, (3e2, 3e3))]
 )
 def test_lipschitz_rate(dimension, gammas):
-    families = [nonlinear_bandits.lipschitz(dimension, gamma) for gamma in gammas]
+    families = [bandits.lipschitz(dimension, gamma) for gamma in gammas]
     for family in families:
         assert_known(family)
     slope = np.log(families[1].value / families[0].value) / np.log(gammas[1] / gammas[0])
@@ -63,7 +63,7 @@ def test_lipschitz_rate(dimension, gammas):
 
 
 def test_points_between_the_cones_tips_do_not_help():
-    family = nonlinear_bandits.lipschitz(1, 30.0, cells=5)
+    family = bandits.lipschitz(1, 30.0, cells=5)
     tips, points = (np.arange(5) + 0.5) / 5, np.linspace(0, 1, 101)
     cones = FiniteClass(np.maximum(0.1 - np.abs(tips[:, None] - points), 0))
     assert dec(cones, 30.0, reference=np.zeros(101)).value == pytest.approx(family.value)
@@ -72,8 +72,8 @@ def test_points_between_the_cones_tips_do_not_help():
 def test_relu_stays_hard_until_gamma_is_exponential():
     for dimension in (3, 5, 7):
         turn = dimension * (2**dimension - 1) / 2
-        assert nonlinear_bandits.relu(dimension, turn / 2).solve().lower > 0.8 / dimension
-        assert nonlinear_bandits.relu(dimension, turn * 1.01).solve().upper < 0
+        assert bandits.relu(dimension, turn / 2).solve().lower > 0.8 / dimension
+        assert bandits.relu(dimension, turn * 1.01).solve().upper < 0
 
 
 def test_the_code_turns_arms_into_their_logarithm():
@@ -97,8 +97,8 @@ def test_every_gap_bandit_has_the_gap():
         (bandits.needles, (5, 0.7, 1), "gap is 0.7"),
         (bandits.gap_bandits, (10**6, 0.1, 1), "arms is 1000000"),
         (bandits.cheating_code, (12, 1), "8 or 16"),
-        (nonlinear_bandits.relu, (40, 1), "from 1 to 10"),
-        (nonlinear_bandits.lipschitz, (3, 1e9), "more than 1,024 cones"),
+        (bandits.relu, (40, 1), "from 1 to 10"),
+        (bandits.lipschitz, (3, 1e9), "more than 1,024 cones"),
         (linear_bandits.linear, (3, 5, 1), "arms is 3"),
     ],
 )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from decopt.families import reproduce
-from decopt.families.regret_rates import ROWS, verified_bound
+from decopt.families.rates import ROWS, verified_bound
 
 AS_CLAIMED = [
     "bandit",

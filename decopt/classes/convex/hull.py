@@ -7,7 +7,7 @@ import numpy as np
 
 from decopt.classes.base import Chart, Environment, ModelClass, Sampled, heavy
 from decopt.classes.convex.hull_program import Hellinger, HullProgram, HullTables, Squared
-from decopt.classes.finite.rewards import SeparateRewards
+from decopt.classes.finite.distributions import SeparateRewards
 from decopt.classes.finite.table import MemberTable
 from decopt.core.arrays import EPS, Floats, Mask, sum_error
 from decopt.core.display import Printable, Rows, counted

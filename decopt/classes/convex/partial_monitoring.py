@@ -245,11 +245,6 @@ class PartialMonitoring(ConvexHull):
         outcome_probabilities
             One chance for each outcome, in order or in a dict by name.
 
-        Returns
-        -------
-        Mixture
-            The mixture of the outcomes.
-
         Examples
         --------
         >>> PartialMonitoring([[0, 1], [1, 0]], [[0, 0], [0, 1]]).at([0.25, 0.75]).weights

@@ -40,8 +40,6 @@ class PolytopeClass(Printable, ModelClass):
         The columns of a pandas frame become the names of the decisions.
     bound : (inequalities,)
         The right side of each row.
-    decision_names
-        One name for each column.
 
     Raises
     ------
@@ -81,8 +79,6 @@ class PolytopeClass(Printable, ModelClass):
         ----------
         lower, upper : (decisions,)
             One of the two may be a single number, and an infinite entry is no limit.
-        decision_names
-            One name for each arm.
 
         Examples
         --------
@@ -123,8 +119,6 @@ class PolytopeClass(Printable, ModelClass):
             The steepest slope.
         bounds
             The least and the largest mean, each as in :meth:`box`. ``None`` is no limit.
-        decision_names
-            One name for each point.
 
         Examples
         --------

@@ -9,9 +9,8 @@ import numpy as np
 from decopt.checking import game, step
 from decopt.checking.proving import Claim
 from decopt.classes import forms
-from decopt.classes.finite.contextual import Contextual
+from decopt.classes.finite.distributions import Contextual, SeparateRewards
 from decopt.classes.finite.model_class import FiniteClass
-from decopt.classes.finite.rewards import SeparateRewards
 from decopt.classes.finite.table import MemberTable
 from decopt.classes.forms import CLASSES
 from decopt.core.inputs import check_size

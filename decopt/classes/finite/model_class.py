@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 
 from decopt.classes.base import AtContext
 from decopt.classes.convex.hull import ConvexHull
-from decopt.classes.finite.contextual import Contextual
-from decopt.classes.finite.rewards import SeparateRewards
+from decopt.classes.finite.distributions import Contextual, SeparateRewards
 from decopt.classes.finite.table import MemberTable
 from decopt.core.arrays import Floats
 from decopt.core.errors import InputError
@@ -85,15 +84,7 @@ class FiniteClass(MemberTable):
     def bernoulli(
         cls, means: ArrayLike, *, model_names: Labels = None, decision_names: Labels = None
     ) -> Self:
-        """Rewards of 0 or 1.
-
-        Parameters
-        ----------
-        means : (models, decisions)
-            The chances of a 1.
-        model_names, decision_names
-            Distinct names.
-        """
+        """Rewards of 0 or 1, given by the (models, decisions) chances of a 1."""
         return cls(means, noise=Bernoulli(), model_names=model_names, decision_names=decision_names)
 
     @classmethod
@@ -105,17 +96,7 @@ class FiniteClass(MemberTable):
         model_names: Labels = None,
         decision_names: Labels = None,
     ) -> Self:
-        """Gaussian rewards.
-
-        Parameters
-        ----------
-        means : (models, decisions)
-            The mean rewards.
-        sigma
-            The standard deviation, which broadcasts against the means.
-        model_names, decision_names
-            Distinct names.
-        """
+        """Gaussian rewards, whose standard deviation ``sigma`` broadcasts against the means."""
         if is_labelled(sigma):
             shape = as_shaped(means, "means", _LAYOUT).shape
             given = (None, None) if is_labelled(means) else (model_names, decision_names)
@@ -143,8 +124,6 @@ class FiniteClass(MemberTable):
             The chance of each outcome.
         payouts : (outcomes,) or (decisions, outcomes)
             What each outcome pays.
-        model_names, decision_names
-            Distinct names.
         """
         layout = ("models", "decisions", "outcomes")
         shape = as_shaped(probabilities, "probabilities", layout).shape
@@ -186,8 +165,6 @@ class FiniteClass(MemberTable):
             The action that each policy takes.
         noise, sigma
             Any noise but the categorical, and the standard deviation of ``"gaussian"`` (1).
-        model_names, decision_names
-            Distinct names.
         """
         means = as_floats(means, "means", ("models", "contexts", "actions"))
         count, contexts, actions = means.shape

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from decopt.classes.base import Environment, ModelClass, Sampled, WithContexts
-from decopt.classes.finite.contextual import Contextual
+from decopt.classes.finite.distributions import Contextual
 from decopt.classes.finite.game import GameCompiler, greedy_bounds
 from decopt.core.arrays import Floats, Ints, Mask, Seed, frozen
 from decopt.core.display import DIVERGENCES, Printable, Rows, counted
@@ -128,10 +128,6 @@ class MemberTable(Printable, ModelClass):
             As in ``dec``.
         reverse
             Whether to give ``D(reference, model)``, which differs for KL alone.
-
-        Returns
-        -------
-        (models, decisions)
         """
         given = self.default_divergence if divergence is None else divergence
         divergence = as_choice(given, "divergence", tuple(DIVERGENCES))
@@ -164,34 +160,14 @@ class MemberTable(Printable, ModelClass):
         )
 
     def log_likelihood(self, decision: int | str, outcome: Any) -> Floats:
-        """Return each member's log-likelihood of the outcome of a decision.
-
-        Parameters
-        ----------
-        decision
-            A position or a name.
-        outcome
-            What it showed.
-
-        Returns
-        -------
-        (models,)
-        """
+        """Return each member's log-likelihood of the outcome of a decision, by position or name."""
         return self.distributions.log_likelihood(self._decision(decision), outcome)
 
     def square_loss(self, decision: int | str, outcome: Any) -> Floats:
         return self.distributions.square_loss(self._decision(decision), outcome)
 
     def reward(self, decision: int | str, outcome: Any) -> float:
-        """Return the reward that an outcome pays.
-
-        Parameters
-        ----------
-        decision
-            A position or a name.
-        outcome
-            What it showed.
-        """
+        """Return the reward that the outcome of a decision pays."""
         return self.distributions.reward(self._decision(decision), outcome)
 
     def sample(self, model: ReferenceLike, decision: int | str, *, rng: Seed = None) -> Any:
@@ -201,10 +177,6 @@ class MemberTable(Printable, ModelClass):
         ----------
         model
             A member, or any one model that ``dec`` takes as a reference.
-        decision
-            A position or a name.
-        rng
-            A seed or a generator.
 
         Returns
         -------

@@ -133,8 +133,6 @@ class LinearClass(Printable, ModelClass):
         ----------
         gram : (decisions, decisions)
             The kernel between each pair of decisions. Eigenvalues below rounding are dropped.
-        radius
-            The bound on the norm.
         decision_names
             Distinct names; by default a frame's index, or else the positions.
 

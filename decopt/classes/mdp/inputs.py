@@ -25,6 +25,20 @@ from decopt.core.names import Labels, Names, along, as_names, is_labelled, label
 
 _LAYOUT = ("steps", "states", "actions", "next states")
 _COIN = frozen(np.array([0.0, 1.0]).reshape(1, 1, 1, 1, 2))
+_MAX_CELLS = 2 * 10**8
+#: Gymnasium's own wrappers that change no state, action or reward.
+_PASSIVE_WRAPPERS = (
+    "HumanRendering",
+    "OrderEnforcing",
+    "PassiveEnvChecker",
+    "RecordEpisodeStatistics",
+    "RecordVideo",
+    "RenderCollection",
+)
+#: How often a function of the reward must give the same number.
+_REPEATS = 1_000
+#: The state that takes the endings in states from which play can also go on.
+ENDED = "terminated"
 
 
 class Payouts(NamedTuple):
@@ -204,22 +218,6 @@ def _axes(values: Any) -> int:
     if isinstance(values, (list, tuple)):
         return 1 + (_axes(values[0]) if values else 0)
     return int(np.ndim(values))
-
-
-_MAX_CELLS = 2 * 10**8
-#: Gymnasium's own wrappers that change no state, action or reward.
-_PASSIVE_WRAPPERS = (
-    "HumanRendering",
-    "OrderEnforcing",
-    "PassiveEnvChecker",
-    "RecordEpisodeStatistics",
-    "RecordVideo",
-    "RenderCollection",
-)
-#: How often a function of the reward must give the same number.
-_REPEATS = 1_000
-#: The state that takes the endings in states from which play can also go on.
-ENDED = "terminated"
 
 
 def read_environment(

@@ -96,6 +96,9 @@ def policy_payoff(
 class MDPClass(Printable, ModelClass):
     """Finitely many MDPs of one size. A decision is a policy, and its outcome a whole episode.
 
+    A method takes a policy as its (H, S) actions, or its position or name in ``policies``, and an
+    episode as ``(states, actions, rewards)``.
+
     Hellinger and KL are those of the trajectory ``(s_1, a_1, r_1, ..., s_H, a_H, r_H)``, computed
     exactly by a pass over the steps. Squared error compares the policies' values.
 
@@ -260,15 +263,7 @@ class MDPClass(Printable, ModelClass):
         return game, game.names or ()
 
     def log_likelihood(self, policy: Any, outcome: Any) -> Floats:
-        """Return each member's log-likelihood of an episode under a policy.
-
-        Parameters
-        ----------
-        policy
-            Its (H, S) actions, or its position or name in ``policies``.
-        outcome
-            An episode, ``(states, actions, rewards)``.
-        """
+        """Return each member's log-likelihood of an episode under a policy."""
         return self._laws.log_likelihood(followed(self._laws, self._policy(policy), outcome))
 
     def is_truncated(self, outcome: Any) -> bool:
@@ -281,15 +276,7 @@ class MDPClass(Printable, ModelClass):
         return np.square([mdp.value(policy) - reward for mdp in self.mdps])
 
     def reward(self, policy: Any, outcome: Any) -> float:
-        """Return the total reward of an episode.
-
-        Parameters
-        ----------
-        policy
-            Its (H, S) actions, or its position or name in ``policies``.
-        outcome
-            An episode, ``(states, actions, rewards)``.
-        """
+        """Return the total reward of an episode."""
         return total_reward(followed(self._laws, self._policy(policy), outcome))
 
     def sample(self, model: Any, policy: Any, *, rng: Seed = None) -> Episode:
@@ -299,10 +286,6 @@ class MDPClass(Printable, ModelClass):
         ----------
         model
             A member's position or name, or any MDP of the same size.
-        policy
-            Its (H, S) actions, or its position or name in ``policies``.
-        rng
-            A seed or a generator.
         """
         return self.model(model, "model").sample(self._policy(policy), rng=rng)
 

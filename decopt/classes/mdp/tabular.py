@@ -110,10 +110,6 @@ class TabularMDP(Printable, StaysFrozen, Foreign):
 
         Parameters
         ----------
-        env
-            The environment, or its name.
-        horizon
-            The number of steps.
         initial
             The chance of each first state, in place of the environment's ``initial_state_distrib``.
         """
@@ -191,36 +187,16 @@ class TabularMDP(Printable, StaysFrozen, Foreign):
         return ends[0], ends[1]
 
     def occupancy(self, policy: ArrayLike) -> Floats:
-        """Return the (H, S, A) chance that a policy takes each action at each step and state.
-
-        Parameters
-        ----------
-        policy
-            The (H, S) actions, or (S,) for the same at every step.
-        """
+        """Return the (H, S, A) chance that a policy takes each action at each step and state."""
         actions = mdp_inputs.as_policy(policy, self.shape, self.naming)
         return planning.occupancy(self.initial, self.transitions, actions[None], np.ones(1))
 
     def value(self, policy: ArrayLike) -> float:
-        """Return a policy's expected total reward.
-
-        Parameters
-        ----------
-        policy
-            The (H, S) actions, or (S,) for the same at every step.
-        """
+        """Return a policy's expected total reward."""
         return float((self.occupancy(policy) * self.rewards).sum())
 
     def sample(self, policy: ArrayLike, *, rng: Seed = None) -> Episode:
-        """Run a policy for one episode, and return ``(states, actions, rewards)``.
-
-        Parameters
-        ----------
-        policy
-            The (H, S) actions, or (S,) for the same at every step.
-        rng
-            A seed or a generator.
-        """
+        """Run a policy for one episode, and return ``(states, actions, rewards)``."""
         plan = mdp_inputs.as_policy(policy, self.shape, self.naming)
         draws = iter(as_rng(rng).random(2 * self.horizon + 1).tolist())
         transitions = self.transitions

@@ -98,11 +98,6 @@ class ParametricClass(Printable, ModelClass):
         theta
             One value for each parameter, in order or in a dict by name.
 
-        Returns
-        -------
-        Point
-            Its ``theta``, ``means`` and ``rewards``.
-
         Examples
         --------
         >>> lines = ParametricClass(lambda theta: theta * [1, 2], {"slope": (0, 1)})

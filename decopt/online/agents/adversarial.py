@@ -9,7 +9,7 @@ import numpy as np
 from decopt.classes.adapter import Decisions, decision_set
 from decopt.classes.base import ModelClass
 from decopt.classes.convex.partial_monitoring import PartialMonitoring
-from decopt.classes.finite.rewards import unseen_rewards
+from decopt.classes.finite.distributions import unseen_rewards
 from decopt.coefficients.exploration import LEAST_WEIGHT, as_eta, exploration_program, members_of
 from decopt.core.arrays import Floats, Mask, Seed, sum_error
 from decopt.core.display import Rows, assumes, at_most, confidence, counted

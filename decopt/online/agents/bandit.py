@@ -7,7 +7,7 @@ import numpy as np
 
 from decopt.classes.adapter import Decisions, decision_set
 from decopt.classes.base import ModelClass
-from decopt.classes.finite.rewards import unseen_rewards
+from decopt.classes.finite.distributions import unseen_rewards
 from decopt.core.arrays import Floats, Mask, Seed
 from decopt.core.inputs import MAX_MAGNITUDE, as_number
 from decopt.core.names import Names, position

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decopt.classes.adapter import Decisions, decision_set, finite_table
-from decopt.classes.finite.rewards import unseen_rewards
+from decopt.classes.finite.distributions import unseen_rewards
 from decopt.core.arrays import EPS, Floats, Mask, Seed, frozen
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_number, as_vector

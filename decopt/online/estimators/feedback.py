@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decopt.classes.base import ModelClass
-from decopt.classes.finite.rewards import unseen_rewards
+from decopt.classes.finite.distributions import unseen_rewards
 from decopt.core.arrays import Floats, Ints, frozen
 from decopt.core.display import counted
 from decopt.core.errors import InputError

@@ -9,7 +9,7 @@ from decopt.classes.base import ModelClass
 from decopt.classes.convex.hull import ConvexHull
 from decopt.classes.convex.partial_monitoring import PartialMonitoring
 from decopt.classes.convex.polytope import PolytopeClass
-from decopt.classes.finite.rewards import SeparateRewards
+from decopt.classes.finite.distributions import SeparateRewards
 from decopt.classes.finite.table import MemberTable
 from decopt.classes.linear.model_class import LinearClass
 from decopt.classes.mdp.inputs import as_episode

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from decopt.classes.base import Environment
-from decopt.classes.finite.rewards import SeparateRewards
+from decopt.classes.finite.distributions import SeparateRewards
 from decopt.classes.finite.table import MemberTable, OneModel
 from decopt.core.arrays import Floats, Ints
 from decopt.core.references import Mixture, Randomized
