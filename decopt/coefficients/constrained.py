@@ -11,7 +11,7 @@ from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.parametric.result import estimated
 from decopt.coefficients import constrained_search
 from decopt.coefficients.average import AverageSearch
-from decopt.coefficients.constrained_search import MOST_INFORMATION, Ball
+from decopt.coefficients.constrained_search import MOST_INFORMATION, DivergenceBall
 from decopt.coefficients.offset import StepSolver
 from decopt.coefficients.tables import divergence_table, radius_range
 from decopt.core.arrays import Floats, Mask
@@ -48,12 +48,6 @@ class ConstrainedResult(Result):
         The names of the entries of ``p``.
     models, radius, kind, divergence, reference
         What was solved. When the worst member was asked for, ``reference`` is its name.
-
-    Examples
-    --------
-    >>> models = FiniteClass([[0.5, 0.4], [0.5, 0.6]])
-    >>> constrained_dec(models, 0.02, reference=0).inside
-    array([ True, False])
     """
 
     p: Floats
@@ -238,7 +232,7 @@ class _Problem:
     pac: bool
     tolerance: float | None
 
-    def ball(self, reference: ReferenceLike) -> Ball:
+    def ball(self, reference: ReferenceLike) -> DivergenceBall:
         """Compile the ball around a reference. If that joins the class, it is the last row."""
         if isinstance(reference, Randomized) and not self.pac:
             raise InputError(
@@ -254,7 +248,9 @@ class _Problem:
             means = self.table.rewarded_model(reference).means
             gaps = np.vstack([gaps, means.max() - means])
             information = np.vstack([information, np.zeros(len(means))])
-        return Ball(gaps, information, 1 - (inner / outer) ** 2 if outer else 0.0, self.pac)
+        return DivergenceBall(
+            gaps, information, 1 - (inner / outer) ** 2 if outer else 0.0, self.pac
+        )
 
     def worst_member(self, time_limit: float) -> tuple[str, Bracket]:
         """Return the worst member's name and play, with a bracket on the largest value.

@@ -1,8 +1,8 @@
 """The constrained DEC: a search for the models to push out of the ball.
 
-HiGHS solves a relaxation, with one binary for each model, scaled to the best value so far. What
-it proposes is settled exactly by :class:`Ball`, which returns a cut that rules the proposal out.
-So the solver's tolerances can cost another round, and never reach the upper end.
+HiGHS solves a relaxation, with one binary for each model, scaled to the best value so far. What it
+proposes is settled exactly by :class:`DivergenceBall`, which returns a cut that rules the proposal
+out. So the solver's tolerances can cost another round, and never reach the upper end.
 
 Once the models to push out are settled, what is left is a linear program. It is solved by matrix
 games, at its own scale, and both of its ends are recomputed from witnesses.
@@ -42,7 +42,7 @@ class Cut(NamedTuple):
     most_pushed: int
 
 
-class Ball:
+class DivergenceBall:
     """Model ``M`` is outside the ball under ``q`` when ``information[M] @ q > 1``.
 
     Parameters
@@ -173,7 +173,7 @@ def _spread(weights: Floats, among: Mask) -> Floats:
 
 
 def solve(
-    ball: Ball,
+    ball: DivergenceBall,
     tolerance: float | None,
     time_limit: float,
     *,
@@ -185,7 +185,7 @@ def solve(
     Without ``branch``, only the quick descent is tried. ``searched`` tells whether the lower end
     rests on HiGHS's tree.
     """
-    search = _Search(ball, tolerance, Deadline(time_limit), cutoff)
+    search = _PlaySearch(ball, tolerance, Deadline(time_limit), cutoff)
     search.descend(~ball.stuck)
     search.descend(np.zeros_like(ball.stuck))
     searched = not search.is_closed()
@@ -195,11 +195,11 @@ def solve(
     return Bracket(lower, search.best, search.tolerance(), searched)
 
 
-class _Search:
+class _PlaySearch:
     """The best play so far, the lower end, and the cuts."""
 
     def __init__(
-        self, ball: Ball, tolerance: float | None, deadline: Deadline, cutoff: float
+        self, ball: DivergenceBall, tolerance: float | None, deadline: Deadline, cutoff: float
     ) -> None:
         self.ball, self._tolerance, self._deadline, self._cutoff = ball, tolerance, deadline, cutoff
         p, cut = ball.game(ball.stuck)
@@ -261,7 +261,7 @@ class _Relaxation:
     each model that may be pushed out.
     """
 
-    def __init__(self, ball: Ball, least: float, scale: float) -> None:
+    def __init__(self, ball: DivergenceBall, least: float, scale: float) -> None:
         self.ball, self.least = ball, least
         self.gone = ball.information.min(axis=1) > 1 + _SLACK
         self.free = ~ball.stuck & ~self.gone

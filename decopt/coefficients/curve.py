@@ -113,11 +113,6 @@ def dec_curve(
     n_jobs
         joblib's count of workers, which does not change the numbers.
 
-    Returns
-    -------
-    DecCurve
-        The brackets, and the rate at which they fall.
-
     Examples
     --------
     >>> from decopt import FiniteClass

@@ -9,6 +9,12 @@ For a (decisions, models) prior, the best estimator is known, and leaves a saddl
     payoff[b, M] = gaps[M].p - gaps[M, b] + ((p @ shown) ratios_b).chances[M] - 1
 
 The prior and ``p`` are held in one vector, ``point``, beside their ``slacks``.
+
+The Newton system has the shape of an arrow. Each best decision b has a block of its own. Its
+unknowns are the changes in what each cell costs that b. The blocks share a relative change for each
+cell, the step in ``p``, the change in the value and the multiplier of ``sum(p) = 1``, in that
+order. The system is symmetric. The blocks are definite, so they need no pivoting, and only their
+upper triangles are used.
 """
 
 import numpy as np
@@ -16,13 +22,6 @@ import numpy as np
 from decopt.core.arrays import Floats, Ints
 from decopt.numerics.jit import FLOAT, inner, kernel, reads
 from decopt.numerics.linear_algebra import decompose, solve_one, subtract
-
-# The Newton system of the interior-point method, which has the shape of an arrow.
-#
-# Each best decision b has a block of its own. Its unknowns are the changes in what each cell costs
-# that b. The blocks share a relative change for each cell, the step in ``p``, the change in the value
-# and the multiplier of ``sum(p) = 1``, in that order. The system is symmetric. The blocks are
-# definite, so they need no pivoting, and only their upper triangles are used.
 
 
 @kernel()

@@ -1,5 +1,6 @@
 """The information ratio of one prior, and the distribution of information-directed sampling."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,22 +9,69 @@ import numpy as np
 from decopt.classes.adapter import finite_table
 from decopt.classes.base import ModelClass
 from decopt.classes.finite.model_class import FiniteClass
-from decopt.coefficients.two_point import (
-    RATIO_TOLERANCE,
-    best_pair,
-    least_payoff,
-    least_ratio,
-    ratio_at,
-)
-from decopt.core.arrays import Floats, Mask, sum_error
+from decopt.core.arrays import EPS, Floats, Mask, sum_error
 from decopt.core.display import Rows, heaviest
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_number, as_prior
 from decopt.core.names import Names
 from decopt.core.results import Result, report_open
 from decopt.noise.divergences import kl_terms
+from decopt.numerics import pairs
 
+#: The share of its value to which an information ratio is closed.
+RATIO_TOLERANCE = 1e-6
 GAINS = ("variance", "mutual")
+#: A smaller weight times a gap could underflow.
+_LEAST_WEIGHT = 1e-250
+_GAIN_NAMES = {
+    "variance": "variance of the mean reward, given the best decision",
+    "mutual": "mutual information of the outcome and the best decision, in nats",
+}
+
+
+def best_pair(regrets: Floats, gains: Floats) -> Floats:
+    """Minimise ``(p.regrets)^2 / (p.gains)``, on two decisions. No entry is negative; 0/0 is 0."""
+    p = np.empty(len(regrets))
+    pairs.best_pair(np.ascontiguousarray(regrets), gains / _unit(gains), p)
+    return p
+
+
+def ratio_at(p: Floats, regrets: Floats, gains: Floats) -> float:
+    """Return ``(p.regrets)^2 / (p.gains)``."""
+    unit = _unit(gains)
+    return _ratio(float(p @ regrets), float(p @ (gains / unit))) / unit
+
+
+def least_ratio(regrets: Floats, gains: Floats) -> tuple[float, float]:
+    """Return a certified lower bound on the minimum, and the gamma that shows it.
+
+    If ``regrets - gamma * gains >= v`` at every decision, then every ``p`` has
+    ``p.regrets >= v + gamma p.gains``, and so a ratio of at least ``4 gamma v``.
+    """
+    p, unit = best_pair(regrets, gains), _unit(gains)
+    regret, gain = float(p @ regrets), float(p @ (gains / unit))
+    if regret == 0 or not gains.any():
+        return _ratio(regret, 0.0), math.inf
+    # Just short of the best gamma, the differences that cancel can absorb their rounding.
+    gamma = min((1 - 1e-11) * regret / (2 * max(gain, math.ulp(0.0))) / unit, 1e300 / max(unit, 1))
+    return max(4 * (gamma * least_payoff(regrets, gains, gamma)) * (1 - 2 * EPS), 0.0), gamma
+
+
+def least_payoff(regrets: Floats, gains: Floats, gamma: float) -> float:
+    """Return ``min(regrets - gamma * gains)``, padded downward for rounding."""
+    with np.errstate(over="ignore"):
+        return float((regrets * (1 - 2 * EPS) - gamma * gains * (1 + 2 * EPS)).min())
+
+
+def _ratio(regret: float, gain: float) -> float:
+    if regret == 0:
+        return 0.0
+    return regret / gain * regret if gain > 0 else math.inf
+
+
+def _unit(gains: Floats) -> float:
+    """Return a power of 2 near the largest gain, lest a tiny share of a tiny gain underflow."""
+    return math.ldexp(1.0, math.frexp(gains.max())[1] - 1)
 
 
 class Gains(NamedTuple):
@@ -116,14 +164,6 @@ def _outcomes(models: FiniteClass) -> Floats:
     return table
 
 
-#: A smaller weight times a gap could underflow.
-_LEAST_WEIGHT = 1e-250
-_GAIN_NAMES = {
-    "variance": "variance of the mean reward, given the best decision",
-    "mutual": "mutual information of the outcome and the best decision, in nats",
-}
-
-
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class InformationRatio(Result):
     """The least information ratio under one prior.
@@ -160,11 +200,6 @@ class InformationRatio(Result):
         The DEC of the class's convex hull at ``Mixture(prior)`` is at least this: in squared
         error for the variance gain, and in KL for mutual information. One prior's ratio gives
         no upper bound on a DEC; ``worst_information_ratio`` does.
-
-        Parameters
-        ----------
-        gamma
-            The price of information.
         """
         return least_payoff(self._least_regrets, self._most_gains, as_number(gamma, "gamma"))
 
@@ -199,11 +234,6 @@ def information_ratio(
         where rewards are separate, of the expected outcome.
         ``"mutual"`` is the mutual information of the outcome and the best decision, and needs
         finitely many outcomes.
-
-    Returns
-    -------
-    InformationRatio
-        The ratio, with the ``p`` that information-directed sampling plays.
 
     Examples
     --------

@@ -86,11 +86,6 @@ def localized_dec(
         ``"value"`` keeps the models whose best mean is at most the reference's plus ``radius``.
         ``"gap"`` keeps those whose gaps are all within ``radius`` of the reference's.
 
-    Returns
-    -------
-    LocalizedResult
-        The bracket, its two witnesses, and the models that were kept.
-
     Examples
     --------
     >>> models = FiniteClass([[0.5, 0.4], [0.5, 0.6], [0.0, 1.0]])

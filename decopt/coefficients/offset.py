@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from decopt.classes.adapter import declared, divergence_of, reference_of
 from decopt.classes.base import ModelClass
-from decopt.coefficients.worst_member import worst_member
 from decopt.core.arrays import EPS, Floats, Mask, frozen
 from decopt.core.errors import InputError
 from decopt.core.inputs import (
@@ -20,11 +19,20 @@ from decopt.core.inputs import (
     as_tolerance,
     refuse_where,
 )
-from decopt.core.names import Names
+from decopt.core.names import Names, Position
 from decopt.core.program import Adjustable, Program, Rules, Solution, Solvable, is_closed
 from decopt.core.references import ReferenceLike, snapshot
 from decopt.core.results import DecResult, report_open
 from decopt.numerics.backends import SOLVERS
+
+#: The most members of which the worst is sought. The work grows as members^2 x decisions.
+MAX_MEMBERS = 50_000
+_MORE_TIME = "Give the class a longer time_limit, or make it smaller."
+_SEARCHED = (
+    "The reference is the hardest that a search found. The bracket is for it: over all members as "
+    "the reference, only the lower end is proved."
+)
+_USE_AUTO = ', or use solver="auto".'
 
 
 def _members(models: ModelClass, argument: str) -> Names:
@@ -111,14 +119,6 @@ def _owned(detail: Any) -> Any:
     return frozen(detail.copy()) if isinstance(detail, np.ndarray) else detail
 
 
-_MORE_TIME = "Give the class a longer time_limit, or make it smaller."
-_SEARCHED = (
-    "The reference is the hardest that a search found. The bracket is for it: over all members as "
-    "the reference, only the lower end is proved."
-)
-_USE_AUTO = ', or use solver="auto".'
-
-
 def dec(
     models: ModelClass,
     gamma: float,
@@ -148,11 +148,6 @@ def dec(
     tolerance
         The widest bracket to accept. ``None`` is the solver's own promise.
 
-    Returns
-    -------
-    DecResult
-        The value with its bracket, the minimiser ``p`` and the adversary's prior.
-
     Raises
     ------
     AccuracyError
@@ -174,15 +169,7 @@ def dec_program(
 ) -> Program:
     """Compile the program that :func:`dec` solves, to inspect it or to state it in cvxpy.
 
-    Parameters
-    ----------
-    models, gamma, reference, divergence
-        As in :func:`dec`, but a reference is needed.
-
-    Returns
-    -------
-    Program
-        It has ``solve``, ``bracket``, ``worst_case`` and ``to_cvxpy``.
+    The arguments are those of :func:`dec`, but a reference is needed.
 
     Examples
     --------
@@ -202,12 +189,7 @@ def dec_program(
 class StepSolver:
     """Solves one class's DEC again and again, each time from the last answer.
 
-    A solver keeps state, so give each thread its own.
-
-    Parameters
-    ----------
-    models, divergence, solver, tolerance
-        As in :func:`dec`.
+    The arguments are those of :func:`dec`. A solver keeps state, so give each thread its own.
 
     Examples
     --------
@@ -257,11 +239,6 @@ class StepSolver:
             are taken from its best among them.
         floor
             The least chance of each available decision.
-
-        Returns
-        -------
-        DecResult
-            The bracket of the program with all of these in it.
         """
         gamma, models = as_number(gamma, "gamma"), self._declared
         mask = (
@@ -329,3 +306,72 @@ class StepSolver:
             remedy = "Give a wider tolerance" + ("." if self.solver == "auto" else _USE_AUTO)
             report_open(result, width, _MORE_TIME if searched else remedy)
         return result
+
+
+def worst_member(
+    models: ModelClass,
+    gamma: float,
+    divergence: str,
+    kept: Mask | None,
+    solver: str,
+    tolerance: float | None,
+) -> tuple[str, Solution, Floats | None]:
+    """Return the worst member's name, its solution, and a ``p`` for every member.
+
+    The bracket also holds the largest DEC over members. Of members that tie within its tolerance,
+    the first is named. A member is left as soon as some ``p`` shows that it cannot be that one.
+    """
+    if not models.is_finite:
+        raise InputError(
+            f"reference is None, which takes the worst member, but a {models.label} has "
+            "infinitely many. Give a reference, such as the mean reward of each decision."
+        )
+    if len(names := models.model_names) > MAX_MEMBERS:
+        raise InputError(
+            f"reference is None, which compares every pair of the {len(names):,} members; the "
+            f"limit is {MAX_MEMBERS:,} members. Give a reference."
+        )
+    members = np.arange(len(names)) if kept is None else np.flatnonzero(kept)
+    # A bad setting is refused before any work.
+    models.program(gamma, Position(members[0]), divergence, kept=kept)
+    unknown = np.zeros(len(names), dtype=int), np.full(len(names), math.inf)
+    decisions, bounds = models.member_bounds(gamma, divergence) or unknown
+
+    solved: dict[int, Floats] = {}
+    warm, last = None, np.empty(0)
+    worst: tuple[int, Solution] | None = None
+    floor, upper, searched, generated = -math.inf, -math.inf, False, False
+    for member in members[np.argsort(-bounds[members], kind="stable")].tolist():
+        cutoff = floor - worst[1].tolerance if worst and member < worst[0] else floor
+        if bounds[member] <= cutoff:
+            continue
+        solution = models.program(gamma, Position(member), divergence, kept=kept).solve(
+            solver=solver, tolerance=tolerance, warm=warm, cutoff=cutoff
+        )
+        # At small gamma the members' answers are alike, and each is a good start for the next.
+        alike = len(last) == len(solution.p) and 2 * last.dot(solution.p) > last.dot(last) > 0
+        warm = solution.warm if alike else None
+        last = solved[member] = solution.p
+        searched |= solution.searched
+        generated |= "decisions" in solution.details
+        floor, upper = max(floor, solution.lower), max(upper, solution.upper)
+        worst = _worse(worst or (member, solution), (member, solution), upper)
+    assert worst is not None
+    member, solution = worst
+    solution = solution.but(upper=upper, searched=searched)
+    if generated or kept is not None:
+        return names[member], solution, None
+    responses = np.zeros((len(names), len(solution.p)))
+    responses[members, decisions] = 1.0
+    responses[list(solved)] = list(solved.values())
+    return names[member], solution, frozen(responses)
+
+
+def _worse(
+    old: tuple[int, Solution], new: tuple[int, Solution], upper: float
+) -> tuple[int, Solution]:
+    """Take the first member whose bracket stays closed up to ``upper``, or else the higher."""
+    tied = [each for each in (old, new) if is_closed(each[1].lower, upper, each[1].tolerance)]
+    if tied:
+        return min(tied, key=lambda each: each[0])
+    return new if new[1].upper > old[1].upper else old

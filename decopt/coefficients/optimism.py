@@ -33,12 +33,6 @@ class OptimisticBound(Record):
         ``ucb`` less the reference's mean at the decision. With no reference it is ``width``.
     decisions, gamma, reference
         The decisions' names, and what was given.
-
-    Examples
-    --------
-    >>> from decopt import FiniteClass
-    >>> optimistic_bound(FiniteClass([[0.5, 0.25], [0.5, 0.75]])).width
-    0.5
     """
 
     value: float

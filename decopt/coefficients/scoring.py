@@ -95,11 +95,6 @@ def score(
     policies
         For a class of MDPs, any (N, H, S) actions for ``p`` to weigh.
 
-    Returns
-    -------
-    Score
-        The worst case with its bracket, and the model that attains it.
-
     Examples
     --------
     >>> from decopt import FiniteClass

@@ -10,7 +10,7 @@ from decopt.core.references import Mixture, Randomized, ReferenceLike
 from decopt.noise.divergences import TERMS
 
 
-class Divergences(NamedTuple):
+class DivergenceTable(NamedTuple):
     """A (models, decisions) table, whose roots are off by ``rounding`` of each, plus ``drift``."""
 
     values: Floats
@@ -28,19 +28,19 @@ class Divergences(NamedTuple):
 
 def divergence_table(
     models: FiniteClass, reference: ReferenceLike, divergence: str, *, reverse: bool = False
-) -> Divergences:
+) -> DivergenceTable:
     """Compute ``models.divergences``, which may be infinite, and the size of its errors."""
     values = models.divergences(reference, divergence, reverse=reverse)
     distributions = models.distributions
     rounding = distributions.rounding + 16 * EPS
     if not isinstance(reference, Randomized):
-        return Divergences(
+        return DivergenceTable(
             values, rounding, distributions.drift(models.model(reference), divergence)
         )
     by_means = divergence == "squared" and distributions.compares_means
     model = distributions.averaged_means(reference.weights) if by_means else distributions.member(0)
     drift = 2 * distributions.drift(model, divergence)
-    return Divergences(values, rounding + sum_error(len(values)), drift)
+    return DivergenceTable(values, rounding + sum_error(len(values)), drift)
 
 
 def divergence_bounds(
@@ -82,7 +82,7 @@ def typing_error(models: FiniteClass, radius: float) -> float:
     return min(4 * float(np.spacing(models.distributions.largest_mean)), 1e-9 * radius)
 
 
-def radius_range(models: FiniteClass, table: Divergences, radius: float) -> tuple[float, float]:
+def radius_range(models: FiniteClass, table: DivergenceTable, radius: float) -> tuple[float, float]:
     """Return a smaller and a larger radius, between which rounding cannot place a model."""
     return (
         max(radius - table.drift, 0.0) * (1 - table.rounding),

@@ -14,9 +14,9 @@ import numpy as np
 
 from decopt.classes.adapter import divergence_of, finite_table, reference_of
 from decopt.classes.base import ModelClass
+from decopt.coefficients.information import RATIO_TOLERANCE, best_pair, least_ratio
 from decopt.coefficients.offset import dec_program
 from decopt.coefficients.tables import divergence_bounds
-from decopt.coefficients.two_point import RATIO_TOLERANCE, best_pair, least_ratio
 from decopt.core.arrays import EPS, Floats, Ints, Mask
 from decopt.core.display import Rows, at_most, heaviest
 from decopt.core.errors import InputError
@@ -46,7 +46,7 @@ class Tables(NamedTuple):
         return 2 * (int(self.gaps.shape[1]) + 8) * EPS
 
 
-class _Node(NamedTuple):
+class _Game(NamedTuple):
     """The game at one gamma: its ``4 gamma dec``, and each model's averages under its ``p``."""
 
     gamma: float
@@ -75,7 +75,7 @@ def bayesian(tables: Tables) -> Bracket:
         return _ratio(0.0, 0.0, _uniform(free), _uniform(np.ones(len(gaps), dtype=bool)), 0.0)
     nearest = gaps[high.max(axis=1).argmin()]
     limits = [_averages(tables, _uniform(among)) for among in (nearest == 0, ~free)]
-    nodes: list[_Node] = []
+    nodes: list[_Game] = []
     lower, witness, upper, warm = -1.0, (np.empty(0), 0.0), math.inf, None
     wanted = [float(gaps.max()) / (float(high.max()) or 1.0)]
     while wanted and len(nodes) < _MOST_GAMES:
@@ -90,7 +90,7 @@ def bayesian(tables: Tables) -> Bracket:
                 lower, witness = bound, (prior, peak)
             regrets, gains = _averages(tables, solution.p)
             height = 4 * gamma * float((regrets - gamma * gains).max())
-            insort(nodes, _Node(gamma, height, regrets, gains), key=lambda node: node.gamma)
+            insort(nodes, _Game(gamma, height, regrets, gains), key=lambda node: node.gamma)
         if lower == math.inf:
             break
         target = lower * (1 + RATIO_TOLERANCE)
@@ -111,7 +111,7 @@ def bayesian(tables: Tables) -> Bracket:
 
 
 def _peaks(
-    nodes: list[_Node], limits: list[tuple[Floats, Floats]], target: float, pad: float
+    nodes: list[_Game], limits: list[tuple[Floats, Floats]], target: float, pad: float
 ) -> list[float]:
     """Bound ``4 gamma dec`` before the first node, between each two, and after the last."""
     # A node below the target serves a somewhat larger gamma than its own. There it explores more
@@ -127,7 +127,7 @@ def _peaks(
     return [peak * (1 + pad) for peak in (*(_stretch(*ends) for ends in stretches), tail)]
 
 
-def _stretch(start: _Node, end: _Node) -> float:
+def _stretch(start: _Game, end: _Game) -> float:
     """Maximise ``first (1 - t) + last t + bulge t (1 - t)`` over models and t in [0, 1]."""
     first, last = (4 * n.gamma * (n.regrets - n.gamma * n.gains) for n in (start, end))
     bulge = 4 * (end.gamma - start.gamma) * (end.gamma * end.gains - start.gamma * start.gains)
@@ -136,7 +136,7 @@ def _stretch(start: _Node, end: _Node) -> float:
     return float((np.maximum(first, last) + rise).max())
 
 
-def _tail(last: _Node, regrets: Floats, gains: Floats) -> float:
+def _tail(last: _Game, regrets: Floats, gains: Floats) -> float:
     """Bound the stretch to infinite gamma, along which ``p`` tends to one with these averages."""
     slope = np.maximum(regrets - last.gamma * (last.gains + gains), 0.0)
     with np.errstate(divide="ignore", over="ignore"):
@@ -255,13 +255,7 @@ class WorstRatio(Result):
     models: Any = field(metadata={"json": False})
 
     def dec_upper_bound(self, gamma: float) -> float:
-        """Return ``upper / (4 gamma)``, which the DEC at this reference never exceeds.
-
-        Parameters
-        ----------
-        gamma
-            The price of information.
-        """
+        """Return ``upper / (4 gamma)``, which the DEC at this reference never exceeds."""
         bound = self.upper / (4 * as_number(gamma, "gamma", strict=True))
         return float(bound * (1 + 2 * EPS) + 4 * self.models.distributions.mean_error)
 
@@ -300,12 +294,7 @@ def worst_information_ratio(
     kind
         ``"bayes"`` is ``max_prior min_p``, with both expectations taken over the prior too. It
         equals ``sup_gamma 4 gamma dec``. ``"frequentist"`` is ``min_p max_M``, which is at least
-        as large and may be infinite.
-
-    Returns
-    -------
-    WorstRatio
-        The bracket and its witnesses. The Bayesian upper end covers every gamma, not a grid.
+        as large and may be infinite. The Bayesian upper end covers every gamma, not a grid.
 
     Examples
     --------

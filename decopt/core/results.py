@@ -65,11 +65,6 @@ class Result(Record):
         Whether an end rests on a search, such as a branching tree, and not on a witness.
     notes
         What else a reader should know.
-
-    Examples
-    --------
-    >>> Result(value=2.0, lower=1.0, upper=2.0, converged=False).upper
-    2.0
     """
 
     value: float
@@ -155,13 +150,6 @@ class DecResult(Result):
         changed program.
     certificate
         For a continuous class, the further arrays by which ``verify`` proves the bracket.
-
-    Examples
-    --------
-    >>> from decopt import FiniteClass, dec
-    >>> result = dec(FiniteClass([[0.6, 0.5], [0.5, 0.6]]), 4.0, reference=[0.5, 0.5])
-    >>> round(result.value, 9), result.p.round(9).tolist()
-    (0.03, [0.5, 0.5])
     """
 
     p: Floats
@@ -182,19 +170,7 @@ class DecResult(Result):
     certificate: Mapping[str, Floats] | None = field(default=None, metadata={"json": False})
 
     def hard_models(self) -> tuple[Names, Floats]:
-        """Name what the prior weighs. A model of the witness is named by its best decision.
-
-        Returns
-        -------
-        names, weights
-
-        Examples
-        --------
-        >>> from decopt import FiniteClass, dec
-        >>> names, weights = dec(FiniteClass(np.eye(2)), 1.0, reference=[0, 0]).hard_models()
-        >>> names, weights.round(6).tolist()
-        (('0', '1'), [0.5, 0.5])
-        """
+        """Return the prior's names and weights. A witness is named by its best decision."""
         if self.witness is None:
             return self.model_names or as_names(None, len(self.prior), "models"), self.prior
         weights = np.bincount(self.witness.argmax(axis=1), self.prior, len(self.decisions))

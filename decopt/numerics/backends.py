@@ -8,12 +8,33 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from decopt.core.arrays import Floats, Mask
 from decopt.core.errors import InputError
+
+_SETTINGS: dict[str, dict[str, float]] = {
+    "clarabel": {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12, "max_iter": 300},
+    "scs": {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iters": 100_000, "time_limit_secs": 60},
+    "ecos": {"abstol": 1e-12, "reltol": 1e-12, "feastol": 1e-12, "max_iters": 300},
+}
+CONIC_SOLVERS = tuple(_SETTINGS)
+SOLVERS = ("auto", "highs", *CONIC_SOLVERS)
+#: These two take Ctrl-C themselves, and report it so.
+_INTERRUPTED = {"scs": {"status_val": -5}, "ecos": {"exitFlag": -4}}
+_OPTIONS = {
+    "primal_feasibility_tolerance": 1e-10,
+    "dual_feasibility_tolerance": 1e-10,
+    "presolve": False,
+    "time_limit": 60.0,
+}
+_MILP_OPTIONS = {"mip_rel_gap": 1e-8, "mip_abs_gap": 1e-5, "mip_feasibility_tolerance": 1e-8}
+#: HiGHS asks each new point to beat the last by its row tolerance. At a cost of 1 it meets that by
+#: bending a row, then repairs the point, and some versions print a line as they do.
+_WEIGHT = 1e3
+_OPTIMAL, _OUT_OF_TIME, _INFEASIBLE = 0, 1, 2
 
 _Answer = TypeVar("_Answer")
 _Inbox = SimpleQueue[tuple[Callable[[], Any], Future[Any]]]
@@ -54,17 +75,6 @@ def _do(work: Callable[[], Any], outcome: Future[Any], inbox: _Inbox) -> None:
     else:
         _idle.append(inbox)
         outcome.set_result(answer)
-
-
-_SETTINGS: dict[str, dict[str, float]] = {
-    "clarabel": {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12, "max_iter": 300},
-    "scs": {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iters": 100_000, "time_limit_secs": 60},
-    "ecos": {"abstol": 1e-12, "reltol": 1e-12, "feastol": 1e-12, "max_iters": 300},
-}
-CONIC_SOLVERS = tuple(_SETTINGS)
-SOLVERS = ("auto", "highs", *CONIC_SOLVERS)
-#: These two take Ctrl-C themselves, and report it so.
-_INTERRUPTED = {"scs": {"status_val": -5}, "ecos": {"exitFlag": -4}}
 
 
 def run(problem: Any, solver: str) -> bool:
@@ -108,14 +118,6 @@ def to_distribution(proposal: Any, size: int) -> Floats:
     return np.divide(weights, total) if 0 < total < np.inf else np.full(size, 1 / size)
 
 
-_OPTIONS = {
-    "primal_feasibility_tolerance": 1e-10,
-    "dual_feasibility_tolerance": 1e-10,
-    "presolve": False,
-    "time_limit": 60.0,
-}
-
-
 def solve_game(payoff: Floats) -> tuple[Floats, Floats]:
     """Propose ``p`` and a prior for ``min_p max(payoff @ p)``; uniform ones if HiGHS fails."""
     from scipy.optimize import linprog
@@ -137,29 +139,16 @@ def solve_game(payoff: Floats) -> tuple[Floats, Floats]:
     return to_distribution(answer.x[:-1], columns), to_distribution(-answer.ineqlin.marginals, rows)
 
 
-_MILP_OPTIONS = {"mip_rel_gap": 1e-8, "mip_abs_gap": 1e-5, "mip_feasibility_tolerance": 1e-8}
-#: HiGHS asks each new point to beat the last by its row tolerance. At a cost of 1 it meets that by
-#: bending a row, then repairs the point, and some versions print a line as they do.
-_WEIGHT = 1e3
-_OPTIMAL, _OUT_OF_TIME, _INFEASIBLE = 0, 1, 2
-
-
-class Proposal(NamedTuple):
-    """The best point that HiGHS found, if any, and its tree's lower bound on the minimum."""
-
-    point: Floats | None
-    bound: float
-
-
 def minimize(
     cost: Floats,
     rows: list[tuple[Any, Any, Any]],
     bounds: tuple[Floats, Floats],
     whole: Mask,
     seconds: float,
-) -> Proposal:
+) -> tuple[Floats | None, float]:
     """Minimise ``cost @ x``, where each of ``rows`` is ``(matrix, least, most)``.
 
+    Return the best point that HiGHS found, if any, and its tree's lower bound on the minimum.
     Every entry must be moderate in size: scipy reports a rejected one as "infeasible".
     """
     from scipy.optimize import milp
@@ -171,6 +160,6 @@ def minimize(
     warnings.filterwarnings("ignore", "Unrecognized options.*mip_feasibility_tolerance")
     answer = interruptibly(lambda: milp(cost * _WEIGHT, **problem))
     if answer.status == _INFEASIBLE:
-        return Proposal(None, math.inf)
+        return None, math.inf
     known = answer.status in (_OPTIMAL, _OUT_OF_TIME) and answer.mip_dual_bound is not None
-    return Proposal(answer.x, answer.mip_dual_bound / _WEIGHT if known else -math.inf)
+    return answer.x, answer.mip_dual_bound / _WEIGHT if known else -math.inf

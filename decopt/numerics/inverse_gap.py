@@ -40,11 +40,6 @@ def inverse_gap_weighting(
         the floor before lambda, or the rest, is settled, so ``"exact"`` gives the minimiser
         among the distributions that respect the floor.
 
-    Returns
-    -------
-    numpy.ndarray
-        The distribution, or one for each row.
-
     Examples
     --------
     >>> inverse_gap_weighting([0.5, 0.4, 0.1], 10.0).round(3).tolist()

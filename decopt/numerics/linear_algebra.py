@@ -1,7 +1,14 @@
-"""Dot products and LU factors for kernels, which never raise on a singular matrix."""
+"""Dot products and LU factors for kernels, which never raise on a singular matrix.
+
+A matrix is stored whole, but only entries within ``band`` places of the diagonal are read. Rows are
+exchanged only where that is all of them, so a narrower matrix must be positive definite.
+"""
 
 from decopt.core.arrays import Floats, Ints
 from decopt.numerics.jit import fused, inlined, inner
+
+#: Below this band, a plain loop beats a call to the vector one.
+_NARROW = 4
 
 
 @inlined
@@ -20,15 +27,6 @@ dot = fused(_dot_in_order, reorder=True)
 def repeatable_dot(first: Floats, second: Floats, small: bool) -> float:
     """Add in order if the problem is small enough to run uncompiled, so that both ways agree."""
     return _dot_in_order(first, second) if small else dot(first, second)
-
-
-# LU factors for kernels, which never raise on a singular matrix.
-#
-# A matrix is stored whole, but only entries within ``band`` places of the diagonal are read. Rows are
-# exchanged only where that is all of them, so a narrower matrix must be positive definite.
-
-#: Below this band, a plain loop beats a call to the vector one.
-_NARROW = 4
 
 
 @inlined

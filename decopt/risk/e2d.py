@@ -7,8 +7,7 @@ import numpy as np
 
 from decopt.classes.base import ModelClass
 from decopt.classes.finite.model_class import FiniteClass
-from decopt.coefficients.mixture import no_constant
-from decopt.coefficients.mixture_search import MixtureSearch
+from decopt.coefficients.mixture import MixtureSearch, no_constant
 from decopt.core.arrays import EPS, Floats
 from decopt.core.deadline import Deadline
 from decopt.core.errors import InputError

@@ -8,7 +8,7 @@ from scipy.optimize import linprog
 
 import decopt
 from decopt.numerics.games import engine as games
-from decopt.numerics.games import pivoting, simplex
+from decopt.numerics.games import simplex
 from decopt.numerics.games.engine import ExactSimplex, OutOfWork
 from decopt.numerics.games.payoff import Payoff
 from decopt.programs import GameProgram
@@ -135,7 +135,7 @@ def test_a_large_basis_is_entered_at_the_first_try_even_if_singular(twins):
     payoff = rng.random((620, 600))
     first = GameProgram.from_payoff(payoff).solve()
     played = rng.permutation(np.flatnonzero(first.p))
-    assert len(played) > pivoting._BLOCK_FROM
+    assert len(played) > simplex._BLOCK_FROM
     payoff += rng.random(payoff.shape) / 1000
     payoff[:, played[:twins]] = payoff[:, played[twins : 2 * twins]]
     game = GameProgram.from_payoff(payoff).payoff

@@ -1,4 +1,9 @@
-"""The offset DEC of the convex hull of finitely many models."""
+"""The offset DEC of the convex hull of finitely many models.
+
+A divergence from a fixed center is a sum over features. Its methods take a point twice: as its
+``features`` and as its ``offsets`` from the center. The second keeps its digits near the center,
+and the first near zero.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -16,11 +21,6 @@ from decopt.classes.convex.saddle import Iterate, Region, follow_path
 from decopt.core.arrays import EPS, Floats, Ints
 from decopt.core.program import Solution
 from decopt.numerics.games.program import GameProgram
-
-# Divergences from a fixed center that are sums over features, with what a convex solver needs.
-#
-# Each method takes a point twice: as its ``features`` and as its ``offsets`` from the center. The
-# second keeps its digits near the center, and the first near zero.
 
 _TINY = 1e-60
 

@@ -6,6 +6,10 @@ In units of ``1 / (4 gamma)``, with ``V(p) = sum_i (p @ chances)[i] probes[i] pr
 
 The multipliers of those constraints are the adversary's prior. This module only proposes ``p``
 and the prior; the caller recomputes the bracket.
+
+In the kernels, ``primal`` is the constraints' slacks and then ``p``. ``dual`` pairs with it: the
+prior, and then how much more than the best each decision costs under that prior. Mass moves to or
+from the pivot, the heaviest decision, so that ``p`` keeps its sum.
 """
 
 import math
@@ -17,12 +21,6 @@ import numpy as np
 from decopt.classes.linear.whitening import divide_by_root, squares
 from decopt.core.arrays import Floats
 from decopt.numerics.jit import FLOAT, INT, kernel, writes
-
-# The compiled parts of one step of ``newton``, whose docstring states the problem.
-#
-# ``primal`` is the constraints' slacks and then ``p``. ``dual`` pairs with it: the prior, and then
-# how much more than the best each decision costs under that prior. Mass moves to or from the pivot,
-# the heaviest decision, so that ``p`` keeps its sum.
 
 _VECTOR, _MATRIX = writes(1), writes(2)
 #: Sums may be reordered, which lets them use vector instructions. NaN keeps its meaning.
@@ -244,7 +242,7 @@ _LEAST_KEPT = 0.1
 _FRESH_SHARE = 0.03
 
 
-class Point(NamedTuple):
+class NewtonPoint(NamedTuple):
     """The problem at one ``p``, in coordinates where ``V(p)`` is I and ``X'p`` is 0."""
 
     p: Floats
@@ -262,17 +260,17 @@ class Point(NamedTuple):
         """The worst case against ``p``."""
         return float(self.p @ self.gaps + self.heights.max())
 
-    def moved(self, p: Floats, least_kept: float = 0.0) -> "Point":
+    def moved(self, p: Floats, least_kept: float = 0.0) -> "NewtonPoint":
         """Return the same problem at another ``p``."""
         features, probes, heights = rewhiten(
             p, int(p.argmax()), self.features, self.probes, self.chances, self.gaps, least_kept
         )
-        return Point(p, features, probes, self.chances, self.gaps, heights, self.floor)
+        return NewtonPoint(p, features, probes, self.chances, self.gaps, heights, self.floor)
 
 
 def first_guess(
     features: Floats, probes: Floats, chances: Floats, gaps: Floats, floor: float = 0.0
-) -> Point:
+) -> NewtonPoint:
     """Weigh the decisions inversely to their gaps, ever more sharply for as long as that pays."""
     offset, free = float(gaps.max()), 1 - floor * len(gaps)
     p = floor + free * _inverse_to(gaps, offset)
@@ -280,7 +278,7 @@ def first_guess(
     points = np.concatenate([features - p @ features, probes])
     points = np.ascontiguousarray(divide_by_root(points, probes, p @ chances))
     features, probes = points[: len(p)], points[len(p) :]
-    point = Point(p, features, probes, chances, gaps, squares(features) - gaps, floor)
+    point = NewtonPoint(p, features, probes, chances, gaps, squares(features) - gaps, floor)
     for _ in range(_MAX_STEPS if offset else 0):
         offset /= 16
         sharper = point.moved(floor + free * _inverse_to(gaps, offset))
@@ -291,7 +289,7 @@ def first_guess(
 
 
 def minimise(
-    guess: Point, target: Target, warm: tuple[Floats, Floats] | None = None
+    guess: NewtonPoint, target: Target, warm: tuple[Floats, Floats] | None = None
 ) -> tuple[Floats, Floats, float]:
     """Return the best ``p`` and prior found from a guess, and their width over the target.
 
@@ -306,7 +304,7 @@ def minimise(
         margin = _FRESH_SHARE * point.value
     if not 0 < margin < math.inf:
         return guess.p, guess.p, math.inf
-    search = _Search(point, margin, None if warm is None else warm[1])
+    search = _NewtonSearch(point, margin, None if warm is None else warm[1])
     best = (point.p, search.prior, math.inf)
     for _ in range(_MAX_STEPS):
         width, wanted = search.width, target(search.point.value)
@@ -317,17 +315,17 @@ def minimise(
     return best
 
 
-class _Search:
+class _NewtonSearch:
     """The iterate of the interior-point method, laid out as ``kernels`` describes."""
 
-    def __init__(self, point: Point, margin: float, prior: Floats | None) -> None:
+    def __init__(self, point: NewtonPoint, margin: float, prior: Floats | None) -> None:
         slacks = point.heights.max() - point.heights + margin
         fresh = _inverse_to(slacks, 0.0)
         prior = fresh if prior is None else _blend(prior, fresh)
         dual = np.concatenate([prior, prior @ slacks / len(prior) / (point.p - point.floor)])
         self._settle(point, point.heights.max() + margin, slacks, dual)
 
-    def _settle(self, point: Point, level: float, slacks: Floats, dual: Floats) -> None:
+    def _settle(self, point: NewtonPoint, level: float, slacks: Floats, dual: Floats) -> None:
         self.point, self.level, self.slacks, self.dual = point, level, slacks, dual
         self.pivot, self.highest = int(point.p.argmax()), point.heights.max()
         self.prior = dual[: len(slacks)]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from decopt.classes.linear.newton import Point, Target, first_guess, minimise
+from decopt.classes.linear.newton import NewtonPoint, Target, first_guess, minimise
 from decopt.classes.linear.whitening import Feedback, Frame, divide_by_root, lengths, squares
 from decopt.core.arrays import EPS, Floats, Ints, Mask
 
@@ -92,7 +92,7 @@ _ROUGH = 1e-3
 
 def guess_among(
     frame: Frame, feedback: Feedback, gaps: Floats, chosen: Ints, floor: float = 0.0
-) -> Point:
+) -> NewtonPoint:
     """Restrict the problem to some decisions, and make a first guess at it."""
     rows, chances = feedback.among(chosen)
     return first_guess(frame.features[chosen], frame.probes[rows], chances, gaps[chosen], floor)

@@ -1,4 +1,10 @@
-"""The ways to find a cover's policies: by Dinkelbach's method, or by linear programs."""
+"""The ways to find a cover's policies: by Dinkelbach's method, or by linear programs.
+
+Dinkelbach's method treats every (step, state) at once. A route to ``(h, s)`` has a reach ``d``, its
+chance of being there, and a cost ``G``, the gaps that it expects to pay before step h. The best
+route maximises ``d / (1 + price * G)``. One backward pass maximises ``d - ratio * price * G``; its
+route beats ``ratio`` unless none does.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,6 +27,13 @@ _OPTIONS = {
     "presolve": False,
     "time_limit": 60.0,
 }
+#: No route beats the one returned by more than this share of its ratio.
+_SLACK = 1e-11
+#: Each pass at least quarters a product of two floats, so this many cannot be reached.
+_MAX_PASSES = 2_200
+#: A block of targets keeps one step's tables in the cache, and its routes small.
+_BLOCK_CELLS, _BLOCK_ACTIONS = 2**17, 2**22
+_SPARSE_STATES, _SPARSE_SHARE = 48, 0.08
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,21 +112,6 @@ class OccupancyProgram:
         return int(np.ravel_multi_index(self.triple, self.gaps.shape))
 
 
-# The best way to reach each (step, state), by Dinkelbach's method on all of them at once.
-#
-# A route to ``(h, s)`` has a reach ``d``, its chance of being there, and a cost ``G``, the gaps that
-# it expects to pay before step h. The best route maximises ``d / (1 + price * G)``. One backward
-# pass maximises ``d - ratio * price * G``; its route beats ``ratio`` unless none does.
-
-#: No route beats the one returned by more than this share of its ratio.
-_SLACK = 1e-11
-#: Each pass at least quarters a product of two floats, so this many cannot be reached.
-_MAX_PASSES = 2_200
-#: A block of targets keeps one step's tables in the cache, and its routes small.
-_BLOCK_CELLS, _BLOCK_ACTIONS = 2**17, 2**22
-_SPARSE_STATES, _SPARSE_SHARE = 48, 0.08
-
-
 class Routes(NamedTuple):
     """For each target: the (H, S) actions of its route, its reach and its cost."""
 
@@ -122,7 +120,7 @@ class Routes(NamedTuple):
     cost: Floats
 
 
-class _Tables(NamedTuple):
+class _RouteTables(NamedTuple):
     """An MDP whose actions are ranked by gap, so that rank 0 is optimal and wins every tie."""
 
     initial: Floats
@@ -144,7 +142,7 @@ def best_routes(
     order = gaps.argsort(axis=-1, kind="stable")
     ranked = np.take_along_axis(gaps, order, -1).transpose(0, 2, 1)[..., None]
     moves = [_moves(*step) for step in zip(transitions[:-1], order, strict=False)]
-    tables = _Tables(initial, moves, np.ascontiguousarray(ranked))
+    tables = _RouteTables(initial, moves, np.ascontiguousarray(ranked))
     on_path = [initial]
     for matrix in moves:
         on_path.append(on_path[-1] @ matrix[:states])
@@ -170,7 +168,9 @@ def _moves(transitions: Floats, order: Ints) -> Any:
     return csr_array(matrix)
 
 
-def _improve(tables: _Tables, targets: Ints, price: float, reach: Floats, cost: Floats) -> Ints:
+def _improve(
+    tables: _RouteTables, targets: Ints, price: float, reach: Floats, cost: Floats
+) -> Ints:
     """Raise ``reach`` and ``cost`` in place from optimal play's; return (H, S, targets) ranks."""
     horizon, actions, states, _ = tables.gaps.shape
     ranks = np.zeros((horizon, states, len(targets)), dtype=action_type(actions))
@@ -187,7 +187,7 @@ def _improve(tables: _Tables, targets: Ints, price: float, reach: Floats, cost: 
     raise AccuracyError('The policy cover did not settle. Use a smaller gamma, or solver="lp".')
 
 
-def _backward(tables: _Tables, targets: Ints, prices: Floats) -> tuple[Ints, Floats]:
+def _backward(tables: _RouteTables, targets: Ints, prices: Floats) -> tuple[Ints, Floats]:
     """Maximise ``d - price * G`` for each target. Return the ranks, and the rows d and G."""
     _, actions, states, _ = tables.gaps.shape
     steps, count = targets[:, 0], len(targets)
@@ -210,7 +210,7 @@ def _backward(tables: _Tables, targets: Ints, prices: Floats) -> tuple[Ints, Flo
     return ranks, tables.initial @ ahead
 
 
-def _forget_unvisited(tables: _Tables, ranks: Ints) -> None:
+def _forget_unvisited(tables: _RouteTables, ranks: Ints) -> None:
     """Give rank 0, in place, to each step and state that its route never visits."""
     every_rank = np.arange(tables.gaps.shape[1], dtype=ranks.dtype)[:, None, None]
     visited = tables.initial[:, None] > 0

@@ -8,9 +8,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from decopt.classes.mdp import beam, planning
-from decopt.classes.mdp.beam import Problem
-from decopt.classes.mdp.planning import Chains
+from decopt.classes.mdp import planning
+from decopt.classes.mdp.planning import Chains, PolicyProblem
 from decopt.core.arrays import EPS, Floats, Ints, Mask, frozen
 from decopt.core.deadline import Deadline
 from decopt.core.display import counted
@@ -95,7 +94,7 @@ class PolicyPayoff:
         policies: Ints = self._extremes[0].argmax(axis=2).transpose(2, 0, 1)
         return policies
 
-    def reply_to(self, prior: Floats) -> tuple[Problem, Callable[[Ints], Floats]]:
+    def reply_to(self, prior: Floats) -> tuple[PolicyProblem, Callable[[Ints], Floats]]:
         """State the best reply to a prior on the kept members: maximise ``value + gamma D``.
 
         The second result scores given policies as the search would.
@@ -120,7 +119,7 @@ class PolicyPayoff:
 
         ends, losses, padding = (part.take(used, axis=-1) for part in self._root)
         chains = self.chains.take(used)
-        problem = Problem(chains, ends + padding, losses, ceiling, self.choices)
+        problem = PolicyProblem(chains, ends + padding, losses, ceiling, self.choices)
         return problem, lambda policies: ceiling(chains.totals(policies)[:, None] + padding)
 
     def lower_end(self, prior: Floats, cap: float) -> float:
@@ -233,7 +232,7 @@ class PolicySearch:
                 starts = played[np.argsort(-game.p)[:_STARTS]]
             if game.upper - lower <= allowed or game.upper <= cutoff:
                 break
-            found = beam.search(problem, floor, width, starts[0], deadline)
+            found = planning.beam_search(problem, floor, width, starts[0], deadline)
             if (bound := payoff.lower_end(weights, found.cap)) > lower:
                 lower, prior = bound, weights
             if deadline.passed:
@@ -287,17 +286,17 @@ class PolicySearch:
         return max(bounds), priors[np.argmax(bounds)]
 
 
-def _climb(problem: beam.Problem, policies: list[Ints], deadline: Deadline) -> Ints:
+def _climb(problem: PolicyProblem, policies: list[Ints], deadline: Deadline) -> Ints:
     """Take each policy to a local maximum, which a narrow beam often misses."""
     for at in range(len(policies)):
         for _ in range(_MAX_CLIMB):
-            before, policies[at] = policies[at], beam.ascend(problem, policies[at])
+            before, policies[at] = policies[at], planning.ascend(problem, policies[at])
             if (policies[at] == before).all() or deadline.passed:
                 break
     return np.array(policies)
 
 
-def _widest(problem: beam.Problem) -> int:
+def _widest(problem: PolicyProblem) -> int:
     horizon, states, actions, sides, chains = problem.losses.shape
     squares = chains if sides == 2 else 1
     node = max(states * chains, actions * sides * chains * squares, horizon * states // 8)

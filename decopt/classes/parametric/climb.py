@@ -1,4 +1,10 @@
-"""The adversary's local search: Gauss-Newton steps in a trust region, from many starts at once."""
+"""The adversary's local search: Gauss-Newton steps in a trust region, from many starts at once.
+
+On a box, the payoff has the concave model ``h.t - sum_k w_k (c_k + g_k.t)^2``. Its maximiser is a
+Gauss-Newton step. Its multipliers ``z_k = 2 w_k (c_k + g_k.t)`` give a bound, since ``-w x^2 <= z^2
+/ (4 w) - z x`` for any ``z``: so the bound does not rest on the maximiser being accurate. It keeps
+the squares whole, which is why boxes need not shrink as gamma grows.
+"""
 
 import math
 from typing import Any, NamedTuple, Protocol
@@ -7,16 +13,10 @@ import numpy as np
 
 from decopt.core.arrays import EPS, Floats, Ints, Mask
 from decopt.numerics.games.program import GameProgram
-from decopt.numerics.intervals.forms import Form
+from decopt.numerics.intervals.forms import Affine
 from decopt.numerics.jit import BOOL, FLOAT, INT, inner, kernel, reads, record, writes
 
-# The concave model ``h.t - sum_k w_k (c_k + g_k.t)^2`` of the adversary's payoff, on a box.
-#
-# Its maximiser is a Gauss-Newton step. Its multipliers ``z_k = 2 w_k (c_k + g_k.t)`` give a bound,
-# since ``-w x^2 <= z^2 / (4 w) - z x`` for any ``z``: so the bound does not rest on the maximiser
-# being accurate. It keeps the squares whole, which is why boxes need not shrink as gamma grows.
-
-_FORM = record(Form, *[writes(2)] * 4, *[writes(3)] * 2)
+_FORM = record(Affine, *[writes(2)] * 4, *[writes(3)] * 2)
 #: How often the weights are softened to suit the last multipliers.
 _REWEIGHINGS = 3
 
@@ -151,9 +151,9 @@ def _dual(
     size=_always,
 )  # fmt: skip
 def bound_boxes(
-    rewards: Form,
-    charge: Form,
-    roots: Form,
+    rewards: Affine,
+    charge: Affine,
+    roots: Affine,
     weights: Floats,
     p: Floats,
     played: Ints,
@@ -282,13 +282,13 @@ class Enclosure(NamedTuple):
     """On some boxes, a played decision's divergence is at least ``offset + weight sum roots^2``."""
 
     #: (decisions,)
-    rewards: Form
+    rewards: Affine
     #: (played,)
-    offsets: Form
+    offsets: Affine
     #: (played, boxes)
     weights: Floats
     #: (played, parts)
-    roots: Form
+    roots: Affine
 
 
 class Landscape(Protocol):

@@ -14,7 +14,7 @@ from decopt.core.inputs import MAX_MAGNITUDE, SUM_TOLERANCE
 from decopt.core.names import Names, as_names
 from decopt.core.references import spelled
 from decopt.numerics.intervals.calling import Rebinding, call, watched
-from decopt.numerics.intervals.forms import Form, within
+from decopt.numerics.intervals.forms import Affine, within
 from decopt.numerics.intervals.tracing import Traced, UntraceableError, is_users
 
 #: How far past its range a value may be rounded, as a share of the range's end or of 1.
@@ -128,7 +128,7 @@ class Formula:
                 return None
             middles = (lows / 2 + highs / 2)[suspects]
             values = self.values(middles)
-            doubted = Form(*(part[..., suspects] for part in within(form, *self._limits)))
+            doubted = Affine(*(part[..., suspects] for part in within(form, *self._limits)))
             if fault := disagreement(doubted, values, self._argument):
                 return fault
             sizes = np.abs(values).reshape(len(middles), -1).max(axis=1)
@@ -171,7 +171,7 @@ class Formula:
         return f"{self._argument} at {spelled(self._box.names, point)}"
 
 
-def disagreement(form: Form, values: Floats, subject: str) -> str | None:
+def disagreement(form: Affine, values: Floats, subject: str) -> str | None:
     """Name the fault if enclosures miss the values that numbers give, one row for each box."""
     values, slack = np.moveaxis(values, 0, -1), _SLACK * max(np.abs(values).max(), 1.0)
     if (

@@ -44,10 +44,7 @@ _MAX_PAYOFF = 1e300
 class GameProgram(Adjustable):
     """``min_p max_M (G p)[M]``, where ``G = gaps - gamma * divergences``.
 
-    Parameters
-    ----------
-    payoff
-        The game's parts. :meth:`from_tables` and :meth:`from_payoff` build them.
+    :meth:`from_tables` and :meth:`from_payoff` build one. Its methods are those of a ``Program``.
 
     Examples
     --------
@@ -61,20 +58,7 @@ class GameProgram(Adjustable):
 
     @classmethod
     def from_tables(cls, gaps: ArrayLike, divergences: ArrayLike, gamma: float) -> "GameProgram":
-        """Make the game of two tables.
-
-        Parameters
-        ----------
-        gaps, divergences : (models, decisions)
-            Neither has a negative entry.
-        gamma
-            The price of information.
-
-        Examples
-        --------
-        >>> round(GameProgram.from_tables([[1]], [[2]], 0.25).solve().upper, 9)
-        0.5
-        """
+        """Make the game of two (models, decisions) tables with no negative entry."""
         gamma = as_number(gamma, "gamma")
         layout = ("models", "decisions")
         gaps = as_floats(gaps, "gaps", layout, order="F")
@@ -91,18 +75,7 @@ class GameProgram(Adjustable):
 
     @classmethod
     def from_payoff(cls, payoff: Floats) -> "GameProgram":
-        """Make the game of a matrix, in which the rows maximise.
-
-        Parameters
-        ----------
-        payoff : (models, decisions)
-            Any finite numbers.
-
-        Examples
-        --------
-        >>> GameProgram.from_payoff(np.eye(2)).solve().p
-        array([0.5, 0.5])
-        """
+        """Make the game of a finite (models, decisions) matrix, in which the rows maximise."""
         return cls._from_parts(np.maximum(payoff, 0.0), np.maximum(-payoff, 0.0), 1.0)
 
     @classmethod
@@ -119,18 +92,7 @@ class GameProgram(Adjustable):
         warm: Any = None,
         cutoff: float = -math.inf,
     ) -> Solution:
-        """Solve the game. Whoever proposes ``p`` and the prior, the bracket is recomputed.
-
-        Parameters
-        ----------
-        solver, tolerance, warm, cutoff
-            As in :meth:`Program.solve`.
-
-        Examples
-        --------
-        >>> GameProgram.from_payoff(np.eye(2)).solve().closed
-        True
-        """
+        """Solve the game. Whoever proposes ``p`` and the prior, the bracket is recomputed."""
         if solver == "auto":
             return Solution(*engine.solve(self.payoff, tolerance, warm, cutoff))
         p, prior = self._propose(solver)
@@ -170,17 +132,7 @@ class GameProgram(Adjustable):
         return GameProgram(payoff)
 
     def bracket(self, p: ArrayLike, prior: ArrayLike) -> tuple[float, float]:
-        """Bracket the value by any two strategies.
-
-        Parameters
-        ----------
-        p, prior
-            Distributions over the decisions and over the models.
-
-        Returns
-        -------
-        tuple
-            ``min(prior' G)`` and ``max(G p)``, each padded outward for rounding.
+        """Return ``min(prior' G)`` and ``max(G p)``, each padded outward for rounding.
 
         Examples
         --------
@@ -195,23 +147,7 @@ class GameProgram(Adjustable):
         return engine.bracket(self.payoff, p, prior)
 
     def worst_case(self, p: Floats) -> Solution:
-        """Bracket ``max(G p)``.
-
-        Parameters
-        ----------
-        p
-            A distribution over the decisions.
-
-        Returns
-        -------
-        Solution
-            Its prior marks the worst model.
-
-        Examples
-        --------
-        >>> GameProgram.from_payoff(np.eye(2)).worst_case(np.array([0.25, 0.75])).prior
-        array([0., 1.])
-        """
+        """Bracket ``max(G p)``. The prior marks the worst model."""
         upper = engine.row_bounds(self.payoff, p, 1.0)
         lower = engine.row_bounds(self.payoff, p, -1.0)
         prior = np.zeros(len(lower))
@@ -220,18 +156,7 @@ class GameProgram(Adjustable):
         return Solution(*ends, p, prior, engine.default_tolerance(self.payoff, *ends))
 
     def to_cvxpy(self) -> Any:
-        """State the game as a linear program.
-
-        Returns
-        -------
-        cvxpy.Problem
-            Its first constraint's dual is the prior.
-
-        Examples
-        --------
-        >>> GameProgram.from_payoff(np.eye(2)).to_cvxpy().is_dcp()
-        True
-        """
+        """State the game as a linear program, whose first constraint's dual is the prior."""
         return _statement(self._matrix())
 
     def _matrix(self) -> Floats:

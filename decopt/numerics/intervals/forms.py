@@ -1,7 +1,8 @@
 """Affine arithmetic on many boxes at once, rounded outward.
 
-A point of a box is its center plus ``t * radii``, with each ``t_j`` in [-1, 1]. A :class:`Form`
-holds a quantity within ``error`` of ``center + slopes . t``, and also between ``low`` and ``high``.
+A point of a box is its center plus ``t * radii``, with each ``t_j`` in [-1, 1]. A form, which
+is an :class:`Affine`, holds a quantity within ``error`` of ``center + slopes . t``, and also
+between ``low`` and ``high``.
 For a smooth function the error falls as the square of the box's width, where an interval's falls
 as the width itself. Callers silence numpy's warnings: a NaN here means that nothing is known.
 """
@@ -24,7 +25,7 @@ _LARGEST = 1e308
 Curve = Callable[[Floats], Floats]
 
 
-class Form(NamedTuple):
+class Affine(NamedTuple):
     """An array of enclosures. Each field ends with the axis of the boxes."""
 
     center: Floats
@@ -40,40 +41,40 @@ class Form(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return self.center.shape[:-1]
 
-    def take(self, places: Any) -> "Form":
+    def take(self, places: Any) -> "Affine":
         """Pick entries by their flat positions, in the shape of ``places``."""
         axes = len(self.shape)
-        return Form(*(part.reshape(-1, *part.shape[axes:])[places] for part in self))
+        return Affine(*(part.reshape(-1, *part.shape[axes:])[places] for part in self))
 
     def reach(self) -> Floats:
         """Bound the distance from the center."""
         return np.asarray(np.abs(self.slopes).sum(axis=-2) + self.error)
 
 
-def of_boxes(lows: Floats, highs: Floats) -> Form:
+def of_boxes(lows: Floats, highs: Floats) -> Affine:
     """Enclose the parameters themselves, given the (boxes, parameters) corners."""
     low, high = np.ascontiguousarray(lows.T), np.ascontiguousarray(highs.T)
     slopes = np.eye(len(low))[:, :, None] * ((high - low) / 2)
     error = 4 * EPS * (np.abs(low) + np.abs(high)) + _TINY
-    return Form((low + high) / 2, error, low, high, slopes, np.zeros(slopes.shape))
+    return Affine((low + high) / 2, error, low, high, slopes, np.zeros(slopes.shape))
 
 
-def constant(values: Any, like: Form) -> Form:
+def constant(values: Any, like: Affine) -> Affine:
     """Enclose numbers that no parameter moves."""
     values, tail = np.asarray(values, dtype=float), like.slopes.shape[-2:]
     center = np.broadcast_to(values[..., None], (*values.shape, tail[1]))
     flat = np.broadcast_to(0.0, (*values.shape, *tail))
-    return Form(center, np.broadcast_to(0.0, center.shape), center, center, flat, flat)
+    return Affine(center, np.broadcast_to(0.0, center.shape), center, center, flat, flat)
 
 
-def stack(forms: Sequence[Form]) -> Form:
+def stack(forms: Sequence[Affine]) -> Affine:
     """Join forms of one shape along a new first axis."""
-    return Form(*(np.stack(parts) for parts in zip(*forms, strict=True)))
+    return Affine(*(np.stack(parts) for parts in zip(*forms, strict=True)))
 
 
 def settle(
     center: Floats, error: Floats, low: Floats, high: Floats, slopes: Floats, blame: Floats
-) -> Form:
+) -> Affine:
     """Pad an operation's result for rounding, and let its form and its range tighten each other."""
     sizes = np.abs(slopes)
     spread = sizes.sum(axis=-2)
@@ -83,13 +84,13 @@ def settle(
     high = np.fmin(high + (ROUNDING * np.abs(high) + _TINY), center + (spread + error))
     useful = 2 * error < high - low
     if useful.all():
-        return Form(center, error, low, high, slopes, blame)
+        return Affine(center, error, low, high, slopes, blame)
     low, high = np.fmax(low, -np.inf), np.fmin(high, np.inf)
     middle, half = low / 2 + high / 2, high / 2 - low / 2
     middle = np.where(half < np.inf, middle, 0.0)
     half = half + ROUNDING * (np.abs(middle) + half)
     kept = useful[..., None, :]
-    return Form(
+    return Affine(
         np.where(useful, center, middle),
         np.where(useful, error, half),
         low,
@@ -99,17 +100,17 @@ def settle(
     )
 
 
-def negative(x: Form) -> Form:
+def negative(x: Affine) -> Affine:
     """Enclose ``-x``."""
-    return Form(-x.center, x.error, -x.high, -x.low, -x.slopes, x.blame)
+    return Affine(-x.center, x.error, -x.high, -x.low, -x.slopes, x.blame)
 
 
-def add(x: Form, y: Form) -> Form:
+def add(x: Affine, y: Affine) -> Affine:
     """Enclose ``x + y``."""
     return settle(*(first + second for first, second in zip(x, y, strict=True)))
 
 
-def scale(x: Form, factors: Floats) -> Form:
+def scale(x: Affine, factors: Floats) -> Affine:
     """Enclose ``x`` times numbers, which end with an axis for the boxes."""
     sizes, ends = np.abs(factors), (x.low * factors, x.high * factors)
     slopes, blame = x.slopes * factors[..., None, :], x.blame * sizes[..., None, :]
@@ -118,7 +119,7 @@ def scale(x: Form, factors: Floats) -> Form:
     )
 
 
-def multiply(x: Form, y: Form) -> Form:
+def multiply(x: Affine, y: Affine) -> Affine:
     """Enclose ``x y``."""
     ends = [first * second for first in (x.low, x.high) for second in (y.low, y.high)]
     x_size, y_size, x_reach, y_reach = np.abs(x.center), np.abs(y.center), x.reach(), y.reach()
@@ -132,7 +133,7 @@ def multiply(x: Form, y: Form) -> Form:
     return settle(x.center * y.center, error, low, high, slopes, blame)
 
 
-def combine(weights: Floats, x: Form) -> Form:
+def combine(weights: Floats, x: Affine) -> Affine:
     """Enclose ``weights @ x``, which sums over the first axis of ``x``."""
     sizes, rounding = np.abs(weights), (len(x.center) + 2) * EPS
     gains, losses = np.maximum(weights, 0.0), np.minimum(weights, 0.0)
@@ -151,7 +152,7 @@ def combine(weights: Floats, x: Form) -> Form:
     )
 
 
-def maximum(x: Form, y: Form) -> Form:
+def maximum(x: Affine, y: Affine) -> Affine:
     """Enclose ``max(x, y)``, which exceeds any average of the two by a known amount at most."""
     lead = add(x, negative(y))
     share = np.clip(lead.high / (lead.high - lead.low), 0.0, 1.0)
@@ -167,12 +168,14 @@ def maximum(x: Form, y: Form) -> Form:
     )
 
 
-def within(x: Form, least: float, most: float) -> Form:
+def within(x: Affine, least: float, most: float) -> Affine:
     """Cut the range down to where ``x`` is valid."""
     return x._replace(low=np.clip(x.low, least, most), high=np.clip(x.high, least, most))
 
 
-def along(x: Form, curve: Curve, slope: Curve, symmetry: str = "", accuracy: float = 1.0) -> Form:
+def along(
+    x: Affine, curve: Curve, slope: Curve, symmetry: str = "", accuracy: float = 1.0
+) -> Affine:
     """Enclose a curve of ``x`` by its tangent at the middle ``m`` of the range.
 
     The curve is monotone, and convex or concave, so its distance from the tangent is extreme at
@@ -201,8 +204,8 @@ def along(x: Form, curve: Curve, slope: Curve, symmetry: str = "", accuracy: flo
 
 
 def tangent(
-    x: Form, point: Floats, value: Floats, slope: Floats, bend: Floats, low: Floats, high: Floats
-) -> Form:
+    x: Affine, point: Floats, value: Floats, slope: Floats, bend: Floats, low: Floats, high: Floats
+) -> Affine:
     """Enclose what lies within ``bend`` of ``value + slope (x - point)``, and in a range."""
     size, rise = np.abs(slope), slope * (x.center - point)
     return settle(
@@ -225,7 +228,7 @@ def _shared(error: Floats, causes: Floats) -> Floats:
 _NORMAL_ACCURACY = 128.0
 
 
-def power(x: Form, exponent: float) -> Form:
+def power(x: Affine, exponent: float) -> Affine:
     """Enclose ``x ** exponent``. Only a whole exponent takes a negative ``x``."""
     if exponent in (0, 1):
         return x if exponent else constant(np.ones(x.shape), x)
@@ -240,17 +243,17 @@ def power(x: Form, exponent: float) -> Form:
     return along(x, lambda at: at**exponent, lambda at: exponent * at**exponent / at, symmetry)
 
 
-def absolute(x: Form) -> Form:
+def absolute(x: Affine) -> Affine:
     """Enclose ``|x|``."""
     return within(maximum(x, negative(x)), 0.0, math.inf)
 
 
-def minimum(x: Form, y: Form) -> Form:
+def minimum(x: Affine, y: Affine) -> Affine:
     """Enclose ``min(x, y)``."""
     return negative(maximum(negative(x), negative(y)))
 
 
-def _wave(x: Form, curve: Any, slope: Any) -> Form:
+def _wave(x: Affine, curve: Any, slope: Any) -> Affine:
     """Enclose a sine or a cosine, whose second derivative is minus itself."""
     middle = x.low / 2 + x.high / 2
     radius = np.maximum(x.high - middle, middle - x.low)
@@ -276,7 +279,7 @@ def _normal_density(at: Floats) -> Floats:
 
 
 #: By the name of the ufunc.
-UNARY: dict[str, Callable[[Form], Form]] = {
+UNARY: dict[str, Callable[[Affine], Affine]] = {
     "positive": lambda x: x,
     "conjugate": lambda x: x,
     "negative": negative,
@@ -303,7 +306,7 @@ UNARY: dict[str, Callable[[Form], Form]] = {
 #: The least valid argument, where there is one.
 DOMAINS = {"sqrt": 0.0, "log": 0.0, "log2": 0.0, "log10": 0.0, "log1p": -1.0}
 
-BINARY: dict[str, Callable[[Form, Form], Form]] = {
+BINARY: dict[str, Callable[[Affine, Affine], Affine]] = {
     "add": add,
     "subtract": lambda x, y: add(x, negative(y)),
     "multiply": multiply,

@@ -19,7 +19,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from decopt.core.arrays import Floats, Mask
 from decopt.core.names import Names
 from decopt.numerics.intervals import forms
-from decopt.numerics.intervals.forms import Form
+from decopt.numerics.intervals.forms import Affine
 
 #: A range that passes the end of a domain by less than this share of its size only touches it.
 _TOUCH = 1e-12
@@ -47,7 +47,7 @@ class UntraceableError(TypeError):
 
 
 @dataclass
-class Run:
+class TracedRun:
     """What all the arrays that come from one theta share."""
 
     #: The boxes in which some argument may have left its function's domain. Forms hold wherever
@@ -66,7 +66,7 @@ class Run:
 class _Memory:
     """The entries that an array shares with its views."""
 
-    form: Form
+    form: Affine
     #: Whether some array that is not known to share them may do so.
     locked: bool = False
 
@@ -78,24 +78,24 @@ class Traced(NDArrayOperatorsMixin):
     is, so numpy itself says what is a view, and what is a scalar, which cannot be changed.
     """
 
-    def __init__(self, run: Run, memory: _Memory, places: Any, names: Names = ()) -> None:
+    def __init__(self, run: TracedRun, memory: _Memory, places: Any, names: Names = ()) -> None:
         self.run, self._memory, self._places, self._names = run, memory, places, names
         self.shape, self.ndim, self.size = places.shape, places.ndim, places.size
 
     @classmethod
     def of_boxes(cls, lows: Floats, highs: Floats, names: Names = ()) -> "Traced":
         """Stand for theta, given the (boxes, parameters) corners."""
-        run, form = Run(np.zeros(len(lows), dtype=bool)), forms.of_boxes(lows, highs)
+        run, form = TracedRun(np.zeros(len(lows), dtype=bool)), forms.of_boxes(lows, highs)
         return cls(run, _Memory(form), _numbered(form.shape), names)
 
     @property
-    def form(self) -> Form:
+    def form(self) -> Affine:
         """The enclosures as they are now. Later writes leave them alone."""
         form, places = self._memory.form, self._places
         whole = form.shape == self.shape and places.flags.c_contiguous
         return form if whole else form.take(places)
 
-    def like(self, form: Form) -> "Traced":
+    def like(self, form: Affine) -> "Traced":
         """Wrap another form of the same run."""
         return Traced(self.run, _Memory(form), _numbered(form.shape)[()])
 
@@ -104,7 +104,7 @@ class Traced(NDArrayOperatorsMixin):
         form = self.lift(value)
         return Traced(self.run, _Memory(form, locked), _numbered(form.shape))
 
-    def lift(self, value: Any) -> Form:
+    def lift(self, value: Any) -> Affine:
         """Enclose anything that a function may hold: forms, numbers, or a nest of both."""
         if isinstance(value, Traced):
             if value.run is not self.run:
@@ -128,7 +128,7 @@ class Traced(NDArrayOperatorsMixin):
             entries[at] = self.like(form.take(at))
         return entries.reshape(self.shape)
 
-    def inside(self, least: float, most: float = math.inf) -> Form:
+    def inside(self, least: float, most: float = math.inf) -> Affine:
         """Return the form as it is where it lies in a domain, and mark where it may not."""
         form = self.form
         touch = _TOUCH * np.minimum(np.maximum(form.high, -form.low), 1e300) + 1e-100
@@ -215,7 +215,7 @@ class Traced(NDArrayOperatorsMixin):
         sources[key] = len(order) + _numbered(form.shape)
         order[self._places] = sources
         flat = (each.take(_numbered(each.shape).ravel()) for each in (memory.form, form))
-        joined = Form(*map(np.concatenate, zip(*flat, strict=True)))
+        joined = Affine(*map(np.concatenate, zip(*flat, strict=True)))
         memory.form = joined.take(order.reshape(memory.form.shape))
 
     def __len__(self) -> int:
