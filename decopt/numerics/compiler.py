@@ -36,8 +36,9 @@ def for_python(
 def _cached(function: Any, signatures: list[Any], options: dict[str, Any]) -> Any:
     try:
         return numba.njit(signatures, cache=True, **options)(function)
-    except (EOFError, pickle.UnpicklingError):
-        # A file of the cache was cut short. With nothing compiled, this only empties the index.
+    except (EOFError, pickle.UnpicklingError, ModuleNotFoundError):
+        # A file of the cache was cut short, or names a callee that has moved. With nothing
+        # compiled, this only empties the index.
         numba.njit(cache=True, **options)(function).recompile()
         return numba.njit(signatures, cache=True, **options)(function)
 
