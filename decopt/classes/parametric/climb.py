@@ -150,7 +150,7 @@ def _dual(
     _FORM, _FORM, _FORM, reads(2), reads(1), reads(1, INT), FLOAT, writes(2, BOOL), reads(2),
     size=_always,
 )  # fmt: skip
-def bound_boxes(
+def box_bounds(
     rewards: Affine,
     charge: Affine,
     roots: Affine,

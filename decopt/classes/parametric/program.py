@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.classes.parametric.climb import Enclosure, Landscape, Rows, bound_boxes, climb
+from decopt.classes.parametric.climb import Enclosure, Landscape, Rows, box_bounds, climb
 from decopt.classes.parametric.result import ParametricResult
 from decopt.core.arrays import EPS, Floats, Mask
 from decopt.core.deadline import Deadline
@@ -132,7 +132,7 @@ class Tree:
 
         rough = np.ascontiguousarray(rough)
         rewards, charge, roots = map(_packed, (rewards, charge, roots))
-        bounds, values, points, blames, struck = bound_boxes(
+        bounds, values, points, blames, struck = box_bounds(
             rewards, charge, roots, weights, p, played, threshold, boxes.alive, rough
         )
         self._closed = max(self._closed, struck)
