@@ -160,6 +160,8 @@ class ModelClass(StaysFrozen, ABC):
     contexts: Contextual | None = None
     #: The dimension of the cube whose uniform point gives a member, by ``table_at``; 0 if none.
     coordinates = 0
+    #: The names of the parameters, where a result gives its hard models by theirs.
+    parameter_names: Names = ()
 
     @abstractmethod
     def program(

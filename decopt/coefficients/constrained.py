@@ -1,7 +1,6 @@
 """The constrained DEC, for regret, for PAC and on average."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -57,8 +56,8 @@ class ConstrainedResult(Result):
     radius: float
     kind: str
     divergence: str
-    reference: Any
-    models: Any = field(metadata={"json": False})
+    reference: ReferenceLike
+    models: ModelClass = field(metadata={"json": False})
     gamma: float | None = None
     estimate: float | None = field(default=None, metadata={"json": False})
 

@@ -185,7 +185,7 @@ class ExplorationStep(Result):
     weights: Floats
     decisions: Names
     model_names: Names
-    models: Any = field(metadata={"json": False})
+    models: MemberTable = field(metadata={"json": False})
 
     def to_cvxpy(self) -> Any:
         """State what was solved as a cvxpy second-order cone program, with a variable ``p``."""

@@ -190,7 +190,7 @@ class InformationRatio(Result):
     prior: Floats
     gain: str
     decisions: Names
-    models: Any = field(metadata={"json": False})
+    models: FiniteClass = field(metadata={"json": False})
     _least_regrets: Floats = field(metadata={"json": False})
     _most_gains: Floats = field(metadata={"json": False})
 

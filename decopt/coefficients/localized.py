@@ -1,7 +1,6 @@
 """The offset DEC of the models near the reference."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from decopt.classes.adapter import finite_table
 from decopt.classes.base import ModelClass
@@ -43,8 +42,8 @@ class LocalizedResult(Result):
     radius: float
     kind: str
     divergence: str
-    reference: Any
-    models: Any = field(metadata={"json": False})
+    reference: ReferenceLike
+    models: FiniteClass = field(metadata={"json": False})
 
     def _title(self) -> str:
         where = f"gamma {exactly(self.gamma)}, radius {exactly(self.radius)}"

@@ -8,7 +8,7 @@ is linear in ``mu``. So each box is bounded by one matrix game.
 
 import heapq
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -241,7 +241,7 @@ class MixtureDecResult(Result):
     gamma: float
     divergence: str
     boxes: int
-    models: Any = field(metadata={"json": False})
+    models: ModelClass = field(metadata={"json": False})
 
     def _title(self) -> str:
         return f"DEC at the worst mixture, gamma {exactly(self.gamma)}: {self.value:.6g}"

@@ -1,7 +1,6 @@
 """The bound on the DEC that an optimistic decision certifies."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -44,7 +43,7 @@ class OptimisticBound(Record):
     bonus: float
     decisions: Names
     gamma: float
-    reference: Any
+    reference: ReferenceLike
 
     def _title(self) -> str:
         return f"Optimism bounds the DEC at gamma {exactly(self.gamma)} by {at_most(self.value)}"

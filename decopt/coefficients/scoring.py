@@ -45,8 +45,8 @@ class Score(Result):
     decisions: Names
     gamma: float
     divergence: str
-    reference: Any
-    models: Any = field(metadata={"json": False})
+    reference: ReferenceLike
+    models: ModelClass = field(metadata={"json": False})
     witness: Floats | None = None
     policies: Ints | None = None
     bound: float | None = None
@@ -62,7 +62,7 @@ class Score(Result):
     def _details(self) -> Rows:
         worst = int(self.prior.argmax())
         if self.parameters is not None:
-            model = spelled(self.models.parameter_names, self.parameters[worst])
+            model = spelled(declared(self.models).parameter_names, self.parameters[worst])
         elif self.witness is not None:
             model = f"one that is best at {self.decisions[int(self.witness[worst].argmax())]}"
         else:

@@ -8,12 +8,13 @@ import math
 from bisect import insort
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from decopt.classes.adapter import divergence_of, finite_table, reference_of
 from decopt.classes.base import ModelClass
+from decopt.classes.finite.model_class import FiniteClass
 from decopt.coefficients.information import RATIO_TOLERANCE, best_pair, least_ratio
 from decopt.coefficients.offset import dec_program
 from decopt.coefficients.tables import divergence_bounds
@@ -251,8 +252,8 @@ class WorstRatio(Result):
     decisions: Names
     kind: str
     divergence: str
-    reference: Any
-    models: Any = field(metadata={"json": False})
+    reference: ReferenceLike
+    models: FiniteClass = field(metadata={"json": False})
 
     def dec_upper_bound(self, gamma: float) -> float:
         """Return ``upper / (4 gamma)``, which the DEC at this reference never exceeds."""

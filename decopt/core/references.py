@@ -37,18 +37,6 @@ class Weighted(StaysFrozen):
             weights = [weight for _, weight in weights.items()]
         object.__setattr__(self, "weights", _distribution(weights))
 
-    def arranged(self, model_names: Names) -> Self:
-        """Put labelled weights in the order of a class's members.
-
-        :meta private:
-        """
-        if self._labels is None:
-            return self
-        order = arrangement(
-            self._labels, model_names, "reference", "model", default_is_unlabelled=True
-        )
-        return self.owning(self.weights if order is None else frozen(self.weights[order]))
-
     @classmethod
     def owning(cls, weights: Floats) -> Self:
         """Wrap frozen weights that were just normalised, as an estimator does every round.
@@ -64,12 +52,18 @@ class Weighted(StaysFrozen):
 
         :meta private:
         """
+        if self._labels is not None:
+            order = arrangement(
+                self._labels, model_names, "reference", "model", default_is_unlabelled=True
+            )
+            weights = self.weights if order is None else frozen(self.weights[order])
+            return self.owning(weights).among(model_names)
         if len(self.weights) != len(model_names):
             raise InputError(
                 f"reference has {len(self.weights)} weights; give one for each of the "
                 f"{len(model_names)} models."
             )
-        return self if self._labels is None else self.arranged(model_names)
+        return self
 
     def over(self, model_names: Names) -> Floats:
         """Return the weights, as :meth:`among` orders them.
@@ -82,10 +76,7 @@ class Weighted(StaysFrozen):
 class Mixture(Weighted):
     """The mixed distribution ``sum_M weights[M] M`` as the reference.
 
-    Parameters
-    ----------
-    weights : (models,)
-        One probability for each member: in the class's order, or a dict or Series by name.
+    Give one probability for each member: in the class's order, or in a dict or Series by name.
 
     Examples
     --------
@@ -97,10 +88,7 @@ class Mixture(Weighted):
 class Randomized(Weighted):
     """A member drawn by ``weights`` as the reference: the divergence is averaged over members.
 
-    Parameters
-    ----------
-    weights : (models,)
-        One probability for each member: in the class's order, or a dict or Series by name.
+    Give one probability for each member: in the class's order, or in a dict or Series by name.
 
     Examples
     --------
@@ -140,7 +128,7 @@ class Point(StaysFrozen, Foreign):
 
 
 #: A resolved reference: a member, weights on the members, means, or a model of the class's kind.
-Reference: TypeAlias = Position | Mixture | Randomized | Floats | Foreign
+Reference: TypeAlias = Position | Weighted | Floats | Foreign
 
 
 def spelled(names: Names, theta: Floats, digits: int = 6) -> str:

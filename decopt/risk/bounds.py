@@ -1,14 +1,15 @@
 """The results of the two regret bounds."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from decopt.classes.base import ModelClass
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.display import DIVERGENCES, Rows, assumes, at_least, at_most, counted, heaviest
 from decopt.core.names import Names
-from decopt.core.references import describe
+from decopt.core.references import ReferenceLike, describe
 from decopt.core.results import Record, Result
 from decopt.risk.setting import regret_wording
 
@@ -127,11 +128,11 @@ class RegretLowerBound(Result):
 
     rounds: int
     method: str
-    reference: Any
+    reference: ReferenceLike
     p: Floats
     prior: Floats
     decisions: Names
-    models: Any = field(metadata={"json": False})
+    models: ModelClass = field(metadata={"json": False})
     ceiling: float | None = None
     multipliers: Floats | None = None
     gamma: float | None = None
@@ -230,7 +231,7 @@ class RegretUpperBound(Result):
     estimation_error: float
     estimator: str
     reference: str
-    models: Any = field(metadata={"json": False})
+    models: ModelClass = field(metadata={"json": False})
     method: str = "E2D"
     divergence: str = "hellinger"
     assumptions: tuple[str, ...] = (

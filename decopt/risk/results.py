@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from decopt.classes.base import ModelClass
 from decopt.core.arrays import Floats, Seed
 from decopt.core.display import Rows, assumes, at_least, at_most, confidence, counted, heaviest
 from decopt.core.names import Names
@@ -40,7 +41,7 @@ class MinimaxRegret(Result):
     """
 
     rounds: int
-    models: Any = field(metadata={"json": False})
+    models: ModelClass = field(metadata={"json": False})
     lower_bound: RegretLowerBound = field(metadata={"json": False})
     guarantee: Guarantee = field(metadata={"json": False})
     lower_method: str = field(init=False)
