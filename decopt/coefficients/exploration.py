@@ -298,6 +298,7 @@ def as_eta(eta: Any, max_gap: float) -> float:
 def _write(result: ExplorationStep) -> Claim:
     saved = forms.write_table(result.models, "squared", [])
     if saved.get("noise") == "own" and not saved["tables"]:
+        assert result.models.noise is not None
         saved["tables"]["probabilities"] = probability_rows(result.models.noise, saved["means"])
     return {
         "class": saved,

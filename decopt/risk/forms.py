@@ -122,7 +122,7 @@ def _write_bound(result: RegretLowerBound) -> Claim:
     if given is not None and isinstance(certificate, StagedCertificate):
         given["coupled"] = certificate.coupled.tolist()
         if saved.get("noise") == "own" and "hellinger" not in saved["tables"]:
-            saved["tables"] |= _own_divergences(models.noise, saved["means"], certificate)
+            saved["tables"] |= _own_divergences(models.finite().noise, saved["means"], certificate)
     return {
         "class": saved,
         **write_bracket(result),

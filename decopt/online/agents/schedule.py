@@ -90,8 +90,8 @@ class Schedule:
     def _dec(self, power: int) -> float:
         if power not in self._decs:
             try:
-                options = {"reference": self._prior, "divergence": self._divergence}
-                value = dec(self._models, 2.0**power, **options).upper
+                gamma, prior = 2.0**power, self._prior
+                value = dec(self._models, gamma, reference=prior, divergence=self._divergence).upper
             except AccuracyError as error:
                 value = error.result.upper
             self._decs[power] = max(value, 0.0)

@@ -105,7 +105,8 @@ class ParticleFilter(EstimatorBase, Stateful):
         """Return the posterior mean of what each decision shows: a number, or a row of chances."""
         _no_context(context)
         flat = self._means.reshape(len(self.weights), -1)
-        return np.clip(self.weights @ flat, *self._range).reshape(self._means.shape[1:])
+        means: Floats = np.clip(self.weights @ flat, *self._range)
+        return means.reshape(self._means.shape[1:])
 
     def belief(self, context: Any, delta: float | None) -> Belief:
         return Belief(self.predict(context), None, self.log_weights, self.table)
