@@ -14,6 +14,15 @@ from decopt.core.arrays import Floats, Ints
 from decopt.core.display import DIVERGENCES, at_least, counted, exactly
 
 
+def at_reference(claim: Claim) -> Claim:
+    """Return what a claim says of its saved reference, if its bracket is over all references."""
+    if not claim.get("hardest"):
+        return claim
+    lower, upper = bracket(claim, "lower")
+    require(lower <= upper, "upper is below lower.")
+    return {**claim, "value": claim["estimate"], "upper": claim["estimate"]}
+
+
 def setting(claim: Claim, names: list[str], *divergences: str) -> tuple[Floats, Floats, Floats]:
     """Return gamma, p and the prior."""
     bracket(claim, "upper")
@@ -69,7 +78,7 @@ def state(claim: Claim) -> Statement:
 
 def check(claim: Claim) -> str:
     """Check the claim."""
-    lower, upper = bracket(claim, "upper")
+    lower, upper = bracket(at_reference(claim), "upper")
     require(lower <= upper, "upper is below lower.")
     require(claim["divergence"] in DIVERGENCES, "The divergence is unknown.")
     game = Game(

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from decopt.checking.classes import dec_words, noise_assumptions
-from decopt.checking.continuous import check_prior, setting
+from decopt.checking.continuous import at_reference, check_prior, setting
 from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.proving import FLOATS, Claim, Statement, numbers, prove, require, weights
 from decopt.checking.tables import FiniteTable, Law, Model, hellinger_terms
@@ -20,13 +20,14 @@ from decopt.core.display import interval
 
 def state(claim: Claim) -> Statement:
     """Word the claim."""
+    claim = at_reference(claim)
     words = dec_words(claim, " of the convex hull", interval(claim["lower"], claim["upper"]))
     return Statement(words, noise_assumptions(claim["class"]["members"]))
 
 
 def check(claim: Claim) -> str:
     """Check the claim."""
-    hull = _Hull(claim)
+    hull = _Hull(claim := at_reference(claim))
     table, names = hull.table, hull.table.saved["decision_names"]
     gamma, p, prior = setting(claim, names, "squared", "hellinger")
     mixtures = weights(claim["mixtures"], "mixtures", len(prior), table.models)
@@ -64,6 +65,11 @@ def check(claim: Claim) -> str:
     check_prior(
         claim, names, lambda iv, used: mixed(iv, used, hull.means(iv, members)), divergences
     )
+    if claim.get("hardest"):
+        return (
+            "The prior on mixtures proves the lower end, and p with its tangents the estimate at "
+            "the saved reference. The upper end over all references is not checked."
+        )
     return "The prior on mixtures proves the lower end, and p with its tangents the upper."
 
 

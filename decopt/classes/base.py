@@ -324,6 +324,13 @@ class ModelClass(StaysFrozen, ABC):
         """
         return None
 
+    def dec_ceiling(self, gamma: float, divergence: str) -> float:
+        """Prove a bound on the DEC that holds with every member as the reference.
+
+        :meta private:
+        """
+        return math.inf
+
     def chart(self, sigma: float) -> Chart | None:
         """Say how to pick a finite sub-family. With no noise, it is Gaussian of ``sigma``.
 

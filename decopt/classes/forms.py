@@ -76,6 +76,7 @@ def write_setting(result: DecResult) -> Claim:
         "divergence": result.divergence,
         "p": result.p,
         "prior": result.prior,
+        **({"hardest": True, "estimate": result.estimate} if result.hardest else {}),
     }
 
 

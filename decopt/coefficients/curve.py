@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from decopt.classes.adapter import declared, divergence_of, reference_of
 from decopt.classes.base import ModelClass
-from decopt.classes.parametric.result import ParametricResult, estimated
+from decopt.classes.parametric.result import estimated
 from decopt.coefficients.offset import dec
 from decopt.core.arrays import Floats, Ints
 from decopt.core.display import Rows, exactly, interval
@@ -25,7 +25,7 @@ class DecCurve(Record):
     gammas, value, lower, upper
         One entry for each gamma, in the order given.
     estimate
-        ``value``, but what the search found where a parametric class's bracket is open.
+        ``value``, but what the search found where there was one and the bracket is open.
     converged
         Whether every bracket closed.
     divergence, reference
@@ -138,7 +138,7 @@ def dec_curve(
     signs = (lower > 0).astype(np.int64) - (upper < 0)
     return DecCurve(
         gammas=gammas,
-        value=upper,
+        value=np.array([result.value for result in results]),
         lower=lower,
         upper=upper,
         estimate=estimate,
@@ -154,9 +154,7 @@ def dec_curve(
 
 
 def _estimate(result: DecResult) -> float:
-    if isinstance(result, ParametricResult) and not result.converged:
-        return result.estimate
-    return result.value
+    return result.value if result.converged or result.estimate is None else result.estimate
 
 
 def _rate(gammas: Floats, values: Floats) -> float | None:

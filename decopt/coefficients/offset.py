@@ -28,10 +28,6 @@ from decopt.numerics.backends import SOLVERS
 #: The most members of which the worst is sought. The work grows as members^2 x decisions.
 MAX_MEMBERS = 50_000
 _MORE_TIME = "Give the class a longer time_limit, or make it smaller."
-_SEARCHED = (
-    "The reference is the hardest that a search found. The bracket is for it: over all members as "
-    "the reference, only the lower end is proved."
-)
 _USE_AUTO = ', or use solver="auto".'
 
 
@@ -139,7 +135,8 @@ def dec(
     reference
         A member's position or name, the mean of each decision, a ``Mixture`` or a
         ``Randomized``. ``None`` takes the worst member of a finite class, and searches for it in
-        a parametric class or a partial-monitoring game, whose ``at`` gives a member.
+        a parametric class or a partial-monitoring game, whose ``at`` gives a member. The bracket
+        then holds the supremum over members, seldom closes, and ``value`` is its lower end.
     divergence
         ``"squared"``, ``"hellinger"`` (in [0, 2], with no half) or ``"kl"`` (of the model from
         the reference). ``None`` is Hellinger where the class has distributions.
@@ -254,11 +251,7 @@ class StepSolver:
                     "Give one."
                 )
             if mask is None and (hard := models.hard_reference(gamma, self.divergence)) is not None:
-                solution = models.program(gamma, hard, self.divergence).solve(
-                    solver=self.solver, tolerance=self.tolerance
-                )
-                solution = solution.but(notes=(*solution.notes, _SEARCHED))
-                return self._result(gamma, hard, solution, {})
+                return self._hardest(gamma, hard)
             member, solution, responses = worst_member(
                 models, gamma, self.divergence, mask, self.solver, self.tolerance
             )
@@ -278,6 +271,15 @@ class StepSolver:
         self._warm = solution.warm
         return self._result(gamma, snapshot(reference), solution, extras)
 
+    def _hardest(self, gamma: float, reference: ReferenceLike) -> DecResult:
+        """Bracket the supremum over members, given the hardest that a search found."""
+        models, divergence = self._declared, self.divergence
+        program = models.program(gamma, reference, divergence)
+        found = program.solve(solver=self.solver, tolerance=self.tolerance)
+        estimate = found.upper if found.closed else found.details.get("estimate", found.upper)
+        supremum = found.but(upper=models.dec_ceiling(gamma, divergence), estimate=estimate)
+        return self._result(gamma, reference, supremum, {"value": found.lower, "hardest": True})
+
     @cached_property
     def _fields(self) -> dict[str, Any]:
         """What all results share."""
@@ -292,8 +294,9 @@ class StepSolver:
         self, gamma: float, reference: ReferenceLike, solution: Solution, extras: dict[str, Any]
     ) -> DecResult:
         (lower, prior, _), (upper, p, _), width, searched, notes, _, details = solution
-        fields = self._fields | extras
+        fields = self._fields.copy()
         fields["value"] = fields["upper"] = upper
+        fields |= extras
         fields["lower"], fields["p"], fields["prior"] = lower, frozen(p), frozen(prior)
         fields["gamma"], fields["reference"] = gamma, reference
         fields["converged"] = closed = is_closed(lower, upper, width)
@@ -302,7 +305,7 @@ class StepSolver:
         if details:
             fields |= {name: _owned(it) for name, it in details.items() if it is not None}
         result: DecResult = fields.pop("kind", DecResult).owning(fields)
-        if not closed and details.get("proved", True):
+        if not closed and not result.hardest and details.get("proved", True):
             remedy = "Give a wider tolerance" + ("." if self.solver == "auto" else _USE_AUTO)
             report_open(result, width, _MORE_TIME if searched else remedy)
         return result

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from decopt.core.arrays import Floats, Ints, Mask, frozen
-from decopt.core.display import DIVERGENCES, Printable, Rows, exactly, heaviest, interval
+from decopt.core.display import DIVERGENCES, Printable, Rows, at_least, exactly, heaviest, interval
 from decopt.core.errors import AccuracyError, warn
 from decopt.core.names import Names, as_names
 from decopt.core.references import describe
@@ -150,6 +150,10 @@ class DecResult(Result):
         changed program.
     certificate
         For a continuous class, the further arrays by which ``verify`` proves the bracket.
+    hardest, estimate
+        Whether ``reference`` is the hardest of infinitely many members that a search found. If so,
+        ``upper`` bounds the DEC at every member and ``value`` is ``lower``. ``estimate`` is what
+        ``p`` achieves at ``reference``: the supremum if the search missed nothing, and no bound.
     """
 
     p: Floats
@@ -168,6 +172,8 @@ class DecResult(Result):
     available: Mask | None = field(default=None, metadata={"json": False})
     floor: float = field(default=0.0, metadata={"json": False})
     certificate: Mapping[str, Floats] | None = field(default=None, metadata={"json": False})
+    hardest: bool = field(default=False, metadata={"json": False})
+    estimate: float | None = field(default=None, metadata={"json": False})
 
     def hard_models(self) -> tuple[Names, Floats]:
         """Return the prior's names and weights. A witness is named by its best decision."""
@@ -177,12 +183,17 @@ class DecResult(Result):
         return [f"best at {name}" for name in self.decisions], weights.astype(float)
 
     def _title(self) -> str:
-        return f"DEC at gamma {exactly(self.gamma)}: {self.value:.6g}"
+        is_floor = self.hardest and not self.converged
+        value = f"at least {at_least(self.value)}" if is_floor else f"{self.value:.6g}"
+        return f"DEC at gamma {exactly(self.gamma)}: {value}"
 
     def _details(self) -> Rows:
         rows = setting(self.model_names, self.reference, self.divergence)
         if self.responses is not None:
             rows[-1] = ("reference", f"{rows[-1][1]}, the worst member")
+        if self.hardest:
+            rows[-1] = ("reference", f"{rows[-1][1]}, the hardest that a search found")
+            rows.append(("estimate", f"{self.estimate:.6g} there; the bracket is over all members"))
         rows += [("restricted", rule) for rule in self._rules()]
         rows.append(("play", heaviest(self.decisions, self.p)))
         rows.append(("hard models", heaviest(*self.hard_models())))

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+import decopt
 from decopt import DecoptWarning, InputError, ParametricClass, StepSolver, dec, noise, score
 from tests.campaigns.parametric import check_dec, check_forms
 
@@ -128,9 +129,27 @@ def test_the_bracket_holds_when_time_runs_out():
 
 def test_with_no_reference_the_hardest_is_searched_for():
     found = dec(DOSES, 100)
-    assert "search" in found.notes[-1]
+    assert "hardest that a search found" in str(found)
+    assert found.value == found.lower <= found.estimate < found.upper < math.inf
+    assert not found.converged
     for theta in ([0, 1], [-0.5, 2], [0.3, 0.5]):
-        assert dec(DOSES, 100, reference=DOSES.at(theta)).lower <= 1.02 * found.upper
+        assert dec(DOSES, 100, reference=DOSES.at(theta)).lower <= 1.02 * found.estimate
+
+
+@pytest.mark.parametrize(
+    ("noise", "constant"), [(None, 1), ("bernoulli", 1), ("poisson", 4 * 0.75 + 0.25)]
+)
+def test_with_no_reference_the_upper_end_is_that_of_inverse_gap_weighting(
+    noise, constant, tmp_path
+):
+    arms = ParametricClass(lambda t: t, {"a": (0.25, 0.75), "b": (0.25, 0.75)}, noise=noise)
+    found = dec(arms, 50)
+    assert found.lower <= found.upper == pytest.approx(constant / 200)
+    assert arms.dec_ceiling(0.1, found.divergence) == pytest.approx(0.25, rel=0.03)
+    decopt.save(found, tmp_path / "dec.json")
+    again = decopt.load(tmp_path / "dec.json")
+    assert (again.hardest, again.value, again.upper) == (True, found.lower, found.upper)
+    assert decopt.verify(again)
 
 
 def test_steps_take_a_floor_and_available_decisions():

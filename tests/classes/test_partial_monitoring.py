@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from decopt import InputError, PartialMonitoring, dec, dec_curve, families, verify
+from decopt import InputError, PartialMonitoring, dec, dec_curve, families, load, save, verify
 from tests.campaigns.partial_monitoring import check_kind
 
 TEXTBOOK = [
@@ -31,7 +33,33 @@ def test_the_dec_has_the_rate_of_the_kind(game, kind):
         assert curve.rate == pytest.approx(
             {"easy": -1, "hard": -0.5, "hopeless": 0}[kind], abs=0.02
         )
-    assert "search" in curve.results[0].notes[-1]
+    assert (curve.value == curve.lower).all()
+    assert (curve.estimate <= curve.upper + 1e-6).all()
+    if kind == "hard":
+        assert curve.upper[1] == pytest.approx(curve.upper[0] / 10)
+    assert "hardest that a search found" in str(curve.results[0])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_upper_end_with_no_reference_holds_at_every_reference(seed):
+    rng = np.random.default_rng(seed)
+    game = PartialMonitoring(rng.random((3, 3)), rng.integers(2, size=(3, 3)))
+    for gamma in (1.0, 1e3):
+        upper = dec(game, gamma).upper
+        for chances in rng.dirichlet(np.ones(3), 5):
+            assert dec(game, gamma, reference=game.at(chances)).lower <= upper
+
+
+def test_a_dec_over_all_references_is_saved_and_verified(tmp_path):
+    found = dec(families.label_efficient(), 100)
+    save(found, tmp_path / "dec.json")
+    again = load(tmp_path / "dec.json")
+    assert (again.hardest, again.value, again.upper) == (True, found.lower, found.upper)
+    assert again.estimate == found.estimate
+    assert verify(again)
+    assert not verify(replace(again, estimate=0.99 * found.estimate))
+    assert not verify(replace(again, value=found.estimate * 1.01, lower=found.estimate * 1.01))
+    assert dec(families.blind_pennies(), 100).converged
 
 
 def test_kinds_agree_with_the_definition():

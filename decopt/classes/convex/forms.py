@@ -77,9 +77,12 @@ def _write_hull(result: DecResult) -> Claim:
 def _read_hull(fields: Fields) -> DecResult:
     models = forms.read_class_of(fields, ConvexHull)
     mixtures = fields.numbers("mixtures", None, len(models.members.means))
+    hardest = fields.has("hardest") and fields.flag("hardest")
     return forms.read_dec(
         fields,
         models,
+        hardest=hardest,
+        estimate=fields.number("estimate") if hardest else None,
         reference=forms.read_reference(fields.part("reference"), models.members),
         witness=mixtures @ models.members.means,
         certificate={"mixtures": mixtures, "slopes": fields.numbers("slopes", None, None)},

@@ -1,5 +1,6 @@
 """Finite partial monitoring: a table of losses, and a table of the symbols that are seen."""
 
+import math
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 from itertools import combinations, islice
@@ -11,11 +12,20 @@ from numpy.typing import ArrayLike
 from decopt.classes.base import Environment, Sampled
 from decopt.classes.convex.hull import MAX_DECISIONS, ConvexHull
 from decopt.classes.finite.model_class import FiniteClass
-from decopt.core.arrays import Floats, Ints, Mask, frozen
+from decopt.core.arrays import Floats, Ints, Mask, frozen, sum_error
 from decopt.core.display import Rows, counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_floats, as_shaped, as_weights, cell
-from decopt.core.names import Labels, Names, as_names, is_labelled, labels, listing, position
+from decopt.core.names import (
+    Labels,
+    Names,
+    Position,
+    as_names,
+    is_labelled,
+    labels,
+    listing,
+    position,
+)
 from decopt.core.references import Foreign, Mixture, ReferenceLike
 from decopt.numerics.games.program import GameProgram
 
@@ -305,6 +315,33 @@ class PartialMonitoring(ConvexHull):
                 break
             best = moved
         return Mixture(best[1])
+
+    def dec_ceiling(self, gamma: float, divergence: str) -> float:
+        """Take the value of learning nothing or, if less, of exploring beside the greedy decision.
+
+        Write the losses as sums of scores of the decisions' symbols, plus a residual. A difference
+        of losses then moves from the reference by at most ``sum_c R_c H_c`` and the residual's
+        range, where ``R_c`` is the range of c's scores. Exploring c with chance ``e R_c / R`` costs
+        ``e G + R^2 / (4 gamma e)``, for the largest gap G. At the best e that is ``R sqrt(G /
+        gamma)``, which exceeds the first bound whenever e exceeds 1.
+
+        :meta private:
+        """
+        blind = self.members.program(0.0, Position(0), "squared").solve().upper
+        if divergence != "hellinger" or not gamma:
+            return blind
+        blocks = [np.eye(row.max() + 1)[:, row] for row in self.signals]
+        shown, losses = np.vstack(blocks), self.losses - self.losses[0]
+        scores = np.linalg.lstsq(shown.T, losses.T)[0].T
+
+        def spread(table: Floats) -> float:
+            return float(np.ptp(table[:, None] - table, axis=2).max())
+
+        by_decision = np.split(scores, np.cumsum([*map(len, blocks)])[:-1], axis=1)
+        explored = sum(map(spread, by_decision)) * math.sqrt(self.members.max_gap / gamma)
+        size = float(np.abs(scores).sum(axis=1).max() + np.abs(self.losses).max()) + explored
+        rounding = 8 * sum_error(len(shown) + 8) * size
+        return min(blind, explored + spread(losses - scores @ shown) + rounding)
 
     def reward(self, decision: Any, outcome: Any) -> float:
         raise InputError(

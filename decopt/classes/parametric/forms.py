@@ -31,6 +31,7 @@ def _read(fields: Fields) -> ParametricResult:
         reference=forms.read_reference(fields.part("reference"), members),
         parameters=fields.numbers("parameters", count, None),
         proved=proved,
+        hardest=fields.has("hardest") and fields.flag("hardest"),
         estimate=estimate,
         searched=True,
         witness=members.means,

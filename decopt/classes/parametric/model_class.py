@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.parametric.box import Box
 from decopt.classes.parametric.members import AtReference, Members, highest
 from decopt.classes.parametric.program import ParametricProgram
-from decopt.core.arrays import Floats, Mask, frozen
+from decopt.core.arrays import EPS, Floats, Mask, frozen
 from decopt.core.deadline import Deadline
 from decopt.core.display import Printable, Rows, counted
 from decopt.core.errors import InputError
@@ -176,6 +176,42 @@ class ParametricClass(Printable, ModelClass):
             return found.lower
 
         return self.at(self._box.at(highest(value, len(self.bounds), deadline)))
+
+    def dec_ceiling(self, gamma: float, divergence: str) -> float:
+        """Take the value of learning nothing or, if less, inverse gap weighting's.
+
+        Where rewards are seen, the latter is ``c (A - 1) / (4 gamma)`` for a ``c`` with squared
+        error at most ``c`` times the divergence. KL is at least Hellinger.
+
+        :meta private:
+        """
+        constant = 1.0 if divergence == "squared" else self._box_constant()
+        if not (gamma and self.sees_rewards and constant < math.inf):
+            return self._blind
+        weighted = constant * (len(self.decision_names) - 1) / (4 * gamma)
+        return min(self._blind, weighted * (1 + 32 * EPS))
+
+    @cached_property
+    def _blind(self) -> float:
+        """Bound the DEC at gamma 0, where the reference plays no part."""
+        program = self.program(0.0, self.at(self.bounds[:, 0]), "squared")
+        return program.solve(tolerance=_ROUGH * self._table.max_gap or None).upper
+
+    def _box_constant(self) -> float:
+        """Return a ``c`` with squared error at most ``c H2`` between any two members, if proved."""
+        noise = self._members.noise
+        if noise.saved is None or noise.variance is None:
+            return math.inf
+        if noise.probabilities is not None:  # Then its means span the range of its outcomes.
+            return (noise.mean_range[1] - noise.mean_range[0]) ** 2
+        if self.fault is not None:
+            return math.inf
+        corner = np.zeros((1, len(self.bounds)))
+        low, high = (end[:, :, 0] for end in self.enclosed(corner, corner + 1))
+        if not np.isfinite(high - low).all():
+            return math.inf
+        # Cauchy-Schwarz. The variance of an unbounded built-in noise never falls with the mean.
+        return 4 * float(np.max(noise.variance(high))) + float((high - low).max()) ** 2
 
     def chart(self, sigma: float) -> Chart:
         divergence = "squared" if self.noise is None else "hellinger"

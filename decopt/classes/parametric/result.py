@@ -47,7 +47,7 @@ class ParametricResult(DecResult):
     parameters: Floats
     members: FiniteClass = field(metadata={"json": False})
     proved: bool
-    estimate: float
+    estimate: float = field()
 
     @classmethod
     def owning(cls, fields: dict[str, Any]) -> Self:
@@ -63,14 +63,15 @@ class ParametricResult(DecResult):
         return self.members.model_names, self.prior
 
     def _title(self) -> str:
-        if self.proved:
+        if self.proved or self.hardest:
             return super()._title()
         return f"DEC at gamma {exactly(self.gamma)}: {estimated(self.estimate)}"
 
     def _rows(self) -> Rows:
-        proof = [("proof", "by branch and bound over the whole box")] * self.proved
+        branched = self.proved and not self.hardest
+        proof = [("proof", "by branch and bound over the whole box")] * branched
         bracket = interval(self.lower, self.upper) + ("" if self.converged else ", not closed")
-        if self.proved and not self.converged:
+        if branched and not self.converged:
             proof.append(("estimate", estimated(self.estimate)))
         notes = [("note", note) for note in self.notes]
         return [("bracket", bracket), *proof, *self._details(), *notes]
