@@ -11,9 +11,9 @@ from decopt.online.agents.tabular import PosteriorSampling, TabularE2D
 from decopt.online.choice import Choice
 from decopt.online.estimators.base import Estimator
 from decopt.online.estimators.counts import EpisodeCounts
-from decopt.online.estimators.gradient import GradientDescent
 from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.particles import ParticleFilter
+from decopt.online.estimators.regression import GradientDescent
 from decopt.online.estimators.regressors import SklearnRegressor
 from decopt.online.estimators.weights import ExponentialWeights
 from decopt.online.simulation.runs import Simulation, simulate

@@ -2,6 +2,7 @@ import json
 from datetime import date, datetime
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -95,7 +96,7 @@ def test_every_form_of_a_context_teaches_the_same(make, form, shape):
     assert labelled.predict(form(values, rng)) == pytest.approx(plain.predict(values))
 
 
-@pytest.mark.parametrize("kind", [LeastSquares, GradientDescent])
+@pytest.mark.parametrize("kind", [partial(LeastSquares, ridge=1.0), GradientDescent])
 def test_strings_and_late_labels_are_encoded_as_scikit_learn_does(kind):
     rng = np.random.default_rng(1)
     contexts = [{"city": f"c{rng.integers(1 + at // 5)}", "new": at % 2 > 0} for at in range(40)]

@@ -34,7 +34,10 @@ def test_the_pathwise_inequality_holds(models):
 
 def test_a_graph_outcome_is_a_dict_or_a_vector_with_gaps():
     models = LinearClass.from_graph(nx.path_graph(3), self_loops=True)
-    by_name, by_place = LeastSquares(models, level=0.0), LeastSquares(models, level=0.0)
+    by_name, by_place = (
+        LeastSquares(models, ridge=1.0, level=0.0),
+        LeastSquares(models, ridge=1.0, level=0.0),
+    )
     by_name.update(0, {0: 2.0, "1": 4.0})
     by_place.update(0, [2.0, 4.0, np.nan])
     assert by_name.predict() == pytest.approx([1, 2, 0])

@@ -39,7 +39,7 @@ def test_least_squares_on_a_table_of_features_is_batch_ridge(scales):
 def test_a_vector_context_gives_each_decision_its_own_regression():
     rng = np.random.default_rng(1)
     contexts, targets = rng.normal(size=(40, 3)), rng.normal(size=40)
-    estimator = LeastSquares(2, level=0.0)
+    estimator = LeastSquares(2, ridge=1.0, level=0.0)
     for at in range(40):
         estimator.update(at % 2, targets[at], pd.Series(contexts[at], list("xyz")))
     rows = np.column_stack([contexts, np.ones(40)])

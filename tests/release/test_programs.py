@@ -173,7 +173,7 @@ def near(expected):
 
 def unleveled(models):
     """The release's least squares, which took the rewards' level to be 0 and their noise 1."""
-    return online.LeastSquares(models, level=0.0, sigma=1.0)
+    return online.LeastSquares(models, ridge=1.0, level=0.0, sigma=1.0)
 
 
 def play(agent, outcome, rounds=12):
@@ -241,7 +241,7 @@ def test_poisson_simulation(poisson):
     agents = {name: getattr(online, name) for name in names}
     # The release took the rewards' level to be 0 and their noise 1.
     agents["UCB"] = partial(online.UCB, sigma=1.0)
-    agents["LinUCB"] = partial(online.LinUCB, sigma=1.0, level=0.0)
+    agents["LinUCB"] = partial(online.LinUCB, ridge=1.0, sigma=1.0, level=0.0)
     result = simulate(poisson, agents, rounds=30, runs=3, rng=0)
     assert result.totals == near(
         [

@@ -196,7 +196,7 @@ class LinUCB(Baseline):
     alpha
         The width of the bound. The default is ``sigma sqrt(2 log(t + 1))``, as narrow as
         :class:`UCB`'s, and narrower than the width that the proofs use. An estimated sigma is
-        raised to cover the bias of a fixed ridge, so give ``ridge=None`` where the noise is small.
+        raised to cover the bias of a fixed ridge.
 
     Examples
     --------
@@ -213,7 +213,7 @@ class LinUCB(Baseline):
         *,
         rounds: int | None = None,
         alpha: float | None = None,
-        ridge: float | None = 1.0,
+        ridge: float | None = None,
         sigma: float | None = None,
         level: float | None = None,
         floor: float = 0.0,

@@ -217,7 +217,7 @@ def estimator_for(
             "estimator is None, but least squares gives means, and this class's reference is "
             "more than those. Give an estimator whose predict() returns one."
         )
-    return LeastSquares(models, ridge=None, sigma=sigma, discount=discount)
+    return LeastSquares(models, sigma=sigma, discount=discount)
 
 
 def _check_same_members(theirs: int, ours: int) -> None:

@@ -47,7 +47,7 @@ class ThompsonSampling(_Bayesian):
 
     For a finite class that chance is exact; a member with several best decisions counts as having
     the first. A parametric class or a game has a :class:`ParticleFilter` in place of its members.
-    Otherwise the posterior is that of :class:`LeastSquares` with ``ridge=None``, and the
+    Otherwise the posterior is that of :class:`LeastSquares`, and the
     agent takes a context. The chances are then integrated, for up to 16 decisions that share no
     features, or else estimated from 64 draws and kept above 0. The decision is always drawn from
     the ``p`` that is reported.
@@ -97,7 +97,7 @@ class ThompsonSampling(_Bayesian):
             self._watch(known)
         elif prior is None:
             super().__init__(models, known, action_names_of(known), rounds, floor, rng)
-            self.estimator = LeastSquares(known, ridge=None, sigma=sigma, discount=discount)
+            self.estimator = LeastSquares(known, sigma=sigma, discount=discount)
         else:
             raise InputError("prior weighs the members of a finite class. Leave it out.")
 

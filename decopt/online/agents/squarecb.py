@@ -23,8 +23,9 @@ from decopt.online.agents.estimating import EstimatingAgent, estimator_for
 from decopt.online.choice import Choice
 from decopt.online.estimators.base import Estimator
 from decopt.online.estimators.least_squares import LeastSquares
+from decopt.online.estimators.pipelines import Regressor, is_bare_regressor
 from decopt.online.estimators.regression import Regression, storable
-from decopt.online.estimators.regressors import Regressor, SklearnRegressor, is_bare_regressor
+from decopt.online.estimators.regressors import SklearnRegressor
 from decopt.online.setting import action_names_of, as_floor, as_rows, means_at
 from decopt.online.state import State, stored_as
 from decopt.online.values import copied_context

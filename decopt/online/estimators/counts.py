@@ -65,18 +65,7 @@ class EpisodeCounts(EstimatorBase, Stateful):
         self._visits, self._totals = np.zeros(triples), np.zeros(triples)
 
     def predict(self, context: Any = None) -> TabularMDP:
-        """Estimate the MDP.
-
-        Parameters
-        ----------
-        context
-            Not used.
-
-        Returns
-        -------
-        TabularMDP
-            The frequencies so far, with the made-up visits.
-        """
+        """Return the MDP of the frequencies so far, with the made-up visits."""
         (horizon, states, _), (low, high) = self.shape, self.reward_range
         rewards = np.clip((self._totals + high) / (self._visits + 1), low, high)
         moves, starts = self._moves.copy(), self._starts + 1 / states
@@ -111,17 +100,7 @@ class EpisodeCounts(EstimatorBase, Stateful):
         return self._values(moves, rewards)
 
     def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
-        """Count one episode.
-
-        Parameters
-        ----------
-        decision
-            The policy that the episode followed, or ``None`` for a log of any behaviour.
-        outcome
-            An episode, as in :class:`TabularE2D`.
-        context
-            Not used.
-        """
+        """Count an episode of the policy ``decision``, or with ``None`` of any behaviour."""
         states, actions, rewards, last, truncated = as_episode(outcome, self.shape)
         if decision is not None:
             planned = as_policy(decision, self.shape)[np.arange(len(states)), states]

@@ -59,9 +59,9 @@ class LeastSquares(LinearRegression):
     models
         A class, a number of decisions or their names.
     ridge
-        The noise's variance over the variance expected of a coefficient. ``None``, which the
-        agents use, standardises a context's features and takes the ridge that best explains the
-        data, each time that the data has grown by a quarter.
+        The noise's variance over the variance expected of a coefficient. By default a context's
+        features are standardised, and the ridge that best explains the data is taken each time
+        that the data has grown by a quarter.
     sigma
         The noise's scale. By default it is the class's, or else it is estimated.
     level
@@ -73,7 +73,7 @@ class LeastSquares(LinearRegression):
 
     Examples
     --------
-    >>> estimator = LeastSquares(["left", "middle", "right"])
+    >>> estimator = LeastSquares(["left", "middle", "right"], ridge=1.0)
     >>> estimator.update("left", 24.0)
     >>> estimator.update("right", 20.0)
     >>> estimator.predict().round(9)
@@ -88,7 +88,7 @@ class LeastSquares(LinearRegression):
         self,
         models: Decisions,
         *,
-        ridge: float | None = 1.0,
+        ridge: float | None = None,
         sigma: float | None = None,
         level: float | None = None,
         discount: float = 1.0,
@@ -171,7 +171,7 @@ class LeastSquares(LinearRegression):
         self._due = 1
 
     def _make_room(self, features: Features) -> None:
-        blocks, size = self._layout(features.values.ndim > 1, features.width)
+        blocks, size = self._shape(features)
         if self.feedback.reader.tables is None:
             self._allocate(blocks, size)
             return

@@ -1,4 +1,4 @@
-"""What the regression estimators share: contexts, the rewards' level and the noise's scale."""
+"""The bases of the regression estimators, and the simplest of them: online gradient descent."""
 
 import math
 from abc import abstractmethod
@@ -9,13 +9,13 @@ import numpy as np
 from decopt.classes.adapter import Decisions, decision_set
 from decopt.classes.base import ModelClass
 from decopt.core.arrays import Floats, Ints, Mask
-from decopt.core.inputs import MAX_MAGNITUDE, as_number
+from decopt.core.inputs import MAX_MAGNITUDE, as_number, check_size
 from decopt.online.contexts import Features
 from decopt.online.estimators.base import EstimatorBase
 from decopt.online.estimators.feedback import Examples, Feedback
 from decopt.online.estimators.noise import Repeats, estimated_noise, known_noise
 from decopt.online.setting import as_discount
-from decopt.online.state import State, Stateful
+from decopt.online.state import State, Stateful, stored_as
 
 #: Twice the log-likelihood ratio that it takes to give a level to a class that has none.
 LEVEL_EVIDENCE = 12.0
@@ -32,6 +32,8 @@ class Regression(EstimatorBase, Stateful):
     divergence = "squared"
     #: About how many outcomes count at once.
     memory = 2**62
+    #: The most coefficients of one regression that its error grows with.
+    _most_coefficients: float = math.inf
 
     def __init__(self, models: Decisions, sigma: float | None) -> None:
         known = decision_set(models)
@@ -44,32 +46,11 @@ class Regression(EstimatorBase, Stateful):
         self._repeats = Repeats(len(self.decision_names))
 
     def predict(self, context: Any = None) -> Floats:
-        """Estimate the mean reward of each decision.
-
-        Parameters
-        ----------
-        context
-            The round's context, if there are contexts.
-
-        Returns
-        -------
-        numpy.ndarray
-            One mean for each of the round's decisions.
-        """
+        """Estimate the mean reward of each of the round's decisions."""
         return self._predict(self._adopted(self.feedback.features(context)))
 
     def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
-        """Learn from one more outcome.
-
-        Parameters
-        ----------
-        decision
-            What was played, by name or position.
-        outcome
-            Its reward, or whatever else the class says that it shows.
-        context
-            The context that it was played in.
-        """
+        """Learn from what a decision, given by name or position, showed in a context."""
         features = self.feedback.features(context)
         examples = self.feedback.examples(decision, outcome, context, features)
         self._adopted(features)
@@ -77,15 +58,11 @@ class Regression(EstimatorBase, Stateful):
             self._learn(examples, features)
 
     def typical_error(self, rounds: int) -> float:
-        """Return the summed squared error to tune gamma for: a logarithm for each coefficient.
-
-        Parameters
-        ----------
-        rounds
-            The length of the run.
-        """
-        size = self._size()
-        return self.sigma**2 * size * math.log1p(rounds / size)
+        """Return the summed squared error to tune gamma for: a logarithm for each coefficient."""
+        reader = self.feedback.reader
+        blocks, size = self._layout(reader.tables, reader.width)
+        count = min(blocks * max(size, 1), self._most_coefficients * max(self._shape()[0], 1))
+        return self.sigma**2 * count * math.log1p(rounds / count)
 
     def update_many(self, decisions: Ints, rewards: Floats, contexts: Floats) -> None:
         """Learn from checked positions and rewards, at an array with a vector for each.
@@ -131,11 +108,12 @@ class Regression(EstimatorBase, Stateful):
         """Count the regressions, and the coefficients of each, with a vector's constant."""
         return (1, width) if tables else (len(self.decision_names), width + 1)
 
-    def _size(self) -> float:
+    def _shape(self, features: Features | None = None) -> tuple[int, int]:
+        """Return that layout for some features, or for those so far. Before any, it is empty."""
+        if features is not None:
+            return self._layout(features.values.ndim > 1, features.width)
         reader = self.feedback.reader
-        return (
-            max(reader.width, 1) if reader.tables else len(self.decision_names) * (reader.width + 1)
-        )
+        return (0, 0) if reader.tables is None else self._layout(reader.tables, reader.width)
 
     def _adopted(self, features: Features) -> Features:
         """Make room for the first context, or for one with new labels."""
@@ -188,27 +166,22 @@ class LinearRegression(Regression):
     @property
     def coefficients(self) -> Floats:
         """The (regressions, features) coefficients. A vector's constant comes last."""
-        reader = self.feedback.reader
-        fits = self._fits[..., : self._layout(reader.tables, reader.width)[1]]
-        coefficients: Floats = self._mix @ fits
-        if not reader.tables:
-            coefficients[:, :1] += self.level
-        return coefficients if reader.tables else np.roll(coefficients, -1, axis=1)
+        coefficients: Floats = self._mix @ self._fits[..., : self._shape()[1]]
+        if self.feedback.reader.tables:
+            return coefficients
+        coefficients[:, :1] += self.level
+        return np.roll(coefficients, -1, axis=1)
 
     def options(self) -> dict[str, Any]:
         return super().options() | {"level": self._known_level, "discount": self.discount}
 
     def state(self) -> dict[str, Any]:
-        reader = self.feedback.reader
-        fits = self._fits[..., : self._layout(reader.tables, reader.width)[1]]
+        fits = self._fits[..., : self._shape()[1]]
         return super().state() | {"fits": fits, "totals": self._totals, "origin": self._origin}
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        reader = self.feedback.reader
-        self._allocate(
-            *((0, 0) if reader.tables is None else self._layout(reader.tables, reader.width))
-        )
+        self._allocate(*self._shape())
         self._fits = state.array("fits", like=self._fits)
         self._totals = state.array("totals", like=self._totals)
         self._origin = state.number("origin")
@@ -258,3 +231,96 @@ class LinearRegression(Regression):
         if table is None or features.values.ndim == 1:
             return self.level
         return self.level if self._holds_level and features.values is table else 0.0
+
+
+@stored_as("GradientDescent")
+class GradientDescent(LinearRegression):
+    """Online gradient descent on square loss, in time linear in the features that are given.
+
+    The gradient is taken at the step's end, so no step overshoots its target.
+
+    Parameters
+    ----------
+    models, sigma, level, discount
+        As in :class:`LeastSquares`.
+    step
+        A regression's n-th step has size ``step / sqrt(n)``.
+
+    Examples
+    --------
+    >>> estimator = GradientDescent(2, step=3.0, level=0.0)
+    >>> estimator.update(1, 2.0)
+    >>> estimator.predict()
+    array([0. , 1.5])
+    """
+
+    # Its error does not grow with the features that a context leaves out.
+    _most_coefficients = 64
+    _steps: Floats
+
+    def __init__(
+        self,
+        models: Decisions,
+        *,
+        step: float = 1.0,
+        sigma: float | None = None,
+        level: float | None = None,
+        discount: float = 1.0,
+    ) -> None:
+        super().__init__(models, sigma, level, discount)
+        self.step = as_number(step, "step", high=MAX_MAGNITUDE, strict=True)
+
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"step": self.step}
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"steps": self._steps}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._steps = state.array("steps", like=self._steps)
+
+    def _allocate(self, blocks: int, size: int) -> None:
+        check_size((blocks, 2, size), "The coefficients")
+        super()._allocate(blocks, size)
+        self._steps = np.zeros(blocks)
+
+    def _make_room(self, features: Features) -> None:
+        blocks, size = self._shape(features)
+        if self.feedback.reader.tables is None:
+            self._allocate(blocks, size)
+        elif size > (room := self._fits.shape[2]):
+            check_size((blocks, 2, size + room), "The coefficients")
+            self._fits = np.pad(self._fits, ((0, 0), (0, 0), (0, size)))
+
+    def _design(self, rows: Floats, features: Features) -> tuple[Any, Floats]:
+        """Return the columns of the coefficients that some rows meet, and the rows."""
+        columns = features.columns
+        if features.values.ndim == 1:
+            rows = np.concatenate([np.ones((len(rows), 1)), rows], axis=1)
+            columns = None if columns is None else np.append(0, columns + 1)
+        return slice(rows.shape[1]) if columns is None else columns, rows
+
+    def _predict(self, features: Features) -> Floats:
+        columns, rows = self._design(np.atleast_2d(features.values), features)
+        means: Floats = (self._mix @ self._fits[..., columns] @ rows.T).ravel()
+        return means + self._shown_level(features)
+
+    def _learn(self, examples: Examples, features: Features) -> None:
+        columns, rows = self._design(examples.rows, features)
+        self._begin_at(examples.targets)
+        targets, totals = examples.targets - self._origin, self._totals
+        if self.discount < 1:
+            self._steps *= self.discount
+            totals[:4] *= self.discount
+        self._steps[examples.block] += 1
+        damping = math.sqrt(self._steps[examples.block]) / self.step
+        fits = self._fits[examples.block]
+        for row, target in zip(rows, targets.tolist(), strict=True):
+            errors, length = (target, 1.0) - fits[:, columns] @ row, damping + row @ row
+            fits[:, columns] += errors[:, None] * (row / length)
+            (reward, one), share = errors.tolist(), damping / length
+            totals[:4] += share * reward * reward, share * reward * one, share * one * one, 1
+            totals[5:] = min(totals[5], target), max(totals[6], target)
+            self._repeats.add(examples.block, target, self.discount)
+        self._settle()

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 
@@ -13,159 +13,24 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, is_sparse
 from decopt.core.names import listing, position
 from decopt.online.contexts import Features, check_complete, records_of, rows_of
-from decopt.online.estimators.columns import Columns, stored_row
 from decopt.online.estimators.feedback import Examples
 from decopt.online.estimators.noise import estimated_noise
+from decopt.online.estimators.pipelines import (
+    Columns,
+    as_matrix,
+    copied_rows,
+    fitted_columns,
+    is_classifier,
+    is_online,
+    is_regressor,
+    prepared,
+    stored_row,
+    unencoded_form,
+    unfitted,
+)
 from decopt.online.estimators.regression import Regression
 from decopt.online.state import State, stored_as
 from decopt.online.values import text_kind
-
-#: Up to this many features, a regressor is given dense rows, which every one takes.
-_MOST_DENSE = 1000
-#: The steps of scikit-learn's that read columns by name, or values that are no numbers.
-_ENCODERS = {"ColumnTransformer", "FunctionTransformer", "_BaseEncoder", "_VectorizerMixin"}
-
-
-@runtime_checkable
-class Regressor(Protocol):
-    """What scikit-learn calls a regressor."""
-
-    def fit(self, rows: Any, targets: Any, /) -> Any: ...
-    def predict(self, rows: Any, /) -> Any: ...
-
-
-@runtime_checkable
-class OnlineRegressor(Protocol):
-    """A regressor that learns one example at a time."""
-
-    def partial_fit(self, rows: Any, targets: Any, /) -> Any: ...
-    def predict(self, rows: Any, /) -> Any: ...
-
-
-@runtime_checkable
-class _Updates(Protocol):
-    def update(self, decision: Any, outcome: Any, context: Any) -> None: ...
-
-
-def is_bare_regressor(given: object) -> bool:
-    """Tell a regressor, which must be wrapped, from an estimator."""
-    return isinstance(given, (Regressor, OnlineRegressor)) and not isinstance(given, _Updates)
-
-
-@runtime_checkable
-class _HasParts(Protocol):
-    def get_params(self) -> dict[str, Any]: ...
-
-
-@runtime_checkable
-class _Transforms(Protocol):
-    def transform(self, rows: Any, /) -> Any: ...
-
-
-@runtime_checkable
-class Fitted(Protocol):
-    """A regressor that has been fitted."""
-
-    n_features_in_: int
-
-
-@runtime_checkable
-class _Named(Protocol):
-    feature_names_in_: Any
-
-
-@runtime_checkable
-class _Clones(Protocol):
-    def __sklearn_clone__(self) -> Any: ...
-
-
-def is_online(regressor: Any) -> bool:
-    """Tell whether there is a ``partial_fit``, which scikit-learn hides under some options."""
-    return hasattr(regressor, "partial_fit")
-
-
-def feature_names(regressor: Any) -> list[str]:
-    """List the columns of the frame that a regressor was fitted to, if it was."""
-    return list(regressor.feature_names_in_) if isinstance(regressor, _Named) else []
-
-
-def unfitted(regressor: Any) -> Any:
-    """Copy a regressor without what it has learned, from which ``warm_start`` would go on."""
-    return copy.deepcopy(
-        regressor.__sklearn_clone__() if isinstance(regressor, _Clones) else regressor
-    )
-
-
-def _parts(regressor: Any) -> dict[str, Any]:
-    return regressor.get_params() if isinstance(regressor, _HasParts) else {}
-
-
-def _kinds(regressor: Any) -> set[str]:
-    """Name the classes of a regressor and its parts, since scikit-learn may not be installed."""
-    parts = (regressor, *_parts(regressor).values())
-    return {kind.__name__ for part in parts for kind in type(part).__mro__}
-
-
-def is_classifier(regressor: Any) -> bool:
-    """Tell whether a model is a classifier, or a pipeline that ends in one."""
-    kinds = _kinds(regressor)
-    return "ClassifierMixin" in kinds and "RegressorMixin" not in kinds
-
-
-def prepared(regressor: Any) -> Any:
-    """Copy a regressor, so set that a run can be repeated and a new category can be met."""
-    regressor = copy.deepcopy(regressor)
-    parts = _parts(regressor)
-    for name, value in parts.items():
-        owner, _, option = name.rpartition("__")
-        if option == "random_state" and value is None:
-            regressor.set_params(**{name: 0})
-        elif option == "handle_unknown" and value == "error":
-            encoder = parts.get(owner)
-            if type(encoder).__name__ == "OneHotEncoder" and isinstance(
-                parts[f"{owner}__categories"], str
-            ):
-                regressor.set_params(**{name: "ignore"})
-    return regressor
-
-
-def unencoded_form(regressor: Any) -> str | None:
-    """Say how a pipeline takes labelled rows: as "dicts", a "frame", or a frame of "numbers"."""
-    kinds = _kinds(regressor)
-    if kinds & {"DictVectorizer", "FeatureHasher"}:
-        return "dicts"
-    if "Pipeline" not in kinds:
-        return None
-    steps = [part for part in _parts(regressor).values() if isinstance(part, _Transforms)]
-    is_foreign = any(not type(step).__module__.startswith("sklearn.") for step in steps)
-    return "frame" if is_foreign or kinds & _ENCODERS else "numbers"
-
-
-def copied_rows(values: Floats, features: Features) -> list[Any]:
-    """Copy each row with its columns. With no features, a row is the constant 1."""
-    if not features.width:
-        return [[None, np.ones(1)]]
-    return [[features.columns, row.copy()] for row in values]
-
-
-def as_matrix(rows: list[Any], width: int) -> Any:
-    """Stack such rows into the first ``width`` columns, as a sparse matrix if they are many."""
-    if all(columns is None and len(values) == width for columns, values in rows):
-        return np.array([values for _, values in rows])
-    if len(rows) == 1 and width <= _MOST_DENSE and rows[0][0] is not None:
-        (columns, values), row = rows[0], np.zeros((1, width))
-        row[0, columns[columns < width]] = values[columns < width]
-        return row
-    from scipy import sparse
-
-    spans = [np.arange(len(values)) if at is None else at for at, values in rows]
-    ends = np.cumsum([0, *map(len, spans)], dtype=np.int32)
-    places = np.concatenate(spans, dtype=np.int32)
-    shape = len(rows), max(width, places.max(initial=0) + 1)
-    values = np.concatenate([values for _, values in rows])
-    matrix = sparse.csr_matrix((values, places, ends), shape=shape)[:, :width]
-    return matrix.toarray() if width <= _MOST_DENSE else matrix
-
 
 #: The examples at which a regressor without ``partial_fit`` is first fitted.
 _FIRST_FIT = 8
@@ -215,6 +80,7 @@ class SklearnRegressor(Regression):
     array([1. , 0.5])
     """
 
+    _most_coefficients = 64
     _sums: Floats
     _widths: Ints
     _due: Ints
@@ -230,7 +96,7 @@ class SklearnRegressor(Regression):
         regressors: Sequence[Any] | None = None,
     ) -> None:
         super().__init__(models, sigma)
-        if isinstance(regressor, type) or not isinstance(regressor, (Regressor, OnlineRegressor)):
+        if isinstance(regressor, type) or not is_regressor(regressor):
             raise InputError(
                 f"regressor is {regressor!r}; give an instance with predict, and fit or "
                 "partial_fit, such as Ridge() or SGDRegressor()."
@@ -248,10 +114,8 @@ class SklearnRegressor(Regression):
         self.memory = self.memory if self._online else self.window * len(self.decision_names)
         self._unencoded = None if self._online else unencoded_form(regressor)
         #: The columns that a regressor with ``partial_fit`` came fitted to, and their names.
-        self._fixed, self._names = 0, feature_names(regressor) if self._online else []
-        if self._online and isinstance(regressor, Fitted):
-            self._fixed = regressor.n_features_in_
-            self.feedback.reader.expect(self._names)
+        self._fixed, self._names = fitted_columns(regressor) if self._online else (0, [])
+        self.feedback.reader.expect(self._names)
         #: The keys that have held a pipeline's categories or dates, which no file tells from text.
         self._dtypes: dict[str, str] = {}
         #: The odd kinds of value that a trial fit has passed.
@@ -300,8 +164,7 @@ class SklearnRegressor(Regression):
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        reader = self.feedback.reader
-        self._allocate(0 if reader.tables is None else self._layout(reader.tables, 0)[0])
+        self._allocate(self._shape()[0])
         self._sums = state.array("sums", like=self._sums)
         self._widths = state.array("widths", like=self._widths)
         self._due = state.array("due", like=self._due)
@@ -374,11 +237,8 @@ class SklearnRegressor(Regression):
 
     def _make_room(self, features: Features) -> None:
         if self.feedback.reader.tables is None:
-            self._allocate(self._layout(features.values.ndim > 1, 0)[0])
+            self._allocate(self._shape(features)[0])
             self._widths[:] = self._fixed
-
-    def _size(self) -> float:
-        return min(super()._size(), 64 * max(len(self._sums), 1))
 
     def _or_constant(self, context: Any) -> Any:
         return np.ones(1) if context is None and self.feedback.table is None else context
