@@ -11,7 +11,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from decopt.classes.base import Environment, LinearFeedback, ModelClass, Sampled
+from decopt.classes.base import Environment, Extent, LinearFeedback, ModelClass, Sampled
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.display import DIVERGENCES
@@ -206,8 +206,8 @@ class _Adapter(ModelClass):
         sample = self.needed("sample")
         return Sampled(self.finite().means[truth], lambda at, rng: sample(truth, at, rng=rng))
 
-    def tested_members(self) -> FiniteClass | None:
-        return self.finite() if self._has_table and self.sees_rewards else None
+    def extent(self) -> Extent:
+        return Extent(self.finite() if self._has_table and self.sees_rewards else None)
 
     def finite(self) -> FiniteClass:
         return self._table

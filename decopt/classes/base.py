@@ -126,6 +126,40 @@ class AtContext(NamedTuple):
     columns: slice | None = None
 
 
+class Enclosing(Protocol):
+    """Models at the points of a unit cube, whose means can be bounded on boxes of it."""
+
+    @property
+    def bounds(self) -> Floats:
+        """The (coordinates, 2) range that each side of the cube stands for."""
+
+    @property
+    def fault(self) -> str | None:
+        """Why ``enclosed`` may not be called, if it may not."""
+
+    def shown_at(self, shares: Floats) -> Floats:
+        """Return the (points, decisions, readings) means that some points show."""
+
+    def enclosed(self, lows: Floats, highs: Floats) -> list[Floats]:
+        """Bound those means from below and from above, on each of some boxes."""
+
+
+class Extent(NamedTuple):
+    """Which models a class holds, as its test of fit needs them. An empty one means no test."""
+
+    #: The members. Beside a ``box`` they are some of its points, which show the noise.
+    table: Table | None = None
+    #: For MDPs, in place of a table, the ``Laws`` of the members' episodes.
+    laws: Any = None
+    #: Whether every mixture of those members is a model too.
+    mixes: bool = False
+    box: Enclosing | None = None
+    #: The ``(matrix, bound)`` for which the models are all means with ``matrix @ means <= bound``.
+    inequalities: tuple[Floats, Floats] | None = None
+    #: The largest norm, perhaps infinite, of a parameter in which ``feedback`` is linear.
+    radius: float | None = None
+
+
 class ModelClass(StaysFrozen, ABC):
     """A class of models. Every call of decopt sees a class through these members alone.
 
@@ -301,12 +335,12 @@ class ModelClass(StaysFrozen, ABC):
         """
         raise InputError(f"This needs a class with parameters, and a {self.label} has none.")
 
-    def tested_members(self) -> Table | None:
-        """Return the table that a test of fit compares outcomes with, if the class has one.
+    def extent(self) -> Extent:
+        """Say which models a test of fit compares the outcomes with.
 
         :meta private:
         """
-        return self.finite() if self.is_finite else None
+        return Extent(self.finite() if self.is_finite else None)
 
     # What a search for hard models starts from.
 

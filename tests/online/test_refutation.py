@@ -19,6 +19,7 @@ from decopt import (
     Position,
     TabularMDP,
 )
+from decopt.classes.base import Extent, ModelClass
 from decopt.noise import Binomial, Exponential, Poisson
 from decopt.online import (
     E2D,
@@ -31,8 +32,8 @@ from decopt.online import (
     load,
     simulate,
 )
-from decopt.online.estimators import nearest
-from decopt.online.estimators.evidence import Errors, Frequencies, Rates, excess_scatter
+from decopt.online.fit import nearest
+from decopt.online.fit.evidence import Errors, Frequencies, Rates, excess_scatter
 from decopt.online.state import State
 
 MEANS = np.array([[0.6, 0.5], [0.3, 0.6]])
@@ -339,3 +340,21 @@ def test_a_truth_is_found_by_the_label_rule(argument):
         simulate(COINS, {"swapped": ThompsonSampling(["b", "a"])}, 1, 1)
     with pytest.raises(InputError, match="ambiguous"):
         regret(1)
+
+
+def test_a_new_kind_of_class_is_tested_by_the_extent_that_it_declares():
+    class Ordered(ModelClass):
+        decision_names = ("a", "b")
+
+        def program(self, *question, **options):
+            raise NotImplementedError
+
+        def extent(self):
+            return Extent(inequalities=(np.array([[1.0, -1.0]]), np.zeros(1)))
+
+    right, wrong = (SquareCB(Ordered(), sigma=0.1) for _ in range(2))
+    right.fit([0, 1] * 20, [0.0, 1.0] * 20)
+    with refutes():
+        wrong.fit([0, 1] * 20, [1.0, 0.0] * 20)
+    assert wrong.refuted
+    assert not right.refuted

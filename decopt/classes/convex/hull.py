@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from decopt.classes.base import Chart, Environment, ModelClass, Sampled, heavy
+from decopt.classes.base import Chart, Environment, Extent, ModelClass, Sampled, heavy
 from decopt.classes.convex.hull_program import Hellinger, HullProgram, HullTables, Squared
 from decopt.classes.finite.distributions import SeparateRewards
 from decopt.classes.finite.table import MemberTable
@@ -64,8 +64,8 @@ class ConvexHull(Printable, ModelClass):
         by_means = members.compares_means and len(members.reference_layout) == 1
         return "regression" if by_means else None
 
-    def tested_members(self) -> MemberTable:
-        return self.members
+    def extent(self) -> Extent:
+        return self.members.extent()._replace(mixes=True)
 
     def outside(self, reference: ReferenceLike, argument: str) -> Floats | Foreign:
         return self.members.outside(reference, argument)

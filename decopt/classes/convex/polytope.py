@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.classes.base import Chart, ModelClass, heavy
+from decopt.classes.base import Chart, Extent, ModelClass, heavy
 from decopt.classes.convex.polytope_program import PolytopeProgram
 from decopt.classes.convex.shape import Shape
 from decopt.classes.finite.model_class import FiniteClass
@@ -153,6 +153,9 @@ class PolytopeClass(Printable, ModelClass):
                 f'divergence is "{divergence}", but a PolytopeClass has means alone. Use "squared".'
             )
         return PolytopeProgram(self._shape, np.asarray(self.outside(reference, "reference")), gamma)
+
+    def extent(self) -> Extent:
+        return Extent(inequalities=(self.matrix, self.bound))
 
     def chart(self, sigma: float) -> Chart:
         def hard(means: Floats, gamma: float) -> tuple[float, Floats]:

@@ -6,7 +6,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.classes.base import AtContext, Chart, Environment, LinearFeedback, ModelClass, heavy
+from decopt.classes.base import (
+    AtContext,
+    Chart,
+    Environment,
+    Extent,
+    LinearFeedback,
+    ModelClass,
+    heavy,
+)
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.linear.ball_program import BallProgram
 from decopt.classes.linear.ball_solver import Ball
@@ -221,6 +229,11 @@ class LinearClass(Printable, ModelClass):
             return LinearFeedback(self.features, self.graph)
         own = all(map(np.array_equal, self.observations, self.features[:, None]))
         return LinearFeedback(self.features, None, None if own else self.observations)
+
+    def extent(self) -> Extent:
+        if self.graph is not None:  # Its means are free, so any outcomes fit.
+            return Extent()
+        return Extent(radius=np.inf if self.radius is None else self.radius)
 
     def at_context(self, context: Any) -> AtContext:
         """At a round's own feedback graph, or at its own (decisions, d) array of features."""

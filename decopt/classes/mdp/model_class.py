@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.classes.base import Environment, ModelClass
+from decopt.classes.base import Environment, Extent, ModelClass
 from decopt.classes.mdp.inputs import as_policies, as_policy, is_truncated
 from decopt.classes.mdp.planning import joined
 from decopt.classes.mdp.policy_table import (
@@ -265,6 +265,9 @@ class MDPClass(Printable, ModelClass):
     def log_likelihood(self, policy: Any, outcome: Any) -> Floats:
         """Return each member's log-likelihood of an episode under a policy."""
         return self._laws.log_likelihood(followed(self._laws, self._policy(policy), outcome))
+
+    def extent(self) -> Extent:
+        return Extent(laws=self.laws)
 
     def is_truncated(self, outcome: Any) -> bool:
         return is_truncated(outcome, self.shape[0])

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from decopt.classes.base import Extent
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.mdp import planning
 from decopt.classes.mdp.inputs import ENDED, Steps, as_episode, is_truncated
@@ -183,6 +184,9 @@ class PolicyTable(FiniteClass):
     ) -> PolicyTableProgram:
         game = super().program(gamma, reference, divergence, kept=kept)
         return PolicyTableProgram(game.payoff, self.distributions.policies)
+
+    def extent(self) -> Extent:
+        return Extent(laws=self.distributions.laws)
 
     def is_truncated(self, outcome: Any) -> bool:
         return is_truncated(outcome, len(self.distributions.laws.joint))

@@ -7,9 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from decopt.classes.base import Chart, Environment, ModelClass, Sampled, heavy, linear_readings
+from decopt.classes.base import (
+    Chart,
+    Environment,
+    Extent,
+    ModelClass,
+    Sampled,
+    heavy,
+    linear_readings,
+)
 from decopt.classes.finite.model_class import FiniteClass
-from decopt.classes.parametric.box import Box
+from decopt.classes.parametric.box import Box, spread
 from decopt.classes.parametric.members import AtReference, Members, highest
 from decopt.classes.parametric.program import ParametricProgram
 from decopt.core.arrays import EPS, Floats, Mask, frozen
@@ -133,6 +141,9 @@ class ParametricClass(Printable, ModelClass):
 
     def table_at(self, shares: Floats) -> FiniteClass:
         return self._members.tabulate(*self._members.values(self._box.at(shares)))
+
+    def extent(self) -> Extent:
+        return Extent(self.table_at(spread(16, self.coordinates)), box=self)
 
     def shown_at(self, shares: Floats) -> Floats:
         """Return the (points, decisions, readings) means that some points of the cube show.

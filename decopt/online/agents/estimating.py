@@ -17,10 +17,10 @@ from decopt.online.agents.base import Agent, Gamma
 from decopt.online.agents.certificate import Ledger, RegretCertificate
 from decopt.online.estimators.base import Estimator, EstimatorBase, declared_estimator
 from decopt.online.estimators.least_squares import LeastSquares
-from decopt.online.estimators.misfit import Misfit
-from decopt.online.estimators.misfit_kinds import misfit_of
 from decopt.online.estimators.particles import ParticleFilter
 from decopt.online.estimators.weights import ExponentialWeights
+from decopt.online.fit.extents import misfit_of
+from decopt.online.fit.misfit import Misfit
 from decopt.online.state import State
 
 #: The test is run each time that the outcomes have grown by this factor, and whenever it is asked.

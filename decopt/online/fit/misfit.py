@@ -9,8 +9,8 @@ import numpy as np
 from decopt.core.arrays import Floats, Ints
 from decopt.core.display import counted
 from decopt.core.errors import InputError
-from decopt.online.estimators.evidence import Errors, Evidence, Frequencies, Tally, excess_scatter
-from decopt.online.estimators.nearest import Nearest
+from decopt.online.fit.evidence import Errors, Evidence, Frequencies, Tally, excess_scatter
+from decopt.online.fit.nearest import Nearest
 from decopt.online.state import State
 
 #: The chance that a right class is ever refuted, where the noise or its scale is known.

@@ -1,35 +1,26 @@
-"""How the test of fit reads the outcomes of each kind of class, and searches its models."""
+"""How the test of fit reads the outcomes and searches the models, for each form of ``Extent``."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from decopt.classes.base import ModelClass
-from decopt.classes.convex.hull import ConvexHull
-from decopt.classes.convex.partial_monitoring import PartialMonitoring
-from decopt.classes.convex.polytope import PolytopeClass
+from decopt.classes.base import Extent, ModelClass, Table
 from decopt.classes.finite.distributions import SeparateRewards
-from decopt.classes.finite.table import MemberTable
-from decopt.classes.linear.model_class import LinearClass
 from decopt.classes.mdp.inputs import as_episode
-from decopt.classes.mdp.model_class import MDPClass
-from decopt.classes.mdp.policy_table import Trajectories, final_state
+from decopt.classes.mdp.policy_table import final_state
 from decopt.classes.mdp.trajectories import Laws
-from decopt.classes.parametric.box import spread
-from decopt.classes.parametric.model_class import ParametricClass
 from decopt.core.arrays import Floats, Ints
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_count
 from decopt.noise import Binomial, Exponential, Poisson
 from decopt.noise.categorical import Lotteries
-from decopt.noise.distributions import Distributions
 from decopt.noise.gaussian import Gaussians
-from decopt.online.estimators import nearest
-from decopt.online.estimators.evidence import Evidence, Frequencies, Rates, Tally
 from decopt.online.estimators.feedback import Feedback, as_readings
-from decopt.online.estimators.misfit import LIMIT, Misfit, scattered
-from decopt.online.estimators.nearest import Nearest
+from decopt.online.fit import nearest
+from decopt.online.fit.evidence import Evidence, Frequencies, Rates, Tally
+from decopt.online.fit.misfit import LIMIT, Misfit, scattered
+from decopt.online.fit.nearest import Nearest
 from decopt.online.state import State
 
 
@@ -39,37 +30,29 @@ def misfit_of(models: ModelClass, sigma: float | None, changing: bool = False) -
     ``sigma`` is a scale that the user gave the noise. If ``changing``, each round may have its own
     member, and the outcomes are finitely many.
     """
-    if isinstance(models, MDPClass):
-        return _Episodes(models.laws, changing)
-    if (members := models.tested_members()) is not None:
-        if isinstance(members.distributions, Trajectories):
-            return _Episodes(members.distributions.laws, changing or not models.is_finite)
-        return _Members(models, members, sigma, changing)
-    if isinstance(models, ParametricClass):
-        return _Box(models, sigma)
-    if isinstance(models, PolytopeClass):
-        return _Polytope(models, sigma)
-    if isinstance(models, LinearClass) and models.graph is None:
-        return _Linear(models, sigma)
-    return None
-
-
-def _shown(members: MemberTable) -> Distributions:
-    """Return what the members show, with a column for each cell."""
-    shown = members.distributions if members.contexts is None else members.contexts.by_cell
-    return shown.shown if isinstance(shown, SeparateRewards) else shown
+    extent = models.extent()
+    if extent.laws is not None:
+        return _Episodes(extent.laws, changing or extent.mixes)
+    if extent.table is not None:
+        return _Members(models, extent, sigma, changing and extent.box is None)
+    if extent.inequalities is not None:
+        return _Polytope(models, extent.inequalities, sigma)
+    return None if extent.radius is None else _Linear(models, extent.radius, sigma)
 
 
 class _Members(Misfit):
-    """A finite class, or its hull."""
+    """A table's members, their mixtures, or a box whose noise is read off the table."""
 
     def __init__(
-        self, models: ModelClass, members: MemberTable, sigma: float | None, changing: bool
+        self, models: ModelClass, extent: Extent, sigma: float | None, changing: bool
     ) -> None:
+        members: Table = extent.table
         self._names, self._contexts = members.decision_names, members.contexts
-        self._shown = shown = _shown(members)
-        self._mixes, self._changing = isinstance(models, ConvexHull), changing
-        self._game = models if isinstance(models, PartialMonitoring) else None
+        # What the members show, with a column for each cell.
+        shown = members.distributions if members.contexts is None else members.contexts.by_cell
+        self._shown = shown = shown.shown if isinstance(shown, SeparateRewards) else shown
+        self._mixes, self._box, self._changing = extent.mixes, extent.box, changing
+        self._signal = models.signal
         #: The contexts that were drawn after the policy was chosen.
         self._drawn = Tally(len(self._contexts.context_probabilities) if self._contexts else 1)
         self._start: Any = None
@@ -104,8 +87,7 @@ class _Members(Misfit):
             decision += contexts.columns_at(context).start
         elif context is not None:  # The class says nothing of a regression's contexts.
             return
-        if self._game is not None:
-            outcome = self._game.signal(decision, outcome)
+        outcome = self._signal(decision, outcome)
         if (symbols := self.tally.symbols) == 1:
             self.tally.add(decision, self._read(decision, outcome))
         else:
@@ -130,6 +112,10 @@ class _Members(Misfit):
         return super()._evidence(cells, table)
 
     def _nearest(self, seen: Any, cells: Ints, limit: float) -> Nearest:
+        if self._box is not None:
+            found = nearest.in_box(seen, cells, self._box, limit, self._start)
+            self._start = found.start
+            return found
         if self._start is not None:  # The member that fitted last time seldom stops fitting.
             means = seen.columns(self._means[self._start, cells])
             if (total := float(seen.total(means).max())) <= limit:
@@ -155,26 +141,14 @@ class _Members(Misfit):
         return super()._verdict(limit)
 
 
-class _Box(_Members):
-    """A parametric class, whose noise is read off some of its members."""
-
-    def __init__(self, models: ParametricClass, sigma: float | None) -> None:
-        super().__init__(models, models.table_at(spread(16, models.coordinates)), sigma, False)
-        self._models = models
-
-    def _nearest(self, seen: Any, cells: Ints, limit: float) -> Nearest:
-        def means_at(shares: Floats) -> Floats:
-            return np.asarray(seen.columns(self._models.shown_at(shares)[:, cells]))
-
-        found = nearest.in_box(seen, cells, self._models, means_at, limit, self._start)
-        self._start = found.start
-        return found
-
-
 class _Polytope(Misfit):
-    def __init__(self, models: PolytopeClass, sigma: float | None) -> None:
+    """A cell is a decision, whose mean is held only by inequalities."""
+
+    def __init__(
+        self, models: ModelClass, inequalities: tuple[Floats, Floats], sigma: float | None
+    ) -> None:
         super().__init__(len(models.decision_names), sigma)
-        self._models = models
+        self._models, self._inequalities = models, inequalities
 
     def _count(self, decision: Any, outcome: Any, context: Any) -> None:
         if context is None:
@@ -184,14 +158,16 @@ class _Polytope(Misfit):
         return self._models.decision_names[cell]
 
     def _nearest(self, seen: Any, cells: Ints, limit: float) -> Nearest:
-        return nearest.in_polytope(seen, cells, self._models.matrix, self._models.bound)
+        return nearest.in_polytope(seen, cells, *self._inequalities)
 
 
 class _Linear(Misfit):
     """A cell is a row that is read. A round's own rows never recur, so only their scatter tells."""
 
-    def __init__(self, models: LinearClass, sigma: float | None) -> None:
-        self._models, self._rows, self._feedback = models, models.features, Feedback(models)
+    def __init__(self, models: ModelClass, radius: float, sigma: float | None) -> None:
+        self._models, self._feedback = models, Feedback(models)
+        self._rows: Floats = np.asarray(models.feedback.features)
+        self._radius = radius if radius < math.inf else None
         #: The cells that each decision reads, if not its own reward.
         self._reads: list[list[int]] | None = None
         if (matrices := self._feedback.observations) is not None:
@@ -220,9 +196,8 @@ class _Linear(Misfit):
 
     def _count(self, decision: Any, outcome: Any, context: Any) -> None:
         if context is not None:
-            if self.sigma is not None and self._feedback.reader.is_table(
-                context, self._feedback.names
-            ):
+            feedback = self._feedback
+            if self.sigma is not None and feedback.reader.is_table(context, feedback.names):
                 self._count_own(decision, self._models.reward(decision, outcome), context)
         elif self._reads is None:
             self.tally.add(decision, self._models.reward(decision, outcome))
@@ -248,12 +223,12 @@ class _Linear(Misfit):
         return f"reading {self._reads[at].index(cell)} of {self._models.decision_names[at]}"
 
     def _nearest(self, seen: Any, cells: Ints, limit: float) -> Nearest:
-        return nearest.in_span(seen, self._rows[cells], self._models.radius)
+        return nearest.in_span(seen, self._rows[cells], self._radius)
 
     def _verdict(self, limit: float) -> str | None:
         if self._own.shape[1] > 1:
             rows = self._own / max(self.sigma, 1e-10 * np.abs(self._own[:, 0]).max())
-            squares, _ = nearest.least_squares(rows[:, 1:], rows[:, 0], self._models.radius)
+            squares, _ = nearest.least_squares(rows[:, 1:], rows[:, 0], self._radius)
             if reason := scattered(squares, self._own_count):
                 return reason
         return super()._verdict(limit)

@@ -1,15 +1,14 @@
 """The least evidence against any model of a class, bounded from below, and a model near it."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from decopt.classes.base import Enclosing
 from decopt.classes.parametric.box import spread
-from decopt.classes.parametric.model_class import ParametricClass
 from decopt.core.arrays import EPS, Floats, Ints
-from decopt.online.estimators.evidence import Errors, Evidence, Frequencies
+from decopt.online.fit.evidence import Errors, Evidence, Frequencies
 
 _NEWTON_STEPS = 30
 #: A box is searched from the best few of some points. It is then cut into at most so many parts
@@ -118,14 +117,12 @@ def in_polytope(seen: Errors, cells: Ints, matrix: Floats, bound: Floats) -> Nea
 
 
 def in_box(
-    seen: Evidence,
-    cells: Ints,
-    models: ParametricClass,
-    means_at: Callable[[Floats], Floats],
-    limit: float,
-    start: Floats | None,
+    seen: Evidence, cells: Ints, models: Enclosing, limit: float, start: Floats | None
 ) -> Nearest:
     """Search the unit cube for a member within ``limit``, and else try to prove that none is."""
+
+    def means_at(points: Floats) -> Floats:
+        return seen.columns(models.shown_at(points)[:, cells])
 
     def best_of(points: Floats) -> Nearest:
         totals = seen.total(means := means_at(points))
@@ -143,7 +140,7 @@ def in_box(
 
     if start is not None and (best := best_of(start[None])).evidence <= limit:
         return best
-    points = spread(_POINTS, models.coordinates)
+    points = spread(_POINTS, len(models.bounds))
     points = points if start is None else np.vstack([start, points])
     points = points[seen.total(means_at(points)).argsort()[:_STARTS]]
     best = best_of(points[:1])
