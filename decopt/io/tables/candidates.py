@@ -172,9 +172,7 @@ def _coded(values: Any, candidates: Any, has_constant: bool, is_alone: bool) -> 
 
 def _frame(table: NamedTable) -> Any:
     """Label a table. Unnamed rows and factors count from 1."""
-    import pandas as pd
-
-    frame = pd.DataFrame(table.body)
+    frame = table.to_frame()
     frame.columns = table.columns or [f"x{at + 1}" for at in frame.columns]
     frame.index = table.rows or [f"row {at + 1}" for at in frame.index]
     return frame

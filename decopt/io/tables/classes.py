@@ -24,6 +24,12 @@ class NamedTable(NamedTuple):
     rows: Names | None
     columns: Names | None
 
+    def to_frame(self) -> Any:
+        """Return a pandas frame, in which rows and columns without names count from 0."""
+        import pandas as pd
+
+        return pd.DataFrame(self.body, index=self.rows, columns=self.columns)
+
 
 def read_class(
     path: str | PathLike[str],

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from decopt.core.arrays import Floats
 from decopt.core.errors import InputError, warn
 from decopt.core.inputs import as_choice
 from decopt.core.names import as_names, listing
 from decopt.core.spelling import words
 from decopt.io.tables.cells import TITLE_HINT, Layout, looks_numeric, read_cells, reading
-from decopt.io.tables.classes import NamedTable, read_numbers, read_table
+from decopt.io.tables.classes import read_numbers, read_table
 from decopt.io.tables.margins import names_summary
 from decopt.io.tables.numbers import as_numbers
 from decopt.pac.columns import respelled
@@ -42,9 +43,9 @@ def read_bandit(
     headings = read_table(rewards, layout, "context", "action").columns or ()
     has_sizes = any(_SIZE(words(name)) for name in headings)  # Which are no summary here.
     form = dataclasses.replace(layout, header=True) if has_sizes else layout
-    means = _frame(read_numbers(rewards, form, "context", "action"))
+    means = read_numbers(rewards, form, "context", "action").to_frame()
     table = read_table(policies, layout, "policy", "context")
-    actions, names = _frame(table), [*map(str, means.columns)]
+    actions, names = table.to_frame(), [*map(str, means.columns)]
     contexts, cells = [*map(str, means.index)], set[str]()
     if table.columns is not None:
         actions.columns = respelled([*table.columns], contexts)
@@ -85,13 +86,17 @@ def _take_chances(means: Any, heading: str | None, played: set[str]) -> Any:
         return None
     column = means.pop(found[0]).to_numpy()
     total = column.sum()
-    adds_up = np.isclose(total, [1, 100], rtol=0.011).any()
-    if column.min() < 0 or not total or (_SHARE(words(found[0])) and not adds_up):
+    if column.min() < 0 or not total or (_SHARE(words(found[0])) and not _adds_up(column)):
         raise InputError(
             f'"{found[0]}" is read as the contexts\' chances, but its least is {column.min():g} '
             f"and its sum is {total:g}. Give numbers of at least 0 that add up to 1 or to 100."
         )
     return column / total
+
+
+def _adds_up(column: Floats) -> bool:
+    """Tell whether a column could be rounded probabilities or percentages."""
+    return bool(np.isclose(column.sum(), [1, 100], rtol=0.011).any())
 
 
 def _refuse_unnamed_chances(problem: ContextualBandit) -> None:
@@ -101,8 +106,7 @@ def _refuse_unnamed_chances(problem: ContextualBandit) -> None:
     for action in np.setdiff1d(np.arange(problem.shape[1]), problem.policies).tolist():
         column, name = problem.rewards[:, action], problem.action_names[action]
         counts = not (column % 1).any() and ((played % 1).any() or column.max() > played.max())
-        adds_up = np.isclose(column.sum(), [1, 100], rtol=0.011).any()
-        if column.min() >= 0 and column.any() and (counts or adds_up):
+        if column.min() >= 0 and column.any() and (counts or _adds_up(column)):
             raise InputError(
                 f'no policy plays "{name}", and it may hold the contexts\' chances. If so, give '
                 f'--probability "{name}". If it is an action, delete it, as no policy needs it.'
@@ -141,9 +145,8 @@ def read_log(path: str | PathLike[str], *, text: Iterable[str] = (), **layout: A
         labels = {*headed("context", log.texts), *headed("action", log.texts)}
         frame = log.frame(kept, strict=log.texts.keys() - labels)
     for name in labels:
-        if frame[name].nunique() < len(
-            {cell.removesuffix(".0") for cell in log.texts[name]} - {""}
-        ):
+        typed = {cell.removesuffix(".0") for cell in log.texts[name]} - {""}
+        if frame[name].nunique() < len(typed):
             frame[name] = log.column(name, as_text=True)  # The versions 1.1 and 1.10 differ.
     return frame
 
@@ -239,9 +242,3 @@ def _is_total(row: list[str], above: list[list[str]]) -> bool:
     if not texts or not all(map(names_summary, texts)) or texts[0] != next(filter(None, row)):
         return False
     return all(other[row.index(texts[0])] != texts[0] for other in above)
-
-
-def _frame(table: NamedTable) -> Any:
-    import pandas as pd
-
-    return pd.DataFrame(table.body, index=table.rows, columns=table.columns)
