@@ -6,7 +6,7 @@ from typing import NamedTuple
 from decopt.checking.mdps import MDPTable
 from decopt.checking.proving import Claim
 from decopt.checking.tables import FiniteTable, Table
-from decopt.core.display import counted, exactly
+from decopt.core.display import counted, exactly, interval
 
 
 def table_of(claim: Claim, references: Sequence[Claim]) -> Table:
@@ -69,7 +69,7 @@ def regret_statement(claim: Claim, bound: str) -> tuple[str, tuple[str, ...]]:
     return wording.claim(claim["rounds"], bound), (*wording.assumptions, *noise_assumptions(saved))
 
 
-def dec_words(claim: Claim, of: str, bracket: str) -> str:
+def dec_words(claim: Claim, of: str) -> str:
     """Word a bracket on the DEC. The reference is named, lest it be read as the worst."""
     ((kind, given),) = claim["reference"].items()
     reference = f"the given {kind} reference"
@@ -79,4 +79,5 @@ def dec_words(claim: Claim, of: str, bracket: str) -> str:
         saved = claim["class"].get("members", claim["class"])
         reference = f'the member "{saved["model_names"][given]}"'
     at = f"gamma {exactly(claim['gamma'])} and {reference}"
+    bracket = interval(claim["lower"], claim["upper"])
     return f"The {claim['divergence']} DEC{of} at {at} lies in {bracket}."

@@ -1,12 +1,12 @@
-"""What the checks of a DEC over infinitely many models share."""
+"""What the checks of a DEC over infinitely many models share, and that of a parametric class."""
 
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
-from decopt.checking.classes import noise_assumptions, table_of
-from decopt.checking.game import Game
+from decopt.checking.classes import noise_assumptions
+from decopt.checking.game import game_of
 from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.proving import Claim, Statement, bracket, numbers, prove, require, weights
 from decopt.checking.tables import support
@@ -80,11 +80,7 @@ def check(claim: Claim) -> str:
     """Check the claim."""
     lower, upper = bracket(at_reference(claim), "upper")
     require(lower <= upper, "upper is below lower.")
-    require(claim["divergence"] in DIVERGENCES, "The divergence is unknown.")
-    game = Game(
-        {**claim, "active": None}, table_of(claim, [claim["reference"]]), claim["divergence"]
-    )
-    game.check_lower(lambda iv: iv(claim["lower"]))
+    game_of({**claim, "active": None}).check_lower(lambda iv: iv(claim["lower"]))
     return (
         "The prior proves the lower end. The upper end rests on the function, and is not checked."
     )

@@ -14,8 +14,13 @@ from decopt.checking.variances import Information
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.display import exactly, interval
 
+_PROVED = "The weights prove the lower end, and p the upper."
+_SHORT = "The weights fall short of lower."
+#: Policies whose values differ by this share of the largest reward may count as tied for the best.
+_TIE = 1e-12
 
-class Contrasts(ABC):
+
+class _Variances(ABC):
     """Some contrasts, under a design p that has one distribution for each context."""
 
     assumptions: tuple[str, ...] = ()
@@ -40,7 +45,7 @@ class Contrasts(ABC):
         return iv.where(self.playable, iv(p).normalised(), 0.0)
 
 
-class CellContrasts(Contrasts):
+class _CellVariances(_Variances):
     """``V_j(p) = E_c sum_a t_j(c, a) / p(c, a)``: t marks what just one of two policies plays."""
 
     def __init__(
@@ -61,7 +66,7 @@ class CellContrasts(Contrasts):
         return (iv.stack(roots, -1).sum().square() * iv(self.contexts).normalised()).sum()
 
 
-class FeatureContrasts(Contrasts):
+class _FeatureVariances(_Variances):
     """``V_j(p) = z_j' A(p)^-1 z_j``, with ``A(p) = E_c sum_a p(c, a) x(c, a) x(c, a)'``.
 
     ``targets(iv, rows)`` gives the z. ``guess`` is any design near the best, to aim the bound.
@@ -111,17 +116,11 @@ class FeatureContrasts(Contrasts):
         return Information(self.rows, rates)
 
 
-_PROVED = "The weights prove the lower end, and p the upper."
-_SHORT = "The weights fall short of lower."
-#: Policies whose values differ by this share of the largest reward may count as tied for the best.
-_TIE = 1e-12
-
-
-def _targets(claim: Claim) -> Contrasts:
+def _targets(claim: Claim) -> _Variances:
     features = claim["features"]
     targets = features if claim["targets"] is None else claim["targets"]
     p, guess = (weights(claim[name], name, len(features))[None] for name in ("p", "interior"))
-    return FeatureContrasts(
+    return _FeatureVariances(
         np.ones(1),
         np.ones(p.shape, bool),
         p,
@@ -144,11 +143,8 @@ def state_optimal(claim: Claim) -> Statement:
 
 def check_optimal(claim: Claim) -> str:
     """Check it."""
-    (lower, upper), contrasts, names = (
-        bracket(claim, "upper"),
-        _targets(claim),
-        claim["target_names"],
-    )
+    (lower, upper), contrasts = bracket(claim, "upper"), _targets(claim)
+    names = claim["target_names"]
     dual = weights(claim["weights"], "weights", len(names))
     contrasts.check()
     prove(
@@ -169,25 +165,20 @@ class _Rivals:
         self.rewards, self.contexts = problem["rewards"], problem["context_probabilities"]
         self.policies, self.names = problem["policies"], problem["policy_names"]
         self.at, features = np.arange(len(self.contexts)), problem.get("features")
-        self.baseline = numbers(claim["baseline"], "baseline", len(self.at), signed=False).astype(
-            int
-        )
-        setting = (
-            self.contexts,
-            problem["playable"] > 0,
-            weights(claim["p"], "p", *self.rewards.shape),
-        )
-        self.contrasts: Contrasts = CellContrasts(*setting, self.policies, self.baseline)
+        baseline = numbers(claim["baseline"], "baseline", len(self.at), signed=False)
+        self.baseline, p = baseline.astype(int), weights(claim["p"], "p", *self.rewards.shape)
+        setting = self.contexts, problem["playable"] > 0, p
+        self.contrasts: _Variances = _CellVariances(*setting, self.policies, self.baseline)
         self.cost = len(self.at)
         if features is not None:
             self.cost *= features.shape[2]
-            self.contrasts = FeatureContrasts(
+            self.contrasts = _FeatureVariances(
                 *setting,
                 features,
                 lambda iv, rows: self._excess(iv, features, rows),
                 len(self.names),
                 np.abs(features).max(axis=(0, 1)),
-                setting[2],
+                p,
             )
         self.assumptions = (
             *["the rewards are linear in the features"] * (features is not None),

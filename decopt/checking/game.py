@@ -10,7 +10,7 @@ from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.proving import Claim, Statement, bracket, numbers, prove, require, weights
 from decopt.checking.tables import Table, support
 from decopt.core.arrays import Floats, Ints
-from decopt.core.display import DIVERGENCES, interval
+from decopt.core.display import DIVERGENCES
 
 
 def state(claim: Claim) -> Statement:
@@ -20,20 +20,25 @@ def state(claim: Claim) -> Statement:
         of += f" over the {len(saved['policies']):,} listed policies"
     elif "mdps" in saved:
         of += " over all deterministic Markov policies"
-    words = dec_words(claim, of, interval(claim["lower"], claim["upper"]))
+    words = dec_words(claim, of)
     return Statement(words, noise_assumptions(saved))
 
 
 def check(claim: Claim) -> str:
     """Check the claim."""
     bracket(claim, "upper")
-    require(claim["divergence"] in DIVERGENCES, "The divergence is unknown.")
-    game = Game(claim, table_of(claim, [claim["reference"]]), claim["divergence"])
+    game = game_of(claim)
     game.check_upper(lambda iv: iv(claim["upper"]))
     if claim["responses"] is not None:
         game.check_responses()
     game.check_lower(lambda iv: iv(claim["lower"]))
     return "The prior proves the lower end, and p the upper."
+
+
+def game_of(claim: Claim) -> "Game":
+    """Return the game of a claim that names its divergence."""
+    require(claim["divergence"] in DIVERGENCES, "The divergence is unknown.")
+    return Game(claim, table_of(claim, [claim["reference"]]), claim["divergence"])
 
 
 class Game:
@@ -70,10 +75,11 @@ class Game:
             played, shares = support(iv, p)
             return (self.payoff(iv, self.kept[rows, None], played[None]) * shares).sum(), upper(iv)
 
-        def reason(row: int) -> str:
-            return f"Against p, {self.table.model_name(self.kept[row])} gets more than upper."
+        prove(sides, len(self.kept), self.above_upper, cost=self.cost * np.count_nonzero(p))
 
-        prove(sides, len(self.kept), reason, cost=self.cost * np.count_nonzero(p))
+    def above_upper(self, row: int) -> str:
+        """Give the reason where a kept model gets too much."""
+        return f"Against p, {self.table.model_name(self.kept[row])} gets more than upper."
 
     def check_responses(self) -> None:
         """Check the same with each kept member as the reference, and its response as p."""
@@ -99,10 +105,7 @@ class Game:
 
         def reason(row: int) -> str:
             at, member = divmod(row, len(kept))
-            center, model = (
-                table.saved["model_names"][centers[at]],
-                table.model_name(kept[member]),
-            )
+            center, model = table.saved["model_names"][centers[at]], table.model_name(kept[member])
             return f'Against the response to "{center}", {model} gets more than upper.'
 
         prove(sides, len(centers) * len(kept), reason, cost=table.width * played.shape[1])
@@ -124,3 +127,51 @@ class Game:
             return f"Against the prior, {table.decision_name(row)} gives less than lower."
 
         prove(sides, table.decisions, reason, cost=self.cost * np.count_nonzero(prior))
+
+
+def state_step(claim: Claim) -> Statement:
+    """Word the claim of an agent's step."""
+    of = " under the step's kept models, penalties, available decisions and floor"
+    words = dec_words(claim, of)
+    return Statement(words, noise_assumptions(claim["class"]))
+
+
+def check_step(claim: Claim) -> str:
+    """Check the game under penalties, available decisions and a floor.
+
+    Row M of the game is less ``penalties[M]``, and gaps are from the best available decision. The
+    player has ``floor`` on each of the n available decisions, and ``1 - n floor`` to share out, in
+    proportion to what p has above the floor.
+    """
+    (lower, upper), game = bracket(claim, "upper"), game_of(claim)
+    table, floor = game.table, numbers(claim["floor"], "floor", signed=False)
+    usable = np.flatnonzero(weights(claim["available"], "available", table.listed))
+    penalties = numbers(claim["penalties"], "penalties", table.models, signed=False)
+    p = weights(claim["p"], "p", table.listed)
+    prior = weights(claim["prior"], "prior", table.models)
+    require(not np.delete(prior, game.kept).any(), "prior weighs a model that is not kept.")
+    require(not np.delete(p, usable).any() and p[usable].min() >= floor, "p breaks the rules.")
+    extra = p[usable] - floor if (p[usable] > floor).any() else np.ones(len(usable))
+
+    def payoffs(iv: Arithmetic, members: Ints) -> tuple[Interval, Interval, Interval]:
+        """Return the members' rows, the floor and the free weight. 1 / n is the highest floor."""
+        lost = table.gaps(iv, members[:, None], usable).min() + iv(penalties[members])
+        least = iv.minimum(floor, iv(1.0) / len(usable))
+        rows = game.payoff(iv, members[:, None], usable[None]) - lost[:, None]
+        return rows, least, (1 - least * len(usable)).clip(0.0, 1.0)
+
+    def against_p(iv: Arithmetic, rows: Ints) -> tuple[Interval, float]:
+        entries, least, free = payoffs(iv, game.kept[rows])
+        return (entries * (least + free * iv(extra).normalised())).sum(), upper
+
+    def against_prior(iv: Arithmetic, _: Ints) -> tuple[float, Interval]:
+        used, shares = support(iv, prior)
+        entries, least, free = payoffs(iv, used)
+        costs = (entries * shares[:, None]).sum(0)
+        return lower, least * costs.sum() + free * costs.min()
+
+    cost = game.cost * len(usable)
+    prove(against_p, len(game.kept), game.above_upper, cost=cost)
+    short = "Against the prior, some play gives less than lower."
+    prove(against_prior, 1, short, cost=cost * np.count_nonzero(prior))
+    return "The prior proves the lower end, and p the upper."

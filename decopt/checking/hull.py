@@ -15,13 +15,12 @@ from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.proving import FLOATS, Claim, Statement, numbers, prove, require, weights
 from decopt.checking.tables import FiniteTable, Law, Model, hellinger_terms
 from decopt.core.arrays import Ints
-from decopt.core.display import interval
 
 
 def state(claim: Claim) -> Statement:
     """Word the claim."""
     claim = at_reference(claim)
-    words = dec_words(claim, " of the convex hull", interval(claim["lower"], claim["upper"]))
+    words = dec_words(claim, " of the convex hull")
     return Statement(words, noise_assumptions(claim["class"]["members"]))
 
 

@@ -1,5 +1,6 @@
-"""The offset DEC of the models ``r + X shift``, for every shift in R^d, under squared error.
+"""The offset DEC of a linear class under squared error, with no radius and with one.
 
+With none, the models are ``r + X shift`` for every shift in R^d.
 With b best, the most that a model gets is ``r(b) - p.r + |x_b - X'p|^2 in V(p)^-1 / (4 gamma)``.
 """
 
@@ -15,10 +16,10 @@ from decopt.checking.proving import Claim, Statement, numbers, prove, weights
 from decopt.checking.tables import support
 from decopt.checking.variances import Information
 from decopt.core.arrays import Floats, Ints
-from decopt.core.display import interval
+from decopt.core.display import exactly
 
 
-class Feedback:
+class _Probes:
     """A class's features, and the rows o of which a decision observes ``o.theta``."""
 
     def __init__(self, saved: Claim) -> None:
@@ -28,11 +29,9 @@ class Feedback:
         #: The distinct rows, and how often each decision reads each. ``None`` is its own row.
         self.probes, self.reads = self.features, saved.get("graph")
         if "observations" in saved:
-            none = np.zeros((0, self.features.shape[1]))
-            matrices = [matrix.get("rows", none) for matrix in saved["observations"]]
-            self.probes, rows = np.unique(np.concatenate(matrices), axis=0, return_inverse=True)
-            readers = np.repeat(np.arange(len(matrices)), [*map(len, matrices)])
-            self.reads = np.zeros((len(matrices), len(self.probes)))
+            observed, readers = _observed(saved)
+            self.probes, rows = np.unique(observed, axis=0, return_inverse=True)
+            self.reads = np.zeros((len(saved["observations"]), len(self.probes)))
             np.add.at(self.reads, (readers, rows.ravel()), 1.0)
 
     def rates(self, p: Interval) -> Interval:
@@ -48,7 +47,7 @@ class Feedback:
         return squares @ squares.iv(self.reads[decisions][:, read].T)
 
 
-def _information(claim: Claim, feedback: Feedback) -> Information:
+def _information(claim: Claim, feedback: _Probes) -> Information:
     p = weights(claim["p"], "p", len(feedback.features))
     return Information(feedback.probes, lambda iv: feedback.rates(iv(p).normalised()))
 
@@ -56,17 +55,17 @@ def _information(claim: Claim, feedback: Feedback) -> Information:
 def state(claim: Claim) -> Statement:
     """Word the claim."""
     of = " of the feedback graph" if "graph" in claim["class"] else " of the linear class"
-    assumptions = _information(claim, Feedback(claim["class"])).assumptions
+    assumptions = _information(claim, _Probes(claim["class"])).assumptions
     if "graph" not in claim["class"]:
         assumptions += (
             "the reference is a member, so that the models are it plus features @ shift",
         )
-    return Statement(dec_words(claim, of, interval(claim["lower"], claim["upper"])), assumptions)
+    return Statement(dec_words(claim, of), assumptions)
 
 
 def check(claim: Claim) -> str:
     """Check the claim."""
-    feedback, names = Feedback(claim["class"]), claim["class"]["decision_names"]
+    feedback, names = _Probes(claim["class"]), claim["class"]["decision_names"]
     gamma, p, prior = setting(claim, names, "squared")
     features, information = feedback.features, _information(claim, feedback)
     center = numbers(claim["reference"]["outside"], "reference", len(names))
@@ -103,3 +102,75 @@ def check(claim: Claim) -> str:
 
     check_prior(claim, names, means, divergences)
     return "The prior on shifts of the reference proves the lower end, and p the upper."
+
+
+def state_ball(claim: Claim) -> Statement:
+    """Word the claim of a class with a radius."""
+    of = f" of the linear class of radius {exactly(claim['class']['radius'])}"
+    words = dec_words(claim, of)
+    read = "observations" in claim["class"]
+    return Statement(words, ("the reference shows the saved readings",) * read)
+
+
+def check_ball(claim: Claim) -> str:
+    """Check the DEC of the models ``X theta`` with ``|theta| <= radius``.
+
+    Decision a reads ``o.theta`` for each of its rows o, where the reference shows c. As
+    ``x^2 >= 2 e x - e^2`` for any residual e, a model in which b is best gets at most ``sum w e
+    (e + 2 c) + radius |x_b - X'p - 2 sum w e o|``, where w is gamma times p at o's decision.
+    """
+    saved, names = claim["class"], claim["class"]["decision_names"]
+    gamma, p, prior = setting(claim, names, "squared")
+    features, radius = saved["features"], numbers(saved["radius"], "radius", signed=False)
+    probes, readers, readings = _rows(claim)
+    read = np.flatnonzero(p[readers])
+    residuals = np.zeros(0)
+    if gamma and len(read):
+        residuals = numbers(claim.get("residuals", ()), "residuals", len(names), len(read))
+
+    def sides(iv: Arithmetic, rows: Ints) -> tuple[Interval, float]:
+        played, shares = support(iv, p)
+        leads, charges = iv(features[rows]) - shares @ iv(features[played]), iv(np.zeros(len(rows)))
+        if residuals.size:
+            prices = iv(residuals[rows]) * (iv(p).normalised()[readers[read]] * gamma)
+            leads = leads - 2 * (prices @ iv(probes[read]))
+            charges = (prices * (iv(residuals[rows]) + 2 * iv(readings[read]))).sum()
+        return charges + leads.square().sum().sqrt() * radius, claim["upper"]
+
+    prove(sides, len(names), above_upper(names), cost=(len(read) + 1) * features.shape[1])
+
+    members = numbers(claim["members"], "members", len(prior), features.shape[1])
+    prove(
+        lambda iv, rows: (iv(members[rows]).square().sum(), iv(radius).square()),
+        len(members),
+        lambda row: f"Member {row} of the witness lies outside the ball.",
+    )
+
+    def means(iv: Arithmetic, used: Ints) -> Interval:
+        return iv(members[used]) @ iv(features.T)
+
+    def divergences(iv: Arithmetic, used: Ints, decisions: Ints) -> Interval:
+        own = np.flatnonzero(np.isin(readers, decisions))
+        if not len(own):
+            return iv(np.zeros((len(used), len(decisions))))
+        squares = (iv(members[used]) @ iv(probes[own].T) - iv(readings[own])).square()
+        return squares @ iv(1.0 * (readers[own, None] == decisions))
+
+    check_prior(claim, names, means, divergences)
+    return "The prior on points of the ball proves the lower end, and p's residuals the upper."
+
+
+def _rows(claim: Claim) -> tuple[Floats, Ints, Floats]:
+    """Return every row that is read, its decision, and what the reference shows there."""
+    saved, features = claim["class"], claim["class"]["features"]
+    if "observations" not in saved:
+        means = numbers(claim["reference"]["outside"], "reference", len(features))
+        return features, np.arange(len(features)), means
+    rows, readers = _observed(saved)
+    return rows, readers, numbers(claim.get("readings", ()), "readings", len(readers))
+
+
+def _observed(saved: Claim) -> tuple[Floats, Ints]:
+    """Return the rows of all the observations, and the decision that reads each."""
+    matrices = [matrix.get("rows", saved["features"][:0]) for matrix in saved["observations"]]
+    return np.concatenate(matrices), np.repeat(np.arange(len(matrices)), [*map(len, matrices)])

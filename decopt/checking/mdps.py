@@ -17,7 +17,7 @@ from decopt.core.errors import InputError
 MAX_POLICIES = 10**6
 
 
-class Episodes(NamedTuple):
+class _Chosen(NamedTuple):
     """Positions in a table's ``mdps``. With ``shares`` they are one mixture."""
 
     iv: Arithmetic
@@ -71,21 +71,21 @@ class MDPTable(Table):
         self._most = [max(_at(table, step).max() for table in paid) for step in range(horizon)]
         self.listed, self._chain = listed, cache(self._new_chain)
 
-    def members(self, iv: Arithmetic, members: Any) -> Episodes:
-        return Episodes(iv, members)
+    def members(self, iv: Arithmetic, members: Any) -> _Chosen:
+        return _Chosen(iv, members)
 
-    def outside(self, iv: Arithmetic, given: Any) -> Episodes:
-        return Episodes(iv, [mdp is given for mdp in self.mdps].index(True))
+    def outside(self, iv: Arithmetic, given: Any) -> _Chosen:
+        return _Chosen(iv, [mdp is given for mdp in self.mdps].index(True))
 
-    def mixture(self, iv: Arithmetic, members: Ints, shares: Interval) -> Episodes:
-        return Episodes(iv, members, shares)
+    def mixture(self, iv: Arithmetic, members: Ints, shares: Interval) -> _Chosen:
+        return _Chosen(iv, members, shares)
 
     def means(self, iv: Arithmetic, members: Any, decisions: Any) -> Interval:
         # Normalising blurs a value that is the most an episode can pay, so that is stated too.
         values = self._totals(iv, "value", members, members, decisions)
         return iv.minimum(values, iv(self._most).sum())
 
-    def divergence(self, name: str, first: Episodes, second: Episodes, decisions: Any) -> Interval:
+    def divergence(self, name: str, first: _Chosen, second: _Chosen, decisions: Any) -> Interval:
         if name == "squared":
             return (self._values(first, decisions) - self._values(second, decisions)).square()
         if first.shares or second.shares:
@@ -97,7 +97,7 @@ class MDPTable(Table):
             return super().decision_name(decision)
         return f"policy {self.policies[decision].tolist()!s:.200}"
 
-    def _values(self, model: Episodes, decisions: Any) -> Interval:
+    def _values(self, model: _Chosen, decisions: Any) -> Interval:
         if model.shares is None:
             return self.means(model.iv, model.positions, decisions)
         return (self.means(model.iv, model.positions, decisions[..., None]) * model.shares).sum()

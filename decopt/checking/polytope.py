@@ -16,14 +16,13 @@ from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.proving import FLOATS, Claim, Rejection, Statement, numbers, prove
 from decopt.checking.rounding import DOWN, UP
 from decopt.core.arrays import Floats, Ints
-from decopt.core.display import interval
 
 _exact: Any = np.frompyfunc(Fraction, 1, 1)
 
 
 def state(claim: Claim) -> Statement:
     """Word the claim."""
-    return Statement(dec_words(claim, " of the polytope", interval(claim["lower"], claim["upper"])))
+    return Statement(dec_words(claim, " of the polytope"))
 
 
 def check(claim: Claim) -> str:

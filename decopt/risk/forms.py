@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from decopt.checking import change_of_measure, localized, minimax
+from decopt.checking import change_of_measure, minimax
 from decopt.checking.proving import Claim, Statement
 from decopt.classes import forms
 from decopt.core.errors import InputError
@@ -226,7 +226,7 @@ def _declare(
 
 
 _declare("change-of-measure", _write, change_of_measure.state, change_of_measure.check)
-_declare("localized", _write, localized.state, localized.check)
+_declare("localized", _write, change_of_measure.state_localized, change_of_measure.check_localized)
 _declare("staged", _write_bound, change_of_measure.state, minimax.LOWER_CHECKS["staged"])
 _declare("bayes", _write_bound, change_of_measure.state, minimax.LOWER_CHECKS["bayes"])
 ClaimForm(

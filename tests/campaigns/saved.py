@@ -196,7 +196,8 @@ def check_changed_file(seed: int) -> None:
     owner[key] *= np.exp(rng.normal() * (share := 10 ** rng.uniform(-3, 0)))
     end = "upper" if document["value"] == document["upper"] else "lower"
     for name, sign in (("lower", -1), ("upper", 1)):
-        document[name] += sign * abs(document[name]) * share * rng.random() ** 2
+        if document[name] != "inf":
+            document[name] += sign * abs(document[name]) * share * rng.random() ** 2
     document["value"] = document[end]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "changed.json").write_text(json.dumps(document))

@@ -20,7 +20,7 @@ from decopt import (
 )
 from decopt.online.state import AGENTS
 
-FOLDER = Path(__file__).with_name("version2")
+FOLDER = Path(__file__).with_name("version3")
 FILES = sorted(FOLDER.parent.glob("version*/*.json"))
 MEANS = np.array([[0.7, 0.4], [0.4, 0.6]])
 COINS = FiniteClass.bernoulli(MEANS, decision_names=["left", "right"])

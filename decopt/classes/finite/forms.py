@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from decopt.checking import game, step
+from decopt.checking import game
 from decopt.checking.proving import Claim
 from decopt.classes import forms
 from decopt.classes.finite.distributions import Contextual, SeparateRewards
@@ -170,7 +170,7 @@ ClaimForm(
     DecResult,
     _write_step,
     _read_step,
-    step.state,
-    step.check,
+    game.state_step,
+    game.check_step,
     when=partial(_takes, True),
 )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from decopt.checking import ball, linear
+from decopt.checking import linear
 from decopt.checking.proving import Claim
 from decopt.classes import forms
 from decopt.classes.forms import CLASSES
@@ -120,7 +120,7 @@ ClaimForm(
     DecResult,
     _write_ball,
     _read_ball,
-    ball.state,
-    ball.check,
+    linear.state_ball,
+    linear.check_ball,
     when=partial(_takes, True),
 )

@@ -303,9 +303,6 @@ class Agent(Printable, Stateful):
             isinstance(self.estimator, Stateful) and self.estimator.state_is_whole
         )
 
-    def _forget(self) -> None:
-        """Drop what is kept only for speed."""
-
     def _names_at(self, context: Any) -> Names:
         """Name the decisions of a round with this context."""
         return self.decision_names
