@@ -17,6 +17,7 @@ from decopt import (
     StepSolver,
     dec,
 )
+from decopt.classes.base import ModelClass
 from decopt.online import E2D, ExponentialWeights, GradientDescent, simulate
 from decopt.programs import GameProgram
 from tests.campaigns.online import check_pathwise
@@ -357,3 +358,30 @@ def test_anytime_e2d_balances_the_dec_against_the_error_so_far():
         error = agent.estimator.typical_error(choice.round) / choice.round
         least = 2 * math.sqrt(error / 2)
         assert least <= choice.dec + choice.gamma * error <= 1.02 * least
+
+
+class Mirrored(ModelClass):
+    """A new kind of class, which knows nothing of agents."""
+
+    default_divergence, can_mask = "hellinger", True
+
+    def __init__(self, gap):
+        self.table = FiniteClass.bernoulli([[0.5 + gap, 0.5], [0.5, 0.5 + gap]])
+        self.model_names, self.decision_names = self.table.model_names, self.table.decision_names
+
+    def program(self, gamma, reference, divergence, *, kept=None):
+        return self.table.program(gamma, reference, divergence, kept=kept)
+
+    def finite(self):
+        return self.table
+
+
+def test_a_new_kind_of_class_is_played_and_simulated_as_its_table_is():
+    models = Mirrored(0.3)
+    ours, theirs = (simulate(it, {"E2D": E2D}, 30, runs=3, rng=0) for it in (models, models.table))
+    assert ours.totals.any()
+    assert ours.totals.tolist() == theirs.totals.tolist()
+    agent = E2D(models, rounds=30, rng=0)
+    agent.update(agent.act(), 1)
+    assert agent.act().penalties.any()
+    assert agent.certificate().bound < np.inf

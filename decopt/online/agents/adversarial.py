@@ -73,8 +73,7 @@ class Exp3(Agent):
         self.eta = None if eta is None else as_number(eta, "eta", high=MAX_MAGNITUDE)
         self.reward_range = as_range(reward_range, "reward_range")
         self._losses = np.zeros(len(self.decision_names))
-        #: The number of arms that the variance of the estimates grows with.
-        self._arms = len(self.decision_names)
+        self._arms = self._count_arms()
 
     def options(self) -> dict[str, Any]:
         options = {"models": self.models, "eta": self.eta, "reward_range": self.reward_range}
@@ -88,6 +87,10 @@ class Exp3(Agent):
         # An added decision starts level with the leader.
         least = state.value("losses", np.ndarray).min()
         self._losses = state.array("losses", like=np.full(len(self.decision_names), least))
+
+    def _count_arms(self) -> int:
+        """Count the arms that the variance of the estimates grows with."""
+        return len(self.decision_names)
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
         eta, rounds = self.eta, max(self.rounds or 0, self.played + 1)
@@ -139,19 +142,11 @@ class Exp4(Exp3):
     [0.15, 0.15, 0.69]
     """
 
-    def __init__(
-        self,
-        models: Decisions,
-        *,
-        rounds: int | None = None,
-        eta: float | None = None,
-        reward_range: tuple[float, float] = (0.0, 1.0),
-        rng: Seed = None,
-    ) -> None:
-        super().__init__(models, rounds=rounds, eta=eta, reward_range=reward_range, rng=rng)
+    def _count_arms(self) -> int:
         if (contexts := self._declared.contexts) is None:
             raise InputError("models has no policies. Give a FiniteClass.contextual, or use Exp3.")
-        self._policies, self._arms = contexts.policies, min(contexts.actions, self._arms)
+        self._policies = contexts.policies
+        return min(contexts.actions, len(self.decision_names))
 
     def _shares(self, choice: Choice, outcome: Any) -> Floats:
         actions = self._policies[:, int(outcome[0])]
@@ -269,13 +264,7 @@ class ExO(Refutable):
         return _normalised(self._log_weights)
 
     def certificate(self, delta: float = 0.05) -> AdversarialCertificate:
-        """Bound the regret so far. The bound holds at all rounds at once.
-
-        Parameters
-        ----------
-        delta
-            The chance that it fails.
-        """
+        """Bound the regret so far, at all rounds at once, but for a chance of ``delta``."""
         delta = as_number(delta, "delta", high=1.0, strict=True)
         nats = 2 * math.log(len(self.decision_names)) - math.log(delta)
         nats += math.log(2 * self._first_eta / self._last_eta)

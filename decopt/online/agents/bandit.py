@@ -32,9 +32,6 @@ class BanditAgent(Agent):
         names = self.estimator.feedback.names_at(context)
         return self.decision_names if names is self.estimator.decision_names else names
 
-    def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
-        self.estimator.update(decision, outcome, context)
-
     def _fit(self, decisions: list[Any], outcomes: list[Any], contexts: list[Any]) -> None:
         if isinstance(self.estimator, Regression):
             feedback = self.estimator.feedback

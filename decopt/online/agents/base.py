@@ -29,6 +29,7 @@ from decopt.store.files import FilePath
 
 #: A number, a function of the round (counted from 1), or ``None`` for the agent's own rule.
 Gamma: TypeAlias = float | Callable[[int], float] | None
+_BOOLEANS = frozenset((bool, np.bool_))
 
 
 class Agent(Printable, Stateful):
@@ -120,7 +121,7 @@ class Agent(Printable, Stateful):
         if type(choice) is not Choice or choice.decisions is not self.decision_names:
             self._check_choice(choice)
         number = self._returned.check(choice)
-        outcome = int(outcome) if isinstance(outcome, (bool, np.bool_)) else outcome
+        outcome = int(outcome) if type(outcome) in _BOOLEANS else outcome
         self._learn(choice, outcome)
         self._returned.add(number)
         self.updates += 1
@@ -148,7 +149,7 @@ class Agent(Printable, Stateful):
             decisions = decisions.iloc[:, 0] if is_labelled(decisions) else decisions[:, 0]
         decisions = as_rows(decisions, "decisions")
         outcomes = as_rows(outcomes, "outcomes", len(decisions))
-        outcomes = [int(each) if isinstance(each, (bool, np.bool_)) else each for each in outcomes]
+        outcomes = [int(each) if type(each) in _BOOLEANS else each for each in outcomes]
         if contexts is None:
             contexts = [None] * len(decisions)
         else:
@@ -170,11 +171,8 @@ class Agent(Printable, Stateful):
     def add_decisions(self, new: Any) -> None:
         """Add decisions, and keep all that was learned. Choices that are still out stay valid.
 
-        Parameters
-        ----------
-        new
-            The new decisions' names. For an agent that was built on a class, the same class with
-            the new decisions at its end.
+        ``new`` is their names or, for an agent that was built on a class, the same class with the
+        new decisions at its end.
         """
         options = self.options()
         options["models"] = models = enlarged(options.get("models"), self.decision_names, new)
@@ -191,13 +189,7 @@ class Agent(Printable, Stateful):
         self.__dict__ = larger.__dict__
 
     def save(self, path: FilePath) -> None:
-        """Write the agent as JSON, for ``online.load``. A failure leaves any earlier file whole.
-
-        Parameters
-        ----------
-        path
-            The file to write.
-        """
+        """Write the agent as JSON, for ``online.load``. A failure leaves any earlier file whole."""
         AGENTS.save(self, path)
 
     def options(self) -> dict[str, Any]:
@@ -229,10 +221,12 @@ class Agent(Printable, Stateful):
 
     def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
         """Learn from one outcome, or refuse it before anything changes."""
-        raise InputError(
-            f"{type(self).__name__} learns only from its own choices, as it needs the chance that "
-            "each was made with. Use act() and update()."
-        )
+        if self.estimator is None:
+            raise InputError(
+                f"{type(self).__name__} learns only from its own choices, as it needs the chance "
+                "that each was made with. Use act() and update()."
+            )
+        self.estimator.update(decision, outcome, context)
 
     def _check_choice(self, choice: Choice) -> None:
         if not isinstance(choice, Choice):

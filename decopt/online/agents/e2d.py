@@ -15,7 +15,7 @@ from decopt.core.names import Names
 from decopt.core.references import Weighted, is_member
 from decopt.online.agents.base import Gamma
 from decopt.online.agents.estimating import EstimatingAgent, estimator_for
-from decopt.online.agents.schedule import Schedule, dec_unit, linear_prices
+from decopt.online.agents.schedule import dec_unit, linear_prices, schedule_of
 from decopt.online.agents.steps import InformedStepper, SolvedStep, Stepper, class_at, names_at
 from decopt.online.choice import Choice
 from decopt.online.estimators.base import Belief, Estimator, declared_estimator
@@ -120,7 +120,7 @@ class E2D(EstimatingAgent):
         self._last: SolvedStep | None = None
         self._stepper = Stepper(divergence, solver, tolerance, self.floor)
         #: With no gamma, the adversary pays for evidence: by the weights, or in the data's norm.
-        self._schedule = Schedule.of(known, self._learner, divergence) if gamma is None else None
+        self._schedule = schedule_of(known, self._learner, divergence) if gamma is None else None
         self._informed: InformedStepper | None = None
         if gamma is None and known.is_linear and isinstance(self.estimator, LeastSquares):
             self._informed = InformedStepper(self._stepper, self.estimator, len(self._plain.names))
@@ -189,6 +189,8 @@ class E2D(EstimatingAgent):
             return informed.solve(at, means, available, gamma, tau, round)
         if self._schedule is not None:
             gamma, tau = self._schedule.at(self._horizon(round), at.dimension)
+        elif type(self.gamma) is float:
+            gamma, tau = self.gamma, 0.0
         else:
             gamma, tau = self._plain_gamma(at, belief, round), 0.0
         last = self._last if usual else None

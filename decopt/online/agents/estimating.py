@@ -120,8 +120,12 @@ class EstimatingAgent(Refutable):
             _check_same_decisions(theirs, decision_names)
         elif learner is not estimator:
             learner.decision_names = decision_names
-        if models is not None and models.is_finite:
-            _check_same_members(learner.member_count, len(models.model_names))
+        ours = 0 if models is None else len(models.model_names)
+        if ours and learner.member_count not in (0, ours):
+            raise InputError(
+                f"estimator weighs {learner.member_count} models, but the class has {ours}. Build "
+                "it on the same class."
+            )
         self.gamma = gamma if gamma is None or callable(gamma) else _checked(gamma, "gamma")
         self.delta = None if delta is None else as_number(delta, "delta", high=1.0, strict=True)
         if delta is not None and not learner.has_confidence_set:
@@ -132,13 +136,9 @@ class EstimatingAgent(Refutable):
         self._ledger = Ledger()
 
     def certificate(self, delta: float = 0.05) -> RegretCertificate:
-        """Bound the regret so far.
+        """Bound the regret so far, but for a chance of ``delta``.
 
-        Parameters
-        ----------
-        delta
-            The chance that the bound may fail. The agent's own ``delta``, the chance that its
-            confidence set loses the truth, is added to it.
+        The agent's own ``delta``, the chance that its confidence set loses the truth, is added.
 
         Examples
         --------
@@ -184,9 +184,6 @@ class EstimatingAgent(Refutable):
         error = self._learner.typical_error(rounds := self._planned())
         return self._gamma_factor * math.sqrt(self._rate * rounds / error)
 
-    def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
-        self.estimator.update(decision, outcome, context)
-
     def _rows(self) -> Rows:
         return [("estimator", type(self.estimator).__name__), *super()._rows()]
 
@@ -218,14 +215,6 @@ def estimator_for(
             "more than those. Give an estimator whose predict() returns one."
         )
     return LeastSquares(models, sigma=sigma, discount=discount)
-
-
-def _check_same_members(theirs: int, ours: int) -> None:
-    if theirs not in (0, ours):
-        raise InputError(
-            f"estimator weighs {theirs} models, but the class has {ours}. Build it on the same "
-            "class."
-        )
 
 
 def _check_same_decisions(theirs: Names, ours: Names) -> None:

@@ -10,7 +10,6 @@ from decopt.classes.finite.model_class import FiniteClass
 from decopt.coefficients.offset import dec
 from decopt.core.errors import AccuracyError
 from decopt.core.program import Adjustable
-from decopt.core.references import Reference
 from decopt.online.estimators.base import EstimatorBase
 from decopt.online.estimators.particles import ParticleFilter
 from decopt.online.estimators.weights import ExponentialWeights
@@ -33,28 +32,12 @@ class Schedule:
     is taken if it makes that sum smaller at the prior.
     """
 
-    @classmethod
-    def of(cls, models: ModelClass, estimator: EstimatorBase, divergence: str) -> "Schedule | None":
-        """Return a schedule, unless the estimator has no weights or the class cannot price them."""
-        if not isinstance(estimator, (ExponentialWeights, ParticleFilter)):
-            return None
-        reference, _, _, sample = type(estimator)(**estimator.options()).belief(None, None)
-        if sample is not None:
-            return cls(sample, estimator, reference, divergence)
-        if not (models.can_mask and models.takes_penalties):
-            return None
-        takes_rules = isinstance(models.program(0.0, estimator.predict(), divergence), Adjustable)
-        return cls(models, estimator, reference, divergence) if takes_rules else None
-
     def __init__(
-        self,
-        models: ModelClass,
-        estimator: ExponentialWeights | ParticleFilter,
-        prior: Reference,
-        divergence: str,
+        self, models: ModelClass, estimator: ExponentialWeights | ParticleFilter, divergence: str
     ) -> None:
-        self._models, self._estimator, self._divergence = models, estimator, divergence
-        self._prior = prior
+        self._prior, _, _, sample = type(estimator)(**estimator.options()).belief(None, None)
+        self._models = models = models if sample is None else sample
+        self._estimator, self._divergence = estimator, divergence
         self._decs: dict[int, float] = {}
         self._last = (0.0, 0.0, 0.0), (0.0, 0.0)
         #: The squared difference in reward that one unit of divergence goes with.
@@ -105,6 +88,19 @@ class Schedule:
         if self._estimator.output != "mixture":  # Two members lie twice as far apart.
             variance *= 2
         return variance / information if information > 0 else 0.0
+
+
+def schedule_of(models: ModelClass, estimator: EstimatorBase, divergence: str) -> Schedule | None:
+    """Return a schedule, unless the estimator has no weights or the class cannot price them."""
+    if not isinstance(estimator, (ExponentialWeights, ParticleFilter)):
+        return None
+    belief = estimator.belief(None, None)
+    priced = belief.sample is not None or (
+        models.can_mask
+        and models.takes_penalties
+        and isinstance(models.program(0.0, belief.reference, divergence), Adjustable)
+    )
+    return Schedule(models, estimator, divergence) if priced else None
 
 
 def linear_prices(horizon: float, sigma: float) -> tuple[float, float]:

@@ -134,14 +134,7 @@ class SquareCB(BanditAgent, EstimatingAgent):
     def act_many(self, contexts: Any) -> list[Choice]:
         """Draw the decisions of many rounds at once, all from the same estimate and gamma.
 
-        Parameters
-        ----------
-        contexts
-            One context a round: a list, or the rows of an array, a frame or a sparse matrix.
-
-        Returns
-        -------
-        list of Choice
+        ``contexts`` is a list, or the rows of an array, a frame or a sparse matrix.
 
         Examples
         --------

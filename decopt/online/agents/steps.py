@@ -14,7 +14,7 @@ from decopt.core.display import interval
 from decopt.core.errors import InputError, warn
 from decopt.core.inputs import MAX_MAGNITUDE, as_choice, as_tolerance
 from decopt.core.names import Names
-from decopt.core.program import Adjustable, Rules, is_closed
+from decopt.core.program import Adjustable, Rules, Solvable, is_closed
 from decopt.core.references import Reference, snapshot
 from decopt.numerics.backends import SOLVERS
 from decopt.online.contexts import ContextReader, is_table, rows_of
@@ -69,15 +69,17 @@ class Stepper:
             penalties = log_weights * -tau
             if penalties.item(penalties.argmax()) > MAX_MAGNITUDE:  # An infinite one is not kept.
                 penalties = np.where(penalties < math.inf, penalties, 0).clip(max=MAX_MAGNITUDE)
-            penalties.setflags(write=False)
+            frozen(penalties)
         if at.columns is not None:
             cells = np.zeros(len(models.decision_names), dtype=bool)
             cells[at.columns] = True if available is None else available
             available = None if cells.all() else frozen(cells)
+        # A program that takes no rules has the floor mixed in afterwards.
         mixed_in = floor and not isinstance(program, Adjustable)
-        rules = Rules(penalties, available, 0.0 if mixed_in else floor)
-        plain = penalties is None and available is None and not rules.floor
-        found = (program if plain else under(rules, program, models)).solve(
+        ruled: Solvable = program
+        if penalties is not None or available is not None or (floor and not mixed_in):
+            ruled = under(Rules(penalties, available, 0.0 if mixed_in else floor), program, models)
+        found = ruled.solve(
             solver=self.solver,
             tolerance=self.tolerance,
             warm=self.warm[1] if self.warm[0] is models else None,

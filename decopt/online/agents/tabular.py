@@ -177,6 +177,3 @@ class PosteriorSampling(_OnPolicies):
     def _act(self, context: Any, available: Mask | None) -> Choice:
         policy = self.estimator.draw_values(self.rng).argmax(axis=-1)
         return self._choose(np.ones(1), as_names(None, 1, "policies"), policy[None])
-
-    def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
-        self.estimator.update(decision, outcome)

@@ -162,7 +162,10 @@ class ExponentialWeights(EstimatorBase, Stateful):
         if losses.estimates:
             logs = self._log_prior + self.rate * losses.summed(scores)
         else:
-            logs = self._remembered() + (scores if self.rate == 1 else self.rate * scores)
+            logs = self.log_weights
+            if self.discount < 1:  # The discount moves them towards the prior's.
+                logs = self.discount * logs + (1 - self.discount) * self._log_prior
+            logs = logs + (scores if self.rate == 1 else self.rate * scores)
         top = logs.item(logs.argmax())  # Quicker than max(), and a NaN still shows.
         if not -math.inf < top < math.inf:
             raise InputError(
@@ -198,16 +201,9 @@ class ExponentialWeights(EstimatorBase, Stateful):
         about ``2 (L + log(1 / delta))`` at rate 1/2, and ``(8 sigma^2 + w^2)(L + log(1 / delta))``
         for square loss, where w is the range of the means.
 
-        Parameters
-        ----------
-        delta
-            The chance that the bound may fail. With none it holds in expectation. Then, or with
-            one below 1e-6, add a chance of 1e-12 that the estimate settles on a wrong member.
-
-        Returns
-        -------
-        float
-            Infinite where these settings have no bound, as under a discount or unknown noise.
+        It is infinite where these settings have no bound, as under a discount or unknown noise.
+        With no ``delta`` it holds in expectation. Then, or with one below 1e-6, add a chance of
+        1e-12 that the estimate settles on a wrong member.
 
         Examples
         --------
@@ -272,13 +268,6 @@ class ExponentialWeights(EstimatorBase, Stateful):
         self._truncated = state.has("truncated") and state.flag("truncated")
         self._losses.restore(state)
 
-    def _remembered(self) -> Floats:
-        """Return the log-weights, moved towards the prior's by the discount."""
-        if self.discount == 1:
-            return self.log_weights
-        logs: Floats = self.discount * self.log_weights + (1 - self.discount) * self._log_prior
-        return logs
-
     def _unit(self) -> float:
         """Return the most divergence that one unit of Hellinger allows."""
         if self.divergence == "hellinger":
@@ -293,7 +282,12 @@ class Losses:
         self, models: ModelClass, loss: str | None, sigma: float | str | None, discount: float
     ) -> None:
         self._models, self._discount = models, discount
-        self.kind = _loss_of(models, loss)
+        self.kind = ("log" if models.has_likelihood else "square") if loss is None else loss
+        if as_choice(self.kind, "loss", ("log", "square")) == "log" and not models.has_likelihood:
+            raise InputError(
+                'loss is "log", but this class has no likelihood. Use loss="square", or give the '
+                "class a noise that has log_likelihood()."
+            )
         given = None if isinstance(sigma, str) else sigma
         self.sigma = noise_scale(models, given)
         #: Whether ``sigma`` comes from the data.
@@ -350,14 +344,3 @@ class Losses:
 
     def _estimate(self) -> None:
         self.sigma = math.sqrt((self._guess + self._squares.min()) / (1 + self._count))
-
-
-def _loss_of(models: ModelClass, loss: str | None) -> str:
-    if loss is None:
-        return "log" if models.has_likelihood else "square"
-    if as_choice(loss, "loss", ("log", "square")) == "log" and not models.has_likelihood:
-        raise InputError(
-            'loss is "log", but this class has no likelihood. Use loss="square", or give the '
-            "class a noise that has log_likelihood()."
-        )
-    return loss

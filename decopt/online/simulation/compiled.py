@@ -26,9 +26,14 @@ _MAX_COUNT_CELLS = 2**22
 #: Shorter runs are left to the agent, which is ready without compiling.
 _LEAST_ROUNDS = 200
 _AGENTS = (E2D, InformationDirectedSampling, ThompsonSampling)
+#: Plays a run, and returns how many rounds it completed.
+Policy: TypeAlias = Callable[[kernels.Run], int]
+_Generator: TypeAlias = "np.random.Generator"
+#: The most numbers in the tables of distances between all pairs of members.
+_MAX_PAIR_CELLS = 2**20
 
 
-class Outcomes(NamedTuple):
+class OutcomeTables(NamedTuple):
     """The ``kind`` and the ``evidence`` of a run, the second with members along its first axis."""
 
     models: MemberTable
@@ -36,7 +41,7 @@ class Outcomes(NamedTuple):
     evidence: Floats
 
     @classmethod
-    def of(cls, models: MemberTable) -> "Outcomes | None":
+    def of(cls, models: MemberTable) -> "OutcomeTables | None":
         """Tabulate a class, unless its noise is of no kind that a run knows."""
         shown = _shown(models)
         if models.contexts is not None or not shown.has_likelihood:
@@ -98,13 +103,6 @@ def _poisson_logs(means: Floats, counts: int) -> Floats:
     return np.stack([Poisson().log_likelihood(means, count) for count in range(counts)], axis=-1)
 
 
-#: Plays a run, and returns how many rounds it completed.
-Policy: TypeAlias = Callable[[kernels.Run], int]
-_Generator: TypeAlias = "np.random.Generator"
-#: The most numbers in the tables of distances between all pairs of members.
-_MAX_PAIR_CELLS = 2**20
-
-
 class Loop:
     """Simulates agents on one class, whose noise is built in or has finitely many outcomes.
 
@@ -118,7 +116,7 @@ class Loop:
     array([0.25, 0.75])
     """
 
-    def __init__(self, outcomes: Outcomes) -> None:
+    def __init__(self, outcomes: OutcomeTables) -> None:
         self.models, self._outcomes = (models := outcomes.models), outcomes
         # Members with the same best decision lie together, so that sums over them are vector loops.
         best = models.means.argmax(axis=1)
@@ -131,7 +129,7 @@ class Loop:
     @classmethod
     def of(cls, models: MemberTable) -> "Loop | None":
         """Return a class's loop, or ``None`` if its outcomes are of another kind."""
-        outcomes = Outcomes.of(models)
+        outcomes = OutcomeTables.of(models)
         return None if outcomes is None else cls(outcomes)
 
     def regrets(

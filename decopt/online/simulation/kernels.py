@@ -1,4 +1,8 @@
-"""Whole runs of an agent on a finite class, as kernels."""
+"""Whole runs of an agent on a finite class, as kernels.
+
+Each takes its random numbers ready drawn, one for the decision and one for the outcome of every
+round, and uses them as the agent and the class would.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -25,11 +29,6 @@ from decopt.numerics.jit import (
 )
 from decopt.numerics.linear_algebra import dot
 from decopt.numerics.pairs import best_pair
-
-# Whole runs of an agent on a finite class, as kernels.
-#
-# Each takes its random numbers ready drawn, one for the decision and one for the outcome of every
-# round, and uses them as the agent and the class would.
 
 _LEAST_WEIGHT = math.exp(LEAST_LOG_WEIGHT)
 #: Weights are computed afresh before one that was raised to that floor can grow by this much.
@@ -246,7 +245,12 @@ def _variance(run: Run, values: Floats, likeliest: int, leader: int, means: Floa
 
 @kernel(RUN, PAYOFF, reads(3), BOOL, reads(1), reads(2), size=run_size)
 def e2d(
-    run: Run, first: Payoff, distances: Floats, mixes: bool, negligible: Floats, schedule: Floats
+    run: Run,
+    first: Payoff,
+    distances: Floats,
+    mixes: bool,
+    negligible: Floats,
+    schedule: Floats,
 ) -> int:
     """Play E2D, and return the rounds completed. It stops where a bracket stays open.
 

@@ -31,11 +31,12 @@ from decopt.core.names import Names, as_names, is_labelled, listing, position, p
 from decopt.core.references import is_member
 from decopt.core.results import Record
 from decopt.online.agents.estimating import Refutable
-from decopt.online.setting import (
-    action_names_of,
-    decision_names_of,
-)
+from decopt.online.setting import action_names_of, decision_names_of
 from decopt.online.simulation.compiled import compiled_gaps
+
+#: The most points in the regret curves, agents x rounds, and in the totals, agents x runs.
+MAX_POINTS = 10**8
+_RUNS_A_WAVE = 16
 
 
 @dataclass(frozen=True)
@@ -100,11 +101,6 @@ def _is_label(truth: Any) -> bool:
     return isinstance(truth, (str, Number, date, np.datetime64))
 
 
-#: The most points in the regret curves, agents x rounds, and in the totals, agents x runs.
-MAX_POINTS = 10**8
-_RUNS_A_WAVE = 16
-
-
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Simulation(Record):
     """The regret of each agent: the summed gaps, under the truth, of the decisions it played.
@@ -138,13 +134,7 @@ class Simulation(Record):
     totals: Floats
 
     def to_frame(self) -> Any:
-        """List the curves, one row for each agent and round.
-
-        Returns
-        -------
-        pandas.DataFrame
-            With the columns agent, round, regret and standard_error.
-        """
+        """List the curves as a frame, with the columns agent, round, regret and standard_error."""
         import pandas as pd
 
         return pd.DataFrame(
