@@ -17,7 +17,7 @@ from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.display import DIVERGENCES
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_count, as_floats, as_number, as_vector
-from decopt.core.names import Names, Position, Positions, as_names, is_labelled
+from decopt.core.names import Names, Position, Positions, as_names, is_labelled, position
 from decopt.core.program import Program
 from decopt.core.references import Mixture, Randomized, ReferenceLike, Weighted, is_member
 from decopt.noise.distributions import Distributions, Model
@@ -68,10 +68,12 @@ def divergence_of(models: ModelClass, divergence: str | None) -> str:
 
 def reference_of(models: object, reference: ReferenceLike) -> ReferenceLike:
     """Resolve a number or weights. A name and an outside model stay as a result shows them."""
-    if isinstance(reference, (int, np.integer, Weighted)):
-        known = declared(models)
-        return reference if known.member_names is None else known.resolve(reference)
-    return reference
+    is_listed = isinstance(reference, (Weighted, int, np.integer))
+    if not is_listed or (names := declared(models).member_names) is None:
+        return reference
+    if isinstance(reference, Weighted):
+        return reference.among(names)
+    return position(reference, names, "reference")
 
 
 def tabulated(models: object, purpose: str) -> ModelClass:

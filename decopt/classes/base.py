@@ -226,7 +226,7 @@ class ModelClass(StaysFrozen, ABC):
         return as_vector(reference, argument, "decision", self.decision_names)
 
     def finite(self) -> Table:
-        """Return the class as a table of members by decisions."""
+        """Return the class as a ``FiniteClass``, the table of its members by its decisions."""
         raise InputError(
             f"This needs a table of members by decisions, and a {self.label} has none. Give a "
             "FiniteClass, or a class that defines finite()."

@@ -312,3 +312,8 @@ def test_refuses_bad_settings(options, message):
 def test_refuses_bad_classes(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+def test_bandit_points_features_to_the_constructor():
+    with pytest.raises(InputError, match=r"use LinearClass\(features\)"):
+        LinearClass.bandit(np.eye(2))
