@@ -294,17 +294,17 @@ class StepSolver:
         self, gamma: float, reference: ReferenceLike, solution: Solution, extras: dict[str, Any]
     ) -> DecResult:
         (lower, prior, _), (upper, p, _), width, searched, notes, _, details = solution
-        fields = self._fields.copy()
-        fields["value"] = fields["upper"] = upper
-        fields |= extras
+        fields = {**self._fields, "value": upper, "upper": upper, **extras}
         fields["lower"], fields["p"], fields["prior"] = lower, frozen(p), frozen(prior)
         fields["gamma"], fields["reference"] = gamma, reference
         fields["converged"] = closed = is_closed(lower, upper, width)
         if searched or notes:
             fields["searched"], fields["notes"] = searched, notes
+        kind: type[DecResult] = DecResult
         if details:
             fields |= {name: _owned(it) for name, it in details.items() if it is not None}
-        result: DecResult = fields.pop("kind", DecResult).owning(fields)
+            kind = fields.pop("kind", kind)
+        result = kind.owning(fields)
         if not closed and not result.hardest and details.get("proved", True):
             remedy = "Give a wider tolerance" + ("." if self.solver == "auto" else _USE_AUTO)
             report_open(result, width, _MORE_TIME if searched else remedy)

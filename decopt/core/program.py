@@ -7,9 +7,6 @@ from typing import Any, NamedTuple, Protocol, Self
 
 from decopt.core.arrays import Floats, Mask
 
-#: This skips the constructor of a named tuple, which a warm step would notice.
-_new = tuple.__new__
-
 
 def is_closed(lower: float, upper: float, tolerance: float) -> bool:
     """Tell whether two ends are within a finite tolerance. Equal infinite ends are.
@@ -119,8 +116,9 @@ class Solution(Bracket):
     ) -> Self:
         if witness is not None:
             details["witness"] = witness
-        low, high = _new(End, (lower, prior, None)), _new(End, (upper, p, None))
-        return _new(cls, (low, high, tolerance, searched, notes, warm, details))
+        return cls._make(
+            (End(lower, prior), End(upper, p), tolerance, searched, notes, warm, details)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._make, (tuple(self),)

@@ -9,6 +9,7 @@ import pytest
 
 import decopt
 from decopt import FiniteClass, InputError, Mixture, Randomized, StepSolver, dec, score
+from decopt.core.program import End, Solution
 
 MEANS = np.random.default_rng(0).uniform(0.1, 0.9, (30, 5))
 NAMED = pd.DataFrame([[0.6, 0.5], [0.5, 0.6]], index=["west", "east"], columns=["left", "right"])
@@ -187,6 +188,15 @@ def test_labelled_vectors_are_matched_by_name():
 def test_weights_may_carry_the_models_names():
     named = dec(FiniteClass(NAMED), 4, reference=Mixture({"west": 0.1, "east": 0.9}))
     assert named.value == dec(FiniteClass(NAMED), 4, reference=Mixture([0.1, 0.9])).value
+    turned = dec(FiniteClass(NAMED), 4, reference=Mixture(pd.Series({"east": 0.9, "west": 0.1})))
+    assert turned.p.tolist() == named.p.tolist()
+
+
+def test_a_solution_is_a_bracket_that_pickles():
+    solution = pickle.loads(pickle.dumps(Solution(1.0, 2.0, "p", "prior", 0.5, witness="means")))
+    assert solution[:3] == (End(1.0, "prior"), End(2.0, "p"), 0.5)
+    assert (solution.closed, solution.but(lower=1.5).closed) == (False, True)
+    assert solution.but(upper=3.0).witness == "means"
 
 
 def test_a_result_prints_by_name_and_explains_a_negative_value():
@@ -230,7 +240,6 @@ def test_a_result_is_frozen_and_owns_its_arrays():
         ({"reference": {"left": 1, "up": 2}}, "is labelled"),
         ({"reference": Mixture([1.0])}, "each of the 2 models"),
         ({"reference": Randomized([0.2, 0.3, 0.5])}, "each of the 2 models"),
-        ({"reference": Mixture(pd.Series({"east": 0.9, "west": 0.1}))}, "the models' order"),
         ({"divergence": "hellinger"}, "FiniteClass.bernoulli"),
         ({"divergence": "tv"}, "choose from"),
         ({"solver": "gurobi"}, "choose from"),

@@ -11,7 +11,7 @@ from decopt.core.deadline import Deadline
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_floats, as_number, as_weights, refuse_where
 from decopt.core.names import as_names
-from decopt.core.program import Adjustable, Rules, Solution, Solvable
+from decopt.core.program import Adjustable, End, Rules, Solution, Solvable
 from decopt.numerics import backends
 from decopt.numerics.games import engine
 from decopt.numerics.games.payoff import ALL_KEPT, NO_VECTOR, Payoff
@@ -29,16 +29,18 @@ class Restricted(NamedTuple):
     ) -> Solution:
         """Return the program's solution, with ``p`` over all decisions."""
         solution = self.program.solve(solver=solver, tolerance=tolerance, warm=warm)
-        p = chances = self.floor + max(1 - len(solution.p) * self.floor, 0.0) * solution.p
+        upper, shares, _ = solution.high
+        p = chances = self.floor + max(1 - len(shares) * self.floor, 0.0) * shares
         if self.available is not None:
             p = np.zeros(len(self.available))
             p[self.available] = chances
-        return solution.but(p=p)
+        return _new(Solution, (solution.low, _new(End, (upper, p, None)), *solution[2:]))
 
 
 #: A named solver must close the bracket to this share of the largest gap.
 _NAMED_SOLVER_SHARE = 1e-6
 _MAX_PAYOFF = 1e300
+_new = tuple.__new__
 
 
 class GameProgram(Adjustable):
@@ -94,7 +96,10 @@ class GameProgram(Adjustable):
     ) -> Solution:
         """Solve the game. Whoever proposes ``p`` and the prior, the bracket is recomputed."""
         if solver == "auto":
-            return Solution(*engine.solve(self.payoff, tolerance, warm, cutoff))
+            lower, upper, p, prior, width, warm = engine.solve(self.payoff, tolerance, warm, cutoff)
+            # The constructors of named tuples would cost a warm step a twentieth of its time.
+            low, high = _new(End, (lower, prior, None)), _new(End, (upper, p, None))
+            return _new(Solution, (low, high, width, False, (), warm, {}))
         p, prior = self._propose(solver)
         lower, upper = engine.bracket(self.payoff, p, prior)
         if tolerance is None:
