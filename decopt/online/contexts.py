@@ -216,7 +216,8 @@ class ContextReader:
         if is_usual and context.shape == (self.width,) and 0 < self.width < 200:  # noqa: SIM102
             if hypot(*context.tolist()) <= MAX_MAGNITUDE:
                 return Features(context, self.width)
-        if not (is_sparse(context) or np.iterable(context)) or isinstance(context, (str, set)):
+        has_entries = is_labelled(context) or is_sparse(context) or np.iterable(context)
+        if not has_entries or isinstance(context, (str, set)):
             raise InputError(
                 f"context is {context!r:.60}; give a vector or a dict of features, or one for each "
                 "decision."

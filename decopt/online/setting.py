@@ -11,7 +11,7 @@ from decopt.classes.base import ModelClass
 from decopt.classes.finite.distributions import Contextual
 from decopt.core.arrays import Floats, Mask, frozen
 from decopt.core.errors import InputError
-from decopt.core.inputs import MAX_MAGNITUDE, as_number, is_sparse
+from decopt.core.inputs import as_number, is_sparse
 from decopt.core.names import (
     Names,
     Position,
@@ -51,14 +51,6 @@ def means_at(models: ModelClass, context: object) -> Floats:
     """Return the (models, actions) mean rewards at one context of a contextual class."""
     contexts = contexts_of(models)
     return contexts.by_cell.means[:, contexts.columns_at(context)]
-
-
-def noise_scale(models: ModelClass, sigma: float | None) -> float:
-    """Check a scale of the outcomes to tune for. By default it is the class's, or else 1."""
-    if sigma is not None:
-        return as_number(sigma, "sigma", low=1e-150, high=MAX_MAGNITUDE)
-    # Rewards in a range L have c = L^2 and scale L / 2; Gaussians have c >= 4 sigma^2.
-    return float((models.hellinger_constant or 4.0) ** 0.5 / 2)
 
 
 def as_floor(floor: Any, count: int) -> float:

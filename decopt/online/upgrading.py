@@ -14,7 +14,7 @@ from decopt.classes.mdp.inputs import Payouts
 from decopt.classes.mdp.model_class import MDPClass
 from decopt.classes.mdp.tabular import TabularMDP
 from decopt.core.errors import InputError, require
-from decopt.online.setting import noise_scale
+from decopt.online.estimators.noise import noise_scale
 from decopt.online.state import AGENTS, State
 from decopt.store.files import FilePath
 

@@ -7,6 +7,7 @@ from copy import deepcopy
 from datetime import date, timedelta
 from decimal import Decimal
 from enum import Enum
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -53,22 +54,29 @@ def copied_context(context: Any) -> Any:
 
 
 def labelled_rows(table: Any) -> list[dict[Any, Any]]:
-    """Split a frame into rows, and keep its categories apart from numbers. A Series is one row."""
+    """Split a frame into rows, and keep its categories apart from itertools import compress
+    from numbers. A Series is one row."""
     keys = table.columns if table.ndim > 1 else table.index
     if not keys.is_unique:
         raise InputError(
             f"context has the label {keys[keys.duplicated()][0]!r} twice; give each feature a "
             "label of its own."
         )
+    # Not by to_dict, which builds a Series for each column of a frame.
+    keys = keys.tolist()
     if table.ndim == 1:
-        rows, coded = [table.to_dict()], list(keys) if table.dtype.name == "category" else []
+        cells, coded = [table.tolist()], keys if _is_category(table.dtype) else []
     else:
-        # Through an array of objects, since to_dict builds a Series for each column.
-        keys, cells = keys.tolist(), table.to_numpy(dtype=object).tolist()
-        rows = [dict(zip(keys, row, strict=True)) for row in cells]
-        kinds = zip(keys, table.dtypes.tolist(), strict=True)
-        coded = [key for key, kind in kinds if kind.kind == "O" and kind.name == "category"]
-    return [Row(row | {key: _category(row[key]) for key in coded}) for row in rows]
+        cells = table.to_numpy(dtype=object).tolist()
+        coded = list(compress(keys, map(_is_category, table.dtypes.tolist())))
+    rows: list[dict[Any, Any]] = [Row(zip(keys, row, strict=True)) for row in cells]
+    for row in rows if coded else ():
+        row.update({key: _category(row[key]) for key in coded})
+    return rows
+
+
+def _is_category(dtype: Any) -> bool:
+    return not isinstance(dtype, np.dtype) and bool(dtype.name == "category")
 
 
 def _category(value: Any) -> Any:

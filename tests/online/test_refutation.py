@@ -32,7 +32,7 @@ from decopt.online import (
     load,
     simulate,
 )
-from decopt.online.fit import nearest
+from decopt.online.fit import evidence
 from decopt.online.fit.evidence import Errors, Frequencies, Rates, excess_scatter
 from decopt.online.state import State
 
@@ -305,16 +305,16 @@ def test_the_least_evidence_matches_another_solver(seed):
     rows, matrix = rng.normal(size=(3, 2)), np.vstack([rng.normal(size=(6, 4)), np.eye(4)[0]])
     for radius in None, 0.3:
         ball = least(lambda x: rows @ x[:, None], lambda x, r=radius or 99: r * r - x @ x, 2)
-        assert nearest.in_span(seen, rows, radius).evidence == ball
+        assert evidence.in_span(seen, rows, radius).evidence == ball
     polytope = least(lambda x: x[:3, None], lambda x: 0.2 - matrix @ x, 4)
-    assert nearest.in_polytope(seen, np.arange(3), matrix, np.full(7, 0.2)).evidence == polytope
+    assert evidence.in_polytope(seen, np.arange(3), matrix, np.full(7, 0.2)).evidence == polytope
     means, simplex = rng.uniform(0.2, 0.6, (4, 3, 1)), lambda x: np.append(x, 1 - x.sum())
     hull = least(lambda x: np.tensordot(simplex(x), means, 1), simplex, 3)
-    assert nearest.in_hull(seen, means, 0.0).evidence == hull
+    assert evidence.in_hull(seen, means, 0.0).evidence == hull
     flips = Frequencies(rng.integers([1, 300], [99, 900], (3, 2)).astype(float), 1)
     chances = flips.columns(means)
     hull = least(lambda x: np.tensordot(simplex(x), chances, 1).clip(1e-9), simplex, 3, flips)
-    assert -1 < nearest.in_hull(flips, chances, 0.0).evidence - hull.expected < 1e-6
+    assert -1 < evidence.in_hull(flips, chances, 0.0).evidence - hull.expected < 1e-6
 
 
 def test_a_narrow_spike_that_fits_is_found():

@@ -1,4 +1,4 @@
-"""The scale of the rewards' noise, where it must be estimated."""
+"""The scale of the rewards' noise: as given, as a class knows it, or as estimated."""
 
 import math
 
@@ -6,8 +6,16 @@ import numpy as np
 
 from decopt.classes.base import ModelClass
 from decopt.core.arrays import Mask
-from decopt.online.setting import noise_scale
+from decopt.core.inputs import MAX_MAGNITUDE, as_number
 from decopt.online.state import State
+
+
+def noise_scale(models: ModelClass, sigma: float | None) -> float:
+    """Check a scale of the outcomes to tune for. By default it is the class's, or else 1."""
+    if sigma is not None:
+        return as_number(sigma, "sigma", low=1e-150, high=MAX_MAGNITUDE)
+    # Rewards in a range L have c = L^2 and scale L / 2; Gaussians have c >= 4 sigma^2.
+    return float((models.hellinger_constant or 4.0) ** 0.5 / 2)
 
 
 def known_noise(models: ModelClass, sigma: float | None) -> float | None:

@@ -14,8 +14,8 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, check_size
 from decopt.core.names import position
 from decopt.online.estimators.base import Belief, ErrorBound, EstimatorBase
-from decopt.online.estimators.noise import estimated_noise
-from decopt.online.setting import as_discount, noise_scale
+from decopt.online.estimators.noise import estimated_noise, noise_scale
+from decopt.online.setting import as_discount
 from decopt.online.state import State, Stateful, stored_as
 
 MAX_PARTICLES = 100_000

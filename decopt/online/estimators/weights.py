@@ -14,7 +14,8 @@ from decopt.core.names import Position, position
 from decopt.core.references import Mixture, Randomized, Reference, Weighted, is_member
 from decopt.noise.distributions import Distributions
 from decopt.online.estimators.base import Belief, ErrorBound, EstimatorBase
-from decopt.online.setting import as_discount, contexts_of, means_at, noise_scale
+from decopt.online.estimators.noise import noise_scale
+from decopt.online.setting import as_discount, contexts_of, means_at
 from decopt.online.state import State, Stateful, stored_as
 
 #: A Randomized reference costs one table for each member in it, so this share is left out.

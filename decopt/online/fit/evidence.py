@@ -1,4 +1,4 @@
-"""Sufficient statistics of the outcomes, and the evidence that they give against a model.
+"""The evidence that outcomes give against one model, and its least over a set of models.
 
 A cell is whatever has one distribution: a decision, a context and an action, or a step of an MDP.
 The evidence against a model is ``terms(means).sum() - cost``: the log of the outcomes' likelihood
@@ -8,63 +8,24 @@ ratio is a supermartingale, so it ever passes ``1 / alpha`` with a chance of at 
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.core.arrays import Floats, Ints
-from decopt.core.errors import InputError
+from decopt.classes.base import Enclosing
+from decopt.classes.parametric.box import spread
+from decopt.core.arrays import EPS, Floats, Ints
 from decopt.noise import Exponential, Poisson
-from decopt.online.state import State
 
 #: The exponents, over ``2 sigma^2``, at which the squared errors are tested.
 _TILTS = np.append(0.5 ** np.arange(1, 12), 0.9)
-
-
-class Tally:
-    """Each cell's count, average and summed squares around it, or its count of each symbol.
-
-    A key is ``cell * symbols + symbol``, with one symbol where the outcomes are numbers.
-    """
-
-    def __init__(self, symbols: int = 1) -> None:
-        self.symbols = symbols
-        self.sums: dict[int, list[float]] = {}
-        self.low, self.high = math.inf, -math.inf
-
-    def add(self, key: int, value: float = 1.0) -> None:
-        """Count one outcome."""
-        if (sums := self.sums.get(key)) is None:
-            sums = self.sums[int(key)] = [0.0, value, 0.0]
-        sums[0] += 1
-        error = value - sums[1]
-        sums[1] += error / sums[0]
-        sums[2] += error * (value - sums[1])
-        if not self.low <= value <= self.high:
-            self.low, self.high = min(self.low, value), max(self.high, value)
-
-    def table(self) -> tuple[Ints, Floats]:
-        """Return the cells that were seen, and their (3, cells, symbols) sums."""
-        cells = sorted({key // self.symbols for key in self.sums})
-        rows = {cell: row for row, cell in enumerate(cells)}
-        table = np.zeros((3, len(cells), self.symbols))
-        for key, sums in self.sums.items():
-            table[:, rows[key // self.symbols], key % self.symbols] = sums
-        return np.array(cells, dtype=np.int64), table
-
-    def state(self) -> dict[str, Any]:
-        """Return the sums, as ``Stateful.state`` does."""
-        keys, sums = np.array([*self.sums], dtype=np.int64), np.ravel([*self.sums.values()])
-        return {"keys": keys, "sums": sums, "low": self.low, "high": self.high}
-
-    def restore(self, state: State, cells: int) -> None:
-        """Take back what :meth:`state` returned."""
-        keys = state.array("keys", like=np.zeros(len(state.value("keys", np.ndarray)), np.int64))
-        sums = state.array("sums", like=np.zeros(3 * len(keys))).reshape(-1, 3)
-        if not ((keys >= 0) & (keys < cells * self.symbols) & (sums[:, 0] >= 1)).all():
-            raise InputError("The state counts outcomes that the class does not have.")
-        self.sums = dict(zip(keys.tolist(), sums.tolist(), strict=True))
-        self.low, self.high = state.number("low"), state.number("high")
+_NEWTON_STEPS = 30
+#: A box is searched from the best few of some points. It is then cut into at most so many parts
+#: at a time, so many times.
+_POINTS, _STARTS = 128, 4
+_MOST_BOXES, _MOST_CUTS = 512, 100
+#: A polytope's unplayed means are sought within about this many times its size.
+_REACH = 1e4
 
 
 class Evidence(ABC):
@@ -152,3 +113,167 @@ def excess_scatter(squares: float, count: float) -> float:
     """
     logs = (_TILTS * squares + count * np.log1p(-_TILTS)) / 2
     return float(np.logaddexp.reduce(logs)) - math.log(len(_TILTS))
+
+
+class Nearest(NamedTuple):
+    """A lower bound on the evidence, and the (cells, columns) means of a model that fits best."""
+
+    evidence: float
+    means: Floats
+    #: What to try first the next time.
+    start: Any = None
+    #: Whether ``evidence`` is only the least that a search found.
+    searched: bool = False
+
+
+def among_members(seen: Evidence, means: Floats) -> Nearest:
+    """Try each row of a (members, cells, columns) table."""
+    totals = seen.total(means)
+    return Nearest(float(totals.min()), means[totals.argmin()], int(totals.argmin()))
+
+
+def among_sequences(seen: Frequencies, chances: Floats, cells: int) -> Nearest:
+    """Let each round have its own member, so that only each chance's range is known.
+
+    Each symbol of each cell is tested alone. Outside that range, the ratio at its nearer end is at
+    most 1 plus a supermartingale.
+    """
+    means = np.clip(seen.averages, chances.min(axis=0), chances.max(axis=0))
+    at = np.unravel_index(seen.terms(means).argmax(), means.shape)
+    alone = Frequencies(np.array([[seen.hits[at], seen.counts[at[0], 0] - seen.hits[at]]]))
+    evidence = float(alone.total(np.array([[means[at], max(1 - means[at], 0.0)]])))
+    return Nearest(evidence - math.log(2 * cells * means.shape[1]), means)
+
+
+def in_hull(seen: Evidence, means: Floats, limit: float) -> Nearest:
+    """Search the mixtures of the rows. The evidence is convex, so a tangent bounds it."""
+    if isinstance(seen, Errors):
+        points = (seen.roots * (means - seen.averages))[..., 0]
+        weights = _least_mixture(points)
+        point = weights @ points
+        least = 2 * (points @ point).min() - point @ point
+        return Nearest(float(least) - seen.cost, np.tensordot(weights, means, 1))
+    hits = seen.counts * seen.averages
+    chances, hits = means[:, hits > 0], hits[hits > 0]
+    weights, least = np.full(len(means), 1 / len(means)), -math.inf
+    for _ in range(_NEWTON_STEPS):
+        mixture = np.tensordot(weights, means, 1)
+        if not limit < (found := float(seen.total(mixture))) < math.inf:
+            return Nearest(found if found > limit else least, mixture)
+        ratios = chances / (weights @ chances)
+        least = max(least, found - hits.sum() * math.log((ratios @ hits).max() / hits.sum()))
+        if least > limit and found < least + 1:
+            break
+        weights += 0.9 * (_least_mixture((ratios - 2) * np.sqrt(hits)) - weights)
+    return Nearest(least, mixture)
+
+
+def in_span(seen: Errors, rows: Floats, radius: float | None) -> Nearest:
+    """Search the means ``rows @ theta``, for theta anywhere or in a ball."""
+    least, fitted = least_squares(seen.roots * rows, (seen.roots * seen.averages)[:, 0], radius)
+    return Nearest(least - seen.cost, fitted[:, None] / seen.roots)
+
+
+def least_squares(rows: Floats, targets: Floats, radius: float | None) -> tuple[float, Floats]:
+    """Bound the least ``|rows @ theta - targets|^2`` by duality, and return the fitted targets."""
+    if radius is None:  # The columns' units are then free, and must not decide the rank.
+        sizes = np.abs(rows).max(axis=0)
+        rows = rows / np.where(sizes > 0, sizes, 1.0)
+    left, values, _ = np.linalg.svd(rows, full_matrices=False)
+    kept = values > max(rows.shape) * EPS * values[0]
+    left, values = left[:, kept], values[kept]
+    inside = targets @ left
+    outside = float(np.square(targets - left @ inside).sum())
+    if radius is None or np.linalg.norm(inside / values) <= radius:
+        return outside, left @ inside
+    prices = np.linalg.norm(inside * values) / radius * 0.98 ** np.arange(2000.0)[:, None]
+    shrunk = prices / (prices + values**2)
+    duals = shrunk @ inside**2 - prices[:, 0] * radius**2
+    return outside + float(duals.max()), left @ (inside * (1 - shrunk[duals.argmax()]))
+
+
+def in_polytope(seen: Errors, cells: Ints, matrix: Floats, bound: Floats) -> Nearest:
+    """Search the means with ``matrix @ means <= bound``, as a least-distance program."""
+    norms = np.linalg.norm(matrix, axis=1)
+    matrix, bound = matrix[norms > 0] / norms[norms > 0, None], bound[norms > 0] / norms[norms > 0]
+    center = np.full(matrix.shape[1], seen.averages.mean())
+    center[cells] = seen.averages[:, 0]
+    if not ((excess := matrix @ center - bound) > 0).any():
+        return Nearest(-seen.cost, seen.averages)
+    scales = np.full(len(center), _REACH * max(excess.max(), 1 / seen.roots.min()))
+    scales[cells] = 1 / seen.roots[:, 0]
+    rows = matrix * scales
+    norms = np.linalg.norm(rows, axis=1)
+    rows, excess = rows / norms[:, None], excess / norms
+    weights = _nonnegative(np.vstack([rows.T, excess / excess.max()]))
+    # The weighted sum of the inequalities is one more, and the distance to it is known.
+    normal, apart = weights @ rows, max(float(weights @ excess), 0.0)
+    step = -apart * normal / (normal @ normal or math.inf)
+    return Nearest(float(step @ step) - seen.cost, (center + scales * step)[cells, None])
+
+
+def in_box(
+    seen: Evidence, cells: Ints, models: Enclosing, limit: float, start: Floats | None
+) -> Nearest:
+    """Search the unit cube for a member within ``limit``, and else try to prove that none is."""
+
+    def means_at(points: Floats) -> Floats:
+        return seen.columns(models.shown_at(points)[:, cells])
+
+    def best_of(points: Floats) -> Nearest:
+        totals = seen.total(means := means_at(points))
+        return Nearest(float(totals.min()), means[totals.argmin()], points[totals.argmin()])
+
+    def errors(point: Floats) -> Floats:
+        means = means_at(point[None])[0]
+        roots = np.sqrt(seen.terms(means).clip(0, 1e30))
+        return np.ravel(np.copysign(roots, means - seen.averages))
+
+    def descended(point: Floats) -> Nearest:
+        from scipy import optimize
+
+        return best_of(optimize.least_squares(errors, point, bounds=(0, 1), max_nfev=40).x[None])
+
+    if start is not None and (best := best_of(start[None])).evidence <= limit:
+        return best
+    points = spread(_POINTS, len(models.bounds))
+    points = points if start is None else np.vstack([start, points])
+    points = points[seen.total(means_at(points)).argsort()[:_STARTS]]
+    best = best_of(points[:1])
+    for point in points:
+        if best.evidence <= limit:
+            return best
+        best = min(best, descended(point), key=lambda each: each.evidence)
+    sides = np.flatnonzero(np.ptp(models.bounds, axis=1)).tolist() or [0]
+    lows, widths, proved = np.zeros((1, len(best.start))), np.ones(len(best.start)), True
+    for cut in range(_MOST_CUTS if models.fault is None else 0):
+        if best.evidence <= limit:
+            return best
+        ends = [seen.columns(end[:, cells]) for end in models.enclosed(lows, lows + widths)]
+        totals = seen.total(np.clip(seen.averages, np.minimum(*ends), np.maximum(*ends)))
+        totals[np.isnan(totals)] = -math.inf
+        if not (left := int(np.count_nonzero(totals <= limit))):
+            return best._replace(searched=not proved)
+        lows, proved = lows[totals.argsort()[:left][:_MOST_BOXES]], proved and left <= _MOST_BOXES
+        best = min(best, best_of(lows[:_STARTS] + widths / 2), key=lambda each: each.evidence)
+        widths[side := sides[cut % len(sides)]] /= 2
+        lows = np.vstack([lows, lows + widths * (np.arange(len(widths)) == side)])
+    return best._replace(searched=True)
+
+
+def _least_mixture(points: Floats) -> Floats:
+    """Weigh the rows so that their average is the shortest."""
+    size = np.linalg.norm(points, axis=1).min() or 1.0
+    weights = _nonnegative(np.vstack([points.T / size, np.ones(len(points))]))
+    return np.asarray(weights / weights.sum())
+
+
+def _nonnegative(columns: Floats) -> Floats:
+    """Find the nonnegative sum of the columns that is nearest to the last axis's unit vector."""
+    from scipy.optimize import nnls
+
+    target = np.eye(1, len(columns), len(columns) - 1)[0]
+    try:
+        return np.asarray(nnls(columns, target, maxiter=30 * sum(columns.shape))[0])
+    except RuntimeError:  # Any weights give a valid bound.
+        return np.ones(columns.shape[1])

@@ -17,10 +17,9 @@ from decopt.noise import Binomial, Exponential, Poisson
 from decopt.noise.categorical import Lotteries
 from decopt.noise.gaussian import Gaussians
 from decopt.online.estimators.feedback import Feedback, as_readings
-from decopt.online.fit import nearest
-from decopt.online.fit.evidence import Evidence, Frequencies, Rates, Tally
-from decopt.online.fit.misfit import LIMIT, Misfit, scattered
-from decopt.online.fit.nearest import Nearest
+from decopt.online.fit import evidence
+from decopt.online.fit.evidence import Evidence, Frequencies, Nearest, Rates
+from decopt.online.fit.misfit import LIMIT, Misfit, Tally, scattered
 from decopt.online.state import State
 
 
@@ -96,7 +95,7 @@ class _Members(Misfit):
 
     def _name(self, cell: int) -> str:
         if self._contexts is None:
-            return self._names[cell]
+            return str(self._names[cell])
         context, action = divmod(cell, self._contexts.actions)
         return f"action {action} at context {context}"
 
@@ -113,7 +112,7 @@ class _Members(Misfit):
 
     def _nearest(self, seen: Any, cells: Ints, limit: float) -> Nearest:
         if self._box is not None:
-            found = nearest.in_box(seen, cells, self._box, limit, self._start)
+            found = evidence.in_box(seen, cells, self._box, limit, self._start)
             self._start = found.start
             return found
         if self._start is not None:  # The member that fitted last time seldom stops fitting.
@@ -122,10 +121,10 @@ class _Members(Misfit):
                 return Nearest(total, means)
         means = seen.columns(self._means[:, cells])
         if self._changing:
-            return nearest.among_sequences(seen, means, self.cells)
+            return evidence.among_sequences(seen, means, self.cells)
         if self._mixes:
-            return nearest.in_hull(seen, means, limit)
-        found = nearest.among_members(seen, means)
+            return evidence.in_hull(seen, means, limit)
+        found = evidence.among_members(seen, means)
         self._start = found.start
         return found
 
@@ -158,7 +157,7 @@ class _Polytope(Misfit):
         return self._models.decision_names[cell]
 
     def _nearest(self, seen: Any, cells: Ints, limit: float) -> Nearest:
-        return nearest.in_polytope(seen, cells, *self._inequalities)
+        return evidence.in_polytope(seen, cells, *self._inequalities)
 
 
 class _Linear(Misfit):
@@ -223,12 +222,12 @@ class _Linear(Misfit):
         return f"reading {self._reads[at].index(cell)} of {self._models.decision_names[at]}"
 
     def _nearest(self, seen: Any, cells: Ints, limit: float) -> Nearest:
-        return nearest.in_span(seen, self._rows[cells], self._radius)
+        return evidence.in_span(seen, self._rows[cells], self._radius)
 
     def _verdict(self, limit: float) -> str | None:
         if self._own.shape[1] > 1:
             rows = self._own / max(self.sigma, 1e-10 * np.abs(self._own[:, 0]).max())
-            squares, _ = nearest.least_squares(rows[:, 1:], rows[:, 0], self._radius)
+            squares, _ = evidence.least_squares(rows[:, 1:], rows[:, 0], self._radius)
             if reason := scattered(squares, self._own_count):
                 return reason
         return super()._verdict(limit)
@@ -273,5 +272,5 @@ class _Episodes(Misfit):
         chances[-1, : len(initial)] = initial
         chances = np.moveaxis(chances, -1, 0)
         if self._changing:
-            return nearest.among_sequences(seen, chances, self.cells)
-        return nearest.among_members(seen, chances)
+            return evidence.among_sequences(seen, chances, self.cells)
+        return evidence.among_members(seen, chances)

@@ -9,8 +9,7 @@ import numpy as np
 from decopt.core.arrays import Floats, Ints
 from decopt.core.display import counted
 from decopt.core.errors import InputError
-from decopt.online.fit.evidence import Errors, Evidence, Frequencies, Tally, excess_scatter
-from decopt.online.fit.nearest import Nearest
+from decopt.online.fit.evidence import Errors, Evidence, Frequencies, Nearest, excess_scatter
 from decopt.online.state import State
 
 #: The chance that a right class is ever refuted, where the noise or its scale is known.
@@ -19,6 +18,52 @@ FALSE_ALARM = 1e-3
 LIMIT = math.log(3 / FALSE_ALARM)
 #: The outcomes before the first look, and before a decision counts as tested.
 FEW = 30
+
+
+class Tally:
+    """Each cell's count, average and summed squares around it, or its count of each symbol.
+
+    A key is ``cell * symbols + symbol``, with one symbol where the outcomes are numbers.
+    """
+
+    def __init__(self, symbols: int = 1) -> None:
+        self.symbols = symbols
+        self.sums: dict[int, list[float]] = {}
+        self.low, self.high = math.inf, -math.inf
+
+    def add(self, key: int, value: float = 1.0) -> None:
+        """Count one outcome."""
+        if (sums := self.sums.get(key)) is None:
+            sums = self.sums[int(key)] = [0.0, value, 0.0]
+        sums[0] += 1
+        error = value - sums[1]
+        sums[1] += error / sums[0]
+        sums[2] += error * (value - sums[1])
+        if not self.low <= value <= self.high:
+            self.low, self.high = min(self.low, value), max(self.high, value)
+
+    def table(self) -> tuple[Ints, Floats]:
+        """Return the cells that were seen, and their (3, cells, symbols) sums."""
+        cells = sorted({key // self.symbols for key in self.sums})
+        rows = {cell: row for row, cell in enumerate(cells)}
+        table = np.zeros((3, len(cells), self.symbols))
+        for key, sums in self.sums.items():
+            table[:, rows[key // self.symbols], key % self.symbols] = sums
+        return np.array(cells, dtype=np.int64), table
+
+    def state(self) -> dict[str, Any]:
+        """Return the sums, as ``Stateful.state`` does."""
+        keys, sums = np.array([*self.sums], dtype=np.int64), np.ravel([*self.sums.values()])
+        return {"keys": keys, "sums": sums, "low": self.low, "high": self.high}
+
+    def restore(self, state: State, cells: int) -> None:
+        """Take back what :meth:`state` returned."""
+        keys = state.array("keys", like=np.zeros(len(state.value("keys", np.ndarray)), np.int64))
+        sums = state.array("sums", like=np.zeros(3 * len(keys))).reshape(-1, 3)
+        if not ((keys >= 0) & (keys < cells * self.symbols) & (sums[:, 0] >= 1)).all():
+            raise InputError("The state counts outcomes that the class does not have.")
+        self.sums = dict(zip(keys.tolist(), sums.tolist(), strict=True))
+        self.low, self.high = state.number("low"), state.number("high")
 
 
 class Misfit(ABC):
