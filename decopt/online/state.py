@@ -25,8 +25,9 @@ from decopt.store.form import Form, Format, Migration, Saved
 _Array = TypeVar("_Array", bound=NDArray[Any])
 _Kind = TypeVar("_Kind", bound="type[Stateful]")
 
-#: What a state must hold, at any depth, that one of version 1 lacks.
-_SINCE_VERSION_2 = ("next_id", "returned", "values")
+#: What a state of version 1 may lack at any depth, and what only the agent's own part may lack.
+_ADDED = ("next_id", "returned", "values", "repeats", "tau_sum")
+_ADDED_TO_AGENTS = (*_ADDED, "spread", "steps")
 _TYPES = {"b": "bool", "i": "int64", "u": "uint64", "f": "float64"}
 _GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
@@ -223,6 +224,12 @@ class _AgentFormat(Format):
         return agent
 
 
+def _from_version_1(document: Saved) -> Saved:
+    """Ask for the class where none was written. ``_filled`` does the rest, from a new agent."""
+    document["options"].setdefault("models", Withheld("models", "class").record())
+    return document
+
+
 def _from_version_2(document: Saved) -> Saved:
     """Turn the option ``confidence`` into ``delta``, in decimals: 0.95 gives 0.05."""
     if "confidence" in (options := document["options"]):
@@ -231,8 +238,7 @@ def _from_version_2(document: Saved) -> Saved:
     return document
 
 
-#: Version 1 lacks what only a new agent can supply, so ``_filled`` is its migration.
-AGENTS = _AgentFormat("decopt-agent", "kind", migrations=[dict, _from_version_2])
+AGENTS = _AgentFormat("decopt-agent", "kind", migrations=[_from_version_1, _from_version_2])
 
 
 def generator_of(state: Mapping[str, Any], current: "np.random.Generator") -> "np.random.Generator":
@@ -246,12 +252,12 @@ def generator_of(state: Mapping[str, Any], current: "np.random.Generator") -> "n
     return np.random.Generator(bits)
 
 
-def _filled(state: dict[str, Any], fresh: dict[str, Any]) -> dict[str, Any]:
+def _filled(state: Saved, fresh: Saved, added: Sequence[str] = _ADDED_TO_AGENTS) -> Saved:
     """Give a state of version 1 what version 2 added, from the state of a new agent."""
-    filled = {name: fresh[name] for name in _SINCE_VERSION_2 if name in fresh} | state
+    filled = {name: fresh[name] for name in added if name in fresh} | state
     for name, part in state.items():
         if isinstance(part, dict) and isinstance(fresh.get(name), dict):
-            filled[name] = _filled(part, fresh[name])
+            filled[name] = _filled(part, fresh[name], _ADDED)
     return filled
 
 

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from decopt.checking import designs
 from decopt.checking.proving import Claim
 from decopt.core.arrays import frozen
@@ -79,8 +77,7 @@ def _read_problem(fields: Fields) -> ContextualBandit:
     problem = ContextualBandit(
         chances,
         rewards,
-        # By name, as a number might also be another action's name.
-        np.array(as_names(names["action_names"], actions, "action_names"), dtype=object)[policies],
+        Positions.of(policies),
         features=fields.numbers("features", *rewards.shape, None)
         if fields.has("features")
         else None,

@@ -205,7 +205,8 @@ def _load(path: FilePath, formats: Sequence[Format], values: dict[str, Any]) -> 
     except Mismatch as error:
         raise InputError(f'To load "{path}": {error}') from None
     except _DAMAGE as error:
-        fault = f"does not fit the {listing(list(values))} given" if values else "is damaged"
+        taken = [name for name in values if name not in given.unused]
+        fault = f"does not fit the {listing(taken)} given" if taken else "is damaged"
         reason = error if isinstance(error, InputError) else repr(error)
         raise InputError(f'"{path}" {fault}: {reason}') from error
     return thing

@@ -13,7 +13,7 @@ from scipy.special import expit, gamma, ndtr, softmax
 
 import decopt
 from decopt import InputError, ParametricClass, dec, online
-from decopt.numerics.intervals import forms
+from decopt.numerics.intervals import affine
 from tests.campaigns.parametric import check_program
 
 X = np.linspace(0.0, 1.0, 5)
@@ -226,8 +226,8 @@ MODERATE = np.concatenate([SIGNED[abs(SIGNED) < 700], [-700.1, -300.7, 300.7, 70
 )
 def test_each_function_is_as_accurate_as_is_allowed_for(name, exact, points):
     with np.errstate(all="ignore"):
-        like = forms.of_boxes(np.zeros((1, 1)), np.zeros((1, 1)))
-        form = forms.UNARY[name](forms.constant(points, like))
+        like = affine.of_boxes(np.zeros((1, 1)), np.zeros((1, 1)))
+        form = affine.UNARY[name](affine.constant(points, like))
     with mpmath.workdps(40):
         for point, center, error, low, high in zip(
             points, *(part[:, 0] for part in form[:4]), strict=True

@@ -103,6 +103,20 @@ def test_an_old_file_that_has_lost_what_it_learned_is_refused(tmp_path):
         online.load(path)
 
 
+@pytest.mark.parametrize("name", ["e2d", "sq", "ts", "ucb"])
+def test_the_earliest_files_of_version_1_open_once_given_their_class(name):
+    path = FOLDER.with_name("early") / f"{name}.json"
+    with pytest.raises(InputError, match=r"models=\.\.\."):
+        online.load(path)
+    agent = online.load(path, models=["a", "b"] if name == "sq" else FiniteClass.bernoulli(MEANS))
+    learned, stored = agent.state(), json.loads(path.read_text())["state"]
+    if name != "ucb":
+        learned, stored = learned["estimator"], stored["estimator"]
+    key = {"ucb": "totals", "sq": "fits"}.get(name, "weights")
+    assert learned[key].ravel().tolist() == stored[key]["entries"]
+    assert agent.act().round == 9
+
+
 def test_every_agent_has_a_sample():
     kinds = {json.loads(path.read_text())["kind"] for path in FILES}
     public = [getattr(online, name) for name in online.__all__]

@@ -13,7 +13,7 @@ import numpy as np
 
 from decopt.core.arrays import EPS, Floats, Ints, Mask
 from decopt.numerics.games.program import GameProgram
-from decopt.numerics.intervals.forms import Affine
+from decopt.numerics.intervals.affine import Affine
 from decopt.numerics.jit import BOOL, FLOAT, INT, inner, kernel, reads, record, writes
 
 _FORM = record(Affine, *[writes(2)] * 4, *[writes(3)] * 2)

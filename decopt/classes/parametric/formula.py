@@ -13,8 +13,8 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_MAGNITUDE, SUM_TOLERANCE
 from decopt.core.names import Names, as_names
 from decopt.core.references import spelled
+from decopt.numerics.intervals.affine import Affine, within
 from decopt.numerics.intervals.calling import Rebinding, call, watched
-from decopt.numerics.intervals.forms import Affine, within
 from decopt.numerics.intervals.tracing import Traced, UntraceableError, is_users
 
 #: How far past its range a value may be rounded, as a share of the range's end or of 1.

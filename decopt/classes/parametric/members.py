@@ -21,9 +21,9 @@ from decopt.noise import Bernoulli, Binomial, Categorical, Exponential, Gaussian
 from decopt.noise.base import MeansAlone
 from decopt.noise.divergences import TERMS, kl_terms
 from decopt.numerics.games.program import GameProgram
-from decopt.numerics.intervals import forms
+from decopt.numerics.intervals import affine
+from decopt.numerics.intervals.affine import ROUNDING, Affine
 from decopt.numerics.intervals.calling import call, watched
-from decopt.numerics.intervals.forms import ROUNDING, Affine
 from decopt.numerics.intervals.tracing import Traced
 
 #: The most decisions, counting each outcome of a categorical noise.
@@ -39,9 +39,9 @@ class Squares(NamedTuple):
 
     def lower_bound(self) -> tuple[Affine, Floats, Affine]:
         """Return an offset, a weight and the (decisions, parts) roots, by a chord of outer."""
-        roots = forms.stack([root.form for root in self.roots])
+        roots = affine.stack([root.form for root in self.roots])
         roots = roots.take(np.arange(math.prod(roots.shape)).reshape(roots.shape).T)
-        nothing = forms.constant(np.zeros(roots.shape[0]), roots)
+        nothing = affine.constant(np.zeros(roots.shape[0]), roots)
         if self.outer is None:
             return nothing, np.ones(nothing.center.shape), roots
         nearest = np.maximum(np.maximum(roots.low, -roots.high), 0.0)
@@ -108,7 +108,7 @@ def _(noise: Exponential, divergence: str, means: Any, reference: Floats, played
     def slope(x: Floats) -> Floats:
         return np.where(x == 1, math.sqrt(0.5), (x - 1) / (2 * x * root(x)))
 
-    return Squares([ratios.like(forms.along(ratios.inside(0.0), root, slope))])
+    return Squares([ratios.like(affine.along(ratios.inside(0.0), root, slope))])
 
 
 @as_squares.register
@@ -137,7 +137,7 @@ def _root(divergence: str, mass: Traced, reference: Floats) -> Any:
         logs = np.where(2 * x > center, np.log1p((x - center) / center), np.log(x / center))
         return np.where(x == center, np.sqrt(0.5 / center), logs / (2 * root(x)))
 
-    return mass.like(forms.along(mass.inside(0.0), root, slope))
+    return mass.like(affine.along(mass.inside(0.0), root, slope))
 
 
 class Members:
@@ -273,7 +273,7 @@ class AtReference:
             return Enclosure(rewards, *squares.lower_bound())
         # A user's own divergence is run on the forms as it stands.
         own = call(self._formula, means, reference)[played].inside(0.0)
-        nothing = forms.constant(np.zeros((len(played), 1)), own)
+        nothing = affine.constant(np.zeros((len(played), 1)), own)
         return Enclosure(rewards, own, np.zeros(own.center.shape), nothing)
 
     def _rows(self, points: Floats, means: Floats, rewards: Floats) -> Rows:

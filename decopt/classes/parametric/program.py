@@ -19,8 +19,8 @@ from decopt.core.inputs import as_weights
 from decopt.core.names import as_names
 from decopt.core.program import Adjustable, Rules, Solution
 from decopt.numerics.games.program import GameProgram
-from decopt.numerics.intervals import forms
-from decopt.numerics.intervals.forms import Affine
+from decopt.numerics.intervals import affine
+from decopt.numerics.intervals.affine import Affine
 
 #: The numbers in one array of a batch of boxes, which then stays near the cache.
 _BATCH_CELLS = 60_000
@@ -117,7 +117,9 @@ class Tree:
         p, played = self._p, self._played
         # Rounded down, which also covers p's sum being off 1.
         prices = self._gamma * p[played] * (1 - (len(p) + 8) * EPS)
-        charge = forms.combine(prices[None], offsets) if self._gamma else forms.constant([0], roots)
+        charge = (
+            affine.combine(prices[None], offsets) if self._gamma else affine.constant([0], roots)
+        )
         weights = (prices[:, None] * weights).repeat(roots.shape[1], axis=0)
         roots = roots.take(np.arange(len(weights)))
 

@@ -18,8 +18,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from decopt.core.arrays import Floats, Mask
 from decopt.core.names import Names
-from decopt.numerics.intervals import forms
-from decopt.numerics.intervals.forms import Affine
+from decopt.numerics.intervals import affine
+from decopt.numerics.intervals.affine import Affine
 
 #: A range that passes the end of a domain by less than this share of its size only touches it.
 _TOUCH = 1e-12
@@ -85,7 +85,7 @@ class Traced(NDArrayOperatorsMixin):
     @classmethod
     def of_boxes(cls, lows: Floats, highs: Floats, names: Names = ()) -> "Traced":
         """Stand for theta, given the (boxes, parameters) corners."""
-        run, form = TracedRun(np.zeros(len(lows), dtype=bool)), forms.of_boxes(lows, highs)
+        run, form = TracedRun(np.zeros(len(lows), dtype=bool)), affine.of_boxes(lows, highs)
         return cls(run, _Memory(form), _numbered(form.shape), names)
 
     @property
@@ -114,12 +114,12 @@ class Traced(NDArrayOperatorsMixin):
         if type(array) is not np.ndarray or array.dtype.kind not in "fiubO":
             self.run.refuse(f"{type(value).__name__} of {array.dtype}")
         if array.dtype != object:
-            return forms.constant(array.astype(float), self._memory.form)
+            return affine.constant(array.astype(float), self._memory.form)
         parts = [
             self.lift(each if isinstance(each, Traced) else np.array(each + 0.0))
             for each in array.flat
         ]
-        return forms.stack(parts).take(_numbered(array.shape))
+        return affine.stack(parts).take(_numbered(array.shape))
 
     def entries(self) -> Any:
         """Copy into an object array of single forms."""
@@ -134,7 +134,7 @@ class Traced(NDArrayOperatorsMixin):
         touch = _TOUCH * np.minimum(np.maximum(form.high, -form.low), 1e300) + 1e-100
         outside = (form.low < least - touch) | (form.high > most + touch)
         self.run.doubts |= outside.reshape(self.size, -1).any(axis=0)
-        return forms.within(form, least, most)
+        return affine.within(form, least, most)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         name = ufunc.__name__
@@ -284,13 +284,13 @@ class Traced(NDArrayOperatorsMixin):
 
     def sum(self, axis: Any = None, *, keepdims: bool = False) -> "Traced":
         terms = self._terms(axis, keepdims)
-        return self.like(forms.combine(np.ones(len(terms)), self.form.take(terms)))
+        return self.like(affine.combine(np.ones(len(terms)), self.form.take(terms)))
 
     def mean(self, axis: Any = None, *, keepdims: bool = False) -> Any:
         return self.sum(axis, keepdims=keepdims) / len(self._terms(axis, keepdims))
 
     def max(self, axis: Any = None, *, keepdims: bool = False) -> "Traced":
-        return self.like(reduce(forms.maximum, map(self.form.take, self._terms(axis, keepdims))))
+        return self.like(reduce(affine.maximum, map(self.form.take, self._terms(axis, keepdims))))
 
     def min(self, axis: Any = None, *, keepdims: bool = False) -> Any:
         return -(-self).max(axis, keepdims=keepdims)
@@ -304,20 +304,20 @@ class Traced(NDArrayOperatorsMixin):
         return vars(np)[name](self, *given, **options)
 
     def _compute(self, name: str, x: Any, y: Any = None) -> Any:
-        if name in forms.UNARY:
-            least = forms.DOMAINS.get(name)
-            return self.like(forms.UNARY[name](x.form if least is None else x.inside(least)))
+        if name in affine.UNARY:
+            least = affine.DOMAINS.get(name)
+            return self.like(affine.UNARY[name](x.form if least is None else x.inside(least)))
         if name == "matmul":
             return self._product(x, y)
         if name in ("power", "float_power"):
             return self._power(x, y)
-        if name not in forms.BINARY:
+        if name not in affine.BINARY:
             self.run.refuse(name)
         if name == "multiply" and not isinstance(x, Traced):
             x, y = y, x
         if name in ("multiply", "divide") and not isinstance(y, Traced):
-            return self.like(forms.scale(x.form, (y if name == "multiply" else 1 / y)[..., None]))
-        return self.like(forms.BINARY[name](self.lift(x), self.lift(y)))
+            return self.like(affine.scale(x.form, (y if name == "multiply" else 1 / y)[..., None]))
+        return self.like(affine.BINARY[name](self.lift(x), self.lift(y)))
 
     def _copy_to(self, target: Any, value: Any, *, where: Any = True) -> None:
         if not isinstance(target, Traced) and np.asarray(target).dtype != object:
@@ -362,7 +362,7 @@ class Traced(NDArrayOperatorsMixin):
         if not (0 < x.ndim < 3 and 0 < y.ndim < 3):
             self.run.refuse("matmul of stacked matrices")
         if not isinstance(x, Traced):
-            return self.like(forms.combine(x, self.lift(y)))
+            return self.like(affine.combine(x, self.lift(y)))
         if not isinstance(y, Traced):
             return self._product(y.T, x.T).T
         return (x * y).sum(-1) if y.ndim == 1 else (x[..., None] * y).sum(-2)
@@ -374,11 +374,11 @@ class Traced(NDArrayOperatorsMixin):
             return self.holding(np.power(base.entries(), exponent.astype(object)))
         exponent = float(exponent)
         form = base.form if exponent.is_integer() else base.inside(0.0)
-        return self.like(forms.power(form, exponent))
+        return self.like(affine.power(form, exponent))
 
 
 # On an object array, numpy calls a method of the ufunc's name on each entry.
-for _name in forms.UNARY.keys() & vars(np).keys() | {
+for _name in affine.UNARY.keys() & vars(np).keys() | {
     "cumsum",
     "cumprod",
     "prod",
