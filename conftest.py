@@ -1,4 +1,4 @@
-"""Test settings that must hold before numpy and matplotlib load."""
+"""Test settings that must hold before numpy and matplotlib load, and the choice of route."""
 
 import os
 
@@ -9,6 +9,24 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
 # Otherwise the order of the tests would decide which of them meet the compiled kernels.
 os.environ.setdefault("DECOPT_COMPILE", "always")
+
+
+def pytest_addoption(parser):
+    """Offer the route that is not compiled."""
+    parser.addoption(
+        "--interpreted",
+        action="store_true",
+        help="run every kernel as plain Python, as a user's first small calls do",
+    )
+
+
+def pytest_configure(config):
+    """Declare the mark, and take the route that was asked for."""
+    config.addinivalue_line("markers", "slow: needs compiled kernels, or takes over half a second")
+    if config.getoption("--interpreted"):
+        from decopt.numerics.jit import Kernel
+
+        Kernel.__call__ = Kernel.uncompiled
 
 
 def pytest_runtest_setup(item):

@@ -79,14 +79,21 @@ def assert_honest(result) -> None:
     ]
     assert shown[0] == shown[1]
     assert verify(loaded), verify(loaded)
-    above, below = np.nextafter(result.upper, np.inf), np.nextafter(result.lower, -np.inf)
-    assert not verify(moved(loaded, "lower", above))
-    assert not verify(moved(loaded, "upper", below))
+    top = _top(result)
+    assert not verify(moved(loaded, "lower", np.nextafter(getattr(result, top), np.inf)))
+    for end in {top, "upper"}:
+        assert not verify(moved(loaded, end, np.nextafter(result.lower, -np.inf)))
+
+
+def _top(result) -> str:
+    """Name the end that ``lower`` is solved against, which for one reference is the ceiling."""
+    has_ceiling = isinstance(result, RegretLowerBound) and result.ceiling is not None
+    return "ceiling" if has_ceiling else "upper"
 
 
 def moved(result, end: str, to: float):
     """Move one end of a bracket, and the value with it where that is the end."""
-    follows = (end == "lower") == isinstance(result, RegretLowerBound)
+    follows = end == ("lower" if isinstance(result, RegretLowerBound) else "upper")
     return replace(result, **{end: float(to)}, **({"value": float(to)} if follows else {}))
 
 
@@ -177,38 +184,55 @@ def check_design_verifies(seed: int) -> None:
         rows = features.reshape(-1, features.shape[2])
         targets = [None, rows[0], rows[0] - rows[1], rng.normal(size=(3, len(rows))) @ rows]
         return assert_honest(pac.optimal_design(rows, targets[rng.integers(4)]))
-    if seed % 2:
+    # Features that tell no two policies apart are left out.
+    if seed % 2 and np.ptp(features[problem.context_probabilities > 0], axis=1).any():
         tables = problem.context_probabilities, problem.rewards, problem.policies
         problem = pac.ContextualBandit(*tables, features=features)
-    if seed % 2 and not np.ptp(features[problem.context_probabilities > 0], axis=1).any():
-        return None  # The features tell no two policies apart.
     if seed % 3 == 1:
         return assert_honest(pac.complexity(problem, designs.some_epsilon(problem, scale, rng)))
     return assert_honest(pac.round_design(problem, **designs.some_round(problem, scale, rng)))
 
 
 def check_changed_file(seed: int) -> None:
-    """Widen a bracket and change one number. If that is verified, a new solve must agree."""
+    """Widen a bracket and change one number until that is verified. A new solve must agree."""
     rng = np.random.default_rng(seed)
-    document = json.loads(SAMPLES[seed % len(SAMPLES)].read_text())
+    samples = [path.read_text() for path in SAMPLES]
+    samples = [text for text in samples if _can_be_solved_again(json.loads(text))]
+    for _ in range(200):
+        document = _changed(json.loads(samples[seed % len(samples)]), rng)
+        result = _opened(json.dumps(document).encode())
+        if result is not None and verify(result):
+            again = _AGAIN[document["claim"]](result)
+            tops = [getattr(each, _top(each)) for each in (result, again)]
+            assert max(result.lower, again.lower) <= min(tops)
+            return
+    raise AssertionError("No change was verified, so nothing was compared.")
+
+
+def _can_be_solved_again(document) -> bool:
+    """The formulas of a user's own noise are not in the file."""
+    return document["claim"] in _AGAIN and document.get("class", {}).get("noise") != "own"
+
+
+def _changed(document, rng):
     places = [(owner, key) for owner, key in _places(document) if type(owner[key]) is float]
     owner, key = places[rng.integers(len(places))]
-    owner[key] *= np.exp(rng.normal() * (share := 10 ** rng.uniform(-3, 0)))
     end = "upper" if document["value"] == document["upper"] else "lower"
-    for name, sign in (("lower", -1), ("upper", 1)):
-        if document[name] != "inf":
-            document[name] += sign * abs(document[name]) * share * rng.random() ** 2
+    owner[key] *= np.exp(rng.normal() * (share := 10 ** rng.uniform(-3, 0)))
+    for name, sign in (("lower", -1), ("ceiling" if "ceiling" in document else "upper", 1)):
+        document[name] += sign * abs(document[name]) * share * rng.random() ** 2
     document["value"] = document[end]
+    return document
+
+
+def _opened(data: bytes):
+    """Load a file with this content, or return None if it is refused."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "changed.json").write_text(json.dumps(document))
+        Path(folder, "result.json").write_bytes(data)
         try:
-            result = load(Path(folder, "changed.json"))
+            return load(Path(folder, "result.json"))
         except InputError:
-            return
-    is_own = document.get("class", {}).get("noise") == "own"  # Its formulas are not in the file.
-    if document["claim"] in _AGAIN and not is_own and verify(result):
-        again = _AGAIN[document["claim"]](result)
-        assert max(result.lower, again.lower) <= min(result.upper, again.upper)
+            return None
 
 
 def _dec_again(result):
@@ -231,8 +255,8 @@ _AGAIN = {
 }
 
 
-def check_damaged_file(seed: int) -> None:
-    """A damaged file gives an InputError, or a result that prints and that verify can judge."""
+def check_damaged_file(seed: int) -> str:
+    """A damaged file is refused, or gives a result that prints and is judged. Say which."""
     rng = np.random.default_rng(seed)
     data = bytearray(SAMPLES[seed % len(SAMPLES)].read_bytes())
     if rng.random() < 0.15:
@@ -246,14 +270,12 @@ def check_damaged_file(seed: int) -> None:
         else:
             owner[key] = JUNK[rng.integers(len(JUNK))]
         data = json.dumps(document).encode()
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "damaged.json").write_bytes(data)
-        try:
-            result = load(Path(folder, "damaged.json"))
-        except InputError:
-            return
+    if (result := _opened(data)) is None:
+        return "Refused"
     assert repr(result)
-    assert repr(verify(result)).startswith(("Verified", "Rejected"))
+    verdict = repr(verify(result))[:8]
+    assert verdict in ("Verified", "Rejected")
+    return verdict
 
 
 def _places(node):

@@ -108,10 +108,9 @@ def test_every_kind_of_claim_is_spoiled_above():
     )
 
 
-@pytest.mark.parametrize("first", range(0, 120, 40))
-def test_what_is_verified_after_a_change_is_still_true(first):
-    for seed in range(first, first + 40):
-        campaigns.check_changed_file(seed)
+@pytest.mark.parametrize("seed", range(50))
+def test_what_is_verified_after_a_change_is_still_true(seed):
+    campaigns.check_changed_file(seed)
 
 
 def test_a_claim_about_every_policy_is_checked_against_those_that_it_leaves_out():

@@ -86,8 +86,8 @@ def test_weights_mean_their_normalisation(tmp_path):
 
 @pytest.mark.parametrize("first", range(0, 600, 100))
 def test_damaged_files_raise_nothing_but_input_errors(first):
-    for seed in range(first, first + 100):
-        campaigns.check_damaged_file(seed)
+    fates = [campaigns.check_damaged_file(seed) for seed in range(first, first + 100)]
+    assert set(fates) == {"Refused", "Rejected", "Verified"}
 
 
 @pytest.mark.parametrize(
