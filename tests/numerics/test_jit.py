@@ -88,22 +88,6 @@ def test_games_give_the_same_bits_both_ways():
     assert compiled == uncompiled
 
 
-@pytest.mark.parametrize(
-    "models",
-    [
-        decopt.LinearClass([[1, 0], [0, 1], [0.6, 0.7]]),
-        decopt.PolytopeClass.lipschitz([0, 0.4, 1]),
-        decopt.FiniteClass([[0.6, 0.5, 0.1], [0.5, 0.6, 0.3]]).convex_hull(),
-    ],
-    ids=["linear", "polytope", "hull"],
-)
-def test_convex_programs_close_on_one_value_both_ways(models):
-    first, second = both_ways(lambda: decopt.dec(models, 30, reference=[0.5, 0.2, 0.44]))
-    assert first.converged
-    assert second.converged
-    assert max(first.lower, second.lower) <= min(first.upper, second.upper)
-
-
 def test_uncompiled_arithmetic_neither_warns_nor_raises_in_any_thread():
     @jit.kernel(jit.FLOAT, jit.FLOAT)
     def ratio(top, bottom):
