@@ -101,10 +101,15 @@ def test_a_sparse_matrix_is_read_and_a_list_of_them_names_its_conversion():
 
 def test_labels_in_two_orders_are_not_read_by_position():
     means = pd.DataFrame([[0, 1], [1, 0]], index=["x", "y"], columns=["a", "b"])
-    for sigma in (pd.Series({"b": 1, "a": 2}), 1 + means[["b", "a"]], 1 + means.loc[["y", "x"]]):
-        with pytest.raises(InputError, match="one order"):
-            FiniteClass.gaussian(means, sigma)
-    assert FiniteClass.gaussian(means, pd.Series({"a": 1, "b": 2})).scale == 2
+    sigma = pd.DataFrame([[1, 2], [3, 4]], index=means.index, columns=means.columns)
+    for given, plain in [
+        (sigma.loc["x", ["b", "a"]], [1, 2]),
+        (sigma[["b", "a"]], [[1, 2], [3, 4]]),
+        (sigma.loc[["y", "x"]], [[1, 2], [3, 4]]),
+    ]:
+        found, expected = (FiniteClass.gaussian(means, each) for each in (given, plain))
+        assert (found.divergences(0, "kl") == expected.divergences(0, "kl")).all()
     policies = pd.DataFrame([[0, 1]], columns=["young", "old"])
-    with pytest.raises(InputError, match="one order"):
-        FiniteClass.contextual(np.zeros((1, 2, 2)), pd.Series({"old": 0.9, "young": 0.1}), policies)
+    shares = pd.Series({"old": 0.9, "young": 0.1})
+    models = FiniteClass.contextual([[[1, 0], [1, 0]]], shares, policies)
+    assert models.means[0, 0] == pytest.approx(0.1)

@@ -203,8 +203,8 @@ def test_results_print_by_name_and_pickle():
 
 def test_bad_input_is_named():
     models = FiniteClass.bernoulli([[0.5, 0.0], [0.5, 0.9]])
-    with pytest.raises(InputError, match=r"prior sums to 1\.4"):
-        information_ratio(models, [0.7, 0.7])
+    with pytest.raises(InputError, match="prior is 0 everywhere"):
+        information_ratio(models, [0, 0])
     with pytest.raises(InputError, match="gain is 'entropy'"):
         information_ratio(models, [0.5, 0.5], gain="entropy")
     with pytest.raises(InputError, match='Use gain="variance"'):
