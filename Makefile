@@ -1,13 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := $(CURDIR)/.venv-lowest
+CORE := $(addprefix tests/,core store numerics/test_games.py noise checking classes coefficients)
 
-.PHONY: demo test lint docs bench lowest figures
+.PHONY: demo test quick kernels lint docs bench lowest figures
 
 demo: .venv/.core
 	$(BIN)/decopt dec examples/doses.csv --noise bernoulli --gamma 10
 
 test: .venv/.test
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
+
+# The core without its slow tests. The kernels run as plain Python, so nothing is compiled.
+quick: .venv/.test
+	$(BIN)/python -m pytest -q --interpreted -m "not slow" $(CORE)
+
+# Compiles each kernel once. From an empty cache, every worker of `make test` would compile it.
+kernels: .venv/.test
+	$(BIN)/python -m pytest -q tests/numerics/test_kernels.py
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
@@ -22,11 +32,15 @@ docs: .venv/.docs
 figures: .venv/.test
 	DECOPT_FIGURES=1 $(BIN)/python -m pytest -q tests/test_docs.py
 
-# The three jobs and the command line, with the lowest version of each declared dependency.
+# The wheel, with the lowest version of each declared dependency. It does the main job with no
+# extras, and then the three jobs and the command line. The tests must import it and not the
+# clone, so the clone is kept off the path.
 lowest:
-	$(PYTHON) -m venv --clear .venv-lowest
-	.venv-lowest/bin/python -m pip install -q -e . pytest $$($(PYTHON) .ci/lowest.py)
-	.venv-lowest/bin/python -m pytest -q tests/test_docs.py tests/io/cli -k "README or tutorial or cli"
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install -q . $$($(PYTHON) .ci/lowest.py)
+	$(LOWEST)/bin/decopt dec examples/doses.csv --noise bernoulli --gamma 10
+	$(LOWEST)/bin/python -m pip install -q pytest $$($(PYTHON) .ci/lowest.py excel gym plot)
+	$(LOWEST)/bin/pytest -q -o pythonpath= tests/test_docs.py tests/io/cli -k "README or tutorial or cli"
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ONLY)
