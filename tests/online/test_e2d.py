@@ -328,8 +328,8 @@ def test_a_class_that_a_user_wrote_works():
     agent = E2D(Poisson(), rounds=100, rng=0)
     rng = np.random.default_rng(0)
     last = play(agent, lambda decision: Poisson().sample(2, decision, rng=rng), 60)[-1]
-    assert (last.reference, last.name) == (2, "west")
-    assert "no bound" in repr(agent.certificate())
+    assert (last.reference.weights.tolist(), last.name) == ([0, 0, 1], "west")
+    assert agent.certificate().bound < math.inf  # Its table gives it a Randomized reference.
     assert simulate(Poisson(), {"E2D": E2D}, 100, 3, rng=0).regret[0, -1] < 25
     with pytest.raises(InputError, match="a Poisson cannot"):
         E2D(Poisson(), delta=0.1)

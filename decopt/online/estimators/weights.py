@@ -11,7 +11,7 @@ from decopt.core.arrays import LEAST_LOG_WEIGHT, Floats, Mask, frozen
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_count, as_number, as_prior, refuse_where
 from decopt.core.names import Position, position
-from decopt.core.references import Mixture, Randomized, Reference, Weighted, is_member
+from decopt.core.references import Mixture, Randomized, Reference, is_member
 from decopt.noise.distributions import Distributions
 from decopt.online.estimators.base import Belief, ErrorBound, EstimatorBase
 from decopt.online.estimators.noise import noise_scale
@@ -111,7 +111,7 @@ class ExponentialWeights(EstimatorBase, Stateful):
         self.log_weights: Floats = frozen(self._log_prior - self._log_prior.max())
         self._negligible = SETTLING_RISK * self.prior
         self._possible: Mask | None = None
-        self._settled: Weighted | None = None
+        self._settled: Mixture | Randomized | None = None
 
     @property
     def sigma(self) -> float:
