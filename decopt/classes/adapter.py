@@ -47,11 +47,13 @@ def decision_set(models: Decisions) -> ModelClass:
     if hasattr(models, "decision_names"):
         return _Adapter(models)
     if isinstance(models, Integral):
-        return _Named(as_names(None, as_count(models, "models", high=MAX_DECISIONS), "models"))
+        return _BareDecisions(
+            as_names(None, as_count(models, "models", high=MAX_DECISIONS), "models")
+        )
     if isinstance(models, Iterable) and not isinstance(models, str) and not is_labelled(models):
         given = list(models)
         if given and all(isinstance(name, (str, Real)) for name in given):
-            return _Named(as_names(given, len(given), "models"))
+            return _BareDecisions(as_names(given, len(given), "models"))
     raise InputError(
         f"models is a {type(models).__name__}; give a model class such as FiniteClass(means), "
         "the number of decisions, or a list of their names."
@@ -94,7 +96,7 @@ def finite_table(models: object, purpose: str) -> FiniteClass:
     return table
 
 
-class _Named(ModelClass):
+class _BareDecisions(ModelClass):
     """Decisions of which nothing is known."""
 
     has_models = False
