@@ -80,17 +80,8 @@ class Choice(Record):
     def to_dict(self) -> dict[str, Any]:
         """State the choice in JSON's types, to log it or to send it to another process.
 
-        Returns
-        -------
-        dict
-            Every attribute that is not ``None``, except ``reference``, ``kept`` and
-            ``penalties``, which grow with the class and which ``update`` does not need.
-
-        Examples
-        --------
-        >>> from decopt.online import UCB
-        >>> UCB(2).act().to_dict()["p"]
-        [0.5, 0.5]
+        It holds every attribute that is not ``None``, except ``reference``, ``kept`` and
+        ``penalties``, which grow with the class and which ``update`` does not need.
         """
         record = {
             "version": CHOICES.version,
@@ -110,19 +101,7 @@ class Choice(Record):
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any]) -> Self:
-        """Rebuild a choice, to give to ``update``.
-
-        Parameters
-        ----------
-        record
-            What :meth:`to_dict` returned. Other keys, such as a reward or a user, are ignored.
-
-        Examples
-        --------
-        >>> from decopt.online import UCB
-        >>> Choice.from_dict(UCB(2).act().to_dict()).probability
-        0.5
-        """
+        """Rebuild a choice for ``update`` from :meth:`to_dict`'s record, ignoring other keys."""
         if not isinstance(record, Mapping) or record.get("version") not in range(
             1, CHOICES.version + 1
         ):

@@ -172,17 +172,6 @@ def load(path: FilePath, **given: Any) -> Any:
     """Open a saved agent or estimator as :func:`decopt.load` does, and refuse any other file.
 
     A seeded agent resumes its random draws, and any other makes new ones.
-
-    Examples
-    --------
-    >>> import pathlib, tempfile
-    >>> from decopt.online import UCB
-    >>> agent = UCB(["left", "right"], rng=0)
-    >>> agent.fit(["left", "right"], [0.0, 1.0])
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     agent.save(pathlib.Path(folder, "agent.json"))
-    ...     load(pathlib.Path(folder, "agent.json")).act().name
-    'right'
     """
     return AGENTS.load(path, **given)
 

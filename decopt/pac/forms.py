@@ -74,15 +74,10 @@ def _read_problem(fields: Fields) -> ContextualBandit:
     chances = fields.chances("context_probabilities", contexts)
     policies = fields.positions("policies", actions, None, contexts)
     names: dict[str, Any] = {name: fields.list_of(name, str) for name in _NAMES}
+    features = fields.numbers("features", *rewards.shape, None) if fields.has("features") else None
+    playable = fields.positions("playable", 2, *rewards.shape) > 0
     problem = ContextualBandit(
-        chances,
-        rewards,
-        Positions.of(policies),
-        features=fields.numbers("features", *rewards.shape, None)
-        if fields.has("features")
-        else None,
-        playable=fields.positions("playable", 2, *rewards.shape) > 0,
-        **names,
+        chances, rewards, Positions.of(policies), features=features, playable=playable, **names
     )
     problem.context_probabilities = chances  # The file's own, to the last digit.
     return problem

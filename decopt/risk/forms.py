@@ -61,25 +61,23 @@ def read(method: str, fields: Fields) -> RegretLowerBound:
 def read_bound(method: str, fields: Fields, models: Any, names: Names) -> RegretLowerBound:
     """Read a bound whose class, with the names of its decisions, has been read."""
     count = len(models.model_names)
-    own: dict[str, Any] = {}
+    own: dict[str, Any] = {"reference": None}
     if method in SEARCHES:
         if fields.has("certificate"):
             given = fields.part("certificate")
-            own = {"certificate": _read_certificate(method, given, models, len(names))}
+            own["certificate"] = _read_certificate(method, given, models, len(names))
     elif method == "localized":
         own = {"gamma": fields.number("gamma"), "kept": fields.mask("active", count)}
     else:
         own = {"multipliers": fields.numbers("multipliers", count)}
     if method not in SEARCHES:
         own["ceiling"] = fields.number("ceiling", infinite=True)
+        own["reference"] = forms.read_reference(fields.part("reference"), models)
     return RegretLowerBound(
         **read_bracket(fields),
         **own,
         method=method,
         rounds=fields.count("rounds", high=MAX_ROUNDS),
-        reference=None
-        if method in SEARCHES
-        else forms.read_reference(fields.part("reference"), models),
         p=fields.numbers("p", len(names)),
         prior=fields.numbers("prior", count),
         decisions=names,

@@ -115,13 +115,12 @@ def _write(result: DecResult) -> Claim:
 def _read(fields: Fields) -> DecResult:
     models = forms.read_table(fields)
     count, (policies, names) = len(models.model_names), forms.read_policies(fields, models)
+    responses = fields.numbers("responses", count, len(names)) if fields.has("responses") else None
     return DecResult(
         **forms.read_setting(fields, len(names), count),
         reference=forms.read_reference(fields.part("reference"), models),
         kept=fields.mask("active", count) if fields.has("active") else None,
-        responses=fields.numbers("responses", count, len(names))
-        if fields.has("responses")
-        else None,
+        responses=responses,
         policies=policies,
         decisions=names,
         models=models,
