@@ -34,7 +34,7 @@ def test_the_tree_finds_the_optimum_with_no_help_from_the_descent(seed, monkeypa
     def settle_only(search, pushed):
         search._cuts.append(search._settle(pushed)[1])
 
-    monkeypatch.setattr(constrained_search._Search, "descend", settle_only)
+    monkeypatch.setattr(constrained_search._PlaySearch, "descend", settle_only)
     check_constrained(seed)
 
 
