@@ -30,7 +30,7 @@ def brackets(cases: list[tuple[str, np.ndarray, float | None]], seconds: float) 
     for name, means, delta in cases:
         models, start = FiniteClass.bernoulli(means), time.perf_counter()
         found = decopt.minimax_regret(
-            models, ROUNDS, delta=delta, time_limit=seconds, rng=0, tolerance=0.02
+            models, ROUNDS, delta=delta, time_limit=seconds, rng=0, ratio=1.02
         )
         taken = measure.duration(time.perf_counter() - start)
         simple = (

@@ -53,9 +53,7 @@ def minimax_regret(
     tolerance, ratio
         Stop once ``upper - lower <= tolerance`` or, with no tolerance, ``upper <= ratio * lower``.
     method
-        One or more methods to try, by default all: ``"change-of-measure"``, ``"staged"`` and ``"bayes"``
-        for the lower end, and ``"elimination"``, ``"E2D"``, ``"controller"`` and ``"simulation"``
-        for the upper. Play that ignores the outcomes is always tried.
+        One or more of the methods to try, by default all. The manual lists them.
     progress
         Whether to show a progress bar. By default it shows in a terminal or a notebook.
 

@@ -34,7 +34,7 @@ class Graph(NamedTuple):
     origins: Ints
 
 
-class Family:
+class Nodes:
     """Some members of a class, and the (source, target, decision) divergences among them."""
 
     def __init__(self, rivals: Rivals, members: list[int]) -> None:

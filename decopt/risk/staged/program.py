@@ -49,7 +49,7 @@ class Problem(NamedTuple):
     lengths: Floats
 
 
-class Point(NamedTuple):
+class StagedIterate(NamedTuple):
     """Log plays by (node, decision, stage), multipliers by (pair, stage), and the prior.
 
     ``offsets`` has a (decision, stage) table for each coupled pair. Those pairs come first.
@@ -64,19 +64,19 @@ class Point(NamedTuple):
 _PROBLEM = record(
     Problem, reads(2), reads(1, INT), reads(1, INT), reads(2), reads(1, BOOL), reads(1)
 )
-_POINT = record(Point, writes(3), writes(2), writes(1), writes(3))
+_POINT = record(StagedIterate, writes(3), writes(2), writes(1), writes(3))
 _FASTMATH = {"contract", "reassoc"}
 
 
 def _work(
-    problem: Problem, point: Point, best: Point, value: float, steps: int, rate: float
+    problem: Problem, point: StagedIterate, best: StagedIterate, value: float, steps: int, rate: float
 ) -> int:
     return steps * problem.costs.size * len(problem.lengths) // 20
 
 
 @kernel(_PROBLEM, _POINT, _POINT, FLOAT, INT, FLOAT, size=_work, fastmath=_FASTMATH)
 def ascend(
-    problem: Problem, point: Point, best: Point, value: float, steps: int, rate: float
+    problem: Problem, point: StagedIterate, best: StagedIterate, value: float, steps: int, rate: float
 ) -> tuple[float, float]:
     """Move ``point`` by ``steps`` steps, and keep in ``best`` any certificate above ``value``.
 
@@ -134,7 +134,7 @@ def _reweigh(problem: Problem, plays: Floats, slow: Floats, prior: Floats, rate:
 
 @kernel(fastmath=_FASTMATH)
 def _reprice(
-    problem: Problem, point: Point, plays: Floats, multipliers: Floats, rate: float
+    problem: Problem, point: StagedIterate, plays: Floats, multipliers: Floats, rate: float
 ) -> None:
     """Raise the multiplier of each constraint that is broken, and lower the others."""
     _, decisions, stages = plays.shape
@@ -174,7 +174,7 @@ def _reprice(
 @kernel(fastmath=_FASTMATH)
 def _differentiate(
     problem: Problem,
-    point: Point,
+    point: StagedIterate,
     plays: Floats,
     multipliers: Floats,
     prior: Floats,
@@ -367,14 +367,14 @@ def certified(problem: Problem, prior: Floats, multipliers: Floats, tests: Float
     return total if total > 1e-290 else 0.0
 
 
-def _tests(problem: Problem, point: Point) -> Floats:
+def _tests(problem: Problem, point: StagedIterate) -> Floats:
     tests: Floats = point.logs[problem.sources] - point.logs[problem.targets]
     coupled = len(point.offsets)
     tests[:coupled] = np.clip(point.offsets + SHARPNESS * tests[:coupled], 0.0, 1.0)
     return tests
 
 
-def _averaged(problem: Problem, point: Point, steps: int) -> tuple[Floats, Floats, Floats]:
+def _averaged(problem: Problem, point: StagedIterate, steps: int) -> tuple[Floats, Floats, Floats]:
     """Go on, and average the certificates. Total variation has kinks, round which steps circle."""
     seen = _start(problem)
     prior, multipliers = np.zeros_like(point.prior), np.zeros_like(point.multipliers)
@@ -390,7 +390,7 @@ def _averaged(problem: Problem, point: Point, steps: int) -> tuple[Floats, Float
     return prior / _SAMPLES, multipliers / _SAMPLES, tests
 
 
-def _start(problem: Problem) -> Point:
+def _start(problem: Problem) -> StagedIterate:
     (nodes, decisions), pairs = problem.gaps.shape, len(problem.sources)
     stages, prior = len(problem.lengths), (problem.gaps.max(axis=1) > 0).astype(float)
     # A stage's multiplier is worth its regret, which dies away once the pair is told apart.
@@ -398,4 +398,4 @@ def _start(problem: Problem) -> Point:
     multipliers = problem.lengths * problem.gaps.mean() / pairs / (1 + np.square(information / 4))
     logs = np.full((nodes, decisions, stages), -np.log(decisions))
     offsets = np.full((int(problem.coupled.sum()), decisions, stages), 0.5)
-    return Point(logs, multipliers, prior / prior.sum(), offsets)
+    return StagedIterate(logs, multipliers, prior / prior.sum(), offsets)

@@ -17,7 +17,7 @@ from decopt.risk.bounds import Proof, StagedCertificate
 from decopt.risk.method import Method, Question
 from decopt.risk.rivals import Rivals
 from decopt.risk.staged import program
-from decopt.risk.staged.nodes import Family, Graph, Pair
+from decopt.risk.staged.nodes import Nodes, Graph, Pair
 
 #: The most pairs x decisions x stages in one program, and so the most decisions.
 MAX_CELLS = 3 * 10**6
@@ -46,8 +46,8 @@ class _Effort(NamedTuple):
 _COARSE, _LONG, _FINE = _Effort(1.25, 40, 500), _Effort(1.25, 120, 1500), _Effort(1.06, 240, 2400)
 
 
-class _Trial(NamedTuple):
-    family: Family
+class _Solve(NamedTuple):
+    family: Nodes
     graph: Graph
     lengths: Floats
     solved: program.Solved
@@ -55,7 +55,7 @@ class _Trial(NamedTuple):
 
 def staged_bound(rivals: Rivals, deadline: Deadline, work: float = DEFAULT_WORK) -> Proof:
     """Return the best bound found for a class whose members conflict."""
-    search = _Search(rivals)
+    search = _Growth(rivals)
     best = latest = search.first(2, deadline)
     growing, stalled, gained_at = deadline.share(0.75), 0, _SIZES[0]
     if len(best.family.members) < search.most_members and not growing.passed:
@@ -80,11 +80,11 @@ def staged_bound(rivals: Rivals, deadline: Deadline, work: float = DEFAULT_WORK)
     )
 
 
-def _value(trial: _Trial) -> float:
+def _value(trial: _Solve) -> float:
     return trial.solved.lower
 
 
-class _Search:
+class _Growth:
     def __init__(self, rivals: Rivals) -> None:
         self.rivals, self.table, self.work = rivals, rivals.table, 0
         count, decisions = self.table.means.shape
@@ -93,18 +93,18 @@ class _Search:
         self._most_pairs = MAX_CELLS // (decisions * _COARSE.stages)
         self.most_members = max(min(count, self._most_pairs), 2)
 
-    def first(self, size: int, deadline: Deadline) -> _Trial:
+    def first(self, size: int, deadline: Deadline) -> _Solve:
         """Solve on a family grown from the hardest pair."""
         pairs = self.rivals.pairs
         members = [*pairs[0]] if pairs else self.rivals.core[: self.most_members]
         while len(members) < min(size, self.most_members) and not deadline.passed:
             members.append(int(self.rivals.newcomers(members).argmax()))
-        family = Family(self.rivals, members)
+        family = Nodes(self.rivals, members)
         pairs = _neighbours(family, range(len(members)))
         rounds = self._at_most(64 * self.rivals.patience())
         return self._solve(family, np.ones(len(members)), pairs, rounds, deadline)
 
-    def revised(self, last: _Trial, size: int, deadline: Deadline) -> _Trial:
+    def revised(self, last: _Solve, size: int, deadline: Deadline) -> _Solve:
         """Solve again on at most ``size`` members, with idle ones replaced."""
         members, weights, pairs = _busy(last)
         kept = len(members)
@@ -116,7 +116,7 @@ class _Search:
             self.rivals.divergences.kl(member)  # For large MDPs this is the slow part.
             if deadline.passed:
                 return last
-        family = Family(self.rivals, members)
+        family = Nodes(self.rivals, members)
         at = {member: place for place, member in enumerate(members)}
         broken = [(at[s], at[t]) for s, t in _broken(last) if s in at and t in at]
         fresh = [place for member, place in at.items() if member not in last.family.members]
@@ -124,7 +124,7 @@ class _Search:
         weights = np.append(weights, np.full(len(members) - kept, weights.mean() / 2))
         return self._solve(family, weights, pairs, self._at_most(4 * _busy_rounds(last)), deadline)
 
-    def lengthened(self, last: _Trial, deadline: Deadline) -> _Trial:
+    def lengthened(self, last: _Solve, deadline: Deadline) -> _Solve:
         """Solve for ever more rounds while that proves more, as a long run may converge badly."""
         while (rounds := self._at_most(16 * _busy_rounds(last))) > 2 * last.lengths.sum():
             longer = self.pruned(last, rounds, deadline, _LONG, DEFAULT_WORK / 4)
@@ -134,11 +134,11 @@ class _Search:
         return last
 
     def pruned(
-        self, last: _Trial, rounds: int, deadline: Deadline, effort: _Effort, work: float
-    ) -> _Trial:
+        self, last: _Solve, rounds: int, deadline: Deadline, effort: _Effort, work: float
+    ) -> _Solve:
         """Solve again with no idle member or pair."""
         members, weights, pairs = _busy(last)
-        family = Family(self.rivals, members)
+        family = Nodes(self.rivals, members)
         return self._solve(family, weights, pairs, rounds, deadline, effort, work)
 
     def _at_most(self, rounds: float) -> int:
@@ -146,14 +146,14 @@ class _Search:
 
     def _solve(
         self,
-        family: Family,
+        family: Nodes,
         weights: Floats,
         pairs: list[Pair],
         rounds: int,
         deadline: Deadline,
         effort: _Effort = _COARSE,
         work: float = math.inf,
-    ) -> _Trial:
+    ) -> _Solve:
         # Pairs are in order of promise, and a large family has room for fewer.
         room = max(min(self._most_pairs - len(weights), 12 * len(weights), 600), 0)
         graph = family.graph(weights / weights.sum(), list(dict.fromkeys(pairs))[:room])
@@ -165,9 +165,9 @@ class _Search:
         steps = int(max(min(effort.steps, work / cells), _COARSE.steps))
         self.work += cells * steps
         solved = program.solve(family.problem(graph, lengths), steps, deadline)
-        return _Trial(family, graph, lengths, solved)
+        return _Solve(family, graph, lengths, solved)
 
-    def _newcomers(self, last: _Trial, kept: list[int], count: int) -> list[int]:
+    def _newcomers(self, last: _Solve, kept: list[int], count: int) -> list[int]:
         """Take by turns the members that the plays serve worst, and the family's hardest rivals."""
         scores = np.column_stack([self._neglect(last), self.rivals.newcomers(kept)])
         scores[self._tried] *= 0.9
@@ -176,7 +176,7 @@ class _Search:
         self._tried[fresh[:count]] = True
         return fresh[:count]
 
-    def _neglect(self, last: _Trial) -> Floats:
+    def _neglect(self, last: _Solve) -> Floats:
         """Estimate each member's regret, were it to play as near to the family as it must."""
         gaps = self.table.gaps
         spans = gaps.max(axis=1, keepdims=True) + 1e-300
@@ -194,14 +194,14 @@ class _Search:
         return regrets @ last.lengths[::stride]
 
 
-def _neighbours(family: Family, members: range | list[int]) -> list[Pair]:
+def _neighbours(family: Nodes, members: range | list[int]) -> list[Pair]:
     """Pair members with their nearest rivals, both ways, the nearest first."""
     nearest = {member: family.nearest(member, _NEIGHBOURS) for member in members}
     ranked = sorted((rank, m, rival) for m in nearest for rank, rival in enumerate(nearest[m]))
     return [pair for _, member, rival in ranked for pair in ((member, rival), (rival, member))]
 
 
-def _busy(trial: _Trial) -> tuple[list[int], Floats, list[Pair]]:
+def _busy(trial: _Solve) -> tuple[list[int], Floats, list[Pair]]:
     """Return the members that a certificate leans on, weights for their centre, and its pairs."""
     count, origins = len(trial.family.members), trial.graph.origins
     prior, pull = trial.solved.prior[:count], trial.solved.multipliers.sum(axis=1)
@@ -218,7 +218,7 @@ def _busy(trial: _Trial) -> tuple[list[int], Floats, list[Pair]]:
     )
 
 
-def _busy_rounds(trial: _Trial) -> int:
+def _busy_rounds(trial: _Solve) -> int:
     """Return the rounds in which the plays have nearly all their regret."""
     count = len(trial.family.members)
     plays, prior = trial.solved.plays[:count], trial.solved.prior[:count]
@@ -226,7 +226,7 @@ def _busy_rounds(trial: _Trial) -> int:
     return int(trial.lengths[: np.searchsorted(regret, 0.995 * regret[-1]) + 1].sum())
 
 
-def _broken(trial: _Trial) -> list[Pair]:
+def _broken(trial: _Solve) -> list[Pair]:
     """List the pairs of the class's members whose constraints the plays break, worst first."""
     family, lengths = trial.family, trial.lengths
     count = len(family.members)
@@ -244,7 +244,7 @@ def _broken(trial: _Trial) -> list[Pair]:
     return [(family.members[at // count], family.members[at % count]) for at in order.tolist()]
 
 
-def _certificate(trial: _Trial) -> StagedCertificate:
+def _certificate(trial: _Solve) -> StagedCertificate:
     graph, solved = trial.graph, trial.solved
     return StagedCertificate(
         members=np.array(trial.family.members),
