@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decopt.classes.linear.whitening import Feedback, squares
+from decopt.classes.linear.whitening import Readings, squares
 from decopt.core.arrays import EPS, Floats, Ints
 from decopt.numerics.barrier import reach
 
@@ -29,7 +29,7 @@ class Ball(NamedTuple):
     """The problem, where ``readings`` is what the reference shows at each probe."""
 
     features: Floats
-    feedback: Feedback
+    feedback: Readings
     readings: Floats
     gamma: float
     radius: float

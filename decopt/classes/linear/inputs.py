@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from decopt.classes.linear.whitening import Feedback
+from decopt.classes.linear.whitening import Readings
 from decopt.core.arrays import EPS, Floats, frozen
 from decopt.core.display import counted
 from decopt.core.errors import InputError
@@ -45,10 +45,10 @@ def read_features(features: Any, decision_names: Labels) -> tuple[Floats, Names]
     return as_floats(features, "features", layout, [("decision", names)]), names
 
 
-def own_rewards(features: Floats) -> Feedback:
+def own_rewards(features: Floats) -> Readings:
     """Have each decision observe its own features."""
     each = np.arange(len(features))
-    return Feedback(features, each, each, np.ones(len(features)))
+    return Readings(features, each, each, np.ones(len(features)))
 
 
 def read_matrices(observations: Any, names: Names, width: int) -> tuple[Floats, ...]:
@@ -80,7 +80,7 @@ def read_matrices(observations: Any, names: Names, width: int) -> tuple[Floats, 
     return tuple(matrices)
 
 
-def shared_rows(matrices: tuple[Floats, ...]) -> Feedback:
+def shared_rows(matrices: tuple[Floats, ...]) -> Readings:
     """List each distinct row once: under full information every decision has the same ones."""
     decisions = np.repeat(np.arange(len(matrices)), [len(matrix) for matrix in matrices])
     probes, rows = np.unique(np.concatenate(matrices), axis=0, return_inverse=True)
@@ -89,7 +89,7 @@ def shared_rows(matrices: tuple[Floats, ...]) -> Feedback:
             f"observations has {len(probes):,} distinct rows; the limit is {MAX_OBSERVED_ROWS:,}. "
             "Use a smaller problem."
         )
-    return Feedback(probes, decisions, rows.ravel(), np.ones(len(decisions)))
+    return Readings(probes, decisions, rows.ravel(), np.ones(len(decisions)))
 
 
 def check_ball(size: int, width: int) -> None:

@@ -30,7 +30,7 @@ from decopt.classes.linear.inputs import (
     shared_rows,
 )
 from decopt.classes.linear.program import LinearDecProgram, LinearStructure
-from decopt.classes.linear.whitening import Feedback, whiten
+from decopt.classes.linear.whitening import Readings, whiten
 from decopt.core.arrays import Floats, Mask, frozen
 from decopt.core.display import Printable, Rows, counted
 from decopt.core.errors import InputError
@@ -191,7 +191,7 @@ class LinearClass(Printable, ModelClass):
         chances, names = read_graph(graph, weight, self_loops, decision_names)
         features, (played, revealed) = frozen(np.eye(len(names))), chances.nonzero()
         rows, columns = np.unique(revealed, return_inverse=True)
-        feedback = Feedback(features[rows], played, columns, chances[played, revealed])
+        feedback = Readings(features[rows], played, columns, chances[played, revealed])
         models = cls.__new__(cls)
         models.graph = chances
         models.observability, verdict = observability(chances, names)
@@ -199,7 +199,7 @@ class LinearClass(Printable, ModelClass):
         return models
 
     def _adopt(
-        self, features: Floats, names: Names, feedback: Feedback, kind: str, notes: tuple[str, ...]
+        self, features: Floats, names: Names, feedback: Readings, kind: str, notes: tuple[str, ...]
     ) -> None:
         #: The (decisions, d) features.
         self.features = features
@@ -261,7 +261,7 @@ class LinearClass(Printable, ModelClass):
         """
         probes, decisions, read, chances = self._feedback
         everyone, added = np.indices((len(means), len(rows))).reshape(2, -1)
-        feedback = Feedback(
+        feedback = Readings(
             np.concatenate([probes, rows]),
             np.concatenate([decisions, everyone]),
             np.concatenate([read, len(probes) + added]),

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from decopt.classes.linear.search import Bounds, guess_among, search
-from decopt.classes.linear.whitening import Feedback, Frame, squares, whiten
+from decopt.classes.linear.whitening import Frame, Readings, squares, whiten
 from decopt.core.arrays import EPS, Floats, Mask, frozen
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_weights
@@ -124,7 +124,7 @@ class LinearStructure(NamedTuple):
     """What a linear program needs of its class, whatever gamma and the reference are."""
 
     features: Floats
-    feedback: Feedback
+    feedback: Readings
     frame: Frame
     decision_names: Names
     notes: tuple[str, ...]
@@ -135,7 +135,7 @@ class LinearStructure(NamedTuple):
         kept = available[decisions]
         read, rows = np.unique(rows[kept], return_inverse=True)
         features, probes = self.features[available], probes[read]
-        feedback = Feedback(probes, available.cumsum()[decisions[kept]] - 1, rows, chances[kept])
+        feedback = Readings(probes, available.cumsum()[decisions[kept]] - 1, rows, chances[kept])
         names = tuple(compress(self.decision_names, available))
         with np.errstate(all="ignore"):
             return LinearStructure(features, feedback, whiten(features, probes), names, self.notes)

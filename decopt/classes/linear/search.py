@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from decopt.classes.linear.newton import NewtonPoint, Target, first_guess, minimise
-from decopt.classes.linear.whitening import Feedback, Frame, divide_by_root, lengths, squares
+from decopt.classes.linear.whitening import Frame, Readings, divide_by_root, lengths, squares
 from decopt.core.arrays import EPS, Floats, Ints, Mask
 
 
@@ -17,7 +17,7 @@ class Bounds:
     coordinates, and row b of ``features`` is the shift that hurts ``p`` most if b is the best.
     """
 
-    def __init__(self, frame: Frame, feedback: Feedback, gaps: Floats, p: Floats) -> None:
+    def __init__(self, frame: Frame, feedback: Readings, gaps: Floats, p: Floats) -> None:
         self.frame, self.feedback, self.gaps, self.p = frame, feedback, gaps, p
         self.weights = feedback.weights(p)
         rank = frame.probes.shape[1]
@@ -91,7 +91,7 @@ _ROUGH = 1e-3
 
 
 def guess_among(
-    frame: Frame, feedback: Feedback, gaps: Floats, chosen: Ints, floor: float = 0.0
+    frame: Frame, feedback: Readings, gaps: Floats, chosen: Ints, floor: float = 0.0
 ) -> NewtonPoint:
     """Restrict the problem to some decisions, and make a first guess at it."""
     rows, chances = feedback.among(chosen)
@@ -100,7 +100,7 @@ def guess_among(
 
 def search(
     frame: Frame,
-    feedback: Feedback,
+    feedback: Readings,
     gaps: Floats,
     target: Target,
     warm: Proposal | None,
@@ -148,7 +148,7 @@ def search(
 
 def _solve_among(
     frame: Frame,
-    feedback: Feedback,
+    feedback: Readings,
     gaps: Floats,
     chosen: Ints,
     target: Target,
@@ -166,7 +166,7 @@ def _solve_among(
     return p, prior
 
 
-def _spanning_decisions(frame: Frame, feedback: Feedback, size: int) -> Mask:
+def _spanning_decisions(frame: Frame, feedback: Readings, size: int) -> Mask:
     """Mark decisions that together observe every direction, so that V(p) is invertible."""
     marks = np.zeros(size, dtype=bool)
     for row in frame.spanning:

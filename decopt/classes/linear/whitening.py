@@ -13,7 +13,7 @@ _PLAIN_ERROR = 1e-12
 _SPLITTER = 2.0**27 + 1
 
 
-class Feedback(NamedTuple):
+class Readings(NamedTuple):
     """Who sees what: ``decisions[k]`` observes ``probes[rows[k]] @ theta`` with ``chances[k]``."""
 
     probes: Floats

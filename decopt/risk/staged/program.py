@@ -69,14 +69,24 @@ _FASTMATH = {"contract", "reassoc"}
 
 
 def _work(
-    problem: Problem, point: StagedIterate, best: StagedIterate, value: float, steps: int, rate: float
+    problem: Problem,
+    point: StagedIterate,
+    best: StagedIterate,
+    value: float,
+    steps: int,
+    rate: float,
 ) -> int:
     return steps * problem.costs.size * len(problem.lengths) // 20
 
 
 @kernel(_PROBLEM, _POINT, _POINT, FLOAT, INT, FLOAT, size=_work, fastmath=_FASTMATH)
 def ascend(
-    problem: Problem, point: StagedIterate, best: StagedIterate, value: float, steps: int, rate: float
+    problem: Problem,
+    point: StagedIterate,
+    best: StagedIterate,
+    value: float,
+    steps: int,
+    rate: float,
 ) -> tuple[float, float]:
     """Move ``point`` by ``steps`` steps, and keep in ``best`` any certificate above ``value``.
 

@@ -17,7 +17,7 @@ from decopt.risk.bounds import Proof, StagedCertificate
 from decopt.risk.method import Method, Question
 from decopt.risk.rivals import Rivals
 from decopt.risk.staged import program
-from decopt.risk.staged.nodes import Nodes, Graph, Pair
+from decopt.risk.staged.nodes import Graph, Nodes, Pair
 
 #: The most pairs x decisions x stages in one program, and so the most decisions.
 MAX_CELLS = 3 * 10**6
