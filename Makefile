@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := $(CURDIR)/.venv-lowest
-CORE := $(addprefix tests/,core store numerics/test_games.py noise checking classes coefficients)
+CORE := $(addprefix tests/,core store noise checking numerics/test_games.py classes/test_finite.py \
+	classes/test_adapter.py coefficients/test_offset.py coefficients/test_scoring.py coefficients/test_curve.py)
 
 .PHONY: demo test quick kernels lint docs bench lowest figures
 

@@ -22,7 +22,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     """Declare the mark, and take the route that was asked for."""
-    config.addinivalue_line("markers", "slow: needs compiled kernels, or takes over half a second")
+    config.addinivalue_line("markers", "slow: takes a second or more when interpreted")
     if config.getoption("--interpreted"):
         from decopt.numerics.jit import Kernel
 

@@ -109,6 +109,7 @@ def test_every_kind_of_claim_is_spoiled_above():
 
 
 @pytest.mark.parametrize("seed", range(50))
+@pytest.mark.slow
 def test_what_is_verified_after_a_change_is_still_true(seed):
     campaigns.check_changed_file(seed)
 

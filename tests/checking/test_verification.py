@@ -35,17 +35,20 @@ def rejected(result, reason, **changes):
 
 
 @pytest.mark.parametrize("seed", range(120))
+@pytest.mark.slow
 def test_every_noise_and_reference_verifies(seed):
     campaigns.check_dec_verifies(seed)
 
 
 @pytest.mark.parametrize("seed", range(39))
+@pytest.mark.slow
 def test_every_other_table_verifies(seed):
     campaigns.check_table_verifies(seed)
 
 
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("kind", ["step", "hull", "polytope", "linear", "design"])
+@pytest.mark.slow
 def test_continuous_classes_and_designs_verify(kind, seed):
     getattr(campaigns, f"check_{kind}_verifies")(seed)
 

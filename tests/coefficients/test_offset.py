@@ -31,6 +31,7 @@ def test_needles_match_their_closed_form(arms, gamma):
 
 
 @pytest.mark.parametrize("solver", ["highs", "clarabel", "scs", "ecos"])
+@pytest.mark.slow
 def test_named_solvers_agree_with_the_engine(solver):
     models = FiniteClass.bernoulli(MEANS)
     for reference in (3, Mixture(np.full(30, 1 / 30)), None):
@@ -87,6 +88,7 @@ def test_one_model_as_its_own_reference_is_exactly_zero():
 
 @pytest.mark.parametrize("build", [FiniteClass, FiniteClass.bernoulli])
 @pytest.mark.parametrize("gamma", [0, 0.05, 1, 30, 1e6])
+@pytest.mark.slow
 def test_the_worst_member_is_the_largest_over_members(build, gamma):
     models = build(MEANS)
     values = [dec(models, gamma, reference=member).value for member in range(30)]
@@ -159,6 +161,7 @@ def test_a_mask_also_limits_the_worst_member():
     assert result.value == pytest.approx(dec(FiniteClass(MEANS[kept]), 4).value)
 
 
+@pytest.mark.slow
 def test_separate_solvers_run_in_threads():
     models = FiniteClass(np.random.default_rng(2).random((2000, 12)))
 

@@ -34,6 +34,7 @@ def total(name, term):
 
 
 @every_family
+@pytest.mark.slow
 def test_divergences_and_moments_are_those_of_the_distribution(name):
     noise, a, b, law = FAMILIES[name]
     first, second = np.array([a]), np.array([b])
@@ -96,6 +97,7 @@ def test_a_binomial_mixture_is_mixed_over_outcomes():
 
 
 @pytest.mark.parametrize("name", ["poisson", "exponential", "binomial"])
+@pytest.mark.slow
 def test_the_hellinger_constant_holds_at_mixtures(name):
     noise, a, b, _ = FAMILIES[name]
     constant = FiniteClass([[a], [b]], noise=noise).hellinger_constant
@@ -153,6 +155,7 @@ def test_a_users_noise_gives_what_the_built_in_one_does(call):
 
 
 @pytest.mark.parametrize("noise", [Counts(), "poisson", "exponential", Binomial(6), Binomial(999)])
+@pytest.mark.slow
 def test_agents_learn_and_the_bounds_hold_them(noise):
     models = FiniteClass(MEANS, noise=noise)
     upper = decopt.regret_upper_bound(models, 150, time_limit=0.05)

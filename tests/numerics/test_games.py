@@ -74,11 +74,13 @@ def test_when_every_route_fails_the_error_carries_a_true_bracket(no_pivots, monk
 
 
 @pytest.mark.parametrize("block", range(6))
+@pytest.mark.slow
 def test_seeded_hard_games(block):
     for seed in range(100 * block, 100 * block + 100):
         campaign.check_game(seed)
 
 
+@pytest.mark.slow
 def test_seeded_warm_steps():
     for seed in range(60):
         campaign.check_warm_steps(seed)
@@ -104,6 +106,7 @@ def test_the_bracket_holds_the_rational_value():
 
 @pytest.mark.parametrize("shape", [(400, 30), (20, 900), (90, 90), (3000, 7)])
 @pytest.mark.parametrize("gamma", [0.0, 3.0, 300.0])
+@pytest.mark.slow
 def test_larger_games_agree_with_highs(shape, gamma):
     means = np.random.default_rng(1).random(shape)
     payoff = means.max(axis=1, keepdims=True) - means - gamma * (means - 0.5) ** 2
@@ -114,6 +117,7 @@ def test_larger_games_agree_with_highs(shape, gamma):
 
 
 @pytest.mark.parametrize("shape", [(300, 120), (110, 400), (150, 150)])
+@pytest.mark.slow
 def test_a_guess_finds_most_of_the_support_and_leaves_the_answer_as_it_was(shape, monkeypatch):
     rng = np.random.default_rng(5)
     models, kept = decopt.FiniteClass(rng.random(shape)), rng.random(shape[0]) < 0.9
@@ -130,6 +134,7 @@ def test_a_guess_finds_most_of_the_support_and_leaves_the_answer_as_it_was(shape
 
 
 @pytest.mark.parametrize("twins", [0, 1, 40])
+@pytest.mark.slow
 def test_a_large_basis_is_entered_at_the_first_try_even_if_singular(twins):
     rng = np.random.default_rng(6)
     payoff = rng.random((620, 600))
@@ -145,12 +150,14 @@ def test_a_large_basis_is_entered_at_the_first_try_even_if_singular(twins):
     assert (payoff @ p).max() - (prior @ payoff).min() < 1e-12
 
 
+@pytest.mark.slow
 def test_larger_hard_games_close():
     for seed in range(150):
         campaign.check_dense_game(seed, (300, 40))
 
 
 @pytest.mark.parametrize("noise", ["means", "bernoulli"])
+@pytest.mark.slow
 def test_very_tall_games_by_pools_match_the_direct_route(noise, monkeypatch):
     rng = np.random.default_rng(2)
     models = campaign.build(rng.random((40_000, 6)), noise)

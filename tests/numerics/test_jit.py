@@ -132,6 +132,14 @@ def test_a_truncated_cache_file_is_written_again(load, tmp_path, pattern, share)
     assert file.stat().st_size > 0.9 * size
 
 
+def test_a_cache_that_names_a_type_that_is_gone_is_written_again(load, tmp_path):
+    load(2)(np.ones(jit.SMALL + 1))
+    (index,) = tmp_path.rglob("*.nbi")
+    assert b"Array" in index.read_bytes()
+    index.write_bytes(index.read_bytes().replace(b"Array", b"Arrax"))
+    assert load(2)(np.ones(jit.SMALL + 1)) == 2
+
+
 def test_compiling_uses_up_no_deadline(monkeypatch):
     clock = [0.0]
     monkeypatch.setattr("time.monotonic", lambda: clock[0])

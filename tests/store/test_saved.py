@@ -85,6 +85,7 @@ def test_weights_mean_their_normalisation(tmp_path):
 
 
 @pytest.mark.parametrize("first", range(0, 600, 100))
+@pytest.mark.slow
 def test_damaged_files_raise_nothing_but_input_errors(first):
     fates = [campaigns.check_damaged_file(seed) for seed in range(first, first + 100)]
     assert set(fates) == {"Refused", "Rejected", "Verified"}
