@@ -36,8 +36,8 @@ def for_python(
 def _cached(function: Any, signatures: list[Any], options: dict[str, Any]) -> Any:
     try:
         return numba.njit(signatures, cache=True, **options)(function)
-    except (EOFError, pickle.UnpicklingError, ModuleNotFoundError):
-        # A file of the cache was cut short, or names a callee that has moved. With nothing
+    except (EOFError, pickle.UnpicklingError, ModuleNotFoundError, AttributeError):
+        # A file of the cache was cut short, or names a callee or a type that is gone. With nothing
         # compiled, this only empties the index.
         numba.njit(cache=True, **options)(function).recompile()
         return numba.njit(signatures, cache=True, **options)(function)
