@@ -26,6 +26,7 @@ from decopt.coefficients.optimism import OptimisticBound, optimistic_bound
 from decopt.coefficients.scoring import Score, score
 from decopt.coefficients.worst_ratio import WorstRatio, worst_information_ratio
 from decopt.core.errors import AccuracyError, DecoptError, DecoptWarning, InputError
+from decopt.core.experiment import no_skipping
 from decopt.core.names import Position
 from decopt.core.references import Mixture, Point, Randomized
 from decopt.core.results import DecResult, Result
@@ -98,6 +99,7 @@ __all__ = [
     "lower_bound_program",
     "minimax_regret",
     "mixture_dec",
+    "no_skipping",
     "noise",
     "occupancy_program",
     "online",
