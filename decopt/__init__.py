@@ -33,11 +33,11 @@ from decopt.core.results import DecResult, Result
 from decopt.io.tables.classes import read_class
 from decopt.io.tables.designs import read_log
 from decopt.numerics.inverse_gap import inverse_gap_weighting
-from decopt.risk.bounds import RegretLowerBound, RegretUpperBound
+from decopt.risk.bounds import RegretLowerBound, RegretUpperBound, RiskLowerBound
 from decopt.risk.e2d import regret_upper_bound
 from decopt.risk.lower import lower_bound_program, regret_lower_bound
-from decopt.risk.minimax import minimax_regret
-from decopt.risk.results import MinimaxRegret
+from decopt.risk.minimax import bayes_risk, minimax_regret, minimax_risk
+from decopt.risk.results import BayesRisk, MinimaxRegret, MinimaxRisk, RiskBracket
 from decopt.store.claims import verify
 from decopt.store.form import load, save
 from decopt.structure.allocation import GravesLai
@@ -49,6 +49,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "AccuracyError",
+    "BayesRisk",
     "BellmanRank",
     "ConstrainedResult",
     "DecCurve",
@@ -65,6 +66,7 @@ __all__ = [
     "LocalizedResult",
     "MDPClass",
     "MinimaxRegret",
+    "MinimaxRisk",
     "Mixture",
     "MixtureDecResult",
     "ModelClass",
@@ -81,11 +83,14 @@ __all__ = [
     "RegretLowerBound",
     "RegretUpperBound",
     "Result",
+    "RiskBracket",
+    "RiskLowerBound",
     "Score",
     "StepSolver",
     "TabularMDP",
     "Verification",
     "WorstRatio",
+    "bayes_risk",
     "constrained_dec",
     "dec",
     "dec_curve",
@@ -98,6 +103,7 @@ __all__ = [
     "localized_dec",
     "lower_bound_program",
     "minimax_regret",
+    "minimax_risk",
     "mixture_dec",
     "no_skipping",
     "noise",

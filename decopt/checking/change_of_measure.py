@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from decopt.checking.classes import regret_statement, table_of
+from decopt.checking.classes import regret_statement, table_of, terms_of
 from decopt.checking.game import Game
 from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.proving import Claim, Statement, bracket, numbers, prove, require, weights
@@ -22,8 +22,12 @@ def state(claim: Claim) -> Statement:
     return Statement(*regret_statement(claim, at_least(claim["lower"], 10)))
 
 
-def regret_table(claim: Claim, references: list[Claim]) -> Table:
-    """Check what every lower bound on regret takes for granted, and return its class."""
+def regret_table(claim: Claim, references: list[Claim], *, final: bool = False) -> Table:
+    """Check what every lower bound takes for granted, and return its class.
+
+    Only a check that passes ``final`` knows the losses of a final choice.
+    """
+    require(final or not terms_of(claim).loss.is_final, "This method proves only regret.")
     bracket(claim, "lower")
     rounds = claim["rounds"]
     require(type(rounds) is int and 1 <= rounds <= 2**53, "rounds is not a whole number from 1 up.")

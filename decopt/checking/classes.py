@@ -3,10 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.mdps import MDPTable
-from decopt.checking.proving import Claim
+from decopt.checking.proving import Claim, numbers, require
 from decopt.checking.tables import FiniteTable, Table
+from decopt.core.arrays import Ints
 from decopt.core.display import counted, exactly, interval
+from decopt.core.experiment import LOSSES, PLAIN, TIE, Loss, Terms, as_allowed
 
 
 def table_of(claim: Claim, references: Sequence[Claim]) -> Table:
@@ -53,12 +58,39 @@ class Wording(NamedTuple):
             *["the algorithm sees the outcomes, and never the rewards"] * (not self.sees_rewards),
         )
 
-    def claim(self, rounds: int, bound: str) -> str:
+    def claim(self, rounds: int, bound: str, terms: Terms = PLAIN, *, bayes: bool = False) -> str:
         """Word the bound."""
+        risk = "a " * (terms.loss.kind == "error") or "an expected "
         return (
-            f"In {counted(rounds, 'round')}, every algorithm{self.restriction} has an expected "
-            f"regret of at least {bound} on some model."
+            f"In {counted(rounds, 'round')}{terms.rules}, every algorithm{self.restriction} has "
+            f"{risk}{terms.loss.words} of at least {bound} "
+            + ("on average over the prior." if bayes else "on some model.")
         )
+
+
+def terms_of(claim: Claim) -> Terms:
+    """Return the loss and the rules that a claim is about. With none stated, it is about regret."""
+    if (saved := claim.get("terms")) is None:
+        return PLAIN
+    require(saved["loss"] in (*LOSSES, "table"), "The loss is unknown.")
+    require(type(saved["cohort"]) is int and saved["cohort"] >= 1, "cohort is not a count.")
+    table, epsilon = None, float(numbers(saved["epsilon"], "epsilon", signed=False))
+    if saved["loss"] == "table":
+        shape = len(claim["class"]["model_names"]), np.shape(saved["table"])[-1]
+        table = numbers(saved["table"], "table", *shape, signed=False)
+    return Terms(Loss(saved["loss"], epsilon, table), saved["cohort"], as_allowed(saved["allowed"]))
+
+
+def losses_of(iv: Arithmetic, loss: Loss, table: Table, members: Ints) -> Interval:
+    """Return the (members, choices) losses: of each round for regret, or of the final choice."""
+    if loss.table is not None:
+        return iv(loss.table[members])
+    gaps = table.gaps(iv, members[:, None], np.arange(table.decisions))
+    if loss.kind != "error":
+        return gaps
+    threshold = (gaps.max() * TIE + loss.epsilon)[:, None]
+    surely, maybe = gaps.low > threshold.high, gaps.high > threshold.low
+    return Interval(iv, iv(1.0 * surely.astype(bool)).low, iv(1.0 * maybe.astype(bool)).high)
 
 
 def regret_statement(claim: Claim, bound: str) -> tuple[str, tuple[str, ...]]:
@@ -66,7 +98,8 @@ def regret_statement(claim: Claim, bound: str) -> tuple[str, tuple[str, ...]]:
     saved = claim["class"]
     policies = len(saved["policies"]) if "policies" in saved else None
     wording = Wording(policies, "mdps" in saved, "mean_rewards" not in saved)
-    return wording.claim(claim["rounds"], bound), (*wording.assumptions, *noise_assumptions(saved))
+    words = wording.claim(claim["rounds"], bound, terms_of(claim), bayes=bool(claim.get("bayes")))
+    return words, (*wording.assumptions, *noise_assumptions(saved))
 
 
 def dec_words(claim: Claim, of: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.display import exactly
 from decopt.core.errors import InputError
-from decopt.core.inputs import as_choice, as_floats, as_number, as_shaped, refuse_where
+from decopt.core.inputs import as_choice, as_count, as_floats, as_number, as_shaped, refuse_where
 from decopt.core.names import Names, along, as_names, labels
 
 #: Takes the (..., decisions) rounds played and outcomes summed, and marks what may be played next.
@@ -157,3 +157,38 @@ def as_loss(loss: Any, epsilon: Any, model_names: Names, decision_names: Names) 
 
 def _counting(size: int) -> set[str]:
     return {*map(str, range(size))}
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """A loss, the rounds in a row that share one decision, and what may be played."""
+
+    loss: Loss = REGRET
+    cohort: int = 1
+    allowed: Allowed | None = None
+
+    @property
+    def has_rules(self) -> bool:
+        """Whether any design is ruled out."""
+        return self.cohort > 1 or self.allowed is not None
+
+    @property
+    def rules(self) -> str:
+        """The rules in words, to follow "in 30 rounds"."""
+        words = f", in cohorts of {self.cohort:,}" * (self.cohort > 1)
+        if self.allowed is None:
+            return words
+        return words + (
+            ", with no skipping" if self.allowed is no_skipping else ", under the rules"
+        )
+
+
+PLAIN = Terms()
+
+
+def as_terms(
+    loss: Any, epsilon: Any, cohort: Any, allowed: Any, model_names: Names, decision_names: Names
+) -> Terms:
+    """Check the options that state an experiment."""
+    checked = as_loss(loss, epsilon, model_names, decision_names)
+    return Terms(checked, as_count(cohort, "cohort", high=10**12), as_allowed(allowed))

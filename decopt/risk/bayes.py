@@ -114,6 +114,8 @@ class Bayes(Method):
     name, side, words, share = "bayes", "lower", "the Bayes regret", 2.0
 
     def refusal(self, question: Question) -> str | None:
+        if question.members.reference is not None:
+            return "needs the divergences between all pairs of members"
         if (chances := question.chances) is None:
             return (
                 "needs a list of the outcomes, as Bernoulli or categorical noise has, and this "
@@ -124,6 +126,8 @@ class Bayes(Method):
         return None
 
     def run(self, question: Question, deadline: Deadline) -> Iterator[End]:
+        if not question.rivals.conflict:
+            return
         assert question.chances is not None
         work = DEFAULT_WORK * (1 if deadline.left == math.inf else 8)
         rivals, to_beat = question.rivals, question.low.value

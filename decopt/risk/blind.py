@@ -8,9 +8,10 @@ from decopt.classes.adapter import finite_table
 from decopt.classes.base import ModelClass
 from decopt.core.arrays import Floats, Mask, Seed
 from decopt.core.inputs import as_weights
+from decopt.core.program import End
 from decopt.online.agents.base import Agent, Choice
 from decopt.online.state import stored_as
-from decopt.risk.method import Guarantee
+from decopt.risk.method import Guarantee, Question
 
 
 @stored_as("FixedPlay")
@@ -36,6 +37,14 @@ class FixedPlay(Agent):
     def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
         if self._table.has_likelihood:
             self._table.log_likelihood(decision, outcome)  # This refuses an invalid outcome.
+
+
+def blind_end(question: Question) -> End:
+    """Return an upper end that takes no search, from which every bracket starts."""
+    terms, size = question.terms, len(question.models.decision_names)
+    if question.models.is_finite and not (terms.loss.is_final or terms.has_rules):
+        return blind_guarantee(question.rivals.blind_regret(), question.rivals.blind.p).end
+    return blind_guarantee(np.inf, np.full(size, 1 / size)).end
 
 
 def blind_guarantee(upper: float, p: Floats) -> Guarantee:

@@ -8,6 +8,7 @@ import numpy as np
 from decopt.classes.base import ModelClass
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.display import DIVERGENCES, Rows, assumes, at_least, at_most, counted, heaviest
+from decopt.core.experiment import PLAIN, Terms
 from decopt.core.names import Names
 from decopt.core.references import ReferenceLike, describe
 from decopt.core.results import Record, Result
@@ -15,7 +16,27 @@ from decopt.risk.setting import regret_wording
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class StagedCertificate(Record):
+class Certificate(Record):
+    """What proves a lower bound beside its prior, on the ``members`` at these positions."""
+
+    members: Ints
+
+    def _rows(self) -> Rows:
+        return []
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class TallyCertificate(Certificate):
+    """What settles an exact Bayes risk: the ``rounds`` of the recursion over tallies."""
+
+    rounds: int
+
+    def _title(self) -> str:
+        return f"{counted(len(self.members), 'model')}, over {counted(self.rounds, 'round')}"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class StagedCertificate(Certificate):
     """What proves a staged bound.
 
     Its nodes are the ``members``, then the ``blend`` if there is one, then the ``patchworks``.
@@ -40,7 +61,6 @@ class StagedCertificate(Record):
         Its phi, which lies in [0, 1] for a coupled pair.
     """
 
-    members: Ints
     blend: Floats | None
     patchworks: Ints
     lengths: Ints
@@ -53,12 +73,9 @@ class StagedCertificate(Record):
         sizes = (self.members, "model"), (self.pairs, "pair"), (self.lengths, "stage")
         return ", ".join(counted(len(items), noun) for items, noun in sizes)
 
-    def _rows(self) -> Rows:
-        return []
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class BayesCertificate(Record):
+class BayesCertificate(Certificate):
     """What settles a Bayes bound. The recursion on its lattice is the proof.
 
     Attributes
@@ -71,15 +88,11 @@ class BayesCertificate(Record):
         The rounds of the recursion, which may be fewer than those of the claim.
     """
 
-    members: Ints
     steps: int
     rounds: int
 
     def _title(self) -> str:
         return f"{counted(len(self.members), 'model')}, on a lattice of {self.steps:,} steps"
-
-    def _rows(self) -> Rows:
-        return []
 
 
 class Proof(NamedTuple):
@@ -87,7 +100,7 @@ class Proof(NamedTuple):
 
     lower: float
     weights: Floats
-    certificate: StagedCertificate | BayesCertificate
+    certificate: Certificate
 
 
 _LOCALIZED = (
@@ -95,12 +108,12 @@ _LOCALIZED = (
     "Theorem 3.2 of Foster, Kakade, Qian and Rakhlin",
 )
 #: The methods that choose their own members and references.
-SEARCHES = ("staged", "bayes")
+SEARCHES = ("staged", "bayes", "tally")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class RegretLowerBound(Result):
-    """Every algorithm has an expected regret of at least ``value`` on some model.
+class RiskLowerBound(Result):
+    """Every algorithm has a risk of at least ``value`` on some model.
 
     ``value`` is ``lower``. ``upper`` is the regret of playing ``p`` in every round where that was
     computed, and otherwise infinite. :func:`minimax_regret` gives a tight one.
@@ -122,6 +135,12 @@ class RegretLowerBound(Result):
         For the localized bound, the best gamma, and the members within its radius.
     certificate
         For the staged and the Bayes bound, the rest of what proves ``lower``.
+    terms
+        The ``loss``, ``cohort`` and ``allowed`` that the bound is for.
+    bayes
+        Whether ``prior`` was given, so that the bound is on its average.
+    parameters
+        For some members of an infinite class, their (models, coordinates) parameters.
     assumptions
         What the bound rests on, in words.
     """
@@ -133,13 +152,14 @@ class RegretLowerBound(Result):
     prior: Floats
     decisions: Names
     models: ModelClass = field(metadata={"json": False})
+    terms: Terms = field(default=PLAIN, metadata={"json": False})
+    bayes: bool = False
+    parameters: Floats | None = None
     ceiling: float | None = None
     multipliers: Floats | None = None
     gamma: float | None = None
     kept: Mask | None = None
-    certificate: StagedCertificate | BayesCertificate | None = field(
-        default=None, metadata={"json": False}
-    )
+    certificate: Certificate | None = field(default=None, metadata={"json": False})
     assumptions: tuple[str, ...] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -171,14 +191,14 @@ class RegretLowerBound(Result):
         str
             Two sentences.
         """
-        claim = regret_wording(self.models).claim(self.rounds, at_least(self.value))
+        wording = regret_wording(self.models)
+        claim = wording.claim(self.rounds, at_least(self.value), self.terms, bayes=self.bayes)
         return f"{claim} This assumes that {'; '.join(self.assumptions)}."
 
     def _title(self) -> str:
         who = "any algorithm" + regret_wording(self.models).restriction
-        return (
-            f"Regret in {counted(self.rounds, 'round')}: at least {at_least(self.value)}, for {who}"
-        )
+        what = f"{self.terms.loss.words} in {counted(self.rounds, 'round')}{self.terms.rules}"
+        return f"{what[0].upper()}{what[1:]}: at least {at_least(self.value)}, for {who}"
 
     def _rows(self) -> Rows:
         return [*self._details(), *(("note", note) for note in self.notes)]
@@ -196,6 +216,15 @@ class RegretLowerBound(Result):
         if self.value > 0:
             rows.append(("hard models", heaviest(*self.hard_models())))
         return rows + assumes(self.assumptions)
+
+
+class RegretLowerBound(RiskLowerBound):
+    """A :class:`RiskLowerBound` on the regret."""
+
+
+def lower_bound_type(terms: Terms) -> type[RiskLowerBound]:
+    """Return the class of a lower bound under these terms."""
+    return RiskLowerBound if terms.loss.is_final else RegretLowerBound
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

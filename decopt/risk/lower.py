@@ -116,10 +116,10 @@ def regret_lower_bound(
     if method != "change-of-measure":
         if reference is not None:
             raise InputError(f'method="{method}" chooses its own references; leave reference out.')
-        question = Question(models, table, rounds)
+        question = Question(declared(models), rounds)
         if method is not None:
             require(method, question)
-        fitting = [name for name in _LOWER if not METHODS[name].refusal(question)]
+        fitting = [name for name in _LOWER if not METHODS[name].declines(question)]
         return _best(question, [method] if method else fitting)
 
     result, tolerance = change_of_measure(models, table, rounds, Deadline(), reference, tolerance)
@@ -139,6 +139,8 @@ def _best(question: Question, names: list[str]) -> RegretLowerBound:
         for end in METHODS[name].run(question, question.deadline):
             question.offer(end)
     bound: RegretLowerBound = question.low.witness
+    if not question.rivals.conflict:
+        return replace(bound, notes=("One decision is best for every model.",))
     return bound
 
 

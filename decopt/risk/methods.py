@@ -27,5 +27,5 @@ METHODS: dict[str, Method] = {
 
 def require(name: str, question: Question) -> None:
     """Refuse a question that a method which was asked for by name does not take."""
-    if reason := METHODS[name].refusal(question):
+    if reason := METHODS[name].declines(question):
         raise InputError(f'The method "{name}" {reason}. Leave method out, to use those that fit.')

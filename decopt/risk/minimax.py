@@ -1,55 +1,72 @@
-"""``minimax_regret``: every method in turn, and the best end of each side."""
+"""``minimax_risk`` and ``bayes_risk``: every method in turn, and the best end of each side."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from decopt.classes.adapter import declared
 from decopt.classes.base import ModelClass
 from decopt.core.arrays import Seed
 from decopt.core.deadline import Deadline
 from decopt.core.display import at_least, at_most
 from decopt.core.errors import InputError
-from decopt.core.inputs import as_choice, as_number, as_rng, as_tolerance
-from decopt.risk.blind import blind_guarantee
+from decopt.core.experiment import Allowed, as_terms
+from decopt.core.inputs import as_choice, as_count, as_number, as_prior, as_rng, as_tolerance
+from decopt.risk.blind import blind_end
 from decopt.risk.method import Method, Question
 from decopt.risk.methods import METHODS
-from decopt.risk.results import MinimaxRegret
-from decopt.risk.setting import checked
+from decopt.risk.region import Region
+from decopt.risk.results import RiskBracket, result_type
+from decopt.risk.setting import MAX_ROUNDS, checked, with_noise
 
 #: Above this ratio of its ends, a bracket says what might narrow it.
-_WIDE = 2.0
+_WIDE = 1.25
 
 
-def minimax_regret(
+def minimax_risk(
     models: ModelClass,
     rounds: int,
     *,
+    loss: Any = "regret",
+    cohort: int = 1,
+    allowed: Allowed | None = None,
     delta: float | None = None,
     time_limit: float = 10.0,
     rng: Seed = None,
+    epsilon: float | None = None,
+    sigma: float | None = None,
     tolerance: float | None = None,
     ratio: float = 1.01,
     method: str | Sequence[str] | None = None,
     progress: bool | None = None,
-) -> MinimaxRegret:
-    """Bracket the least expected regret that an algorithm can promise on every model of a class.
+) -> RiskBracket:
+    """Bracket ``min over designs, max over models`` of the expected loss of an experiment.
 
-    The lower end is proved for every algorithm, and the upper end is that of an agent, which the
-    result builds. The bracket is valid whenever the search stops, so its ends may vary with the
-    machine's speed.
+    The lower end is proved for every design. The upper end is that of one design, which
+    ``result.agent()`` builds. Both hold whenever the search stops, so a faster machine may give a
+    narrower bracket.
 
     Parameters
     ----------
-    models
-        A class of finitely many members, with a noise.
-    rounds
-        T.
-    delta
-        If given, the upper end may rest on simulation, and then holds with probability
-        ``1 - delta``. With more than four models that is usually much tighter.
+    models, rounds
+        A class of any kind, and the number of outcomes that are seen.
+    loss, epsilon
+        ``"regret"`` sums the gaps of all rounds. The others judge one final choice: ``"simple"`` is
+        its gap, ``"error"`` is 1 if that gap exceeds ``epsilon`` (by default 0), and a
+        (models, choices) table gives losses of your own. No choice costs the model's largest loss.
+    cohort
+        This many rounds in a row share one decision, and their outcomes are seen together.
+    allowed
+        ``allowed(pulls, totals)`` marks the decisions that the next cohort may get. It takes the
+        rounds played and the outcomes summed, each of shape (..., decisions). If it allows none,
+        the run stops, and later rounds cost nothing.
+    delta, rng
+        With a ``delta``, the upper end may rest on simulation, and then holds with probability
+        ``1 - delta``.
     time_limit
-        About how many seconds to spend. Compiling, on a machine's first call, is not counted.
-    rng
-        A seed or a generator for the simulation.
+        About how many seconds to spend.
+    sigma
+        For a class with no noise of its own, the standard deviation of Gaussian noise. For an
+        infinite class it is 1 by default.
     tolerance, ratio
         Stop once ``upper - lower <= tolerance`` or, with no tolerance, ``upper <= ratio * lower``.
     method
@@ -61,77 +78,160 @@ def minimax_regret(
     --------
     >>> from decopt import FiniteClass
     >>> needles = FiniteClass.bernoulli([[0.7, 0.5], [0.5, 0.7]])
-    >>> result = minimax_regret(needles, 20)
+    >>> result = minimax_risk(needles, 6, loss="error", cohort=2)
+    >>> round(result.lower, 2), round(result.upper, 2)
+    (0.29, 0.29)
+    """
+    terms: dict[str, Any] = {
+        "loss": loss,
+        "epsilon": epsilon,
+        "cohort": cohort,
+        "allowed": allowed,
+        "sigma": sigma,
+    }
+    effort: dict[str, Any] = {
+        "time_limit": time_limit,
+        "tolerance": tolerance,
+        "ratio": ratio,
+        "method": method,
+    }
+    return _bracket(
+        models, rounds, None, **terms, **effort, delta=delta, rng=rng, progress=progress
+    )
+
+
+def minimax_regret(models: ModelClass, rounds: int, **options: Any) -> RiskBracket:
+    """Bracket the least expected regret that a design can promise on every model of a class.
+
+    This is :func:`minimax_risk` with ``loss="regret"``, and takes its other options.
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass
+    >>> result = minimax_regret(FiniteClass.bernoulli([[0.7, 0.5], [0.5, 0.7]]), 20)
     >>> round(result.lower, 1), round(result.upper, 1)
     (1.1, 1.1)
-    >>> result.agent(rng=0).act().round
-    1
     """
+    if "loss" in options:
+        raise InputError("minimax_regret takes no loss. Call minimax_risk.")
+    return minimax_risk(models, rounds, **options)
+
+
+def bayes_risk(models: ModelClass, rounds: int, prior: Any, **options: Any) -> RiskBracket:
+    """Bracket ``min over designs`` of the expected loss, on average over a prior.
+
+    Parameters
+    ----------
+    models, rounds, **options
+        As in :func:`minimax_risk`.
+    prior
+        A weight for each member, in any unit.
+
+    Examples
+    --------
+    >>> from decopt import FiniteClass
+    >>> coins = FiniteClass.bernoulli([[0.8, 0.2], [0.2, 0.8]])
+    >>> round(bayes_risk(coins, 1, [1, 1], loss="error").value, 6)
+    0.2
+    """
+    if not (known := declared(models)).is_finite:
+        raise InputError(
+            f"A prior on a {known.label} needs a list of members. Give a finite class."
+        )
+    return _bracket(models, rounds, as_prior(prior, "prior", "model", known.model_names), **options)
+
+
+def ask(
+    models: ModelClass,
+    rounds: int,
+    prior: Any = None,
+    *,
+    loss: Any = "regret",
+    cohort: int = 1,
+    allowed: Allowed | None = None,
+    delta: float | None = None,
+    time_limit: float = 10.0,
+    rng: Seed = None,
+    epsilon: float | None = None,
+    sigma: float | None = None,
+    tolerance: float | None = None,
+    ratio: float = 1.01,
+) -> Question:
+    """Check the options that every call on an experiment takes, and start its clock."""
+    deadline = Deadline(as_number(time_limit, "time_limit", strict=True))
     if delta is not None:
         delta = as_number(delta, "delta", high=1.0, strict=True)
-    time_limit = as_number(time_limit, "time_limit", strict=True)
     width = as_tolerance(tolerance) or 0.0
     ratio = 1.0 if width else as_number(ratio, "ratio", low=1.0)
-    chosen = _as_methods(method, delta)
-    table, rounds = checked(models, rounds, "minimax_regret", "hellinger")
-    question = Question(
-        models, table, rounds, Deadline(time_limit), ratio, width, delta, as_rng(rng)
-    )
-    rivals = question.rivals
-    question.offer(question.proved("staged", None))
-    question.offer(blind_guarantee(rivals.blind_regret(), rivals.blind.p).end)
-    plan = [METHODS[name] for name in METHODS if name in chosen]
-    _search(question, [method for method in plan if not method.refusal(question)], progress)
-    return _result(question)
+    known, sigma = with_noise(declared(models), sigma)
+    rounds = as_count(rounds, "rounds", high=MAX_ROUNDS)
+    terms = as_terms(loss, epsilon, cohort, allowed, known.model_names, known.decision_names)
+    return Question(known, rounds, terms, prior, sigma, deadline, ratio, width, delta, as_rng(rng))
 
 
-def _search(question: Question, plan: list[Method], progress: bool | None) -> None:
+def _bracket(
+    models: ModelClass,
+    rounds: int,
+    prior: Any,
+    *,
+    method: str | Sequence[str] | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> RiskBracket:
+    question = ask(models, rounds, prior, **options)
+    if question.models.is_finite:
+        checked(question.models, rounds, "minimax_risk", "hellinger")
+    given = [*METHODS] if method is None else [method] if isinstance(method, str) else method
+    chosen = [as_choice(name, "method", [*METHODS]) for name in given]
+    if method is not None and "simulation" in chosen and question.delta is None:
+        raise InputError('method has "simulation", which needs delta. Give one, such as 0.01.')
+    return search(question, [METHODS[name] for name in METHODS if name in chosen], progress)
+
+
+def search(question: Question, plan: list[Method], progress: bool | None = None) -> RiskBracket:
     """Give each method its share of the time that is left, until the bracket closes."""
     from tqdm.auto import tqdm
 
+    question.offer(blind_end(question))
     deadline, hidden = question.deadline, None if progress is None else not progress
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"
     with tqdm(total=deadline.left + 1e-9, disable=hidden, leave=False, bar_format=layout) as bar:
         for at, method in enumerate(plan):
-            if question.closed or (deadline.passed and question.low.value > 0):
-                return
-            share = method.share / sum(later.share for later in plan[at:])
-            ends = method.run(question, deadline.share(share))
+            is_late = deadline.passed and (method.side != "lower" or question.low.value > 0)
+            if question.closed or is_late or method.declines(question):
+                continue
+            ends = method.run(question, deadline.share(method.time(question, plan[at + 1 :])))
             while not question.closed:
                 bar.n = bar.total - deadline.left
                 shown = f"{at_least(question.low.value, 3)} to {at_most(question.high.value, 3)}"
-                bar.set_description_str(f"{shown}; trying {method.name}")
+                bar.set_description_str(f"{shown}; trying {method.name}", refresh=False)
+                bar.update(0)
                 if (end := next(ends, None)) is None:
                     break
                 question.offer(end)
-
-
-def _as_methods(methods: Any, delta: float | None) -> list[str]:
-    if methods is None:
-        return [*METHODS]
-    given = methods if isinstance(methods, (list, tuple, set)) else [methods]
-    chosen = [as_choice(method, "method", [*METHODS]) for method in given]
-    if "simulation" in chosen and delta is None:
-        raise InputError('method has "simulation", which needs delta. Give one, such as 0.01.')
-    return chosen
-
-
-def _result(question: Question) -> MinimaxRegret:
+    if question.low.witness is None:
+        question.offer(question.proved("staged", None))
     low, high = question.low, question.high
-    notes = [*low.witness.notes] * (not question.rivals.conflict)
-    if high.value > _WIDE * low.value > 0 and question.delta is None:
-        notes.append("With delta=0.01 the upper end may be simulated, which is often tighter.")
-    elif high.value > _WIDE * low.value > 0 and high.delta is None:
-        notes.append("Simulation gave no better upper end; a longer time_limit may.")
-    return MinimaxRegret(
+    return result_type(question.terms, question.prior is not None)(
         value=high.value,
         lower=low.value,
         upper=high.value,
         converged=question.closed,
-        searched=high.witness.method not in ("blind", "controller"),
-        notes=tuple(notes),
+        notes=() if high.value <= _WIDE * low.value else _advice(question, plan),
         rounds=question.rounds,
+        terms=question.terms,
         models=question.models,
+        region=None if question.models.is_finite else Region.of(question.models),
         lower_bound=low.witness,
         guarantee=high.witness,
     )
+
+
+def _advice(question: Question, plan: list[Method]) -> tuple[str, ...]:
+    """Say what would narrow a wide bracket."""
+    notes = [note for method in plan if (note := method.advice(question))]
+    if question.delta is None:
+        notes.append("With delta=0.01 the upper end may be simulated, which is often tighter.")
+    elif question.deadline.left < 1:
+        notes.append("A longer time_limit may narrow the bracket.")
+    return tuple(notes)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -169,5 +170,8 @@ class OneReference(Method):
         return None if "kl" in question.table.distributions.divergence_names else "needs KL"
 
     def run(self, question: Question, deadline: Deadline) -> Iterator[End]:
-        bound = change_of_measure(question.models, question.table, question.rounds, deadline)[0]
-        yield End(bound.lower, bound)
+        table, note, reference, parameters = question.members
+        models = question.models if question.models.is_finite else table
+        bound = change_of_measure(models, table, question.rounds, deadline, reference)[0]
+        notes = (*bound.notes, note) if note else bound.notes
+        yield End(bound.lower, replace(bound, parameters=parameters, notes=notes))

@@ -11,7 +11,8 @@ from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.mdp.policy_table import PolicyTable
 from decopt.core.arrays import EPS, Floats
 from decopt.core.errors import InputError
-from decopt.core.inputs import as_count, check_size
+from decopt.core.experiment import Loss
+from decopt.core.inputs import as_count, as_number, check_size
 
 MAX_ROUNDS = 10**12
 #: The most models x decisions. A bound holds a dozen tables of this size.
@@ -29,6 +30,20 @@ def checked(
     return table, count
 
 
+def with_noise(models: ModelClass, sigma: float | None) -> tuple[ModelClass, float | None]:
+    """Give a table of means alone Gaussian noise. An infinite class keeps ``sigma`` for later."""
+    if sigma is None:
+        return models, None
+    sigma = as_number(sigma, "sigma", low=1e-100, high=1e100)
+    table = models.finite() if models.is_finite else models.extent().table
+    if table is not None and "hellinger" in table.distributions.divergence_names:
+        raise InputError("sigma is for a class that has no noise. Leave it out.")
+    if not models.is_finite or table is None or table.contexts or not table.sees_rewards:
+        return models, sigma
+    names = {"model_names": table.model_names, "decision_names": table.decision_names}
+    return FiniteClass.gaussian(table.means, sigma, **names), None
+
+
 def least_gaps(table: FiniteClass, rows: list[int] | slice = slice(None)) -> Floats:
     """Return the gaps of these members, rounded down."""
     return np.maximum(table.gaps[rows] * (1 - 2 * EPS) - 2 * table.distributions.mean_error, 0.0)
@@ -37,6 +52,15 @@ def least_gaps(table: FiniteClass, rows: list[int] | slice = slice(None)) -> Flo
 def largest_gaps(table: FiniteClass) -> Floats:
     """Return the gaps, rounded up."""
     return (table.gaps + 2 * table.distributions.mean_error) * (1 + 2 * EPS)
+
+
+def rounded_losses(table: FiniteClass, loss: Loss) -> tuple[Floats, Floats]:
+    """Return the (models, choices) losses, rounded down and rounded up."""
+    least, most = least_gaps(table), largest_gaps(table)
+    if loss.kind != "error":
+        return loss.of(least), loss.of(most)
+    low, high = (loss.threshold(gaps.max(axis=1, keepdims=True)) for gaps in (least, most))
+    return 1.0 * (least > high * (1 + 4 * EPS)), 1.0 * (most > low * (1 - 4 * EPS))
 
 
 def finite_outcomes(table: FiniteClass) -> Floats | None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from decopt.classes.base import ModelClass
 from decopt.classes.finite.model_class import FiniteClass
+from decopt.core.arrays import Floats
 from decopt.core.display import counted, exactly
 from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_MAGNITUDE, as_number
@@ -29,6 +30,8 @@ class Subfamily(NamedTuple):
     table: FiniteClass
     note: str
     reference: int | None
+    #: The members' coordinates in the class's chart.
+    parameters: Floats | None = None
 
 
 def subfamily(models: ModelClass, rounds: int, sigma: float | None) -> Subfamily | None:
@@ -54,7 +57,8 @@ def subfamily(models: ModelClass, rounds: int, sigma: float | None) -> Subfamily
                 chart.hard(center, gamma * math.sqrt(_BUDGETS[0] / budget))[1][:_MOST_HARD]
             )
     points = np.vstack(parts)
-    table = chart.table(points[np.sort(np.unique(points, axis=0, return_index=True)[1])])
+    points = points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
+    table = chart.table(points)
     note = (
         f"The bound is proved on {counted(len(table.means), 'member')} of the {models.label}, as "
         "floating point gives them, and so holds for the whole class"
@@ -65,7 +69,7 @@ def subfamily(models: ModelClass, rounds: int, sigma: float | None) -> Subfamily
         note += (
             ". Each decision's readings stand as one number, with the same KL from the reference"
         )
-    return Subfamily(table, f"{note}.", 0 if chart.from_start_alone else None)
+    return Subfamily(table, f"{note}.", 0 if chart.from_start_alone else None, points)
 
 
 def _suited(gamma: float, value: float, rounds: float) -> float:

@@ -8,7 +8,7 @@ import pytest
 from decopt import (
     FiniteClass,
     InputError,
-    LinearClass,
+    load,
     minimax_regret,
     regret_lower_bound,
     regret_upper_bound,
@@ -64,8 +64,10 @@ def test_a_simulated_end_says_so_wherever_it_is_shown(tmp_path):
     assert result.upper < 2 * result.lower
     assert "confidence 0.99" in repr(result).splitlines()[0]
     assert "confidence 0.99" in result.statement()
-    with pytest.raises(InputError, match="lower_bound is one"):
-        save(result, tmp_path / "bracket.json")
+    save(result, tmp_path / "bracket.json")
+    loaded = load(tmp_path / "bracket.json")
+    assert repr(loaded) == repr(result)
+    assert "rests on simulation, and is not checked" in verify(loaded).reason
     assert verify(result.lower_bound)
 
 
@@ -97,7 +99,6 @@ def test_a_decision_that_is_best_for_all_has_no_regret():
     ("models", "options", "message"),
     [
         (FiniteClass(TRIAL), {}, "means alone"),
-        (LinearClass(np.eye(2)), {}, "minimax_regret"),
         (NEEDLES, {"rounds": 0}, "rounds"),
         (NEEDLES, {"delta": 1}, "delta"),
         (NEEDLES, {"time_limit": 0}, "time_limit"),

@@ -27,8 +27,9 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import as_floats, as_number, as_vector
 from decopt.core.names import Labels, listing
 from decopt.core.references import Point, ReferenceLike, Weighted
-from decopt.noise import Gaussian, Noise, as_noise
+from decopt.noise import Bernoulli, Binomial, Categorical, Gaussian, Noise, as_noise
 from decopt.numerics.games.program import check_scale
+from decopt.numerics.intervals.affine import Affine
 from decopt.numerics.intervals.tracing import Traced
 
 #: The share of the value to which references are compared.
@@ -160,6 +161,33 @@ class ParametricClass(Printable, ModelClass):
         theta = Traced.of_boxes(self._box.at(lows), self._box.at(highs), self._box.names)
         form = self._members.shown.enclose(theta).form
         return [np.atleast_3d(np.moveaxis(end, -1, 0)) for end in (form.low, form.high)]
+
+    @property
+    def encloses_chances(self) -> bool:
+        """Whether :meth:`enclose_chances` may be called.
+
+        :meta private:
+        """
+        return self.fault is None and type(self.noise) in (Bernoulli, Binomial, Categorical)
+
+    def enclose_chances(self, lows: Floats, highs: Floats) -> tuple[Affine, Affine]:
+        """Enclose the (decisions, outcomes) chances, and the rewards, on boxes of parameters.
+
+        :meta private:
+        """
+        theta, members = Traced.of_boxes(lows, highs, self._box.names), self._members
+        shown: Any = members.shown.enclose(theta)
+        paid = shown if members.paid is members.shown else members.paid.enclose(theta)
+        if isinstance(self.noise, Binomial):
+            trials, mean = self.noise.trials, shown / self.noise.trials
+            ways = [float(math.comb(trials, count)) for count in range(trials + 1)]
+            terms = [way * mean**k * (1 - mean) ** (trials - k) for k, way in enumerate(ways)]
+            shown = np.stack(terms, axis=-1)
+        elif isinstance(self.noise, Bernoulli):
+            shown = np.stack([1 - shown, shown], axis=-1)
+        else:
+            shown = shown / shown.sum(axis=-1)[:, None]
+        return shown.form, paid.form
 
     def program(
         self, gamma: float, reference: ReferenceLike, divergence: str, *, kept: Mask | None = None

@@ -264,10 +264,14 @@ class Staged(Method):
     name, side, words, share = "staged", "lower", "a staged change of measure", 4.0
 
     def refusal(self, question: Question) -> str | None:
+        if question.members.reference is not None:
+            return "needs the divergences between all pairs of members"
         if (decisions := len(question.table.decision_names)) > MAX_DECISIONS:
             return f"has a limit of {MAX_DECISIONS:,} decisions, not {decisions:,}"
         return None
 
     def run(self, question: Question, deadline: Deadline) -> Iterator[End]:
+        if not question.rivals.conflict:
+            return
         work = DEFAULT_WORK * (1 if deadline.left == math.inf else 20)
         yield question.proved(self.name, staged_bound(question.rivals, deadline, work))

@@ -1,0 +1,76 @@
+"""An infinite class as a bracket keeps it: its box and its functions, or else its saved form."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from decopt.classes.base import ModelClass
+from decopt.classes.forms import CLASSES
+from decopt.classes.parametric.model_class import ParametricClass
+from decopt.core.arrays import Floats
+from decopt.core.names import Names
+from decopt.noise import as_noise
+from decopt.store.fields import Fields, Withheld
+from decopt.store.form import Saved
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """What a file says of the class from which the hard models were taken.
+
+    ``models`` is ``None`` if no file can hold the class and its functions were not given again.
+    """
+
+    label: str
+    models: ModelClass | None
+    #: For a box: the parameters' names and ranges, and the rest of the class's arguments.
+    parameter_names: Names = ()
+    bounds: Floats | None = None
+    arguments: Saved | None = None
+
+    @classmethod
+    def of(cls, models: ModelClass) -> "Region":
+        """Describe a class."""
+        if not isinstance(models, ParametricClass):
+            return cls(models.label, models, models.parameter_names)
+        noise = models.noise
+        arguments = None
+        if noise is None or noise.saved is not None:
+            saved = None if noise is None else noise.saved()
+            arguments = {"function": models.function, "rewards": models.rewards, "noise": saved}
+        return cls(models.label, models, models.parameter_names, models.bounds, arguments)
+
+    @property
+    def record(self) -> Saved:
+        """The saved form."""
+        is_whole = self.bounds is None and CLASSES.holds_whole(self.models)
+        return {
+            "label": self.label,
+            "class": CLASSES.record(self.models) if is_whole else None,
+            "parameter_names": list(self.parameter_names),
+            "bounds": self.bounds,
+            "arguments": self.arguments,
+        }
+
+
+def read_region(fields: Fields) -> Region:
+    """Read a region. Its class is rebuilt if the functions are there."""
+    label, names = fields.value("label", str), tuple(fields.list_of("parameter_names", str))
+    models = CLASSES.read(fields.part("class")) if fields.has("class") else None
+    bounds = fields.numbers("bounds", len(names), 2) if fields.has("bounds") else None
+    if not fields.has("arguments") or bounds is None:
+        return Region(label, models, names, bounds)
+    saved = fields.part("arguments")
+    arguments: dict[str, Any] = {"noise": saved.value("noise", (dict, type(None)))}
+    for key in ("function", "rewards"):
+        is_live = not saved.has(key) or callable(saved.stored[key])
+        arguments[key] = saved.value(key) if is_live else saved.function(key)
+    if not any(isinstance(value, Withheld) for value in arguments.values()):
+        noise = dict(arguments["noise"] or {"noise": None})
+        built = as_noise(noise.pop("noise"), **noise)
+        box = dict(zip(names, np.asarray(bounds).tolist(), strict=True))
+        models = ParametricClass(
+            arguments["function"], box, noise=built, rewards=arguments["rewards"]
+        )
+    return Region(label, models, names, bounds, arguments)
