@@ -40,12 +40,33 @@ def classes() -> dict[str, Any]:
     }
 
 
+def pricing_with_features() -> ParametricClass:
+    """Return logistic demand whose level and slope depend on the customer."""
+    prices = np.arange(1.0, 11)
+
+    def demand(theta: Any, customer: Any) -> Any:
+        return expit(
+            theta[0] + theta[1:3] @ customer - (theta[3] + theta[4] * customer[0]) * prices
+        )
+
+    return ParametricClass(
+        demand,
+        [(1, 5), (-1.5, 1.5), (-1.5, 1.5), (0.4, 1.2), (-0.2, 0.2)],
+        noise="bernoulli",
+        rewards=lambda theta, customer: prices * demand(theta, customer),
+        decision_names=prices,
+        contextual=True,
+    )
+
+
 def main() -> None:
     """Print the table."""
     title = f"Regret in {ROUNDS:,} rounds, over {RUNS} uniform truths"
     measure.table(title, "Class", "E2D", "Thompson sampling")
-    for name, models in classes().items():
-        found = simulate(models, {"E2D": E2D, "TS": ThompsonSampling}, ROUNDS, runs=RUNS, rng=1)
+    agents: dict[str, Any] = {"E2D": E2D, "TS": ThompsonSampling}
+    for name, models in (classes() | {"Pricing with features, 5": pricing_with_features()}).items():
+        customers = (lambda rng: rng.uniform(-1, 1, 2)) if models.needs_context else None
+        found = simulate(models, agents, ROUNDS, runs=RUNS, contexts=customers, rng=1)
         pairs = zip(found.regret[:, -1], found.standard_error[:, -1], strict=True)
         measure.row(name, *(f"{mean:.1f} ± {error:.1f}" for mean, error in pairs))
 

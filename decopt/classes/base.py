@@ -55,6 +55,18 @@ class Sampled:
         return self.sampler(decision, rng), self.gaps[decision]
 
 
+class AtOneContext(NamedTuple):
+    """The true model in a round whose context is set before it."""
+
+    context: Any
+    there: Environment
+
+    def play(
+        self, decision: int, policy: Ints | None, rng: "np.random.Generator"
+    ) -> tuple[Any, float]:
+        return self.there.play(decision, policy, rng)
+
+
 class WithContexts(Sampled):
     """A contextual model. An agent that sees the context is measured against the best policy."""
 
@@ -192,6 +204,8 @@ class ModelClass(StaysFrozen, ABC):
     sees_rewards = True
     #: The contexts and actions, where each decision is a policy.
     contexts: Contextual | None = None
+    #: Whether the members give their means only at a context, which each round must then bring.
+    needs_context = False
     #: The dimension of the cube whose uniform point gives a member, by ``table_at``; 0 if none.
     coordinates = 0
     #: The names of the parameters, where a result gives its hard models by theirs.
@@ -238,6 +252,15 @@ class ModelClass(StaysFrozen, ABC):
             f"A context was given, but this {self.label} has none. Leave it out, or use a "
             "LinearClass, FiniteClass.contextual or SquareCB."
         )
+
+    def given(self, context: Any) -> "ModelClass":
+        """Return the class as it is at one context, for any call that takes none."""
+        if (at := self.at_context(context)).columns is not None:
+            raise InputError(
+                "A context was given, but this class's decisions are policies, which span all "
+                "contexts. Leave it out, or list that context's means in a FiniteClass."
+            )
+        return at.models
 
     def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
         """Set up a run against a truth. Where a class has no noise, it is Gaussian of ``sigma``."""
@@ -334,6 +357,13 @@ class ModelClass(StaysFrozen, ABC):
         :meta private:
         """
         raise InputError(f"This needs a class with parameters, and a {self.label} has none.")
+
+    def blank_table(self) -> Table:
+        """Give a table with the class's noise and decisions, whose means stand for nothing.
+
+        :meta private:
+        """
+        return self.table_at(np.full((1, self.coordinates), 0.5))
 
     def extent(self) -> Extent:
         """Say which models a test of fit compares the outcomes with.

@@ -123,6 +123,7 @@ def dec(
     divergence: str | None = None,
     solver: str = "auto",
     tolerance: float | None = None,
+    context: Any = None,
 ) -> DecResult:
     """Compute the offset DEC, ``min_p max_M E_p[gap_M(a) - gamma D(M(a), reference(a))]``.
 
@@ -144,6 +145,8 @@ def dec(
         ``"auto"``, or ``"highs"``, ``"clarabel"``, ``"scs"`` or ``"ecos"`` for a second opinion.
     tolerance
         The widest bracket to accept. ``None`` is the solver's own promise.
+    context
+        For a class that takes one, the context at which to compute the DEC.
 
     Raises
     ------
@@ -157,6 +160,7 @@ def dec(
     >>> round(dec(needles, 4.0, reference=[0.5, 0.5]).value, 9)
     0.03
     """
+    models = models if context is None else declared(models).given(context)
     step_solver = StepSolver(models, divergence=divergence, solver=solver, tolerance=tolerance)
     return step_solver.solve(gamma, reference=reference)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from decopt.classes.parametric.batch import Batch
 from decopt.classes.parametric.box import Box
 from decopt.core.arrays import Floats
 from decopt.core.errors import InputError
@@ -32,26 +33,41 @@ class Formula:
 
     def __init__(
         self,
-        function: Callable[[Any], Any],
+        function: Callable[..., Any],
         argument: str,
         box: Box,
         limits: tuple[float, float] = (-math.inf, math.inf),
         remedy: str = "",
+        context: Any = None,
+        batched: bool = False,
     ) -> None:
+        """A ``context`` is the second argument. ``batched`` is quicker, and not for proofs."""
         if not callable(function):
             raise InputError(
                 f"{argument} is a {type(function).__name__}; give a function of theta. A table of "
                 "models is a FiniteClass."
             )
         self.function, self._argument, self._box = function, argument, box
-        self._limits, self._remedy = limits, remedy
+        self._limits, self._remedy, self._batched = limits, remedy, batched
+        self._rest = () if context is None else (context,)
         #: What it returned at the center, whose labels may name the decisions.
         self.first = self._call((center := box.at(np.full(len(box.names), 0.5))).copy())
         self.shape = self._numbers(self.first, center).shape
         self.names: Names = as_names(None, self.shape[0] if self.shape else 0, "decisions")
 
-    def values(self, points: Floats) -> Floats:
-        """Evaluate at each point, and refuse any value that no model could have."""
+    def _together(self, points: Floats) -> Floats | None:
+        """Evaluate in one call, if the function allows it and two points agree."""
+        try:
+            with np.errstate(all="ignore"):
+                found = self.function(Batch(points.T.copy(), self._box.names), *self._rest)
+            values = np.moveaxis(found.values, -1, 0).astype(float)
+        except Exception:
+            return None
+        ends = self._one_by_one(points[[0, -1]])
+        same = values.shape == (len(points), *self.shape)
+        return values if same and (abs(values[[0, -1]] - ends) <= 1e-9 * abs(ends)).all() else None
+
+    def _one_by_one(self, points: Floats) -> Floats:
         values = np.empty((len(points), *self.shape))
         with np.errstate(all="ignore"):
             for at, point in enumerate(points.copy()):
@@ -62,6 +78,12 @@ class Formula:
                         "center of the box. Return the same decisions at every theta."
                     )
                 values[at] = found
+        return values
+
+    def values(self, points: Floats) -> Floats:
+        """Evaluate at each point, and refuse any value that no model could have."""
+        values = self._together(points) if self._batched and len(points) > 2 else None
+        values = self._one_by_one(points) if values is None else values
         least, most = max(self._limits[0], -MAX_MAGNITUDE), min(self._limits[1], MAX_MAGNITUDE)
         if not least <= values.min() <= values.max() <= most:
             stray = _STRAY * (most if most < 1e15 else least == 0)
@@ -84,7 +106,7 @@ class Formula:
 
     def enclose(self, theta: Traced) -> Traced:
         """Run on boxes. The enclosures hold at every theta at which the function is valid."""
-        found = call(self.function, theta, rebinds=self._rebinds)
+        found = call(self.function, theta, *self._rest, rebinds=self._rebinds)
         return found.like(found.inside(*self._limits))
 
     def fault(self, points: Floats, values: Floats) -> str | None:
@@ -119,7 +141,7 @@ class Formula:
         for side in sides * _DEPTH:
             with np.errstate(all="ignore"):
                 theta = Traced.of_boxes(lows, highs, box.names)
-                form = call(self.function, theta, rebinds=self._rebinds).form
+                form = call(self.function, theta, *self._rest, rebinds=self._rebinds).form
                 low, high = (part.reshape(-1, len(lows)) for part in (form.low, form.high))
                 excess = np.fmax(self._limits[0] - low, high - self._limits[1]).max(axis=0)
                 unbounded = ~np.isfinite((high - low).max(axis=0))
@@ -148,11 +170,12 @@ class Formula:
 
     def _call(self, point: Floats) -> Any:
         try:
-            return self.function(self._box.argument(point))
+            return self.function(self._box.argument(point), *self._rest)
         except Exception as error:
             named = "" if self._box.is_named else f", an array of {len(point)},"
+            rest = "and then the context" if self._rest else "as its one argument"
             raise InputError(
-                f"{self._at(point)} raised {error!r}. It takes theta{named} as its one argument, "
+                f"{self._at(point)} raised {error!r}. It takes theta{named} {rest}, "
                 "and must work on the whole box."
             ) from error
 
@@ -168,7 +191,8 @@ class Formula:
         )
 
     def _at(self, point: Floats) -> str:
-        return f"{self._argument} at {spelled(self._box.names, point)}"
+        context = "".join(f" and the context {it!r:.80}" for it in self._rest)
+        return f"{self._argument} at {spelled(self._box.names, point)}{context}"
 
 
 def disagreement(form: Affine, values: Floats, subject: str) -> str | None:

@@ -145,19 +145,22 @@ class Members:
 
     def __init__(
         self,
-        function: Callable[[Any], Any],
+        function: Callable[..., Any],
         box: Box,
         noise: Noise,
-        rewards: Callable[[Any], Any] | None,
+        rewards: Callable[..., Any] | None,
         decision_names: Labels,
+        context: Any = None,
+        batched: bool = False,
     ) -> None:
+        """If ``batched``, the box is not surveyed, and only ``values`` and ``tabulate`` work."""
         self.box, self.noise = box, noise
         limits = (0.0, 1.0) if noise.layout else noise.mean_range
         remedy = (
             f"{type(noise).__name__} means lie in [{limits[0]:g}, {limits[1]:g}]: narrow the "
             "bounds, or keep it in range with np.clip."
         )
-        self.shown = shown = Formula(function, "function", box, limits, remedy)
+        self.shown = shown = Formula(function, "function", box, limits, remedy, context, batched)
         layout = ("decisions", *noise.layout)
         if len(shown.shape) != len(layout) or not all(shown.shape):
             raise InputError(
@@ -167,7 +170,9 @@ class Members:
         check_size(shown.shape, "What function returns", MAX_CELLS)
         if noise.layout and rewards is None:
             raise InputError("noise is categorical, whose outcomes pay nothing. Give rewards= too.")
-        self.paid = shown if rewards is None else Formula(rewards, "rewards", box)
+        self.paid = shown
+        if rewards is not None:
+            self.paid = Formula(rewards, "rewards", box, context=context, batched=batched)
         if self.paid.shape != shown.shape[:1]:
             raise InputError(
                 f"rewards returns shape {self.paid.shape}; return one number for each of the "
@@ -176,6 +181,8 @@ class Members:
         given = labels(shown.first, "index", decision_names)
         self.decision_names: Names = as_names(given, shown.shape[0], "decision_names")
         shown.names = self.paid.names = self.decision_names
+        if batched:
+            return
         #: Points spread over the box, and their means and rewards.
         self.points = frozen(box.sample(_SAMPLE))
         self.sampled = self.values(self.points)

@@ -1,13 +1,15 @@
 """How a user states a class as a function of a few parameters."""
 
+import copy
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from decopt.classes.base import (
+    AtContext,
     Chart,
     Environment,
     Extent,
@@ -18,6 +20,7 @@ from decopt.classes.base import (
 )
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.parametric.box import Box, spread
+from decopt.classes.parametric.context import as_context
 from decopt.classes.parametric.members import AtReference, Members, highest
 from decopt.classes.parametric.program import ParametricProgram
 from decopt.core.arrays import EPS, Floats, Mask, frozen
@@ -25,7 +28,7 @@ from decopt.core.deadline import Deadline
 from decopt.core.display import Printable, Rows, counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_floats, as_number, as_vector
-from decopt.core.names import Labels, listing
+from decopt.core.names import Labels, as_names, listing
 from decopt.core.references import Point, ReferenceLike, Weighted
 from decopt.noise import Bernoulli, Binomial, Categorical, Gaussian, Noise, as_noise
 from decopt.numerics.games.program import check_scale
@@ -62,13 +65,14 @@ class ParametricClass(Printable, ModelClass):
         search for a reference may take as long again.
     decision_names
         Distinct names; by default the positions, as strings.
+    contextual
+        Whether both functions take ``(theta, context)``. ``decision_names`` is then needed. Agents
+        take a context each round, and :meth:`given` is the class at one context.
 
     Attributes
     ----------
     parameter_names, bounds
         The names of the parameters, and their (parameters, 2) ranges.
-    fault
-        Why upper ends cannot be proved, or ``None`` if they can.
 
     Examples
     --------
@@ -80,24 +84,90 @@ class ParametricClass(Printable, ModelClass):
 
     def __init__(
         self,
-        function: Callable[[Any], Any],
+        function: Callable[..., Any],
         bounds: Any,
         *,
         noise: Noise | str | None = None,
-        rewards: Callable[[Any], Any] | None = None,
+        rewards: Callable[..., Any] | None = None,
         time_limit: float = 10.0,
         decision_names: Labels = None,
+        contextual: bool = False,
     ) -> None:
         self.time_limit = as_number(time_limit, "time_limit", strict=True)
         self._box = box = Box(bounds)
-        self._members = Members(function, box, as_noise(noise), rewards, decision_names)
-        self._table = self._members.table
-        self.function, self.rewards, self.noise = function, rewards, self._table.noise
-        self.parameter_names, self.decision_names = box.names, self._members.decision_names
-        self.bounds = frozen(np.column_stack([box.low, box.high]))
-        self.fault, self.coordinates = self._members.fault, len(self.bounds)
-        self.default_divergence = self._table.default_divergence
-        self.sees_rewards = self._table.sees_rewards
+        self.function, self.rewards, self._noise = function, rewards, as_noise(noise)
+        self.parameter_names, self.bounds = box.names, frozen(np.column_stack([box.low, box.high]))
+        self.needs_context, self.coordinates = bool(contextual), len(self.bounds)
+        self._context: Any = None
+        if contextual:
+            self._blank = _blank_table(function, self._noise, rewards, decision_names)
+        else:
+            self._members = Members(function, box, self._noise, rewards, decision_names)
+            self._blank = self._table
+        self.noise, self.decision_names = self._blank.noise, self._blank.decision_names
+        self.default_divergence = self._blank.default_divergence
+        self.sees_rewards = self._blank.sees_rewards
+
+    @property
+    def fault(self) -> str | None:
+        """Why upper ends cannot be proved, or ``None`` if they can."""
+        return self._members.fault
+
+    def given(self, context: Any) -> "ParametricClass":
+        """Return a contextual class as it is at one context, for any call that takes none.
+
+        Parameters
+        ----------
+        context
+            A number, a string, an array, or a dict of those. The functions get a list as an
+            array, and a row of pandas as a dict.
+
+        Examples
+        --------
+        >>> lines = ParametricClass(np.multiply, (0, 1), decision_names=[1, 2], contextual=True)
+        >>> lines.given([1, 2]).at(0.25).means
+        array([0.25, 0.5 ])
+        """
+        return cast(ParametricClass, super().given(context))
+
+    def at_context(self, context: Any) -> AtContext:
+        """Check a context. The box is surveyed there only when a proof needs it.
+
+        :meta private:
+        """
+        if not self.needs_context:
+            raise InputError(
+                "A context was given, but this class has none. Leave it out, or build the class "
+                "with contextual=True."
+            )
+        there = copy.copy(self)
+        there.needs_context, there._context = False, (context := as_context(context))
+        return AtContext(there, self.decision_names, self.dimension, context, context)
+
+    def blank_table(self) -> FiniteClass:
+        return self._blank
+
+    @cached_property
+    def _members(self) -> Members:
+        return self._at_context(batched=False)
+
+    @cached_property
+    def _batched(self) -> Members:
+        """The members, for their values alone."""
+        return self._members if self._context is None else self._at_context(batched=True)
+
+    @property
+    def _table(self) -> FiniteClass:
+        return self._members.table
+
+    def _at_context(self, batched: bool) -> Members:
+        if self.needs_context:
+            raise InputError(
+                "This class is contextual, and no context was given. Give one to act, fit, dec or "
+                "simulate, or use models.given(context), which is the class at one context."
+            )
+        stated = (self.function, self._box, self._noise, self.rewards, self.decision_names)
+        return Members(*stated, self._context, batched)
 
     def at(self, theta: Any) -> Point:
         """Pick one member, to use as a reference or a truth.
@@ -114,7 +184,9 @@ class ParametricClass(Printable, ModelClass):
         array([0.25, 0.5 ])
         """
         point = self._box.checked(theta)
-        means, rewards = self._members.values(point[None])
+        if self.needs_context:  # Its means wait for a context.
+            return Point(point, self.parameter_names, *frozen(np.zeros((2, 0))))
+        means, rewards = self._batched.values(point[None])
         return Point(point, self.parameter_names, frozen(means[0]), frozen(rewards[0]))
 
     def members(self, thetas: Any) -> FiniteClass:
@@ -141,9 +213,11 @@ class ParametricClass(Printable, ModelClass):
         return self._members.named(np.array(points))
 
     def table_at(self, shares: Floats) -> FiniteClass:
-        return self._members.tabulate(*self._members.values(self._box.at(shares)))
+        return self._batched.tabulate(*self._batched.values(self._box.at(shares)))
 
     def extent(self) -> Extent:
+        if self.needs_context:
+            return Extent()
         return Extent(self.table_at(spread(16, self.coordinates)), box=self)
 
     def shown_at(self, shares: Floats) -> Floats:
@@ -271,22 +345,33 @@ class ParametricClass(Printable, ModelClass):
         return Chart(starts, hard, table, sigma if self.noise is None else None)
 
     def reward(self, decision: Any, outcome: Any) -> float:
-        return self._table.reward(decision, outcome)
+        return self._blank.reward(decision, outcome)
 
     def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
-        if truth is None:
-            truth = self.at(self._box.at(rng.random(len(self.bounds))))
+        truth = self._placed(self.true_member(truth, rng))
         means = self._means(truth, "truth")
         if not (self.sees_rewards or isinstance(truth, Point)):
             raise InputError("truth gives no rewards, which are separate. Give models.at(theta).")
-        table = self._members.tabulate(
+        table = self._batched.tabulate(
             means[None], (means if self.sees_rewards else truth.rewards)[None]
         )
         if self.noise is None:
             return Sampled(table.means[0], linear_readings(self.feedback, means, sigma))
         return table.environment(0, sigma, rng)
 
+    def true_member(self, truth: Any, rng: "np.random.Generator") -> Any:
+        if truth is None:
+            return self.at(self._box.at(rng.random(len(self.bounds))))
+        if self.needs_context and not isinstance(truth, Point):
+            raise InputError(f"truth is {truth!r:.60}; give a member, models.at(theta).")
+        return self.at(truth.theta) if self.needs_context else truth
+
+    def _placed(self, model: Any) -> Any:
+        """Give a member that was picked with no context its means at this one."""
+        return self.at(model.theta) if isinstance(model, Point) and not model.means.size else model
+
     def outside(self, reference: ReferenceLike, argument: str) -> Floats | Point:
+        reference = self._placed(reference)
         means = self._means(reference, argument)
         return reference if isinstance(reference, Point) else means
 
@@ -298,7 +383,7 @@ class ParametricClass(Printable, ModelClass):
 
     def _means(self, model: ReferenceLike, argument: str) -> Floats:
         """Check what a model shows: a member, or means that need not be a member's."""
-        shape = self._members.shown.shape
+        shape, model = self._batched.shown.shape, self._placed(model)
         remedy = f"Give models.at(theta), or the mean of each of the {shape[0]} decisions."
         if isinstance(model, Weighted) or np.isscalar(model):
             raise InputError(
@@ -309,7 +394,7 @@ class ParametricClass(Printable, ModelClass):
                 means = as_vector(model, argument, "decision", self.decision_names)
             else:
                 means = as_floats(model, argument, ("decisions", "outcomes"))
-            self._table.model(means)
+            (self._table if len(shape) > 1 else self._blank).model(means)
         except InputError as error:
             raise InputError(f"{error} For a member, give models.at(theta).") from None
         return means
@@ -317,10 +402,30 @@ class ParametricClass(Printable, ModelClass):
     def _title(self) -> str:
         parameters = counted(len(self.bounds), "parameter")
         size = f"{parameters} x {counted(len(self.decision_names), 'decision')}"
-        return f"ParametricClass ({self._table.distributions.kind}): {size}"
+        return f"ParametricClass ({self._blank.distributions.kind}): {size}"
 
     def _rows(self) -> Rows:
         ends = zip(self.parameter_names, self.bounds, strict=True)
         rows = [(name, f"from {low:g} to {high:g}") for name, (low, high) in ends]
         rows.append(("decisions", listing(self.decision_names)))
+        if self.needs_context:
+            return [*rows, ("context", "one each round")]
         return rows if self.fault is None else [*rows, ("not proved", self.fault)]
+
+
+def _blank_table(function: Any, noise: Noise, rewards: Any, names: Any) -> FiniteClass:
+    """Check a contextual class as far as no context is needed, and tabulate its noise."""
+    if not (callable(function) and (rewards is None or callable(rewards))):
+        raise InputError("function or rewards is no function; give one of theta and the context.")
+    if isinstance(names, str) or not np.iterable(names) or not (names := list(names)):
+        raise InputError(
+            "decision_names is needed, as a contextual class cannot count its decisions before a "
+            "context comes. Give their names, or range(count)."
+        )
+    shape = (1, len(names), *[2] * len(noise.layout))
+    return FiniteClass(
+        np.full(shape, np.clip(0.5, *noise.mean_range)),
+        noise=noise,
+        rewards=None if rewards is None else np.zeros(shape[:2]),
+        decision_names=as_names(names, len(names), "decision_names"),
+    )

@@ -39,7 +39,8 @@ class E2D(EstimatingAgent):
     models
         Any model class that ``dec`` takes. It says what ``act`` takes as a context: a position
         for ``FiniteClass.contextual``, and for a ``LinearClass`` the round's own (decisions, d)
-        features or its own feedback graph.
+        features or its own feedback graph. A contextual ``ParametricClass`` takes what its
+        function does.
     rounds
         The planned length of the run, from which gamma is chosen. Playing on past it is fine.
     gamma
@@ -98,7 +99,7 @@ class E2D(EstimatingAgent):
         if divergence is None and estimator is not None:
             divergence = declared_estimator(estimator).divergence
         divergence = divergence_of(known, divergence)
-        self.models, self._class = models, known
+        self.models, self._class, self.contextual = models, known, known.needs_context
         self.floor = as_floor(
             floor, known.contexts.actions if known.contexts else len(known.decision_names)
         )
@@ -188,7 +189,7 @@ class E2D(EstimatingAgent):
             gamma, tau = linear_prices(self._horizon(round), self.estimator.sigma)
             return informed.solve(at, means, available, gamma, tau, round)
         if self._schedule is not None:
-            gamma, tau = self._schedule.at(self._horizon(round), at.dimension)
+            gamma, tau = self._schedule.at(self._horizon(round), at.dimension, belief)
         elif type(self.gamma) is float:
             gamma, tau = self.gamma, 0.0
         else:

@@ -84,7 +84,7 @@ class ThompsonSampling(_Bayesian):
         rng: Seed = None,
     ) -> None:
         known = decision_set(models)
-        self.contextual = not (known.is_finite or known.coordinates)
+        self.contextual = known.needs_context or not (known.is_finite or known.coordinates)
         if known.is_finite:
             table = finite_table(known, "ThompsonSampling")
             super().__init__(models, known, table.decision_names, rounds, floor, rng)
@@ -102,15 +102,15 @@ class ThompsonSampling(_Bayesian):
             raise InputError("prior weighs the members of a finite class. Leave it out.")
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
-        if not self.contextual:
-            moving = type(self.estimator) is ParticleFilter
-            if moving and self._means is not (means := self.estimator.table.means):
+        moving = type(self.estimator) is ParticleFilter
+        if moving or not self.contextual:
+            if moving and self._means is not (means := self.estimator.table_at(context).means):
                 self._means, self._best = means, means.argmax(axis=1)
             best = self._best
             if available is not None:
                 best = np.where(available, self._means, -np.inf).argmax(axis=1)
             chances = np.bincount(best, self.estimator.weights, len(self.decision_names))
-            return self._play(np.asarray(chances, float), available)
+            return self._play(np.asarray(chances, float), available, context)
         means, root = self.estimator.posterior(context)
         kept: Any = slice(None) if available is None else available
         posterior = Posterior((means[kept] - means[kept].max()) / self.estimator.sigma, root[kept])

@@ -1,6 +1,7 @@
 """E2D's default: how much information is worth, and what evidence costs."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,7 @@ class Schedule:
         if models.decision_names and models.contexts is None:
             self.unit = self._measured_unit(finite_table(models, "E2D"), divergence) or self.unit
 
-    def at(self, horizon: float, dimension: float) -> tuple[float, float]:
+    def at(self, horizon: float, dimension: float, belief: Any = None) -> tuple[float, float]:
         """Return gamma and tau, where ``c`` is a quarter of ``dimension`` in that unit."""
         estimator = self._estimator
         if (key := (horizon, dimension, estimator.sigma)) != self._last[0]:
@@ -90,10 +91,30 @@ class Schedule:
         return variance / information if information > 0 else 0.0
 
 
+class ContextualSchedule(Schedule):
+    """With no context there is no DEC at the prior, so the unit is measured at each round's."""
+
+    def __init__(self, models: ModelClass, estimator: ParticleFilter, divergence: str) -> None:
+        self._estimator, self._divergence = estimator, divergence
+        self._declared = dec_unit(models, divergence)
+
+    def at(self, horizon: float, dimension: float, belief: Any = None) -> tuple[float, float]:
+        table, self._last = belief.sample, ((0.0, 0.0, 0.0), (0.0, 0.0))
+        variance = float(np.square(table.means - self._estimator.weights @ table.means).sum())
+        information = float(table.divergences(belief.reference, self._divergence).sum())
+        self.unit = (variance / information if information > 0 else 0.0) or self._declared
+        return super().at(horizon, dimension)
+
+    def _raised(self, gamma: float, price: float) -> float:
+        return gamma
+
+
 def schedule_of(models: ModelClass, estimator: EstimatorBase, divergence: str) -> Schedule | None:
     """Return a schedule, unless the estimator has no weights or the class cannot price them."""
     if not isinstance(estimator, (ExponentialWeights, ParticleFilter)):
         return None
+    if models.needs_context and isinstance(estimator, ParticleFilter):
+        return ContextualSchedule(models, estimator, divergence)
     belief = estimator.belief(None, None)
     priced = belief.sample is not None or (
         models.can_mask

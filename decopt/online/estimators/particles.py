@@ -1,6 +1,8 @@
 """Exponential weights on a sample of an infinite class, which moves to where the data points."""
 
 import math
+import pickle
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from decopt.core.inputs import as_count, check_size
 from decopt.core.names import position
 from decopt.online.estimators.base import Belief, ErrorBound, EstimatorBase
 from decopt.online.estimators.noise import estimated_noise, noise_scale
+from decopt.online.estimators.sketch import KEPT, Sketch, quadratic_through
 from decopt.online.setting import as_discount
 from decopt.online.state import State, Stateful, stored_as
 
@@ -38,6 +41,9 @@ class ParticleFilter(EstimatorBase, Stateful):
     those are drawn again among the members that it has not, so the sample narrows as the posterior
     does. Each particle's weight is its likelihood; with no noise, that is a Gaussian one.
 
+    With contexts, no sums hold all the data. A new particle is scored on 128 weighted rounds, and
+    a quadratic that is fitted to the old particles adds what those rounds miss.
+
     Parameters
     ----------
     models
@@ -53,8 +59,8 @@ class ParticleFilter(EstimatorBase, Stateful):
 
     Attributes
     ----------
-    table, weights
-        The particles as a ``FiniteClass``, and their weights.
+    weights
+        The particles' weights.
 
     Examples
     --------
@@ -88,44 +94,65 @@ class ParticleFilter(EstimatorBase, Stateful):
         check_size((count, len(self.decision_names)), "The table of particles", 10**7)
         self.prior = frozen(np.full(count, 1 / count))
         self._place(spread(count, models.coordinates))
-        self.stated_sigma, self.sigma = sigma, noise_scale(self.table, sigma)
-        noise = self.table.noise
-        self._by_likelihood = self.table.has_likelihood
+        blank = models.blank_table() if models.needs_context else self.table
+        self.stated_sigma, self.sigma = sigma, noise_scale(blank, sigma)
+        noise, self._by_likelihood = blank.noise, blank.has_likelihood
+        self._range = (-math.inf, math.inf) if noise is None else noise.mean_range
+        self._sketch = Sketch() if models.needs_context else None
         self._estimates = sigma is None and noise is None
         #: Under a built-in noise, or square loss, counts and sums are all that matters.
         self._summed = noise is None or noise.saved is not None or not self._by_likelihood
-        self._counts, self._sums = np.zeros(self._means.shape[1]), np.zeros(self._means.shape[1:])
+        shape = _shown(blank).shape[1:]
+        self._counts, self._sums = (
+            np.zeros(shape[0]),
+            np.zeros(shape[:1] if self._sketch else shape),
+        )
         self._seen: dict[tuple[int, float], float] = {}
         #: The least and the largest outcome, and the squares around each decision's average.
         self._spread = np.array([math.inf, -math.inf, 0.0])
         self._updates, self._due = 0, 1
         self._weigh(np.zeros(count))
 
+    @property
+    def table(self) -> FiniteClass:
+        """The particles as a ``FiniteClass``."""
+        return self.table_at(None)
+
+    def table_at(self, context: Any) -> FiniteClass:
+        """Return that table at a context, for a class that takes one."""
+        models, key = self.models, b""
+        if context is not None:
+            at = models.at_context(context)
+            models, key = at.models, pickle.dumps(at.context)
+        if key != self._key:
+            self._table: FiniteClass = models.table_at(self._shares)
+            self._key, self._means = key, _shown(self._table)
+        return self._table
+
     def predict(self, context: Any = None) -> Floats:
         """Return the posterior mean of what each decision shows: a number, or a row of chances."""
-        _no_context(context)
+        self.table_at(context)
         flat = self._means.reshape(len(self.weights), -1)
         means: Floats = np.clip(self.weights @ flat, *self._range)
         return means.reshape(self._means.shape[1:])
 
     def belief(self, context: Any, delta: float | None) -> Belief:
-        return Belief(self.predict(context), None, self.log_weights, self.table)
+        return Belief(self.predict(context), None, self.log_weights, self._table)
 
     def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
         """Reweigh the particles by one outcome, and move them if that is due."""
-        _no_context(context)
-        at = position(decision, self.decision_names, "decision")
-        outcome, distributions = self.models.signal(at, outcome), self.table.distributions
-        if self._by_likelihood:
-            losses = self.discount * self._losses - distributions.log_likelihood(at, outcome)
-        else:
-            losses = self.discount * self._losses + distributions.square_loss(at, outcome)
+        table, at = self.table_at(context), position(decision, self.decision_names, "decision")
+        outcome = self.models.signal(at, outcome)
+        losses = self.discount * self._losses + self._loss(table, at, outcome)
         if not losses.item(losses.argmin()) < math.inf:
             raise InputError(
                 f"outcome is {outcome!r}, which every particle rules out, given the outcomes so "
                 "far. It was not used. Check it, or give every outcome some chance."
             )
         self._tally(at, outcome)
+        if self._sketch:
+            round = int(at), float(outcome), self._checked(context)
+            self._sketch.add(round, self.discount, self._updates)
         self._weigh(losses)
         if self._updates >= self._due:
             self._due = self._updates + math.ceil(_PATIENCE * self._counts.sum())
@@ -138,7 +165,7 @@ class ParticleFilter(EstimatorBase, Stateful):
     def typical_error(self, rounds: int) -> float:
         """Return the summed divergence to tune gamma for, whatever the length of the run."""
         unit = 4 * self.sigma**2 if self.divergence == "squared" else 1.0
-        return unit * _ERROR * self.models.dimension
+        return unit * _ERROR * (self.models.coordinates if self._sketch else self.models.dimension)
 
     def options(self) -> dict[str, Any]:
         own = {"particles": len(self.prior), "sigma": self.stated_sigma, "discount": self.discount}
@@ -147,7 +174,12 @@ class ParticleFilter(EstimatorBase, Stateful):
     def state(self) -> dict[str, Any]:
         seen = [[*key, weight] for key, weight in self._seen.items()]
         arrays = {"shares": self._shares, "losses": self._losses, "spread": self._spread}
-        sums = {"counts": self._counts, "sums": self._sums, "seen": np.reshape(seen, -1)}
+        sums: dict[str, Any] = {
+            "counts": self._counts,
+            "sums": self._sums,
+            "seen": np.reshape(seen, -1),
+        }
+        sums |= {"sketch": self._sketch.state()} if self._sketch else {}
         return arrays | sums | {"updates": self._updates, "due": self._due}
 
     def restore(self, state: State) -> None:
@@ -160,14 +192,23 @@ class ParticleFilter(EstimatorBase, Stateful):
         seen = np.reshape(state.value("seen", (list, np.ndarray)), (-1, 3)).tolist()
         self._seen = {(int(at), outcome): weight for at, outcome, weight in seen}
         self._updates, self._due = state.count("updates"), state.count("due")
+        if self._sketch:
+            self._sketch.restore(state.part("sketch"), self._checked)
         self._place(shares)
         self._weigh(state.array("losses", like=self._losses))
 
     def _place(self, shares: Floats) -> None:
-        self._shares, self.table = shares, self.models.table_at(shares)
-        distributions = self.table.distributions
-        means = distributions.observed_means()
-        self._means = means if len(distributions.reference_layout) > 1 else means[:, :, 0]
+        self._shares = shares
+        #: The context that the table was last made for.
+        self._key: bytes | None = None
+
+    def _checked(self, context: Any) -> Any:
+        return self.models.at_context(context).context
+
+    def _loss(self, table: FiniteClass, at: int, outcome: Any) -> Floats:
+        if self._by_likelihood:
+            return -table.distributions.log_likelihood(at, outcome)
+        return table.distributions.square_loss(at, outcome)
 
     def _tally(self, at: int, outcome: Any) -> None:
         self._updates += 1
@@ -175,7 +216,7 @@ class ParticleFilter(EstimatorBase, Stateful):
             self._counts *= self.discount
             self._sums *= self.discount
             self._spread[2] *= self.discount
-        if not self._summed:
+        if not (self._summed or self._sketch):
             # An outcome's weight is stored as of round 0, under a log so that it cannot overflow.
             key, age = (at, float(outcome)), -self._updates * math.log(self.discount)
             self._seen[key] = np.logaddexp(self._seen.get(key, -math.inf), age)
@@ -206,10 +247,24 @@ class ParticleFilter(EstimatorBase, Stateful):
     def _temperature(self) -> float:
         return 1.0 if self._by_likelihood else 2 * self.sigma * self.sigma
 
-    @property
-    def _range(self) -> tuple[float, float]:
-        noise = self.table.noise
-        return (-math.inf, math.inf) if noise is None else noise.mean_range
+    def _scorer(self) -> tuple[Floats, Callable[[Floats], Floats]]:
+        """Return the particles' losses, and a function that scores other points as they are."""
+        if (sketch := self._sketch) is None:
+            return self._losses_of(self.table), lambda it: self._losses_of(self.models.table_at(it))
+
+        def sketched(shares: Floats) -> Floats:
+            losses = [
+                self._loss(self.models.given(context).table_at(shares), at, outcome)
+                for at, outcome, context in sketch.rounds
+            ]
+            return sketch.weights @ np.array(losses)
+
+        if self._updates <= KEPT:
+            return self._losses.copy(), sketched
+        near = np.flatnonzero((self._losses <= np.median(self._losses)) & (self._losses < math.inf))
+        missed = self._losses[near] - sketched(self._shares[near])
+        rest = quadratic_through(self._shares[near], np.nan_to_num(missed, neginf=0.0))
+        return self._losses.copy(), lambda shares: sketched(shares) + rest(shares)
 
     def _losses_of(self, table: FiniteClass) -> Floats:
         """Score other members on all the data so far. Log losses may share any constant."""
@@ -234,7 +289,7 @@ class ParticleFilter(EstimatorBase, Stateful):
         if 2 * np.count_nonzero(self.log_weights[fixed:] > -depth) > count - fixed:
             return
         rng, shares = np.random.default_rng(self._updates), self._shares.copy()
-        losses = self._losses_of(self.table)
+        losses, score = self._scorer()
         for _ in range(_TRIES):
             # After much data at once, the best few stand in for the living.
             level = max(losses.min() + depth * self._temperature, np.sort(losses)[count // 20])
@@ -246,7 +301,7 @@ class ParticleFilter(EstimatorBase, Stateful):
             start, first, second = living[rng.integers(len(living), size=(3, len(dead)))]
             steps = (first - second) * rng.uniform(0.1, 1.5, (len(dead), 1)) / math.sqrt(size)
             tried = 1 - np.abs(1 - np.abs(start + steps + _jitter(rng, living, len(dead))) % 2)
-            found = self._losses_of(self.models.table_at(tried))
+            found = score(tried)
             better = found < losses[dead]
             shares[dead[better]], losses[dead[better]] = tried[better], found[better]
         self._place(shares)
@@ -260,6 +315,7 @@ def _jitter(rng: "np.random.Generator", living: Floats, count: int) -> Floats:
     return np.asarray(rng.standard_normal((count, living.shape[1])) * (0.02 * living.std(0) + 1e-9))
 
 
-def _no_context(context: Any) -> None:
-    if context is not None:
-        raise InputError("A context was given, but this class has none. Leave it out.")
+def _shown(table: FiniteClass) -> Floats:
+    """Return what each member shows at each decision: a mean, or a row of chances."""
+    means = table.distributions.observed_means()
+    return means if len(table.distributions.reference_layout) > 1 else means[:, :, 0]

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from datetime import date
 from functools import partial
 from numbers import Number
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from decopt.classes.adapter import declared
-from decopt.classes.base import Environment, ModelClass, Sampled, WithContexts
+from decopt.classes.base import AtOneContext, Environment, ModelClass, Sampled, WithContexts
 from decopt.classes.mdp.tabular import Episodes, TabularMDP, check_mdp
 from decopt.core.arrays import Floats, Seed
 from decopt.core.display import Rows, counted
@@ -31,7 +31,7 @@ from decopt.core.names import Names, as_names, is_labelled, listing, position, p
 from decopt.core.references import is_member
 from decopt.core.results import Record
 from decopt.online.agents.estimating import Refutable
-from decopt.online.setting import action_names_of, decision_names_of
+from decopt.online.setting import action_names_of, as_rows, decision_names_of
 from decopt.online.simulation.compiled import compiled_gaps
 
 #: The most points in the regret curves, agents x rounds, and in the totals, agents x runs.
@@ -48,9 +48,28 @@ class Nature:
     truths: Any
     against: str
     sigma: float
+    contexts: Any = None
+
+    def _at_contexts(self, rounds: int, rng: "np.random.Generator") -> list[Environment]:
+        if isinstance(self.models, TabularMDP) or not declared(self.models).needs_context:
+            raise InputError("contexts is for a contextual ParametricClass. Leave it out.")
+        if self.truths is not None:
+            raise InputError("truths and contexts were both given. Give one truth.")
+        models, draw = self.models, self.contexts
+        truth = models.true_member(self.truth(rng) if callable(self.truth) else self.truth, rng)
+        if not callable(draw):
+            if not (rows := as_rows(draw, "contexts")):
+                raise InputError("contexts is empty; give those to draw from, or a function.")
+            draw = lambda rng: rows[rng.integers(len(rows))]  # noqa: E731
+        places = [models.at_context(draw(rng)) for _ in range(rounds)]
+        return [
+            AtOneContext(at.context, at.models.environment(truth, self.sigma, rng)) for at in places
+        ]
 
     def worlds(self, rounds: int, rng: "np.random.Generator") -> list[Environment]:
         """Set up each round of one run."""
+        if self.contexts is not None:
+            return self._at_contexts(rounds, rng)
         if self.truths is None:
             return [
                 self._world(self.truth(rng) if callable(self.truth) else self.truth, rng)
@@ -166,6 +185,7 @@ def simulate(
     truth: Any = None,
     truths: Any = None,
     against: str = "fixed",
+    contexts: Any = None,
     sigma: float = 1.0,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -194,6 +214,9 @@ def simulate(
     against
         What regret is measured against under ``truths``: ``"fixed"``, the one decision that was
         best over the rounds so far, or ``"each"``, each round's own best.
+    contexts
+        For a contextual ``ParametricClass``, a function that draws one context from a generator,
+        or a list or a frame whose rows are drawn uniformly. Regret is against each context's best.
     sigma
         The Gaussian noise on outcomes of a continuous class. A finite class has its own noise.
     n_jobs
@@ -221,7 +244,8 @@ def simulate(
     sigma = as_number(sigma, "sigma", high=MAX_MAGNITUDE)
     if truth is not None and truths is not None:
         raise InputError("truth and truths were both given. Give one of them.")
-    nature = Nature(models, truth, truths, as_choice(against, "against", ("fixed", "each")), sigma)
+    against = as_choice(against, "against", ("fixed", "each"))
+    nature = Nature(models, truth, truths, against, sigma, contexts)
     entropy = as_rng(rng).integers(2**63, size=2).tolist()
     curves = _in_parallel(
         partial(_run, nature, list(agents.values()), rounds, entropy), runs, as_jobs(n_jobs)
@@ -307,7 +331,8 @@ def _play(agent: Any, worlds: list[Environment], gaps: Floats, rng: "np.random.G
             choice = agent.act(context)
             outcome, gaps[at] = world.play_action(context, choice.decision, rng)
         else:
-            choice = agent.act()
+            shown = sees_context and isinstance(world, AtOneContext)
+            choice = agent.act(cast(AtOneContext, world).context) if shown else agent.act()
             outcome, gaps[at] = world.play(choice.decision, choice.policy if is_mdp else None, rng)
         agent.update(choice, outcome)
 
@@ -324,7 +349,7 @@ def _run(nature: Nature, players: list[Any], rounds: int, entropy: list[int], ru
         else:
             agent = player(models, rounds=rounds, rng=as_rng(agent_seed))
         _check_agent(agent, models)
-        rng, fixed = as_rng(noise_seed), nature.truths is None
+        rng, fixed = as_rng(noise_seed), nature.truths is None and nature.contexts is None
         if fixed and (played := compiled_gaps(agent, worlds[0], rounds, rng)) is not None:
             row[:] = played
             continue
