@@ -8,6 +8,7 @@ from decopt.online.agents.e2d import E2D
 from decopt.online.agents.posterior import InformationDirectedSampling, ThompsonSampling
 from decopt.online.agents.squarecb import AdaCB, SquareCB
 from decopt.online.agents.tabular import PosteriorSampling, TabularE2D
+from decopt.online.agents.tally import TallyAgent
 from decopt.online.choice import Choice
 from decopt.online.estimators.base import Estimator
 from decopt.online.estimators.counts import EpisodeCounts
@@ -46,6 +47,7 @@ __all__ = [
     "State",
     "Stateful",
     "TabularE2D",
+    "TallyAgent",
     "ThompsonSampling",
     "load",
     "simulate",

@@ -227,7 +227,8 @@ def _from_version_2(document: Saved) -> Saved:
     return document
 
 
-AGENTS = _AgentFormat("decopt-agent", "kind", migrations=[_from_version_1, _from_version_2])
+#: Version 4 only adds to the state, and ``restore`` does without what an older file lacks.
+AGENTS = _AgentFormat("decopt-agent", "kind", migrations=[_from_version_1, _from_version_2, dict])
 
 
 def generator_of(state: Mapping[str, Any], current: "np.random.Generator") -> "np.random.Generator":

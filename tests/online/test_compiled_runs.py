@@ -8,7 +8,7 @@ import pytest
 from decopt import FiniteClass
 from decopt.noise import Binomial, Poisson
 from decopt.online import E2D, InformationDirectedSampling, ThompsonSampling, simulate
-from decopt.online.simulation.compiled import Loop, compiled_gaps
+from decopt.online.simulation.compiled import Loop, compiled_run
 
 RNG = np.random.default_rng(0)
 MEANS, PRIOR = RNG.uniform(0.2, 0.8, (12, 4)), RNG.dirichlet(np.ones(12))
@@ -94,7 +94,7 @@ def test_an_impossible_outcome_ends_the_run():
     loop, truth = Loop.of(models), models.model([1.0, 1.0])
     assert loop.run(loop.thompson, np.array([0.5, 0.5]), 1.0, truth, 5, RNG, RNG) is None
     agent, rng = ThompsonSampling(models, rng=0), np.random.default_rng(1)
-    assert compiled_gaps(agent, models.environment([1.0, 1.0], 1.0, RNG), 200, rng) is None
+    assert compiled_run(agent, models.environment([1.0, 1.0], 1.0, RNG), 200, rng) is None
     assert rng.random() == np.random.default_rng(1).random()
     assert agent.rng.random() == ThompsonSampling(2, rng=0).rng.random()
 
@@ -105,7 +105,7 @@ def test_a_run_of_e2d_is_the_agents_own(name, options):
     models = CLASSES[name]
     for truth in (2, 7):
         agent, world = E2D(models, rng=truth, **options), models.environment(truth, 1.0, RNG)
-        found = compiled_gaps(copy.deepcopy(agent, {id(models): models}), world, 300, noise())
+        found = compiled_run(copy.deepcopy(agent, {id(models): models}), world, 300, noise())[0]
         np.testing.assert_array_equal(found, by_hand(agent, models, truth, 300, noise())[0])
 
 
@@ -118,4 +118,4 @@ def test_an_agent_with_other_settings_plays_for_itself():
     agents += [taught, InformationDirectedSampling(models, gain="mutual")]
     agents.append(ThompsonSampling(CLASSES["certain outcomes"]))
     for agent in agents:
-        assert compiled_gaps(agent, models.environment(0, 1.0, RNG), 200, RNG) is None
+        assert compiled_run(agent, models.environment(0, 1.0, RNG), 200, RNG) is None

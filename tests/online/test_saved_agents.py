@@ -20,7 +20,7 @@ from decopt import (
 )
 from decopt.online.state import AGENTS
 
-FOLDER = Path(__file__).with_name("version3")
+FOLDER = Path(__file__).with_name("version4")
 FILES = sorted(FOLDER.parent.glob("version*/*.json"))
 MEANS = np.array([[0.7, 0.4], [0.4, 0.6]])
 COINS = FiniteClass.bernoulli(MEANS, decision_names=["left", "right"])
@@ -29,6 +29,7 @@ POLICIES = FiniteClass.contextual(
 )
 MDP = TabularMDP([[[1, 0], [0, 1]], [[0, 1], [1, 0]]], [[0, 0], [1, 0]], [1, 0], horizon=2)
 GAME = families.apple_tasting()
+GIVEN = {"tally": {"play": lambda pulls, totals: (totals + 1) / (totals + 1).sum()}}
 SAMPLES = {
     "e2d": lambda: online.E2D(COINS, rounds=50, floor=0.01, rng=0),
     "e2d-anytime": lambda: online.E2D(COINS, gamma="anytime", rng=0),
@@ -46,6 +47,7 @@ SAMPLES = {
     "thompson-arms": lambda: online.ThompsonSampling(2, rng=0),
     "information-directed": lambda: online.InformationDirectedSampling(COINS, rng=0),
     "exo": lambda: online.ExO(COINS, rounds=50, rng=0),
+    "tally": lambda: online.TallyAgent(COINS, cohort=3, rng=0, **GIVEN["tally"]),
     "exp3": lambda: online.Exp3(2, rng=0),
     "exp4": lambda: online.Exp4(POLICIES, rng=0),
     "tabular-e2d": lambda: online.TabularE2D(MDP.shape, rng=0),
@@ -81,7 +83,8 @@ def cut_to(state, sample):
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}-{file.stem}")
 def test_a_sample_opens_whole_and_resumes_exactly(file, tmp_path):
-    agent, name = online.load(file), file.stem
+    given = GIVEN.get(name := file.stem, {})
+    agent = online.load(file, **given)
     agent.save(path := tmp_path / "again.json")
     sample = json.loads(file.read_text())
     for part in filter(None, map(sample["state"].get, ("estimator", "steps"))):
@@ -93,7 +96,7 @@ def test_a_sample_opens_whole_and_resumes_exactly(file, tmp_path):
     assert (type(agent).__name__, agent.played) == (sample["kind"], 20)
     play(agent, name, 5)
     agent.save(path)
-    assert play(online.load(path), name, 10) == play(agent, name, 10)
+    assert play(online.load(path, **given), name, 10) == play(agent, name, 10)
 
 
 def test_an_old_file_that_has_lost_what_it_learned_is_refused(tmp_path):

@@ -14,10 +14,12 @@ from decopt.coefficients.exploration import LEAST_WEIGHT, as_eta, exploration_pr
 from decopt.core.arrays import Floats, Mask, Seed, sum_error
 from decopt.core.display import Rows, assumes, at_most, confidence, counted
 from decopt.core.errors import InputError
+from decopt.core.experiment import Allowed, as_allowed
 from decopt.core.inputs import MAX_MAGNITUDE, as_number, as_range
 from decopt.core.results import Record
 from decopt.online.agents.base import Agent, Choice
 from decopt.online.agents.estimating import Refutable
+from decopt.online.estimators.summary import MeanRewards
 from decopt.online.setting import decision_names_of
 from decopt.online.state import State, stored_as
 
@@ -46,6 +48,8 @@ class Exp3(Agent):
         The learning rate. By default it is ``sqrt(2 log(A) / (A T))``.
     reward_range
         The least and the largest reward.
+    allowed
+        As in :class:`E2D`.
     rng
         A seed or a generator.
 
@@ -64,8 +68,10 @@ class Exp3(Agent):
         rounds: int | None = None,
         eta: float | None = None,
         reward_range: tuple[float, float] = (0.0, 1.0),
+        allowed: Allowed | None = None,
         rng: Seed = None,
     ) -> None:
+        self.allowed = as_allowed(allowed)
         self.models, self._declared = models, decision_set(models)
         if not self._declared.sees_rewards:
             raise unseen_rewards()
@@ -128,7 +134,7 @@ class Exp4(Exp3):
     ----------
     models
         A ``FiniteClass.contextual``. An outcome is ``(context, reward)``.
-    rounds, eta, reward_range, rng
+    rounds, eta, reward_range, allowed, rng
         As in :class:`Exp3`, with ``log N`` in the default eta.
 
     Examples
@@ -222,6 +228,8 @@ class ExO(Refutable):
     eta
         The learning rate. By default it is ``2 log(A)`` over the sum of the steps' values, as
         predicted for ``rounds`` or as seen so far. This finds an easy or a hard game's own rate.
+    allowed
+        As in :class:`E2D`.
     rng
         A seed or a generator.
 
@@ -247,8 +255,10 @@ class ExO(Refutable):
         *,
         rounds: int | None = None,
         eta: float | None = None,
+        allowed: Allowed | None = None,
         rng: Seed = None,
     ) -> None:
+        self.allowed = as_allowed(allowed)
         self.models, self._members = models, members_of(models)
         super().__init__(self._members.decision_names, rounds, rng)
         self._program = exploration_program(self._members)
@@ -262,6 +272,12 @@ class ExO(Refutable):
     @property
     def weights(self) -> Floats:
         return _normalised(self._log_weights)
+
+    def recommend(self, context: Any = None, *, available: Any = None) -> str | None:
+        """Name the heaviest decision, which is estimated to have paid most so far."""
+        marks = self._available(context, available)
+        leader = MeanRewards(self.weights).leader(marks) if self.updates else None
+        return None if leader is None else self.decision_names[leader]
 
     def certificate(self, delta: float = 0.05) -> AdversarialCertificate:
         """Bound the regret so far, at all rounds at once, but for a chance of ``delta``."""

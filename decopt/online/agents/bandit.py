@@ -9,13 +9,15 @@ from decopt.classes.adapter import Decisions, decision_set
 from decopt.classes.base import ModelClass
 from decopt.classes.finite.distributions import unseen_rewards
 from decopt.core.arrays import Floats, Mask, Seed
+from decopt.core.experiment import Allowed, as_allowed
 from decopt.core.inputs import MAX_MAGNITUDE, as_number
-from decopt.core.names import Names, position
+from decopt.core.names import Names, Position, position
 from decopt.online.agents.base import Agent
 from decopt.online.choice import Choice
 from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.noise import Repeats, estimated_noise, known_noise
 from decopt.online.estimators.regression import Regression, storable
+from decopt.online.estimators.summary import MeanRewards
 from decopt.online.setting import action_names_of, as_discount, as_floor, decision_names_of
 from decopt.online.state import State, stored_as
 from decopt.online.values import copied_context
@@ -39,6 +41,10 @@ class BanditAgent(Agent):
                 self.estimator.update_many(*log)
                 return
         super()._fit(decisions, outcomes, contexts)
+
+    def _learn_many(self, choices: list[Choice], outcomes: list[Any]) -> None:
+        decisions = [Position(choice.decision) for choice in choices]
+        self._fit(decisions, outcomes, [choice.context for choice in choices])
 
 
 class Baseline(BanditAgent):
@@ -99,6 +105,8 @@ class UCB(Baseline):
         The least probability of each available decision. The uniform distribution is mixed in.
     discount
         Each outcome multiplies the weight of all earlier ones by this.
+    allowed
+        As in :class:`E2D`.
     rng
         A seed or a generator.
 
@@ -118,8 +126,10 @@ class UCB(Baseline):
         sigma: float | None = None,
         floor: float = 0.0,
         discount: float = 1.0,
+        allowed: Allowed | None = None,
         rng: Seed = None,
     ) -> None:
+        self.allowed = as_allowed(allowed)
         self._declared = decision_set(models)
         if not self._declared.sees_rewards:
             raise unseen_rewards()
@@ -155,6 +165,15 @@ class UCB(Baseline):
         self._spread = state.array("spread", like=self._spread)
         self._repeats.restore(state.part("repeats"))
 
+    def _mean_rewards(self, context: Any) -> MeanRewards:
+        if self.discount == 1 and self._tallies()[0].sum() == self.updates:
+            return self._unrelated(context)
+        counts = np.where(self._counts > 1e-9, self._counts, np.nan)
+        root = self.sigma / np.sqrt(np.nan_to_num(counts, nan=1.0))
+        means = self._totals / counts
+        found = MeanRewards.gaussian(np.nan_to_num(means), root)
+        return found._replace(means=means)
+
     def _act(self, context: Any, available: Mask | None) -> Choice:
         counts = np.maximum(self._counts, 1e-300)
         width = self.sigma * _deviations(self.played + 1, self.discount)
@@ -188,7 +207,7 @@ class LinUCB(Baseline):
     ----------
     models, ridge, sigma, level, discount
         As in :class:`LeastSquares`, which also says what a context may be.
-    rounds, floor, rng
+    rounds, floor, allowed, rng
         As in :class:`UCB`.
     alpha
         The width of the bound. The default is ``sigma sqrt(2 log(t + 1))``, as narrow as
@@ -215,8 +234,10 @@ class LinUCB(Baseline):
         level: float | None = None,
         floor: float = 0.0,
         discount: float = 1.0,
+        allowed: Allowed | None = None,
         rng: Seed = None,
     ) -> None:
+        self.allowed = as_allowed(allowed)
         known = decision_set(models)
         super().__init__(models, known, action_names_of(known), rounds, floor, rng)
         self.estimator = LeastSquares(

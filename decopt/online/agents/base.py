@@ -1,16 +1,21 @@
 """What all agents share: acting, learning from live or logged outcomes, growing and saving."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
-from typing import Any, TypeAlias
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
+from decopt.classes.adapter import decision_set
+from decopt.classes.base import ModelClass
 from decopt.core.arrays import Floats, Ints, Mask, Seed, frozen
 from decopt.core.display import Printable, Rows, counted
 from decopt.core.errors import InputError
-from decopt.core.inputs import as_count
+from decopt.core.experiment import Allowed, permitted, rule_name, state_words
+from decopt.core.inputs import as_count, as_number
 from decopt.core.names import (
     Names,
     Position,
@@ -23,13 +28,33 @@ from decopt.core.names import (
 )
 from decopt.online.choice import Choice as Choice
 from decopt.online.draws import Draws, Returned
+from decopt.online.estimators.base import EstimatorBase
+from decopt.online.estimators.summary import MeanRewards
+from decopt.online.seen import Seen
 from decopt.online.setting import as_available, as_rows, enlarged
 from decopt.online.state import AGENTS, State, Stateful
 from decopt.store.files import FilePath
 
 #: A number, a function of the round (counted from 1), or ``None`` for the agent's own rule.
 Gamma: TypeAlias = float | Callable[[int], float] | None
+#: The most choices that ``act_many`` draws from a count.
+MAX_BATCH = 10**7
 _BOOLEANS = frozenset((bool, np.bool_))
+_Value = TypeVar("_Value")
+
+
+class Stopped(InputError):
+    """``act`` was called when an agent's rules leave nothing to play."""
+
+
+class _Derived(Generic[_Value]):
+    """A property whose name a user's subclass may take for an attribute of its own."""
+
+    def __init__(self, get: Callable[["Agent"], _Value]) -> None:
+        self._get = get
+
+    def __get__(self, agent: "Agent | None", kind: type) -> _Value:
+        return self if agent is None else self._get(agent)  # type: ignore[return-value]
 
 
 class Agent(Printable, Stateful):
@@ -47,6 +72,11 @@ class Agent(Printable, Stateful):
     ----------
     played, updates
         How many rounds have begun, and how many outcomes have come. Logged rounds count as both.
+    pulls, totals
+        Each decision's number of outcomes, and their sum. A symbol counts as its position, and an
+        outcome that is no number as its reward.
+    stopped
+        Whether its rules leave nothing to play. Outcomes that are still out may change that.
     rng
         The generator that decisions are drawn with. Assign a seed, a generator or ``None`` to
         replace it. Copies of a seeded agent repeat its draws, and other copies make their own.
@@ -62,11 +92,20 @@ class Agent(Printable, Stateful):
     contextual = False
     #: What the agent learns with, if that is an object of its own.
     estimator: Any = None
+    #: The class or the decisions that it was built on, and the rule that it obeys, if it has these.
+    models: Any = None
+    allowed: Allowed | None = None
+    pulls = _Derived(lambda agent: agent._tallies()[0])
+    totals = _Derived(lambda agent: agent._tallies()[1])
+    stopped = _Derived(lambda agent: agent._has_stopped())
+    #: Whether a test of fit reads the tally of ``_observed``, and stores it.
+    _shares_tally = False
 
     def __init__(self, decision_names: Names, rounds: int | None, rng: Seed) -> None:
         self.decision_names = decision_names
         self.rounds = None if rounds is None else as_count(rounds, "rounds", high=1e18)
         self._draws, self._returned = Draws(rng), Returned()
+        self._observed = Seen()
         self.played = 0
         self.updates = 0
 
@@ -102,9 +141,39 @@ class Agent(Printable, Stateful):
         """
         if context is not None:
             self._check_context()
-        if available is None:
+        if available is None and self.allowed is None:
             return self._act(context, None)
-        return self._act(context, as_available(available, self._names_at(context)))
+        return self._act(context, self._playable(context, available))
+
+    def act_many(self, contexts: Any, *, available: Iterable[Any] | None = None) -> list[Choice]:
+        """Draw the decisions of many rounds, each on its own, before any of their outcomes.
+
+        ``contexts`` is a number of rounds or, for an agent that takes contexts, a list of those or
+        the rows of an array, a frame or a sparse matrix.
+
+        Examples
+        --------
+        >>> from decopt.online import SquareCB
+        >>> choices = SquareCB(["email", "call"], rng=0).act_many([[30.0], [41.0], [52.0]])
+        >>> [choice.name for choice in choices]
+        ['call', 'email', 'email']
+        """
+        if np.isscalar(contexts) and not isinstance(contexts, str):
+            contexts = [None] * as_count(contexts, "contexts", low=0, high=MAX_BATCH)
+        contexts = as_rows(contexts, "contexts")
+        if any(context is not None for context in contexts):
+            self._check_context()
+        available = list(available) if isinstance(available, Iterator) else available
+        return self._act_many(contexts, available)
+
+    def repeat(self, choice: Choice) -> Choice:
+        """Begin another round with the decision of the last, as in a cohort.
+
+        :meta private:
+        """
+        _, name = self._draws.next(self.played)
+        self.played += 1
+        return replace(choice, id=name, round=self.played)
 
     def update(self, choice: Choice, outcome: Any) -> None:
         """Learn from the outcome of an earlier choice. Choices may come back in any order.
@@ -125,7 +194,27 @@ class Agent(Printable, Stateful):
         self._learn(choice, outcome)
         self._returned.add(number)
         self.updates += 1
+        if choice.context is None and choice.decisions is self.decision_names:
+            self._observed.add(self._known, choice.decision, outcome)
+        else:
+            self._see(choice.decision, outcome, choice.context)
         self._learned(((choice.decision, outcome, choice.context),))
+
+    def update_many(self, choices: Any, outcomes: Any) -> None:
+        """Learn from one outcome for each of many choices. One that is bad refuses them all."""
+        choices, outcomes = aligned(choices=choices, outcomes=outcomes)
+        choices = as_rows(choices, "choices")
+        for choice in choices:
+            self._check_choice(choice)
+        numbers, outcomes = self._returned.check_all(choices), _as_outcomes(outcomes, len(choices))
+        log = [Position(it.decision) for it in choices], outcomes, [it.context for it in choices]
+        if isinstance(self.estimator, EstimatorBase) and self.estimator.accepts(*log):
+            self._learn_many(choices, outcomes)
+        else:
+            self._all_or_none(lambda agent: agent._learn_many(choices, outcomes))
+        for number in numbers:
+            self._returned.add(number)
+        self._take_in(*log)
 
     def fit(self, decisions: Any, outcomes: Any, contexts: Any = None) -> None:
         """Learn from logged rounds, as if they had been played. One bad row refuses them all.
@@ -148,25 +237,58 @@ class Agent(Printable, Stateful):
         if getattr(decisions, "shape", ())[1:] == (1,):
             decisions = decisions.iloc[:, 0] if is_labelled(decisions) else decisions[:, 0]
         decisions = as_rows(decisions, "decisions")
-        outcomes = as_rows(outcomes, "outcomes", len(decisions))
-        outcomes = [int(each) if type(each) in _BOOLEANS else each for each in outcomes]
+        outcomes = _as_outcomes(outcomes, len(decisions))
         if contexts is None:
             contexts = [None] * len(decisions)
         else:
             self._check_context()
             contexts = as_rows(contexts, "contexts", len(decisions))
         decisions = self._resolved(decisions, contexts)
-        if not self._rolls_back():
-            deepcopy(self)._fit(decisions, outcomes, contexts)  # A trial, which may refuse a row.
-        before = deepcopy(self.state())
-        try:
-            self._fit(decisions, outcomes, contexts)
-        except BaseException:
-            self.restore(State(before))
-            raise
+        self._all_or_none(lambda agent: agent._fit(decisions, outcomes, contexts))
         self.played += len(decisions)
-        self.updates += len(decisions)
-        self._learned(zip(decisions, outcomes, contexts, strict=True))
+        self._take_in(decisions, outcomes, contexts)
+
+    def recommend(
+        self, context: Any = None, *, available: Iterable[Any] | None = None
+    ) -> str | None:
+        """Name the decision whose mean in :meth:`posterior` is highest, or ``None`` if none is.
+
+        ``context`` and ``available`` are as in :meth:`act`. The rule ``allowed`` says what may be
+        played next, and does not bind this choice.
+
+        Examples
+        --------
+        >>> from decopt.online import UCB
+        >>> agent = UCB(["old", "new"])
+        >>> agent.fit(["old", "new"], [0, 1])
+        >>> agent.recommend()
+        'new'
+        """
+        marks = self._available(context, available)
+        leader = self._mean_rewards(context).leader(marks)
+        return None if leader is None else self._names_at(context)[leader]
+
+    def posterior(self, context: Any = None, *, delta: float = 0.05) -> Any:
+        """Return a frame of what is known of each decision's mean reward, at a context if given.
+
+        An agent with a class gives Bayes' posterior within it. One with none, or whose class is
+        refuted, treats the decisions as unrelated. If it learned from contexts and is given none,
+        each mean is over the rounds in which that decision was played, so none is called best.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``pulls``; the ``mean``; ``lower`` and ``upper``, which hold it with a posterior chance
+            of ``1 - delta``; ``chance_best``; and ``untested``, which marks the rows that rest on
+            the class and have too few outcomes to check it. What is not known is NaN.
+        """
+        delta = as_number(delta, "delta", high=1.0, strict=True)
+        self._available(context, None)
+        found, names = self._mean_rewards(context), self._names_at(context)
+        counts = self._tallies()[0]
+        places = (self._place(at, context) for at in range(len(names)))
+        pulls = np.array([0 if at is None else counts[at] for at in places], dtype=np.int64)
+        return found.to_frame(names, pulls, self._untested(pulls), delta)
 
     def add_decisions(self, new: Any) -> None:
         """Add decisions, and keep all that was learned. Choices that are still out stay valid.
@@ -193,12 +315,13 @@ class Agent(Printable, Stateful):
         AGENTS.save(self, path)
 
     def options(self) -> dict[str, Any]:
-        return {"rounds": self.rounds}
+        rule = {} if self.allowed is None else {"allowed": rule_name(self.allowed)}
+        return {"rounds": self.rounds} | rule
 
     def state(self) -> dict[str, Any]:
         state = {"decisions": self.decision_names, "played": self.played, "updates": self.updates}
         learned = self.estimator.state() if isinstance(self.estimator, Stateful) else None
-        state |= self._draws.state()
+        state |= self._draws.state() | {"observed": self._observed.state(self._shares_tally)}
         return state | {"returned": self._returned.state(), "estimator": learned}
 
     def restore(self, state: State) -> None:
@@ -211,9 +334,91 @@ class Agent(Printable, Stateful):
         self.played, self.updates = state.count("played"), state.count("updates")
         self._draws.restore(state)
         self._returned.restore(state.value("returned", list))
+        if state.has("observed"):
+            self._observed.restore(state.part("observed"), len(self.decision_names))
         if isinstance(self.estimator, Stateful) and state.has("estimator"):
             self.estimator.restore(state.part("estimator"))
         self._forget()
+
+    @cached_property
+    def _known(self) -> ModelClass:
+        """The class that outcomes are read by."""
+        try:
+            return decision_set(self.models)
+        except InputError:  # It has none, or a user's agent keeps something else by that name.
+            return decision_set(len(self.decision_names) or 1)
+
+    def _tallies(self) -> tuple[Ints, Floats]:
+        return self._observed.counts(len(self.decision_names))
+
+    def _place(self, decision: int, context: Any) -> int | None:
+        """Find a round's decision among the agent's own, which a context may have replaced."""
+        ours = self.decision_names
+        if context is None:
+            return decision if ours and np.isscalar(decision) else None
+        if self._known.contexts is not None and not self.contextual:  # An action is no policy.
+            return None
+        names = self._names_at(context)
+        return decision if names is ours else named(names[decision], ours)
+
+    def _see(self, decision: Any, outcome: Any, context: Any) -> None:
+        self._observed.with_context += context is not None
+        if (at := self._place(decision, context)) is not None:
+            self._observed.add(self._known, at, outcome)
+
+    def _available(self, context: Any, available: Any) -> Mask | None:
+        if context is not None:
+            self._check_context()
+        return None if available is None else as_available(available, self._names_at(context))
+
+    def _playable(self, context: Any, available: Any) -> Mask | None:
+        """Mark the decisions that are both available and allowed. ``None`` stands for all."""
+        marks = self._available(context, available)
+        if self.allowed is None:
+            return marks
+        allowed = permitted(self.allowed, *(counts := self._tallies()))
+        if context is not None:
+            places: Any = [self._place(at, context) for at in range(len(self._names_at(context)))]
+            if None in places:
+                raise InputError(
+                    f"allowed is a rule on {listing(self.decision_names)}, and this context has "
+                    "other decisions. Leave it out, and give available= in each round."
+                )
+            allowed = allowed[places]
+        if not (marks := allowed if marks is None else allowed & marks).any():
+            out = self.played - self.updates
+            wait = f", or wait for the {counted(out, 'outcome')} still out" if out > 0 else ""
+            raise Stopped(
+                f"No {'available ' * bool(allowed.any())}decision is allowed at "
+                f"{state_words(*counts)}. Call recommend(){wait}."
+            )
+        return None if marks.all() else frozen(marks)
+
+    def _has_stopped(self) -> bool:
+        return self.allowed is not None and not permitted(self.allowed, *self._tallies()).any()
+
+    def _act_many(self, contexts: list[Any], available: Any) -> list[Choice]:
+        return [self.act(context, available=available) for context in contexts]
+
+    def _mean_rewards(self, context: Any) -> MeanRewards:
+        """Ask the estimator, or else judge each decision by its own rewards."""
+        # A policy's mean needs no context, and an action's does.
+        needed = self.contextual if self._known.contexts else self._observed.with_context > 0
+        blind = needed and context is None
+        asks = isinstance(self.estimator, EstimatorBase) and self.decision_names
+        found = self.estimator.mean_rewards(context, blind) if asks else None
+        return self._unrelated(context) if found is None else found
+
+    def _unrelated(self, context: Any) -> MeanRewards:
+        names, tally = self._names_at(context), self._observed.tally
+        if not self._known.sees_rewards or tuple(names) != tuple(self.decision_names):
+            return MeanRewards(np.full(len(names), np.nan))
+        found = MeanRewards.unrelated(self._observed.moments(len(names)), tally.low, tally.high)
+        return found._replace(comparable=not self._observed.with_context)
+
+    def _untested(self, pulls: Ints) -> Mask:
+        """Mark the decisions at which the agent trusts a class that outcomes have not checked."""
+        return np.zeros(len(pulls), dtype=bool)
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
         """Find this round's ``p``, and end with ``_choose``. ``None`` has all available."""
@@ -243,18 +448,34 @@ class Agent(Printable, Stateful):
                     "this agent's act() returned."
                 )
 
-    def _update_many(self, choices: Any, outcomes: Any) -> None:
-        """Learn from many choices as from a log, or from none of them."""
-        choices, outcomes = aligned(choices=choices, outcomes=outcomes)
-        choices = as_rows(choices, "choices")
-        for choice in choices:
-            self._check_choice(choice)
-        numbers = self._returned.check_all(choices)
-        decisions = [Position(choice.decision) for choice in choices]
-        self.fit(decisions, outcomes, [choice.context for choice in choices])
-        self.played -= len(choices)
-        for number in numbers:
-            self._returned.add(number)
+    def _all_or_none(self, learn: Callable[["Agent"], None]) -> None:
+        """Learn, and undo that if it fails. The choices that came back have no part in it."""
+        if not self._rolls_back():
+            learn(deepcopy(self))  # A trial, which may refuse a row.
+        returned, self._returned = self._returned, Returned()
+        try:
+            before = deepcopy(self.state())
+            try:
+                learn(self)
+            except BaseException:
+                self.restore(State(before))
+                raise
+        finally:
+            self._returned = returned
+
+    def _take_in(self, *log: list[Any]) -> None:
+        """Count the decisions, the outcomes and the contexts that were learned from."""
+        self.updates += len(log[0])
+        for row in zip(*log, strict=True):
+            self._see(*row)
+        self._learned(zip(*log, strict=True))
+
+    def _learn_many(self, choices: list[Choice], outcomes: list[Any]) -> None:
+        for row, choice in enumerate(choices):
+            try:
+                self._learn(choice, outcomes[row])
+            except InputError as error:
+                raise _in_row(row, error) from error
 
     def _learn(self, choice: Choice, outcome: Any) -> None:
         decision = choice.decision if choice.policy is None else choice.policy
@@ -343,6 +564,11 @@ class Agent(Printable, Stateful):
 
     def _rows(self) -> Rows:
         return [("awaiting", counted(max(self.played - self.updates, 0), "outcome"))]
+
+
+def _as_outcomes(outcomes: Any, count: int) -> list[Any]:
+    rows = as_rows(outcomes, "outcomes", count)
+    return [int(each) if type(each) in _BOOLEANS else each for each in rows]
 
 
 def _in_row(row: int, error: InputError) -> InputError:

@@ -11,6 +11,7 @@ from decopt.coefficients.constrained import constrained_dec
 from decopt.core.arrays import Mask, Seed
 from decopt.core.display import DIVERGENCES, Rows
 from decopt.core.errors import InputError
+from decopt.core.experiment import Allowed, as_allowed
 from decopt.core.names import Names
 from decopt.core.references import Weighted, is_member
 from decopt.online.agents.base import Gamma
@@ -64,6 +65,9 @@ class E2D(EstimatingAgent):
     sigma
         The noise's sub-Gaussian scale, for a class that has means alone. By default it is
         estimated, and the certificate then has no bound.
+    allowed
+        A rule such as ``no_skipping``. ``allowed(pulls, totals)`` marks the decisions that may be
+        played, given the outcomes that have come, and the DEC is solved among those.
     rng
         A seed or a generator.
 
@@ -93,8 +97,10 @@ class E2D(EstimatingAgent):
         floor: float = 0.0,
         discount: float = 1.0,
         sigma: float | None = None,
+        allowed: Allowed | None = None,
         rng: Seed = None,
     ) -> None:
+        self.allowed = as_allowed(allowed)
         known = declared(models)
         if divergence is None and estimator is not None:
             divergence = declared_estimator(estimator).divergence

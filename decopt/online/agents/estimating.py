@@ -8,7 +8,7 @@ from typing import Any
 
 from decopt.classes.adapter import decision_set
 from decopt.classes.base import ModelClass
-from decopt.core.arrays import Seed
+from decopt.core.arrays import Ints, Mask, Seed
 from decopt.core.display import Rows
 from decopt.core.errors import InputError, warn
 from decopt.core.inputs import MAX_MAGNITUDE, as_number
@@ -18,9 +18,10 @@ from decopt.online.agents.certificate import Ledger, RegretCertificate
 from decopt.online.estimators.base import Estimator, EstimatorBase, declared_estimator
 from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.particles import ParticleFilter
+from decopt.online.estimators.summary import MeanRewards
 from decopt.online.estimators.weights import ExponentialWeights
 from decopt.online.fit.extents import misfit_of
-from decopt.online.fit.misfit import Misfit
+from decopt.online.fit.misfit import FEW, Misfit
 from decopt.online.state import State
 
 #: The test is run each time that the outcomes have grown by this factor, and whenever it is asked.
@@ -58,6 +59,8 @@ class Refutable(Agent):
         for part in filter(state.has, ("estimator", "steps")):
             if state.part(part).has("misfit") and not self._misfit.rounds:
                 self._misfit.migrate(state.part(part).part("misfit"))
+        if self._shares_tally and not state.has("observed"):
+            self._observed.recover()
         self._told = self._misfit.reason is not None
 
     def _watch(self, models: Any, changing: bool = False) -> None:
@@ -68,6 +71,16 @@ class Refutable(Agent):
         elif estimator.discount == 1:
             known = known if known.has_models or estimator.weighed is None else estimator.weighed
             self._misfit = misfit_of(known, estimator.stated_sigma, changing)
+        # These take no outcome that the class refuses, so the test can read the agent's own tally.
+        checks = isinstance(estimator, (ExponentialWeights, ParticleFilter))
+        if checks and (misfit := self._misfit) is not None and misfit.by_decision:
+            misfit.tally, misfit.shared, self._shares_tally = self._observed.tally, True, True
+
+    def _mean_rewards(self, context: Any) -> MeanRewards:
+        return self._unrelated(context) if self.refuted else super()._mean_rewards(context)
+
+    def _untested(self, pulls: Ints) -> Mask:
+        return (pulls < FEW) & (self._known.has_models and not self.refuted)
 
     def _learned(self, rounds: Iterable[tuple[Any, Any, Any]]) -> None:
         if (misfit := self._misfit) is None:

@@ -9,6 +9,7 @@ from decopt.classes.base import ModelClass
 from decopt.coefficients.information import GAINS, information_directed
 from decopt.core.arrays import Floats, Mask, Seed
 from decopt.core.errors import InputError
+from decopt.core.experiment import Allowed, as_allowed
 from decopt.core.inputs import as_choice
 from decopt.online.agents.bandit import Baseline, retrying
 from decopt.online.agents.estimating import Refutable
@@ -56,7 +57,7 @@ class ThompsonSampling(_Bayesian):
     ----------
     models
         A class, the number of decisions, or their names.
-    rounds, floor, discount, rng
+    rounds, floor, discount, allowed, rng
         As in :class:`UCB`.
     prior
         For a finite class, a positive weight for each member; uniform by default.
@@ -81,8 +82,10 @@ class ThompsonSampling(_Bayesian):
         sigma: float | None = None,
         floor: float = 0.0,
         discount: float = 1.0,
+        allowed: Allowed | None = None,
         rng: Seed = None,
     ) -> None:
+        self.allowed = as_allowed(allowed)
         known = decision_set(models)
         self.contextual = known.needs_context or not (known.is_finite or known.coordinates)
         if known.is_finite:
@@ -129,7 +132,7 @@ class InformationDirectedSampling(_Bayesian):
     ----------
     models
         A class with finitely many members.
-    rounds, prior, sigma, floor, discount, rng
+    rounds, prior, sigma, floor, discount, allowed, rng
         As in :class:`ThompsonSampling`.
     gain
         As in ``information_ratio``.
@@ -152,8 +155,10 @@ class InformationDirectedSampling(_Bayesian):
         sigma: float | None = None,
         floor: float = 0.0,
         discount: float = 1.0,
+        allowed: Allowed | None = None,
         rng: Seed = None,
     ) -> None:
+        self.allowed = as_allowed(allowed)
         self._table = finite_table(models, "InformationDirectedSampling")
         super().__init__(models, self._table, self._table.decision_names, rounds, floor, rng)
         self.gain = as_choice(gain, "gain", GAINS)

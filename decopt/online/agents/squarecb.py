@@ -1,7 +1,6 @@
 """Inverse gap weighting around a regression: SquareCB, and AdaCB, which also eliminates."""
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
 from statistics import NormalDist
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from decopt.classes.adapter import Decisions, decision_set, finite_table
 from decopt.classes.finite.distributions import unseen_rewards
 from decopt.core.arrays import EPS, Floats, Mask, Seed, frozen
 from decopt.core.errors import InputError
+from decopt.core.experiment import Allowed, as_allowed
 from decopt.core.inputs import as_choice, as_number, as_vector
 from decopt.core.names import Names
 from decopt.core.references import Weighted, is_member
@@ -26,7 +26,7 @@ from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.pipelines import Regressor, is_bare_regressor
 from decopt.online.estimators.regression import Regression, storable
 from decopt.online.estimators.regressors import SklearnRegressor
-from decopt.online.setting import action_names_of, as_floor, as_rows, means_at
+from decopt.online.setting import action_names_of, as_floor, means_at
 from decopt.online.state import State, stored_as
 from decopt.online.values import copied_context
 
@@ -58,7 +58,7 @@ class SquareCB(BanditAgent, EstimatingAgent):
     models
         The number of actions, their names, or a class. For ``FiniteClass.contextual`` a context
         is its position, and the agent picks actions, whatever the class's policies.
-    rounds, rng
+    rounds, allowed, rng
         As in :class:`E2D`.
     gamma
         A number, or a function of the round, counted from 1. The default is a multiple of
@@ -102,8 +102,10 @@ class SquareCB(BanditAgent, EstimatingAgent):
         floor: float = 0.0,
         discount: float = 1.0,
         sigma: float | None = None,
+        allowed: Allowed | None = None,
         rng: Seed = None,
     ) -> None:
+        self.allowed = as_allowed(allowed)
         self._declared = decision_set(models)
         if not self._declared.sees_rewards:
             raise unseen_rewards()
@@ -131,28 +133,13 @@ class SquareCB(BanditAgent, EstimatingAgent):
         # The other rules leave out the exact one's factor of 4, so their gamma makes it up.
         self._rate = len(self.decision_names) / 4 * (1 if rule == "exact" else 16)
 
-    def act_many(self, contexts: Any) -> list[Choice]:
-        """Draw the decisions of many rounds at once, all from the same estimate and gamma.
-
-        ``contexts`` is a list, or the rows of an array, a frame or a sparse matrix.
-
-        Examples
-        --------
-        >>> agent = SquareCB(["email", "call"], rng=0)
-        >>> choices = agent.act_many([[30.0], [41.0], [52.0]])
-        >>> [choice.name for choice in choices]
-        ['call', 'email', 'email']
-        """
-        contexts = as_rows(contexts, "contexts")
-        if not (steps := self._steps_at_once(contexts)):
+    def _act_many(self, contexts: list[Any], available: Any) -> list[Choice]:
+        free = available is None and self.allowed is None
+        if not (steps := self._steps_at_once(contexts) if free else []):
             if isinstance(self.estimator, Regression):
                 self.estimator.check(contexts)
-            steps = [self._step(each, None) for each in contexts]
+            steps = [self._step(each, self._playable(each, available)) for each in contexts]
         return list(map(self._take, steps, contexts))
-
-    def update_many(self, choices: Sequence[Choice], outcomes: Any) -> None:
-        """Learn from one outcome for each of many choices. One that is bad refuses them all."""
-        self._update_many(choices, outcomes)
 
     def options(self) -> dict[str, Any]:
         given = {"rule": self.rule, "delta": self.delta, "floor": self.floor}
@@ -297,7 +284,7 @@ class AdaCB(SquareCB):
 
     Parameters
     ----------
-    models, rounds, gamma, rule, floor, discount, sigma, rng
+    models, rounds, gamma, rule, floor, discount, sigma, allowed, rng
         As in :class:`SquareCB`. An eliminated action is played with probability ``floor``.
     estimator
         :class:`LeastSquares`, or an estimator of a finite class that has ``active(delta)``.
@@ -328,6 +315,7 @@ class AdaCB(SquareCB):
         floor: float = 0.0,
         discount: float = 1.0,
         sigma: float | None = None,
+        allowed: Allowed | None = None,
         rng: Seed = None,
     ) -> None:
         super().__init__(
@@ -339,6 +327,7 @@ class AdaCB(SquareCB):
             floor=floor,
             discount=discount,
             sigma=sigma,
+            allowed=allowed,
             rng=rng,
         )
         self.delta = as_number(delta, "delta", high=1.0, strict=True)

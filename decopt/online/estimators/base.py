@@ -12,6 +12,7 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import as_number
 from decopt.core.names import Names
 from decopt.core.references import Reference, ReferenceLike
+from decopt.online.estimators.summary import MeanRewards
 
 
 class Estimator(Protocol):
@@ -92,6 +93,20 @@ class EstimatorBase(ABC):
         :meta private:
         """
         return Belief(self.predict(context))
+
+    def mean_rewards(self, context: Any, blind: bool) -> MeanRewards | None:
+        """Return the posterior, if it has one. ``blind`` says that a context was left out.
+
+        :meta private:
+        """
+        return None
+
+    def accepts(self, decisions: list[Any], outcomes: list[Any], contexts: list[Any]) -> bool:
+        """Tell, without learning, whether ``update`` is sure to take all these rounds.
+
+        :meta private:
+        """
+        return False
 
     def active(self, delta: float | None = None) -> Mask | None:
         """Mark the members of a confidence set. ``None`` stands for all."""

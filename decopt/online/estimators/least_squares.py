@@ -1,6 +1,7 @@
 """Online ridge regression, whose prior and noise can come from the data."""
 
 import math
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from decopt.online.estimators.ridge import (
     likeliest_ridge,
     spectrum,
 )
+from decopt.online.estimators.summary import MeanRewards
 from decopt.online.state import State, stored_as
 
 #: The most numbers in the regressions' covariances: regressions x features x features.
@@ -117,6 +119,16 @@ class LeastSquares(LinearRegression):
         """
         self._adopted(Features(contexts[0], contexts.shape[1]))
         return Posterior(*self._separate(contexts))
+
+    def mean_rewards(self, context: Any, blind: bool) -> MeanRewards | None:
+        feedback, count = self.feedback, self._totals[3] / self._totals[4]
+        unrelated = feedback.table is None and self.discount == 1
+        if not count or (context is None and (blind or unrelated)):
+            return None
+        grows = feedback.features(context).new != ((), ())
+        means, root = (deepcopy(self) if grows else self).posterior(context)
+        degrees = math.inf if self._known_sigma else max(count - self._fits[:, 0].size, 1.0)
+        return MeanRewards.gaussian(means, self.sigma * root, degrees)
 
     def implied_noise(self) -> float:
         """Return the noise under which a fixed ridge would expect coefficients of their size.

@@ -18,6 +18,7 @@ from decopt.core.names import position
 from decopt.online.estimators.base import Belief, ErrorBound, EstimatorBase
 from decopt.online.estimators.noise import estimated_noise, noise_scale
 from decopt.online.estimators.sketch import KEPT, Sketch, quadratic_through
+from decopt.online.estimators.summary import MeanRewards
 from decopt.online.setting import as_discount
 from decopt.online.state import State, Stateful, stored_as
 
@@ -138,6 +139,11 @@ class ParticleFilter(EstimatorBase, Stateful):
 
     def belief(self, context: Any, delta: float | None) -> Belief:
         return Belief(self.predict(context), None, self.log_weights, self._table)
+
+    def mean_rewards(self, context: Any, blind: bool) -> MeanRewards | None:
+        if context is None and self.models.needs_context:
+            return None
+        return MeanRewards.of_members(self.table_at(context).means, self.log_weights)
 
     def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
         """Reweigh the particles by one outcome, and move them if that is due."""

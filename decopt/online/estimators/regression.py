@@ -9,11 +9,13 @@ import numpy as np
 from decopt.classes.adapter import Decisions, decision_set
 from decopt.classes.base import ModelClass
 from decopt.core.arrays import Floats, Ints, Mask
+from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_MAGNITUDE, as_number, check_size
 from decopt.online.contexts import Features
 from decopt.online.estimators.base import EstimatorBase
 from decopt.online.estimators.feedback import Examples, Feedback
 from decopt.online.estimators.noise import Repeats, estimated_noise, known_noise
+from decopt.online.estimators.summary import MeanRewards
 from decopt.online.setting import as_discount
 from decopt.online.state import State, Stateful, stored_as
 
@@ -56,6 +58,9 @@ class Regression(EstimatorBase, Stateful):
         self._adopted(features)
         if len(examples.targets):
             self._learn(examples, features)
+
+    def mean_rewards(self, context: Any, blind: bool) -> MeanRewards | None:
+        return None if context is None else MeanRewards(self.predict(context))
 
     def typical_error(self, rounds: int) -> float:
         """Return the summed squared error to tune gamma for: a logarithm for each coefficient."""
@@ -171,6 +176,22 @@ class LinearRegression(Regression):
             return coefficients
         coefficients[:, :1] += self.level
         return np.roll(coefficients, -1, axis=1)
+
+    def accepts(self, decisions: list[Any], outcomes: list[Any], contexts: list[Any]) -> bool:
+        feedback = self.feedback
+        # The room for new features may be refused, and a round's own graph is no context here.
+        if feedback.reader.tables is None or decision_set(self.models).feedback.graph is not None:
+            return False
+        if feedback.plain_log(decisions, outcomes, contexts, self.decision_names):
+            return True
+        try:
+            for row in zip(decisions, outcomes, contexts, strict=True):
+                feedback.examples(*row, features := feedback.features(row[2]))
+                if features.new != ((), ()):
+                    return False
+        except InputError:
+            return False
+        return True
 
     def options(self) -> dict[str, Any]:
         return super().options() | {"level": self._known_level, "discount": self.discount}

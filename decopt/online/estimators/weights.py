@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from decopt.classes.adapter import divergence_of, tabulated
+from decopt.classes.adapter import divergence_of, finite_table, tabulated
 from decopt.classes.base import ModelClass
 from decopt.core.arrays import LEAST_LOG_WEIGHT, Floats, Mask, frozen
 from decopt.core.errors import InputError
@@ -15,6 +15,7 @@ from decopt.core.references import Mixture, Randomized, Reference, is_member
 from decopt.noise.distributions import Distributions
 from decopt.online.estimators.base import Belief, ErrorBound, EstimatorBase
 from decopt.online.estimators.noise import noise_scale
+from decopt.online.estimators.summary import MeanRewards
 from decopt.online.setting import as_discount, contexts_of, means_at
 from decopt.online.state import State, Stateful, stored_as
 
@@ -155,6 +156,22 @@ class ExponentialWeights(EstimatorBase, Stateful):
     def belief(self, context: Any, delta: float | None) -> Belief:
         kept = self._possible if delta is None else self.active(delta)
         return Belief(self.predict(context), kept, self.log_weights)
+
+    def mean_rewards(self, context: Any, blind: bool) -> MeanRewards | None:
+        if blind:
+            return None
+        known = self._declared
+        means = finite_table(known, "This").means if context is None else means_at(known, context)
+        # Whatever rate it plays by, Bayes' rule has 1.
+        logs = self._log_prior + (self.log_weights - self._log_prior) / self.rate
+        return MeanRewards.of_members(means, logs)
+
+    def accepts(self, decisions: list[Any], outcomes: list[Any], contexts: list[Any]) -> bool:
+        try:
+            logs = sum(map(self._losses.scores, decisions, outcomes, contexts), self.log_weights)
+        except InputError:
+            return False
+        return bool(np.isfinite(logs).all() if self._losses.estimates else np.isfinite(logs.max()))
 
     def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
         """Reweigh the members by one outcome. At a context, the decision is an action."""

@@ -68,6 +68,7 @@ class _Members(Misfit):
         elif changing and not self._trials:
             self._means = np.asarray(shown.outcome_probabilities())
         super().__init__(shown.means.shape[1], sigma or scale, self._means.shape[2])
+        self.by_decision = self._contexts is None and self.tally.symbols == 1
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"drawn": self._drawn.state()}

@@ -31,14 +31,14 @@ class Tally:
         self.sums: dict[int, list[float]] = {}
         self.low, self.high = math.inf, -math.inf
 
-    def add(self, key: int, value: float = 1.0) -> None:
-        """Count one outcome."""
+    def add(self, key: int, value: float = 1.0, count: float = 1) -> None:
+        """Count one outcome, ``count`` times."""
         if (sums := self.sums.get(key)) is None:
             sums = self.sums[int(key)] = [0.0, value, 0.0]
-        sums[0] += 1
+        sums[0] += count
         error = value - sums[1]
-        sums[1] += error / sums[0]
-        sums[2] += error * (value - sums[1])
+        sums[1] += count * error / sums[0]
+        sums[2] += count * error * (value - sums[1])
         if not self.low <= value <= self.high:
             self.low, self.high = min(self.low, value), max(self.high, value)
 
@@ -72,6 +72,9 @@ class Misfit(ABC):
     ``sigma`` is the noise's sub-Gaussian scale, if that is known. ``cells`` counts the cells.
     """
 
+    #: Whether the tally is just each decision's rewards, and whether the agent fills it in.
+    by_decision = shared = False
+
     def __init__(self, cells: int, sigma: Any, symbols: int = 1) -> None:
         self.cells, self.sigma, self.tally = cells, sigma, Tally(symbols)
         #: Why the class is refuted, if it is.
@@ -84,6 +87,8 @@ class Misfit(ABC):
     def add(self, decision: Any, outcome: Any, context: Any) -> None:
         """Count a round that the estimator took, although the class may not allow it."""
         self.rounds += 1
+        if self.shared:
+            return
         try:
             self._count(decision, outcome, context)
         except InputError as error:

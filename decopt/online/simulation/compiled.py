@@ -17,6 +17,7 @@ from decopt.noise.distributions import Distributions, Model
 from decopt.noise.gaussian import Gaussians
 from decopt.online.agents.e2d import E2D
 from decopt.online.agents.posterior import InformationDirectedSampling, ThompsonSampling
+from decopt.online.estimators.summary import MeanRewards
 from decopt.online.estimators.weights import DROPPED_SHARE, SETTLING_RISK, ExponentialWeights
 from decopt.online.simulation import kernels
 from decopt.online.simulation.kernels import EXPONENTIAL, GAUSSIAN, LISTED, e2d
@@ -146,9 +147,9 @@ class Loop:
         """
         play, totals = self.thompson if policy == "thompson" else self.directed, []
         for truth in map(self.models.distributions.member, members):
-            regrets = self.run(play, prior, 1.0, truth, rounds, rng, rng)
-            assert regrets is not None, "no outcome rules out the member that gave it"
-            totals.append(regrets[1].sum())
+            run = self.run(play, prior, 1.0, truth, rounds, rng, rng)
+            assert run is not None, "no outcome rules out the member that gave it"
+            totals.append(run.regrets[1].sum())
         return np.array(totals)
 
     def run(
@@ -160,8 +161,8 @@ class Loop:
         rounds: int,
         agent_rng: _Generator,
         noise_rng: _Generator,
-    ) -> Floats | None:
-        """Return each round's gap and its expectation under ``p``, as a (2, rounds) array.
+    ) -> kernels.Run | None:
+        """Play a run, and return its record.
 
         ``None`` leaves the run to the agent: the truth has no distribution, an outcome ruled out
         every member, or a game needs more than the simplex.
@@ -174,9 +175,15 @@ class Loop:
             self._evidence, self._factors if rate == 1 else self._factors**rate, outcomes,
             self._outcomes.kind, rate, gaps, draws, noise, self._starts, np.empty(len(gaps)),
             np.empty(len(prior)), np.empty(2), np.log(prior[self._order]),
-            np.zeros(self._evidence.shape[:2]), np.empty((2, rounds)),
+            np.zeros(self._evidence.shape[:2]), np.empty((3, rounds)),
         )  # fmt: skip
-        return run.regrets if policy(run) == rounds else None
+        return run if policy(run) == rounds else None
+
+    def recommendation(self, run: kernels.Run, prior: Floats) -> int | None:
+        """Return the decision of the highest posterior mean, after a run."""
+        seen, start = run.counts > 0, np.log(prior[self._order])
+        logs = start + (run.logs - start) / run.rate + run.counts[seen] @ run.evidence[seen]
+        return MeanRewards.of_members(self.models.means[self._order], logs).leader(None)
 
     def thompson(self, run: kernels.Run) -> int:
         """Play as ``ThompsonSampling`` does."""
@@ -215,26 +222,32 @@ class Loop:
         return np.array(table[self._order].transpose(*range(1, table.ndim), 0), order="C")
 
 
-def compiled_gaps(
+def compiled_run(
     agent: Any, world: Environment, rounds: int, rng: "np.random.Generator"
-) -> Floats | None:
-    """Return the gap of each round, or ``None`` with the agent and ``rng`` as they were."""
+) -> tuple[Floats, Floats, int | None] | None:
+    """Return each round's gap and decision, and the final choice.
+
+    ``None`` leaves the run to the agent, which like ``rng`` is as it was.
+    """
     if not (rounds >= _LEAST_ROUNDS and type(agent) in _AGENTS and isinstance(world, OneModel)):
         return None
     weights = agent.estimator
     if not (type(weights) is ExponentialWeights and weights.models is world.models):
         return None
     fresh = not agent.played and np.array_equal(weights.weights, weights.prior)
+    if agent.allowed is not None:
+        return None
     if not fresh or agent.options().get("floor") or weights.discount != 1 or weights.loss != "log":
         return None
     loop = Loop.of(world.models)
     if loop is None or (policy := _policy(agent, loop, rounds)) is None:
         return None
     states = agent.rng.bit_generator.state, rng.bit_generator.state
-    regrets = loop.run(policy, weights.prior, weights.rate, world.model, rounds, agent.rng, rng)
-    if regrets is None:
+    run = loop.run(policy, weights.prior, weights.rate, world.model, rounds, agent.rng, rng)
+    if run is None:
         agent.rng.bit_generator.state, rng.bit_generator.state = states
-    return None if regrets is None else regrets[0]
+        return None
+    return run.regrets[0], run.regrets[2], loop.recommendation(run, weights.prior)
 
 
 def _policy(agent: Any, loop: Loop, rounds: int) -> Policy | None:

@@ -63,7 +63,7 @@ class Run(NamedTuple):
     scales: Floats
     logs: Floats
     counts: Floats
-    #: Filled in for each round: the gap of the decision, and its expectation under ``p``.
+    #: Filled in for each round: the decision's gap, that gap's mean under ``p``, and the decision.
     regrets: Floats
 
 
@@ -89,6 +89,7 @@ def play(run: Run, at: int, p: Floats) -> bool:
         below += p[a]
         decision += below <= drawn
     run.regrets[0, at], run.regrets[1, at] = run.gaps[decision], expected
+    run.regrets[2, at] = decision
 
     evidence, truth = run.evidence[decision], run.truth[decision]
     if run.kind != LISTED:

@@ -8,16 +8,17 @@ from dataclasses import dataclass
 from datetime import date
 from functools import partial
 from numbers import Number
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from decopt.classes.adapter import declared
-from decopt.classes.base import AtOneContext, Environment, ModelClass, Sampled, WithContexts
+from decopt.classes.base import AtOneContext, Environment, ModelClass, Sampled
 from decopt.classes.mdp.tabular import Episodes, TabularMDP, check_mdp
 from decopt.core.arrays import Floats, Seed
 from decopt.core.display import Rows, counted
 from decopt.core.errors import InputError
+from decopt.core.experiment import Allowed, as_allowed, as_loss
 from decopt.core.inputs import (
     MAX_MAGNITUDE,
     as_choice,
@@ -32,7 +33,7 @@ from decopt.core.references import is_member
 from decopt.core.results import Record
 from decopt.online.agents.estimating import Refutable
 from decopt.online.setting import action_names_of, as_rows, decision_names_of
-from decopt.online.simulation.compiled import compiled_gaps
+from decopt.online.simulation.play import Terms, play, sees_context
 
 #: The most points in the regret curves, agents x rounds, and in the totals, agents x runs.
 MAX_POINTS = 10**8
@@ -92,6 +93,13 @@ class Nature:
                 built[key] = self._world(truth, rng)
         return [built[key] for key in keys]
 
+    def member(self, rng: "np.random.Generator") -> int:
+        """Return the position of the truth that :meth:`worlds` draws from the same generator."""
+        truth = self.truth(rng) if callable(self.truth) else self.truth
+        if not (truth is None or _is_label(truth)):
+            raise InputError("loss is a table with a row for each member; give a member as truth.")
+        return int(declared(self.models).true_member(truth, rng))
+
     def comparator_regret(self, worlds: list[Environment]) -> Floats | float:
         """Return the summed gaps, after each round, of what the agents are measured against."""
         if self.truths is None or self.against == "each":
@@ -115,6 +123,15 @@ class Nature:
         return None if isinstance(self.models, TabularMDP) else declared(self.models).member_names
 
 
+class _Run(NamedTuple):
+    """One run's figures, with a row for each agent."""
+
+    regret: Floats
+    losses: Floats
+    pulls: Floats
+    choices: Floats
+
+
 def _is_label(truth: Any) -> bool:
     """Tell a member's name or position from a model that is spelled out."""
     return isinstance(truth, (str, Number, date, np.datetime64))
@@ -134,6 +151,15 @@ class Simulation(Record):
     totals : (agents, runs)
         Each run's final regret. A column shares its truth and its seeds, so the differences of
         two rows are a paired comparison.
+    risks, risk_errors : (agents,)
+        The mean loss of a run, which ``loss`` names, and its standard error.
+    losses : (agents, runs)
+        Each run's loss.
+    pulls : (agents, decisions)
+        The mean number of rounds of each of ``decisions``.
+    choices : (agents, choices + 1)
+        The share of runs that ended with each of ``choice_names``, and last with no choice. Like
+        ``pulls``, it is NaN for an agent that picks actions where the decisions are policies.
     rounds, runs
         The length of a run, and the number of them.
 
@@ -151,6 +177,14 @@ class Simulation(Record):
     regret: Floats
     standard_error: Floats
     totals: Floats
+    loss: str
+    risks: Floats
+    risk_errors: Floats
+    losses: Floats
+    decisions: Names
+    pulls: Floats
+    choice_names: Names
+    choices: Floats
 
     def to_frame(self) -> Any:
         """List the curves as a frame, with the columns agent, round, regret and standard_error."""
@@ -166,10 +200,11 @@ class Simulation(Record):
         )
 
     def _title(self) -> str:
-        return f"Regret after {counted(self.rounds, 'round')}, over {counted(self.runs, 'run')}"
+        length = f"{counted(self.rounds, 'round')}, over {counted(self.runs, 'run')}"
+        return f"{self.loss.capitalize()} after {length}"
 
     def _rows(self) -> Rows:
-        ends = zip(self.agents, self.regret[:, -1], self.standard_error[:, -1], strict=True)
+        ends = zip(self.agents, self.risks, self.risk_errors, strict=True)
         return [
             (name, f"{mean:.4g}" + ("" if math.isnan(error) else f" (standard error {error:.2g})"))
             for name, mean, error in ends
@@ -187,6 +222,11 @@ def simulate(
     against: str = "fixed",
     contexts: Any = None,
     sigma: float = 1.0,
+    cohort: int = 1,
+    delay: int = 0,
+    allowed: Allowed | None = None,
+    loss: Any = "regret",
+    epsilon: float | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
     rng: Seed = None,
@@ -219,6 +259,17 @@ def simulate(
         or a list or a frame whose rows are drawn uniformly. Regret is against each context's best.
     sigma
         The Gaussian noise on outcomes of a continuous class. A finite class has its own noise.
+    cohort
+        So many rounds in a row share one decision and context, and their outcomes come together. A
+        ``TallyAgent`` keeps its own cohort unless this is given.
+    delay
+        Outcomes come after so many further rounds. An agent with nothing to play waits for them.
+    allowed
+        A rule as in :class:`E2D`, which every agent is held to through ``available``. A run ends
+        when nothing is allowed or the agent stops, and later rounds cost nothing.
+    loss, epsilon
+        As in ``minimax_risk``. The final choice is the agent's ``recommend()`` once all outcomes
+        have come, and making none costs the truth's largest loss.
     n_jobs
         joblib's count of workers. Under ``joblib.parallel_config(backend="dask")`` the runs go to
         the current Dask cluster.
@@ -247,32 +298,60 @@ def simulate(
     against = as_choice(against, "against", ("fixed", "each"))
     nature = Nature(models, truth, truths, against, sigma, contexts)
     entropy = as_rng(rng).integers(2**63, size=2).tolist()
+    known = None if isinstance(models, TabularMDP) else declared(models)
+    decisions, members = (known.decision_names, known.model_names) if known else ((), ())
+    terms = Terms(
+        known,
+        rounds,
+        as_count(cohort, "cohort"),
+        as_count(delay, "delay", low=0),
+        as_allowed(allowed),
+        as_loss(loss, epsilon, members, decisions),
+    )
+    if terms.loss.is_final and truths is not None:
+        raise InputError("A final choice is judged by one model. Give truth in place of truths.")
     curves = _in_parallel(
-        partial(_run, nature, list(agents.values()), rounds, entropy), runs, as_jobs(n_jobs)
+        partial(_run, nature, terms, list(agents.values()), entropy), runs, as_jobs(n_jobs)
     )
     hidden = None if progress is None else not progress
     mean, squares = np.zeros((2, len(names), rounds))
-    totals = np.empty((len(names), runs))
+    totals, losses = np.empty((2, len(names), runs))
+    pulls: Any = 0.0
+    choices: Any = 0.0
     # Welford's sums, in the order of the runs, so that memory and rounding ignore the workers.
-    for run, regret in enumerate(tqdm(curves, total=runs, unit="run", disable=hidden, leave=False)):
+    for run, found in enumerate(tqdm(curves, total=runs, unit="run", disable=hidden, leave=False)):
+        regret, pulls, choices = found.regret, pulls + found.pulls, choices + found.choices
         surprise = regret - mean
         mean += surprise / (run + 1)
         squares += surprise * (regret - mean)
-        totals[:, run] = regret[:, -1]
+        totals[:, run], losses[:, run] = regret[:, -1], found.losses
     error = np.sqrt(squares / (runs * (runs - 1) or math.nan))
     return Simulation(
-        agents=names, rounds=rounds, runs=runs, regret=mean, standard_error=error, totals=totals
+        agents=names,
+        rounds=rounds,
+        runs=runs,
+        regret=mean,
+        standard_error=error,
+        totals=totals,
+        loss=terms.loss.words,
+        risks=losses.mean(axis=1),
+        risk_errors=losses.std(axis=1) / math.sqrt(runs - 1 or math.nan),
+        losses=losses,
+        decisions=decisions,
+        pulls=pulls / runs,
+        choice_names=terms.loss.choices or decisions,
+        choices=choices / runs,
     )
 
 
-def _in_parallel(play: Callable[[int], Floats], runs: int, n_jobs: int | None) -> Iterator[Floats]:
+def _in_parallel(run_of: Callable[[int], _Run], runs: int, n_jobs: int | None) -> Iterator[_Run]:
     """Yield the runs in order. They go out in waves, as not every back end can stream results."""
     from joblib import Parallel, delayed, effective_n_jobs, wrap_non_picklable_objects
 
     if (workers := effective_n_jobs(n_jobs)) == 1:
-        yield from map(play, range(runs))
+        yield from map(run_of, range(runs))
         return
-    task, wave = delayed(wrap_non_picklable_objects(play)), _RUNS_A_WAVE * workers
+    task, wave = delayed(wrap_non_picklable_objects(run_of)), _RUNS_A_WAVE * workers
     with Parallel(n_jobs=n_jobs) as parallel:
         for start in range(0, runs, wave):
             yield from parallel(task(run) for run in range(start, min(start + wave, runs)))
@@ -298,10 +377,6 @@ def _is_agent(player: Any) -> bool:
     return not isinstance(player, type) and hasattr(player, "act") and hasattr(player, "update")
 
 
-def _sees_context(agent: Any) -> bool:
-    return bool(getattr(agent, "contextual", False))
-
-
 def _check_agent(agent: Any, models: ModelClass | TabularMDP) -> None:
     if not _is_agent(agent):
         raise InputError(f"A factory returned {agent!r}; return an agent, with act and update.")
@@ -309,7 +384,7 @@ def _check_agent(agent: Any, models: ModelClass | TabularMDP) -> None:
         return
     if isinstance(models, TabularMDP):
         raise InputError("models is one MDP; give agents that choose policies, such as TabularE2D.")
-    theirs = (action_names_of if _sees_context(agent) else decision_names_of)(declared(models))
+    theirs = (action_names_of if sees_context(agent) else decision_names_of)(declared(models))
     if len(ours) != len(theirs):
         raise InputError(
             f"A {type(agent).__name__} was built for {len(ours)} other decisions than the class's "
@@ -322,39 +397,31 @@ def _check_agent(agent: Any, models: ModelClass | TabularMDP) -> None:
         )
 
 
-def _play(agent: Any, worlds: list[Environment], gaps: Floats, rng: "np.random.Generator") -> None:
-    """Fill in the gap of each round."""
-    sees_context, is_mdp = _sees_context(agent), isinstance(worlds[0], Episodes)
-    for at, world in enumerate(worlds):
-        if sees_context and isinstance(world, WithContexts):
-            context = world.contexts.draw_context(rng)
-            choice = agent.act(context)
-            outcome, gaps[at] = world.play_action(context, choice.decision, rng)
-        else:
-            shown = sees_context and isinstance(world, AtOneContext)
-            choice = agent.act(cast(AtOneContext, world).context) if shown else agent.act()
-            outcome, gaps[at] = world.play(choice.decision, choice.policy if is_mdp else None, rng)
-        agent.update(choice, outcome)
-
-
-def _run(nature: Nature, players: list[Any], rounds: int, entropy: list[int], run: int) -> Floats:
-    """Return one run's (agents, rounds) regret."""
+def _run(nature: Nature, terms: Terms, players: list[Any], entropy: list[int], run: int) -> _Run:
+    """Play one run of every agent."""
     truth_seed, noise_seed, agent_seed = np.random.SeedSequence([*entropy, run]).spawn(3)
-    worlds, models = nature.worlds(rounds, as_rng(truth_seed)), nature.models
-    gaps = np.empty((len(players), rounds))
-    for row, player in zip(gaps, players, strict=True):
+    rounds, models, loss = terms.rounds, nature.models, terms.loss
+    worlds, losses = nature.worlds(rounds, as_rng(truth_seed)), None
+    if loss.table is not None:
+        losses = loss.table[nature.member(as_rng(truth_seed))]
+    elif loss.is_final:
+        if not isinstance(worlds[0], Sampled):
+            raise InputError('No listed decision is best in every round here. Give loss="regret".')
+        losses = loss.of(np.array(worlds[0].gaps))
+    comparator = np.broadcast_to(nature.comparator_regret(worlds), rounds)
+    rows, fixed = [], nature.truths is None and nature.contexts is None
+    for player in players:
         if _is_agent(player):
             agent = copy.deepcopy(player, {id(models): models})
             agent.rng = as_rng(agent_seed)
         else:
             agent = player(models, rounds=rounds, rng=as_rng(agent_seed))
         _check_agent(agent, models)
-        rng, fixed = as_rng(noise_seed), nature.truths is None and nature.contexts is None
-        if fixed and (played := compiled_gaps(agent, worlds[0], rounds, rng)) is not None:
-            row[:] = played
-            continue
         if isinstance(agent, Refutable):
             agent.warns = False  # Whoever chose the truth knows whether it is in the class.
-        _play(agent, worlds, row, rng)
-    regret: Floats = gaps.cumsum(axis=1) - nature.comparator_regret(worlds)
-    return regret
+        played = play(agent, worlds, terms, fixed, as_rng(noise_seed))
+        regret = np.append(0.0, played.gaps.cumsum() - comparator[: len(played.gaps)])
+        regret = np.pad(regret, (0, rounds + 1 - len(regret)), "edge")[1:]
+        risk = regret[-1] if losses is None else np.append(losses, losses.max()) @ played.choice
+        rows.append((regret, risk, played.pulls, played.choice))
+    return _Run(*map(np.array, zip(*rows, strict=True)))
