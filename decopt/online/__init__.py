@@ -5,6 +5,8 @@ from decopt.online.agents.bandit import UCB, LinUCB
 from decopt.online.agents.base import Agent
 from decopt.online.agents.certificate import RegretCertificate
 from decopt.online.agents.e2d import E2D
+from decopt.online.agents.lsvi import LSVIUCB
+from decopt.online.agents.olive import OLIVE
 from decopt.online.agents.posterior import InformationDirectedSampling, ThompsonSampling
 from decopt.online.agents.squarecb import AdaCB, SquareCB
 from decopt.online.agents.tabular import PosteriorSampling, TabularE2D
@@ -23,6 +25,8 @@ from decopt.online.upgrading import upgrade
 
 __all__ = [
     "E2D",
+    "LSVIUCB",
+    "OLIVE",
     "UCB",
     "AdaCB",
     "AdversarialCertificate",

@@ -52,6 +52,8 @@ SAMPLES = {
     "exp4": lambda: online.Exp4(POLICIES, rng=0),
     "tabular-e2d": lambda: online.TabularE2D(MDP.shape, rng=0),
     "posterior-sampling": lambda: online.PosteriorSampling(MDP.shape, rng=0),
+    "lsvi-ucb": lambda: online.LSVIUCB(np.eye(4).reshape(2, 2, 4), 2, rng=0),
+    "olive": lambda: online.OLIVE([MDP.q_values, 2 - MDP.q_values], kind="v", rng=0),
     "minimax": lambda: minimax_regret(COINS, 50, time_limit=1.0, rng=0).agent(rng=0),
 }
 

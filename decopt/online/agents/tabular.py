@@ -24,7 +24,7 @@ _PRICE = 2.0
 _TUTORIAL_ETA = 50.0
 
 
-class _OnPolicies(Agent):
+class OnPolicies(Agent):
     """An agent whose decisions are all the policies of some sizes."""
 
     def add_decisions(self, new: Any) -> None:
@@ -35,7 +35,7 @@ class _OnPolicies(Agent):
 
 
 @stored_as("TabularE2D")
-class TabularE2D(_OnPolicies, EstimatingAgent):
+class TabularE2D(OnPolicies, EstimatingAgent):
     """Each episode, plays the policy cover (PC-IGW) of an optimistic estimate of the MDP.
 
     Optimism does most of the exploring, and the cover goes on trying what an unlucky start made
@@ -130,7 +130,7 @@ class TabularE2D(_OnPolicies, EstimatingAgent):
 
 
 @stored_as("PosteriorSampling")
-class PosteriorSampling(_OnPolicies):
+class PosteriorSampling(OnPolicies):
     """Each episode, draws a tabular MDP from the posterior and plays its optimal policy.
 
     The prior on each next state is Dirichlet with one visit in all. On each mean reward it is

@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from decopt.classes.mdp.inputs import as_episode, as_policy
+from decopt.classes.mdp.inputs import Steps, as_episode, as_policy
 from decopt.classes.mdp.model_class import MDPClass
 from decopt.classes.mdp.planning import action_values
 from decopt.classes.mdp.tabular import TabularMDP
@@ -101,14 +101,8 @@ class EpisodeCounts(EstimatorBase, Stateful):
 
     def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
         """Count an episode of the policy ``decision``, or with ``None`` of any behaviour."""
-        states, actions, rewards, last, truncated = as_episode(outcome, self.shape)
-        if decision is not None:
-            planned = as_policy(decision, self.shape)[np.arange(len(states)), states]
-            remedy = "the policy takes another there. Give the episode that this choice played."
-            refuse_where(actions != planned, actions, "actions", remedy)
-        low, high = self.reward_range
-        remedy = f"rewards lie in [{low:g}, {high:g}]. Give the agent a wider reward_range."
-        refuse_where((rewards < low) | (rewards > high), rewards, "rewards", remedy)
+        episode = checked_episode(decision, outcome, self.shape, self.reward_range)
+        states, actions, rewards, last, truncated = episode
         triples = self._steps[: len(states)], states, actions
         end = last if truncated else self.shape[1]
         following = np.array([*states[1:], end])[: self.shape[0] - 1]
@@ -153,6 +147,21 @@ class EpisodeCounts(EstimatorBase, Stateful):
         chances = moves[..., :-1] / moves.sum(axis=-1, keepdims=True)
         steps = np.broadcast_to(chances, (*self.shape, self.shape[1]))
         return action_values(steps, rewards[self._steps])
+
+
+def checked_episode(
+    policy: Any, outcome: Any, shape: tuple[int, int, int], reward_range: tuple[float, float]
+) -> Steps:
+    """Check an episode against the range of rewards, and against its policy if it has one."""
+    states, actions, rewards, _, _ = episode = as_episode(outcome, shape)
+    if policy is not None:
+        planned = as_policy(policy, shape)[np.arange(len(states)), states]
+        remedy = "the policy takes another there. Give the episode that this choice played."
+        refuse_where(actions != planned, actions, "actions", remedy)
+    low, high = reward_range
+    remedy = f"rewards lie in [{low:g}, {high:g}]. Give the agent a wider reward_range."
+    refuse_where((rewards < low) | (rewards > high), rewards, "rewards", remedy)
+    return episode
 
 
 def shape_of(models: Sizes) -> tuple[int, int, int]:
