@@ -18,6 +18,7 @@ from decopt.coefficients.exploration import (
     ExplorationStep,
     exploration_by_optimization,
 )
+from decopt.coefficients.final_choice import PacDecResult
 from decopt.coefficients.information import InformationRatio, information_ratio
 from decopt.coefficients.localized import LocalizedResult, localized_dec
 from decopt.coefficients.mixture import MixtureDecResult, mixture_dec
@@ -41,7 +42,8 @@ from decopt.risk.results import BayesRisk, MinimaxRegret, MinimaxRisk, RiskBrack
 from decopt.store.claims import verify
 from decopt.store.form import load, save
 from decopt.structure.allocation import GravesLai
-from decopt.structure.bellman import BellmanRank
+from decopt.structure.bellman import BellmanEluderDimension, BellmanRank
+from decopt.structure.covering import FractionalCovering
 from decopt.structure.eluder import EluderDimension
 from decopt.structure.modulus import Modulus
 
@@ -50,6 +52,7 @@ __version__ = "0.2.0"
 __all__ = [
     "AccuracyError",
     "BayesRisk",
+    "BellmanEluderDimension",
     "BellmanRank",
     "ConstrainedResult",
     "DecCurve",
@@ -59,6 +62,7 @@ __all__ = [
     "EluderDimension",
     "ExplorationStep",
     "FiniteClass",
+    "FractionalCovering",
     "GravesLai",
     "InformationRatio",
     "InputError",
@@ -72,6 +76,7 @@ __all__ = [
     "ModelClass",
     "Modulus",
     "OptimisticBound",
+    "PacDecResult",
     "ParametricClass",
     "ParametricResult",
     "PartialMonitoring",

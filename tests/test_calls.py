@@ -50,7 +50,11 @@ CALLS = {
     "mixture_dec": lambda c, r: decopt.mixture_dec(c, 2, divergence="squared"),
     "localized_dec": lambda c, r: decopt.localized_dec(c, 2, 0.1, reference=r),
     "constrained_dec": lambda c, r: decopt.constrained_dec(c, 0.1, reference=r),
-    "information_ratio": lambda c, r: decopt.information_ratio(c, [0.5, 0.5]),
+    "information_ratio": lambda c, r: decopt.information_ratio(
+        c, [0.5, 0.5] if c.is_finite else "uniform"
+    ),
+    'kind="pac"': lambda c, r: decopt.dec(c, 2, reference=r, kind="pac"),
+    "fractional_covering": lambda c, r: structure.fractional_covering(c, 0.1),
     "eluder_dimension": lambda c, r: structure.eluder_dimension(c, 0.1),
     "graves_lai": lambda c, r: structure.graves_lai(c, reference=r),
     "ExO": simulated(online.ExO),

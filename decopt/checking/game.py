@@ -54,18 +54,21 @@ class Game:
 
     def payoff(self, iv: Arithmetic, members: Any, decisions: Any, center: Any = None) -> Interval:
         """Return entries of G, for two-dimensional arrays. ``center`` replaces the reference."""
+        gaps = self.table.gaps(iv, members, decisions)
+        return gaps - self.price(iv, members, decisions, center) if self.gamma else gaps
+
+    def price(self, iv: Arithmetic, members: Any, decisions: Any, center: Any = None) -> Interval:
+        """Return gamma times the divergences of those entries."""
         table, own = self.table, self.table.members(iv, members)
         if not self.gamma:  # Even an infinite divergence is then free.
-            return table.gaps(iv, members, decisions)
+            return iv(np.zeros(np.broadcast(members, decisions).shape))
         if center is None and "randomized" in self.reference:
             drawn, shares = table.drawn(iv, self.reference)
             each = table.members(iv, drawn[:, None, None])
             apart = table.divergence(self.divergence, own, each, decisions)
-            price = (shares[:, None, None] * apart).sum(0)
-        else:
-            center = center or table.model(iv, self.reference)
-            price = table.divergence(self.divergence, own, center, decisions)
-        return table.gaps(iv, members, decisions) - self.gamma * price
+            return self.gamma * (shares[:, None, None] * apart).sum(0)
+        center = center or table.model(iv, self.reference)
+        return self.gamma * table.divergence(self.divergence, own, center, decisions)
 
     def check_upper(self, upper: Callable[[Arithmetic], Interval]) -> None:
         """Check that no kept model gets more than ``upper`` against p."""

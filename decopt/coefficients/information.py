@@ -1,7 +1,7 @@
 """The information ratio of one prior, and the distribution of information-directed sampling."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +9,12 @@ import numpy as np
 from decopt.classes.adapter import finite_table
 from decopt.classes.base import ModelClass
 from decopt.classes.finite.model_class import FiniteClass
-from decopt.core.arrays import EPS, Floats, Mask, sum_error
+from decopt.classes.parametric.box import Box, spread
+from decopt.classes.parametric.model_class import ParametricClass
+from decopt.core.arrays import EPS, Floats, Mask, Seed, sum_error
 from decopt.core.display import Rows, heaviest
 from decopt.core.errors import InputError
-from decopt.core.inputs import as_choice, as_number, as_prior
+from decopt.core.inputs import as_choice, as_number, as_prior, as_rng
 from decopt.core.names import Names
 from decopt.core.results import Result, report_open
 from decopt.noise.divergences import kl_terms
@@ -20,6 +22,8 @@ from decopt.numerics import pairs
 
 #: The share of its value to which an information ratio is closed.
 RATIO_TOLERANCE = 1e-6
+#: How many members stand for a prior on a box.
+_DRAWS = 4096
 GAINS = ("variance", "mutual")
 #: A smaller weight times a gap could underflow.
 _LEAST_WEIGHT = 1e-250
@@ -180,6 +184,9 @@ class InformationRatio(Result):
         What was solved.
     decisions, models
         The names that ``p`` weighs, and the class.
+    estimate
+        For a parametric class, the ratio of a sample from the prior. ``models`` is then the sample,
+        and the bracket is what holds for every prior.
     """
 
     p: Floats
@@ -191,6 +198,7 @@ class InformationRatio(Result):
     gain: str
     decisions: Names
     models: FiniteClass = field(metadata={"json": False})
+    estimate: float | None = None
     _least_regrets: Floats = field(metadata={"json": False})
     _most_gains: Floats = field(metadata={"json": False})
 
@@ -204,6 +212,8 @@ class InformationRatio(Result):
         return least_payoff(self._least_regrets, self._most_gains, as_number(gamma, "gamma"))
 
     def _title(self) -> str:
+        if self.estimate is not None:
+            return f"Information ratio: about {self.estimate:.3g} by sampling, not proved"
         return f"Information ratio: {self.value:.6g}"
 
     def _details(self) -> Rows:
@@ -216,7 +226,7 @@ class InformationRatio(Result):
 
 
 def information_ratio(
-    models: ModelClass, prior: Any, *, gain: str = "variance"
+    models: ModelClass, prior: Any, *, gain: str = "variance", rng: Seed = None
 ) -> InformationRatio:
     """Compute ``min_p (E_p regret(a))^2 / E_p gain(a)`` under a prior, where 0/0 is 0.
 
@@ -226,14 +236,17 @@ def information_ratio(
     Parameters
     ----------
     models
-        A class with finitely many members.
+        A class with finitely many members, or a parametric class, which is sampled.
     prior : (models,)
         One probability for each member, in order or by name. One below 1e-250 counts as 0.
+        For a parametric class, ``"uniform"`` or a function that draws theta from a generator.
     gain
         ``"variance"`` is the variance, over the best decision, of the expected reward given it;
         where rewards are separate, of the expected outcome.
         ``"mutual"`` is the mutual information of the outcome and the best decision, and needs
         finitely many outcomes.
+    rng
+        A seed or a generator, for that function.
 
     Examples
     --------
@@ -241,6 +254,8 @@ def information_ratio(
     >>> round(result.value, 9), result.p.round(6).tolist(), round(result.thompson_ratio, 9)
     (0.444444444, [0.0, 1.0], 0.5)
     """
+    if isinstance(models, ParametricClass):
+        return _sampled(models, prior, gain, as_rng(rng))
     table = finite_table(models, "information_ratio")
     weights = as_prior(prior, "prior", "model", table.model_names)
     weights = weights * (weights >= _LEAST_WEIGHT)
@@ -274,6 +289,29 @@ def information_ratio(
         remedy = "The gains are lost in rounding: rescale the rewards, or drop tiny weights."
         report_open(result, tolerance, remedy)
     return result
+
+
+def _sampled(
+    models: ParametricClass, prior: Any, gain: str, rng: "np.random.Generator"
+) -> InformationRatio:
+    if callable(prior):
+        points: Any = [prior(rng) for _ in range(_DRAWS)]
+    elif isinstance(prior, str) and prior == "uniform":
+        points = Box(models.bounds).at(spread(_DRAWS + 1, models.coordinates)[1:])
+    else:
+        raise InputError(
+            f'prior is {prior!r:.40}; give "uniform", or a function that draws theta from a '
+            "generator. To weigh a few members, give models.members(thetas) as the class."
+        )
+    found = information_ratio(models.members(points), np.full(_DRAWS, 1 / _DRAWS), gain=gain)
+    # Where rewards are seen, Thompson sampling's ratio is at most A, by Cauchy-Schwarz. Pinsker's
+    # inequality turns the variance into mutual information.
+    upper = float(len(found.p)) if models.sees_rewards else math.inf
+    if gain == "mutual":
+        upper *= max(_outcomes(found.models).shape[-1] - 1, 1) ** 2 / 2
+    return replace(
+        found, value=upper, lower=0.0, upper=upper, converged=False, estimate=found.value
+    )
 
 
 def information_directed(

@@ -2,13 +2,14 @@
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.classes.adapter import declared, divergence_of, reference_of
+from decopt.classes.adapter import declared, divergence_of, finite_table, reference_of
 from decopt.classes.base import ModelClass
+from decopt.coefficients.final_choice import FinalChoice, PacDecResult
 from decopt.core.arrays import EPS, Floats, Mask, frozen
 from decopt.core.errors import InputError
 from decopt.core.inputs import (
@@ -115,6 +116,18 @@ def _owned(detail: Any) -> Any:
     return frozen(detail.copy()) if isinstance(detail, np.ndarray) else detail
 
 
+@overload
+def dec(
+    models: ModelClass, gamma: float, *, reference: ReferenceLike = None,
+    divergence: str | None = None, solver: str = "auto", tolerance: float | None = None,
+    context: Any = None, kind: Literal["regret"] = "regret",
+) -> DecResult: ...  # fmt: skip
+@overload
+def dec(
+    models: ModelClass, gamma: float, *, reference: ReferenceLike = None,
+    divergence: str | None = None, solver: str = "auto", tolerance: float | None = None,
+    context: Any = None, kind: Literal["pac"], losses: Any = None, epsilon: float | None = None,
+) -> PacDecResult: ...  # fmt: skip
 def dec(
     models: ModelClass,
     gamma: float,
@@ -124,7 +137,10 @@ def dec(
     solver: str = "auto",
     tolerance: float | None = None,
     context: Any = None,
-) -> DecResult:
+    kind: str = "regret",
+    losses: Any = None,
+    epsilon: float | None = None,
+) -> DecResult | PacDecResult:
     """Compute the offset DEC, ``min_p max_M E_p[gap_M(a) - gamma D(M(a), reference(a))]``.
 
     Parameters
@@ -147,6 +163,12 @@ def dec(
         The widest bracket to accept. ``None`` is the solver's own promise.
     context
         For a class that takes one, the context at which to compute the DEC.
+    kind
+        ``"pac"`` gives the PAC DEC of a class with finitely many members,
+        ``min_{p,q} max_M E_p[loss_M] - gamma E_q[D]``, as a :class:`PacDecResult`.
+    losses, epsilon
+        What its final choice costs: ``"simple"`` (the gap, and the default), ``"error"`` (1 if the
+        gap is over ``epsilon``, by default 0), or a (models, choices) table.
 
     Raises
     ------
@@ -162,7 +184,27 @@ def dec(
     """
     models = models if context is None else declared(models).given(context)
     step_solver = StepSolver(models, divergence=divergence, solver=solver, tolerance=tolerance)
+    if as_choice(kind, "kind", ("regret", "pac")) == "pac":
+        final = FinalChoice(finite_table(models, "The PAC DEC"), losses, epsilon)
+        return _pac(final, as_number(gamma, "gamma"), reference_of(models, reference), step_solver)
+    if losses is not None or epsilon is not None:
+        raise InputError('losses and epsilon are for a final choice. Give kind="pac" too.')
     return step_solver.solve(gamma, reference=reference)
+
+
+def _pac(
+    final: FinalChoice, gamma: float, reference: ReferenceLike, options: "StepSolver"
+) -> PacDecResult:
+    divergence, solver, tolerance = options.divergence, options.solver, options.tolerance
+    if reference is None:
+        reference, found, rest = worst_member(final, gamma, divergence, None, solver, tolerance)
+    else:
+        program, rest = final.program(gamma, reference, divergence), None
+        found, reference = program.solve(solver=solver, tolerance=tolerance), snapshot(reference)
+    result = final.result(found, rest, gamma=gamma, reference=reference, divergence=divergence)
+    if not result.converged:
+        report_open(result, found.tolerance, "Give a wider tolerance.")
+    return result
 
 
 def dec_program(

@@ -1,13 +1,17 @@
 """The Graves-Lai coefficient: the least regret at which one model can be told from its rivals."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from decopt.classes.adapter import finite_table, reference_of
 from decopt.classes.base import ModelClass
 from decopt.classes.finite.model_class import FiniteClass
+from decopt.classes.parametric.model_class import ParametricClass
+from decopt.classes.parametric.result import estimated
+from decopt.coefficients.searching import GAIN, ROUNDS, Search
 from decopt.coefficients.tables import divergence_bounds
 from decopt.core.arrays import Floats, Mask, sum_error
 from decopt.core.display import Rows, heaviest
@@ -20,6 +24,8 @@ from decopt.numerics.games.program import GameProgram
 _TOLERANCE = 1e-6
 #: The most that one unit of regret is taken to reveal, relative to what the hardest model needs.
 _MOST_RATE = 1e30
+#: A search takes two means as equal within about this share of their range.
+_SAME = 1e-10
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -36,6 +42,10 @@ class GravesLai(Result):
         For each member, whether none of the reference's best decisions is best in it.
     decisions, reference, models
         What was solved.
+    estimate
+        For a parametric class, the cost of ``allocation``, which rules out every rival that a
+        search met. ``models`` is then those rivals. ``lower`` and ``value`` count only those that
+        equal the reference exactly at its best decisions, and ``upper`` is infinite.
     """
 
     allocation: Floats
@@ -44,9 +54,11 @@ class GravesLai(Result):
     decisions: Names
     reference: ReferenceLike
     models: FiniteClass = field(metadata={"json": False})
+    estimate: float | None = None
 
     def _title(self) -> str:
-        return f"Graves-Lai coefficient: {self.value:.6g}"
+        value = f"{self.value:.6g}" if self.estimate is None else estimated(self.estimate)
+        return f"Graves-Lai coefficient: {value}"
 
     def _details(self) -> Rows:
         names = self.models.model_names
@@ -69,9 +81,10 @@ def graves_lai(models: ModelClass, *, reference: ReferenceLike) -> GravesLai:
     Parameters
     ----------
     models
-        A class with finitely many members, and with distributions.
+        A class with distributions, and with finitely many members or else parametric.
     reference
-        The true model ``R``: a member, an outside model or a ``Mixture``.
+        The true model ``R``: a member, an outside model or a ``Mixture``. A parametric class
+        takes ``at(theta)``.
 
     Examples
     --------
@@ -81,6 +94,8 @@ def graves_lai(models: ModelClass, *, reference: ReferenceLike) -> GravesLai:
     >>> round(result.value, 9), result.allocation.round(6).tolist()
     (1.0, [0.0, 2.0])
     """
+    if isinstance(models, ParametricClass):
+        return _searched(Search(models, reference, "graves_lai"), reference)
     shown = snapshot(reference_of(models, reference))
     table = finite_table(models, "graves_lai")
     reference = table.resolve(reference)
@@ -119,6 +134,56 @@ def graves_lai(models: ModelClass, *, reference: ReferenceLike) -> GravesLai:
     if not result.converged:
         report_open(result, _TOLERANCE * lower, "Some divergences are lost in rounding.")
     return result
+
+
+def _searched(search: Search, reference: ReferenceLike) -> GravesLai:
+    """Seek each decision's rival that the allocation tells least about, add it, and repeat."""
+    gaps = search.sample.gaps[0]
+    best = gaps <= 2 * search.sample.distributions.mean_error
+    plays = np.where(best, 0.0, 1 / np.where(best, 1.0, gaps))
+    spread = np.ptp(search.sample.distributions.observed_means()) or 1.0
+
+    def terms(table: FiniteClass, rival: int) -> Floats:
+        """A rival shows what the reference does at its best decisions, and beats them."""
+        kl = np.minimum(table.divergences(0, "kl", reverse=True), _MOST_RATE)
+        shown = table.distributions.observed_means()[:, best].reshape(len(kl), -1) / spread
+        lead = (table.means[:, [rival]] - table.means[:, best]) / search.scale - 100 * _SAME
+        shifts = shown - shown[0]
+        return np.column_stack([kl @ plays, lead, _SAME + shifts, _SAME - shifts])
+
+    points, table, rivals = search.points, search.sample, list[int]()
+    estimate, weights, open_decisions = 0.0, np.empty(0), np.flatnonzero(~best).tolist()
+    for _ in range(ROUNDS):
+        least = math.inf
+        for decision in [*open_decisions]:
+            found = terms(table, decision)
+            unmet = np.maximum(-found[:, 1:].min(axis=1), 10 * _SAME)
+            starts = points[np.lexsort([found[:, 0], unmet])[: 1 if rivals else 3]]
+            new = np.array([search.descend(partial(terms, rival=decision), at) for at in starts])
+            found = terms(search.table(new), decision)[1:]
+            if not (fits := found[:, 1:].min(axis=1) >= -10 * _SAME).any():
+                open_decisions.remove(decision)
+            points, least = np.vstack([points, new[fits]]), found[fits, 0].min(initial=least)
+        rivals = [*range(len(search.points), len(points))]
+        if not rivals:
+            break
+        table, settled = search.table(points[1:]), bool(estimate) and least >= 1 - GAIN
+        kl = np.minimum(table.divergences(0, "kl", reverse=True), _MOST_RATE)[rivals][:, ~best]
+        _, estimate, plays[~best], weights = _cheapest(gaps[~best], kl, kl)
+        if settled or estimate == math.inf or search.deadline.passed:
+            break
+    proved = graves_lai(search.table(points[rivals]), reference=0)
+    return replace(
+        proved,
+        value=proved.lower,
+        upper=math.inf,
+        converged=proved.lower == math.inf,
+        searched=True,
+        estimate=estimate,
+        allocation=plays * bool(rivals),
+        prior=proved.prior if proved.lower else np.append(0.0, weights),
+        reference=reference,
+    )
 
 
 def _cheapest(gaps: Floats, low: Floats, high: Floats) -> tuple[float, float, Floats, Floats]:

@@ -89,7 +89,7 @@ def eluder_dimension(
     reach = max((epsilon + typing_error(table, epsilon)) * (1 + 8 * EPS), np.finfo(float).tiny)
     costs = np.square(np.minimum(np.abs(means[first] - means[second]), 2 * reach) / reach)
 
-    steps, upper, searched = _longest(costs, deadline)
+    steps, upper, searched = longest_sequence(costs, deadline)
     names = table.model_names
     result = EluderDimension(
         value=len(steps),
@@ -119,7 +119,7 @@ class _Node(NamedTuple):
     spent: Floats
 
 
-def _longest(costs: Floats, deadline: Deadline) -> tuple[_Steps, int, bool]:
+def longest_sequence(costs: Floats, deadline: Deadline) -> tuple[_Steps, int, bool]:
     """Return the best sequence, a bound on any, and whether that bound needed the search.
 
     ``costs`` is (pairs, decisions): squared differences over epsilon squared. A pair surprises
