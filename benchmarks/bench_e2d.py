@@ -18,6 +18,7 @@ ROUNDS = 1000
 AGENTS = {"E2D": E2D, "Thompson": ThompsonSampling, "IDS": InformationDirectedSampling}
 #: The worst member is sought among at most this many, and then measured on fresh runs.
 CANDIDATES = 12
+WRONG_RUNS = 30
 
 
 def tables() -> Iterator[tuple[str, Floats, int]]:
@@ -114,6 +115,31 @@ def finite() -> None:
     report("32 needles and five code arms", simulate(coded, AGENTS, 2000, 100, rng=0).totals)
 
 
+def misspecified() -> None:
+    """Compare with Thompson sampling on unrelated arms, on truths that the class does not hold."""
+    means = {name: table for name, table, _ in tables()}
+    offers, peak, doses = means["Four scenarios"], means["A peak"], means["Doses"]
+    coins, bent = FiniteClass.bernoulli(offers), np.linspace(-1, 1, 6)
+    lowered = offers[2] - 0.15
+    agents = {
+        "E2D": E2D,
+        "Unrelated arms": lambda models, **given: ThompsonSampling(models.decision_names, **given),
+    }
+    measure.table("A wrong class: regret after 4,000 rounds", "Truth", *agents, "Ratio")
+    for name, models, truth in [
+        ("Four scenarios, the third lowered", coins, lowered),
+        ("The second raised", coins, offers[1] + 0.2),
+        ("The same, Gaussian", FiniteClass.gaussian(offers, 0.3), offers[1] + 0.2),
+        ("The third lowered, Poisson", FiniteClass(5 * offers, noise="poisson"), 5 * lowered),
+        ("A valley for a peak", FiniteClass.bernoulli(peak), [0.3, 0.15, 0.1, 0.15, 0.2]),
+        ("Doses that all do little", FiniteClass.bernoulli(doses), np.linspace(0.02, 0.16, 8)),
+        ("A bend for a line", LinearClass(np.vander(bent, 2)), 0.5 - (bent - 0.2) ** 2),
+        ("A model fits what is played", coins, [0.65, 0.35, 0.54]),
+    ]:
+        run = simulate(models, agents, 4000, WRONG_RUNS, truth=truth, sigma=0.3, rng=5)
+        report(name, run.totals)
+
+
 def linear() -> None:
     """Compare on linear classes, with Gaussian noise whose scale neither agent is told."""
 
@@ -139,6 +165,7 @@ def linear() -> None:
 def main() -> None:
     """Print the tables."""
     finite()
+    misspecified()
     linear()
 
 

@@ -64,6 +64,15 @@ def as_floor(floor: Any, count: int) -> float:
     return least
 
 
+def floored(p: Floats, floor: float, available: Mask | None) -> Floats:
+    """Mix in the uniform distribution, so that each available decision has at least ``floor``."""
+    if not floor:
+        return p
+    marks = np.ones(len(p)) if available is None else available
+    count = int(np.count_nonzero(marks))
+    return (1 - count * as_floor(floor, count)) * p + floor * marks
+
+
 def as_discount(discount: Any) -> float:
     """Check the factor by which each outcome shrinks the weight of those before it."""
     return as_number(discount, "discount", low=0.5, high=1.0)

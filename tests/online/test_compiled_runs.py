@@ -57,7 +57,7 @@ def test_a_member_comes_back_from_below_the_least_weight(policy):
     for reward in rewards:
         choice = agent.act()
         expected.append(choice.p[0])
-        agent.update(choice, reward)
+        agent.estimator.update(choice.decision, reward)  # The agent would leave the class.
 
     class Scripted:
         def random(self, rounds):

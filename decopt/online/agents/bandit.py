@@ -13,12 +13,13 @@ from decopt.core.experiment import Allowed, as_allowed
 from decopt.core.inputs import MAX_MAGNITUDE, as_number
 from decopt.core.names import Names, Position, position
 from decopt.online.agents.base import Agent
+from decopt.online.agents.estimating import Refutable
 from decopt.online.choice import Choice
 from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.noise import Repeats, estimated_noise, known_noise
 from decopt.online.estimators.regression import Regression, storable
 from decopt.online.estimators.summary import MeanRewards
-from decopt.online.setting import action_names_of, as_discount, as_floor, decision_names_of
+from decopt.online.setting import action_names_of, as_discount, as_floor, decision_names_of, floored
 from decopt.online.state import State, stored_as
 from decopt.online.values import copied_context
 
@@ -67,10 +68,7 @@ class Baseline(BanditAgent):
         return super().options() | {"models": self.models, "floor": self.floor}
 
     def _play(self, p: Floats, available: Mask | None, context: Any = None) -> Choice:
-        if self.floor:
-            marks = np.ones(len(p)) if available is None else available
-            count = np.count_nonzero(marks)
-            p = (1 - count * as_floor(self.floor, int(count))) * p + self.floor * marks
+        p = floored(p, self.floor, available)
         if context is None:
             return self._choose(p)
         return self._choose(p, self._names_at(context), context=copied_context(context))
@@ -200,7 +198,7 @@ class UCB(Baseline):
 
 
 @stored_as("LinUCB")
-class LinUCB(Baseline):
+class LinUCB(Baseline, Refutable):
     """Plays the highest ``level + x.theta + alpha |x|``, in the inverse of the Gram matrix.
 
     Parameters
@@ -240,9 +238,11 @@ class LinUCB(Baseline):
         self.allowed = as_allowed(allowed)
         known = decision_set(models)
         super().__init__(models, known, action_names_of(known), rounds, floor, rng)
-        self.estimator = LeastSquares(
+        self.estimator = self._learner = LeastSquares(
             known, ridge=ridge, sigma=sigma, level=level, discount=discount
         )
+        if known.is_linear:
+            self._watch(known)
         self.alpha = None if alpha is None else as_number(alpha, "alpha", high=MAX_MAGNITUDE)
         self._estimates_noise = known_noise(known, sigma) is None
 
@@ -250,6 +250,8 @@ class LinUCB(Baseline):
         return {**self.estimator.options(), **super().options(), "alpha": self.alpha}
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
+        if (p := self._model_free(context, available)) is not None:
+            return self._choose(p)
         estimator, alpha = self.estimator, self.alpha
         posterior = estimator.posterior(context)
         if alpha is None:

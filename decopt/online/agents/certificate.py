@@ -27,6 +27,8 @@ class RegretCertificate(Record):
         class is refuted or the last sum has no bound, and ``notes`` then says why.
     refuted
         Whether the outcomes fit no model of the class.
+    handed_over
+        Whether the agent has left the class for Thompson sampling on unrelated decisions.
     untested
         The decisions with fewer than 30 outcomes, at which a wrong class would hardly show.
     dec_sum
@@ -65,6 +67,7 @@ class RegretCertificate(Record):
     penalties: float = 0.0
     assumptions: tuple[str, ...] = ()
     refuted: bool = False
+    handed_over: bool = False
     untested: tuple[str, ...] = ()
 
     def _title(self) -> str:
@@ -79,9 +82,9 @@ class RegretCertificate(Record):
         return title + (" + the truth's penalties" if self.penalties else "")
 
     def _rows(self) -> Rows:
-        rows = [("sum of DECs", at_most(self.dec_sum)), ("largest gamma", at_most(self.gamma))]
         if self.refuted:
-            return [*rows, *(("reason", note) for note in self.notes)]
+            return list(zip(("reason", "since then"), self.notes, strict=False))
+        rows = [("sum of DECs", at_most(self.dec_sum)), ("largest gamma", at_most(self.gamma))]
         if self.estimation_error < math.inf:
             rows.append(("estimation error", f"at most {at_most(self.estimation_error)}"))
         if 0 < self.penalties < math.inf:

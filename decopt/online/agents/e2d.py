@@ -167,6 +167,8 @@ class E2D(EstimatingAgent):
         at = self._plain if context is None else class_at(self._class, context, self._learner)
         if self.floor:
             as_floor(self.floor, len(at.names) if available is None else int(available.sum()))
+        if (p := self._model_free(at.context, available)) is not None:
+            return self._choose(p, at.names, context=at.context)
         belief = self._learner.belief(at.shown, self.delta)
         step = self._step(at, belief, available)
         # A step against a sample bounds nothing about the rest of the class.
@@ -250,7 +252,7 @@ class E2D(EstimatingAgent):
     def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
         if context is not None and self._class.feedback.graph is not None:
             context = None  # The outcome shows which nodes were seen.
-        self.estimator.update(decision, outcome, context)
+        super()._observe(decision, outcome, context)
 
     def _forget(self) -> None:
         self._last, self._stepper.warm = None, (None, None)

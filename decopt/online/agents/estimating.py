@@ -8,31 +8,35 @@ from typing import Any
 
 from decopt.classes.adapter import decision_set
 from decopt.classes.base import ModelClass
-from decopt.core.arrays import Ints, Mask, Seed
+from decopt.core.arrays import Floats, Ints, Mask, Seed
 from decopt.core.display import Rows
 from decopt.core.errors import InputError, warn
 from decopt.core.inputs import MAX_MAGNITUDE, as_number
 from decopt.core.names import Names, as_names, listing
 from decopt.online.agents.base import Agent, Gamma
 from decopt.online.agents.certificate import Ledger, RegretCertificate
-from decopt.online.estimators.base import Estimator, EstimatorBase, declared_estimator
+from decopt.online.estimators.base import Estimator, EstimatorBase, RuledOut, declared_estimator
 from decopt.online.estimators.least_squares import LeastSquares
 from decopt.online.estimators.particles import ParticleFilter
 from decopt.online.estimators.summary import MeanRewards
 from decopt.online.estimators.weights import ExponentialWeights
 from decopt.online.fit.extents import misfit_of
 from decopt.online.fit.misfit import FEW, Misfit
+from decopt.online.fit.unrelated import chances_of_best
+from decopt.online.setting import floored
 from decopt.online.state import State
-
-#: The test is run each time that the outcomes have grown by this factor, and whenever it is asked.
-_GROWTH = 1.5
 
 
 class Refutable(Agent):
-    """An agent that relies on a class, and so tests whether any of its models fits."""
+    """An agent that relies on a class, and so tests whether any of its models fits.
+
+    If none does, it hands over to Thompson sampling on unrelated decisions, with all its data.
+    """
 
     #: Whether a refutation is also told as a warning, once.
     warns = True
+    #: The least probability of each available decision.
+    floor = 0.0
     #: The estimator, as it declares itself.
     _learner: EstimatorBase | None = None
     _misfit: Misfit | None = None
@@ -46,6 +50,15 @@ class Refutable(Agent):
         most 0.001.
         """
         return self._refutation() is not None
+
+    @property
+    def handed_over(self) -> bool:
+        """Whether the class is refuted, and the agent now plays by the rewards alone.
+
+        That needs outcomes which show the rewards of decisions that recur, under a fixed truth.
+        """
+        misfit = self._misfit
+        return bool(misfit and misfit.reason and misfit.hands_over and misfit.tally.sums)
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"fit": None if self._misfit is None else self._misfit.state()}
@@ -77,33 +90,56 @@ class Refutable(Agent):
             misfit.tally, misfit.shared, self._shares_tally = self._observed.tally, True, True
 
     def _mean_rewards(self, context: Any) -> MeanRewards:
-        return self._unrelated(context) if self.refuted else super()._mean_rewards(context)
+        if self._misfit is None or not self.refuted:
+            return super()._mean_rewards(context)
+        if self._known.contexts is None:  # Only a model tells of a context that is new.
+            return self._unrelated(None) if context is None else super()._mean_rewards(context)
+        by_cell = self.handed_over and not (self.contextual and context is None)
+        found = self._misfit.unrelated(context) if by_cell else None
+        return self._unrelated(context) if found is None else MeanRewards.gaussian(*found)
 
     def _untested(self, pulls: Ints) -> Mask:
         return (pulls < FEW) & (self._known.has_models and not self.refuted)
 
+    def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
+        try:
+            super()._observe(decision, outcome, context)
+        except RuledOut:
+            if self._misfit is None:
+                raise
+            self._misfit.refute(f"Every model that was left rules out {outcome!r:.60}.")
+
     def _learned(self, rounds: Iterable[tuple[Any, Any, Any]]) -> None:
-        if (misfit := self._misfit) is None:
-            return
-        for decision, outcome, context in rounds:
-            misfit.add(decision, outcome, context)
-        if misfit.rounds >= misfit.due:
-            misfit.due = int(_GROWTH * misfit.rounds)
-            if (reason := self._refutation()) and self.warns and not self._told:
-                self._told = True
-                warn(
-                    f"{reason} No certificate holds. Widen the class or, if the rewards drift, "
-                    "give a discount."
-                )
+        if self._misfit and self._misfit.take(rounds) and self.warns and not self._told:
+            self._told = True
+            warn(
+                f"{self._refutation()} No certificate holds, and the agent plays {self._sequel()}. "
+                "Widen the class or, if the rewards drift, give a discount."
+            )
+
+    def _model_free(self, context: Any, available: Mask | None) -> Floats | None:
+        """Return this round's ``p`` if the agent has handed over."""
+        if self._misfit is None or not self.handed_over:
+            return None
+        if (posterior := self._misfit.unrelated(context)) is None:
+            return None
+        return floored(chances_of_best(posterior, available, self.rng), self.floor, available)
 
     def _refutation(self) -> str | None:
         """Say why the class is refuted, if it is."""
-        reason = None if self._misfit is None else self._misfit.look()
+        reason = None if self._misfit is None else self._misfit.reason
         return reason and f"The outcomes fit no model of the class. {reason}"
+
+    def _sequel(self) -> str:
+        """Say how the agent plays, now that its class is refuted."""
+        if self.handed_over:
+            return "by Thompson sampling on unrelated decisions, with all the data"
+        return "on by the class, as no model-free agent can use these data"
 
     def _rows(self) -> Rows:
         reason = self._refutation()
-        return [*super()._rows(), *([("refuted", reason)] if reason else [])]
+        rows = [("refuted", reason), ("now plays", self._sequel())] if reason else []
+        return [*super()._rows(), *rows]
 
 
 class EstimatingAgent(Refutable):
@@ -175,7 +211,8 @@ class EstimatingAgent(Refutable):
         found = self._ledger.certificate(proved, min(total, 1.0), trusted)
         if reason := self._refutation():
             void: dict[str, Any] = dict.fromkeys(("bound", "estimation_error"), math.inf)
-            return replace(found, refuted=True, assumptions=(), notes=(reason,), **void)
+            void |= {"refuted": True, "handed_over": self.handed_over, "assumptions": ()}
+            return replace(found, notes=(reason, f"The agent plays {self._sequel()}."), **void)
         return found if self._misfit is None else replace(found, untested=self._misfit.untested())
 
     def options(self) -> dict[str, Any]:
@@ -187,6 +224,11 @@ class EstimatingAgent(Refutable):
     def restore(self, state: State) -> None:
         super().restore(state)
         self._ledger.restore(state.part("ledger"))
+
+    def _model_free(self, context: Any, available: Mask | None) -> Floats | None:
+        if (p := super()._model_free(context, available)) is not None:
+            self._ledger.add(math.inf, 0.0, self.updates == self.played)  # No DEC covers it.
+        return p
 
     def _next_gamma(self) -> float:
         if callable(self.gamma):

@@ -7,7 +7,7 @@ import numpy as np
 from decopt.classes.adapter import Decisions, decision_set, finite_table
 from decopt.classes.base import ModelClass
 from decopt.coefficients.information import GAINS, information_directed
-from decopt.core.arrays import Floats, Mask, Seed
+from decopt.core.arrays import Mask, Seed
 from decopt.core.errors import InputError
 from decopt.core.experiment import Allowed, as_allowed
 from decopt.core.inputs import as_choice
@@ -17,15 +17,9 @@ from decopt.online.choice import Choice
 from decopt.online.estimators.least_squares import LeastSquares, Posterior
 from decopt.online.estimators.particles import ParticleFilter
 from decopt.online.estimators.weights import ExponentialWeights
+from decopt.online.fit.unrelated import chances_of_best
 from decopt.online.setting import action_names_of
 from decopt.online.state import stored_as
-
-#: The most independent means whose chances are integrated, and each one's points, in deviations.
-_MOST_INTEGRATED = 16
-_POINTS = np.array([-6, -4.5, *np.linspace(-3.2, 3.2, 19), 4.5, 6])
-#: Otherwise, the draws from the posterior, and the share of ``p`` that keeps it above 0.
-_DRAWS = 64
-_SMOOTH_SHARE = 1 / 16
 
 
 class _Bayesian(Baseline, Refutable):
@@ -100,11 +94,15 @@ class ThompsonSampling(_Bayesian):
             self._watch(known)
         elif prior is None:
             super().__init__(models, known, action_names_of(known), rounds, floor, rng)
-            self.estimator = LeastSquares(known, sigma=sigma, discount=discount)
+            self.estimator = self._learner = LeastSquares(known, sigma=sigma, discount=discount)
+            if known.is_linear:
+                self._watch(known)
         else:
             raise InputError("prior weighs the members of a finite class. Leave it out.")
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
+        if (p := self._model_free(context, available)) is not None:
+            return self._choose(p)
         moving = type(self.estimator) is ParticleFilter
         if moving or not self.contextual:
             if moving and self._means is not (means := self.estimator.table_at(context).means):
@@ -115,11 +113,8 @@ class ThompsonSampling(_Bayesian):
             chances = np.bincount(best, self.estimator.weights, len(self.decision_names))
             return self._play(np.asarray(chances, float), available, context)
         means, root = self.estimator.posterior(context)
-        kept: Any = slice(None) if available is None else available
-        posterior = Posterior((means[kept] - means[kept].max()) / self.estimator.sigma, root[kept])
-        p = np.zeros(len(means))
-        integrated = root.ndim == 1 and len(posterior.means) <= _MOST_INTEGRATED
-        p[kept] = _integrated(*posterior) if integrated else _sampled(posterior, self.rng)
+        posterior = Posterior((means - means.max()) / self.estimator.sigma, root)
+        p = chances_of_best(posterior, available, self.rng)
         p = retrying(p, self.estimator.undertried(self.updates), available)
         return self._play(p, available, context)
 
@@ -168,42 +163,7 @@ class InformationDirectedSampling(_Bayesian):
         return super().options() | {"gain": self.gain}
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
+        if (p := self._model_free(context, available)) is not None:
+            return self._choose(p)
         p = information_directed(self._table, self.estimator.weights, self.gain, available)
         return self._play(p, available)
-
-
-def _integrated(means: Floats, deviations: Floats) -> Floats:
-    """Return the chance that each of some independent Gaussians is the greatest.
-
-    The greatest falls between two points with a known chance. That is shared out by how much
-    each one's log distribution function rises there, which is exact as the points come closer.
-    """
-    from scipy.special import log_ndtr
-
-    deviations = np.maximum(deviations, 1e-100)
-    points = np.sort((means[:, None] + deviations[:, None] * _POINTS).ravel())
-    points = points[points >= np.max(means + deviations * _POINTS[0])]
-    logs = log_ndtr((np.append(points, np.inf)[:, None] - means) / deviations)
-    rises, totals = logs[1:] - logs[:-1], logs.sum(axis=1)
-    chances = np.exp(totals[1:]) - np.exp(totals[:-1])
-    p = np.maximum(chances / np.maximum(rises.sum(axis=1), 1e-300) @ rises, 0.0)
-    return np.asarray(p / p.sum())
-
-
-def _sampled(posterior: Posterior, rng: "np.random.Generator") -> Floats:
-    """Mix each mean's share of wins in some draws with its chance of beating the leader.
-
-    Without the second, a decision that could be played would often have a logged chance of 0,
-    and importance weighting would be biased.
-    """
-    from scipy.special import ndtr
-
-    means, root = posterior
-    noise = rng.standard_normal((_DRAWS, root.shape[-1]))
-    draws = means + (noise * root if root.ndim == 1 else noise @ root.T)
-    wins = np.bincount(draws.argmax(axis=1), minlength=len(means))
-    leader = int(means.argmax())
-    smooth = ndtr(means / np.maximum(posterior.deviations(leader), 1e-100))
-    smooth[leader] = 0.0
-    smooth[leader] = 1 - smooth.max()
-    return np.asarray((1 - _SMOOTH_SHARE) / _DRAWS * wins + _SMOOTH_SHARE / smooth.sum() * smooth)

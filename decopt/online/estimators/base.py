@@ -38,6 +38,10 @@ class Estimator(Protocol):
         """Learn what a decision, given by position, showed. Raise before changing anything."""
 
 
+class RuledOut(InputError):
+    """An outcome that the noise allows, and that no model which is weighed could have given."""
+
+
 class Belief(NamedTuple):
     """What is believed of the true model in one round. All of it is checked already."""
 

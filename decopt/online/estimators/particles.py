@@ -15,7 +15,7 @@ from decopt.core.arrays import LEAST_LOG_WEIGHT, Floats, frozen
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, check_size
 from decopt.core.names import position
-from decopt.online.estimators.base import Belief, ErrorBound, EstimatorBase
+from decopt.online.estimators.base import Belief, ErrorBound, EstimatorBase, RuledOut
 from decopt.online.estimators.noise import estimated_noise, noise_scale
 from decopt.online.estimators.sketch import KEPT, Sketch, quadratic_through
 from decopt.online.estimators.summary import MeanRewards
@@ -151,7 +151,7 @@ class ParticleFilter(EstimatorBase, Stateful):
         outcome = self.models.signal(at, outcome)
         losses = self.discount * self._losses + self._loss(table, at, outcome)
         if not losses.item(losses.argmin()) < math.inf:
-            raise InputError(
+            raise (RuledOut if self._by_likelihood else InputError)(
                 f"outcome is {outcome!r}, which every particle rules out, given the outcomes so "
                 "far. It was not used. Check it, or give every outcome some chance."
             )

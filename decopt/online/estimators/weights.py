@@ -13,7 +13,7 @@ from decopt.core.inputs import as_choice, as_count, as_number, as_prior, refuse_
 from decopt.core.names import Position, position
 from decopt.core.references import Mixture, Randomized, Reference, is_member
 from decopt.noise.distributions import Distributions
-from decopt.online.estimators.base import Belief, ErrorBound, EstimatorBase
+from decopt.online.estimators.base import Belief, ErrorBound, EstimatorBase, RuledOut
 from decopt.online.estimators.noise import noise_scale
 from decopt.online.estimators.summary import MeanRewards
 from decopt.online.setting import as_discount, contexts_of, means_at
@@ -186,7 +186,7 @@ class ExponentialWeights(EstimatorBase, Stateful):
             logs = logs + (scores if self.rate == 1 else self.rate * scores)
         top = logs.item(logs.argmax())  # Quicker than max(), and a NaN still shows.
         if not -math.inf < top < math.inf:
-            raise InputError(
+            raise (RuledOut if top < 0 and self.loss == "log" else InputError)(
                 f"outcome is {outcome!r}, which every model rules out, given the outcomes so far. "
                 "It was not used. Check it, or use a class that gives every outcome some chance."
             )

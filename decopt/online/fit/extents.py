@@ -17,6 +17,7 @@ from decopt.noise import Binomial, Exponential, Poisson
 from decopt.noise.categorical import Lotteries
 from decopt.noise.gaussian import Gaussians
 from decopt.online.estimators.feedback import Feedback, as_readings
+from decopt.online.estimators.least_squares import Posterior
 from decopt.online.fit import evidence
 from decopt.online.fit.evidence import Evidence, Frequencies, Nearest, Rates
 from decopt.online.fit.misfit import LIMIT, Misfit, Tally, scattered
@@ -52,6 +53,7 @@ class _Members(Misfit):
         self._shown = shown = shown.shown if isinstance(shown, SeparateRewards) else shown
         self._mixes, self._box, self._changing = extent.mixes, extent.box, changing
         self._signal = models.signal
+        self.hands_over = models.sees_rewards and not changing
         #: The contexts that were drawn after the policy was chosen.
         self._drawn = Tally(len(self._contexts.context_probabilities) if self._contexts else 1)
         self._start: Any = None
@@ -76,6 +78,30 @@ class _Members(Misfit):
     def restore(self, state: State) -> None:
         super().restore(state)
         self._drawn.restore(state.part("drawn"), 1)
+
+    def unrelated(self, context: Any) -> Posterior | None:
+        if (contexts := self._contexts) is None:
+            return super().unrelated(context)
+        means, deviations = self._cell_means()
+        if context is not None:
+            columns = contexts.columns_at(context)
+            return Posterior(means[columns], deviations[columns])
+        # The stated chances of the contexts may be what is wrong, so they count as one draw.
+        chances = contexts.context_probabilities + self._drawn.table()[1][0].sum(axis=0)
+        taken = contexts.policies[..., None] == np.arange(contexts.actions)
+        shares = (taken * (chances / chances.sum())[:, None]).reshape(len(taken), -1)
+        return Posterior(shares @ means, shares * deviations)
+
+    def _rewards(self, cells: Ints, table: Floats) -> tuple[Floats, float]:
+        if self.tally.symbols == 1:
+            return super()._rewards(cells, table)
+        hits, paid = table[0], np.zeros(table.shape[1:])
+        for row, symbol in np.argwhere(hits).tolist():
+            paid[row, symbol] = self._shown.reward(int(cells[row]), symbol)
+        counts = hits.sum(axis=1)
+        averages = np.vecdot(hits / counts[:, None], paid)
+        squares = np.vecdot(hits, (paid - averages[:, None]) ** 2)
+        return np.array([counts, averages, squares]), float(np.ptp(paid[hits > 0]))
 
     def _count(self, decision: Any, outcome: Any, context: Any) -> None:
         if (contexts := self._contexts) is not None:
@@ -180,6 +206,7 @@ class _Linear(Misfit):
         #: Rows, each led by its reward, with the sums of squares of the rounds that had a context.
         self._own, self._own_count = np.zeros((0, 1)), 0
         super().__init__(len(self._rows), sigma)
+        self.hands_over = self._reads is None
 
     def untested(self) -> tuple[str, ...]:
         return super().untested() if self._reads is None and not self._own_count else ()
@@ -236,6 +263,8 @@ class _Linear(Misfit):
 
 class _Episodes(Misfit):
     """A cell is a step, a state and an action, or else the start. It shows a state and a reward."""
+
+    hands_over = False
 
     def __init__(self, laws: Laws, changing: bool) -> None:
         self._laws, self._changing, self._shape = laws, changing, laws.joint.shape[:3]

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,19 @@ import numpy as np
 from decopt.core.arrays import Floats, Ints
 from decopt.core.display import counted
 from decopt.core.errors import InputError
+from decopt.online.estimators.least_squares import Posterior
 from decopt.online.fit.evidence import Errors, Evidence, Frequencies, Nearest, excess_scatter
+from decopt.online.fit.unrelated import unrelated_means
 from decopt.online.state import State
 
 #: The chance that a right class is ever refuted, where the noise or its scale is known.
 FALSE_ALARM = 1e-3
 #: The evidence that refutes. The means, the scatter and the contexts share that chance.
 LIMIT = math.log(3 / FALSE_ALARM)
-#: The outcomes before the first look, and before a decision counts as tested.
+#: The outcomes before the noise's scale is guessed, and before a decision counts as tested.
 FEW = 30
+#: The test is run each time that the outcomes have grown by this factor.
+_GROWTH = 1.125
 
 
 class Tally:
@@ -74,35 +79,47 @@ class Misfit(ABC):
 
     #: Whether the tally is just each decision's rewards, and whether the agent fills it in.
     by_decision = shared = False
+    #: Whether the tally can stand in for the class: each cell shows a reward, with a fixed mean.
+    hands_over = True
 
     def __init__(self, cells: int, sigma: Any, symbols: int = 1) -> None:
         self.cells, self.sigma, self.tally = cells, sigma, Tally(symbols)
         #: Why the class is refuted, if it is.
         self.reason: str | None = None
-        #: The rounds so far, those at the last look, and those at which the next is due.
-        self.rounds, self._looked, self.due = 0, 0, FEW
+        #: The rounds so far, and those at which the next test is due.
+        self.rounds, self.due = 0, 1
         #: Whether the verdict rests on a guess of the noise's scale, which later outcomes may undo.
         self._guessed = False
+        #: The outcomes' range. When it grows, such a verdict is looked at again.
+        self._span = 0.0
 
-    def add(self, decision: Any, outcome: Any, context: Any) -> None:
-        """Count a round that the estimator took, although the class may not allow it."""
-        self.rounds += 1
-        if self.shared:
-            return
-        try:
-            self._count(decision, outcome, context)
-        except InputError as error:
-            if self.reason is None or self._guessed:
-                self.reason, self._guessed = f"No model gives one of them: {error}", False
-                self.due = self.rounds
+    def take(self, rounds: Iterable[tuple[Any, Any, Any]]) -> str | None:
+        """Count some decisions, outcomes and contexts, run the test if due, and return ``reason``.
 
-    def look(self) -> str | None:
-        """Test all the outcomes so far, and return why they refute the class, if they do."""
-        if self.rounds > self._looked and (self.reason is None or self._guessed):
-            with np.errstate(all="ignore"):
-                self.reason = self._verdict(LIMIT if self.reason is None else 0.0)
-            self._looked = self.rounds
+        Nothing else runs it, so to ask for the verdict does not change how an agent plays.
+        """
+        for decision, outcome, context in rounds:
+            self.rounds += 1
+            try:
+                if not self.shared:
+                    self._count(decision, outcome, context)
+            except InputError as error:
+                self.refute(f"No model gives one of them: {error}")
+        span, self._span = self._span, self.tally.high - self.tally.low
+        if self.rounds >= self.due or (self.reason and self._span > span):
+            self._look()
         return self.reason
+
+    def refute(self, reason: str) -> None:
+        """Give the verdict for good, unless it has been given."""
+        if self.reason is None or self._guessed:
+            self.reason, self._guessed = reason, False
+
+    def unrelated(self, context: Any) -> Posterior | None:
+        """Estimate a round's mean rewards with no class, if the tally has what that takes."""
+        if context is not None:
+            return None
+        return Posterior(*self._cell_means())
 
     def untested(self) -> tuple[str, ...]:
         """Name the decisions that have too few outcomes for the test to say much of them."""
@@ -118,7 +135,8 @@ class Misfit(ABC):
     def restore(self, state: State) -> None:
         """Take back what :meth:`state` returned."""
         self.tally.restore(state.part("tally"), self.cells)
-        self.rounds, self.due, self._looked = state.count("rounds"), state.count("due"), 0
+        self.rounds, self.due = state.count("rounds"), state.count("due")
+        self._span = self.tally.high - self.tally.low
         self.reason, self._guessed = state.value("reason", (str, type(None))), state.flag("guessed")
 
     def migrate(self, state: State) -> None:
@@ -131,6 +149,7 @@ class Misfit(ABC):
                     self.tally.sums[cell] = [count, origin + total / count, scatter]
                     self.rounds += int(count)
             self.tally.low, self.tally.high = (origin + state.number(it) for it in ("low", "high"))
+            self._look()
         elif state.number("next") == math.inf:
             self.reason = "That was found before the agent was saved."
 
@@ -146,17 +165,36 @@ class Misfit(ABC):
     def _name(self, cell: int) -> str:
         """Say what a cell is."""
 
+    def _look(self) -> None:
+        self.due = int(_GROWTH * self.rounds) + 1
+        if self.reason is None or self._guessed:
+            with np.errstate(all="ignore"):
+                self.reason = self._verdict(LIMIT if self.reason is None else 0.0)
+
+    def _rewards(self, cells: Ints, table: Floats) -> tuple[Floats, float]:
+        """Turn the tally's table into the (3, cells) sums of the rewards, and give their range."""
+        return table[..., 0], self.tally.high - self.tally.low
+
+    def _cell_means(self) -> tuple[Floats, Floats]:
+        cells, table = self.tally.table()
+        sums = np.zeros((3, self.cells))
+        sums[:, cells], span = self._rewards(cells, table)
+        return unrelated_means(sums, span)
+
     def _evidence(self, cells: Ints, table: Floats) -> Evidence | None:
         """Weigh the tally's table, unless nothing is known yet of the noise's scale."""
-        sigma = self._scale(cells)
+        sigma = self._scale(cells, table)
         return None if sigma is None else Errors(table[0], table[1], sigma)
 
-    def _scale(self, cells: Ints) -> Any:
-        """Return the noise's scale at some cells. Half the outcomes' range stands in for none."""
+    def _scale(self, cells: Ints, table: Floats) -> Any:
+        """Return the noise's scale at some cells, or a generous guess where it is not known."""
         low, high = self.tally.low, self.tally.high
         self._guessed = self.sigma is None
         if self.sigma is None:
-            return ((high - low or abs(high)) / 2 or None) if self.rounds >= FEW else None
+            if self.rounds < FEW or not (half := (high - low or abs(high)) / 2):
+                return None
+            own = 2 * np.hypot(np.sqrt(table[2]), half) / np.sqrt(table[0])
+            return np.where(table[2] > 0, np.minimum(own, half), half)
         sigma = self.sigma[:, cells, None] if np.ndim(self.sigma) else self.sigma
         return np.maximum(sigma, 1e-10 * max(high, -low))  # Rounding is no evidence.
 
@@ -165,7 +203,7 @@ class Misfit(ABC):
         if not len(cells) or (seen := self._evidence(cells, table)) is None:
             return None
         if isinstance(seen, Errors) and self.sigma is not None:
-            sigma = self._scale(cells)
+            sigma = self._scale(cells, table)
             sigma = sigma.max(axis=0) if np.ndim(sigma) else sigma
             seen.roots = seen.roots[0] if seen.roots.shape[:-2] == (1,) else seen.roots
             squares, count = float((table[2] / sigma / sigma).sum()), float(table[0].sum())

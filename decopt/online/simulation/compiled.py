@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
+from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ from decopt.online.agents.e2d import E2D
 from decopt.online.agents.posterior import InformationDirectedSampling, ThompsonSampling
 from decopt.online.estimators.summary import MeanRewards
 from decopt.online.estimators.weights import DROPPED_SHARE, SETTLING_RISK, ExponentialWeights
+from decopt.online.fit.extents import misfit_of
 from decopt.online.simulation import kernels
 from decopt.online.simulation.kernels import EXPONENTIAL, GAUSSIAN, LISTED, e2d
 
@@ -125,6 +127,8 @@ class Loop:
         self._starts = np.searchsorted(best[self._order], np.arange(models.means.shape[1] + 1))
         self._evidence = self._laid_out(outcomes.evidence)
         listed = outcomes.kind == kernels.LISTED
+        #: Whether the same generator gives a run the outcomes that the class would draw.
+        self.draws_as_the_class = not listed or _shown(models).is_binary
         self._factors = np.exp(self._evidence) if listed else np.empty((0, 0, 0))
 
     @classmethod
@@ -227,7 +231,8 @@ def compiled_run(
 ) -> tuple[Floats, Floats, int | None] | None:
     """Return each round's gap and decision, and the final choice.
 
-    ``None`` leaves the run to the agent, which like ``rng`` is as it was.
+    ``None`` leaves the run to the agent, which like ``rng`` is as it was. So is a run that
+    refutes the class. On a member, where that has a chance below 0.001, the test is skipped.
     """
     if not (rounds >= _LEAST_ROUNDS and type(agent) in _AGENTS and isinstance(world, OneModel)):
         return None
@@ -242,12 +247,29 @@ def compiled_run(
     loop = Loop.of(world.models)
     if loop is None or (policy := _policy(agent, loop, rounds)) is None:
         return None
+    truth = world.model
+    tested = world.models.distributions.divergences(truth, "hellinger").max(axis=1).min() > 1e-12
+    if tested and not loop.draws_as_the_class:
+        return None
     states = agent.rng.bit_generator.state, rng.bit_generator.state
-    run = loop.run(policy, weights.prior, weights.rate, world.model, rounds, agent.rng, rng)
+    run = loop.run(policy, weights.prior, weights.rate, truth, rounds, agent.rng, rng)
+    if run is not None and tested:
+        rng.bit_generator.state = states[1]
+        run = None if _refutes(world, run.regrets[2].astype(np.int64), rng) else run
     if run is None:
         agent.rng.bit_generator.state, rng.bit_generator.state = states
         return None
     return run.regrets[0], run.regrets[2], loop.recommendation(run, weights.prior)
+
+
+def _refutes(world: OneModel, decisions: Ints, rng: _Generator) -> bool:
+    """Draw a run's outcomes again, and put them to the agent's test of fit."""
+    misfit = misfit_of(world.models, None)
+    seen = ((at, world.play(at, None, rng)[0], None) for at in decisions.tolist())
+    while misfit and misfit.rounds < len(decisions):
+        if misfit.take(islice(seen, misfit.due - misfit.rounds)):
+            return True
+    return False
 
 
 def _policy(agent: Any, loop: Loop, rounds: int) -> Policy | None:
