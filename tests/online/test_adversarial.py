@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from decopt import FiniteClass, InputError, exploration_by_optimization, families
+from decopt import DecoptWarning, FiniteClass, InputError, exploration_by_optimization, families
 from decopt.online import Choice, ExO, Exp3, Exp4, load, simulate
 
 VECTORS = np.array(list(itertools.product((0, 1), repeat=3)))
@@ -88,10 +88,11 @@ def test_bad_input_changes_nothing(kind):
     assert trace(agent, 3) == trace(twin, 3)
 
 
-def test_an_impossible_outcome_is_refused():
+def test_an_impossible_outcome_refutes_the_class():
     agent = ExO(FiniteClass.bernoulli([[0, 0]]), rng=0)
-    with pytest.raises(InputError, match="no model allows"):
+    with pytest.warns(DecoptWarning, match="rules out the outcome 1"):
         agent.update(agent.act(), 1)
+    assert (agent.certificate().refuted, agent.handed_over) == (True, False)
 
 
 def test_an_unavailable_decision_keeps_its_weight():

@@ -168,8 +168,8 @@ def test_a_context_of_a_finite_class_solves_that_contexts_actions():
 
 
 @pytest.mark.parametrize("delta", [None, 0.1])
-@outside_the_class
-def test_a_settled_estimate_is_not_solved_again_and_can_still_change(delta):
+def test_a_settled_estimate_is_not_solved_again_and_can_still_change(delta, monkeypatch):
+    monkeypatch.setattr("decopt.online.fit.misfit.LIMIT", math.inf)  # The truth will switch.
     models = FiniteClass.bernoulli([[0.9, 0.1], [0.1, 0.9]])
     agent = E2D(models, gamma=lambda t: 0.1 if t == 40 else 5, delta=delta, rng=0)
     choices = play(agent, coin([1, 0]), 40) + play(agent, coin([0, 1]), 100)
@@ -235,8 +235,8 @@ def test_an_open_bracket_is_played_and_counted():
     assert agent.certificate().misses == 1
 
 
-def test_an_outcome_that_every_model_rules_out_changes_nothing():
-    agent = E2D(FiniteClass.bernoulli([[1.0], [0.0]]), rng=0)
+def test_an_outcome_that_every_model_rules_out_changes_nothing_under_a_discount():
+    agent = E2D(FiniteClass.bernoulli([[1.0], [1.0]]), discount=0.9, rng=0)
     agent.update(agent.act(), 1)
     choice = agent.act()
     before = pickle.dumps(agent)
@@ -246,8 +246,8 @@ def test_an_outcome_that_every_model_rules_out_changes_nothing():
 
 
 @pytest.mark.parametrize("options", [{}, {"delta": 0.1}, {"divergence": "kl"}])
-@outside_the_class
-def test_a_truth_outside_the_class_keeps_it_running(options):
+def test_a_truth_outside_the_class_keeps_it_running(options, monkeypatch):
+    monkeypatch.setattr("decopt.online.fit.misfit.LIMIT", math.inf)
     models = FiniteClass.bernoulli([[1e-9, 0.2], [0.9, 1e-9], [1e-200, 1e-200]])
     choices = play(E2D(models, rng=0, **options), coin([0.5, 0.5]), 300)
     assert all(math.isfinite(choice.dec) for choice in choices)

@@ -26,7 +26,9 @@ from decopt.online import (
     AdaCB,
     ExO,
     ExponentialWeights,
+    InformationDirectedSampling,
     LeastSquares,
+    LinUCB,
     SquareCB,
     ThompsonSampling,
     load,
@@ -119,6 +121,13 @@ def test_each_kind_of_class_is_refuted_only_when_wrong(kind, tmp_path):
     agent.save(tmp_path / "agent.json")
     given = {"models": models} if isinstance(models, ParametricClass) else {}
     assert load(tmp_path / "agent.json", **given).certificate().notes == certificate.notes
+    assert agent.handed_over == certificate.handed_over == (kind != "unseen rewards")
+    assert ("Thompson" in str(agent)) == ("Thompson" in str(certificate)) == agent.handed_over
+    agent.fit(*log([0.05, 0.95], draw, 200))
+    agent.save(tmp_path / "agent.json")
+    p = agent.act().p
+    assert p[1] > 0.99 or not agent.handed_over
+    assert load(tmp_path / "agent.json", **given).act().p.tolist() == p.tolist()
 
 
 @pytest.mark.parametrize(
@@ -140,6 +149,68 @@ def test_every_certificate_is_voided_in_play(build):
         agent.update(agent.act(), coin(0.95, rng))
     assert agent.certificate().bound == math.inf
     assert agent.certificate().refuted
+
+
+LINE = LinearClass([[1.0], [0.5], [0.2]])
+FALLING = FiniteClass.bernoulli([[0.5, 0.2, 0.1], [0.6, 0.3, 0.1]])
+
+
+@pytest.mark.parametrize(
+    ("kind", "models"),
+    [(kind, FALLING) for kind in (InformationDirectedSampling, ThompsonSampling, E2D, AdaCB)]
+    + [(kind, LINE) for kind in (ThompsonSampling, E2D, SquareCB, LinUCB)],
+)
+def test_a_refuted_agent_plays_the_chance_of_being_best(kind, models):
+    agent, wins = kind(models, floor=0.01, rng=0), np.array([60, 150, 156])
+    with refutes():
+        agent.fit(np.repeat([0, 1, 2], 300), (np.arange(300) < wins[:, None]).ravel())
+    draws = np.random.default_rng(0).beta(wins + 0.5, 300.5 - wins, (20000, 3))
+    chances = np.bincount(draws.argmax(axis=1)) / 20000
+    assert agent.act().p == pytest.approx(0.01 + 0.97 * chances, abs=0.015)
+    assert agent.act(available=[True, True, False]).p == pytest.approx([0.01, 0.99, 0])
+
+
+@pytest.mark.parametrize(
+    "models",
+    [
+        FiniteClass.bernoulli([[0, 0.5], [0, 0.6]]),
+        FiniteClass([[0, 0.5], [0, 0.6]], noise="poisson"),
+        FiniteClass.categorical([[[1, 0], [0.5, 0.5]]], [0, 1]),
+        ParametricClass(lambda theta: theta * [0, 1], [(0, 1)], noise="bernoulli"),
+    ],
+)
+def test_an_outcome_that_only_the_models_rule_out_refutes(models):
+    agent = E2D(models, rng=0)
+    with pytest.raises(InputError, match="row 1"):
+        agent.fit([0, 0], [1, -1])
+    assert not agent.refuted
+    with refutes():
+        agent.fit([0], [1])
+    agent.fit([0, 1] * 20, [1, 0, 1, 1] * 10)
+    assert agent.act().p[0] > 0.95
+
+
+def test_after_a_hand_over_each_context_has_its_own_best_action():
+    cells = np.full((1, 2, 2), 0.5)
+    models = FiniteClass.contextual(cells, [0.5, 0.5], [[0, 0], [1, 0]], noise="bernoulli")
+    for agent in SquareCB(models), E2D(models):
+        with refutes():
+            agent.fit([0, 1, 0, 1] * 30, [0, 1, 1, 0] * 30, [0, 0, 1, 1] * 30)
+        assert min(agent.act(0).p[1], agent.act(1).p[0]) > 0.99
+        with pytest.raises(InputError, match="context"):
+            agent.act(2)
+    assert agent.act().p[1] > 0.99
+
+
+@pytest.mark.parametrize("models", [COINS, KINDS["gaussian"][0], KINDS["exponential"][0]])
+@pytest.mark.parametrize("truth", [[0.15, 0.05], [0.59, 0.51]])
+def test_a_simulation_outside_the_class_is_the_agents_own(models, truth):
+    class Uncompiled(ThompsonSampling):
+        pass
+
+    agents = {"compiled": ThompsonSampling, "own": Uncompiled}
+    regret = simulate(models, agents, 200, 2, truth=truth, rng=0).regret
+    np.testing.assert_array_equal(*regret)
 
 
 def test_it_warns_once_and_bulk_learning_counts():
@@ -179,8 +250,10 @@ def test_rare_rewards_lift_a_verdict_that_guessed_the_noise():
     agent = E2D(FiniteClass([[1.0, 0.5]]))
     with refutes():
         agent.fit([0] * 100, [0.0, 0.1] * 50)
+    assert agent.act().dec == math.inf
     agent.fit([0], [100.0])
     assert not agent.refuted
+    assert agent.act().dec < math.inf == agent.certificate().dec_sum
 
 
 def test_contexts():

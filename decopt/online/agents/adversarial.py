@@ -367,8 +367,12 @@ class ExO(Refutable):
     def _learn(self, choice: Choice, outcome: Any) -> None:
         if choice.memo is None or choice.memo.shape[0] != self._program.cell_of.shape[1]:
             raise InputError("choice holds no estimates; give a Choice that this agent returned.")
-        exponents = choice.memo[self._position(choice.decision, outcome)]
-        self._log_weights[: len(exponents)] += exponents
+        try:
+            exponents = choice.memo[self._position(choice.decision, outcome)]
+        except RuledOut as error:
+            self._refute_by(outcome, error)
+        else:
+            self._log_weights[: len(exponents)] += exponents
 
     def _position(self, decision: int, outcome: Any) -> int:
         """Find an outcome by its likelihoods, whose ratios alone settle the estimates."""
@@ -376,7 +380,7 @@ class ExO(Refutable):
             outcome = self.models.signal(decision, outcome)
         logs = self._members.log_likelihood(decision, outcome)
         if logs.max() == -math.inf:
-            raise InputError(
+            raise RuledOut(
                 f"outcome is {outcome!r:.60}, which no model allows at decision "
                 f'"{self.decision_names[decision]}". Check it, or use a class that allows it.'
             )

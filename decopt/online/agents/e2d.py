@@ -168,7 +168,7 @@ class E2D(EstimatingAgent):
         if self.floor:
             as_floor(self.floor, len(at.names) if available is None else int(available.sum()))
         if (p := self._model_free(at.context, available)) is not None:
-            return self._choose(p, at.names, context=at.context)
+            return self._choose(p, at.names, context=at.context, gamma=0.0, dec=math.inf)
         belief = self._learner.belief(at.shown, self.delta)
         step = self._step(at, belief, available)
         # A step against a sample bounds nothing about the rest of the class.

@@ -104,10 +104,14 @@ class Refutable(Agent):
     def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
         try:
             super()._observe(decision, outcome, context)
-        except RuledOut:
-            if self._misfit is None:
-                raise
-            self._misfit.refute(f"Every model that was left rules out {outcome!r:.60}.")
+        except RuledOut as error:
+            self._refute_by(outcome, error)
+
+    def _refute_by(self, outcome: Any, error: RuledOut) -> None:
+        """Take an outcome that no model gives as a refutation. With no test of fit, refuse it."""
+        if self._misfit is None:
+            raise error
+        self._misfit.refute(f"Every model that was left rules out the outcome {outcome!s:.60}.")
 
     def _learned(self, rounds: Iterable[tuple[Any, Any, Any]]) -> None:
         if self._misfit and self._misfit.take(rounds) and self.warns and not self._told:

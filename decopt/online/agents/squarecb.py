@@ -148,7 +148,7 @@ class SquareCB(BanditAgent, EstimatingAgent):
     def _act(self, context: Any, available: Mask | None) -> Choice:
         stated = context is not None or self._declared.contexts is None
         if stated and (p := self._model_free(context, available)) is not None:
-            return self._choose(p, context=copied_context(context))
+            return self._choose(p, context=copied_context(context), gamma=0.0, dec=math.inf)
         return self._take(self._step(context, available), context)
 
     def _take(self, step: Weighing, context: Any) -> Choice:
