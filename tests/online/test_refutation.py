@@ -127,6 +127,7 @@ def test_each_kind_of_class_is_refuted_only_when_wrong(kind, tmp_path):
     agent.save(tmp_path / "agent.json")
     p = agent.act().p
     assert p[1] > 0.99 or not agent.handed_over
+    assert agent.recommend() == (agent.decision_names[1] if agent.handed_over else None)
     assert load(tmp_path / "agent.json", **given).act().p.tolist() == p.tolist()
 
 
@@ -167,7 +168,11 @@ def test_a_refuted_agent_plays_the_chance_of_being_best(kind, models):
     draws = np.random.default_rng(0).beta(wins + 0.5, 300.5 - wins, (20000, 3))
     chances = np.bincount(draws.argmax(axis=1)) / 20000
     assert agent.act().p == pytest.approx(0.01 + 0.97 * chances, abs=0.015)
+    assert agent.act_many(2)[1].p == pytest.approx(0.01 + 0.97 * chances, abs=0.015)
+    assert agent.posterior().chance_best.tolist() == pytest.approx(chances, abs=0.02)
     assert agent.act(available=[True, True, False]).p == pytest.approx([0.01, 0.99, 0])
+    agent.allowed = lambda pulls, totals: totals != 150
+    assert agent.act().p == pytest.approx([0.01, 0, 0.99])
 
 
 @pytest.mark.parametrize(
@@ -197,6 +202,7 @@ def test_after_a_hand_over_each_context_has_its_own_best_action():
         with refutes():
             agent.fit([0, 1, 0, 1] * 30, [0, 1, 1, 0] * 30, [0, 0, 1, 1] * 30)
         assert min(agent.act(0).p[1], agent.act(1).p[0]) > 0.99
+        assert [agent.recommend(0), agent.recommend(1)] == ["1", "0"]
         with pytest.raises(InputError, match="context"):
             agent.act(2)
     assert agent.act().p[1] > 0.99

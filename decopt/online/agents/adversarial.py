@@ -19,6 +19,7 @@ from decopt.core.inputs import MAX_MAGNITUDE, as_number, as_range
 from decopt.core.results import Record
 from decopt.online.agents.base import Agent, Choice
 from decopt.online.agents.estimating import Refutable
+from decopt.online.estimators.base import RuledOut
 from decopt.online.estimators.summary import MeanRewards
 from decopt.online.setting import decision_names_of
 from decopt.online.state import State, stored_as

@@ -184,8 +184,7 @@ class Agent(Printable, Stateful):
             What :meth:`act` returned, or ``Choice.from_dict`` of its record. One that has come
             back before is refused.
         outcome
-            What the decision showed, which is usually its reward. One that is invalid, or that
-            every model rules out, is refused.
+            What the decision showed, which is usually its reward. One that is invalid is refused.
         """
         if type(choice) is not Choice or choice.decisions is not self.decision_names:
             self._check_choice(choice)

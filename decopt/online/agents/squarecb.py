@@ -139,6 +139,8 @@ class SquareCB(BanditAgent, EstimatingAgent):
             if isinstance(self.estimator, Regression):
                 self.estimator.check(contexts)
             steps = [self._step(each, self._playable(each, available)) for each in contexts]
+        if self.handed_over:  # The steps have checked the contexts.
+            return super()._act_many(contexts, available)
         return list(map(self._take, steps, contexts))
 
     def options(self) -> dict[str, Any]:

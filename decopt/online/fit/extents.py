@@ -20,7 +20,7 @@ from decopt.online.estimators.feedback import Feedback, as_readings
 from decopt.online.estimators.least_squares import Posterior
 from decopt.online.fit import evidence
 from decopt.online.fit.evidence import Evidence, Frequencies, Nearest, Rates
-from decopt.online.fit.misfit import LIMIT, Misfit, Tally, scattered
+from decopt.online.fit.misfit import SIDE_LIMIT, Misfit, Tally, scattered
 from decopt.online.state import State
 
 
@@ -158,7 +158,7 @@ class _Members(Misfit):
     def _verdict(self, limit: float) -> str | None:
         if self._contexts is not None and self._drawn.sums:
             seen = Frequencies(self._drawn.table()[1][0])
-            if seen.total(chances := self._contexts.context_probabilities[None]) > LIMIT:
+            if seen.total(chances := self._contexts.context_probabilities[None]) > SIDE_LIMIT:
                 at, self._guessed = seen.terms(chances).argmax(), False
                 return (
                     f"Context {at} has come with frequency {seen.averages[0, at]:.4g}, where the "

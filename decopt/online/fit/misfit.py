@@ -17,8 +17,9 @@ from decopt.online.state import State
 
 #: The chance that a right class is ever refuted, where the noise or its scale is known.
 FALSE_ALARM = 1e-3
-#: The evidence that refutes. The means, the scatter and the contexts share that chance.
-LIMIT = math.log(3 / FALSE_ALARM)
+#: The evidence that refutes. The means take most of that chance, as they decide the regret. The
+#: scatter and the contexts take a tenth each.
+LIMIT, SIDE_LIMIT = -math.log(0.8 * FALSE_ALARM), -math.log(0.1 * FALSE_ALARM)
 #: The outcomes before the noise's scale is guessed, and before a decision counts as tested.
 FEW = 30
 #: The test is run each time that the outcomes have grown by this factor.
@@ -229,6 +230,6 @@ class Misfit(ABC):
 
 def scattered(squares: float, count: float) -> str | None:
     """Say so if errors, in units of the noise's scale, are too large for that scale."""
-    if not excess_scatter(squares, count) > LIMIT:
+    if not excess_scatter(squares, count) > SIDE_LIMIT:
         return None
     return f"They scatter {math.sqrt(squares / count):.3g} times as widely as the noise allows."
