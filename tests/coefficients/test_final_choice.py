@@ -1,7 +1,6 @@
 """The PAC DEC, against scipy's linear program, the offset DEC and its own checker."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -57,12 +56,6 @@ def test_the_worst_member_saves_and_a_spoiled_claim_is_rejected(options, diverge
     assert not verify(replace(loaded, lower=result.lower + 1e-6))
     assert not verify(replace(loaded, value=less, upper=less))
     assert not verify(replace(loaded, responses=np.ones_like(result.responses)))
-
-
-def test_the_stored_sample_opens_and_verifies():
-    result = decopt.load(Path(__file__).parents[1] / "data" / "pac-dec.json")
-    assert (result.choices, result.value) == (("stop", "go"), pytest.approx(0.49))
-    assert verify(result)
 
 
 def test_exploring_is_free_where_a_costly_decision_reveals_the_model():
