@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from decopt import InputError, pac
+from decopt.pac.learning import state
 
 
 def arms(names=("old", "new")):
@@ -118,3 +119,19 @@ def test_a_learners_log_can_be_told_to_another():
     told = first.log()
     second.tell(None, told.context, told.action, told.reward, propensities=told.propensity)
     assert second.log().equals(told)
+
+
+def test_single_samples_seldom_rerun_the_tests_of_fit_and_are_still_refused(monkeypatch):
+    tested, misfit = [], state.misfit
+    monkeypatch.setattr(state, "misfit", lambda *given: tested.append(1) or misfit(*given))
+    problem = pac.ContextualBandit(None, np.zeros((300, 2)), [[0] * 300, [1] * 300])
+    learner, rng = pac.PACLearner(problem, 0.001, 0.05), np.random.default_rng(0)
+
+    def tell(choose):
+        for context in rng.integers(300, size=(1000, 1)):
+            learner.tell(plan := learner.ask(), context, choose(plan, context), [rng.random()])
+
+    tell(lambda plan, context: plan.assign(context, rng=rng))
+    assert 0 < len(tested) < 200
+    with pytest.raises(InputError, match="does not fit the plan"):
+        tell(lambda plan, context: [0])

@@ -32,6 +32,10 @@ from decopt.pac.problem import check_problem
 _LEAST_LOGGED = 100
 #: A round is this share of the samples that are forecast, and from a tenth of those so far to all.
 _PACE, _LEAST_GROWTH = 0.5, 0.1
+#: Waiting samples are tested again once they have grown by this factor.
+_RETEST = 1.25
+#: A batch is tested at once if the tests read at most this many numbers for each of its samples.
+_AFFORDABLE = 30
 
 
 class LearnerState:
@@ -102,12 +106,13 @@ class LearnerState:
         full = not self.done and len(cells) >= self.remaining
         waiting, tally = samples.waiting + len(cells), self.tally
         if full or waiting >= self.judge.patience * tally.size:
-            pending = samples.pending(cells, rewards, chances)
             if source is not None:
-                if self._fits(source, cells, full):
+                if (full or self._is_due(source, len(cells))) and self._fits(source, cells, full):
+                    pending = samples.pending(cells, rewards, chances)
                     batch = Batch(pending[0].astype(np.int64), pending[1], np.ones(waiting))
                     tally, stages = counted(tally, source.p, batch, True)
             elif waiting >= _LEAST_LOGGED:
+                pending = samples.pending(cells, rewards, chances)
                 p = logged_design(self.problem, logged := pending[0].astype(np.int64), pending[2])
                 batch = Batch(logged, pending[1], p.take(logged) / pending[2])
                 tally, stages = counted(tally, p, batch, is_one_design(self.problem, batch, p))
@@ -164,6 +169,16 @@ class LearnerState:
         least = max(50, 4 * int(self.problem.playable.sum(axis=1).max()))
         wanted = min(max(_PACE * forecast, _LEAST_GROWTH * tally.size), tally.size)
         return PlannedRound(frozen(p), max(least, math.ceil(wanted)), size)
+
+    def _is_due(self, source: PlannedRound, count: int) -> bool:
+        """Say whether to test the samples that wait, now that ``count`` more have come."""
+        told, waited = len(source.samples), source.samples.waiting
+        return (
+            waited < max(self.judge.patience * self.tally.size, 1)
+            or told + count >= source.size
+            or _AFFORDABLE * count >= told + source.p.size
+            or int(math.log(waited + count, _RETEST)) > int(math.log(waited, _RETEST))
+        )
 
     def _fits(self, source: PlannedRound, cells: Ints, full: bool) -> bool:
         """Say whether a round's samples can be counted yet, and refuse them if they never can."""
