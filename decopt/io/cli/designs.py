@@ -3,12 +3,12 @@
 import dataclasses
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from typer import Argument, Option
 
-from decopt.core.display import at_least, at_most, counted, exactly, plain
+from decopt.core.display import at_least, at_most, confidence, counted, exactly, plain
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_number
 from decopt.core.names import listing
@@ -108,6 +108,10 @@ def decide_command(
     sigma: Annotated[
         float | None, Option(help="The noise's scale, in place of a range.", metavar="S")
     ] = None,
+    baseline: Annotated[
+        str | None,
+        Option(help="The action to measure lift over. By default, the first.", metavar="ACTION"),
+    ] = None,
     as_json: Json = False,
     layout: LayoutOptions,
 ) -> None:
@@ -146,7 +150,9 @@ def decide_command(
         if learner.regret_bound < (math.inf if sigma else reward_range[1] - reward_range[0]):
             policy, proved = learner.policy, str(learner)
     rule = problem.rule(policy)
-    lines = [str(rule), proved]
+    lines, table = [str(rule), proved], learner.estimates(baseline)
+    if table.value.notna().any():
+        lines.append(_estimates(table, delta))
     if unused := [name for name in frame if name not in (*columns, action, reward, column, "")]:
         lines.append(plain(f"The columns {listing(unused)} are not used."))
     if not learner.done:
@@ -161,8 +167,25 @@ def decide_command(
         "regret_bound": learner.regret_bound,
         "estimated_samples": samples,
         "thresholds": problem.context_table.thresholds,
+        "baseline": table.attrs["baseline"],
+        "estimates": table.reset_index().replace({math.nan: None}).to_dict("records"),
     }
     Output(as_json=as_json).show(answer, text="\n".join(lines))
+
+
+def _estimates(table: Any, delta: float) -> str:
+    """Write each policy's value and lift, with intervals that are rounded outwards."""
+    shown = table[[]].rename(index=plain).rename_axis(None)
+    for name in ("value", "lift"):
+        parts = zip(table[name], table[f"{name}_lower"], table[f"{name}_upper"], strict=True)
+        shown[name] = [
+            "unknown" if math.isnan(it) else f"{it:.4g} [{at_least(low, 3)}, {at_most(high, 3)}]"
+            for it, low, high in parts
+        ]
+    return (
+        f'{shown.to_string()}\nLift is over "{plain(table.attrs["baseline"])}". All the intervals '
+        f"hold together with probability {confidence(delta)}."
+    )
 
 
 def _about(samples: float) -> str:

@@ -66,11 +66,11 @@ class CellPairs:
 class FeaturePairs:
     """With features: ``z' A(p)^-1 x`` on a cell with features ``x``."""
 
-    def __init__(self, problem: ContextualBandit, leader: Ints, rivals: Ints) -> None:
+    def __init__(self, problem: ContextualBandit, targets: Floats) -> None:
+        """Take each pair's ``z``, the difference of the two policies' mean features."""
         assert problem.features is not None
-        self._chances = problem.context_probabilities[:, None]
+        self._chances, self._targets = problem.context_probabilities[:, None], targets
         self._features = problem.features.reshape(-1, problem.features.shape[2])
-        self._targets = -feature_differences(self._chances[:, 0], problem.features, rivals, leader)
         self._uniform = self.weights(problem.uniform)[0] * self.at(self._chances * problem.uniform)
 
     def at(self, table: Floats) -> Floats:
@@ -90,7 +90,8 @@ class FeaturePairs:
 def pairs_of(problem: ContextualBandit, leader: Ints, rivals: Ints) -> Pairs:
     """Pair the leader with each row of a table of policies."""
     if problem.features is not None:
-        return FeaturePairs(problem, leader, rivals)
+        apart = feature_differences(problem.context_probabilities, problem.features, rivals, leader)
+        return FeaturePairs(problem, -apart)
     offsets = problem.shape[1] * np.arange(len(leader))
     return CellPairs(problem, offsets + leader, offsets + rivals)
 
@@ -171,8 +172,13 @@ def curvature(risk: Floats) -> Floats:
 def level(tally: SampleTally, delta: float) -> float:
     """Return the log of the wealth that is proof. Only pairs with the best policy can mislead."""
     policies = tally.problem.log_policies
-    rivals = policies + math.log(max(-math.expm1(-policies), 0.5))
-    return rivals - math.log(delta) - math.log1p(-_SIDE_SHARE * bool(tally.scale.sigma))
+    return float(proof(tally, policies + math.log(max(-math.expm1(-policies), 0.5)), delta))
+
+
+def proof(tally: SampleTally, claims: Floats | float, delta: float) -> Floats:
+    """Return the log of the wealth that proves one claim, given the log of how many are made."""
+    side = math.log1p(-_SIDE_SHARE * bool(tally.scale.sigma))
+    return np.asarray(claims - math.log(delta) - side)
 
 
 def imbalance(pairs: Pairs, tally: SampleTally, shortfall: Floats, delta: float) -> Floats:
@@ -239,13 +245,13 @@ class Wealth(NamedTuple):
         return top + np.log(total), (wealths * self.stakes).sum(axis=1) / total
 
     def verdict(
-        self, pairs: Pairs, tally: SampleTally, epsilon: float, delta: float
+        self, pairs: Pairs, tally: SampleTally, epsilon: float, delta: float, proof: Floats | float
     ) -> tuple[Floats, Floats]:
         """Return each gap's lower bound, and the log wealth still needed to reach ``-epsilon``."""
-        proof, bet = level(tally, delta), self.information > 0
+        bet = self.information > 0
         shift = imbalance(pairs, tally, self.shortfall, delta) / np.where(bet, self.information, 1)
         wealth = self._replace(stakes=np.where(bet[:, None], self.stakes, 1.0))
-        lower = ((wealth.gains - proof) / wealth.stakes).max(axis=1)
+        lower = ((wealth.gains - np.reshape(proof, (-1, 1))) / wealth.stakes).max(axis=1)
         # The log wealth is convex, so Newton's steps never pass the root.
         for _ in range(2):
             logs, slopes = wealth.at(lower)

@@ -91,9 +91,10 @@ class ListedJudge:
         gaps = totals(cell_gaps(problem, tally.estimate.argmax(axis=1)), self._policies)[0]
         leader = self._policies[np.where(kept, gaps, np.inf).argmin()]
         kept, needs, regret = kept.copy(), np.zeros(len(kept)), 0.0
+        proof = bets.level(tally, self._delta)
         for rows in in_blocks(problem, self._rivals(tally, leader, kept)):
             pairs, wealth = self._wealth(tally, leader, rows)
-            lower, needs[rows] = wealth.verdict(pairs, tally, self._epsilon, self._delta)
+            lower, needs[rows] = wealth.verdict(pairs, tally, self._epsilon, self._delta, proof)
             kept[rows], regret = lower <= 0, max(regret, -float(lower.min()))
         return Judgement(leader, regret, kept, needs)
 

@@ -13,6 +13,7 @@ from decopt.core.inputs import as_decision_rng
 from decopt.core.names import Positions, aligned
 from decopt.core.results import Record
 from decopt.pac.designs.results import assumptions, design_frame, design_rows
+from decopt.pac.learning.estimates import estimates
 from decopt.pac.learning.samples import PlannedRound
 from decopt.pac.learning.saving import LEARNERS, read_learner, write_learner
 from decopt.pac.learning.state import LearnerState, as_propensities
@@ -263,6 +264,35 @@ class PACLearner(Printable):
         chances = np.zeros(0) if source else as_propensities(propensities, len(cells))
         self._state.take(source, cells, values, chances)
 
+    def estimates(self, baseline: Any = None) -> Any:
+        """Return a pandas frame of each policy's value and its lift over a baseline.
+
+        With probability ``1 - delta``, all the intervals hold, whenever and however often you
+        look. With an oracle, the rows are each action for everyone, and the recommended policy.
+
+        Parameters
+        ----------
+        baseline
+            A policy that was chosen without looking at the rewards: its name, or its action in
+            each context. With an oracle, an action stands for playing it always. By default it is
+            the first row. The frame's ``attrs["baseline"]`` names it.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns ``value`` and ``lift``, each followed by its ``_lower`` and ``_upper`` end.
+            An estimate is NaN where the samples counted so far do not measure it.
+
+        Examples
+        --------
+        >>> learner = PACLearner(ContextualBandit([1], [[0, 0]], [[0], [1]]), 0.1, 0.05)
+        >>> actions = np.tile([0, 1], 500)
+        >>> learner.tell(None, [0] * 1000, actions, actions, propensities=0.5)
+        >>> learner.estimates().lift.round(2).tolist()
+        [0.0, 1.0]
+        """
+        return estimates(self._state.tally, np.asarray(self._state.policy), baseline, self.delta)
+
     def log(self) -> Any:
         """Return a pandas frame of each sample's round, context, action, reward and propensity.
 
@@ -313,8 +343,8 @@ class PACLearner(Printable):
                 f"plan is a {type(plan).__name__}; give what ask() returned, or propensities."
             )
         rounds = self._state.rounds
-        if not 0 < plan.number <= len(rounds) or not np.array_equal(
-            plan.p, rounds[plan.number - 1].p
+        if not 0 < plan.number <= len(rounds) or not (
+            plan.p is (ours := rounds[plan.number - 1].p) or np.array_equal(plan.p, ours)
         ):
             raise InputError(
                 f"plan is not this learner's round {plan.number}, so these samples have other "

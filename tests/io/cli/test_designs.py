@@ -161,3 +161,13 @@ def test_allocate_takes_factors_of_words(run):
     assert '"D"; give one of' in run("allocate grid.csv --runs 4 --targets aim.csv", 2)
     grid.assign(code=[*"abcdefghi"]).to_csv("grid.csv", index=False)
     assert "no factor" in run("allocate grid.csv --runs 9", 2)
+
+
+def test_decide_shows_values_and_lifts(run):
+    split(["new", "old"]).to_csv("log.csv", index=False)
+    assert all(row["value"] is None for row in decided(run)["estimates"])
+    answer = decided(run, "--propensity 0.5 --baseline mail")
+    best = answer["estimates"][-1]
+    assert (answer["baseline"], best["policy"]) == ("always mail", "by context")
+    assert 0 < best["lift_lower"] < best["lift"] == pytest.approx(0.5, abs=0.02)
+    assert 'Lift is over "always call"' in run("decide log.csv --epsilon 0.1 --propensity 0.5")
