@@ -27,6 +27,7 @@ def pytest_configure(config):
         from decopt.numerics.jit import Kernel
 
         Kernel.__call__ = Kernel.uncompiled
+        Kernel.compile = lambda kernel: kernel.adopt(kernel.uncompiled)
 
 
 def pytest_runtest_setup(item):

@@ -34,6 +34,7 @@ from decopt.core.results import DecResult, Result
 from decopt.io.tables.classes import read_class
 from decopt.io.tables.designs import read_log
 from decopt.numerics.inverse_gap import inverse_gap_weighting
+from decopt.numerics.jit import compile
 from decopt.risk.bounds import RegretLowerBound, RegretUpperBound, RiskLowerBound
 from decopt.risk.e2d import regret_upper_bound
 from decopt.risk.lower import lower_bound_program, regret_lower_bound
@@ -96,6 +97,7 @@ __all__ = [
     "Verification",
     "WorstRatio",
     "bayes_risk",
+    "compile",
     "constrained_dec",
     "dec",
     "dec_curve",

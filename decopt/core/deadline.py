@@ -7,16 +7,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class _Pauses(threading.local):
-    seconds = 0.0
+class _Seconds(threading.local):
+    paused = 0.0
+    uncompiled = 0.0
 
 
-_PAUSES = _Pauses()
+_SECONDS = _Seconds()
 
 
 def now() -> float:
-    """Read a clock that stands still while this thread compiles, so a first call is as good."""
-    return time.monotonic() - _PAUSES.seconds
+    """Read the wall clock, which only ``DECOPT_COMPILE=always`` pauses."""
+    return time.monotonic() - _SECONDS.paused
+
+
+@contextmanager
+def uncompiled() -> Iterator[None]:
+    """Count this time as lost for want of a compiled kernel."""
+    start, before = now(), _SECONDS.uncompiled
+    try:
+        yield
+    finally:
+        _SECONDS.uncompiled = before + now() - start
 
 
 @contextmanager
@@ -26,7 +37,7 @@ def paused() -> Iterator[None]:
     try:
         yield
     finally:
-        _PAUSES.seconds += now() - start
+        _SECONDS.paused += now() - start
 
 
 class Deadline:
@@ -37,7 +48,13 @@ class Deadline:
     """
 
     def __init__(self, seconds: float = math.inf) -> None:
-        self._end = now() + seconds
+        self._start, self._uncompiled = now(), _SECONDS.uncompiled
+        self._end = self._start + seconds
+
+    @property
+    def cold(self) -> bool:
+        """Whether a fifth of the time so far, and half a second, went for want of kernels."""
+        return _SECONDS.uncompiled - self._uncompiled > max((now() - self._start) / 5, 0.5)
 
     @property
     def left(self) -> float:

@@ -11,7 +11,19 @@ from decopt.core.arrays import Floats
 from decopt.numerics.jit import FLOAT, SMALL, fused, inlined, kernel, reads
 
 
-@kernel(reads(2), reads(1), reads(1), FLOAT)
+def _means_by_numpy(means: Floats, center: Floats, failures: Floats, near_one: float) -> Floats:
+    mean, failure = center[:, None], failures[:, None]
+    apart = np.where(mean > near_one, failure - (1 - means), means - mean)
+    s, t = np.sqrt(means) + np.sqrt(mean), np.sqrt(1 - means) + np.sqrt(failure)
+    return np.ascontiguousarray(np.square(apart / np.maximum(s * t, 1e-300)) * (s * s + t * t))
+
+
+def _mixture_by_numpy(roots: Floats, weights: Floats) -> Floats:
+    mixed = np.sqrt(np.square(roots) @ weights)
+    return np.ascontiguousarray(np.square(roots - mixed[..., None]).sum(axis=0))
+
+
+@kernel(reads(2), reads(1), reads(1), FLOAT, meanwhile=_means_by_numpy)
 def from_means(means: Floats, center: Floats, failures: Floats, near_one: float) -> Floats:
     """Return the squared Hellinger distance of ``means[a, M]`` from ``center[a]``, to full digits.
 
@@ -31,7 +43,7 @@ def from_means(means: Floats, center: Floats, failures: Floats, near_one: float)
     return table
 
 
-@kernel(reads(3), reads(1))
+@kernel(reads(3), reads(1), meanwhile=_mixture_by_numpy)
 def from_mixture(roots: Floats, weights: Floats) -> Floats:
     """Return the same table for a mixture, from the members' ``roots[outcome, a, M]``.
 

@@ -1,35 +1,47 @@
-"""The one way to write a kernel: plain loops, which Python runs until compiling them pays.
+"""The one way to write a kernel: plain loops, which Python runs until they are compiled.
 
-Importing numba takes longer than a small solve, and compiling takes seconds. So a kernel is
-compiled at its first large call, or once small calls have added up, and is then cached on disk.
-Set ``DECOPT_COMPILE=always`` to compile at the first call instead.
+Importing numba takes longer than a small solve, and compiling takes seconds. So once uncompiled
+calls have added up, the kernel is loaded or compiled beside the caller, who goes on in Python.
+Only a call that would take longer than that waits, and a search with a time limit avoids such a
+call by asking :func:`ready` or :func:`in_time`.
+
+``DECOPT_COMPILE=always`` compiles at the first call, with the clock of time limits stopped, for
+tests and benchmarks.
 
 Without ``fastmath`` or ``@``, the two ways give the same bits. With them, they agree to rounding.
 A kernel takes its arguments by position, and calls another by its bare name.
 """
 
+import math
 import os
+import pkgutil
 import sys
 import time
 import zlib
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from functools import cached_property, update_wrapper
+from importlib import import_module
 from inspect import unwrap
 from types import CodeType, FunctionType
-from typing import Any, ClassVar, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
-from decopt.core.deadline import paused
+from decopt.core.deadline import Deadline, paused, uncompiled
+from decopt.numerics import background
+
+if TYPE_CHECKING:
+    from decopt.numerics.compiler import Entry
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-#: A call of a larger size is always compiled.
+#: Up to this size, kernels keep to arithmetic that gives the same bits both ways.
 SMALL = 4096
-#: Seconds of uncompiled work that pay for loading numba and its cache, and for compiling.
-_LOAD_AFTER, _COMPILE_AFTER = 0.5, 3.0
-#: About the seconds that an uncompiled call takes for each unit of its size.
-_SECONDS_PER_ENTRY = 2e-4
+#: Seconds of uncompiled work that pay for loading numba, and of one call that pay for waiting.
+_REQUEST_AFTER, _WAIT_FROM = 0.5, 3.0
+#: About the seconds that an uncompiled call takes for each unit of its size, and numpy's gain.
+_SECONDS_PER_ENTRY, _NUMPY_GAIN = 2e-4, 1e4
 #: ``fastmath`` is spelled out, as a callee would otherwise take its first caller's.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False}
 
@@ -61,7 +73,10 @@ def largest_array(*arguments: Any) -> int:
 
 
 def kernel(
-    *types: Any, size: Callable[..., float] = largest_array, **options: Any
+    *types: Any,
+    size: Callable[..., float] = largest_array,
+    meanwhile: Callable[..., Any] | None = None,
+    **options: Any,
 ) -> Callable[[_Function], _Function]:
     """Make a function a kernel, which holds no GIL once it is compiled.
 
@@ -73,12 +88,14 @@ def kernel(
     size
         Takes the kernel's arguments. A call of size ``SMALL`` should run uncompiled within about a
         second, so give this where the work is far more than a few passes over the largest array.
+    meanwhile
+        Does the same with numpy. It takes the calls above ``SMALL`` until the kernel is ready.
     **options
         For ``numba.njit``.
     """
 
     def wrap(function: _Function) -> _Function:
-        return cast(_Function, Kernel(function, types, size, _OPTIONS | options))
+        return cast(_Function, Kernel(function, types, size, meanwhile, _OPTIONS | options))
 
     return wrap
 
@@ -102,19 +119,76 @@ def fused(function: _Function, *, reorder: bool) -> _Function:
     return cast(_Function, kernel(_nrt=False, fastmath=flags)(unwrap(function)))
 
 
+def ready(*kernels: Any, within: float = 0.0) -> bool:
+    """Request kernels, wait up to ``within`` seconds, and tell whether all of them are compiled.
+
+    Call it as a search starts, so that the work begins, and again before a large call. Loading
+    from the cache takes about half a second. Time spent waiting counts towards ``Deadline.cold``.
+    """
+    for each in kernels:
+        if not each.is_compiled:
+            break
+    else:
+        return True
+    deadline = Deadline(within)
+    with uncompiled():
+        for arrival in [each.request() for each in kernels if not each.is_compiled]:
+            while not (arrival.done() or deadline.passed):
+                wait([arrival], min(deadline.left, 0.25))  # Windows hears no Ctrl-C in one wait.
+    return all(each.is_compiled for each in kernels)
+
+
+def in_time(deadline: Deadline, kernel: Any, *arguments: Any) -> bool:
+    """Tell whether a call may be made: it is quick in Python, or the kernel arrives in time."""
+    if kernel.is_compiled:
+        return True
+    if kernel.seconds(*arguments) < min(deadline.left / 4 + 0.02, _WAIT_FROM):
+        return True
+    return ready(kernel, within=deadline.left) or deadline.left == math.inf
+
+
+def compile() -> None:
+    """Compile every kernel now, or load it from the cache, so that no later call runs slowly.
+
+    Call it when building an image, to fill the cache, or as a server starts. From an empty cache
+    it takes a minute or two. The cache is in ``NUMBA_CACHE_DIR`` if that is set.
+    """
+    for each in every_kernel():
+        each.compile()
+
+
+def every_kernel() -> list["Kernel"]:
+    """List the package's kernels that Python calls."""
+    for module in pkgutil.walk_packages(import_module("decopt").__path__, "decopt."):
+        if not module.name.startswith(("decopt.__main__", "decopt.io.", "decopt.plots.")):
+            import_module(module.name)
+    return [each for each in Kernel.typed if each.__module__.startswith("decopt.")]
+
+
 class Kernel:
     """A function with two ways to run, and the choice between them."""
 
-    #: The uncompiled seconds of each kernel. Kernels work together, so they are compiled together.
-    _spent: ClassVar[dict["Kernel", float]] = {}
+    #: The kernels that give their types.
+    typed: ClassVar[list["Kernel"]] = []
+    #: The seconds that all kernels have run uncompiled.
+    _total = 0.0
 
     def __init__(
-        self, function: Any, types: tuple[Any, ...], size: Callable[..., float], options: Any
+        self,
+        function: Any,
+        types: tuple[Any, ...],
+        size: Callable[..., float],
+        meanwhile: Callable[..., Any] | None,
+        options: Any,
     ) -> None:
         update_wrapper(self, function)
         self._function, self._types, self._size, self._options = function, types, size, options
         self._run: Callable[..., Any] = self._choose
-        self._due = self._searched_cache = False
+        self._meanwhile, self._spent, self.is_compiled = meanwhile, 0.0, False
+        #: What another process needs to find it.
+        self.name = f"{function.__module__}:{function.__qualname__}"
+        if types:
+            self.typed.append(self)
 
     def __call__(self, *arguments: Any) -> Any:
         try:
@@ -138,33 +212,54 @@ class Kernel:
             returned = self._in_python(*scalars)
         return tuple(map(_plain, returned)) if type(returned) is tuple else _plain(returned)
 
-    def _choose(self, *arguments: Any) -> Any:
-        size, spent = self._size(*arguments), sum(self._spent.copy().values())
-        if spent > _COMPILE_AFTER:
-            for each in self._spent.copy():
-                each._due = True
-            self._spent.clear()
-        due = self._due or size > SMALL or os.environ.get("DECOPT_COMPILE") == "always"
-        worth_loading = spent + size * _SECONDS_PER_ENTRY > _LOAD_AFTER or "numba" in sys.modules
-        if due or (worth_loading and not self._searched_cache):
-            self._searched_cache = True
-            with paused():
-                compiled = self._compiled(only_if_cached=not due)
-            if compiled:
-                self._run = compiled
-                return compiled(*arguments)
-        start = time.thread_time()
-        returned = self.uncompiled(*arguments)
-        self._spent[self] = self._spent.get(self, 0.0) + time.thread_time() - start
-        return returned
+    def request(self) -> Future[None]:
+        """Start loading or compiling beside the caller. Return what tells when that has ended."""
+        if os.environ.get("DECOPT_COMPILE") != "always":
+            return background.request(self)
+        with paused():
+            self.compile()
+        return background.ARRIVED
 
-    def _compiled(self, only_if_cached: bool) -> Any:
-        from decopt.numerics import compiler
+    def compile(self) -> None:
+        """Load or compile in this thread."""
+        if not self.is_compiled:
+            self.adopt(self.entry.load() or self.entry.compile())
+
+    def adopt(self, compiled: Callable[..., Any]) -> None:
+        """Run this form from now on."""
+        self._run, self.is_compiled = compiled, True
+
+    @cached_property
+    def entry(self) -> "Entry":
+        """Its place in the cache. This loads numba."""
+        from decopt.numerics.compiler import Entry
 
         function = self._calling(lambda callee: callee._in_numba)
         # numba names its cache by the function, and would miss an edit to a callee in another file.
-        function.__qualname__ += f"_{self._checksum:08x}"
-        return compiler.for_python(function, self._types, self._options, only_if_cached)
+        function.__qualname__ += f"_{self.checksum:08x}"
+        return Entry(function, self._types, self._options)
+
+    def seconds(self, *arguments: Any) -> float:
+        """Guess, on the high side, how long a call takes uncompiled."""
+        return self._size(*arguments) * _SECONDS_PER_ENTRY
+
+    def _choose(self, *arguments: Any) -> Any:
+        seconds, run = self.seconds(*arguments), self.uncompiled
+        if self._meanwhile and seconds > SMALL * _SECONDS_PER_ENTRY:
+            run, seconds = self._meanwhile, seconds / _NUMPY_GAIN
+        # Kernels work together, so one that takes a fair share of their time is worth having.
+        pays = Kernel._total + seconds > _REQUEST_AFTER or "numba" in sys.modules
+        is_due = pays and self._spent + seconds > _REQUEST_AFTER / 10
+        is_due = is_due or os.environ.get("DECOPT_COMPILE") == "always"
+        if is_due and ready(self, within=math.inf if seconds > _WAIT_FROM else 0.0):
+            return self._run(*arguments)
+        start = time.thread_time()
+        with uncompiled():
+            returned = run(*arguments)
+        seconds = time.thread_time() - start
+        self._spent += seconds
+        Kernel._total += seconds
+        return returned
 
     @cached_property
     def _in_python(self) -> Any:
@@ -183,7 +278,7 @@ class Kernel:
         return {name: module[name] for code in codes for name in code.co_names if name in module}
 
     @cached_property
-    def _checksum(self) -> int:
+    def checksum(self) -> int:
         """Cover the code as it was imported, with its callees and the constants that they use."""
         parts: list[Any] = [self._function.__defaults__]
         parts += [sorted(each) if type(each) is set else each for each in self._options.values()]
@@ -192,7 +287,7 @@ class Kernel:
             parts += [code.co_code, code.co_names, constants]
         for value in self._globals.values():
             if isinstance(value, Kernel):
-                parts.append(value._checksum)
+                parts.append(value.checksum)
             elif isinstance(value, (int, float, tuple)):
                 parts.append(value)
             elif isinstance(value, type) and issubclass(value, tuple):

@@ -101,22 +101,6 @@ def test_a_kernel_pickles_by_name():
     assert pickle.loads(pickle.dumps(simplex.solve)) is simplex.solve
 
 
-def test_large_or_repeated_work_compiles(load, tmp_path, monkeypatch):
-    monkeypatch.delenv("DECOPT_COMPILE")
-    monkeypatch.setattr(jit.Kernel, "_spent", {})
-    small, large = load(2), load(3)
-
-    def cached_after(kernel, size):
-        kernel(np.ones(size))
-        return len(list(tmp_path.rglob("*.nbc")))
-
-    assert cached_after(small, 3) == 0
-    assert cached_after(large, jit.SMALL + 1) == 1
-    assert cached_after(small, 3) == 1
-    jit.Kernel._spent[small] = 60.0
-    assert cached_after(small, 3) == 2
-
-
 def test_the_cache_follows_an_edit_to_a_callee_in_another_file(load):
     assert [load(factor)(np.ones(jit.SMALL + 1)) for factor in (2, 3, 2)] == [2, 3, 2]
 
@@ -140,7 +124,7 @@ def test_a_cache_that_names_a_type_that_is_gone_is_written_again(load, tmp_path)
     assert load(2)(np.ones(jit.SMALL + 1)) == 2
 
 
-def test_compiling_uses_up_no_deadline(monkeypatch):
+def test_a_pause_uses_up_no_deadline(monkeypatch):
     clock = [0.0]
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
     limit = deadline.Deadline(5.0)

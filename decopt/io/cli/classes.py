@@ -29,6 +29,7 @@ from decopt.io.cli.application import (
     name_option,
 )
 from decopt.io.tables.mdps import read_mdp
+from decopt.numerics import jit
 from decopt.plots import (
     plot_bounds,
     plot_cover,
@@ -255,3 +256,9 @@ def reproduce_command(
     table = reproduce(settings, regret=regret, progress=progress)
     output.show(table)
     output.draw(plot_rates, table)
+
+
+@command("compile")
+def compile_command() -> None:
+    """Compile every kernel into the cache now, as when building an image."""
+    jit.compile()

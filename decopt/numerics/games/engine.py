@@ -1,6 +1,7 @@
 """The game engine: the compiled simplex first, then slower routes until the bracket closes."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeAlias
@@ -8,11 +9,12 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from decopt.core.arrays import Floats, Ints, frozen
-from decopt.core.deadline import Deadline
+from decopt.core.deadline import Deadline, uncompiled
 from decopt.core.errors import InputError
-from decopt.numerics.backends import to_distribution
+from decopt.numerics.backends import solve_game, to_distribution
 from decopt.numerics.games import first_order, payoff, simplex
 from decopt.numerics.games.payoff import Payoff
+from decopt.numerics.jit import SMALL, ready
 
 
 class OutOfWork(Exception):
@@ -22,8 +24,8 @@ class OutOfWork(Exception):
 class ExactSimplex:
     """Solves games by fraction-free pivoting, within one allowance of work for all of them."""
 
-    def __init__(self, allowance: float) -> None:
-        self.allowance = allowance
+    def __init__(self, allowance: float, deadline: Deadline | None = None) -> None:
+        self.allowance, self._deadline = allowance, deadline or Deadline()
 
     def solve(self, payoff: Floats) -> tuple[Floats, Floats]:
         """Return the optimal ``p`` and prior of ``min_p max(payoff @ p)``, correctly rounded.
@@ -43,7 +45,7 @@ class ExactSimplex:
             row = _leaving_row(tableau, column, basic)
             pivot, stalled = tableau[row, column], tableau[row, columns] == 0
             self.allowance -= tableau.size * (1 + pivot.bit_length() / 300) ** 2
-            if self.allowance < 0:
+            if self.allowance < 0 or self._deadline.passed:
                 raise OutOfWork
             pivot_row, pivot_column = tableau[row].copy(), tableau[:, column].copy()
             tableau = (tableau * pivot - np.outer(pivot_column, pivot_row)) // denominator
@@ -109,6 +111,10 @@ _COLD: Ints = frozen(np.empty(0, dtype=np.int64))
 #: About the seconds that a dense game takes for each unit of ``short side^2 x long side``.
 _SECONDS_PER_UNIT = 2e-10
 _NEVER = Deadline()
+#: Seconds by which a deadline may be missed, for a much better answer.
+_GRACE = 0.25
+#: The most rows and columns of the first game that HiGHS is given.
+_FIRST_REPLIES = 32
 
 Warm: TypeAlias = tuple[tuple[int, ...], Ints]
 
@@ -144,14 +150,18 @@ def solve(
             f"The class has {models:,} models and {decisions:,} decisions; one of the two must be "
             f'at most {MAX_SHORT_SIDE:,}. Use fewer, or try solver="highs".'
         )
+    if decisions * models > SMALL and not ready(simplex.solve):
+        with uncompiled():
+            if found := _by_highs(game, tolerance, cutoff, deadline):
+                return found
     large = models >= 8 * _POOL and decisions * models >= _LARGE and not wide
     if (wide or large) and game.kept.size:
         rows = game.kept_rows()
         # Positions shift with the mask, but any basis in range is a valid start.
-        answer = Answer(*solve(game.take(rows), tolerance, warm, cutoff))
+        answer = Answer(*solve(game.take(rows), tolerance, warm, cutoff, deadline))
         return answer._replace(prior=_spread(answer.prior, rows, models))
     if large:
-        return _by_pools(game, tolerance, start, cutoff)
+        return _by_pools(game, tolerance, start, cutoff, deadline)
 
     may_guess = start is _COLD and min(shape) >= max(_GUESS_FROM, max(shape) / _GUESS_ASPECT)
     largest = _GUESS_AFTER if may_guess else MAX_SHORT_SIDE
@@ -162,7 +172,7 @@ def solve(
         return lower, upper, p, prior, allowed, (shape, start)
     answer = Answer(lower, upper, p, prior, allowed, (shape, start))
     if paused:
-        start = _guess(game, wide, start) if may_guess else start
+        start = _guess(game, wide, start, deadline) if may_guess else start
         answer = _simplex(game, wide, start, tolerance, cutoff, CANCELLATION, deadline)
     # Building the tableau afresh from the last basis clears the error that pivots gathered.
     for afresh, cancellation in _RETRIES:
@@ -171,15 +181,19 @@ def solve(
         start = _COLD if afresh else answer.warm[1]
         again = _simplex(game, wide, start, tolerance, cutoff, cancellation, deadline)
         answer = _tighter(game, answer, again, tolerance)
-    return _exactly(game, answer, tolerance, cutoff)
+    exact = ExactSimplex(_EXACT_ALLOWANCE, deadline)
+    return _by_replies(game, answer, exact.solve, tolerance, cutoff)
 
 
 def solve_by(game: Payoff, tolerance: float | None, cutoff: float, deadline: Deadline) -> Answer:
     """Solve a game by about a deadline. One too large for that gets a first-order bracket."""
     short, long = sorted(game.means.shape)
     if short < _GUESS_FROM:
-        return Answer(*solve(game, tolerance, None, cutoff))
+        # A small game is finished even after the deadline, as the search may have no other answer.
+        return Answer(*solve(game, tolerance, None, cutoff, Deadline(max(deadline.left, _GRACE))))
     if short * short * long * _SECONDS_PER_UNIT < deadline.left:
+        return Answer(*solve(game, tolerance, None, cutoff, deadline))
+    if not ready(first_order.approximate):
         return Answer(*solve(game, tolerance, None, cutoff, deadline))
     steps = min(2 + deadline.left / (short * long * _SECONDS_PER_UNIT), _steps(game))
     scores = first_order.approximate(game.locked(), int(steps))
@@ -198,7 +212,7 @@ def row_bounds(game: Payoff, p: Floats, side: float) -> Floats:
     """Bound each entry of ``G p`` from above (side 1) or below (side -1)."""
     bounds = np.empty(len(game.best))
     scan = partial(payoff.row_bounds, game.locked(), np.arange(len(p)), p, side, bounds)
-    if game.means.size < _LARGE:
+    if game.means.size < _LARGE or not ready(payoff.row_bounds):
         scan(0, len(bounds))
         return bounds
     from concurrent.futures import ThreadPoolExecutor
@@ -265,8 +279,11 @@ def _steps(game: Payoff) -> int:
     return int(4.5 * math.sqrt(min(game.means.shape)))
 
 
-def _guess(game: Payoff, wide: bool, paused: Ints) -> Ints:
+def _guess(game: Payoff, wide: bool, paused: Ints, deadline: Deadline) -> Ints:
     """Return the basis that a first-order method points to, or failing that the paused one."""
+    # Pivoting on is quicker than waiting for the compiler, but not than loading from the cache.
+    if not ready(first_order.approximate, within=min(deadline.left, _GRACE)):
+        return paused
     scores = first_order.approximate(game.locked(), _steps(game))
     size, larger = sorted(np.count_nonzero(each > 0) for each in scores)
     # A vertex has supports of one size. Where these differ much, the method is far from it.
@@ -276,7 +293,9 @@ def _guess(game: Payoff, wide: bool, paused: Ints) -> Ints:
     return np.concatenate([[size], columns, rows])
 
 
-def _by_pools(game: Payoff, tolerance: float | None, start: Ints, cutoff: float) -> Answer:
+def _by_pools(
+    game: Payoff, tolerance: float | None, start: Ints, cutoff: float, deadline: Deadline
+) -> Answer:
     """Solve a very tall game on a pool of rows that fits the cache, refilled by each full scan."""
     decisions, models = game.means.shape
     pool = np.arange(0, models, models // _POOL)
@@ -286,28 +305,56 @@ def _by_pools(game: Payoff, tolerance: float | None, start: Ints, cutoff: float)
         pool = np.union1d(pool, start[first_row:])
         basis = np.append(start[:first_row], np.searchsorted(pool, start[first_row:]))
         small = Answer(
-            *solve(game.take(pool), tolerance, ((decisions, len(pool)), basis), -math.inf)
+            *solve(game.take(pool), tolerance, ((decisions, len(pool)), basis), -math.inf, deadline)
         )
         start = small.warm[1].copy()
         start[start[0] + 1 :] = pool[start[start[0] + 1 :]]
         scores = row_bounds(game, small.p, 1.0)
         upper = float(scores[payoff.peaks(scores, found)])
         allowed = tolerance or default_tolerance(game, small.lower, upper)
-        if upper - small.lower <= allowed or upper <= max(cutoff, small.upper):
+        if upper - small.lower <= allowed or upper <= max(cutoff, small.upper) or deadline.passed:
             break
         pool = np.append(pool, found)
     prior = _spread(small.prior, pool[: len(small.prior)], models)
     return Answer(small.lower, upper, small.p, prior, allowed, (game.means.shape, start))
 
 
-def _exactly(game: Payoff, answer: Answer, tolerance: float | None, cutoff: float) -> Answer:
-    """Solve the game of the strategies' supports exactly, and add each side's best replies."""
+def _by_highs(
+    game: Payoff, tolerance: float | None, cutoff: float, deadline: Deadline
+) -> Answer | None:
+    """Stand in for the simplex until it is compiled. ``None`` leaves the game to it after all."""
+
+    def propose(entries: Floats) -> tuple[Floats, Floats]:
+        # A proposal may take as long as all before it, so none starts in the second half.
+        if entries.size > SMALL and (half.passed or ready(simplex.solve)):
+            raise OutOfWork
+        return solve_game(entries / (game.max_gap or 1.0))
+
+    half, (decisions, models) = deadline.share(0.5), game.means.shape
+    highs = row_bounds(game, np.full(decisions, 1 / decisions), 1.0)
+    rows = np.argsort(-highs)[: min(2 * decisions, _FIRST_REPLIES, len(game.kept_rows()))]
+    prior = _spread(np.full(len(rows), 1 / len(rows)), rows, models)
+    columns = np.argsort(_column_bounds(game, prior))[:_FIRST_REPLIES]
+    p = _spread(np.full(len(columns), 1 / len(columns)), columns, decisions)
+    answer = Answer(-math.inf, math.inf, p, prior, 0.0, (game.means.shape, _COLD))
+    answer = _by_replies(game, answer, propose, tolerance, cutoff)
+    is_open = not _settled(answer, cutoff)
+    return None if is_open and ready(simplex.solve, within=deadline.left) else answer
+
+
+def _by_replies(
+    game: Payoff,
+    answer: Answer,
+    propose: Callable[[Floats], tuple[Floats, Floats]],
+    tolerance: float | None,
+    cutoff: float,
+) -> Answer:
+    """Solve the game of the strategies' supports, and add each side's best replies."""
     decisions, models = game.means.shape
-    exact = ExactSimplex(_EXACT_ALLOWANCE)
     rows, columns = np.flatnonzero(answer.prior), np.flatnonzero(answer.p)
     with suppress(OutOfWork):
         while not _settled(answer, cutoff):
-            p, prior = exact.solve(game.entries(rows, columns))
+            p, prior = propose(game.entries(rows, columns))
             p, prior = _spread(p, columns, decisions), _spread(prior, rows, models)
             highs, lows = row_bounds(game, p, 1.0), _column_bounds(game, prior)
             found = Answer(float(lows.min()), float(highs.max()), p, prior, 0.0, answer.warm)

@@ -1,7 +1,8 @@
 """A matrix game, held as its parts so that the payoff table is never built."""
 
 import math
-from typing import NamedTuple
+from inspect import unwrap
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -137,7 +138,7 @@ def _padded(game: Payoff, regret: float, information: float, terms: int, side: f
     return regret - information + side * (pad + game.gap_error)
 
 
-@kernel(PAYOFF, FLOAT, FLOAT, _nrt=False, forceinline=True)
+@kernel(PAYOFF, FLOAT, FLOAT, size=lambda *_: 0, _nrt=False, forceinline=True)
 def default_tolerance(game: Payoff, lower: float, upper: float) -> float:
     """Return the width within which a bracket is closed, more where the inputs were computed."""
     value = max(lower, -upper, 0.0)
@@ -181,7 +182,42 @@ def _add_four(
 _add_four_fused = fused(_add_four, reorder=False)
 
 
-@kernel(PAYOFF, reads(1, "int64"), reads(1), FLOAT, writes(1), INT, INT)
+def _bounds_by_numpy(
+    game: Payoff, models: Any, decisions: Any, weights: Floats, side: float
+) -> Floats:
+    """Sum a part of the table over the decisions or, if the weights are a row, the models."""
+    means = game.means[decisions][:, models]
+    if game.table.size:
+        information = game.gamma * game.table[decisions][:, models]
+    else:
+        errors = means - game.center[decisions, None]
+        information = game.gamma * errors * errors
+        information += game.gamma * game.spread[decisions, None] if game.spread.size else 0.0
+    information += game.penalties[models] if game.penalties.size else 0.0
+    axis = 0 if weights.ndim == 2 else 1
+    regret, information = (
+        (weights * it).sum(axis) for it in (game.best[models] - means, information)
+    )
+    terms, drift = np.count_nonzero(weights), game.drift * math.sqrt(game.gamma)
+    pad = (terms + 3) * EPS * (regret + information) + (9 * EPS + game.rounding) * information
+    pad += np.where(regret + information > 0, unwrap(_underflow)(game), 0.0)
+    pad += drift * (2 * np.sqrt(information) + drift) if drift > 0 else 0.0
+    return np.asarray(regret - information + side * (pad + game.gap_error))
+
+
+def _rows_by_numpy(
+    game: Payoff, decisions: Ints, p: Floats, side: float, out: Floats, first: int, last: int
+) -> None:
+    models = slice(first, last)
+    bounds = _bounds_by_numpy(game, models, decisions[p > 0], p[p > 0, None], side)
+    out[models] = np.where(game.kept[models], bounds, -math.inf) if game.kept.size else bounds
+
+
+def _columns_by_numpy(game: Payoff, models: Ints, weights: Floats, out: Floats) -> None:
+    out[:] = -_bounds_by_numpy(game, models[weights > 0], slice(None), weights[weights > 0], -1.0)
+
+
+@kernel(PAYOFF, reads(1, "int64"), reads(1), FLOAT, writes(1), INT, INT, meanwhile=_rows_by_numpy)
 def row_bounds(
     game: Payoff, decisions: Ints, p: Floats, side: float, out: Floats, first: int, last: int
 ) -> None:
@@ -249,7 +285,15 @@ def cell_information(game: Payoff, model: int, a: int) -> float:
     return float(game.gamma * error * error + game.gamma * spread + penalty)
 
 
-@kernel(PAYOFF, reads(1, "int64"), reads(1), writes(1), _nrt=False, forceinline=True)
+@kernel(
+    PAYOFF,
+    reads(1, "int64"),
+    reads(1),
+    writes(1),
+    meanwhile=_columns_by_numpy,
+    _nrt=False,
+    forceinline=True,
+)
 def column_bounds(game: Payoff, models: Ints, weights: Floats, out: Floats) -> None:
     """Bound ``-prior' G`` from above, for the prior that puts ``weights`` on ``models``."""
     for a in range(len(out)):
@@ -262,7 +306,13 @@ def column_bounds(game: Payoff, models: Ints, weights: Floats, out: Floats) -> N
         out[a] = -_padded(game, regret, information, terms, -1.0)
 
 
-@kernel(reads(1), writes(1, "int64"), _nrt=False, forceinline=True)
+@kernel(
+    reads(1),
+    writes(1, "int64"),
+    size=lambda scores, _: len(scores) / 1000,
+    _nrt=False,
+    forceinline=True,
+)
 def peaks(scores: Floats, found: Ints) -> int:
     """Find the highest score in each of ``len(found)`` stretches, and return the highest of all.
 
