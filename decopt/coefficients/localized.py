@@ -142,7 +142,7 @@ def _searched(
             if not search.deadline.passed:
                 start = np.where(found.kept, terms(found.models, best)[:, 0], np.inf).argmin()
                 new.append(search.descend(partial(terms, best=best), points[start]))
-        points = np.vstack([points, *new])
+        points = search.extended(points, new)
         table = search.table(points[1:])
         kept = table.near(0, radius, kind)
         most = table.program(found.gamma, 0, found.divergence, kept=kept).worst_case(found.p).upper

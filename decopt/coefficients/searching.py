@@ -1,6 +1,6 @@
 """The search among a parametric class's members that the variants of the DEC share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 
 import numpy as np
@@ -41,6 +41,14 @@ class Search:
     def table(self, points: Floats) -> FiniteClass:
         """List the reference, and then some points."""
         return self._models.members([self.center, *points])
+
+    def extended(self, points: Floats, new: Iterable[Floats], first: int = 0) -> Floats:
+        """Add the new points, but for any that all but repeats one from ``first`` on."""
+        near = 1e-6 * (self._box.high - self._box.low)
+        for point in new:
+            if (np.abs(points[first:] - point) > near).any(1).all():
+                points = np.vstack([points, point])
+        return points
 
     def descend(self, terms: Terms, start: Floats) -> Floats:
         """Seek a point of low cost that keeps the margins. The caller checks that it does."""

@@ -163,7 +163,8 @@ def _searched(search: Search, reference: ReferenceLike) -> GravesLai:
             found = terms(search.table(new), decision)[1:]
             if not (fits := found[:, 1:].min(axis=1) >= -10 * _SAME).any():
                 open_decisions.remove(decision)
-            points, least = np.vstack([points, new[fits]]), found[fits, 0].min(initial=least)
+            points = search.extended(points, new[fits], len(search.points))
+            least = found[fits, 0].min(initial=least)
         rivals = [*range(len(search.points), len(points))]
         if not rivals:
             break

@@ -84,10 +84,9 @@ def test_weights_mean_their_normalisation(tmp_path):
     assert verify(load(edited(tmp_path, "change-of-measure", p=[3, 3], prior=[0, 7, 7])))
 
 
-@pytest.mark.parametrize("first", range(0, 600, 100))
 @pytest.mark.slow
-def test_damaged_files_raise_nothing_but_input_errors(first):
-    fates = [campaigns.check_damaged_file(seed) for seed in range(first, first + 100)]
+def test_damaged_files_raise_nothing_but_input_errors():
+    fates = [campaigns.check_damaged_file(seed) for seed in range(600)]
     assert set(fates) == {"Refused", "Rejected", "Verified"}
 
 
