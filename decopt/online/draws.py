@@ -45,6 +45,10 @@ class Draws:
         self._next = number + 1
         return draw, hex(number)[2:]
 
+    def leave_block(self) -> None:
+        """Number the next choice in a new block, as a copy may have used the rest of this one."""
+        self._next = 0
+
     def state(self) -> dict[str, Any]:
         """Return what a seeded agent resumes from. Without a seed there is nothing to resume."""
         if not self.seeded:
@@ -106,6 +110,12 @@ class Returned:
             blocks[block] = -1 if marks == _FULL else marks
             if len(blocks) > MAX_BLOCKS:
                 del blocks[next(iter(blocks))]
+
+    def merge(self, other: "Returned") -> None:
+        """Note the choices that have come back to another agent."""
+        for block, marks in other._blocks.items():
+            self._blocks[block] = self._blocks.get(block, 0) | marks
+        self._blocks = dict([*self._blocks.items()][-MAX_BLOCKS:])
 
     def state(self) -> list[str]:
         """Return each block's name and bits in hexadecimal, oldest first."""

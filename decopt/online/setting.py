@@ -152,7 +152,7 @@ def enlarged(models: Any, names: Names, new: Any) -> Any:
             f"Give the {old.label} with the new decisions at its end."
         )
     count, larger = len(old.decision_names), decision_set(new)
-    before, after = _description(old), _description(larger)
+    before, after = description(old), description(larger)
     same = before is None if after is None else np.array_equal(before, after[:count])
     if not (same and tuple(larger.decision_names[:count]) == tuple(old.decision_names)):
         raise InputError(
@@ -162,7 +162,7 @@ def enlarged(models: Any, names: Names, new: Any) -> Any:
     return new
 
 
-def _description(models: ModelClass) -> Any:
+def description(models: ModelClass) -> Any:
     """Return one row for each decision, of what a class says of it."""
     if models.is_finite:
         return finite_table(models, "add_decisions").means.T

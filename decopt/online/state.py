@@ -130,6 +130,13 @@ class Stateful(ABC):
     def _forget(self) -> None:  # noqa: B027
         """Drop what is kept only for speed."""
 
+    def _origins(self) -> dict[str, Any] | None:
+        """Say where its data came from. A file holds that beside the state, which seeds repeat."""
+        return None
+
+    def _take_origins(self, state: State | None) -> None:  # noqa: B027
+        """Take that back after ``restore``, if the file has it."""
+
 
 def stored_as(tag: str, *, migrations: Sequence[Migration] = ()) -> Callable[[_Kind], _Kind]:
     """Declare the form of an agent or an estimator, so that it can be saved and loaded.
@@ -187,7 +194,10 @@ class _AgentFormat(Format):
                 'rebuild it. Declare its form with @online.stored_as("a tag").'
             )
         try:
-            return self.record(thing) | {"state": _encoded(thing.state())}
+            return self.record(thing) | {
+                "state": _encoded(thing.state()),
+                "origins": thing._origins(),
+            }
         except _NotStored as error:
             raise InputError(f"The agent's state holds a {error}, which no file can.") from None
 
@@ -208,6 +218,8 @@ class _AgentFormat(Format):
         fields.stored, version = _decoded(fields.stored), fields.count("version")
         agent, state = self.read(fields), fields.value("state", dict)
         agent.restore(State(_filled(state, agent.state()) if version == 1 else state))
+        origins = fields.stored.get("origins")
+        agent._take_origins(None if origins is None else State(fields.value("origins", dict)))
         if "rng" in fields.given.values and "rng" in state:
             agent.rng = fields.given.take("rng")
         return agent

@@ -21,6 +21,7 @@ from decopt.online.estimators.regression import Regression, storable
 from decopt.online.estimators.summary import MeanRewards
 from decopt.online.setting import action_names_of, as_discount, as_floor, decision_names_of, floored
 from decopt.online.state import State, stored_as
+from decopt.online.totals import Repeated
 from decopt.online.values import copied_context
 
 _RETRY_SHARE = 1 / 5
@@ -168,9 +169,7 @@ class UCB(Baseline):
             return self._unrelated(context)
         counts = np.where(self._counts > 1e-9, self._counts, np.nan)
         root = self.sigma / np.sqrt(np.nan_to_num(counts, nan=1.0))
-        means = self._totals / counts
-        found = MeanRewards.gaussian(np.nan_to_num(means), root)
-        return found._replace(means=means)
+        return MeanRewards.gaussian(self._totals / counts, root)
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
         counts = np.maximum(self._counts, 1e-300)
@@ -188,13 +187,28 @@ class UCB(Baseline):
         reward = self._declared.reward(decision, outcome)
         for sums in (self._counts, self._totals, self._spread[:2]) if self.discount < 1 else ():
             sums *= self.discount
+        self._add(decision, reward, 1)
+        self._repeats.add(decision, reward, self.discount)
+
+    def _learns_from_sums(self) -> bool:
+        return self.discount == 1
+
+    def _observe_again(self, rows: list[Repeated]) -> None:
+        for decision, outcome, count in rows:
+            self._add(decision, reward := self._declared.reward(decision, outcome), count)
+            self._repeats.add_again(decision, reward, count)
+
+    def _add(self, decision: int, reward: float, times: int) -> None:
         squares, degrees, least, greatest = self._spread.tolist()
         if count := self._counts.item(decision):
-            squares += (reward - self._totals.item(decision) / count) ** 2 * (count / (count + 1))
-        self._spread[:] = squares, degrees + (count > 0), min(least, reward), max(greatest, reward)
-        self._totals[decision] += reward
-        self._counts[decision] += 1
-        self._repeats.add(decision, reward, self.discount)
+            error = reward - self._totals.item(decision) / count
+            squares, degrees = (
+                squares + error**2 * (count * times / (count + times)),
+                degrees + times,
+            )
+        self._spread[:] = squares, degrees, min(least, reward), max(greatest, reward)
+        self._totals[decision] += times * reward
+        self._counts[decision] += times
 
 
 @stored_as("LinUCB")

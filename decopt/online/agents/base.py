@@ -1,11 +1,14 @@
 """What all agents share: acting, learning from live or logged outcomes, growing and saving."""
 
+import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Generic, TypeAlias, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -30,9 +33,11 @@ from decopt.online.choice import Choice as Choice
 from decopt.online.draws import Draws, Returned
 from decopt.online.estimators.base import EstimatorBase
 from decopt.online.estimators.summary import MeanRewards
+from decopt.online.lineage import Lineage
 from decopt.online.seen import Seen
-from decopt.online.setting import as_available, as_rows, enlarged
+from decopt.online.setting import as_available, as_rows, description, enlarged
 from decopt.online.state import AGENTS, State, Stateful
+from decopt.online.totals import Repeated, Scale, as_sums, repeated_outcomes, scale_of
 from decopt.store.files import FilePath
 
 #: A number, a function of the round (counted from 1), or ``None`` for the agent's own rule.
@@ -106,8 +111,18 @@ class Agent(Printable, Stateful):
         self.rounds = None if rounds is None else as_count(rounds, "rounds", high=1e18)
         self._draws, self._returned = Draws(rng), Returned()
         self._observed = Seen()
+        self._lineage = Lineage(self._observed, 0)
         self.played = 0
         self.updates = 0
+        _ALIVE[id(self)] = self
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._close_stretch()
+        return self.__dict__
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        self.__dict__.update(fields)
+        _ALIVE[id(self)] = self
 
     @property
     def rng(self) -> "np.random.Generator":
@@ -206,14 +221,15 @@ class Agent(Printable, Stateful):
         for choice in choices:
             self._check_choice(choice)
         numbers, outcomes = self._returned.check_all(choices), _as_outcomes(outcomes, len(choices))
-        log = [Position(it.decision) for it in choices], outcomes, [it.context for it in choices]
+        decisions = [Position(it.decision) if it.policy is None else it.policy for it in choices]
+        log = decisions, outcomes, [it.context for it in choices]
         if isinstance(self.estimator, EstimatorBase) and self.estimator.accepts(*log):
             self._learn_many(choices, outcomes)
         else:
             self._all_or_none(lambda agent: agent._learn_many(choices, outcomes))
         for number in numbers:
             self._returned.add(number)
-        self._take_in(*log)
+        self._take_in([choice.decision for choice in choices], *log[1:])
 
     def fit(self, decisions: Any, outcomes: Any, contexts: Any = None) -> None:
         """Learn from logged rounds, as if they had been played. One bad row refuses them all.
@@ -246,6 +262,71 @@ class Agent(Printable, Stateful):
         self._all_or_none(lambda agent: agent._fit(decisions, outcomes, contexts))
         self.played += len(decisions)
         self._take_in(decisions, outcomes, contexts)
+
+    def fit_totals(self, pulls: Any, totals: Any, *, squares: Any = None) -> None:
+        """Learn from each decision's count and sum of outcomes, in time that ignores the counts.
+
+        An agent refuses if sums do not hold all that it learns from: under contexts, a discount or
+        more than two symbols, or if it needs each choice's probability.
+
+        Parameters
+        ----------
+        pulls, totals
+            One number for each decision, in order or by name.
+        squares
+            The sums of the squared outcomes, which are needed if the noise is unknown. Without
+            them, whole totals from 0 to the pulls are then taken to count clicks.
+
+        Examples
+        --------
+        >>> from decopt.online import ThompsonSampling
+        >>> agent = ThompsonSampling(["old", "new"])
+        >>> agent.fit_totals([10**9, 10**9], [41_000_000, 42_000_000])
+        >>> agent.recommend()
+        'new'
+        """
+        scale = self._outcome_scale("learn from totals")
+        sums = as_sums(pulls, totals, squares, self.decision_names, scale)
+        self._fit_sums(sums, scale, int(sums[0].sum()))
+
+    def merge(self, other: "Agent") -> None:
+        """Learn all that another agent of the same kind and class has, and this one has not.
+
+        What both got from one agent, by ``save``, a copy, a fork or an earlier merge, counts once.
+        The other is left as it was. An agent that refuses :meth:`fit_totals` refuses this too.
+        """
+        scale = self._outcome_scale("merge")
+        if not (
+            type(other) is type(self)
+            and tuple(other.decision_names) == tuple(self.decision_names)
+            and type(other._known) is type(self._known)
+            and np.array_equal(description(other._known), description(self._known))
+            and other._outcome_scale("merge")[:3] == scale[:3]
+        ):
+            raise InputError(
+                f"other is a {type(other).__name__}; give a {type(self).__name__} that was built "
+                f"on the same class, with the decisions {listing(self.decision_names)}."
+            )
+        if self._observed.with_context or other._observed.with_context:
+            raise InputError("Agents that saw contexts cannot merge. Give the log to fit().")
+        self._close_stretch()
+        other._close_stretch()
+        untallied = [agent.updates - agent._tallies()[0].sum() for agent in (self, other)]
+        if untallied[0] != untallied[1]:
+            raise InputError(
+                "One agent has outcomes from a file of an earlier release, which kept no totals, "
+                "so it cannot merge with one of another start. Give the log to fit()."
+            )
+        stretches, played, sums = self._lineage.lacking(other._lineage, len(self.decision_names))
+        if not stretches:
+            return
+
+        def note() -> None:
+            self._returned.merge(other._returned)
+            self._draws.leave_block()
+            self._lineage.extend(stretches, self._observed, self.played)
+
+        self._fit_sums(sums, scale, played, note)
 
     def recommend(
         self, context: Any = None, *, available: Iterable[Any] | None = None
@@ -306,7 +387,7 @@ class Agent(Printable, Stateful):
             )
         larger = type(self)(**options)
         larger.restore(State(self.state(), growing=True))
-        larger._draws = self._draws
+        larger._draws, larger._lineage = self._draws, self._lineage
         self.__dict__ = larger.__dict__
 
     def save(self, path: FilePath) -> None:
@@ -335,6 +416,7 @@ class Agent(Printable, Stateful):
         self._returned.restore(state.value("returned", list))
         if state.has("observed"):
             self._observed.restore(state.part("observed"), len(self.decision_names))
+        self._lineage = Lineage(self._observed, self.played)
         if isinstance(self.estimator, Stateful) and state.has("estimator"):
             self.estimator.restore(state.part("estimator"))
         self._forget()
@@ -409,10 +491,10 @@ class Agent(Printable, Stateful):
         return self._unrelated(context) if found is None else found
 
     def _unrelated(self, context: Any) -> MeanRewards:
-        names, tally = self._names_at(context), self._observed.tally
+        names = self._names_at(context)
         if not self._known.sees_rewards or tuple(names) != tuple(self.decision_names):
             return MeanRewards(np.full(len(names), np.nan))
-        found = MeanRewards.unrelated(self._observed.moments(len(names)), tally.low, tally.high)
+        found = MeanRewards.unrelated(self._observed.moments(len(names)))
         return found._replace(comparable=not self._observed.with_context)
 
     def _untested(self, pulls: Ints) -> Mask:
@@ -451,7 +533,7 @@ class Agent(Printable, Stateful):
         """Learn, and undo that if it fails. The choices that came back have no part in it."""
         if not self._rolls_back():
             learn(deepcopy(self))  # A trial, which may refuse a row.
-        returned, self._returned = self._returned, Returned()
+        kept, self._returned = (self._returned, self._lineage), Returned()
         try:
             before = deepcopy(self.state())
             try:
@@ -460,7 +542,7 @@ class Agent(Printable, Stateful):
                 self.restore(State(before))
                 raise
         finally:
-            self._returned = returned
+            self._returned, self._lineage = kept
 
     def _take_in(self, *log: list[Any]) -> None:
         """Count the decisions, the outcomes and the contexts that were learned from."""
@@ -468,6 +550,68 @@ class Agent(Printable, Stateful):
         for row in zip(*log, strict=True):
             self._see(*row)
         self._learned(zip(*log, strict=True))
+
+    def _outcome_scale(self, job: str) -> Scale:
+        """Describe the outcomes, or refuse if their sums do not hold all that the agent learns."""
+        sigma = self.options().get("sigma") or getattr(self.estimator, "stated_sigma", None)
+        scale = scale_of(self._known, sigma) if self._learns_from_sums() else None
+        if scale is None or type(self._known).signal is not ModelClass.signal:
+            raise InputError(
+                f"This {type(self).__name__} cannot {job}, as it learns from more than each "
+                "decision's count and sum of outcomes. Give it the rounds, by fit() or update()."
+            )
+        return scale
+
+    def _learns_from_sums(self) -> bool:
+        """Tell whether ``_observe_again`` may be called."""
+        estimator = self.estimator
+        return (
+            isinstance(estimator, EstimatorBase)
+            and estimator.takes_repeats
+            and estimator.discount == 1
+        )
+
+    def _observe_again(self, rows: list[Repeated]) -> None:
+        """Learn from more of some outcomes, each of which ``_observe`` has just taken."""
+        with suppress(InputError):  # The class rules one out, which ``_observe`` has dealt with.
+            self.estimator.update_again(rows)
+
+    def _learned_again(self, rows: list[Repeated]) -> None:
+        """See such repeats, before ``_learned`` sees each outcome once."""
+
+    def _fit_sums(
+        self, sums: Floats, scale: Scale, played: int, note: Callable[[], None] = lambda: None
+    ) -> None:
+        """Learn from checked sums, and call ``note`` before anything can warn."""
+        rows, (_, before) = repeated_outcomes(sums, scale), self._tallies()
+        again = [(decision, outcome, count - 1) for decision, outcome, count in rows if count > 1]
+
+        def learn(agent: Agent) -> None:
+            for decision, outcome, _ in rows:
+                agent._observe(decision, outcome, None)
+            agent._observe_again(again)
+
+        self._all_or_none(learn)
+        for decision, outcome, count in rows:
+            self._observed.add(self._known, decision, outcome, count)
+            self._observed.sums[decision][1] = float(before[decision] + sums[1, decision])
+        self.played, self.updates = self.played + played, self.updates + int(sums[0].sum())
+        note()
+        self._learned_again(again)
+        self._learned((decision, outcome, None) for decision, outcome, _ in rows)
+
+    def _close_stretch(self) -> None:
+        if self.decision_names and not self._observed.with_context:
+            self._lineage.close(self._observed, self.played)
+
+    def _origins(self) -> dict[str, Any] | None:
+        self._close_stretch()
+        return self._lineage.state()
+
+    def _take_origins(self, state: State | None) -> None:
+        self._lineage = Lineage(self._observed, self.played)
+        if state is not None:
+            self._lineage.restore(state, len(self.decision_names))
 
     def _learn_many(self, choices: list[Choice], outcomes: list[Any]) -> None:
         for row, choice in enumerate(choices):
@@ -563,6 +707,18 @@ class Agent(Printable, Stateful):
 
     def _rows(self) -> Rows:
         return [("awaiting", counted(max(self.played - self.updates, 0), "outcome"))]
+
+
+_ALIVE: "WeakValueDictionary[int, Agent]" = WeakValueDictionary()
+
+
+def _before_fork() -> None:
+    for agent in list(_ALIVE.values()):
+        agent._close_stretch()
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(before=_before_fork)
 
 
 def _as_outcomes(outcomes: Any, count: int) -> list[Any]:

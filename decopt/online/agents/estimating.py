@@ -25,6 +25,7 @@ from decopt.online.fit.misfit import FEW, Misfit
 from decopt.online.fit.unrelated import chances_of_best
 from decopt.online.setting import floored
 from decopt.online.state import State
+from decopt.online.totals import Repeated
 
 
 class Refutable(Agent):
@@ -112,6 +113,10 @@ class Refutable(Agent):
         if self._misfit is None:
             raise error
         self._misfit.refute(f"Every model that was left rules out the outcome {outcome!s:.60}.")
+
+    def _learned_again(self, rows: list[Repeated]) -> None:
+        if self._misfit is not None:
+            self._misfit.take_again(rows)
 
     def _learned(self, rounds: Iterable[tuple[Any, Any, Any]]) -> None:
         if self._misfit and self._misfit.take(rounds) and self.warns and not self._told:

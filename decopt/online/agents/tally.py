@@ -18,6 +18,7 @@ from decopt.online.choice import Choice
 from decopt.online.estimators.regression import storable
 from decopt.online.setting import decision_names_of
 from decopt.online.state import State, stored_as
+from decopt.online.totals import Repeated
 
 Rule: TypeAlias = Callable[[Ints, Floats], Any]
 
@@ -129,6 +130,12 @@ class TallyAgent(Agent):
 
     def _has_stopped(self) -> bool:
         return not self._left and self.distribution(*self._tallies()) is None
+
+    def _learns_from_sums(self) -> bool:
+        return True
+
+    def _observe_again(self, rows: list[Repeated]) -> None:
+        """Leave it to the sums that every agent keeps."""
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
         counts, sure = self._tallies(), np.eye(1, len(self._p), self._decision)[0]

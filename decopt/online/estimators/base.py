@@ -13,6 +13,7 @@ from decopt.core.inputs import as_number
 from decopt.core.names import Names
 from decopt.core.references import Reference, ReferenceLike
 from decopt.online.estimators.summary import MeanRewards
+from decopt.online.totals import Repeated
 
 
 class Estimator(Protocol):
@@ -82,6 +83,8 @@ class EstimatorBase(ABC):
     member_count = 0
     #: Whether ``active`` gives a confidence set.
     has_confidence_set = False
+    #: Whether it has ``update_again``.
+    takes_repeats = False
 
     @abstractmethod
     def predict(self, context: Any = None) -> ReferenceLike:
@@ -104,6 +107,13 @@ class EstimatorBase(ABC):
         :meta private:
         """
         return None
+
+    def update_again(self, rows: list[Repeated]) -> None:
+        """Learn from many more of some outcomes that it has taken, with no context or discount.
+
+        :meta private:
+        """
+        raise NotImplementedError
 
     def accepts(self, decisions: list[Any], outcomes: list[Any], contexts: list[Any]) -> bool:
         """Tell, without learning, whether ``update`` is sure to take all these rounds.

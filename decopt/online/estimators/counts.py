@@ -111,6 +111,14 @@ class EpisodeCounts(EstimatorBase, Stateful):
         np.add.at(self._visits, triples, 1)
         np.add.at(self._totals, triples, rewards)
 
+    def accepts(self, decisions: list[Any], outcomes: list[Any], contexts: list[Any]) -> bool:
+        try:
+            for decision, outcome in zip(decisions, outcomes, strict=True):
+                checked_episode(decision, outcome, self.shape, self.reward_range)
+        except InputError:
+            return False
+        return True
+
     def options(self) -> dict[str, Any]:
         options = {"stationary": self.stationary, "optimistic": self.optimistic}
         return {"models": self.shape, "reward_range": self.reward_range, **options}

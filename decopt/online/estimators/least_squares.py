@@ -23,6 +23,7 @@ from decopt.online.estimators.ridge import (
 )
 from decopt.online.estimators.summary import MeanRewards
 from decopt.online.state import State, stored_as
+from decopt.online.totals import Repeated
 
 #: The most numbers in the regressions' covariances: regressions x features x features.
 MAX_STATE = 10**8
@@ -82,6 +83,7 @@ class LeastSquares(LinearRegression):
     array([23., 22., 21.])
     """
 
+    takes_repeats = True
     _roots: Floats
     _factors: Floats
     _extremes: Floats
@@ -145,6 +147,20 @@ class LeastSquares(LinearRegression):
             part = slice(start, start + self._due)
             self._absorb(decisions[part], contexts[part], rewards[part], 1 / self.discount)
             start = part.stop
+
+    def update_again(self, rows: list[Repeated]) -> None:
+        features = self.feedback.features(None)
+        arrays = self._fits, self._roots, self._factors, self._extremes, self._totals
+        for decision, outcome, count in rows:
+            block, values, rewards = self.feedback.examples(decision, outcome, None, features)
+            absorb(
+                np.array([block]), np.array(values), rewards, self._origin, float(count), *arrays
+            )
+            self._totals[4] = 1.0
+            self._repeats.add_again(block, rewards.item(0), count)
+        if rows:
+            self._refit()
+            self._settle()
 
     def evidence(self) -> Floats:
         """Return rows whose Gram matrix is that of the data and the ridge, in a shared regression.

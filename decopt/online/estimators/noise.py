@@ -74,6 +74,12 @@ class Repeats:
             self.total = max(self.total - self.table.item(decision, 1), 0.0)
             self.table[decision] = reward if only == math.inf else -math.inf, 0.0
 
+    def add_again(self, decision: int, reward: float, count: int) -> None:
+        """Note many more of a reward that the decision has paid."""
+        if self.table.item(decision, 0) == reward:
+            self.table[decision, 1] += count
+            self.total += count
+
     def undertried(self, outcomes: float) -> Mask | None:
         """Mark the decisions that have always paid the same, and may yet hide a rare large reward.
 

@@ -21,6 +21,7 @@ from decopt.online.estimators.sketch import KEPT, Sketch, quadratic_through
 from decopt.online.estimators.summary import MeanRewards
 from decopt.online.setting import as_discount
 from decopt.online.state import State, Stateful, stored_as
+from decopt.online.totals import Repeated
 
 MAX_PARTICLES = 100_000
 #: A particle is alive while its log-likelihood is within this, plus the parameters, of the best.
@@ -30,6 +31,8 @@ _FIXED_SHARE = 0.15
 #: The particles are looked at each time that the data has grown by this share.
 _PATIENCE = 0.15
 _TRIES = 4
+#: The most moves with which they catch up on many outcomes at once.
+_MOST_MOVES = 40
 #: The summed Hellinger error to tune for, for each dimension of the class.
 _ERROR = 1.0
 
@@ -73,7 +76,7 @@ class ParticleFilter(EstimatorBase, Stateful):
     array([0.67, 0.33])
     """
 
-    rate, output = 1.0, "mixture"
+    rate, output, takes_repeats = 1.0, "mixture", True
 
     def __init__(
         self,
@@ -164,6 +167,16 @@ class ParticleFilter(EstimatorBase, Stateful):
             self._due = self._updates + math.ceil(_PATIENCE * self._counts.sum())
             self._move()
 
+    def update_again(self, rows: list[Repeated]) -> None:
+        for decision, outcome, count in rows:
+            self._tally(decision, outcome, count)
+        self._weigh(self._losses_of(self.table))
+        for move in range(_MOST_MOVES):
+            shares = self._shares
+            self._move(move)
+            if self._shares is shares:
+                break
+
     def guarantee(self, delta: float) -> ErrorBound:
         why = "Steps against particles are not proved for the whole class, so there is no bound."
         return ErrorBound(obstacle=why)
@@ -216,8 +229,8 @@ class ParticleFilter(EstimatorBase, Stateful):
             return -table.distributions.log_likelihood(at, outcome)
         return table.distributions.square_loss(at, outcome)
 
-    def _tally(self, at: int, outcome: Any) -> None:
-        self._updates += 1
+    def _tally(self, at: int, outcome: Any, times: int = 1) -> None:
+        self._updates += times
         if self.discount < 1:
             self._counts *= self.discount
             self._sums *= self.discount
@@ -229,13 +242,14 @@ class ParticleFilter(EstimatorBase, Stateful):
         count = self._counts.item(at)
         if self._estimates:
             least, most, squares = self._spread.tolist()
-            squares += count and (outcome - self._sums.item(at) / count) ** 2 * count / (count + 1)
+            error = count and outcome - self._sums.item(at) / count
+            squares += error**2 * count * times / (count + times)
             self._spread[:] = min(least, outcome), max(most, outcome), squares
-        self._counts[at] = count + 1
+        self._counts[at] = count + times
         if self._sums.ndim == 1:
-            self._sums[at] += outcome
+            self._sums[at] += times * outcome
         else:
-            self._sums[at, int(outcome)] += 1
+            self._sums[at, int(outcome)] += times
 
     def _weigh(self, losses: Floats) -> None:
         least = losses.item(losses.argmin())
@@ -288,13 +302,13 @@ class ParticleFilter(EstimatorBase, Stateful):
         )
         return np.asarray(apart[:, played] @ self._counts[played] + self._spread[2])
 
-    def _move(self) -> None:
+    def _move(self, again: int = 0) -> None:
         """Redraw the dead particles near the living, if half are dead."""
         count, size = self._shares.shape
         depth, fixed = _DEPTH + size, int(_FIXED_SHARE * count)
         if 2 * np.count_nonzero(self.log_weights[fixed:] > -depth) > count - fixed:
             return
-        rng, shares = np.random.default_rng(self._updates), self._shares.copy()
+        rng, shares = np.random.default_rng(self._updates + again), self._shares.copy()
         losses, score = self._scorer()
         for _ in range(_TRIES):
             # After much data at once, the best few stand in for the living.

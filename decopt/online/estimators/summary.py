@@ -1,5 +1,6 @@
 """A posterior of the decisions' mean rewards, as draws, and its summary by decision."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +16,8 @@ class MeanRewards(NamedTuple):
     """What is believed of each decision's mean reward. NaN stands for nothing known."""
 
     means: Floats
-    #: (draws, decisions) from the posterior, if there is one, and their weights unless equal.
-    draws: Floats | None = None
+    #: Gives (draws, decisions) from the posterior, if there is one. They weigh equally by default.
+    draw: Callable[[], Floats] | None = None
     weights: Floats | None = None
     #: Whether the decisions met the same contexts, so that their means may be compared.
     comparable: bool = True
@@ -26,7 +27,7 @@ class MeanRewards(NamedTuple):
         """Weigh the rows of a (members, decisions) table."""
         weights = np.exp(log_weights - log_weights.max())
         weights /= weights.sum()
-        return cls(weights @ means, means, weights)
+        return cls(weights @ means, lambda: means, weights)
 
     @classmethod
     def gaussian(cls, means: Floats, root: Floats, degrees: float = np.inf) -> "MeanRewards":
@@ -34,32 +35,42 @@ class MeanRewards(NamedTuple):
 
         The draws are Student's where the scale was estimated with finitely many ``degrees``.
         """
-        rng, count = _sampler(max(root.shape))
-        noise = rng.standard_normal((count // 2, root.shape[-1]))
-        if degrees < np.inf:
-            noise /= np.sqrt(rng.chisquare(degrees, (len(noise), 1)) / degrees)
-        errors = noise * root if root.ndim == 1 else noise @ root.T
-        return cls(means, means + np.vstack([errors, -errors]))
+
+        def draw() -> Floats:
+            rng, count = _sampler(max(root.shape))
+            noise = rng.standard_normal((count // 2, root.shape[-1]))
+            if degrees < np.inf:
+                noise /= np.sqrt(rng.chisquare(degrees, (len(noise), 1)) / degrees)
+            errors = noise * root if root.ndim == 1 else noise @ root.T
+            centres = np.where(np.isnan(means), np.nanmean(means), means)
+            return np.asarray(centres + np.vstack([errors, -errors]))
+
+        return cls(means, None if np.isnan(means).all() else draw)
 
     @classmethod
-    def unrelated(cls, moments: Floats, low: float, high: float) -> "MeanRewards":
-        """Judge each decision by its own count, average and squares, of rewards in a range.
+    def unrelated(cls, moments: Floats) -> "MeanRewards":
+        """Judge each decision by its own count, average and summed squares around that.
 
-        Rewards of 0 and 1 have Jeffreys' prior. Others have a flat one, and the square of half
-        their range counts as one more residual, so that a few close rewards prove little.
+        Rewards of 0 and 1 have Jeffreys' prior. Others have a flat one, and the variance of all
+        decisions' rewards counts as one more residual, so that a few close rewards prove little.
         """
         counts, averages, squares = moments
-        (rng, draws), played = _sampler(len(counts)), counts > 0
-        if not played.any():
+        if not (played := counts > 0).any():
             return cls(np.full(len(counts), np.nan))
-        wins, shape = counts * averages, (draws, len(counts))
-        if {low, high} <= {0, 1} and np.allclose(squares, wins * (1 - averages), 1e-9, 1e-9):
-            means = np.where(played, (wins + 0.5) / (counts + 1), np.nan)
-            return cls(means, rng.beta(wins + 0.5, counts - wins + 0.5, shape))
-        counts, doubt = np.maximum(counts, 1), (high - low or abs(high)) / 2
-        errors = np.sqrt((squares + doubt**2) / counts**2) * rng.standard_t(counts, shape)
-        centres = np.where(played, averages, averages[played].mean())
-        return cls(np.where(played, averages, np.nan), centres + errors)
+        wins, level = counts * averages, counts @ averages / counts.sum()
+        clicks = np.allclose([squares, wins], [wins * (1 - averages), wins.round()], 1e-9, 1e-9)
+
+        def draw() -> Floats:
+            rng, count = _sampler(len(counts))
+            shape, least = (count, len(counts)), np.maximum(counts, 1)
+            if clicks:
+                return rng.beta(wins + 0.5, counts - wins + 0.5, shape)
+            doubt = (squares.sum() + counts @ (averages - level) ** 2) / max(counts.sum() - 1, 1)
+            errors = np.sqrt(squares + (doubt or level**2)) / least * rng.standard_t(least, shape)
+            return np.asarray(np.where(played, averages, level) + errors)
+
+        means = (wins + 0.5) / (counts + 1) if clicks else averages
+        return cls(np.where(played, means, np.nan), draw)
 
     def leader(self, available: Mask | None) -> int | None:
         """Return the decision of the highest mean, if any is known."""
@@ -71,7 +82,8 @@ class MeanRewards(NamedTuple):
         import pandas as pd
 
         lower, upper, best = np.full((3, len(names)), np.nan)
-        if (draws := self.draws) is not None:
+        if self.draw is not None:
+            draws = self.draw()
             weights = np.full(len(draws), 1 / len(draws)) if self.weights is None else self.weights
             order = draws.argsort(axis=0)
             below, columns = weights[order].cumsum(axis=0), np.arange(len(names))

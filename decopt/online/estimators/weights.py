@@ -18,6 +18,7 @@ from decopt.online.estimators.noise import noise_scale
 from decopt.online.estimators.summary import MeanRewards
 from decopt.online.setting import as_discount, contexts_of, means_at
 from decopt.online.state import State, Stateful, stored_as
+from decopt.online.totals import Repeated
 
 #: A Randomized reference costs one table for each member in it, so this share is left out.
 DROPPED_SHARE = 1e-3
@@ -65,7 +66,7 @@ class ExponentialWeights(EstimatorBase, Stateful):
     """
 
     divergence: str
-    has_confidence_set = True
+    has_confidence_set = takes_repeats = True
     #: Whether some outcome was only the start of an episode.
     _truncated = False
 
@@ -175,10 +176,16 @@ class ExponentialWeights(EstimatorBase, Stateful):
 
     def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
         """Reweigh the members by one outcome. At a context, the decision is an action."""
+        self._reweigh(self._losses.scores(decision, outcome, context), outcome, 1)
+
+    def update_again(self, rows: list[Repeated]) -> None:
+        for decision, outcome, count in rows:
+            self._reweigh(count * self._losses.scores(decision, outcome, None), outcome, count)
+
+    def _reweigh(self, scores: Floats, outcome: Any, count: int) -> None:
         losses = self._losses
-        scores = losses.scores(decision, outcome, context)
         if losses.estimates:
-            logs = self._log_prior + self.rate * losses.summed(scores)
+            logs = self._log_prior + self.rate * losses.summed(scores, count)
         else:
             logs = self.log_weights
             if self.discount < 1:  # The discount moves them towards the prior's.
@@ -342,10 +349,10 @@ class Losses:
             squares = source.square_loss(decision, outcome)
             return squares if self.estimates else squares / self.sigma / (-2 * self.sigma)
 
-    def summed(self, squares: Floats) -> Floats:
+    def summed(self, squares: Floats, count: int) -> Floats:
         """Add squared errors, and return each member's negative loss so far at the new sigma."""
         self._squares = self._discount * self._squares + squares
-        self._count = self._discount * self._count + 1
+        self._count = self._discount * self._count + count
         self._estimate()
         return self._squares / self.sigma / (-2 * self.sigma)
 

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from decopt.online.estimators.least_squares import Posterior
 from decopt.online.fit.evidence import Errors, Evidence, Frequencies, Nearest, excess_scatter
 from decopt.online.fit.unrelated import unrelated_means
 from decopt.online.state import State
+from decopt.online.totals import Repeated
 
 #: The chance that a right class is ever refuted, where the noise or its scale is known.
 FALSE_ALARM = 1e-3
@@ -121,6 +123,17 @@ class Misfit(ABC):
         if context is not None:
             return None
         return Posterior(*self._cell_means())
+
+    def take_again(self, rows: list[Repeated]) -> None:
+        """Count many more of some outcomes, each of which is about to be taken once."""
+        tally = self.tally
+        for decision, outcome, count in rows:
+            self.rounds, self.tally = self.rounds + count, Tally(tally.symbols)
+            with suppress(InputError):
+                self._count(decision, outcome, None)
+            for key, (_, value, _) in () if self.shared else self.tally.sums.items():
+                tally.add(key, value, count)
+        self.tally, self.due = tally, 0
 
     def untested(self) -> tuple[str, ...]:
         """Name the decisions that have too few outcomes for the test to say much of them."""
