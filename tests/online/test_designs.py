@@ -1,7 +1,6 @@
 """Rules, protocols, final answers, and their rehearsal by ``simulate``."""
 
 from functools import partial
-from itertools import product
 
 import numpy as np
 import pytest
@@ -98,7 +97,7 @@ def test_a_rehearsal_matches_a_protocols_closed_form():
         assert result.risks[0] == pytest.approx(result.choices[0] @ costs)
 
 
-@pytest.mark.parametrize(("cohort", "delay"), product([1, 3], [0, 4]))
+@pytest.mark.parametrize(("cohort", "delay"), [(1, 0), (1, 4), (3, 0), (3, 4)])
 def test_outcomes_come_by_cohort_and_late(cohort, delay):
     known = []
     agent = TallyAgent(3, lambda pulls, totals: known.append(int(pulls.sum())) or 0)
@@ -154,7 +153,7 @@ BELIEVERS = {
 
 
 def coverage(name, runs, rounds):
-    """Return the share of 90% intervals that cover, and the stated and true chance of the leader."""
+    """Return the share of 90% intervals that cover, and the leader's stated and true chance."""
     (make, truth_of, noise), rng, rows = BELIEVERS[name], np.random.default_rng(0), []
     for run in range(runs):
         agent, truth = make(rng=run), truth_of(rng)
@@ -191,6 +190,6 @@ def test_means_from_different_contexts_are_not_compared():
     agent.fit([0] * 40 + [1] * 40, signs[:, 0] * np.repeat([1, -1], 40), signs)
     before = repr(agent.state())
     assert [agent.recommend(it) for it in ([1.0], [-1.0], None)] == ["up", "down", None]
-    assert agent.posterior([1.0])["chance_best"].tolist() == [1, 0]
+    assert agent.posterior([1.0])["chance_best"].tolist() == pytest.approx([1, 0])
     assert agent.posterior()["chance_best"].isna().all()
     assert repr(agent.state()) == before

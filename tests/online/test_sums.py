@@ -49,8 +49,10 @@ def test_totals_teach_what_their_rounds_do(name):
     pulls, totals, squares = (np.bincount(decisions, outcomes**power) for power in range(3))
     (quick := make()).fit_totals(pulls, totals, squares=squares)
     assert_alike(quick, slow)
-    if name in ("ucb", "means"):
-        assert (quick.estimator or quick).sigma == pytest.approx((slow.estimator or slow).sigma)
+    if name == "ucb":  # Its noise also depends on the range, which sums do not tell.
+        np.testing.assert_allclose(quick.state()["spread"][:2], slow.state()["spread"][:2])
+    if name == "means":
+        assert quick.estimator.sigma == pytest.approx(slow.estimator.sigma)
 
 
 def test_a_trillion_rounds_find_a_parameter_or_refute_a_class():

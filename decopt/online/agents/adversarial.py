@@ -275,7 +275,9 @@ class ExO(Refutable):
         return _normalised(self._log_weights)
 
     def recommend(self, context: Any = None, *, available: Any = None) -> str | None:
-        """Name the heaviest decision, which is estimated to have paid most so far."""
+        """Name the decision that has paid most or, where rewards are hidden, the heaviest."""
+        if self._known.sees_rewards:
+            return super().recommend(context, available=available)
         marks = self._available(context, available)
         leader = MeanRewards(self.weights).leader(marks) if self.updates else None
         return None if leader is None else self.decision_names[leader]
