@@ -122,6 +122,7 @@ def test_a_compiled_run_ends_as_the_agent_would(kind):
 
 
 FEATURES = np.array([[1, 0], [0.7, 0.7], [0, 1.0]])
+LINE = LinearClass(FEATURES)
 GRID = np.random.default_rng(0).random((200, 3))
 BOX = ParametricClass(lambda theta: FEATURES @ theta, [(0, 0.7)] * 2, noise="bernoulli")
 
@@ -137,16 +138,8 @@ def normal(mean, rng):
 #: An agent, a draw from what it takes the prior to be, and the noise.
 BELIEVERS = {
     "finite": (partial(E2D, FiniteClass.gaussian(GRID, 0.5)), lambda rng: rng.choice(GRID), normal),
-    "particles": (
-        partial(ThompsonSampling, BOX),
-        lambda rng: FEATURES @ rng.uniform(0, 0.7, 2),
-        clicks,
-    ),
-    "linear": (
-        partial(online.LinUCB, LinearClass(FEATURES)),
-        lambda rng: FEATURES @ rng.normal(size=2),
-        normal,
-    ),
+    "box": (partial(ThompsonSampling, BOX), lambda rng: FEATURES @ rng.uniform(0, 0.7, 2), clicks),
+    "linear": (partial(online.LinUCB, LINE), lambda rng: FEATURES @ rng.normal(size=2), normal),
     "clicks": (partial(UCB, 3), lambda rng: rng.random(3), clicks),
     "numbers": (partial(UCB, 3), lambda rng: rng.random(3), normal),
 }

@@ -10,7 +10,7 @@ import pytest
 
 from decopt import FiniteClass, InputError, online, pac
 from decopt.online import UCB, Choice, SquareCB, ThompsonSampling, draws
-from tests.online.test_saved_agents import FOLDER, GIVEN, SAMPLES, outcome_of
+from tests.online.test_saved_agents import FOLDER, outcome_of
 
 
 def reloaded(agent, folder, **given):
@@ -26,7 +26,9 @@ def decisions(agent):
     return bytes(agent.act().decision for _ in range(40))
 
 
-@pytest.mark.parametrize("name", [name for name in SAMPLES if name not in GIVEN])
+@pytest.mark.parametrize(
+    "name", sorted(file.stem for file in FOLDER.with_name("version1").glob("*.json"))
+)
 def test_every_agent_counts_a_choice_once(name, tmp_path):
     agent = online.load(FOLDER.with_name("version1") / f"{name}.json")
     context = {"age": 1.0} if name in ("squarecb", "adacb", "linucb") else None
