@@ -7,11 +7,13 @@ from decopt.classes.convex.partial_monitoring import PartialMonitoring
 from decopt.classes.convex.polytope import PolytopeClass
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.linear.model_class import LinearClass
+from decopt.classes.lqr.model_class import LQRClass
 from decopt.classes.mdp.cover import PolicyCover, occupancy_program, policy_cover
 from decopt.classes.mdp.model_class import MDPClass
 from decopt.classes.mdp.tabular import TabularMDP
 from decopt.classes.parametric.model_class import ParametricClass
 from decopt.classes.parametric.result import ParametricResult
+from decopt.classes.parametric_mdp.model_class import ParametricMDPClass
 from decopt.coefficients.constrained import ConstrainedResult, constrained_dec
 from decopt.coefficients.curve import DecCurve, dec_curve
 from decopt.coefficients.exploration import (
@@ -67,6 +69,7 @@ __all__ = [
     "GravesLai",
     "InformationRatio",
     "InputError",
+    "LQRClass",
     "LinearClass",
     "LocalizedResult",
     "MDPClass",
@@ -79,6 +82,7 @@ __all__ = [
     "OptimisticBound",
     "PacDecResult",
     "ParametricClass",
+    "ParametricMDPClass",
     "ParametricResult",
     "PartialMonitoring",
     "Point",

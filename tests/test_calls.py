@@ -20,6 +20,10 @@ def classes():
     formula = decopt.ParametricClass(
         lambda theta: 0.5 + theta[0] * np.array([1, -1]), [(-0.2, 0.2)], noise="bernoulli"
     )
+    worlds = decopt.ParametricMDPClass(
+        lambda theta: decopt.TabularMDP([[[1], [1]]], [[theta[0], 0.5]], [1], horizon=1),
+        [(0.3, 0.7)],
+    )
     game = families.apple_tasting()
     return {
         "Finite": (table, 0),
@@ -29,6 +33,8 @@ def classes():
         "Polytope": (decopt.PolytopeClass.box([0, 0], [1, 1]), MEANS[0]),
         "Hull": (table.convex_hull(), MEANS[0]),
         "Game": (game, game.at([0.7, 0.3])),
+        "MDP box": (worlds, worlds.at(0.6)),
+        "LQR": (decopt.LQRClass([(0.3, 1), (0.9, 1)], [-0.1, -0.35], 3), 0),
     }
 
 

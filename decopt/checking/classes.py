@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from decopt.checking.intervals import Arithmetic, Interval
+from decopt.checking.lqr import LQRTable
 from decopt.checking.mdps import MDPTable
 from decopt.checking.proving import Claim, numbers, require
 from decopt.checking.tables import FiniteTable, Table
@@ -19,6 +20,8 @@ def table_of(claim: Claim, references: Sequence[Claim]) -> Table:
     saved = claim["class"]
     if saved["kind"] == "finite":
         return FiniteTable(saved)
+    if saved["kind"] == "lqr":
+        return LQRTable(saved)
     outsiders = [reference["outside"] for reference in references if "outside" in reference]
     return MDPTable(saved, claim.get("policies"), outsiders)
 

@@ -70,6 +70,8 @@ def divergence_of(models: ModelClass, divergence: str | None) -> str:
 
 def reference_of(models: object, reference: ReferenceLike) -> ReferenceLike:
     """Resolve a number or weights. A name and an outside model stay as a result shows them."""
+    if isinstance(reference, (tuple, list, np.ndarray)) and declared(models).joins_references:
+        return declared(models).resolve(reference)
     is_listed = isinstance(reference, (Weighted, int, np.integer))
     if not is_listed or (names := declared(models).member_names) is None:
         return reference

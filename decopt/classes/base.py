@@ -202,6 +202,8 @@ class ModelClass(StaysFrozen, ABC):
     is_linear = False
     #: Whether an outcome tells its reward.
     sees_rewards = True
+    #: Whether an outside model is given in parts, which ``outside`` joins into one array.
+    joins_references = False
     #: The contexts and actions, where each decision is a policy.
     contexts: Contextual | None = None
     #: Whether the members give their means only at a context, which each round must then bring.
@@ -350,6 +352,13 @@ class ModelClass(StaysFrozen, ABC):
         :meta private:
         """
         return symbol
+
+    def visits(self, decision: Any, outcome: Any) -> list[tuple[int, float]]:
+        """Split an episode into the cells and rewards whose chances ``Laws.log_chances`` gives.
+
+        :meta private:
+        """
+        raise InputError(f"This needs episodes, and a {self.label} has none.")
 
     def table_at(self, shares: Floats) -> Table:
         """List the members at some (members, coordinates) points of the cube.

@@ -31,7 +31,8 @@ _REFERENCES = ("member", "outside", "mixture", "randomized")
 
 class _ClassFormat(Format):
     def to_document(self, thing: Any) -> Saved:
-        if not self.holds_whole(thing):
+        form = self.find(thing)
+        if not (self.holds_whole(thing) or (form and form.asks and form.type is type(thing))):
             raise InputError(
                 f"This {type(thing).__name__} has code of your own, as its type or its noise, "
                 "which no file can hold. Save a result that was computed on it."

@@ -21,6 +21,8 @@ class Foreign:
     """The base of a model of a class's own kind, such as an MDP. Only that class reads it."""
 
     __slots__ = ()
+    #: What a result calls it, if it has a name.
+    words: str | None = None
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -156,6 +158,8 @@ def describe(reference: ReferenceLike, model_names: Names | None) -> str:
         return reference
     if isinstance(reference, Point):
         return spelled(reference.names, reference.theta)
+    if isinstance(reference, Foreign) and reference.words:
+        return reference.words
     if model_names is not None:
         if isinstance(reference, Integral):
             return model_names[int(reference)]

@@ -42,6 +42,7 @@ from decopt.families.mdps import (
     tree,
 )
 from decopt.families.rates import reproduce
+from decopt.families.structured_mdps import block_mdp, factored, linear_mixture, state_aggregation
 
 __all__ = [
     "Family",
@@ -51,10 +52,12 @@ __all__ = [
     "apple_tasting",
     "bandit_game",
     "blind_pennies",
+    "block_mdp",
     "cheating_code",
     "combination_lock",
     "deterministic_linear_q",
     "dynamic_pricing",
+    "factored",
     "full_information",
     "gap_bandits",
     "hard_bandits",
@@ -62,6 +65,7 @@ __all__ = [
     "hypercube",
     "label_efficient",
     "linear",
+    "linear_mixture",
     "linear_q",
     "lipschitz",
     "low_rank",
@@ -70,6 +74,7 @@ __all__ = [
     "relu",
     "reproduce",
     "river_swim",
+    "state_aggregation",
     "structure_in_noise",
     "symmetric_linear",
     "tree",

@@ -45,6 +45,8 @@ class Form:
     when: Callable[[Any], bool] = lambda _: True
     #: Whether the record is all of a thing, with no part that is a user's code.
     whole: Callable[[Any], bool] = lambda _: True
+    #: Whether ``read`` takes that part from the keywords of ``load``.
+    asks: bool = False
     migrations: Sequence[Migration] = ()
 
     def __post_init__(self) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import decopt
 from decopt import FiniteClass, InputError, Result, dec, load, online, pac, save, verify
 from decopt.checking.proving import Statement, require
 from decopt.core.names import Positions
@@ -149,3 +150,11 @@ def test_a_loaded_design_holds_positions(path):
     save(pac.complexity(PROBLEM, 0.1), path)
     loaded = load(path)
     assert type(loaded.baseline) is type(loaded.policies) is Positions
+
+
+def test_the_samples_of_a_regulator_and_of_mdps_on_a_box_open():
+    def coins(theta):
+        return decopt.TabularMDP([[[1], [1]]], [[theta["chance"], 0.5]], [1], horizon=1)
+
+    assert decopt.verify(load(SAMPLES / "lqr-dec.json"))
+    assert load(SAMPLES / "parametric-mdp.json", function=coins).at(0.7).optimal_value == 0.7

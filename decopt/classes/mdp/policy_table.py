@@ -51,13 +51,18 @@ class Branching(NamedTuple):
 
 def branching_of(laws: Laws) -> Branching:
     """Find where the MDPs can go, and which of their actions differ."""
-    first, moves = np.asarray(laws.initial.any(axis=-1)), np.asarray(laws.joint.any(axis=(4, 5)))
+    return branching_from(laws.initial, laws.joint.reshape(*laws.joint.shape[:4], -1), laws.amounts)
+
+
+def branching_from(initial: Floats, joint: Floats, amounts: Floats) -> Branching:
+    """Do the same from (S, K) and (H, S, A, S, L) chances, and the amounts that are paid."""
+    first, moves = np.asarray(initial.any(axis=-1)), np.asarray(joint.any(axis=-1))
     reachable = planning.reachable(first, moves)
     alike = np.zeros(moves.shape[:3], dtype=np.int64)
     for step, state in np.argwhere(reachable).tolist():
         firsts: dict[bytes, int] = {}
-        for action, chances in enumerate(laws.joint[step, state]):
-            law = chances.tobytes() + laws.amounts[step, state, action].tobytes()
+        for action, chances in enumerate(joint[step, state]):
+            law = chances.tobytes() + amounts[step, state, action].tobytes()
             alike[step, state, action] = firsts.setdefault(law, action)
     return Branching(first, moves, reachable, alike)
 

@@ -1,5 +1,6 @@
 """One episodic MDP with finitely many states and actions."""
 
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from decopt.classes.mdp import inputs as mdp_inputs
 from decopt.classes.mdp import planning
+from decopt.classes.mdp.histories import on_histories
 from decopt.classes.mdp.inputs import read_environment
 from decopt.core.arrays import Floats, Ints, Mask, Seed, StaysFrozen, frozen
 from decopt.core.display import Printable, Rows, counted
@@ -19,6 +21,8 @@ from decopt.core.references import Foreign
 MAX_HORIZON = 100_000
 #: The most (step, state, action) triples.
 MAX_TRIPLES = 10**8
+#: While a function is run on intervals, an MDP only keeps what it was given, as ``traced``.
+TRACING = ContextVar("tracing", default=False)
 
 
 class Episode(NamedTuple):
@@ -62,6 +66,8 @@ class TabularMDP(Printable, StaysFrozen, Foreign):
 
     #: Whether rewards are fixed only because no noise was stated.
     noise_is_guessed = False
+    #: For a member of a ``ParametricMDPClass``, its parameters.
+    theta: Floats | None = None
 
     def __init__(
         self,
@@ -74,6 +80,9 @@ class TabularMDP(Printable, StaysFrozen, Foreign):
         state_names: Labels = None,
         action_names: Labels = None,
     ) -> None:
+        if TRACING.get():
+            self.traced = transitions, rewards, initial
+            return
         if horizon is not None:
             horizon = as_count(horizon, "horizon", high=MAX_HORIZON)
         table = mdp_inputs.as_transitions(transitions, horizon)
@@ -119,6 +128,41 @@ class TabularMDP(Printable, StaysFrozen, Foreign):
         mdp = cls(transitions, means, start, horizon=horizon, noise="fixed", state_names=names)
         mdp.payouts = payouts
         return mdp
+
+    @classmethod
+    def from_pomdp(
+        cls,
+        transitions: ArrayLike,
+        emissions: ArrayLike,
+        rewards: ArrayLike,
+        initial: ArrayLike,
+        horizon: int,
+    ) -> Self:
+        """State a POMDP as the MDP on its histories, of which one step may have 1,024.
+
+        At each step the hidden state shows an observation, and an action follows. The first state
+        is the first observation, and state ``n``, action ``a`` and observation ``o`` lead to state
+        ``(n * A + a) * O + o``. So the latest observation is ``n % O``.
+
+        Parameters
+        ----------
+        transitions : (S, A, S)
+            The chance of each next hidden state.
+        emissions : (S, O)
+            The chance of each observation in each hidden state.
+        rewards : (O, A)
+            The mean reward of an action after an observation, with ``noise="auto"``.
+        initial : (S,)
+            The chance of each first hidden state.
+
+        Examples
+        --------
+        >>> stay, noisy = [[[1, 0], [1, 0]], [[0, 1], [0, 1]]], [[0.9, 0.1], [0.1, 0.9]]
+        >>> TabularMDP.from_pomdp(stay, noisy, [[1, 0], [0, 1]], [0.5, 0.5], 2).shape
+        (2, 8, 2)
+        """
+        horizon = as_count(horizon, "horizon", high=MAX_HORIZON)
+        return cls(*on_histories(transitions, emissions, rewards, initial, horizon))
 
     def restore(self, transitions: Floats, initial: Floats, payouts: mdp_inputs.Payouts) -> None:
         """Give a new MDP a saved file's own digits, which normalising may have moved.

@@ -93,6 +93,21 @@ class Laws:
             total: Floats = np.log(self.initial[states[0]]) + logs.sum(axis=0)
         return total
 
+    def visits(self, episode: Steps) -> list[tuple[int, float]]:
+        """List an episode's flat places in (H, S, A, S) with their rewards. A start is below 0."""
+        states, actions, rewards, last, truncated = episode
+        following = np.array([*states[1:], last if truncated else 0])
+        places = np.arange(len(states)), states, actions, following
+        cells = np.ravel_multi_index(places, self.joint.shape[:4])
+        return [(-1 - int(states[0]), 0.0), *zip(cells.tolist(), rewards.tolist(), strict=True)]
+
+    def log_chances(self, cell: int, reward: float) -> Floats:
+        """Return each MDP's log-likelihood of one of those visits."""
+        place = np.unravel_index(max(cell, 0), self.joint.shape[:4])
+        chances = (self.amounts[place[:3]] == reward) @ self.joint[place]
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(self.initial[-1 - cell] if cell < 0 else chances))
+
 
 def same_law(one: TabularMDP, other: TabularMDP) -> bool:
     """Tell whether two MDPs of one size give each outcome the same chance."""

@@ -10,6 +10,7 @@ from decopt.core.arrays import Floats, frozen
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_floats, as_vector, cell
 from decopt.core.names import Names, as_names, listing
+from decopt.core.references import spelled
 
 MAX_PARAMETERS = 16
 #: Up to this many parameters, a sample holds every corner.
@@ -52,6 +53,20 @@ class Box:
                     "the box, or widen the bounds."
                 )
         return point
+
+    def checked_list(self, thetas: Any) -> Floats:
+        """Check some points."""
+        if not np.iterable(thetas) or not (points := list(map(self.checked, thetas))):
+            raise InputError(f"thetas is {thetas!r:.60}; give a list of points of the box.")
+        return np.array(points)
+
+    def spelled(self, points: Floats) -> list[str]:
+        """Name points by their parameters, to enough digits that they differ."""
+        for digits in (4, 7, 10, 17):
+            names = [spelled(self.names, point, digits) for point in points]
+            if len(set(names)) == len(names):
+                return names
+        return [f"{name} #{at}" for at, name in enumerate(names)]
 
     def argument(self, point: Floats) -> Floats:
         """Return a point as the user's function takes it."""

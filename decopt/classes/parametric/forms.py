@@ -5,7 +5,6 @@ import math
 from decopt.checking import continuous
 from decopt.checking.proving import Claim
 from decopt.classes import forms
-from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.parametric.result import ParametricResult
 from decopt.store.claims import RESULTS, ClaimForm
 from decopt.store.fields import Fields
@@ -15,12 +14,18 @@ def _write(result: ParametricResult) -> Claim:
     setting = forms.write_setting(result)
     saved = forms.write_table(result.members, result.divergence, [setting["reference"]])
     own = {"parameters": result.parameters, "proved": result.proved, "estimate": result.estimate}
-    return {"class": saved, **setting, **own}
+    return {
+        "class": saved,
+        **setting,
+        **own,
+        **forms.write_policies(result.members, result.policies),
+    }
 
 
 def _read(fields: Fields) -> ParametricResult:
-    members = forms.read_class_of(fields, FiniteClass)
-    count, size = members.means.shape
+    members = forms.read_table(fields)
+    policies, names = forms.read_policies(fields, members)
+    count, size = len(members.model_names), len(names)
     setting, proved = forms.read_setting(fields, size, count), fields.flag("proved")
     estimate = fields.number("estimate") if fields.has("estimate") else setting["upper"]
     if not (proved or fields.has("estimate")):
@@ -34,9 +39,10 @@ def _read(fields: Fields) -> ParametricResult:
         hardest=fields.has("hardest") and fields.flag("hardest"),
         estimate=estimate,
         searched=True,
-        witness=members.means,
+        witness=members.means if policies is None else None,
+        policies=policies,
         members=members,
-        decisions=members.decision_names,
+        decisions=names,
         models=members,
     )
 

@@ -16,7 +16,6 @@ from decopt.core.deadline import Deadline
 from decopt.core.errors import InputError
 from decopt.core.inputs import check_size
 from decopt.core.names import Labels, Names, as_names, labels
-from decopt.core.references import spelled
 from decopt.noise import Bernoulli, Binomial, Categorical, Exponential, Gaussian, Noise, Poisson
 from decopt.noise.base import MeansAlone
 from decopt.noise.divergences import TERMS, kl_terms
@@ -212,14 +211,8 @@ class Members:
         )
 
     def named(self, points: Floats, default: Noise | None = None) -> FiniteClass:
-        """Make a finite class whose names are the parameters, to enough digits that they differ."""
-        for digits in (4, 7, 10, 17):
-            names = [spelled(self.box.names, point, digits) for point in points]
-            if len(set(names)) == len(names):
-                break
-        else:
-            names = [f"{name} #{at}" for at, name in enumerate(names)]
-        return self.tabulate(*self.values(points), names, default)
+        """Make a finite class whose names are the parameters."""
+        return self.tabulate(*self.values(points), self.box.spelled(points), default)
 
 
 class AtReference:

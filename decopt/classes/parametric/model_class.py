@@ -208,9 +208,7 @@ class ParametricClass(Printable, ModelClass):
         >>> lines.members([0.25, 0.5]).model_names
         ('slope=0.25', 'slope=0.5')
         """
-        if not np.iterable(thetas) or not (points := list(map(self._box.checked, thetas))):
-            raise InputError(f"thetas is {thetas!r:.60}; give a list of points of the box.")
-        return self._members.named(np.array(points))
+        return self._members.named(self._box.checked_list(thetas))
 
     def table_at(self, shares: Floats) -> FiniteClass:
         return self._batched.tabulate(*self._batched.values(self._box.at(shares)))

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.arrays import Floats
 from decopt.core.display import Rows, exactly, interval
 from decopt.core.names import Names
@@ -21,14 +20,14 @@ def estimated(value: float) -> str:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ParametricResult(DecResult):
-    """The offset DEC of a :class:`ParametricClass`.
+    """The offset DEC of a :class:`ParametricClass` or a :class:`ParametricMDPClass`.
 
     Attributes
     ----------
     parameters
         The (models, parameters) points that ``prior`` weighs.
     members
-        Those models as a ``FiniteClass``, whose own DEC is the lower end.
+        Those models as a ``FiniteClass`` or an ``MDPClass``, whose own DEC is the lower end.
     proved
         Whether the function could be run on intervals, for a proof over the whole box. If not,
         ``upper`` and ``value`` are the crude bound that the noise's range gives, or infinite.
@@ -45,7 +44,7 @@ class ParametricResult(DecResult):
     """
 
     parameters: Floats
-    members: FiniteClass = field(metadata={"json": False})
+    members: Any = field(metadata={"json": False})
     proved: bool
     estimate: float = field()
 

@@ -53,14 +53,18 @@ class Rebinding(IntEnum):
 
 
 def call(
-    function: Callable[..., Any], first: Traced, *rest: Any, rebinds: Rebinding = Rebinding.NOTHING
+    function: Callable[..., Any],
+    first: Traced,
+    *rest: Any,
+    rebinds: Rebinding = Rebinding.NOTHING,
+    then: Callable[[Any], Any] = lambda found: found,
 ) -> Traced:
-    """Run a function on a copy of ``first``, or raise if any of it was refused."""
+    """Run a function on a copy of ``first``, and ``then`` on that. Raise if any was refused."""
     if rebinds:
         if isinstance(method := type(function).__call__, FunctionType):
             function = MethodType(method, function)
         function = _Rebinder(first, rebinds).rebound(function)
-    found = first.holding(function(first.copy(), *rest))
+    found = first.holding(then(function(first.copy(), *rest)))
     if first.run.refusal is not None:
         raise first.run.refusal
     return found

@@ -14,7 +14,7 @@ from decopt.classes.parametric.box import spread
 from decopt.core.arrays import LEAST_LOG_WEIGHT, Floats, frozen
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, check_size
-from decopt.core.names import position
+from decopt.core.names import Position, position
 from decopt.online.estimators.base import Belief, ErrorBound, EstimatorBase, RuledOut
 from decopt.online.estimators.noise import estimated_noise, noise_scale
 from decopt.online.estimators.sketch import KEPT, Sketch, quadratic_through
@@ -103,9 +103,13 @@ class ParticleFilter(EstimatorBase, Stateful):
         noise, self._by_likelihood = blank.noise, blank.has_likelihood
         self._range = (-math.inf, math.inf) if noise is None else noise.mean_range
         self._sketch = Sketch() if models.needs_context else None
-        self._estimates = sigma is None and noise is None
+        #: Whether an outcome is an episode. MDPs do not mix, so the likeliest is the reference.
+        self._episodic = blank.extent().laws is not None
+        self.output = "member" if self._episodic else "mixture"
+        self._estimates = sigma is None and noise is None and not self._episodic
         #: Under a built-in noise, or square loss, counts and sums are all that matters.
         self._summed = noise is None or noise.saved is not None or not self._by_likelihood
+        self._summed &= not self._episodic
         shape = _shown(blank).shape[1:]
         self._counts, self._sums = (
             np.zeros(shape[0]),
@@ -141,6 +145,9 @@ class ParticleFilter(EstimatorBase, Stateful):
         return means.reshape(self._means.shape[1:])
 
     def belief(self, context: Any, delta: float | None) -> Belief:
+        if self._episodic:
+            likeliest = Position(self.weights.argmax())
+            return Belief(likeliest, None, self.log_weights, self.table_at(context))
         return Belief(self.predict(context), None, self.log_weights, self._table)
 
     def mean_rewards(self, context: Any, blind: bool) -> MeanRewards | None:
@@ -150,13 +157,18 @@ class ParticleFilter(EstimatorBase, Stateful):
 
     def update(self, decision: Any, outcome: Any, context: Any = None) -> None:
         """Reweigh the particles by one outcome, and move them if that is due."""
-        table, at = self.table_at(context), position(decision, self.decision_names, "decision")
-        outcome = self.models.signal(at, outcome)
+        table = self.table_at(context)
+        if self._episodic:  # The visits say all, whichever policy made them.
+            at, outcome = 0, self.models.visits(decision, outcome)
+        else:
+            at = position(decision, self.decision_names, "decision")
+            outcome = self.models.signal(at, outcome)
         losses = self.discount * self._losses + self._loss(table, at, outcome)
         if not losses.item(losses.argmin()) < math.inf:
             raise (RuledOut if self._by_likelihood else InputError)(
-                f"outcome is {outcome!r}, which every particle rules out, given the outcomes so "
-                "far. It was not used. Check it, or give every outcome some chance."
+                f"outcome is {'an episode' if self._episodic else repr(outcome)}, which every "
+                "particle rules out, given the outcomes so far. "
+                "It was not used. Check it, or give every outcome some chance."
             )
         self._tally(at, outcome)
         if self._sketch:
@@ -225,6 +237,9 @@ class ParticleFilter(EstimatorBase, Stateful):
         return self.models.at_context(context).context
 
     def _loss(self, table: FiniteClass, at: int, outcome: Any) -> Floats:
+        if self._episodic:
+            laws = table.extent().laws
+            return np.asarray(-sum(laws.log_chances(*visit) for visit in outcome))
         if self._by_likelihood:
             return -table.distributions.log_likelihood(at, outcome)
         return table.distributions.square_loss(at, outcome)
@@ -237,8 +252,9 @@ class ParticleFilter(EstimatorBase, Stateful):
             self._spread[2] *= self.discount
         if not (self._summed or self._sketch):
             # An outcome's weight is stored as of round 0, under a log so that it cannot overflow.
-            key, age = (at, float(outcome)), -self._updates * math.log(self.discount)
-            self._seen[key] = np.logaddexp(self._seen.get(key, -math.inf), age)
+            age = -self._updates * math.log(self.discount)
+            for key in outcome if self._episodic else [(at, float(outcome))]:
+                self._seen[key] = np.logaddexp(self._seen.get(key, -math.inf), age)
         count = self._counts.item(at)
         if self._estimates:
             least, most, squares = self._spread.tolist()
@@ -246,6 +262,8 @@ class ParticleFilter(EstimatorBase, Stateful):
             squares += error**2 * count * times / (count + times)
             self._spread[:] = min(least, outcome), max(most, outcome), squares
         self._counts[at] = count + times
+        if self._episodic:
+            return
         if self._sums.ndim == 1:
             self._sums[at] += times * outcome
         else:
@@ -291,7 +309,8 @@ class ParticleFilter(EstimatorBase, Stateful):
         if not self._summed:
             age, losses = self._updates * math.log(self.discount), np.zeros(len(table.means))
             for (at, outcome), weight in self._seen.items():
-                losses -= max(math.exp(weight + age), 1e-300) * table.log_likelihood(at, outcome)
+                seen = [(at, outcome)] if self._episodic else outcome
+                losses += max(math.exp(weight + age), 1e-300) * self._loss(table, at, seen)
             return losses
         played = np.flatnonzero(self._counts > 1e-300)
         averages = self._means[0].copy()

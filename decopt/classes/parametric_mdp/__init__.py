@@ -1,0 +1,1 @@
+"""MDPs that depend on a few parameters."""
