@@ -35,9 +35,19 @@ def regret_table(claim: Claim, references: list[Claim], *, final: bool = False) 
     return table_of(claim, references)
 
 
+def searched_table(claim: Claim) -> Table:
+    """Do the same for a method that takes every loss and a prior, and check its ``upper``."""
+    table, terms = regret_table(claim, [], final=True), terms_of(claim)
+    require(terms.allowed is None, "This method does not know the rules, which may stop a run.")
+    require(claim["upper"] == math.inf or not terms.loss.is_final, "upper has no witness.")
+    check_blind_play(claim, table, claim["p"])
+    return table
+
+
 def one_sided_table(claim: Claim) -> Table:
     """Do the same for a method with one reference, which proves nothing from above."""
     require(claim["upper"] == math.inf, "upper is finite, and this method proves none.")
+    require(not claim.get("bayes"), "This method chooses its own prior.")
     return regret_table(claim, [claim["reference"]])
 
 

@@ -5,12 +5,14 @@ of at most one epsilon for each operation on a term, and that is taken off at th
 """
 
 import math
+from functools import cache
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from decopt.checking.change_of_measure import check_blind_play, positions, regret_table
+from decopt.checking.change_of_measure import positions, searched_table
+from decopt.checking.classes import losses_of, terms_of
 from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.proving import Claim, numbers, require, weights
 from decopt.checking.rounding import PreciseRounding
@@ -64,16 +66,22 @@ class _Lattice:
 
 def check_bayes(claim: Claim) -> str:
     """Check that the recursion reaches ``lower``, and that playing ``p`` achieves ``upper``."""
-    table = regret_table(claim, [])
-    check_blind_play(claim, table, claim["p"])
+    table = searched_table(claim)
     if claim["lower"] <= 0:
         return "No regret is below 0, so the claim needs no certificate."
     require((given := claim["certificate"]) is not None, "The claim has no certificate.")
     members, rounds = positions(given["members"], "members", table.models), given["rounds"]
     require(type(rounds) is int and 1 <= rounds <= claim["rounds"], "The recursion is too long.")
-    prior = weights(claim["prior"], "prior", table.models)[members]
-    require(prior.any(), "prior weighs none of the members.")
-    gaps, chances = (_floats(part.low, -1) for part in _tables(table, members, None))
+    loss, whole = terms_of(claim).loss, weights(claim["prior"], "prior", table.models)
+    is_whole = rounds == claim["rounds"] or not loss.is_final
+    require(is_whole, "A final choice is informed by all the rounds, and the recursion has fewer.")
+    require(len({*members.tolist()}) == len(members), "A member is listed twice.")
+    require((prior := whole[members]).any(), "prior weighs none of the members.")
+    if given.get("edges") is None:
+        chances = _floats(_tables(table, members, None)[1].low, -1)
+    else:
+        chances = _finer(table, members, _edges(table, given["edges"]))
+    losses = _floats(losses_of(Arithmetic(PreciseRounding(160)), loss, table, members).low, -1)
     models, decisions, outcomes = chances.shape
     lattice = _Lattice(models, given["steps"], decisions * outcomes)
     _check_size((lattice.size * chances.size + 10**4) * rounds, MAX_TERMS)
@@ -85,23 +93,21 @@ def check_bayes(claim: Claim) -> str:
         for part in zip(*moves, strict=True)
     )
     matrix = _matrix(shares, corners, decisions * lattice.size, lattice.size)
-    costs, values = gaps.T @ lattice.points.T, np.zeros(lattice.size)
+    costs = losses.T @ lattice.points.T
+    costs, values = (0.0, costs.min(axis=0)) if loss.is_final else (costs, np.zeros(lattice.size))
     for _ in range(rounds):
-        values = (costs + (matrix @ values).reshape(costs.shape)).min(axis=0)
-    value = float(factors[0] @ values[start[0]]) / float((prior / prior.max()).sum())
+        values = (costs + (matrix @ values).reshape(decisions, -1)).min(axis=0)
+    value = float(factors[0] @ values[start[0]]) / math.fsum(whole / prior.max())
     lost = (rounds + 2) * ((outcomes + 3) * models + 16) * EPS
     require(
         claim["lower"] <= value * (1 - lost) - _UNDERFLOW, "The recursion falls short of lower."
     )
-    return "The recursion on the lattice gives the prior a Bayes regret of at least lower."
+    return "The recursion on the lattice gives the prior a Bayes risk of at least lower."
 
 
 def check_controller(claim: Claim, table: Table, given: Claim) -> None:
     """Check that a controller's regret is at most ``upper`` under every model."""
-    edges = given["edges"]
-    if edges is not None:
-        edges = numbers(edges, "edges", table.decisions, np.shape(edges)[-1])
-        require((np.diff(edges) >= 0).all(), "A row of edges falls.")
+    edges = None if given["edges"] is None else _edges(table, given["edges"])
     require(table.models <= 8, "A lattice has 2 to 8 models.")
     gaps, chances = (_floats(x.high, 1) for x in _tables(table, np.arange(table.models), edges))
     require(type(batch := given["batch"]) is int and 1 <= batch <= 16, "batch is not from 1 to 16.")
@@ -167,7 +173,7 @@ def _tables(table: Table, members: Ints, edges: Floats | None) -> tuple[Interval
     iv, column = Arithmetic(PreciseRounding(160)), members[:, None]
     gaps = table.gaps(iv, column, np.arange(table.decisions))
     if edges is not None:
-        return gaps, iv(_bins(table, edges) + _BIN_FLOOR)
+        return gaps, iv(_bins(table, members, edges).astype(float) + _BIN_FLOOR)
     chances = table.chances(table.members(iv, column)(table.plays))
     require(chances is not None, "The class has no list of outcomes.")
     assert chances is not None
@@ -175,17 +181,76 @@ def _tables(table: Table, members: Ints, edges: Floats | None) -> tuple[Interval
     return gaps, joint.rearranged(lambda end: end.reshape(*gaps.shape, -1))
 
 
-def _bins(table: FiniteTable, edges: Floats) -> Floats:
-    """Return each bin's chance, to far better than the floor that is added to it."""
+def _edges(table: Table, given: Any) -> Floats:
+    edges = numbers(given, "edges", table.decisions, np.shape(given)[-1])
+    require((np.diff(edges) >= 0).all(), "A row of edges falls.")
+    return edges
+
+
+@cache
+def _precise() -> Any:
     from mpmath.ctx_mp import MPContext
 
-    mp, noise = MPContext(), table.saved["noise"]
-    mp.prec = 160
+    mp = MPContext()
+    mp.prec = 320
+    return mp
+
+
+def _finer(table: Table, members: Ints, edges: Floats) -> Floats:
+    """Return the chances, rounded down, of an experiment of which the true outcome is a garbling.
+
+    Each bin is split over the corners of a simplex that holds its likelihood ratios. The tails, and
+    any bin that the model of least mean all but rules out, reveal the model.
+    """
+    require(isinstance(table, FiniteTable), "A class of MDPs has no bins.")
+    assert isinstance(table, FiniteTable)
+    mp, masses, count = _precise(), _bins(table, members, edges), len(members)
+    sigmas = None if table.sigma is None else table.sigma[members % len(table.sigma)]
+    require(sigmas is None or (sigmas == sigmas[0]).all(), "The members differ in sigma.")
+    noise, bins = table.saved["noise"], edges.shape[1] - 1
+    chances = np.zeros((count, table.decisions, bins + 1, count), dtype=object)
+
+    def log_density(mean: Any, decision: int, outcome: float) -> Any:
+        if sigmas is not None:
+            return -(((outcome - mean) / float(sigmas[0, decision])) ** 2) / 2
+        return (
+            outcome * mp.log(mean) - mean if noise == "poisson" else -outcome / mean - mp.log(mean)
+        )
+
+    for decision, cell in np.ndindex(table.decisions, bins + 2):
+        order = np.argsort(table.entries[members, decision], kind="stable")
+        means = [mp.mpf(float(mean)) for mean in table.entries[members[order], decision]]
+        mass = masses[order, decision, cell]
+        if cell in (0, bins + 1) or mass[0] < 1e-30 or (noise != "gaussian" and means[0] <= 0):
+            chances[order, decision, bins, np.arange(count)] += mass
+            continue
+        low, high = edges[decision, cell - 1 : cell + 1].tolist()
+        ends = (math.floor(low) + 1, math.floor(high)) if noise == "poisson" else (low, high)
+        logs = np.array([[log_density(mean, decision, end) for mean in means] for end in ends])
+        first, last = np.frompyfunc(mp.exp, 1, 1)(logs - logs[:, :1])
+        # How far each ratio lies, on average, from its first value towards its last.
+        heights = [mp.one] * count + [mp.zero]
+        for at in range(1, count):
+            rise = last[at] - first[at]
+            is_flat = rise <= 1e-30 * first[at]
+            heights[at] = heights[at - 1] if is_flat else (mass[at] / mass[0] - first[at]) / rise
+        for at in range(count):
+            corner = np.concatenate([last[: at + 1], first[at + 1 :]])
+            chances[order, decision, cell - 1, at] = corner * (
+                mass[0] * (heights[at] - heights[at + 1])
+            )
+    floats = np.maximum(chances.astype(float).reshape(count, table.decisions, -1) - 1e-60, 0.0)
+    return floats[..., floats.any(axis=(0, 1))] * (1 - 8 * EPS)
+
+
+def _bins(table: FiniteTable, members: Ints, edges: Floats) -> Any:
+    """Return the members' chances of each bin, to some ninety digits."""
+    mp, noise = _precise(), table.saved["noise"]
     has_bins = noise in ("gaussian", "poisson", "exponential") and "policies" not in table.saved
     require(has_bins, "Only Gaussian, Poisson and exponential outcomes have bins that are checked.")
-    _check_size(table.models * edges.size, 8 * _MAX_COLUMNS)
+    _check_size(len(members) * edges.size, 8 * _MAX_COLUMNS)
     if noise == "poisson":
-        _check_size(int(max(edges.max(), table.entries.max())), 10**5)
+        _check_size(int(max(edges.max(), table.entries[members].max())), 10**5)
 
     def below(model: int, decision: int, edge: float) -> Any:
         mean = mp.mpf(float(table.entries[model, decision]))
@@ -200,12 +265,12 @@ def _bins(table: FiniteTable, edges: Floats) -> Floats:
 
     totals = [
         [
-            [float(below(model, decision, edge)) for edge in row]
+            [mp.mpf(below(model, decision, edge)) for edge in row]
             for decision, row in enumerate(edges.tolist())
         ]
-        for model in range(table.models)
+        for model in members.tolist()
     ]
-    return np.diff(totals, prepend=0.0, append=1.0)
+    return np.diff(np.array(totals, dtype=object), prepend=0.0, append=1.0)
 
 
 def _floats(precise: Any, direction: int) -> Floats:

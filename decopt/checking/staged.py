@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from decopt.checking.change_of_measure import check_blind_play, positions, regret_table
+from decopt.checking.change_of_measure import positions, searched_table
+from decopt.checking.classes import losses_of, terms_of
 from decopt.checking.intervals import Arithmetic, Interval
 from decopt.checking.proving import FLOATS, Claim, numbers, prove, require, weights
 from decopt.checking.tables import FiniteTable, Table
-from decopt.core.arrays import Ints
+from decopt.core.arrays import Floats, Ints
 
 
 def check(claim: Claim) -> str:
     """Check the certificate at ``lower``, and that playing ``p`` throughout achieves ``upper``."""
-    table = regret_table(claim, [])
-    check_blind_play(claim, table, claim["p"])
+    table = searched_table(claim)
     if claim["lower"] <= 0:
         return "No regret is below 0, so the claim needs no certificate."
     require(claim["certificate"] is not None, "The claim has no certificate.")
@@ -32,8 +32,8 @@ class _Certificate:
         given, self.table = claim["certificate"], table
         members = positions(given["members"], "members", table.models)
         require(len({*members.tolist()}) == len(members), "A member is listed twice.")
-        self.prior = weights(claim["prior"], "prior", table.models)[members]
-        require(self.prior.any(), "prior weighs none of the members.")
+        self.prior = weights(claim["prior"], "prior", table.models)
+        require(self.prior[members].any(), "prior weighs none of the members.")
         self.members, self.blend = members, given["blend"]
         own = np.broadcast_to(members[:, None], (len(members), table.listed))
         patchworks = members[positions(given["patchworks"], "patchworks", len(members))]
@@ -43,11 +43,17 @@ class _Certificate:
         self.lengths = positions(given["lengths"], "lengths", claim["rounds"] + 1)
         fits = self.lengths.min() >= 1 and sum(self.lengths.tolist()) <= claim["rounds"]
         require(fits, "The stages do not fit in the rounds.")
+        self.terms = terms_of(claim)
+        loss, cohort = self.terms.loss, self.terms.cohort
+        whole = not loss.is_final or sum(self.lengths.tolist()) == claim["rounds"]
+        require(whole, "A final choice is informed by all the rounds, and the stages have fewer.")
+        require(not (self.lengths[:-1] % cohort).any(), "A stage ends inside a cohort.")
         self.sources, self.targets = positions(given["pairs"], "pairs", len(rows)).T
-        pairs, stages = len(self.sources), len(self.lengths)
+        pairs, stages = len(self.sources), len(self.lengths) + loss.is_final
         self.coupled = numbers(given["coupled"], "coupled", pairs) != 0
         self.multipliers = numbers(given["multipliers"], "multipliers", pairs, stages, signed=False)
-        tests = numbers(given["tests"], "tests", pairs, table.listed, stages)
+        choices = 0 if loss.table is None else loss.table.shape[1]
+        tests = numbers(given["tests"], "tests", pairs, max(table.listed, choices), stages)
         bounded = tests[self.coupled]
         require(((bounded >= 0) & (bounded <= 1)).all(), "A coupled pair's test leaves [0, 1].")
         at_blend = np.array([self.sources, self.targets]) == len(members)
@@ -55,27 +61,36 @@ class _Certificate:
         misused = to_blend | (self.from_blend & self.coupled)
         require(not misused.any(), "The blend may only be the source of a pair under KL.")
         twins = self._twins()
-        self.rows, self.tests = rows[:, twins], tests[:, twins]
+        self.rows, self.tests = rows[:, twins], tests[:, twins, : len(self.lengths)]
+        #: The tests of the final choice, as one stage or none.
+        self.last = tests[:, np.arange(choices) if choices else twins, len(self.lengths) :]
 
     def value(self, iv: Arithmetic) -> Interval:
         """Sum, over nodes and stages, the least over decisions."""
-        decisions, lengths = np.arange(self.table.decisions), self.lengths.astype(float)
-        gaps = self.table.gaps(iv, self.members[:, None], decisions)
-        regrets = iv(self.prior).normalised()[:, None] * gaps
-        # A round of stage k informs every later stage, and the rest of its own.
-        informs = np.tril(np.tile(lengths, (len(lengths), 1))) - np.eye(len(lengths))
+        lengths, stages, final = self.lengths.astype(float), len(self.lengths), self.last.size > 0
+        losses = losses_of(iv, self.terms.loss, self.table, self.members)
+        risks = iv(self.prior).normalised()[self.members][:, None] * losses
+        # A round informs every later stage, and the rest of its own but for its cohort.
+        informs = np.tril(np.tile(lengths, (stages + final, 1)))
+        informs[:stages] -= np.diag(np.minimum(lengths, self.terms.cohort))
         worth, costs, total = iv(self.multipliers) @ informs, self._costs(iv), iv(0.0)
         for node in range(len(self.rows)):
-            out, into = (np.flatnonzero(ends == node) for ends in (self.sources, self.targets))
-            tests = iv(self.tests[into])
-            falls = iv.where(self.coupled[into, None, None], tests, tests.expm1())
-            terms = (iv(self.tests[out]) * self.multipliers[out, None]).sum(0)
-            terms -= (falls * self.multipliers[into, None]).sum(0)
+            risk = risks[node][:, None] if node < len(self.members) else iv(0.0)
+            out = np.flatnonzero(self.sources == node)
+            terms = self._tested(iv, node, self.tests, self.multipliers[:, :stages])
             terms -= (costs[out][:, :, None] * worth[out][:, None]).sum(0)
-            if node < len(self.members):
-                terms += regrets[node][:, None] * lengths
-            total += terms.min(0).sum()
+            total += (terms if final else terms + risk * lengths).min(0).sum()
+            if final:
+                terms = self._tested(iv, node, self.last, self.multipliers[:, stages:])
+                total += (terms + risk).min(0).sum()
         return total
+
+    def _tested(self, iv: Arithmetic, node: int, tests: Floats, multipliers: Floats) -> Interval:
+        """Return what a node's pairs add to its (decisions, stages) terms through their tests."""
+        out, into = (np.flatnonzero(ends == node) for ends in (self.sources, self.targets))
+        falls = iv.where(self.coupled[into, None, None], iv(tests[into]), iv(tests[into]).expm1())
+        rises = (iv(tests[out]) * multipliers[out, None]).sum(0)
+        return rises - (falls * multipliers[into, None]).sum(0)
 
     def _costs(self, iv: Arithmetic) -> Interval:
         """Bound from above the (pairs, decisions) divergences between outcomes."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from decopt.classes.finite.distributions import Contextual
 from decopt.core.arrays import Floats, Ints, Mask, StaysFrozen
+from decopt.core.deadline import Deadline
 from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_MAGNITUDE, as_number, as_vector
 from decopt.core.names import Names, Position, position
@@ -105,17 +106,19 @@ def linear_readings(feedback: LinearFeedback, means: Floats, sigma: float) -> Sa
 class Chart(NamedTuple):
     """Coordinates for a class's members, in which an average of members is one too."""
 
-    #: (starts, coordinates), the references to begin the search at, given a gamma.
-    starts: Callable[[float], Floats]
+    #: (starts, coordinates), some members to begin the search at, the most central first.
+    starts: Floats
     #: At a reference and a gamma, the DEC and the points of its hard models, heaviest first. Gamma
     #: prices Hellinger distance, or what approximates it for near models.
-    hard: Callable[[Floats, float], tuple[float, Floats]]
+    hard: Callable[[Floats, float, Deadline], tuple[float, Floats]]
     #: The ``FiniteClass`` of some points, with a noise.
     table: Callable[[Floats], Table]
     #: The scale of the Gaussian noise that stands in where the class has none.
     sigma: float | None = None
     #: Whether the table holds only the divergences from the first start, which it lists first.
     from_start_alone: bool = False
+    #: Moves any points into the class, and leaves members as they are. Without it, none is moved.
+    inside: Callable[[Floats], Floats] | None = None
 
 
 def heavy(points: Floats, prior: Floats) -> Floats:

@@ -9,71 +9,98 @@ from decopt.core.arrays import Floats
 from decopt.core.deadline import Deadline
 from decopt.core.program import End
 from decopt.risk.bounds import BayesCertificate, Proof
-from decopt.risk.lattice import MAX_ENTRIES, Moves, bayes_regret, finest
+from decopt.risk.finer import ABSOLUTE_ERROR, RELATIVE_ERROR, finer, has_finer
+from decopt.risk.lattice import MAX_ENTRIES, Moves, finest, lattice_risk
 from decopt.risk.method import Method, Question
 from decopt.risk.rivals import Rivals
-from decopt.risk.setting import least_gaps
 
 MAX_MEMBERS = 4
 #: The most decisions x outcomes.
 MAX_COLUMNS = 2000
+MAX_FINAL_ROUNDS = 100_000
 #: The entries of the lattices on which families are compared, and then of the finer ones.
 _TRIAL_ENTRIES = {2: 4000, 3: 30_000, 4: 150_000}
 _FINER_ENTRIES = (100_000, 500_000, 2_500_000, MAX_ENTRIES)
-#: The entries x rounds of one recursion with no clock: about two seconds.
-DEFAULT_WORK = 2.5e9
+#: The entries x rounds of all the recursions of a search with no clock: about a second.
+DEFAULT_WORK = 1e9
+#: The bins of a continuous outcome.
+_FEWEST_BINS, _MOST_BINS = 6, 48
 #: What a round costs besides its entries, and the fewest rounds that a lattice is built for.
 _OVERHEAD, _FEWEST_ROUNDS = 10_000, 1000
+#: Building a lattice costs as much as this many rounds on it.
+_BUILDING = 100
 _CANDIDATES = 8
+#: Families are compared while one takes at most this share of the work that is left.
+_TRIAL_SHARE = 0.04
 #: A family is refined until a finer lattice adds less than this share.
 _CLOSE_ENOUGH = 1e-3
 
 
 def bayes_bounds(
     rivals: Rivals,
-    chances: Floats,
+    chances: Floats | None,
     deadline: Deadline,
     work: float = DEFAULT_WORK,
     to_beat: float = 0.0,
 ) -> Iterator[Proof]:
-    """Yield bounds with their certificates, which mostly rise, until the time or the ideas end."""
+    """Yield bounds with their certificates, which mostly rise, until the time or the ideas end.
+
+    With no ``chances``, the outcomes are those of a finer experiment.
+    """
     search = _Search(rivals, chances, deadline, work)
     leaders = []
     for leader in search.families():
-        leaders.append((leader, math.inf))
+        # A finer lattice adds little to a pair, and seldom doubles a bound on more.
+        is_pair = len(leader.certificate.members) == 2 and rivals.rounds <= _FEWEST_ROUNDS
+        leaders.append((leader, leader.lower * (0.25 if is_pair else 1.5) or math.inf))
         yield leader
     for entries in _FINER_ENTRIES:
-        if entries * _FEWEST_ROUNDS > work:
-            return
         # The smaller families go first. They are nearer to their limits, and so rule out more.
         for at, (last, gain) in enumerate(leaders):
             best = max(to_beat, *(found.lower for found, _ in leaders))
             members = last.certificate.members.tolist()
             hopeful = last.lower + gain > best and gain > _CLOSE_ENOUGH * best
-            if hopeful and entries > _TRIAL_ENTRIES[len(members)] and not deadline.passed:
+            if hopeful and entries > search.trial(members) and search.affords(entries):
                 found = search.solve(members, entries)
-                leaders[at] = found, 1.5 * (found.lower - last.lower)
+                leaders[at] = found, 1.5 * (found.lower - last.lower) if found.lower else math.inf
                 yield found
 
 
 class _Search:
-    def __init__(self, rivals: Rivals, chances: Floats, deadline: Deadline, work: float) -> None:
+    def __init__(
+        self, rivals: Rivals, chances: Floats | None, deadline: Deadline, work: float
+    ) -> None:
         self.rivals, self.chances, self.deadline, self.work = rivals, chances, deadline, work
-        self.gaps = least_gaps(rivals.table)
+        self.final = rivals.terms.loss.is_final
+
+    def trial(self, members: list[int]) -> int:
+        """Return the entries of the lattice on which a family is first tried."""
+        return _TRIAL_ENTRIES[len(members)] * (1 if self.chances is not None else 3)
+
+    def affords(self, entries: int, share: float = 1.0) -> bool:
+        """Tell whether there is time for a lattice, within this share of the work that is left."""
+        rounds = self.rivals.rounds if self.final else min(self.rivals.rounds, _FEWEST_ROUNDS)
+        return not self.deadline.passed and _cost(entries, rounds) <= share * self.work
 
     def families(self) -> Iterator[Proof]:
         """Yield the best family found of each size. Each grows from the one before."""
-        core = self.rivals.core
+        core, count, prior = self.rivals.core, len(self.rivals.losses), self.rivals.prior
+        if prior is not None:
+            size = min(max(np.count_nonzero(prior), 2), MAX_MEMBERS)
+            yield self._best_of([np.argsort(-prior, kind="stable")[:size].tolist()])
+            return
         best = self._best_of([list(pair) for pair in self.rivals.pairs[:_CANDIDATES]] or [core[:2]])
         yield best
-        for size in range(3, min(len(self.gaps), MAX_MEMBERS) + 1):
+        for size in range(3, min(count, MAX_MEMBERS) + 1):
             members = best.certificate.members.tolist()
-            too_large = finest((size, *self.chances.shape[1:]), _FINER_ENTRIES[1]) < 4
-            if too_large or self.deadline.passed:
+            outcomes = size * _FEWEST_BINS if self.chances is None else self.chances.shape[2]
+            shape = size, self.rivals.table.means.shape[1], outcomes
+            if finest(shape, _FINER_ENTRIES[1]) < 4 or not self.affords(_TRIAL_ENTRIES[size], 0.25):
                 return
-            families = self._enlarged(members, _CANDIDATES)
-            best = self._best_of(families + [core[:size]] * (size <= len(core) < len(self.gaps)))
-            if size < len(self.gaps):
+            best = self._best_of(
+                [core[:size]] * (size <= len(core) < count) + self._enlarged(members, _CANDIDATES)
+            )
+            if size < count:
                 members = best.certificate.members.tolist()
                 rests = [members[:at] + members[at + 1 :] for at in range(size - 1)]
                 swaps = [family for rest in rests for family in self._enlarged(rest, 3)]
@@ -81,18 +108,34 @@ class _Search:
             yield best
 
     def solve(self, members: list[int], entries: int) -> Proof:
-        """Bound the Bayes regret of a family, on the finest lattice of about this many entries."""
-        chances, gaps = self.chances[members], self.gaps[members]
-        columns = np.column_stack([gaps.T, chances.swapaxes(0, 1).reshape(gaps.shape[1], -1)])
+        """Bound the Bayes risk of a family, on the finest lattice of about this many entries."""
+        table, losses, edges = self.rivals.table, self.rivals.losses[members], None
+        if self.chances is None:
+            room = (entries / table.means.shape[1]) ** (1 / len(members))
+            bins = int(np.clip(room / 5, _FEWEST_BINS, _MOST_BINS))
+            (chances, edges), error = finer(table, members, bins), RELATIVE_ERROR
+        else:
+            chances, error = self.chances[members], table.distributions.probability_error
+        columns = chances.swapaxes(0, 1).reshape(chances.shape[1], -1)
+        columns = columns if self.final else np.column_stack([losses.T, columns])
         distinct = np.unique(columns, axis=0, return_index=True)[1]
         # The steps do not count on repeated decisions being dropped, as verify keeps them all.
         moves = Moves(chances[:, distinct], max(finest(chances.shape, entries), 2))
-        # A coarse lattice gives the model away in the end, so more rounds would add nothing.
-        most = int(min(256 * moves.steps, self.work / (entries + _OVERHEAD)))
-        rounds = min(self.rivals.rounds, max(most, _FEWEST_ROUNDS))
-        error = self.rivals.table.distributions.probability_error
-        lower, weights, done = bayes_regret(moves, gaps[:, distinct], rounds, error, self.deadline)
-        certificate = BayesCertificate(members=np.array(members), steps=moves.steps, rounds=done)
+        rounds, prior = self.rivals.rounds, self.rivals.prior
+        if not self.final:
+            # A coarse lattice gives the model away in the end, so more rounds would add nothing.
+            most = int(min(256 * moves.steps, self.work / 4 / (entries + _OVERHEAD)))
+            losses, rounds = losses[:, distinct], min(rounds, max(most, _FEWEST_ROUNDS))
+        prior = None if prior is None else prior[members]
+        lower, weights, done = lattice_risk(
+            moves, losses, rounds, error, self.deadline, final=self.final, prior=prior
+        )
+        self.work -= _cost(moves.shares.size, done)
+        if edges is not None:
+            lower = max(lower - ABSOLUTE_ERROR * done * float(losses.max()), 0.0)
+        certificate = BayesCertificate(
+            members=np.array(members), steps=moves.steps, rounds=done, edges=edges
+        )
         return Proof(lower, weights, certificate)
 
     def _enlarged(self, members: list[int], count: int) -> list[list[int]]:
@@ -103,33 +146,41 @@ class _Search:
     def _best_of(self, families: list[list[int]], *solved: Proof) -> Proof:
         found = [*solved]
         for members in families:
-            if not (found and self.deadline.passed):
-                found.append(self.solve(members, _TRIAL_ENTRIES[len(members)]))
+            if not found or self.affords(self.trial(members), _TRIAL_SHARE):
+                found.append(self.solve(members, self.trial(members)))
         return max(found, key=lambda each: each.lower)
 
 
-class Bayes(Method):
-    """The Bayes regret of a few members."""
+def _cost(entries: int, rounds: int) -> float:
+    """Count the work of building a lattice, and of so many rounds on it."""
+    return (entries + _OVERHEAD) * (rounds + _BUILDING)
 
-    name, side, words, share = "bayes", "lower", "the Bayes regret", 2.0
+
+class Bayes(Method):
+    """The Bayes risk of a few members."""
+
+    name, side, words, share = "bayes", "lower", "the Bayes risk of a few models", 2.0
+    takes_final = takes_prior = True
 
     def refusal(self, question: Question) -> str | None:
         if question.members.reference is not None:
             return "needs the divergences between all pairs of members"
-        if (chances := question.chances) is None:
+        if (chances := question.chances) is None and not has_finer(question.table):
             return (
-                "needs a list of the outcomes, as Bernoulli or categorical noise has, and this "
-                f"class ({question.table.distributions.kind}) gives none"
+                "needs a list of the outcomes, or else exponential ones, Poisson ones with means "
+                "up to 10,000, or Gaussian ones whose sigma is the same under every model"
             )
-        if chances[0].size > MAX_COLUMNS:
-            return f"has a limit of {MAX_COLUMNS:,} decisions x outcomes, not {chances[0].size:,}"
+        columns = question.table.means.shape[1] * 16 if chances is None else chances[0].size
+        if columns > MAX_COLUMNS:
+            return f"has a limit of {MAX_COLUMNS:,} decisions x outcomes, not {columns:,}"
+        if question.terms.loss.is_final and question.rounds > MAX_FINAL_ROUNDS:
+            return f"has a limit of {MAX_FINAL_ROUNDS:,} rounds before a final choice"
         return None
 
     def run(self, question: Question, deadline: Deadline) -> Iterator[End]:
-        if not question.rivals.conflict:
+        if not question.rivals.conflict or len(question.table.means) < 2:
             return
-        assert question.chances is not None
-        work = DEFAULT_WORK * (1 if deadline.left == math.inf else 8)
+        work = DEFAULT_WORK * (1 if deadline.left == math.inf else 100)
         rivals, to_beat = question.rivals, question.low.value
         for proof in bayes_bounds(rivals, question.chances, deadline, work, to_beat):
             yield question.proved(self.name, proof)

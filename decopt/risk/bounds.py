@@ -56,9 +56,10 @@ class StagedCertificate(Certificate):
     coupled : (pairs,)
         Whether a pair is held by total variation, and not by KL.
     multipliers : (pairs, stages)
-        The certificate's lambda.
+        The certificate's lambda. A final choice is one more stage, here and in ``tests``.
     tests : (pairs, decisions, stages)
-        Its phi, which lies in [0, 1] for a coupled pair.
+        Its phi, which lies in [0, 1] for a coupled pair. There is a row for each decision or for
+        each choice, whichever are more.
     """
 
     blend: Floats | None
@@ -85,11 +86,14 @@ class BayesCertificate(Certificate):
     steps
         The lattice's weights are ``(k / steps)^3``.
     rounds
-        The rounds of the recursion, which may be fewer than those of the claim.
+        The rounds of the recursion. For regret they may be fewer than those of the claim.
+    edges : (decisions, edges)
+        Where outcomes are not listed, the bins of the finer experiment that stands for them.
     """
 
     steps: int
     rounds: int
+    edges: Floats | None = None
 
     def _title(self) -> str:
         return f"{counted(len(self.members), 'model')}, on a lattice of {self.steps:,} steps"

@@ -4,7 +4,8 @@ With unnormalised weights ``w``, the least weighted regret of ``t`` rounds is::
 
     W[t](w) = min_a [ w.gaps(a) + sum_o W[t - 1](w * P(o | a)) ]
 
-It is concave and homogeneous, so interpolating it linearly can only lower it.
+For a final choice, ``W[0](w) = min_c w.losses(c)`` and the rounds cost nothing. Either way it is
+concave and homogeneous, so interpolating it linearly can only lower it.
 """
 
 from typing import Any
@@ -108,27 +109,43 @@ class Moves:
         return (rounds + 2) * (8 * error + 16 * (int(self.shares[0, 0].size) + 64) * EPS)
 
 
-def bayes_regret(
-    moves: Moves, gaps: Floats, rounds: int, error: float, deadline: Deadline
+def lattice_risk(
+    moves: Moves,
+    losses: Floats,
+    rounds: int,
+    error: float,
+    deadline: Deadline,
+    *,
+    final: bool = False,
+    prior: Floats | None = None,
 ) -> tuple[float, Floats, int]:
-    """Return a lower bound on the Bayes regret, its prior, and the rounds that it covers.
+    """Return a lower bound on the Bayes risk, its prior, and the rounds that it covers.
 
-    ``gaps`` must be rounded down, and ``error`` is the relative error of the chances.
+    ``losses`` must be rounded down, and ``error`` is the relative error of the chances. A given
+    ``prior`` may sum to less than 1. With none, the least favourable point is taken.
     """
     assert not moves.roots
     scaled = moves.shares * moves.scales[..., None]
     matrix = moves.matrix(scaled, moves.corners, scaled[0, 0].size)
-    unit = float(gaps.max()) or 1.0
-    costs, totals = (gaps.T / unit) @ moves.points.T, moves.points.sum(axis=1)
-    values, before, done = np.zeros(len(totals)), 0.0, 0
+    unit = float(losses.max()) or 1.0
+    costs, totals = (losses.T / unit) @ moves.points.T, moves.points.sum(axis=1)
+    values, before, done = costs.min(axis=0) * final, 0.0, 0
     while done < rounds and not (done and deadline.passed):
-        by_decision = (matrix @ values).reshape(costs.shape)
-        by_decision += costs
+        by_decision = (matrix @ values).reshape(-1, len(totals))
+        if not final:
+            by_decision += costs
         values, done = by_decision.min(axis=0), done + 1
         if done.bit_count() == 1:
-            if (value := float((values / totals).max())) <= before * (1 + _SETTLED):
+            value = float((values / totals).max())
+            if value <= (1e-200 if final else before * (1 + _SETTLED)):
                 break
             before = value
-    best = int((values / totals).argmax())
-    lower = float(values[best] / totals[best]) * (1 - moves.rounding(done, error))
-    return (lower * unit if lower > 1e-200 else 0.0), moves.points[best] / totals[best], done
+    if prior is None:
+        best = int((values / totals).argmax())
+        lower, prior = float(values[best] / totals[best]), moves.points[best] / totals[best]
+    else:
+        corners, shares = Lattice(len(prior), moves.steps).locate(prior[None])
+        lower = float(shares[0] @ values[corners[0]] * prior.max()) * (1 - 1e-9)
+    # A final choice only gains from the rounds that were left out.
+    lower *= (1 - moves.rounding(done, error)) * (done == rounds or not final)
+    return (lower * unit if lower > 1e-200 else 0.0), prior, done

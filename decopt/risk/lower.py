@@ -1,22 +1,20 @@
 """What a class proves about the regret of every algorithm."""
 
-import math
 from dataclasses import replace
 
 from decopt.classes.adapter import declared, reference_of
 from decopt.classes.base import ModelClass
 from decopt.core.deadline import Deadline
 from decopt.core.errors import AccuracyError, InputError
-from decopt.core.inputs import as_choice, as_count, as_tolerance
+from decopt.core.inputs import as_choice, as_count, as_number, as_tolerance
 from decopt.core.references import ReferenceLike
 from decopt.risk.bounds import RegretLowerBound
 from decopt.risk.change_of_measure import ChangeOfMeasure
 from decopt.risk.localized import localized_bound
-from decopt.risk.method import Question
+from decopt.risk.method import Method, Question
 from decopt.risk.methods import METHODS, require
 from decopt.risk.one_reference import change_of_measure, checked_program
-from decopt.risk.setting import MAX_ROUNDS, checked
-from decopt.risk.subfamily import subfamily
+from decopt.risk.setting import MAX_ROUNDS, checked, with_noise
 
 _LOWER = [name for name in METHODS if METHODS[name].side == "lower"]
 #: What ``method`` may be. The localized bound proves too little to be tried unasked.
@@ -31,17 +29,18 @@ def regret_lower_bound(
     method: str | None = None,
     tolerance: float | None = None,
     sigma: float | None = None,
+    time_limit: float | None = None,
 ) -> RegretLowerBound:
     """Bound from below the worst expected regret of every algorithm after ``rounds`` rounds.
 
-    :func:`minimax_regret` bounds the regret from above too. This call has no clock, so it gives
-    the same answer each time.
+    :func:`minimax_regret` bounds the regret from above too. By default this call has no clock, so
+    it gives the same answer each time.
 
     Parameters
     ----------
     models
         A class with distributions. From an infinite one, some members that are hard for T rounds
-        are picked, and the result's ``models`` is that finite class.
+        are picked, and the result's ``models`` is that finite class, with its ``parameters``.
     rounds
         T.
     reference
@@ -56,15 +55,18 @@ def regret_lower_bound(
         ``"localized"`` is ``T / 6`` times the Hellinger DEC near a member, by Theorem 3.2 of
         Foster, Kakade, Qian and Rakhlin. It needs means in [0, 1], and is far smaller.
         ``"staged"`` changes measure in each stage of the run, among many pairs of models, and
-        usually proves the most. ``"bayes"`` is the Bayes regret of up to four members. It needs
-        finitely many outcomes, and is nearly exact on so few. These two choose their own models,
-        and take some seconds.
+        usually proves the most. ``"bayes"`` is the Bayes regret of up to four members. It is nearly
+        exact on so few, and needs finitely many outcomes, or Gaussian, Poisson or exponential
+        ones. These two choose their own models.
     tolerance
         For change of measure, the widest bracket to accept. ``None`` is 1e-7 of the value, plus
         2e-9 of the largest gap, plus rounding.
     sigma
-        For an infinite class with no noise, the standard deviation of Gaussian noise. It is 1 by
-        default.
+        For a class with no noise of its own, the standard deviation of Gaussian noise. For an
+        infinite class it is 1 by default.
+    time_limit
+        The most seconds to search for, roughly. The default is a fixed amount of work, which takes
+        a few seconds at most on ordinary classes. A longer search may prove more.
 
     Returns
     -------
@@ -93,54 +95,63 @@ def regret_lower_bound(
     elif reference is not None or tolerance is not None:
         method = "change-of-measure"
     tolerance = as_tolerance(tolerance)
-    part = subfamily(declared(models), as_count(rounds, "rounds", high=MAX_ROUNDS), sigma)
-    if part is not None:
-        if reference is not None:
-            raise InputError("An infinite class's bound chooses its reference. Leave it out.")
-        if part.reference is not None and method not in (None, "change-of-measure"):
+    if tolerance is not None and method != "change-of-measure":
+        raise InputError('tolerance is for method="change-of-measure"; leave it out.')
+    deadline = (
+        Deadline()
+        if time_limit is None
+        else Deadline(as_number(time_limit, "time_limit", strict=True))
+    )
+    known, sigma = with_noise(given := declared(models), sigma)
+    rounds = as_count(rounds, "rounds", high=MAX_ROUNDS)
+    if reference is not None and not known.is_finite:
+        raise InputError("An infinite class's bound chooses its reference. Leave it out.")
+    question = Question(known, rounds, sigma=sigma, deadline=deadline)
+    if not known.is_finite:
+        models, note, reference, parameters = question.members
+        if reference is not None and method not in (None, "change-of-measure"):
             raise InputError(
                 'A linear class with observations or a graph takes method="change-of-measure".'
             )
-        found = regret_lower_bound(
-            part.table, rounds, reference=part.reference, method=method, tolerance=tolerance
-        )
-        # What is best on some members is no bound on the whole class from above.
-        converged = found.converged and found.ceiling is not None
-        return replace(found, upper=math.inf, converged=converged, notes=(*found.notes, part.note))
+        method = method if reference is None else "change-of-measure"
+    elif known is not given:
+        models = known
     divergence = "kl" if method == "change-of-measure" else "hellinger"
     table, rounds = checked(models, rounds, "regret_lower_bound", divergence)
-    if tolerance is not None and method != "change-of-measure":
-        raise InputError('tolerance is for method="change-of-measure"; leave it out.')
     if method == "localized":
-        return localized_bound(models, table, rounds, reference)
-    if method != "change-of-measure":
-        if reference is not None:
-            raise InputError(f'method="{method}" chooses its own references; leave reference out.')
-        question = Question(declared(models), rounds)
-        if method is not None:
-            require(method, question)
-        fitting = [name for name in _LOWER if not METHODS[name].declines(question)]
-        return _best(question, [method] if method else fitting)
+        result = localized_bound(models, table, rounds, reference)
+    elif method == "change-of-measure":
+        result, tolerance = change_of_measure(models, table, rounds, deadline, reference, tolerance)
+        if not result.converged:
+            raise AccuracyError(
+                f"The bound {result.lower:.17g} holds, but is not within {tolerance:.3g} of the "
+                "most that this reference could prove. Widen tolerance.",
+                result,
+            )
+    elif reference is not None:
+        raise InputError(f'method="{method}" chooses its own references; leave reference out.')
+    elif method is not None:
+        require(method, question)
+        return _best(question, [METHODS[method]])
+    else:
+        return _best(question, [METHODS[name] for name in _LOWER])
+    if known.is_finite:
+        return result
+    return replace(result, parameters=parameters, notes=(*result.notes, note))
 
-    result, tolerance = change_of_measure(models, table, rounds, Deadline(), reference, tolerance)
-    if not result.converged:
-        raise AccuracyError(
-            f"The bound {result.lower:.17g} holds, but is not within {tolerance:.3g} of the most "
-            "that this reference could prove. Widen tolerance.",
-            result,
-        )
-    return result
 
-
-def _best(question: Question, names: list[str]) -> RegretLowerBound:
-    """Run some methods with no clock, so with a fixed amount of work."""
-    question.offer(question.proved(names[0] if len(names) == 1 else "staged", None))
-    for name in names if question.rivals.conflict else ():
-        for end in METHODS[name].run(question, question.deadline):
-            question.offer(end)
+def _best(question: Question, plan: list[Method]) -> RegretLowerBound:
+    """Run the methods that fit. With no clock, each does a fixed amount of work."""
+    question.offer(question.proved(plan[0].name, None))
+    for at, method in enumerate(plan if question.rivals.conflict else ()):
+        if not (method.declines(question) or (question.deadline.passed and question.low.value)):
+            deadline = question.deadline.share(method.time(question, plan[at + 1 :]))
+            for end in method.run(question, deadline):
+                question.offer(end)
     bound: RegretLowerBound = question.low.witness
     if not question.rivals.conflict:
-        return replace(bound, notes=("One decision is best for every model.",))
+        found = "" if question.models.is_finite else " that was found"
+        return replace(bound, notes=(f"One decision is best for every model{found}.", *bound.notes))
     return bound
 
 

@@ -100,7 +100,8 @@ def _read_certificate(method: str, fields: Fields, models: Any, decisions: int) 
         return TallyCertificate(members=members, rounds=fields.count("rounds"))
     if method == "bayes":
         steps, rounds = fields.count("steps"), fields.count("rounds")
-        return BayesCertificate(members=members, steps=steps, rounds=rounds)
+        edges = fields.numbers("edges", decisions, None) if fields.has("edges") else None
+        return BayesCertificate(members=members, steps=steps, rounds=rounds, edges=edges)
     blend, patchworks = None, np.empty((0, decisions), np.int64)
     if fields.has("blend"):
         blend = fields.numbers(
@@ -118,14 +119,16 @@ def _read_certificate(method: str, fields: Fields, models: Any, decisions: int) 
         lengths=lengths,
         pairs=pairs,
         coupled=fields.mask("coupled", len(pairs)),
-        multipliers=fields.numbers("multipliers", len(pairs), len(lengths)),
-        tests=fields.numbers("tests", len(pairs), decisions, len(lengths)),
+        multipliers=fields.numbers("multipliers", len(pairs), None),
+        tests=fields.numbers("tests", len(pairs), None, None),
     )
 
 
 def _write_bound(result: RiskLowerBound) -> Claim:
     models, certificate = result.models, result.certificate
     saved, given = _write_class(models), None if certificate is None else asdict(certificate)
+    if given is not None and given.get("edges", ()) is None:
+        del given["edges"]
     if given is not None and isinstance(certificate, StagedCertificate):
         given["coupled"] = certificate.coupled.tolist()
         if saved.get("noise") == "own" and "hellinger" not in saved["tables"]:

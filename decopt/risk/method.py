@@ -54,7 +54,9 @@ class Question:
         """A finite class itself, or else some hard members, which can take seconds to find."""
         if self.models.is_finite:
             return Subfamily(self.models.finite(), "", None)
-        found = subfamily(self.models, self.rounds, self.sigma)
+        found = subfamily(
+            self.models, self.rounds, self.sigma, self.terms.loss, self.deadline.share(0.35)
+        )
         return found or Subfamily(finite_table(self.models, "A bound on risk"), "", None)
 
     @property
@@ -70,7 +72,7 @@ class Question:
     @cached_property
     def rivals(self) -> Rivals:
         """Which members are hard to serve together."""
-        return Rivals(self.table, self.rounds, self.deadline.share(0.1))
+        return Rivals(self.table, self.rounds, self.deadline.share(0.1), self.terms, self.prior)
 
     @cached_property
     def chances(self) -> Floats | None:

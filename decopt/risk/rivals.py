@@ -7,8 +7,11 @@ import numpy as np
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.arrays import EPS, Floats
 from decopt.core.deadline import Deadline
+from decopt.core.experiment import PLAIN, Terms
 from decopt.core.names import Position
 from decopt.noise.distributions import Model
+from decopt.numerics.games.program import GameProgram
+from decopt.risk.setting import rounded_losses
 
 #: Members are compared with all the others until their tables have held this many cells.
 _SCANNED_CELLS = 10**7
@@ -42,18 +45,26 @@ class Divergences:
 
 
 class Rivals:
-    """A rough regret for each pair of members, over ``rounds`` rounds.
+    """Which members of a class are hard to serve together, under some terms and any prior."""
 
-    A learner either plays the best compromise throughout, or pays to tell the two apart at the
-    decision where information is cheapest. The estimate is the harmonic sum of those two costs.
-    It only guides the choice of members, and no bound rests on it.
-    """
-
-    def __init__(self, table: FiniteClass, rounds: int, deadline: Deadline) -> None:
-        self.table, self.rounds = table, rounds
+    def __init__(
+        self,
+        table: FiniteClass,
+        rounds: int,
+        deadline: Deadline,
+        terms: Terms = PLAIN,
+        prior: Floats | None = None,
+    ) -> None:
+        self.table, self.rounds, self.terms = table, rounds, terms
+        self.prior = None if prior is None else prior / prior.sum()
+        #: The (models, choices) losses, rounded down.
+        self.losses = rounded_losses(table, terms.loss)[0]
         self.divergences = Divergences(table)
         #: The best play that ignores the outcomes, and the members that answer it, heaviest first.
-        self.blind = table.program(0.0, Position(0), "squared").solve()
+        if terms.loss.is_final:
+            self.blind = GameProgram.from_payoff(self.losses).solve()
+        else:
+            self.blind = table.program(0.0, Position(0), "squared").solve()
         order = np.argsort(-self.blind.prior, kind="stable")
         self.core: list[int] = order[: max(np.count_nonzero(self.blind.prior), 2)].tolist()
         self._rows: dict[int, Floats] = {}
@@ -76,6 +87,11 @@ class Rivals:
         """Whether no decision is best for every member."""
         return self.blind.lower > 0
 
+    def widened(self, columns: Floats) -> Floats:
+        """Repeat the last decision or choice of an array, until there are as many of each."""
+        extra = max(self.losses.shape[1], self.table.means.shape[1]) - columns.shape[-1]
+        return np.pad(columns, [(0, 0), (0, extra)], mode="edge") if extra else columns
+
     def blind_regret(self) -> float:
         """Bound from above the regret of playing ``blind.p`` in every round."""
         return max(self.blind.upper, 0.0) * self.rounds * (1 + 4 * EPS)
@@ -94,30 +110,40 @@ class Rivals:
             rate = self.divergences.hellinger(self.core[0])[self.core[1]].max()
             return 1 / max(float(rate), 1 / self.rounds)
         first, second = self.pairs[0]
-        least = (self.table.gaps[first] + self.table.gaps[second]).min() / 2
-        return float(self.of(first)[second] * self.table.max_gap / least)
+        least = (self.losses[first] + self.losses[second]).min() / 2
+        return float(self.of(first)[second] / least)
 
     def newcomers(self, family: list[int]) -> Floats:
         """Score each member by how hard it is against every best decision of a family.
 
         Those in the family score -1.
         """
-        answers = self.table.gaps.argmin(axis=1)
+        answers = self.losses.argmin(axis=1)
         hardest: dict[int, Floats] = {}
         for member in family:
             answer, row = int(answers[member]), self.of(member)
             hardest[answer] = np.maximum(hardest.get(answer, row), row)
-        alike = np.bincount(answers[family], minlength=self.table.gaps.shape[1])[answers]
+        alike = np.bincount(answers[family], minlength=self.losses.shape[1])[answers]
         scores: Floats = np.sum(list(hardest.values()), axis=0) / np.sqrt(1 + alike)
         scores[family] = -1.0
         return scores
 
     def _row(self, member: int) -> Floats:
-        distributions, information = self.table.distributions, self.divergences.hellinger(member)
-        gaps = (self.table.gaps + self.table.gaps[member]) / (2 * self.table.max_gap or 1.0)
-        least = gaps.min(axis=1)
-        rivals = least > 4 * distributions.mean_error / (self.table.max_gap or 1.0) + 1e-200
-        row = np.zeros(len(gaps))
-        cheapest = (information[rivals] / gaps[rivals]).max(axis=1)
-        row[rivals] = 1 / (1 / (self.rounds * least[rivals]) + cheapest)
-        return row
+        information, final = self.divergences.hellinger(member), self.terms.loss.is_final
+        return pair_risks(self.losses + self.losses[member], information, self.rounds, final)
+
+
+def pair_risks(sums: Floats, information: Floats, rounds: float, final: bool) -> Floats:
+    """Estimate the risk on pairs of models, from their summed losses and their Hellinger distances.
+
+    A learner either plays the best compromise throughout, or pays to tell the two apart where
+    information is cheapest, and the regret is about the harmonic sum of those costs. Before a final
+    choice information is free. This only guides the choice of members, and no bound rests on it.
+    """
+    least = sums.min(axis=1) / 2
+    rivals, risks = least > 1e-200, np.zeros(len(sums))
+    if final:
+        return np.asarray(least * np.exp(-np.sqrt(1.7 * rounds * information.max(1)).clip(0, 300)))
+    cheapest = (information[rivals] / sums[rivals]).max(axis=1)
+    risks[rivals] = 1 / (1 / (rounds * least[rivals]) + 2 * cheapest)
+    return risks

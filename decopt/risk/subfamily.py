@@ -1,8 +1,9 @@
 """Finitely many members of an infinite class that are hard to learn in a given number of rounds.
 
-Regret over some members bounds regret over the class from below, so the choice cannot err. The
-members are the DEC's own hard models, at references where decisions tie, and at the gammas at which
-the whole run just fails to tell them from the reference.
+Risk over some members bounds risk over the class from below, so the choice cannot err. Pairs of
+members are moved to where they are hardest to serve together. The DEC's own hard models join them,
+at references where decisions tie, and at the gammas at which the whole run just fails to tell them
+from the reference.
 """
 
 import math
@@ -10,18 +11,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decopt.classes.base import ModelClass
+from decopt.classes.base import Chart, ModelClass
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.arrays import Floats
+from decopt.core.deadline import Deadline
 from decopt.core.display import counted, exactly
 from decopt.core.errors import InputError
+from decopt.core.experiment import REGRET, Loss
 from decopt.core.inputs import MAX_MAGNITUDE, as_number
+from decopt.risk.rivals import pair_risks
+from decopt.risk.setting import rounded_losses
 
 #: The Hellinger distance that the whole run may gather against a hard model.
 _BUDGETS = (0.25, 0.08, 0.7)
 _MOVES = 4
 #: The most hard models that are kept from one solve.
 _MOST_HARD = 64
+#: The pairs that are kept, the new pairs that each has in a generation, and the generations.
+_PAIRS, _OFFSPRING, _GENERATIONS = 6, 4, 40
+#: The cells of divergences that all the generations may take.
+_MOST_CELLS = 2 * 10**8
+#: Each pair is also offered stretched by these factors, as its estimate is rough.
+_STRETCHES = (0.7, 1.0, 1.3, 1.8)
 
 
 class Subfamily(NamedTuple):
@@ -34,7 +45,13 @@ class Subfamily(NamedTuple):
     parameters: Floats | None = None
 
 
-def subfamily(models: ModelClass, rounds: int, sigma: float | None) -> Subfamily | None:
+def subfamily(
+    models: ModelClass,
+    rounds: int,
+    sigma: float | None,
+    loss: Loss = REGRET,
+    deadline: Deadline = Deadline(),  # noqa: B008
+) -> Subfamily | None:
     """Pick the members, if the class says how."""
     scale = 1.0 if sigma is None else as_number(sigma, "sigma", low=1e-100, high=1e100)
     chart = models.chart(scale)
@@ -42,20 +59,16 @@ def subfamily(models: ModelClass, rounds: int, sigma: float | None) -> Subfamily
         raise InputError("sigma is for an infinite class that has no noise. Leave it out.")
     if chart is None:
         return None
-    first = math.sqrt(rounds) * (chart.sigma or 1.0)
-    starts = chart.starts(first)
-    parts = [starts[:1]] * chart.from_start_alone
-    for center in starts:
-        gamma = first
-        for _ in range(_MOVES):
-            value, points = chart.hard(center, gamma)
-            gamma = _suited(gamma, value, rounds / _BUDGETS[0])
-            # A hard model mirrors the reference across a tie, so their average is nearer to one.
-            center = center if chart.from_start_alone else points[:_MOST_HARD].mean(axis=0)
-        for budget in _BUDGETS:
-            parts.append(
-                chart.hard(center, gamma * math.sqrt(_BUDGETS[0] / budget))[1][:_MOST_HARD]
-            )
+    parts = [chart.starts[:1]]
+    if len(chart.starts) == 1:
+        parts += _by_dec(chart, chart.starts[0], rounds, _MOVES, deadline.share(0.4))
+    if chart.inside is not None:
+        seeds = np.vstack([*parts, chart.starts])
+        pairs = _hardest_pairs(chart, seeds, rounds, loss, deadline.share(0.7))
+        middles = pairs.mean(axis=1, keepdims=True)
+        for stretch in _STRETCHES:
+            parts.append(chart.inside(np.vstack(middles + stretch * (pairs - middles))))
+        parts += _by_dec(chart, middles[0, 0], rounds, 2, deadline)
     points = np.vstack(parts)
     points = points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
     table = chart.table(points)
@@ -70,6 +83,80 @@ def subfamily(models: ModelClass, rounds: int, sigma: float | None) -> Subfamily
             ". Each decision's readings stand as one number, with the same KL from the reference"
         )
     return Subfamily(table, f"{note}.", 0 if chart.from_start_alone else None, points)
+
+
+def _by_dec(
+    chart: Chart, center: Floats, rounds: int, moves: int, deadline: Deadline
+) -> list[Floats]:
+    """Return the DEC's hard models at a few gammas, after moving the reference towards a tie."""
+    gamma, parts = math.sqrt(rounds) * (chart.sigma or 1.0), []
+    for _ in range(moves):
+        value, points = chart.hard(center, gamma, deadline)
+        if deadline.passed:
+            return [points[:_MOST_HARD]]
+        gamma = _suited(gamma, value, rounds / _BUDGETS[0])
+        # A hard model mirrors the reference across a tie, so their average is nearer to one.
+        center = center if chart.from_start_alone else points[:_MOST_HARD].mean(axis=0)
+    for budget in _BUDGETS:
+        points = chart.hard(center, gamma * math.sqrt(_BUDGETS[0] / budget), deadline)[1]
+        parts.append(points[:_MOST_HARD])
+        if deadline.passed:
+            break
+    return parts
+
+
+def _hardest_pairs(
+    chart: Chart, seeds: Floats, rounds: int, loss: Loss, deadline: Deadline
+) -> Floats:
+    """Return (pairs, 2, coordinates) members, the hardest first, by a seeded random search.
+
+    A step shifts, stretches and turns a pair, along differences of the seeds. The horizon grows to
+    ``rounds``, so that pairs roam while they are wide, and close in on a tie later.
+    """
+    assert chart.inside is not None
+    rng, points = (
+        np.random.default_rng(0),
+        seeds[np.unique(np.linspace(0, len(seeds) - 1, 96, dtype=int))],
+    )
+    cells = chart.table(points[:1]).means.size * (2 * _PAIRS * (_OFFSPRING + 1)) ** 2
+    generations = min(max(_MOST_CELLS // cells, 2), _GENERATIONS)
+    for progress in np.linspace(0.25, 2, generations).tolist():
+        pairs = _fittest(chart.table(points), points, rounds ** min(progress, 1.0), loss)
+        if deadline.passed:
+            break
+        parents = pairs[(len(pairs) * rng.random(_PAIRS * _OFFSPRING) ** 2).astype(int)]
+        middles, halves = parents.mean(axis=1), (parents[:, 0] - parents[:, 1]) / 2
+        size, spread = (2, len(parents), 1), seeds.std(axis=0) + 1e-300
+        ways = np.subtract(*seeds[rng.integers(len(seeds), size=(2, *size[:2]))])
+        ways *= rng.random(ways.shape) < 0.6 + (rng.random(size) < 0.5)
+        widths = np.sqrt(np.square(halves / spread).mean(axis=1, keepdims=True))
+        scales = np.where(rng.random(size) < 0.2, 1.0, widths) * np.exp(rng.uniform(-4, 1, size))
+        middles = middles + ways[0] * scales[0]
+        halves = halves * np.exp(rng.normal(0, 0.3, size[1:])) + ways[1] * scales[1] / 2
+        moved = chart.inside(np.vstack([middles + halves, middles - halves]))
+        points = np.vstack([*pairs, moved])
+    return pairs
+
+
+def _fittest(table: FiniteClass, points: Floats, rounds: float, loss: Loss) -> Floats:
+    """Keep the hardest pairs of some points, and first one for each two best decisions."""
+    own, losses = table.distributions, rounded_losses(table, loss)[0]
+    information = np.vstack(
+        [own.distances(own.member(at), "hellinger", False) for at in range(len(points))]
+    )
+    sums = (losses[:, None] + losses).reshape(len(information), -1)
+    risks = np.triu(
+        pair_risks(sums, information, rounds, loss.is_final).reshape(len(points), -1), 1
+    )
+    ends = np.column_stack(
+        np.unravel_index(np.argsort(-risks, axis=None, kind="stable"), risks.shape)
+    )
+    ends = ends[: max(np.count_nonzero(risks > 0.3 * risks.max()), _PAIRS)]
+    firsts = np.unique(
+        np.sort(losses.argmin(axis=1)[ends]) @ [losses.shape[1], 1], return_index=True
+    )[1]
+    kept = [*dict.fromkeys([*np.sort(firsts)[: _PAIRS - 1].tolist(), *range(len(ends))])]
+    return points[ends[kept[:_PAIRS]]]
 
 
 def _suited(gamma: float, value: float, rounds: float) -> float:

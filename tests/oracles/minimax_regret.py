@@ -5,12 +5,16 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 
-def minimax_regret(probabilities, gaps, rounds):
-    """`probabilities` is (models, decisions, outcomes).
+def minimax_regret(probabilities, gaps, rounds, *, final=False, prior=None):
+    """`probabilities` is (models, decisions, outcomes). If `final`, `gaps` is a choice's losses.
 
     A state counts each (decision, outcome) so far, and fixes every model's likelihood. A
     variable is the algorithm's own share of the chance of reaching a state and playing there.
     """
+    if final:  # The choice is one more round. Repeats give as many decisions as choices.
+        columns = np.arange(max(probabilities.shape[1], gaps.shape[1]))
+        probabilities = probabilities[:, columns % probabilities.shape[1]]
+        gaps, rounds = gaps[:, columns % gaps.shape[1]], rounds + 1
     models, decisions, outcomes = probabilities.shape
     chances = probabilities.reshape(models, -1)
     states = [(0,) * chances.shape[1]]
@@ -27,7 +31,11 @@ def minimax_regret(probabilities, gaps, rounds):
                     states.append(child)
                 flow[index[child], at * decisions + decision] = -1.0
     likelihoods = np.prod(chances[:, None] ** np.array(states), axis=2)
+    if final:
+        likelihoods *= np.sum(states, axis=1) == rounds - 1
     regrets = (likelihoods[:, :, None] * gaps[:, None]).reshape(models, -1)
+    if prior is not None:
+        regrets = np.tile(prior @ regrets / prior.sum(), (models, 1))
     size = regrets.shape[1]
     answer = linprog(
         np.append(np.zeros(size), 1.0),

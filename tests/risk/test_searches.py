@@ -1,11 +1,18 @@
 """The staged and the Bayes bound, against exact minimax regrets and known rates."""
 
+import json
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pytest
+from scipy import stats
 
-from decopt import FiniteClass, InputError, families, regret_lower_bound
+from decopt import FiniteClass, InputError, families, load, regret_lower_bound, save, verify
+from decopt.core.deadline import Deadline
+from decopt.risk.finer import finer
+from decopt.risk.methods import METHODS
+from decopt.risk.minimax import ask
 from tests.oracles.minimax_regret import minimax_regret
 
 TRIAL = np.array([[0.48, 0.42, 0.33], [0.38, 0.52, 0.43], [0.33, 0.41, 0.54], [0.48, 0.52, 0.54]])
@@ -25,6 +32,116 @@ def test_neither_bound_exceeds_the_exact_regret_and_the_lattice_nears_it(seed):
     exact = minimax_regret(models.distributions.outcome_probabilities(), models.gaps, 6)
     assert 0.5 * exact <= staged(models, 6) <= exact + 1e-9
     assert 0.98 * exact <= regret_lower_bound(models, 6, method="bayes").value <= exact + 1e-9
+
+
+def proved(method, models, rounds, prior=None, **options):
+    """Run one method with no clock."""
+    question = ask(models, rounds, prior, **options)
+    question.deadline = Deadline()
+    assert not METHODS[method].declines(question)
+    return max(METHODS[method].run(question, Deadline()), key=lambda end: end.value).witness
+
+
+@pytest.mark.parametrize("given", [False, True])
+@pytest.mark.parametrize("loss", ["regret", "simple", "error", 2, 4])
+def test_each_loss_and_prior_stays_below_the_exact_risk(loss, given, monkeypatch):
+    monkeypatch.setattr("decopt.risk.bayes.DEFAULT_WORK", 2e8)
+    models = FiniteClass.bernoulli([[0.6, 0.3, 0.5], [0.3, 0.7, 0.1], [0.4, 0.5, 0.6]])
+    losses = models.gaps
+    if loss == "error":
+        losses = 1.0 * (losses > 0)
+    elif not isinstance(loss, str):
+        loss = losses = np.array([[0, 1, 0.4, 2], [1, 0, 0.4, 2], [0.1, 2, 0.4, 0]])[:, :loss]
+    prior, final = np.array([0.5, 0.3, 0.2]) if given else None, str(loss) != "regret"
+    chances = models.distributions.outcome_probabilities()
+    exact = minimax_regret(chances, losses, 3, final=final, prior=prior)
+    for method, share in ("staged", 0.35), ("bayes", 0.97):
+        bound = proved(method, models, 3, prior, loss=loss)
+        assert share * exact <= bound.value <= exact + 1e-9
+        assert verify(bound)
+        assert not verify(replace(bound, value=1.01 * bound.value, lower=1.01 * bound.value))
+
+
+def test_a_prior_on_many_models_counts_them_all():
+    models, prior = FiniteClass.bernoulli(0.5 + 0.1 * np.eye(8)), np.ones(8) / 8
+    bound = proved("staged", models, 100, prior)
+    assert 0.95 * staged(models, 100) < bound.value < 0.1 * 100 * 7 / 8
+    assert verify(bound)
+    few = proved("bayes", models, 2, prior)
+    assert few.value < 0.5 * 0.1 * 2 * 3 / 4
+    assert verify(few)
+
+
+def test_the_first_cohort_is_blind():
+    models = FiniteClass.bernoulli([[0.9, 0.1], [0.1, 0.9]])
+    bound = proved("staged", models, 25, cohort=10)
+    assert 0.98 * 4 < bound.value < 4.02
+    assert verify(bound)
+
+
+@pytest.mark.parametrize("method", ["staged", "bayes"])
+def test_a_claim_for_another_experiment_is_rejected(method, tmp_path, monkeypatch):
+    monkeypatch.setattr("decopt.risk.bayes.DEFAULT_WORK", 1e7)
+    models = FiniteClass.gaussian([[0.3, 0], [0, 0.3]])
+    save(proved(method, models, 10, np.array([0.5, 0.5]), loss="error"), tmp_path / "bound.json")
+    claim = json.loads((tmp_path / "bound.json").read_text())
+    assert verify(load(tmp_path / "bound.json"))
+    terms = [claim["terms"] | it for it in ({"epsilon": 0.5}, {"allowed": "no_skipping"})]
+    for change in {"rounds": 11}, {"prior": [0.1, 0.9]}, *({"terms": it} for it in terms):
+        (tmp_path / "bound.json").write_text(json.dumps(claim | change))
+        assert not verify(load(tmp_path / "bound.json"))
+
+
+@pytest.mark.parametrize(
+    ("noise", "means"),
+    [
+        ("gaussian", [0.4, 0, 0.1]),
+        ("gaussian", [0, 1e-9, 40]),
+        ("poisson", [3, 5, 3]),
+        ("poisson", [0, 0.5, 1]),
+        ("poisson", [420, 400, 410]),
+        ("exponential", [2, 1, 1.5]),
+    ],
+)
+def test_the_finer_experiment_tells_a_little_more_than_the_outcome(noise, means, monkeypatch):
+    monkeypatch.setattr("decopt.risk.bayes.DEFAULT_WORK", 2e7)
+    means = np.array(means, dtype=float)[:, None]
+    models, prior = FiniteClass(means, noise=noise), np.array([0.3, 0.4, 0.3])
+    if noise == "poisson":
+        masses = stats.poisson.pmf(np.arange(600), means)
+    else:
+        law = stats.norm(means) if noise == "gaussian" else stats.expon(scale=means)
+        masses = np.diff(law.cdf(np.linspace(-10, 60, 70_001)))
+    chances = finer(models, [0, 1, 2], 32)[0][:, 0]
+    assert chances.sum(axis=1) == pytest.approx(1, abs=1e-12)
+    exact, near = (1 - (prior[:, None] * it).max(axis=0).sum() for it in (masses, chances))
+    assert (0.99 * exact if np.ptp(means) < 30 and means[0] else 0) <= near <= exact + 1e-9
+    bound = proved("bayes", models, 1, prior, loss=1 - np.eye(3))
+    assert bound.value <= exact + 1e-9
+    assert verify(bound)
+
+
+def test_two_gaussian_models_have_their_known_risks(monkeypatch):
+    monkeypatch.setattr("decopt.risk.bayes.DEFAULT_WORK", 1e8)
+    # Both arms tell the same, so the best design follows the likelier model.
+    models, wrong = (
+        FiniteClass.gaussian(0.3 * np.eye(2)),
+        stats.norm.sf(0.15 * np.arange(101) ** 0.5),
+    )
+    assert 0.97 < proved("bayes", models, 100).value / (0.3 * wrong[:-1].sum()) <= 1
+    assert 0.95 < proved("bayes", models, 100, loss="error").value / wrong[-1] <= 1
+
+
+def test_sigma_gives_noise_to_a_table_of_means():
+    bound = regret_lower_bound(FiniteClass(TRIAL), 50, sigma=2, method="staged")
+    assert bound.value == staged(FiniteClass.gaussian(TRIAL, 2), 50)
+
+
+def test_with_no_time_a_bound_is_still_valid():
+    bound = regret_lower_bound(families.apple_tasting(), 1000, time_limit=1e-6)
+    assert verify(bound)
+    with pytest.raises(InputError, match="time_limit"):
+        regret_lower_bound(families.apple_tasting(), 1000, time_limit=0)
 
 
 def test_a_useless_arm_changes_nothing():
@@ -89,7 +206,11 @@ def test_a_statement_names_the_algorithms_that_it_covers():
 @pytest.mark.parametrize(
     ("models", "options", "message"),
     [
-        (FiniteClass.gaussian(TRIAL), {"method": "bayes"}, "needs a list of the outcomes"),
+        (
+            FiniteClass.gaussian(TRIAL, 1 + TRIAL),
+            {"method": "bayes"},
+            "needs a list of the outcomes",
+        ),
         (FiniteClass.bernoulli(np.eye(2, 1001)), {"method": "bayes"}, "limit of 2,000"),
         (FiniteClass.bernoulli(np.eye(2, 20_001)), {"method": "staged"}, "limit of 20,000"),
         (FiniteClass.bernoulli(TRIAL), {"method": "staged", "reference": 0}, "leave reference"),

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import norm
 
 from decopt import (
     FiniteClass,
@@ -11,6 +12,7 @@ from decopt import (
     regret_lower_bound,
     verify,
 )
+from decopt.core.experiment import Loss
 from decopt.risk.subfamily import subfamily
 
 FEATURES = np.array([[1.0, 0], [0, 1], [-1, -1]])
@@ -53,6 +55,16 @@ def test_two_opposite_coins_stay_below_their_minimax_regret():
     # 2 tilt Phi(-2 tilt sqrt(t)) in round t, which adds up to less than 0.27 sqrt(T) at any tilt.
     bound = regret_lower_bound(TILT, 400)
     assert 0.15 * 20 < bound.value < 0.27 * 20 < bound.upper
+
+
+def test_the_hardest_pair_of_two_arms_is_at_the_known_gap():
+    # The worst simple regret of two arms is 0.170 * 2 sigma / sqrt(T), at a gap of 1.5 / sqrt(T).
+    arms = ParametricClass(lambda theta: theta, [(0, 1), (0, 1)], noise="gaussian")
+    table, _, _, points = subfamily(arms, 10**6, None, Loss("simple"))
+    assert (table.means == points).all()
+    apart = np.abs(points[:, None] - points).max(axis=2)
+    sums = (table.gaps[:, None] + table.gaps).min(axis=2)
+    assert 0.33 < (sums * norm.sf(1000 * apart / 2) / 2).max() * 1000 * 2 < 0.3401
 
 
 def test_a_graph_is_bounded_from_one_reference():

@@ -10,6 +10,7 @@ from decopt.classes.convex.hull_program import Hellinger, HullProgram, HullTable
 from decopt.classes.finite.distributions import SeparateRewards
 from decopt.classes.finite.table import MemberTable
 from decopt.core.arrays import EPS, Floats, Mask, sum_error
+from decopt.core.deadline import Deadline
 from decopt.core.display import Printable, Rows, counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import check_size
@@ -148,22 +149,22 @@ class ConvexHull(Printable, ModelClass):
         is_bare = members.noise is None and members.sees_rewards and members.contexts is None
         if not (is_listed or is_bare):
             # Mixtures leave the noise's family, so the members stand in.
-            return Chart(lambda gamma: even, lambda weights, gamma: (0.0, even), lambda _: members)
+            return Chart(even, lambda *_: (0.0, even), lambda _: members)
         divergence, unit = ("hellinger", 1.0) if is_listed else ("squared", 1 / (4 * sigma**2))
 
-        def starts(gamma: float) -> Floats:
-            hardest = self.hard_reference(gamma, divergence)
-            return np.vstack([hardest.weights, even]) if isinstance(hardest, Mixture) else even
+        def inside(weights: Floats) -> Floats:
+            kept = np.maximum(weights, 0.0) + (weights.max(axis=1, keepdims=True) <= 0)
+            return np.asarray(kept / kept.sum(axis=1, keepdims=True))
 
-        def hard(weights: Floats, gamma: float) -> tuple[float, Floats]:
+        def hard(weights: Floats, gamma: float, deadline: Deadline) -> tuple[float, Floats]:
             found = self.program(unit * gamma, Mixture(weights), divergence).solve()
             if found.certificate is None:
                 return found.lower, weights[None]
             return found.lower, heavy(found.certificate["mixtures"], found.prior)
 
-        return Chart(
-            starts, hard, partial(self.table_of, sigma=sigma), None if is_listed else sigma
-        )
+        starts = np.vstack([even, np.eye(min(even.size, 32), even.size)])
+        table = partial(self.table_of, sigma=sigma)
+        return Chart(starts, hard, table, None if is_listed else sigma, inside=inside)
 
     def table_of(self, mixtures: Floats, sigma: float = 1.0) -> Any:
         """List some mixtures as a finite class. With no listed outcomes, the noise is Gaussian.

@@ -11,6 +11,7 @@ from decopt.classes.convex.polytope_program import PolytopeProgram
 from decopt.classes.convex.shape import Shape
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.arrays import EPS, Floats, Ints, Mask
+from decopt.core.deadline import Deadline
 from decopt.core.display import Printable, Rows, counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_floats, as_number, as_shaped, as_vector, in_order, refuse_where
@@ -158,13 +159,22 @@ class PolytopeClass(Printable, ModelClass):
         return Extent(inequalities=(self.matrix, self.bound))
 
     def chart(self, sigma: float) -> Chart:
-        def hard(means: Floats, gamma: float) -> tuple[float, Floats]:
+        def hard(means: Floats, gamma: float, deadline: Deadline) -> tuple[float, Floats]:
             found = PolytopeProgram(self._shape, means, gamma / (4 * sigma**2)).solve()
             points = means[None] if found.witness is None else heavy(found.witness, found.prior)
             return found.lower, points
 
+        def inside(points: Floats) -> Floats:
+            reach = ((points - center) @ self.matrix.T / room).max(axis=1, initial=0.0)
+            return np.asarray(
+                center + (points - center) / np.maximum(reach * (1 + 1e-6), 1)[:, None]
+            )
+
+        center = self._shape.center
+        room = self.bound - self.matrix @ center
+        is_solid = (room > 1e-6 * (np.abs(self.matrix) @ np.abs(center))).all()
         table = partial(FiniteClass.gaussian, sigma=sigma, decision_names=self.decision_names)
-        return Chart(lambda gamma: self._shape.center[None], hard, table, sigma)
+        return Chart(center[None], hard, table, sigma, inside=inside if is_solid else None)
 
     def _title(self) -> str:
         rows, decisions = self.matrix.shape

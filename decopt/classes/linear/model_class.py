@@ -32,6 +32,7 @@ from decopt.classes.linear.inputs import (
 from decopt.classes.linear.program import LinearDecProgram, LinearStructure
 from decopt.classes.linear.whitening import Readings, whiten
 from decopt.core.arrays import Floats, Mask, frozen
+from decopt.core.deadline import Deadline
 from decopt.core.display import Printable, Rows, counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import (
@@ -321,7 +322,7 @@ class LinearClass(Printable, ModelClass):
         features, feedback = self.features, self._feedback
         is_bandit = feedback.probes is features
 
-        def hard(theta: Floats, gamma: float) -> tuple[float, Floats]:
+        def hard(theta: Floats, gamma: float, deadline: Deadline) -> tuple[float, Floats]:
             found = self.program(gamma / (4 * sigma**2), features @ theta, "squared").solve()
             if self.radius is not None:
                 thetas = (found.certificate or {})["members"]
@@ -340,10 +341,14 @@ class LinearClass(Printable, ModelClass):
             names = self.decision_names
             return FiniteClass(shown, noise=Gaussian(sigma), rewards=rewards, decision_names=names)
 
-        # At theta = 0 all decisions tie.
-        return Chart(
-            lambda gamma: np.zeros((1, features.shape[1])), hard, table, sigma, not is_bandit
-        )
+        def inside(thetas: Floats) -> Floats:
+            if self.radius is None:
+                return thetas
+            norms = np.linalg.norm(thetas, axis=1, keepdims=True) * (1 + 1e-12)
+            return np.asarray(thetas * (self.radius / np.maximum(norms, self.radius)))
+
+        start = np.zeros((1, features.shape[1]))  # Here all decisions tie.
+        return Chart(start, hard, table, sigma, not is_bandit, inside if is_bandit else None)
 
     def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
         if truth is None and self.radius is not None:

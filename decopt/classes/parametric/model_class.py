@@ -328,19 +328,17 @@ class ParametricClass(Printable, ModelClass):
         divergence = "squared" if self.noise is None else "hellinger"
         unit, box = 1 / (4 * sigma**2) if self.noise is None else 1.0, self._box
 
-        def starts(gamma: float) -> Floats:
-            hardest = self.hard_reference(unit * gamma, divergence).theta
-            return np.vstack([hardest, box.sample(4)[:4]])
+        def inside(points: Floats) -> Floats:
+            return np.clip(points, box.low, box.high)
 
-        def hard(point: Floats, gamma: float) -> tuple[float, Floats]:
-            program = self.program(
-                unit * gamma, self.at(np.clip(point, box.low, box.high)), divergence
-            )
-            found = program.estimate(_ROUGH, None, Deadline(self.time_limit))
+        def hard(point: Floats, gamma: float, deadline: Deadline) -> tuple[float, Floats]:
+            program = self.program(unit * gamma, self.at(inside(point)), divergence)
+            found = program.estimate(_ROUGH, None, deadline)
             return found.lower, heavy(found.warm, found.prior)
 
         table = partial(self._members.named, default=Gaussian(sigma))
-        return Chart(starts, hard, table, sigma if self.noise is None else None)
+        starts = np.vstack([(box.low + box.high) / 2, box.sample(48)[:48]])
+        return Chart(starts, hard, table, sigma if self.noise is None else None, inside=inside)
 
     def reward(self, decision: Any, outcome: Any) -> float:
         return self._blank.reward(decision, outcome)

@@ -7,7 +7,7 @@ import numpy as np
 
 from decopt.core.arrays import EPS, Floats, Ints, Mask
 from decopt.risk.rivals import Divergences, Rivals
-from decopt.risk.setting import finite_outcomes, least_gaps
+from decopt.risk.setting import finite_outcomes
 from decopt.risk.staged.program import Problem
 
 #: A decision with a larger KL all but reveals the model, and total variation prices it better.
@@ -38,7 +38,8 @@ class Nodes:
     """Some members of a class, and the (source, target, decision) divergences among them."""
 
     def __init__(self, rivals: Rivals, members: list[int]) -> None:
-        self.members, self.gaps = members, least_gaps(rivals.table, members)
+        self.members, self.gaps = members, rivals.losses[members]
+        self._rivals = rivals
         self.table, self._divergences, self._rows = rivals.table, rivals.divergences, members
         if not self._divergences.are_kept:
             self.table, self._rows = self.table.take(np.array(members)), [*range(len(members))]
@@ -61,7 +62,7 @@ class Nodes:
 
     def graph(self, weights: Floats, pairs: list[Pair]) -> Graph:
         """Join a centre of the weighted members to each of them, and join the given pairs."""
-        count, decisions = self.gaps.shape
+        count, _, decisions = self.kl.shape
         columns = np.arange(decisions)
         blend, from_blend = self._blend(weights)
         rows = [np.full(decisions, member) for member in range(count + (blend is not None))]
@@ -96,11 +97,18 @@ class Nodes:
         return Graph(blend, patchworks, *map(np.array, (ends, coupled, costs, origins)))
 
     def problem(self, graph: Graph, lengths: Floats) -> Problem:
-        """State the program of a graph on this family."""
-        others = (graph.blend is not None) + len(graph.patchworks)
-        gaps = np.pad(self.gaps, [(0, others), (0, 0)])
-        sources, targets = graph.pairs.T
-        return Problem(gaps, sources, targets, graph.costs, graph.coupled, lengths)
+        """State the program of a graph on this family. A final choice adds its stage."""
+        rivals, others = self._rivals, (graph.blend is not None) + len(graph.patchworks)
+        gaps, stakes = np.pad(rivals.widened(self.gaps), [(0, others), (0, 0)]), lengths
+        if rivals.terms.loss.is_final:
+            lengths, stakes = np.append(lengths, 1.0), np.append(0 * lengths, 1.0)
+        informed = np.maximum(lengths - rivals.terms.cohort, 0.0)
+        given = np.empty(0) if rivals.prior is None else rivals.prior[self.members]
+        given = np.pad(given, (0, others if len(given) else 0))
+        (sources, targets), costs = graph.pairs.T, rivals.widened(graph.costs)
+        return Problem(
+            gaps, sources, targets, costs, graph.coupled, lengths, stakes, informed, given
+        )
 
     def _blend(self, weights: Floats) -> tuple[Floats | None, Floats]:
         """Return the geometric mean and its KL to each member, unless one round may reveal that."""

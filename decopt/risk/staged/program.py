@@ -5,7 +5,9 @@ under the node ``Z``, which is any model. For each pair ``(R, M)`` and stage::
 
     D(p[R, k], p[M, k]) <= (sum_{j < k} n[j] p[R, j] + (n[k] - 1) p[R, k]) . D(R(.), M(.))
 
-``D`` is KL or, for a coupled pair, total variation. The program minimises the largest regret.
+``D`` is KL or, for a coupled pair, total variation. The program minimises the largest risk, or
+its average over a given prior. In cohorts of ``c`` rounds, ``n[k] - c`` stands for ``n[k] - 1``. A
+final choice is one more stage, of one round, which alone has a loss.
 """
 
 import math
@@ -39,7 +41,11 @@ _SLACK = 0.03
 
 
 class Problem(NamedTuple):
-    """Gaps by (node, decision), costs by (pair, decision), and the rounds in each stage."""
+    """Gaps by (node, decision), costs by (pair, decision), and the rounds in each stage.
+
+    ``stakes`` counts the rounds of a stage that have a loss, and ``informed`` the most that one of
+    its outcomes can inform. ``given`` is the nodes' prior, and is empty if that is to be found.
+    """
 
     gaps: Floats
     sources: Ints
@@ -47,6 +53,9 @@ class Problem(NamedTuple):
     costs: Floats
     coupled: Mask
     lengths: Floats
+    stakes: Floats
+    informed: Floats
+    given: Floats
 
 
 class StagedIterate(NamedTuple):
@@ -62,7 +71,7 @@ class StagedIterate(NamedTuple):
 
 
 _PROBLEM = record(
-    Problem, reads(2), reads(1, INT), reads(1, INT), reads(2), reads(1, BOOL), reads(1)
+    Problem, reads(2), reads(1, INT), reads(1, INT), reads(2), reads(1, BOOL), *[reads(1)] * 4
 )
 _POINT = record(StagedIterate, writes(3), writes(2), writes(1), writes(3))
 _FASTMATH = {"contract", "reassoc"}
@@ -107,7 +116,7 @@ def ascend(
             _copy(point.offsets.ravel(), best.offsets.ravel())
             _copy(multipliers.ravel(), best.multipliers.ravel())
             _copy(prior, best.prior)
-        _descend(problem.lengths, point.logs, plays, slopes, curvatures)
+        _descend(problem, point.logs, plays, slopes, curvatures)
     return value, regret
 
 
@@ -126,9 +135,11 @@ def _reweigh(problem: Problem, plays: Floats, slow: Floats, prior: Floats, rate:
         for decision in range(decisions):
             rounds = 0.0
             for stage in range(stages):
-                rounds += problem.lengths[stage] * plays[node, decision, stage]
+                rounds += problem.stakes[stage] * plays[node, decision, stage]
             regrets[node] += problem.gaps[node, decision] * rounds
         mean += slow[node] * regrets[node]
+    if len(problem.given):
+        return mean
     total = ahead = 0.0
     for node in range(nodes):
         excess = min(regrets[node] / mean - 1, 1.0)
@@ -171,7 +182,7 @@ def _reprice(
                     apart[stage] += first[stage] * (above[stage] - below[stage])
         earlier = _LEAST_COUPLING if problem.coupled[pair] else _LEAST_INFORMATION * rate * rate
         for stage in range(stages):
-            allowed = earlier + (problem.lengths[stage] - 1) * cost[stage]
+            allowed = earlier + problem.informed[stage] * cost[stage]
             earlier += problem.lengths[stage] * cost[stage]
             cost[stage] = allowed
         slow = point.multipliers[pair]
@@ -197,16 +208,14 @@ def _differentiate(
         for decision in range(decisions):
             weight = prior[node] * problem.gaps[node, decision]
             for stage in range(stages):
-                slopes[node, decision, stage] = weight * problem.lengths[stage]
-                curvatures[node, decision, stage] = weight * problem.lengths[stage]
+                slopes[node, decision, stage] = weight * problem.stakes[stage]
+                curvatures[node, decision, stage] = weight * problem.stakes[stage]
     worth = np.empty(stages)
     for pair in range(len(problem.sources)):
         source, target, own = problem.sources[pair], problem.targets[pair], multipliers[pair]
         later = 0.0
         for stage in range(stages - 1, -1, -1):
-            worth[stage] = (
-                problem.lengths[stage] * later + (problem.lengths[stage] - 1) * own[stage]
-            )
+            worth[stage] = problem.lengths[stage] * later + problem.informed[stage] * own[stage]
             later += own[stage]
         for decision in range(decisions):
             above, below = point.logs[source, decision], point.logs[target, decision]
@@ -245,7 +254,7 @@ def _certified(problem: Problem, spare: Floats, slopes: Floats) -> float:
         for decision in range(decisions):
             gap = spare[node] * problem.gaps[node, decision]
             for stage in range(stages):
-                slope = slopes[node, decision, stage] + gap * problem.lengths[stage]
+                slope = slopes[node, decision, stage] + gap * problem.stakes[stage]
                 least[stage] = min(least[stage], slope)
         for stage in range(stages):
             total += least[stage]
@@ -254,11 +263,12 @@ def _certified(problem: Problem, spare: Floats, slopes: Floats) -> float:
 
 @kernel(fastmath=_FASTMATH)
 def _descend(
-    lengths: Floats, logs: Floats, plays: Floats, slopes: Floats, curvatures: Floats
+    problem: Problem, logs: Floats, plays: Floats, slopes: Floats, curvatures: Floats
 ) -> None:
     """Take a damped Newton step in the logs, along the simplex."""
     nodes, decisions, stages = plays.shape
-    level, total = np.empty(stages), np.empty(stages)
+    level, total, lengths = np.empty(stages), np.empty(stages), problem.lengths
+    least = 1e-6 if problem.stakes[0] else 1e-12  # The chance of a wrong choice may be tiny.
     for node in range(nodes):
         for stage in range(stages):
             level[stage] = total[stage] = 0.0
@@ -276,7 +286,7 @@ def _descend(
                 scale = curvatures[node, decision, stage] + abs(excess) + 1e-200
                 # The factor (1 + x) / (1 - x) has a short series for its log.
                 x = -_PLAY_STEP / 2 * excess / scale
-                x = x if x > 0 or plays[node, decision, stage] * lengths[stage] > 1e-6 else 0.0
+                x = x if x > 0 or plays[node, decision, stage] * lengths[stage] > least else 0.0
                 plays[node, decision, stage] *= (1 + x) / (1 - x)
                 total[stage] += plays[node, decision, stage]
                 y = x * x
@@ -333,7 +343,10 @@ def solve(problem: Problem, steps: int, deadline: Deadline) -> Solved:
 
     The gaps must be rounded down, and the costs up.
     """
-    unit, columns = float(problem.gaps.max()), np.vstack([problem.gaps, problem.costs]).T.copy()
+    unit, columns = (
+        float(problem.gaps.max()) or 1.0,
+        np.vstack([problem.gaps, problem.costs]).T.copy(),
+    )
     # Decisions that these nodes cannot tell apart are solved as one.
     keys = columns.view(f"V{columns[0].nbytes}").ravel()
     _, distinct, twin = np.unique(keys, return_index=True, return_inverse=True)
@@ -364,8 +377,8 @@ def certified(problem: Problem, prior: Floats, multipliers: Floats, tests: Float
     lengths = problem.lengths
     later = np.zeros_like(multipliers)
     later[:, :-1] = np.cumsum(multipliers[:, :0:-1], axis=1)[:, ::-1]
-    worth = lengths * later + (lengths - 1) * multipliers
-    table = (prior[:, None] * problem.gaps)[:, :, None] * lengths * (1 - _MARGIN)
+    worth = lengths * later + problem.informed * multipliers
+    table = (prior[:, None] * problem.gaps)[:, :, None] * problem.stakes * (1 - _MARGIN)
     for pair, (source, target) in enumerate(zip(problem.sources, problem.targets, strict=True)):
         rises = multipliers[pair] * tests[pair]
         falls = rises if problem.coupled[pair] else multipliers[pair] * np.expm1(tests[pair])
@@ -405,7 +418,9 @@ def _start(problem: Problem) -> StagedIterate:
     stages, prior = len(problem.lengths), (problem.gaps.max(axis=1) > 0).astype(float)
     # A stage's multiplier is worth its regret, which dies away once the pair is told apart.
     information = np.outer(problem.costs.mean(axis=1), np.cumsum(problem.lengths))
-    multipliers = problem.lengths * problem.gaps.mean() / pairs / (1 + np.square(information / 4))
+    stakes = problem.stakes + 0.3 * (problem.stakes == 0) * problem.lengths / problem.lengths.sum()
+    multipliers = stakes * problem.gaps.mean() / pairs / (1 + np.square(information / 4))
+    prior = problem.given if len(problem.given) else prior
     logs = np.full((nodes, decisions, stages), -np.log(decisions))
     offsets = np.full((int(problem.coupled.sum()), decisions, stages), 0.5)
     return StagedIterate(logs, multipliers, prior / prior.sum(), offsets)
