@@ -77,6 +77,8 @@ class ParticleFilter(EstimatorBase, Stateful):
     """
 
     rate, output, takes_repeats = 1.0, "mixture", True
+    #: The context that the table was last made for.
+    _key: bytes | None
 
     def __init__(
         self,
@@ -229,9 +231,7 @@ class ParticleFilter(EstimatorBase, Stateful):
         self._weigh(state.array("losses", like=self._losses))
 
     def _place(self, shares: Floats) -> None:
-        self._shares = shares
-        #: The context that the table was last made for.
-        self._key: bytes | None = None
+        self._shares, self._key = shares, None
 
     def _checked(self, context: Any) -> Any:
         return self.models.at_context(context).context
