@@ -4,6 +4,7 @@ import numpy as np
 
 from decopt import FiniteClass, LinearClass, dec
 from decopt.online import E2D, LeastSquares
+from decopt.online.agents.schedule import linear_prices
 from tests.campaigns.games import hard_means
 
 ROUNDS = 12
@@ -93,7 +94,8 @@ def check_linear(seed):
         available[rng.integers(count)] = round % 9 != 8
         choice = agent.act(available=available)
         if choice.p is not last:
-            evidence, last = 8 / 50 * gram, choice.p
+            gamma, tau = linear_prices(50, unit, choice.reference)
+            evidence, last = tau / gamma * gram, choice.p
         p, reference, offsets = choice.p, choice.reference, arms - choice.p @ arms
         spreads = np.vecdot(offsets @ np.linalg.inv((p * arms.T) @ arms + evidence), offsets)
         worst = (reference - p @ reference + spreads / (4 * choice.gamma))[available].max()

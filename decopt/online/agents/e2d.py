@@ -194,7 +194,7 @@ class E2D(EstimatingAgent):
             means = np.asarray(belief.reference)
             if usual and round < informed.expiry:
                 return informed.scored(means)
-            gamma, tau = linear_prices(self._horizon(round), self.estimator.sigma)
+            gamma, tau = linear_prices(self._horizon(round), self.estimator.sigma, means)
             return informed.solve(at, means, available, gamma, tau, round)
         if self._schedule is not None:
             gamma, tau = self._schedule.at(self._horizon(round), at.dimension, belief)

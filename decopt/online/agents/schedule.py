@@ -9,6 +9,7 @@ from decopt.classes.adapter import finite_table
 from decopt.classes.base import ModelClass
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.coefficients.offset import dec
+from decopt.core.arrays import Floats
 from decopt.core.errors import AccuracyError
 from decopt.core.program import Adjustable
 from decopt.online.estimators.base import EstimatorBase
@@ -124,10 +125,16 @@ def schedule_of(models: ModelClass, estimator: EstimatorBase, divergence: str) -
     return Schedule(models, estimator, divergence) if priced else None
 
 
-def linear_prices(horizon: float, sigma: float) -> tuple[float, float]:
-    """Return gamma and tau for a linear class. Its dimension is in both ``c`` and ``Est``."""
+def linear_prices(horizon: float, sigma: float, means: Floats) -> tuple[float, float]:
+    """Return gamma and tau for a linear class. Its dimension is in both ``c`` and ``Est``.
+
+    Where the estimated ``means`` lie far apart for the noise, a few outcomes settle each doubt. So
+    gamma is up to halved, which gets them early, and tau up to doubled, which then stops.
+    """
+    lead = float(means.max() - np.median(means)) / sigma
+    clarity = 2 ** min(max((lead - 1) / 2, 0.0), 1.0)
     gamma = _LINEAR_GAMMA_FACTOR * math.sqrt(horizon) / sigma
-    return gamma, _LINEAR_TAU_FACTOR * gamma / horizon
+    return gamma / clarity, clarity * _LINEAR_TAU_FACTOR * gamma / horizon
 
 
 def dec_unit(models: ModelClass, divergence: str) -> float:
