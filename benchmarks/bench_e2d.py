@@ -120,7 +120,7 @@ def misspecified() -> None:
     means = {name: table for name, table, _ in tables()}
     offers, peak, doses = means["Four scenarios"], means["A peak"], means["Doses"]
     coins, bent = FiniteClass.bernoulli(offers), np.linspace(-1, 1, 6)
-    lowered = offers[2] - 0.15
+    lowered, line = offers[2] - 0.15, LinearClass(np.vander(bent, 2))
     agents = {
         "E2D": E2D,
         "Unrelated arms": lambda models, **given: ThompsonSampling(models.decision_names, **given),
@@ -133,7 +133,8 @@ def misspecified() -> None:
         ("The third lowered, Poisson", FiniteClass(5 * offers, noise="poisson"), 5 * lowered),
         ("A valley for a peak", FiniteClass.bernoulli(peak), [0.3, 0.15, 0.1, 0.15, 0.2]),
         ("Doses that all do little", FiniteClass.bernoulli(doses), np.linspace(0.02, 0.16, 8)),
-        ("A bend for a line", LinearClass(np.vander(bent, 2)), 0.5 - (bent - 0.2) ** 2),
+        ("A slope with no level", LinearClass(bent[:, None]), 0.5 + 0.1 * bent - 0.3 * bent**2),
+        ("A hill whose ends fit a line", line, 0.5 - (bent - 0.2) ** 2),
         ("A model fits what is played", coins, [0.65, 0.35, 0.54]),
     ]:
         run = simulate(models, agents, 4000, WRONG_RUNS, truth=truth, sigma=0.3, rng=5)
