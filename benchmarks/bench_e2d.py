@@ -133,7 +133,6 @@ def misspecified() -> None:
         ("The third lowered, Poisson", FiniteClass(5 * offers, noise="poisson"), 5 * lowered),
         ("A valley for a peak", FiniteClass.bernoulli(peak), [0.3, 0.15, 0.1, 0.15, 0.2]),
         ("Doses that all do little", FiniteClass.bernoulli(doses), np.linspace(0.02, 0.16, 8)),
-        ("A slope with no level", LinearClass(bent[:, None]), 0.5 + 0.1 * bent - 0.3 * bent**2),
         ("A hill whose ends fit a line", line, 0.5 - (bent - 0.2) ** 2),
         ("A model fits what is played", coins, [0.65, 0.35, 0.54]),
     ]:
