@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from decopt.checking import change_of_measure, lattice, staged
+from decopt.checking import change_of_measure, lattice, staged, tallies
 from decopt.checking.change_of_measure import check_blind_play, regret_table
 from decopt.checking.classes import regret_statement, terms_of
 from decopt.checking.proving import Claim, Statement, bracket, require
@@ -30,11 +30,13 @@ def _plain(check: Callable[[Claim, Table, Claim], None]) -> Callable[[Claim, Tab
 #: By its method, the check of each lower end, and of each upper end that has one. The second kind
 #: takes the claim, the table of its class or of its hard models, and the agent's options.
 LOWER_CHECKS: dict[str, Callable[[Claim], str]] = {
+    "tally": tallies.check_bayes,
     "change-of-measure": change_of_measure.check,
     "staged": staged.check,
     "bayes": lattice.check_bayes,
 }
 UPPER_CHECKS: dict[str, Callable[[Claim, Table, Claim], None]] = {
+    "tally": tallies.check_design,
     "blind": _plain(_blind),
     "controller": _plain(lattice.check_controller),
 }

@@ -25,6 +25,8 @@ from decopt.risk.subfamily import Subfamily, subfamily
 
 #: The random runs, and their most cohorts, on which a user's rules are tried for a stop.
 _PROBES, _PROBED_COHORTS = 256, 200
+#: An upper end below this is only the allowance for underflow.
+_UNDERFLOW = 1e-180
 
 
 @dataclass(eq=False)
@@ -104,7 +106,7 @@ class Question:
     @property
     def closed(self) -> bool:
         """Whether the ends are within the tolerance."""
-        return self.high.value <= self.ratio * self.low.value + self.tolerance
+        return self.high.value <= self.ratio * self.low.value + self.tolerance + _UNDERFLOW
 
     def offer(self, end: End) -> None:
         """Keep an end if it is the best of its side."""

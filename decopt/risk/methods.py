@@ -9,11 +9,13 @@ from decopt.risk.method import Method, Question
 from decopt.risk.one_reference import OneReference
 from decopt.risk.simulation import Simulate
 from decopt.risk.staged.search import Staged
+from decopt.risk.tally.game import Tallies
 
 #: By name, in the order in which they run.
 METHODS: dict[str, Method] = {
     method.name: method
     for method in (
+        Tallies(),
         Staged(),
         OneReference(),
         Eliminate(),

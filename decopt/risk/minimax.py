@@ -80,7 +80,7 @@ def minimax_risk(
     >>> needles = FiniteClass.bernoulli([[0.7, 0.5], [0.5, 0.7]])
     >>> result = minimax_risk(needles, 6, loss="error", cohort=2)
     >>> round(result.lower, 2), round(result.upper, 2)
-    (0.29, 0.29)
+    (0.3, 0.3)
     """
     terms: dict[str, Any] = {
         "loss": loss,

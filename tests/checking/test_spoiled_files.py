@@ -12,7 +12,7 @@ from decopt.store.claims import RESULTS
 from tests.campaigns import saved as campaigns
 from tests.oracles.saved_classes import random_mdp
 
-SAMPLES = {path.stem: path for path in campaigns.SAMPLES if path.parent.name == "version2"}
+SAMPLES = {path.stem: path for path in campaigns.SAMPLES if path.parent.name != "version1"}
 
 
 def spoiled(tmp_path, sample, place, change):
@@ -59,6 +59,12 @@ def test_neither_end_can_pass_the_other(sample):
         ("minimax-regret", "agent.lengths", lambda x: x + 1, "do not add up"),
         ("minimax-regret", "lower", lambda x: x * 1.001, "proves less"),
         ("minimax-regret-gaussian", "agent.edges", lambda x: x + 1, "exceeds upper"),
+        ("minimax-risk", "agent.moves", lambda x: np.where(x > 1, 5 - x, x), "exceeds upper"),
+        ("minimax-risk", "agent.moves", lambda x: np.where(x > 1, x, 1), "breaks the rules"),
+        ("minimax-risk", "agent.blocks", lambda x: x[:, ::-1], "exceeds upper"),
+        ("minimax-risk", "terms.cohort", lambda n: n + 1, "another experiment"),
+        ("tally", "class.means", lambda x: x**1.1 * [[1.1, 1], [1, 1.1]], "falls short"),
+        ("tally", "certificate.rounds", lambda n: n - 2, "other rounds"),
         ("localized-mdp-fixed", "class.mdps.0.amounts", lambda x: x + 1, "outside [0, 1]"),
         ("exploration-step", "estimates", lambda x: x * 1.05, "more than upper"),
         ("exploration-step", "prior", lambda x: x + 0.01, "less than lower"),

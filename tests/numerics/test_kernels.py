@@ -78,6 +78,11 @@ NUMBERS = {
     "staged": lambda: (
         decopt.regret_lower_bound(FiniteClass.bernoulli(MEANS[:2, :2]), 4, method="staged").value
     ),
+    "tallies": lambda: (
+        decopt.minimax_risk(
+            coins(), 4, loss="simple", cohort=2, method="tally", ratio=1.000001
+        ).value
+    ),
     "tree": lambda: pac.TreeOracle([[0, 0], [0, 1], [1, 0], [1, 1]])(np.eye(2)[[0, 1, 1, 0]]),
 }
 

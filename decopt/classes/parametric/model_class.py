@@ -211,7 +211,7 @@ class ParametricClass(Printable, ModelClass):
         return self._members.named(self._box.checked_list(thetas))
 
     def table_at(self, shares: Floats) -> FiniteClass:
-        return self._batched.tabulate(*self._batched.values(self._box.at(shares)))
+        return self.table_of(self._box.at(shares))
 
     def extent(self) -> Extent:
         if self.needs_context:
@@ -233,6 +233,13 @@ class ParametricClass(Printable, ModelClass):
         theta = Traced.of_boxes(self._box.at(lows), self._box.at(highs), self._box.names)
         form = self._members.shown.enclose(theta).form
         return [np.atleast_3d(np.moveaxis(end, -1, 0)) for end in (form.low, form.high)]
+
+    def table_of(self, points: Floats) -> FiniteClass:
+        """List the members at some points of the box, with no checks and no names.
+
+        :meta private:
+        """
+        return self._batched.tabulate(*self._batched.values(points))
 
     @property
     def encloses_chances(self) -> bool:
