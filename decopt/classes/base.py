@@ -407,6 +407,13 @@ class ModelClass(StaysFrozen, ABC):
         """
         return math.inf
 
+    def episode_bounds(self) -> tuple[Floats, float] | None:
+        """For MDPs, give rows of which some one bounds each model's gaps, and a total's range.
+
+        :meta private:
+        """
+        return None
+
     def chart(self, sigma: float) -> Chart | None:
         """Say how to pick a finite sub-family. With no noise, it is Gaussian of ``sigma``.
 

@@ -178,3 +178,11 @@ def test_the_families_have_their_kernels_and_can_be_proved():
 def test_a_bad_function_is_refused_with_its_cause(function, cause):
     with pytest.raises(InputError, match=cause):
         ParametricMDPClass(function, [(0, 1)])
+
+
+def test_some_row_of_the_cells_bounds_each_members_gaps_closely(queues):
+    rows, span = queues.episode_bounds()
+    excess = rows - queues.members(GRID).finite().gaps[:, None]
+    least = np.where((excess >= 0).all(axis=2), excess.max(axis=2), np.inf).min(axis=1)
+    assert least.max() < 0.05
+    assert span == 3

@@ -4,6 +4,7 @@ A divergence is a sum of squares, one for each outcome of each (step, state, act
 weighed by the policy's mass there, which for Hellinger moves by the kernel ``sqrt(P Q)``.
 """
 
+import math
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,12 +16,15 @@ from decopt.classes.mdp.trajectories import Laws
 from decopt.classes.parametric.climb import Enclosure, Rows
 from decopt.classes.parametric.members import as_squares
 from decopt.classes.parametric_mdp.members import HIDDEN, MDPMembers, Tables, tables_of
-from decopt.core.arrays import Floats, Ints, Mask
+from decopt.core.arrays import EPS, Floats, Ints, Mask
 from decopt.core.names import Names, as_names
 from decopt.noise import Categorical
 from decopt.numerics.games.program import GameProgram
 from decopt.numerics.intervals import affine
 from decopt.numerics.intervals.tracing import Traced
+
+#: The most cells in a grid, and the most cells x policies.
+_MOST_CELLS, _MOST_GAPS = 1024, 10**5
 
 
 class _Layer(NamedTuple):
@@ -87,6 +91,25 @@ class PolicyLandscape:
             roots = self._roots(tables, self.policies[played])
         nothing = affine.constant(np.zeros(len(played)), roots)
         return Enclosure(_widened(values, hidden), nothing, np.ones(nothing.center.shape), roots)
+
+    def gaps_by_cell(self) -> Floats:
+        """Bound the policies' gaps on each cell of a grid or, if there is a fault, all at once."""
+        count, size = len(self.policies), len(self.low)
+        if self.fault is not None:
+            return np.full((1, count), self.widest_gap * (count > 1))
+        steps = int(min(_MOST_CELLS, _MOST_GAPS / count) ** (1 / size))
+        edges = np.linspace(self.low, self.high, steps + 1)
+        places, sides, rows = np.indices([steps] * size).reshape(size, -1).T, np.arange(size), []
+        for some in np.array_split(places, math.ceil(len(places) / 64)):
+            with np.errstate(all="ignore"):
+                form = self.enclose(edges[some, sides], edges[some + 1, sides], some[0, :1] * 0)[0]
+            for center, error, low, high, slopes, _ in zip(*(part.T for part in form), strict=True):
+                best = np.flatnonzero(high >= low.max())
+                leads = (center + error)[best, None] - (center - error)
+                leads += np.abs(slopes[:, best, None] - slopes[:, None]).sum(axis=0)
+                leads = np.fmin(leads, high[best, None] - low) + 64 * EPS * np.abs(high).max()
+                rows.append(np.where(best[:, None] == np.arange(count), 0.0, leads).max(axis=0))
+        return np.clip(rows, 0.0, self.widest_gap)
 
     def _rows(self, points: Floats, laws: Laws) -> Rows:
         (laws, at), count = laws.including(self.reference), len(points)

@@ -161,6 +161,11 @@ class ParametricMDPClass(Printable, ModelClass):
         weighted = (1.0 if divergence == "squared" else span**2) * (len(self.policies) - 1) / 4
         return min(blind, weighted / gamma * (1 + 32 * EPS)) if gamma and self._is_whole else blind
 
+    def episode_bounds(self) -> tuple[Floats, float]:
+        self._require_list()
+        landscape = self._landscape(self._members.center, "squared", self.policies)
+        return landscape.gaps_by_cell(), landscape.widest_gap
+
     def chart(self, sigma: float) -> Chart:
         self._require_list()
         box = self._box
