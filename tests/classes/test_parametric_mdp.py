@@ -83,6 +83,16 @@ def test_the_bracket_holds_a_grids_dec_and_its_lower_end_verifies(queues, tmp_pa
     assert not verify(replace(loaded, lower=loaded.upper))
 
 
+def test_a_cover_is_scored_over_the_whole_box(queues):
+    reference = queues.at([0.4, 0.5])
+    cover = decopt.policy_cover(reference, 100.0)
+    box, grid = (
+        decopt.score(models, 0.5, cover, reference=reference)
+        for models in (queues, MDPClass(map(queues.at, GRID)))
+    )
+    assert box.lower - 0.01 < grid.lower <= box.upper
+
+
 def test_one_step_has_the_dec_of_a_parametric_bandit():
     mdps = ParametricMDPClass(coins, [(0.1, 0.9)])
     arms = decopt.ParametricClass(lambda it: [it[0], 0.5], [(0.1, 0.9)], noise="bernoulli")

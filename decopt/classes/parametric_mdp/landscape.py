@@ -70,7 +70,9 @@ class PolicyLandscape:
         return rows.joined(self.rows(np.clip(theta, self.low, self.high)[None]))
 
     def rows(self, points: Floats) -> Rows:
-        return self._rows(points, Laws([*map(self._members.at, points), self.reference]))
+        distinct, places = np.unique(points, axis=0, return_inverse=True)
+        laws = Laws([*map(self._members.at, distinct), self.reference])
+        return self._rows(distinct, laws).take(places.ravel())
 
     def game(self, points: Floats, gamma: float) -> GameProgram:
         mdps = [*map(self._members.at, points)]

@@ -25,7 +25,7 @@ from decopt.classes.parametric.box import Box
 from decopt.classes.parametric.members import MAX_CELLS, highest
 from decopt.classes.parametric_mdp.landscape import PolicyLandscape
 from decopt.classes.parametric_mdp.members import MDPMembers
-from decopt.classes.parametric_mdp.program import GrowingProgram, ListedProgram
+from decopt.classes.parametric_mdp.program import GrowingProgram, ListedProgram, ScoringProgram
 from decopt.core.arrays import EPS, Floats, Ints, Mask, frozen
 from decopt.core.deadline import Deadline
 from decopt.core.display import Printable, Rows, counted
@@ -134,10 +134,15 @@ class ParametricMDPClass(Printable, ModelClass):
     def program_over(
         self, policies: Any, gamma: float, reference: ReferenceLike, divergence: str
     ) -> tuple[Program, Names]:
-        self._require_list()
-        return self.program(gamma, reference, divergence), self._sample.program_over(
-            policies, 0.0, 0, divergence
-        )[1]
+        if policies is None or (self._is_whole and np.array_equal(policies, self.policies)):
+            self._require_list()
+            return self.program(gamma, reference, divergence), self.decision_names
+        played = as_policies(policies, self.shape, self._members.center.naming)
+        if self.lists_policies and {*map(bytes, played)} - {*map(bytes, self.policies)}:
+            raise InputError("p weighs a policy that the class does not list. Give only its own.")
+        every, mdp = np.concatenate([played, self.policies]), self.outside(reference, "reference")
+        program = ScoringProgram(self._landscape(mdp, divergence, every), gamma)
+        return program, as_names(None, len(played), "policies")
 
     def hard_reference(self, gamma: float, divergence: str) -> TabularMDP:
         deadline = Deadline(self.time_limit)

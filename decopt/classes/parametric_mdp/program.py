@@ -33,6 +33,16 @@ class ListedProgram(ParametricProgram):
         return super().solve(**options).but(policies=self.landscape.policies)
 
 
+class ScoringProgram(ListedProgram):
+    """Scores a ``p`` on the first few of the policies. The rest only serve to measure gaps."""
+
+    def worst_case(self, p: Floats) -> Solution:
+        policies, names = self.landscape.policies, as_names(None, len(p), "policies")
+        found = super().worst_case(np.pad(p, (0, len(policies) - len(p))))
+        witness = found.details["witness"][:, : len(p)]
+        return found.but(p=p, policies=policies[: len(p)], decisions=names, witness=witness)
+
+
 class GrowingProgram(ParametricProgram):
     """Where policies are too many to list, the two players take turns to add to their lists.
 
