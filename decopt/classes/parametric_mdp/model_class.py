@@ -173,22 +173,15 @@ class ParametricMDPClass(Printable, ModelClass):
 
     def chart(self, sigma: float) -> Chart:
         self._require_list()
-        box = self._box
 
-        def hard(point: Floats, gamma: float) -> tuple[float, Floats]:
-            mdp = self.at(np.clip(point, box.low, box.high))
-            found = self._estimate(mdp, gamma, "hellinger", Deadline(self.time_limit))
+        def inside(points: Floats) -> Floats:
+            return np.clip(points, self._box.low, self._box.high)
+
+        def hard(point: Floats, gamma: float, deadline: Deadline) -> tuple[float, Floats]:
+            found = self._estimate(self.at(inside(point)), gamma, "hellinger", deadline)
             return found.lower, heavy(found.warm, found.prior)
 
-        def starts(gamma: float) -> Floats:
-            """Take the members whose DEC is largest within the sample."""
-            values = [
-                self._sample.program(gamma, member, "hellinger").solve().lower
-                for member in range(len(self._members.points))
-            ]
-            return self._members.points[np.argsort(values)[:-4:-1]]
-
-        return Chart(starts, hard, self._table)
+        return Chart(self._members.points, hard, self._table, inside=inside)
 
     def reward(self, decision: Any, outcome: Any) -> float:
         return total_reward(self._episode(decision, outcome))
