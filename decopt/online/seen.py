@@ -1,5 +1,6 @@
 """What every agent keeps of its outcomes: each decision's count, total and scatter."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from decopt.classes.base import ModelClass
 from decopt.core.arrays import Floats, Ints, frozen
 from decopt.core.errors import InputError
+from decopt.online.estimators.feedback import by_node
 from decopt.online.fit.misfit import Tally
 from decopt.online.state import State
+from decopt.online.totals import scale_of
 
 _NUMBERS = (int, float, np.number)
 
@@ -23,23 +26,22 @@ class Seen:
         self.tally = Tally()
         #: How many of the outcomes came with a context.
         self.with_context = 0
+        #: Whether an outcome of the class is a number that needs no reading, once that is known.
+        self._plain: bool | None = None
 
     def add(self, models: ModelClass, decision: int, outcome: Any, count: int = 1) -> None:
         """Count an outcome that an agent has taken, ``count`` times."""
-        shown, reward = outcome, None
-        try:
-            shown = models.signal(decision, outcome)
-            reward = models.reward(decision, outcome) if models.sees_rewards else float(shown)
-        except InputError:  # It is a list of readings, or only the estimator allows it.
-            if isinstance(shown, _NUMBERS) and np.isfinite(shown):
-                reward = float(shown)
-        if reward is not None:
-            self.tally.add(decision, reward, count)
+        if self._plain is None:
+            self._plain = (scale := scale_of(models, None)) is not None and not scale.symbols
+        shown = reward = outcome
+        if not (self._plain and type(outcome) in (int, float) and outcome - outcome == 0):
+            shown, reward = _read(models, decision, outcome)
         if (sums := self.sums.get(decision)) is None:
             sums = self.sums[int(decision)] = [0.0, 0.0]
         sums[0] += count
         if reward is not None:
-            sums[1] += count * (float(shown) if isinstance(shown, _NUMBERS) else reward)
+            sums[1] += count * shown
+            self.tally.add(decision, reward + 0.0, count)
 
     def counts(self, size: int) -> tuple[Ints, Floats]:
         """Return the pulls and the totals of all ``size`` decisions."""
@@ -79,3 +81,20 @@ class Seen:
             total = count * average
             is_whole = abs(total - round(total)) <= 1e-9 * abs(total)
             self.sums[decision] = [count, float(round(total)) if is_whole else total]
+
+
+def _read(models: ModelClass, decision: int, outcome: Any) -> tuple[Any, float | None]:
+    """Return what an outcome adds to the total, and its reward if it tells one."""
+    shown, reward = outcome, None
+    try:
+        shown = models.signal(decision, outcome)
+        reward = models.reward(decision, outcome) if models.sees_rewards else float(shown)
+    except InputError:  # It is a list of readings, or only the estimator allows it.
+        if isinstance(shown, _NUMBERS):
+            reward = float(shown)
+        elif models.feedback.graph is not None:
+            with suppress(InputError):
+                reward = by_node(outcome, models.decision_names).item(decision)
+    if reward is None or not np.isfinite(reward):
+        return None, None
+    return float(shown) if isinstance(shown, _NUMBERS) else reward, reward

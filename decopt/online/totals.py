@@ -31,6 +31,8 @@ class Scale(NamedTuple):
     high: float = math.inf
     #: The coefficients of 1, the mean and its square in their variance, if it is known.
     variance: tuple[Any, float, float] | None = None
+    #: Whether an outcome is a symbol's position, which pays something else.
+    symbols: bool = False
 
 
 _CLICKS = Scale(True, 0, 1, (0, 1, -1))
@@ -41,6 +43,8 @@ def scale_of(models: ModelClass, sigma: float | None) -> Scale | None:
     _, graph, observations = models.feedback
     if models.contexts or models.needs_context or graph is not None or observations is not None:
         return None
+    if type(models).signal is not ModelClass.signal:  # Its symbols have names.
+        return None
     if not (models.is_finite or models.coordinates):
         shown = None
     elif models.extent().laws is not None:
@@ -50,7 +54,9 @@ def scale_of(models: ModelClass, sigma: float | None) -> Scale | None:
         shown = shown.shown if isinstance(shown, SeparateRewards) else shown
     if shown is None or isinstance(noise := shown.noise, MeansAlone):
         return Scale(variance=None if sigma is None else (sigma**2, 0, 0))
-    if shown.is_binary or (isinstance(shown, Lotteries) and shown.probabilities.shape[2] == 2):
+    if isinstance(shown, Lotteries):
+        return _CLICKS._replace(symbols=True) if shown.probabilities.shape[2] == 2 else None
+    if shown.is_binary:
         return _CLICKS
     if isinstance(shown, Gaussians):  # Members of different noise are told apart by the squares.
         sigmas = np.broadcast_to(shown.sigma, shown.means.shape)
@@ -86,9 +92,9 @@ def as_sums(pulls: Any, totals: Any, squares: Any, names: Names, scale: Scale) -
         refuse_where(unfit, squares, "squares", remedy, axes)
     elif scale.variance is not None:
         constant, slope, curve = scale.variance
-        scatter = (pulls - (scale != _CLICKS if scale.whole else 1)) * (
-            constant + means * (slope + curve * means)
-        )
+        # Clicks scatter exactly so. Other outcomes lose one degree of freedom to their average.
+        degrees = pulls if scale.high == 1 else pulls - 1
+        scatter = degrees * (constant + means * (slope + curve * means))
     elif pulls.max() > 1:
         raise InputError(
             "These totals are no counts of clicks, and the noise is not known. Give squares=, the "
@@ -121,7 +127,7 @@ def repeated_outcomes(sums: Floats, scale: Scale) -> list[Repeated]:
             room = 1 / (1 + variance / (mean - scale.low) ** 2)
             highs = max(int(count * room / 2), 1)
             step = math.sqrt(variance * highs / (count - highs))
-            parts = [(mean - step, count - highs), (mean + variance / step, highs)]  # type: ignore[list-item]
+            parts = [(mean - step, count - highs), (mean + variance / step, highs)]
         else:
             parts = [(mean, count)]
         rows += [(Position(decision), outcome, times) for outcome, times in parts if times]

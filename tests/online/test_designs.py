@@ -186,3 +186,26 @@ def test_means_from_different_contexts_are_not_compared():
     assert agent.posterior([1.0])["chance_best"].tolist() == pytest.approx([1, 0])
     assert agent.posterior()["chance_best"].isna().all()
     assert repr(agent.state()) == before
+
+
+def test_a_batch_with_a_bad_round_begins_none():
+    trial = TallyAgent(COINS, climb, cohort=2)
+    trial.update(trial.act(), 1)
+    for agent, contexts in [
+        (trial, 2),
+        (E2D(LINE), [FEATURES, np.eye(3)]),
+        (online.LinUCB(2), [[1.0], [1.0, 2.0]]),
+    ]:
+        before = repr(agent.state())
+        with pytest.raises(InputError):
+            agent.act_many(contexts)
+        assert repr(agent.state()) == before
+
+
+def test_a_trial_counts_toxicities_and_a_graph_its_own_node():
+    doses = FiniteClass(MEANS, noise="bernoulli", rewards=-abs(MEANS - 0.4))
+    (agent := E2D(doses, allowed=no_skipping)).fit_totals([90, 0, 0], [27, 0, 0])
+    assert (agent.totals.tolist(), agent.recommend()) == ([27, 0, 0], "2")
+    assert agent.act().p[2] == 0
+    (agent := E2D(LinearClass.from_graph(np.ones((2, 2))))).fit([0, 1], [[0.1, 0.5], {0: 0.2}])
+    assert (agent.pulls.tolist(), agent.totals.tolist()) == ([1, 1], [0.1, 0])

@@ -32,6 +32,7 @@ from decopt.core.names import (
 from decopt.online.choice import Choice as Choice
 from decopt.online.draws import Draws, Returned
 from decopt.online.estimators.base import EstimatorBase
+from decopt.online.estimators.regression import Regression
 from decopt.online.estimators.summary import MeanRewards
 from decopt.online.lineage import Lineage
 from decopt.online.seen import Seen
@@ -436,7 +437,7 @@ class Agent(Printable, Stateful):
         """Find a round's decision among the agent's own, which a context may have replaced."""
         ours = self.decision_names
         if context is None:
-            return decision if ours and np.isscalar(decision) else None
+            return decision if ours and isinstance(decision, (int, np.integer)) else None
         if self._known.contexts is not None and not self.contextual:  # An action is no policy.
             return None
         names = self._names_at(context)
@@ -479,7 +480,20 @@ class Agent(Printable, Stateful):
         return self.allowed is not None and not permitted(self.allowed, *self._tallies()).any()
 
     def _act_many(self, contexts: list[Any], available: Any) -> list[Choice]:
-        return [self.act(context, available=available) for context in contexts]
+        self._check_contexts(contexts)
+        marks = [self._playable(context, available) for context in contexts]
+        return list(map(self._act, contexts, marks))
+
+    def _check_contexts(self, contexts: list[Any]) -> None:
+        """Refuse a batch of contexts before any round of it begins."""
+        if isinstance(self.estimator, Regression) and self._known.feedback.graph is None:
+            self.estimator.check(contexts)
+        elif self._known.has_models:
+            for context in contexts:
+                if context is not None:
+                    self._known.at_context(context)
+                elif self._known.needs_context:
+                    raise InputError("contexts holds None, and this class needs one in each round.")
 
     def _mean_rewards(self, context: Any) -> MeanRewards:
         """Ask the estimator, or else judge each decision by its own rewards."""
@@ -555,7 +569,7 @@ class Agent(Printable, Stateful):
         """Describe the outcomes, or refuse if their sums do not hold all that the agent learns."""
         sigma = self.options().get("sigma") or getattr(self.estimator, "stated_sigma", None)
         scale = scale_of(self._known, sigma) if self._learns_from_sums() else None
-        if scale is None or type(self._known).signal is not ModelClass.signal:
+        if scale is None:
             raise InputError(
                 f"This {type(self).__name__} cannot {job}, as it learns from more than each "
                 "decision's count and sum of outcomes. Give it the rounds, by fit() or update()."

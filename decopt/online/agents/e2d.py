@@ -120,6 +120,11 @@ class E2D(EstimatingAgent):
             rng=rng,
         )
         self._watch(known)
+        if allowed is not None and not (known.is_finite or known.is_linear or known.coordinates):
+            raise InputError(
+                f"allowed bars decisions, and the program of a {known.label} cannot. Use a finite, "
+                "linear or parametric class, or ThompsonSampling."
+            )
         if delta is not None and not known.can_mask:
             raise InputError(f"delta masks members, and a {known.label} cannot. Leave it out.")
         #: The class in a round with no context, and the last step there with all available.
@@ -253,6 +258,12 @@ class E2D(EstimatingAgent):
         if context is not None and self._class.feedback.graph is not None:
             context = None  # The outcome shows which nodes were seen.
         super()._observe(decision, outcome, context)
+
+    def _check_contexts(self, contexts: list[Any]) -> None:
+        super()._check_contexts(contexts)
+        for context in contexts if self._class.is_linear else ():
+            if context is not None:
+                class_at(self._class, context, self._learner)
 
     def _forget(self) -> None:
         self._last, self._stepper.warm = None, (None, None)

@@ -83,7 +83,7 @@ class TallyAgent(Agent):
 
         def checked(answer: Any) -> Floats:
             if np.isscalar(answer) or not (np.ndim(answer) or np.iterable(answer)):
-                return np.eye(1, len(names), position(answer, names, "its answer"))[0]
+                return np.eye(1, len(names), position(answer, names, "its answer")).ravel()
             return as_weights(answer, "its answer", "decision", names)
 
         p: Floats | None = _asked(self._play, "play", pulls, totals, checked)
@@ -137,13 +137,20 @@ class TallyAgent(Agent):
     def _observe_again(self, rows: list[Repeated]) -> None:
         """Leave it to the sums that every agent keeps."""
 
+    def _act_many(self, contexts: list[Any], available: Any) -> list[Choice]:
+        # A later cohort may stop, or be barred. The state is a few numbers, so it is put back.
+        choices: list[Choice] = []
+        act = super()._act_many
+        self._all_or_none(lambda _: choices.extend(act(contexts, available)))
+        return choices
+
     def _act(self, context: Any, available: Mask | None) -> Choice:
         counts, sure = self._tallies(), np.eye(1, len(self._p), self._decision)[0]
         if (p := sure if self._left else self.distribution(*counts)) is None:
             raise Stopped(f"play stops at {state_words(*counts)}. Call recommend().")
         if available is not None and (barred := (p > 0) & ~available).any():
             raise InputError(
-                f'play gives "{self.decision_names[barred.argmax()]}" at {state_words(*counts)}, '
+                f'play gives "{self.decision_names[int(barred.argmax())]}" at {state_words(*counts)}, '
                 "where it is not allowed. Change the protocol or the rules."
             )
         choice = self._choose(p)

@@ -76,7 +76,7 @@ class Feedback:
         names = self.names if values.ndim == 1 else self.names_at(context)
         played = position(decision, names, "decision")
         if values is self.table and self._graph is not None:
-            return _seen(values, self._by_node(outcome))
+            return _seen(values, by_node(outcome, self.names))
         if values is self.table and self.observations is not None:
             return _seen(self.observations[played], outcome)
         reward = np.array([self.reward(played, outcome)])
@@ -113,16 +113,18 @@ class Feedback:
             return None
         return np.array(played, dtype=np.int64), np.array(rewards, dtype=float), rows
 
-    def _by_node(self, outcome: Any) -> Any:
-        if not isinstance(outcome, Mapping):
-            return outcome
-        readings = np.full(len(self.names), np.nan)
-        for node, reward in outcome.items():
-            at = position(node, self.names, "A key of outcome")
-            readings[at] = as_number(
-                reward, f"outcome[{node!r}]", low=-MAX_MAGNITUDE, high=MAX_MAGNITUDE
-            )
-        return readings
+
+def by_node(outcome: Any, names: Names) -> Floats:
+    """Check what a feedback graph showed, as a list or by node. NaN marks a node not seen."""
+    if not isinstance(outcome, Mapping):
+        return as_readings(outcome, len(names))
+    readings = np.full(len(names), np.nan)
+    for node, reward in outcome.items():
+        at = position(node, names, "A key of outcome")
+        readings[at] = as_number(
+            reward, f"outcome[{node!r}]", low=-MAX_MAGNITUDE, high=MAX_MAGNITUDE
+        )
+    return readings
 
 
 def as_readings(outcome: Any, count: int) -> Floats:
