@@ -149,8 +149,9 @@ class TallyAgent(Agent):
         if (p := sure if self._left else self.distribution(*counts)) is None:
             raise Stopped(f"play stops at {state_words(*counts)}. Call recommend().")
         if available is not None and (barred := (p > 0) & ~available).any():
+            name = self.decision_names[int(barred.argmax())]
             raise InputError(
-                f'play gives "{self.decision_names[int(barred.argmax())]}" at {state_words(*counts)}, '
+                f'play gives "{name}" at {state_words(*counts)}, '
                 "where it is not allowed. Change the protocol or the rules."
             )
         choice = self._choose(p)
