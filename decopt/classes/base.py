@@ -288,6 +288,14 @@ class ModelClass(StaysFrozen, ABC):
         return len(self.model_names) > 0
 
     @property
+    def listed_policies(self) -> Ints | None:
+        """For MDPs, the (decisions, H, S) policies that the decisions stand for.
+
+        :meta private:
+        """
+        return None
+
+    @property
     def member_names(self) -> Names | None:
         """The members that a reference may name or weigh. A convex hull has some too."""
         return self.model_names or None

@@ -9,14 +9,14 @@ import numpy as np
 from decopt.classes.adapter import finite_table
 from decopt.classes.base import ModelClass
 from decopt.classes.finite.model_class import FiniteClass
-from decopt.core.arrays import Floats, Ints, Mask, Seed
+from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.deadline import Deadline
 from decopt.core.errors import InputError
+from decopt.core.experiment import PLAIN, Terms
 from decopt.core.inputs import as_number
 from decopt.core.program import End
-from decopt.online.agents.base import Agent, Choice
 from decopt.online.state import State, stored_as
-from decopt.risk.blind import surely
+from decopt.risk.design import Design, detours, rule_options, unknown_rule
 from decopt.risk.method import Guarantee, Method, Question
 from decopt.risk.rivals import Divergences
 from decopt.risk.setting import largest_gaps
@@ -29,7 +29,7 @@ _MARGIN = 1 + 1e-8
 
 
 @stored_as("Elimination")
-class Elimination(Agent):
+class Elimination(Design):
     """Plays the best decision of the most hopeful member that the outcomes leave standing.
 
     ``minimax_regret`` builds it.
@@ -44,8 +44,8 @@ class Elimination(Agent):
     caution
         A standing rival is hidden if that decision is not its best, and shows less than this share
         of their largest Hellinger distance. The agent then plays where they differ most.
-    rounds, rng
-        As for every agent.
+    **terms
+        ``cohort``, ``allowed``, ``rounds`` and ``rng``.
     """
 
     def __init__(
@@ -54,19 +54,15 @@ class Elimination(Agent):
         *,
         threshold: float,
         caution: float = 0.0,
-        rounds: int | None = None,
-        rng: Seed = None,
+        **terms: Any,
     ) -> None:
-        self.models, self._table = models, finite_table(models, "Elimination")
-        super().__init__(self._table.decision_names, rounds, rng)
+        self._table = finite_table(models, "Elimination")
+        super().__init__(models, **terms)
         self.threshold = as_number(threshold, "threshold")
         self.caution = as_number(caution, "caution", high=1.0)
         self._order, self._logs = _by_hope(self._table), np.zeros(len(self._table.means))
         self._divergences = Divergences(self._table)
-
-    def options(self) -> dict[str, Any]:
-        own = {"models": self.models, "threshold": self.threshold, "caution": self.caution}
-        return super().options() | own
+        self._own = {"threshold": self.threshold, "caution": self.caution}
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"logs": self._logs}
@@ -75,7 +71,7 @@ class Elimination(Agent):
         super().restore(state)
         self._logs = state.array("logs", like=self._logs)
 
-    def _act(self, context: Any, available: Mask | None) -> Choice:
+    def _decide(self, available: Mask | None) -> Floats:
         standing = self._order[self._logs[self._order] >= -self.threshold]
         leader, gaps = int(standing[0]), self._table.gaps
         decision = int(gaps[leader].argmin())
@@ -83,7 +79,10 @@ class Elimination(Agent):
             distances = self._divergences.hellinger(leader)[standing]
             if (hidden := _hidden(distances, gaps[standing], decision, self.caution)).any():
                 decision = int(distances[hidden.argmax()].argmax())
-        return self._choose(surely(decision, gaps, np.exp(self._logs), available))
+        return self._only(decision, available)
+
+    def _expected_losses(self) -> Floats:
+        return np.asarray(np.exp(self._logs) @ self._table.gaps)
 
     def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
         logs = self._logs + self._table.log_likelihood(decision, outcome)
@@ -93,7 +92,11 @@ class Elimination(Agent):
 
 
 def elimination_bound(
-    table: FiniteClass, divergences: Divergences, rounds: int, deadline: Deadline
+    table: FiniteClass,
+    divergences: Divergences,
+    rounds: int,
+    deadline: Deadline,
+    terms: Terms = PLAIN,
 ) -> Guarantee | None:
     """Return the best bound over the agent's settings, unless the time runs out."""
     (count, decisions), gaps = table.means.shape, largest_gaps(table)
@@ -109,7 +112,9 @@ def elimination_bound(
         drift = own.drift(own.member(leader), "hellinger")
         least = np.square(np.maximum(np.sqrt(distances) - drift, 0.0))
         least = np.minimum(least, 2.0) / (2 * _MARGIN * (1 + own.rounding))
-        following += gaps[:, answer] / np.maximum(least[:, answer], 1 / rounds)
+        following += gaps[:, answer] * (
+            1 / np.maximum(least[:, answer], 1 / rounds) + terms.cohort - 1
+        )
         later = order[place + 1 :]
         for at, caution in enumerate(_CAUTIONS):
             hidden = _hidden(distances[later], table.gaps[later], answer, caution)
@@ -124,14 +129,16 @@ def elimination_bound(
     for caution, own_rates in zip(_CAUTIONS, rates, strict=True):
         for threshold in (math.log(count * rounds) + np.arange(-12.0, 4.0, 2.0)).tolist():
             if threshold > 0:
-                found.append((_regret(gaps, own_rates, threshold, rounds), threshold, caution))
+                found.append(
+                    (_regret(gaps, own_rates, threshold, rounds, terms.cohort), threshold, caution)
+                )
     upper, threshold, caution = min(found)
     return Guarantee(
-        upper=upper * _MARGIN,
+        upper=(upper + float(detours(terms, gaps).max())) * _MARGIN,
         method="elimination",
         words="optimism among the likely models" if threshold else "following the likeliest model",
         kind=Elimination,
-        options={"threshold": threshold, "caution": caution},
+        options={"threshold": threshold, "caution": caution, **rule_options(terms)},
     )
 
 
@@ -145,10 +152,10 @@ def _hidden(distances: Floats, gaps: Floats, answer: int, caution: float) -> Mas
     return hidden
 
 
-def _regret(gaps: Floats, rates: Floats, threshold: float, rounds: int) -> float:
+def _regret(gaps: Floats, rates: Floats, threshold: float, rounds: int, cohort: int) -> float:
     """Spend the rounds on the largest gaps first, up to the plays that each decision can get."""
     with np.errstate(divide="ignore", over="ignore"):
-        plays = np.where(rates < np.inf, np.floor(1.5 * threshold / rates) + 1, 0.0)
+        plays = np.where(rates < np.inf, np.floor(1.5 * threshold / rates) + cohort, 0.0)
     order = np.argsort(-gaps, axis=1)
     totals = np.cumsum(np.take_along_axis(np.minimum(plays, rounds), order, axis=1), axis=1)
     plays = np.diff(np.minimum(totals, rounds), axis=1, prepend=0.0)
@@ -161,14 +168,17 @@ class Eliminate(Method):
     """Optimism among the members that the outcomes leave standing."""
 
     name, side = "elimination", "upper"
+    obeys_rules = True
 
     def refusal(self, question: Question) -> str | None:
         table = question.table
         if len(table.means) * table.means.size > MAX_CELLS:
             return f"has a limit of {MAX_CELLS:,} models x models x decisions"
-        return None if table.has_likelihood else "needs a likelihood"
+        return unknown_rule(question.terms) if table.has_likelihood else "needs a likelihood"
 
     def run(self, question: Question, deadline: Deadline) -> Iterator[End]:
         divergences = question.rivals.divergences
-        if found := elimination_bound(question.table, divergences, question.rounds, deadline):
+        if found := elimination_bound(
+            question.table, divergences, question.rounds, deadline, question.terms
+        ):
             yield found.end

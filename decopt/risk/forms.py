@@ -79,7 +79,7 @@ def _read_guarantee(fields: Fields, upper: float) -> Guarantee:
     options = _arrays(fields.value("agent", dict))
     if not fields.has("guarantee"):  # Then the agent is one of the two that could be saved first.
         if "p" in options:
-            return blind_guarantee(upper, options["p"])
+            return blind_guarantee(upper, options)
         return controller_guarantee(upper, {"batch": 1, "edges": None} | options)
     about = fields.part("guarantee")
     return Guarantee(

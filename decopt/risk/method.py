@@ -19,6 +19,7 @@ from decopt.core.program import End
 from decopt.core.results import Record
 from decopt.online.agents.base import Agent
 from decopt.risk.bounds import Proof, lower_bound_type
+from decopt.risk.outline import Outline, outline
 from decopt.risk.rivals import Rivals
 from decopt.risk.setting import finite_outcomes, rounded_losses
 from decopt.risk.subfamily import Subfamily, subfamily
@@ -50,6 +51,8 @@ class Question:
     #: The witness of the first is a ``RiskLowerBound``, and of the second a ``Guarantee``.
     low: End = field(default=End(0.0), init=False)
     high: End = field(default=End(np.inf), init=False)
+    #: The proved upper ends on which a simulated agent may fall back.
+    proofs: list["Guarantee"] = field(default_factory=list, init=False)
 
     @cached_property
     def members(self) -> Subfamily:
@@ -70,6 +73,15 @@ class Question:
     def losses(self) -> tuple[Floats, Floats]:
         """The table's (models, choices) losses, rounded down and rounded up."""
         return rounded_losses(self.table, self.terms.loss)
+
+    @cached_property
+    def outline(self) -> Outline:
+        """What is known of the whole class, finite or not."""
+        return outline(self.models, self.sigma)
+
+    def overall(self, risks: Floats) -> float:
+        """Return the worst of the members' risks, or their average over the prior."""
+        return float(np.max(risks) if self.prior is None else self.prior @ risks)
 
     @cached_property
     def rivals(self) -> Rivals:
@@ -110,6 +122,8 @@ class Question:
 
     def offer(self, end: End) -> None:
         """Keep an end if it is the best of its side."""
+        if isinstance(end.witness, Guarantee) and end.witness.method in ("elimination", "index"):
+            self.proofs.append(end.witness)
         if not isinstance(end.witness, Guarantee):
             if self.low.witness is None or end.value > self.low.value:
                 self.low = end
@@ -179,6 +193,8 @@ class Method(ABC):
     takes_prior: ClassVar[bool] = False
     #: Whether its upper end covers an infinite class, and not only the question's table.
     takes_infinite: ClassVar[bool] = False
+    #: Whether it is quick enough to run even when the time is up.
+    is_formula: ClassVar[bool] = False
 
     def declines(self, question: Question) -> str | None:
         """Say why the method does not take a question, or return ``None`` if it does."""

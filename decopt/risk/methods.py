@@ -2,12 +2,14 @@
 
 from decopt.core.errors import InputError
 from decopt.risk.bayes import Bayes
+from decopt.risk.commit import Commit
 from decopt.risk.controller import Control
 from decopt.risk.e2d import ByE2D
 from decopt.risk.elimination import Eliminate
+from decopt.risk.index import ByIndex
 from decopt.risk.method import Method, Question
 from decopt.risk.one_reference import OneReference
-from decopt.risk.simulation import Simulate
+from decopt.risk.simulation.method import Simulate
 from decopt.risk.staged.search import Staged
 from decopt.risk.tally.game import Tallies
 
@@ -19,6 +21,8 @@ METHODS: dict[str, Method] = {
         Staged(),
         OneReference(),
         Eliminate(),
+        ByIndex(),
+        Commit(),
         ByE2D(),
         Bayes(),
         Control(),

@@ -198,7 +198,7 @@ def search(question: Question, plan: list[Method], progress: bool | None = None)
     with tqdm(total=deadline.left + 1e-9, disable=hidden, leave=False, bar_format=layout) as bar:
         for at, method in enumerate(plan):
             is_late = deadline.passed and (method.side != "lower" or question.low.value > 0)
-            if question.closed or is_late or method.declines(question):
+            if question.closed or (is_late and not method.is_formula) or method.declines(question):
                 continue
             ends = method.run(question, deadline.share(method.time(question, plan[at + 1 :])))
             while not question.closed:

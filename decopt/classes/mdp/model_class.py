@@ -175,6 +175,8 @@ class MDPClass(Printable, ModelClass):
         """The (N, H, S) decisions, or ``None`` where they are too many to list."""
         return None if self._table is None else self._table.distributions.policies
 
+    listed_policies = policies
+
     @property
     def decision_names(self) -> Names:  # type: ignore[override]
         """One name for each of ``policies``, and so none where those are generated."""

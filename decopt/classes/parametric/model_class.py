@@ -249,6 +249,14 @@ class ParametricClass(Printable, ModelClass):
         """
         return self.fault is None and type(self.noise) in (Bernoulli, Binomial, Categorical)
 
+    def enclose_means(self, lows: Floats, highs: Floats) -> tuple[Affine, Affine]:
+        """Enclose the means that are shown, and the rewards, on boxes of parameters.
+
+        :meta private:
+        """
+        theta, members = Traced.of_boxes(lows, highs, self._box.names), self._members
+        return members.shown.enclose(theta).form, members.paid.enclose(theta).form
+
     def enclose_chances(self, lows: Floats, highs: Floats) -> tuple[Affine, Affine]:
         """Enclose the (decisions, outcomes) chances, and the rewards, on boxes of parameters.
 

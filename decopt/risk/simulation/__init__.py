@@ -1,0 +1,1 @@
+"""Upper ends that are measured on runs of a batched agent."""

@@ -1,0 +1,112 @@
+"""Many outcomes of a decision in one draw, as the sums that the likelihoods depend on."""
+
+from typing import Any
+
+import numpy as np
+
+from decopt.classes.finite.model_class import FiniteClass
+from decopt.core.arrays import Floats, Ints
+from decopt.noise import Exponential, Gaussian, Poisson
+from decopt.risk.setting import finite_outcomes
+
+#: Stands for the log of 0.
+NEVER = -1e20
+#: The most decisions x outcomes that are counted, and the most outcomes that guide a plan.
+_MOST_COUNTS, _MOST_FEATURES = 4096, 8
+
+
+class Statistics:
+    """Draws the sums of a table's outcomes. Each array's last axis is that of the runs.
+
+    ``truths`` holds the members' parameters: (decisions, outcomes) chances, or (decisions, 2) means
+    and deviations. Where no sums suffice, they are positions, and outcomes are drawn one by one.
+    """
+
+    def __init__(self, table: FiniteClass, *, needs_totals: bool = False) -> None:
+        self.table, own = table, table.distributions
+        noise = None if table.contexts else own.noise
+        self.kind, self.truths = "each", np.arange(len(table.means))
+        chances, self._scores = finite_outcomes(table), np.eye(0)
+        if type(noise) in (Gaussian, Poisson, Exponential):
+            means: Any = own.observed_means()[:, :, 0]
+            sigma = np.broadcast_to(
+                noise.sigma if isinstance(noise, Gaussian) else 1.0, means.shape
+            )
+            self.kind, self.truths = type(noise).__name__, np.stack([means, sigma], axis=-1)
+            # Gaussian sums are taken about a center, lest their squares cancel.
+            self._center = means.mean(axis=0)[:, None]
+            if self.kind == "Gaussian":
+                scaled = (means - self._center.T) / sigma
+                scores = [-np.square(scaled) / 2 - np.log(sigma), scaled / sigma]
+                scores += [-0.5 / np.square(sigma)] * bool(np.ptp(sigma, axis=0).any())
+            else:
+                is_count = self.kind == "Poisson"
+                scores = [-means, _log(means)] if is_count else [-_log(means), -1 / means]
+            self._scores = np.hstack(scores)
+        elif chances is not None and chances[0].size <= _MOST_COUNTS:
+            if noise is not None or not needs_totals:
+                self.kind, self.truths = "listed", chances / chances.sum(axis=2, keepdims=True)
+                self._scores = _log(chances).transpose(0, 2, 1).reshape(len(chances), -1)
+
+    def draw(self, truths: Any, pulls: Ints, rng: "np.random.Generator") -> tuple[Floats, Floats]:
+        """Return the sums, and each decision's total. ``truths`` has a row for each run."""
+        if self.kind == "each":
+            return self._one_by_one(truths, pulls, rng)
+        at, runs = np.nonzero(pulls)
+        count, own = pulls[at, runs], truths[runs, at]
+        if self.kind != "listed":
+            parts = self._sums(count, *own.T, self._center[at, 0], rng)
+        elif own.shape[1] == 2:
+            ones = rng.binomial(count, own[:, 1])
+            parts = [count - ones, ones, ones]
+        else:
+            seen = rng.multinomial(count, own)
+            parts = [*seen.T, seen @ np.arange(own.shape[1])]
+        sums = np.zeros((len(parts), *pulls.shape))
+        sums[:, at, runs] = parts
+        return sums[:-1].reshape(-1, pulls.shape[1]), sums[-1]
+
+    def logs(self, sums: Floats) -> Floats:
+        """Return the members' log-likelihoods."""
+        return sums.copy() if self.kind == "each" else self._scores @ sums
+
+    def _sums(self, count: Any, mean: Any, sigma: Any, center: Any, rng: Any) -> list[Any]:
+        if self.kind != "Gaussian":
+            total = rng.poisson(count * mean) if self.kind == "Poisson" else rng.gamma(count, mean)
+            return [count, total, total]
+        total = count * (mean - center) + sigma * np.sqrt(count) * rng.standard_normal(len(count))
+        parts = [count, total]
+        if self._scores.shape[1] > 2 * len(self._center):
+            parts.append(total * total / count + rng.gamma((count - 1) / 2, 2 * sigma * sigma))
+        return [*parts, total + count * center]
+
+    def _one_by_one(self, truths: Ints, pulls: Ints, rng: Any) -> tuple[Floats, Floats]:
+        own = self.table.distributions
+        logs, totals = np.zeros((len(own.means), len(truths))), np.zeros(pulls.shape)
+        for at, run in np.argwhere(pulls).tolist():
+            truth = own.member(int(truths[run]))
+            for _ in range(pulls[at, run]):
+                outcome = own.sample(truth, at, rng)
+                logs[:, run] += np.maximum(own.log_likelihood(at, outcome), NEVER)
+                totals[at, run] += outcome if np.isscalar(outcome) else own.reward(at, outcome)
+        return logs, totals
+
+
+def features(table: FiniteClass) -> Floats:
+    """Return (models, decisions, k) numbers whose squared distances are about Hellinger's."""
+    found = Statistics(table)
+    truths, shown = found.truths, table.means[:, :, None] / (2 * (table.scale or 1.0))
+    if found.kind == "listed" and truths.shape[2] <= _MOST_FEATURES:
+        shown = np.arcsin(np.sqrt(truths[:, :, 1:])) if truths.shape[2] == 2 else np.sqrt(truths)
+    elif found.kind == "Gaussian":
+        means, sigma = truths[:, :, :1], truths[:, :, 1:]
+        shown = means / (2 * sigma.mean(axis=0))
+        if np.ptp(sigma, axis=0).any():
+            shown = np.concatenate([shown, 0.7 * np.log(sigma)], axis=2)
+    elif found.kind in ("Poisson", "Exponential"):
+        shown = np.sqrt(truths[:, :, :1]) if found.kind == "Poisson" else _log(truths[:, :, :1]) / 2
+    return np.asarray((shown - shown.mean(axis=0)).clip(-1e6, 1e6))
+
+
+def _log(values: Floats) -> Floats:
+    return np.log(values, out=np.full(values.shape, NEVER), where=values > 0)
