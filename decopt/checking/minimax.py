@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from decopt.checking import change_of_measure, lattice, staged, tallies
+from decopt.checking import agents, change_of_measure, lattice, staged, tallies
 from decopt.checking.change_of_measure import check_blind_play, regret_table
 from decopt.checking.classes import regret_statement, terms_of
 from decopt.checking.proving import Claim, Statement, bracket, require
@@ -14,7 +14,11 @@ from decopt.core.display import at_least, at_most
 
 
 def _blind(claim: Claim, table: Table, agent: Claim) -> None:
-    check_blind_play(claim, table, agent["p"])
+    terms = terms_of(claim)
+    if "region" in claim or claim.get("bayes") or terms.loss.is_final or terms.allowed:
+        agents.check_blind(claim, table, agent)
+    else:  # Then the bound has no margin, and may take more precision.
+        check_blind_play(claim, table, agent["p"])
 
 
 def _plain(check: Callable[[Claim, Table, Claim], None]) -> Callable[[Claim, Table, Claim], None]:
@@ -37,7 +41,10 @@ LOWER_CHECKS: dict[str, Callable[[Claim], str]] = {
 }
 UPPER_CHECKS: dict[str, Callable[[Claim, Table, Claim], None]] = {
     "tally": tallies.check_design,
-    "blind": _plain(_blind),
+    "blind": _blind,
+    "elimination": agents.check_elimination,
+    "index": agents.check_index,
+    "split": agents.check_split,
     "controller": _plain(lattice.check_controller),
 }
 
@@ -60,6 +67,7 @@ def state(claim: Claim) -> Statement:
     agent = f"The saved agent has at most {at_most(claim['upper'], 10)} {where}."
     assumptions += ("the agent sees each outcome before it decides again",)
     assumptions += ("decopt's enclosures of the class on cells are right",) * ("region" in claim)
+    assumptions += tuple(claim["guarantee"]["assumptions"])
     return Statement(f"{words} {agent}", assumptions)
 
 
@@ -83,6 +91,9 @@ def check(claim: Claim) -> str:
 
 
 def _is_checked(claim: Claim) -> bool:
+    region = claim.get("region")
+    if region is not None and region.get("class") is None and region.get("arguments") is None:
+        return False
     return bool(claim["guarantee"]["method"] in UPPER_CHECKS and claim["upper"] < math.inf)
 
 

@@ -14,7 +14,6 @@ from decopt.online.state import State, stored_as
 from decopt.risk.design import Design, detours, rule_options, unknown_rule
 from decopt.risk.method import Guarantee, Question
 from decopt.risk.outline import MARGIN
-from decopt.risk.setting import largest_gaps
 
 
 @stored_as("FixedPlay")
@@ -63,8 +62,8 @@ def blind_end(question: Question) -> End:
     losses = question.losses[1] if models.is_finite else question.outline.gaps
     if not models.is_finite and loss.kind == "error":
         losses = 1.0 * (losses > loss.epsilon)
-    elif not models.is_finite and (extent := models.extent()).mixes and extent.table is not None:
-        losses = largest_gaps(extent.table)  # A gap is convex, so it is largest at a member.
+    elif not models.is_finite and question.outline.corners is not None:
+        losses = question.outline.corners
     p = _best_mixture(losses, prior)
     risks, options = losses[:, p > 0] @ p[p > 0], {"p": np.full(size, 1 / size), "final": p}
     if not loss.is_final:
@@ -95,10 +94,3 @@ def _best_mixture(losses: Floats, prior: Floats | None) -> Floats:
     else:
         p += 1 / len(p)
     return p
-
-
-def surely(decision: int, gaps: Floats, weights: Floats, available: Mask | None) -> Floats:
-    """Put all of ``p`` on a decision or, if that is unavailable, on the best for the weights."""
-    if available is not None and not available[decision]:
-        decision = int(np.where(available, weights @ gaps, np.inf).argmin())
-    return np.eye(1, gaps.shape[1], decision).ravel()

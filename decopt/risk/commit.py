@@ -269,7 +269,7 @@ def _by_nearest_cell(question: Question, readings: Readings) -> _Splitter:
 
 
 def _splitters(question: Question, deadline: Deadline) -> Iterator[tuple[str, _Splitter]]:
-    gaps, scale, _, readings, _ = question.outline
+    gaps, scale, _, readings, *_ = question.outline
     if scale is not None and question.terms.loss.table is None:
         yield "mean reward", _by_means(question, scale)
     if question.models.is_finite:
@@ -278,9 +278,11 @@ def _splitters(question: Question, deadline: Deadline) -> Iterator[tuple[str, _S
     elif readings is not None and readings.kind == "cells":
         if np.isfinite(readings.paid).all():
             yield "nearest cell", _by_nearest_cell(question, readings)
-    elif readings is not None and len(gaps) * readings.shown.size <= MOST_NUMBERS:
-        if len(gaps) ** 3 * readings.shown.shape[1] <= MOST_NUMBERS:
-            yield "least squares", _by_least_squares(question, readings)
+    elif (
+        readings
+        and len(gaps) * max(readings.shown.shape) * readings.shown[..., 0].size <= MOST_NUMBERS
+    ):
+        yield "least squares", _by_least_squares(question, readings)
 
 
 class Commit(Method):
@@ -310,7 +312,7 @@ class Commit(Method):
             explored, best = rounds, math.inf
             while explored and (found := split(explored)) is not None:
                 counts, risks = found.counts, np.broadcast_to(found.losses, len(gaps))
-                if not terms.loss.is_final:
+                if not (terms.loss.is_final or np.isinf(risks).any()):
                     risks = (
                         gaps[:, counts > 0] @ counts[counts > 0] + (rounds - counts.sum()) * risks
                     )
@@ -325,7 +327,6 @@ class Commit(Method):
                     kind=ExploreThenCommit,
                     options={"counts": counts, **found.options, **rule_options(terms)},
                     assumptions=question.outline.assumptions,
-                    proof={"rule": rule},
                 ).end
                 if terms.loss.is_final or not upper < 1.5 * best:
                     break

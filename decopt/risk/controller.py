@@ -12,17 +12,16 @@ import numpy as np
 from decopt.classes.adapter import finite_table
 from decopt.classes.base import ModelClass
 from decopt.classes.finite.model_class import FiniteClass
-from decopt.core.arrays import EPS, Floats, Ints, Mask, Seed
+from decopt.core.arrays import EPS, Floats, Ints, Mask
 from decopt.core.deadline import Deadline, now
 from decopt.core.display import counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, as_distributions, as_indices
 from decopt.core.program import End
 from decopt.numerics.games.program import GameProgram
-from decopt.online.agents.base import Agent, Choice
 from decopt.online.state import State, stored_as
 from decopt.risk.bayes import MAX_COLUMNS
-from decopt.risk.blind import surely
+from decopt.risk.design import Design
 from decopt.risk.lattice import MAX_ENTRIES, MAX_STEPS, Lattice, Moves, finest
 from decopt.risk.method import Guarantee, Method, Question
 from decopt.risk.outcomes import Outcomes, outcomes_of
@@ -141,7 +140,7 @@ _lattice = lru_cache(2)(Lattice)
 
 
 @stored_as("Controller")
-class Controller(Agent):
+class Controller(Design):
     """Keeps the models' weights on a lattice, and looks each decision up in a table.
 
     ``minimax_regret`` builds it. After each batch of outcomes the weights are multiplied by the
@@ -164,8 +163,8 @@ class Controller(Agent):
         The rounds for which each decision is repeated.
     edges
         For outcomes that are not listed, the (decisions, bins - 1) upper ends of their bins.
-    rounds, rng
-        As for every agent.
+    **terms
+        ``rounds`` and ``rng``.
     """
 
     def __init__(
@@ -180,11 +179,10 @@ class Controller(Agent):
         repeats: Any,
         batch: int = 1,
         edges: Any = None,
-        rounds: int | None = None,
-        rng: Seed = None,
+        **terms: Any,
     ) -> None:
-        self.models, self._table = models, finite_table(models, "Controller")
-        super().__init__(self._table.decision_names, rounds, rng)
+        self._table = finite_table(models, "Controller")
+        super().__init__(models, **terms)
         count, steps = len(self._table.means), as_count(steps, "steps", high=MAX_STEPS)
         if not 2 <= count <= MAX_MODELS or steps > finest((count, 1, 1), MAX_ENTRIES):
             raise InputError(
@@ -192,7 +190,7 @@ class Controller(Agent):
             )
         self._lattice, self._outcomes = _lattice(count, steps, True), Outcomes(self._table, edges)
         points = len(self._lattice.points)
-        self._rules: dict[str, Any] = {
+        self._own = {
             "steps": steps,
             "starts": as_indices(starts, "starts", ["starts"], points, "point"),
             "weights": as_distributions(weights, "weights", ["starts"]),
@@ -207,12 +205,9 @@ class Controller(Agent):
         self._stage_ends, self._run_ends = np.cumsum(lengths), np.cumsum(repeats)
         if self._run_ends[-1] != points * len(lengths) or len(decisions) != len(repeats):
             raise InputError("decisions and repeats do not fill the table of points by stages.")
-        self._point = int(self.rng.choice(self._rules["starts"], p=self._rules["weights"]))
+        self._point = int(self.rng.choice(self._own["starts"], p=self._own["weights"]))
         #: The outcomes so far in this batch, and each member's likelihood of them.
         self._seen, self._likelihoods = 0, np.ones(count)
-
-    def options(self) -> dict[str, Any]:
-        return super().options() | {"models": self.models, **self._rules}
 
     def state(self) -> dict[str, Any]:
         own = {"point": self._point, "seen": self._seen, "likelihoods": self._likelihoods}
@@ -225,17 +220,19 @@ class Controller(Agent):
         self._seen = state.count("seen")
         self._likelihoods = state.array("likelihoods", like=self._likelihoods)
 
-    def _act(self, context: Any, available: Mask | None) -> Choice:
+    def _decide(self, available: Mask | None) -> Floats:
         stages = len(self._stage_ends)
-        stage = self._stage_ends.searchsorted(self.played // self._rules["batch"], "right") % stages
+        stage = self._stage_ends.searchsorted(self.played // self._own["batch"], "right") % stages
         run = self._run_ends.searchsorted(self._point * stages + stage, "right")
-        decision, weights = int(self._rules["decisions"][run]), self._lattice.points[self._point]
-        return self._choose(surely(decision, self._table.gaps, weights, available))
+        return self._only(int(self._own["decisions"][run]), available)
+
+    def _expected_losses(self) -> Floats:
+        return np.asarray(self._lattice.points[self._point] * self._likelihoods @ self._table.gaps)
 
     def _observe(self, decision: Any, outcome: Any, context: Any) -> None:
         self._likelihoods = self._likelihoods * self._outcomes.likelihoods(decision, outcome)
         self._seen += 1
-        if self._seen >= self._rules["batch"]:
+        if self._seen >= self._own["batch"]:
             weights = self._lattice.points[[self._point]]
             corners, shares, _ = self._lattice.after(weights, self._likelihoods)
             self._point = int(self.rng.choice(corners[0], p=shares[0]))

@@ -125,21 +125,31 @@ def elimination_bound(
             rates[at, leader] = np.minimum(rates[at, leader], testing[at])
             rates[at, leader, answer] = 0.0
 
-    found = [(float(following.max()), 0.0, 0.0)]
+    found = [(float((following + detours(terms, gaps)).max()), 0.0, 0.0)]
     for caution, own_rates in zip(_CAUTIONS, rates, strict=True):
         for threshold in (math.log(count * rounds) + np.arange(-12.0, 4.0, 2.0)).tolist():
             if threshold > 0:
                 found.append(
-                    (_regret(gaps, own_rates, threshold, rounds, terms.cohort), threshold, caution)
+                    (_regret(gaps, own_rates, threshold, rounds, terms), threshold, caution)
                 )
     upper, threshold, caution = min(found)
     return Guarantee(
-        upper=(upper + float(detours(terms, gaps).max())) * _MARGIN,
+        upper=upper * _MARGIN,
         method="elimination",
         words="optimism among the likely models" if threshold else "following the likeliest model",
         kind=Elimination,
         options={"threshold": threshold, "caution": caution, **rule_options(terms)},
     )
+
+
+def leaders(table: FiniteClass, caution: float) -> Iterator[tuple[int, int, Ints, Ints, Ints]]:
+    """Yield each leader and its answer, its plain and its hidden rivals, and the latter's tests."""
+    order, divergences = _by_hope(table), Divergences(table)
+    for place, leader in enumerate(order.tolist()):
+        later, answer = order[place + 1 :], int(table.gaps[leader].argmin())
+        distances = divergences.hellinger(leader)[later]
+        hidden = _hidden(distances, table.gaps[later], answer, caution)
+        yield leader, answer, later[~hidden], later[hidden], distances[hidden].argmax(axis=1)
 
 
 def _by_hope(table: FiniteClass) -> Ints:
@@ -152,16 +162,16 @@ def _hidden(distances: Floats, gaps: Floats, answer: int, caution: float) -> Mas
     return hidden
 
 
-def _regret(gaps: Floats, rates: Floats, threshold: float, rounds: int, cohort: int) -> float:
+def _regret(gaps: Floats, rates: Floats, threshold: float, rounds: int, terms: Terms) -> float:
     """Spend the rounds on the largest gaps first, up to the plays that each decision can get."""
     with np.errstate(divide="ignore", over="ignore"):
-        plays = np.where(rates < np.inf, np.floor(1.5 * threshold / rates) + cohort, 0.0)
+        plays = np.where(rates < np.inf, np.floor(1.5 * threshold / rates) + terms.cohort, 0.0)
     order = np.argsort(-gaps, axis=1)
     totals = np.cumsum(np.take_along_axis(np.minimum(plays, rounds), order, axis=1), axis=1)
     plays = np.diff(np.minimum(totals, rounds), axis=1, prepend=0.0)
     risk = 2 * (len(gaps) - 1) * math.exp(-threshold)
     regrets = (plays * np.take_along_axis(gaps, order, axis=1)).sum(axis=1)
-    return float((regrets + risk * rounds * gaps.max(axis=1)).max())
+    return float((regrets + detours(terms, gaps) + risk * rounds * gaps.max(axis=1)).max())
 
 
 class Eliminate(Method):

@@ -7,6 +7,7 @@ import numpy as np
 from decopt.checking import minimax
 from decopt.checking.proving import Claim, require
 from decopt.classes import forms
+from decopt.classes.base import ModelClass
 from decopt.classes.forms import CLASSES
 from decopt.classes.parametric.model_class import ParametricClass
 from decopt.core.errors import InputError
@@ -15,7 +16,9 @@ from decopt.risk import lower_forms
 from decopt.risk.blind import blind_guarantee
 from decopt.risk.controller import controller_guarantee
 from decopt.risk.covering import Covering
+from decopt.risk.elimination import leaders
 from decopt.risk.method import Guarantee
+from decopt.risk.outline import outline
 from decopt.risk.region import read_region
 from decopt.risk.results import RiskBracket, result_type
 from decopt.risk.setting import MAX_ROUNDS
@@ -108,9 +111,28 @@ def _check(claim: Claim) -> str:
         for key in {"means", "probabilities", "mean_rewards"} & {*hard, *claim["class"]}:
             same = np.allclose(hard[key], claim["class"][key], rtol=1e-12, atol=0)
             require(same, "The hard models are not those of the function at their parameters.")
+    claim = claim | _described(claim, models)
     if covering is None or not covering.can_prove:
         return minimax.check(claim)
     return minimax.check(claim | {"box": (covering.low, covering.high, covering.enclose)})
+
+
+def _described(claim: Claim, models: ModelClass | None) -> Claim:
+    """Describe what a formula rests on: the class as a whole, or what the agent would play."""
+    method, is_finite = claim["guarantee"]["method"], "region" not in claim
+    if method not in ("blind", "elimination", "index", "split") or (
+        is_finite and method == "blind"
+    ):
+        return {}
+    models = forms.read_table(Fields(claim)) if is_finite else models
+    if models is None:
+        require(claim["region"].get("arguments") is None, "The class's functions are not given.")
+        return {}
+    if method == "elimination":
+        require(is_finite, "The agent is for a finite class.")
+        return {"leaders": leaders(models.finite(), claim["agent"]["caution"])}
+    sigma = claim["class"].get("sigma")
+    return {"outline": outline(models, None if sigma is None else float(np.max(sigma)))}
 
 
 for _tag in ("minimax-regret", "minimax-risk"):

@@ -66,7 +66,7 @@ def nets(gaps: Floats) -> Iterator[tuple[list[int], float]]:
 
 def index_bound(question: Question) -> Guarantee | None:
     """Return the bound on the best subset of the decisions, if the rewards' tails are known."""
-    (gaps, scale, *_, assumptions), terms = question.outline, question.terms
+    (gaps, scale, *_), terms = question.outline, question.terms
     if scale is None:
         return None
     rounds, largest = question.rounds, gaps.max(axis=0)
@@ -88,7 +88,7 @@ def index_bound(question: Question) -> Guarantee | None:
             "arms": np.array(arms),
             **rule_options(terms),
         },
-        assumptions=assumptions,
+        assumptions=question.outline.assumptions,
     )
 
 

@@ -1,10 +1,14 @@
 """``minimax_risk`` and ``bayes_risk``: every method in turn, and the best end of each side."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from decopt.classes.adapter import declared
 from decopt.classes.base import ModelClass
+from decopt.classes.mdp.model_class import MDPClass
 from decopt.core.arrays import Seed
 from decopt.core.deadline import Deadline
 from decopt.core.display import at_least, at_most
@@ -178,6 +182,8 @@ def _bracket(
     progress: bool | None = None,
     **options: Any,
 ) -> RiskBracket:
+    if is_cut := isinstance(models, MDPClass) and models.policies is None:
+        models = _own_policies(models, options.get("allowed"))
     question = ask(models, rounds, prior, **options)
     if question.models.is_finite:
         checked(question.models, rounds, "minimax_risk", "hellinger")
@@ -185,7 +191,21 @@ def _bracket(
     chosen = [as_choice(name, "method", [*METHODS]) for name in given]
     if method is not None and "simulation" in chosen and question.delta is None:
         raise InputError('method has "simulation", which needs delta. Give one, such as 0.01.')
-    return search(question, [METHODS[name] for name in METHODS if name in chosen], progress)
+    plan = [METHODS[name] for name in METHODS if name in chosen]
+    if not is_cut:
+        return search(question, plan, progress)
+    # A lower end on some of the policies says nothing of the others.
+    found = search(question, [it for it in plan if it.side == "upper"], progress)
+    note = "The policies are too many to list, so the lower end is 0. Give MDPClass policies=."
+    return replace(found, notes=(note, *found.notes))
+
+
+def _own_policies(models: Any, allowed: Any) -> MDPClass:
+    """Keep each member's best policy, which leaves every gap as it is."""
+    if allowed is not None:
+        raise InputError("allowed needs a list of the decisions. Give MDPClass policies=.")
+    policies = np.unique([mdp.optimal_policy for mdp in models.mdps], axis=0)
+    return MDPClass(models.mdps, policies=policies, model_names=models.model_names)
 
 
 def search(question: Question, plan: list[Method], progress: bool | None = None) -> RiskBracket:

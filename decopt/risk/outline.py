@@ -48,6 +48,8 @@ class Outline(NamedTuple):
     is_light: bool = True
     readings: Readings | None = None
     assumptions: tuple[str, ...] = ()
+    #: For a hull, its members' gaps. A gap is convex, so any mixture of gaps is largest at one.
+    corners: Floats | None = None
 
 
 def outline(models: ModelClass, sigma: float | None) -> Outline:
@@ -128,7 +130,7 @@ def _of_hull(table: FiniteClass, sigma: float) -> Outline:
     readings = None
     if chances is not None and table.distributions.noise is not None:
         readings = Readings("simplex", chances.transpose(1, 2, 0), means.T, 1.0, None)
-    return Outline(gaps * MARGIN, scale, is_light, readings)
+    return Outline(gaps * MARGIN, scale, is_light, readings, corners=largest_gaps(table))
 
 
 def _of_polytope(models: ModelClass, matrix: Floats, bound: Floats) -> Floats:

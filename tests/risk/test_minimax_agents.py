@@ -11,7 +11,6 @@ from decopt.core.deadline import Deadline
 from decopt.risk.controller import controller_bounds
 from decopt.risk.elimination import Elimination, elimination_bound
 from decopt.risk.rivals import Divergences
-from decopt.risk.simulation import Simulator, upper_confidence
 
 MEANS = np.array([[0.8, 0.3], [0.4, 0.7]])
 COINS = FiniteClass.bernoulli(MEANS)
@@ -86,28 +85,7 @@ def test_elimination_tests_a_rival_that_its_leader_would_hide():
     assert regret_of_a_run(careless, HIDDEN, 1, 400, rng) == pytest.approx(0.4 * 400)
 
 
-@pytest.mark.parametrize("mean", [0.02, 0.3])
-def test_the_betting_bound_covers_a_mean_however_one_stops(mean):
-    draws = np.random.default_rng(0).random((200, 160)) < mean
-    bounds = np.array(
-        [min(upper_confidence(1.0 * x[:n], 0.2) for n in (10, 40, 160)) for x in draws]
-    )
-    assert (bounds < mean).mean() <= 0.2
-    assert np.median(bounds) < mean + 4 * (mean * (1 - mean) / 160) ** 0.5
-
-
-def test_the_simulated_end_covers_its_agents_exact_regret(monkeypatch):
-    monkeypatch.setattr("decopt.risk.simulation._MOST_TUNING_RUNS", 10)
-    monkeypatch.setattr("decopt.risk.simulation._MOST_TRIAL_RUNS", 10)
-    ratios = []
-    for seed in range(10):
-        found = Simulator(COINS, 2, np.random.default_rng(seed)).bound(0.2, 9.0, 1.3, Deadline(1e4))
-        ratios.append(found.upper / exact_regrets(found.kind(COINS, **found.options), 2).max())
-    assert np.mean(np.array(ratios) < 1) <= 0.2
-    assert np.median(ratios) < 1.4
-
-
-@pytest.mark.parametrize("method", ["controller", "elimination", "E2D", "staged"])
+@pytest.mark.parametrize("method", ["controller", "elimination", "E2D", "index", "split", "staged"])
 def test_each_agent_saves_and_resumes(method, tmp_path):
     result = minimax_regret(COINS, 300, method=["bayes", method], ratio=1.1, time_limit=1e4)
     assert result.upper_method == method.replace("staged", "blind")

@@ -62,6 +62,7 @@ class Planner:
         self.unit = float(self.losses.max()) or 1.0
         tilt = np.linspace(1, 1.001, self.losses.shape[1])
         self._losses = np.float32((self.losses / self.unit * tilt).T * factors)
+        self.shares = np.asarray(self.losses / self.unit, np.float32)
         answers, shown = self.losses.argmin(axis=1), features(table)
         rows = np.float32(np.c_[np.ones(len(shown)), shown.reshape(len(shown), -1)].T * factors)
         self._answers = np.unique(answers)
@@ -130,9 +131,9 @@ class Planner:
         p[greedy, runs] += 1 - chances[other, runs]
         return p
 
-    def spent(self, weights: Floats, pulls: Ints, gaps: Floats) -> Floats:
-        """Return each member's weight times its regret in some pulls, summed if ``pooled``."""
-        regrets: Floats = gaps @ pulls.astype(np.float32)
+    def spent(self, weights: Floats, pulls: Ints) -> Floats:
+        """Return each member's weight times its regret in ``unit``, summed if ``pooled``."""
+        regrets: Floats = self.shares @ pulls.astype(np.float32)
         regrets *= weights
         return regrets.sum(axis=0, keepdims=True) if self.pooled else regrets
 
@@ -207,8 +208,8 @@ class BatchedPosterior(Design):
         self._left = counts[:, 0]
         if self._fallback:
             pulls = counts * (min(self.cohort, max(rounds - self.played, 0)) or self.cohort)
-            self._spent = self._spent + planner.spent(weights, pulls, planner.losses)[:, 0]
-            self._has_fallen = bool(self._spent.max() > self._own["cap"])
+            self._spent = self._spent + planner.spent(weights, pulls)[:, 0]
+            self._has_fallen = bool(self._spent.max() * planner.unit > self._own["cap"])
 
     def _expected_losses(self) -> Floats:
         return self._planner.expected(self._planner.weights(self._logs[:, None]))[:, 0]

@@ -61,22 +61,21 @@ def cells_of(question: Question) -> Space | None:
     """Describe a class of few parameters whose outcomes are listed, or one Gaussian number."""
     models, sigma = question.models, question.sigma or 1.0
     (features, graph, observations), extent = models.feedback, models.extent()
-    space, box = None, extent.box
+    space, box, radius = None, extent.box, extent.radius or np.inf
     if (covering := Covering.of(models)) is not None:
         space = _listed(question, covering) if covering.can_prove else None
     elif isinstance(box, ParametricClass) and box.fault is None:
         if box.noise is None or type(box.noise) is Gaussian:
             own = sigma if box.noise is None else box.noise.sigma  # type: ignore[attr-defined]
             space = _gaussian(question, *box.bounds.T, _enclosure(box), own, np.inf)
-    elif features is not None and graph is None and observations is None:
-        if (radius := extent.radius or np.inf) < np.inf:
+    elif features is not None and graph is None and observations is None and radius < np.inf:
 
-            def linear(lows: Floats, highs: Floats) -> list[Any]:
-                center = (lows + highs) / 2 @ features.T
-                return [(center, (highs - lows)[:, None] / 2 * features, 0 * center)] * 2
+        def linear(lows: Floats, highs: Floats) -> list[Any]:
+            center = (lows + highs) / 2 @ features.T
+            return [(center, (highs - lows)[:, None] / 2 * features, 0 * center)] * 2
 
-            high = np.full(features.shape[1], radius)
-            space = _gaussian(question, -high, high, linear, sigma, radius)
+        high = np.full(features.shape[1], radius)
+        space = _gaussian(question, -high, high, linear, sigma, radius)
     return space if space is not None and len(space.low) <= MAX_PARAMETERS else None
 
 
@@ -229,8 +228,8 @@ class _Mesh:
 
 def mesh_ends(question: Question, deadline: Deadline) -> Iterator[End]:
     """Keep running the cells whose bounds are largest. The mesh is fixed before these runs."""
-    space = cells_of(question)
-    assert space is not None and question.delta is not None
+    if (space := cells_of(question)) is None or question.delta is None:
+        return
     mesh = _Mesh(question, space, deadline)
     if (cells := mesh.cut(deadline.share(0.35), 0.7 * deadline.left)) is None:
         return

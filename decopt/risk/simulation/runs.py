@@ -64,7 +64,8 @@ class Simulator:
     def play(self, planner: Planner, truths: Any, *, weighs: bool = False) -> Played:
         """Play one run against each truth, as ``BatchedPosterior`` would."""
         rounds, terms, rng = self.question.rounds, self.question.terms, self.question.rng
-        runs, played, gaps = len(truths), 0, self.losses.astype(np.float32)
+        runs, played, gaps = len(truths), 0, planner.shares
+        cap, proved = self.cap / planner.unit, self.proved / planner.unit
         pulls = np.zeros((len(self.table.decision_names), runs), np.int64)
         sums, totals = self.statistics.draw(truths, pulls, rng)
         spent = np.zeros((1 if planner.pooled or not weighs else len(gaps), runs), np.float32)
@@ -85,11 +86,9 @@ class Simulator:
             new = planner.counts(weights, size, played / rounds, marks, rng.random(runs)) * each
             new *= going
             if weighs:
-                after = spent + planner.spent(weights, new, gaps)
-                if self.cap < math.inf and (over := going & (after.max(axis=0) > self.cap)).any():
-                    left = np.minimum(
-                        self.proved, (rounds - played) * gaps.max(axis=1, keepdims=True)
-                    )
+                after = spent + planner.spent(weights, new)
+                if cap < math.inf and (over := going & (after.max(axis=0) > cap)).any():
+                    left = np.minimum(proved, (rounds - played) * gaps.max(axis=1, keepdims=True))
                     left = left * weights[:, over]
                     after[:, over] = spent[:, over] + (left.sum(axis=0) if planner.pooled else left)
                     new[:, over] = 0
@@ -112,7 +111,7 @@ class Simulator:
         count, is_final = len(self.losses), self.question.terms.loss.is_final
         members = self.question.rng.choice(count, runs, p=planner.prior if planner.pooled else None)
         played = self.play(planner, self.statistics.truths[members], weighs=not is_final)
-        risks = played.spent.astype(float)
+        risks = played.spent.astype(float) * planner.unit
         if is_final:
             risks = played.weights * self.losses[:, played.choices]
             risks = risks.sum(axis=0, keepdims=True) if planner.pooled else risks

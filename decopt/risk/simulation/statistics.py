@@ -43,10 +43,11 @@ class Statistics:
                 is_count = self.kind == "Poisson"
                 scores = [-means, _log(means)] if is_count else [-_log(means), -1 / means]
             self._scores = np.hstack(scores)
-        elif chances is not None and chances[0].size <= _MOST_COUNTS:
-            if noise is not None or not needs_totals:
-                self.kind, self.truths = "listed", chances / chances.sum(axis=2, keepdims=True)
-                self._scores = _log(chances).transpose(0, 2, 1).reshape(len(chances), -1)
+        elif (
+            chances is not None and chances[0].size <= _MOST_COUNTS and (noise or not needs_totals)
+        ):
+            self.kind, self.truths = "listed", chances / chances.sum(axis=2, keepdims=True)
+            self._scores = _log(chances).transpose(0, 2, 1).reshape(len(chances), -1)
 
     def draw(self, truths: Any, pulls: Ints, rng: "np.random.Generator") -> tuple[Floats, Floats]:
         """Return the sums, and each decision's total. ``truths`` has a row for each run."""
