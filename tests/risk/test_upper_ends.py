@@ -43,6 +43,10 @@ DOSES = ParametricClass(
     noise="bernoulli",
     rewards=lambda t: -np.abs(t[0] * np.array([0.6, 1.0]) - 0.4),
 )
+RNG = np.random.default_rng(0)
+MDPS = [
+    TabularMDP(RNG.dirichlet([1, 1], (2, 2, 2)), RNG.random((2, 2, 2)), [0.5, 0.5]) for _ in "abc"
+]
 RULES = {"cohort": 3, "allowed": no_skipping}
 
 
@@ -104,10 +108,12 @@ def losses(build, models, truth, rounds, loss, count, sigma=1.0):
     ],
 )
 def test_a_formula_covers_its_agent_and_is_checked(models, truth, method, options, tmp_path):
-    rounds = 2000 if models is DOSES else 200
+    rounds, count = (20, 20) if method == "blind" else (1000, 1) if models is DOSES else (200, 2)
     result = bracket(models, rounds, "controller" if method == "blind" else method, **options)
     assert (result.upper_method, result.delta) == (method, None)
-    seen = losses(result.agent, models, truth, rounds, result.terms.loss, 2, options.get("sigma", 1))
+    seen = losses(
+        result.agent, models, truth, rounds, result.terms.loss, count, options.get("sigma", 1)
+    )
     assert seen.mean() - seen.std() <= result.upper < np.inf
     assert "computed again" in verify(result).reason
     assert not verify(replace(result, upper=0.99 * result.upper, value=0.99 * result.upper))
@@ -169,6 +175,7 @@ def test_the_betting_bound_covers_a_mean_however_one_stops(mean):
             ),
             {},
         ),
+        (MDPClass(MDPS).finite(), {}),
     ],
 )
 def test_weighed_runs_have_the_risk_of_the_agent_itself(models, options):
@@ -234,17 +241,11 @@ def test_a_mesh_covers_models_that_it_never_ran(models, truths, few_runs, monkey
     resumes(build(0), models, truths[0], tmp_path)
 
 
-def test_mdps_with_too_many_policies_get_an_upper_end(few_runs, monkeypatch):
-    monkeypatch.setattr(runs, "_MOST_RUNS", 200)
-    rng = np.random.default_rng(0)
-    mdps = [
-        TabularMDP(rng.dirichlet([1, 1], (2, 2, 2)), rng.random((2, 2, 2)), [0.5, 0.5])
-        for _ in "ab"
-    ]
-    models = MDPClass(mdps, max_policies=0)
+def test_mdps_with_too_many_policies_get_an_upper_end(few_runs):
+    models = MDPClass(MDPS, max_policies=0)
     result = minimax_risk(
         models, 30, delta=0.01, method="simulation", ratio=1.2, time_limit=1e4, rng=0
     )
     assert (result.lower, result.upper_method) == (0, "simulation")
-    seen = np.array([losses(result.agent, models, at, 30, result.terms.loss, 8) for at in (0, 1)])
+    seen = np.array([losses(result.agent, models, at, 30, result.terms.loss, 8) for at in range(3)])
     assert (seen.mean(axis=1) - seen.std(axis=1)).max() <= result.upper

@@ -54,7 +54,9 @@ class Simulator:
     ) -> None:
         self.question, self.table, self.losses, self._end = question, table, losses, end
         self.statistics = Statistics(table, needs_totals=bool(unknown_rule(question.terms)))
-        self.batch = max(_BATCH // (len(losses) + 8 * table.means.shape[1]), 16)
+        self.batch = max(
+            _BATCH // (len(losses) + 6 * table.means.shape[1] + self.statistics.size), 16
+        )
         if self.statistics.kind == "each":
             self.batch = max(2000 // question.rounds, 1)
         #: The weighted regret at which the agent turns to a fallback, and that one's proved bound.

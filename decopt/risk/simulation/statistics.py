@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from decopt.classes.finite.model_class import FiniteClass
+from decopt.classes.mdp.policy_table import Trajectories
 from decopt.core.arrays import Floats, Ints
 from decopt.noise import Exponential, Gaussian, Poisson
 from decopt.risk.setting import finite_outcomes
@@ -19,7 +20,8 @@ class Statistics:
     """Draws the sums of a table's outcomes. Each array's last axis is that of the runs.
 
     ``truths`` holds the members' parameters: (decisions, outcomes) chances, or (decisions, 2) means
-    and deviations. Where no sums suffice, they are positions, and outcomes are drawn one by one.
+    and deviations. For MDPs they are positions, and likewise where no sums suffice, so that
+    outcomes are drawn one by one.
     """
 
     def __init__(self, table: FiniteClass, *, needs_totals: bool = False) -> None:
@@ -48,12 +50,20 @@ class Statistics:
         ):
             self.kind, self.truths = "listed", chances / chances.sum(axis=2, keepdims=True)
             self._scores = _log(chances).transpose(0, 2, 1).reshape(len(chances), -1)
+        elif isinstance(own, Trajectories) and not needs_totals:
+            initial, joint = own.laws.initial, own.laws.joint
+            self.kind = "episodes"
+            self._scores = _log(np.vstack([initial, joint.reshape(-1, joint.shape[-1])])).T
+        #: The numbers that a run holds.
+        self.size = self._scores.shape[1]
 
     def draw(self, truths: Any, pulls: Ints, rng: "np.random.Generator") -> tuple[Floats, Floats]:
         """Return the sums, and each decision's total. ``truths`` has a row for each run."""
         if self.kind == "each":
             return self._one_by_one(truths, pulls, rng)
         at, runs = np.nonzero(pulls)
+        if self.kind == "episodes":
+            return self._episodes(truths[runs], at, runs, pulls, rng), np.zeros(pulls.shape)
         count, own = pulls[at, runs], truths[runs, at]
         if self.kind != "listed":
             parts = self._sums(count, *own.T, self._center[at, 0], rng)
@@ -81,6 +91,22 @@ class Statistics:
             parts.append(total * total / count + rng.gamma((count - 1) / 2, 2 * sigma * sigma))
         return [*parts, total + count * center]
 
+    def _episodes(self, truths: Ints, at: Ints, runs: Ints, pulls: Ints, rng: Any) -> Floats:
+        """Count the starts and the moves of all a policy's episodes, a step at a time."""
+        own: Any = self.table.distributions
+        horizon, states, actions, _, rewards, _ = own.laws.joint.shape
+        starts = np.zeros((pulls.shape[1], states))
+        moves = np.zeros((pulls.shape[1], horizon, states, actions, states * rewards))
+        visits = _shared(pulls[at, runs], own.laws.initial.T[truths], rng)
+        np.add.at(starts, runs, visits)
+        for step in range(horizon):
+            place = step, np.arange(states), own.policies[at, step]
+            chances = own.laws.joint[(*place, ..., truths[:, None])]
+            seen = _shared(visits, chances.reshape(len(at), states, states * rewards), rng)
+            np.add.at(moves, (runs[:, None], *place), seen)
+            visits = seen.reshape(len(at), states, states, rewards).sum(axis=(1, 3))
+        return np.hstack([starts, moves.reshape(len(starts), -1)]).T
+
     def _one_by_one(self, truths: Ints, pulls: Ints, rng: Any) -> tuple[Floats, Floats]:
         own = self.table.distributions
         logs, totals = np.zeros((len(own.means), len(truths))), np.zeros(pulls.shape)
@@ -107,6 +133,10 @@ def features(table: FiniteClass) -> Floats:
     elif found.kind in ("Poisson", "Exponential"):
         shown = np.sqrt(truths[:, :, :1]) if found.kind == "Poisson" else _log(truths[:, :, :1]) / 2
     return np.asarray((shown - shown.mean(axis=0)).clip(-1e6, 1e6))
+
+
+def _shared(counts: Ints, chances: Floats, rng: Any) -> Any:
+    return rng.multinomial(counts, chances / np.maximum(chances.sum(-1, keepdims=True), 1e-300))
 
 
 def _log(values: Floats) -> Floats:
