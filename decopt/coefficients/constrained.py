@@ -203,6 +203,7 @@ def _average(
         upper=worst.upper,
         converged=is_closed(lower, worst.upper, worst.tolerance),
         searched=True,
+        cold=deadline.cold,
         notes=step.notes if worst.upper else (*step.notes, _NO_MIXTURE),
         p=step.p,
         q=step.p,

@@ -357,6 +357,7 @@ def search_mixtures(
         upper=search.upper,
         converged=search.upper - lower <= width,
         searched=True,
+        cold=deadline.cold,
         notes=tuple(notes),
         reference=reference,
         weights=reference.weights,

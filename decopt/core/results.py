@@ -63,6 +63,9 @@ class Result(Record):
         Whether the bracket closed to its tolerance.
     searched
         Whether an end rests on a search, such as a branching tree, and not on a witness.
+    cold
+        Whether a search spent much of its time without compiled kernels, so that a later run
+        will be tighter.
     notes
         What else a reader should know.
     """
@@ -72,6 +75,7 @@ class Result(Record):
     upper: float
     converged: bool
     searched: bool = False
+    cold: bool = field(default=False, metadata={"json": False})
     notes: tuple[str, ...] = ()
     #: Whether the order of the ends needs no check. ``load`` sets it and ``dataclasses.replace``
     #: copies it, so that a false claim can be stated, for ``verify`` to reject.
@@ -107,9 +111,13 @@ class Result(Record):
         """Return the rows that this kind prints between its bracket and its notes."""
         return []
 
+    def _notes(self) -> list[str]:
+        cold = "Kernels were still compiling, so a second run will be tighter. See decopt.compile."
+        return [*self.notes, cold] if self.cold and not self.converged else [*self.notes]
+
     def _rows(self) -> Rows:
         bracket = interval(self.lower, self.upper) + ("" if self.converged else ", not closed")
-        notes = [*self.notes]
+        notes = self._notes()
         if not self.lower <= self.upper:
             notes.append("The ends of the bracket are crossed, so this claim is false.")
         if self.searched:

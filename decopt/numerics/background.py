@@ -7,6 +7,7 @@ fill the cache, so the third run that wants the same kernel finishes it before e
 
 import atexit
 import base64
+import gc
 import logging
 import os
 import pkgutil
@@ -139,6 +140,7 @@ def _ask(child: Any, question: str) -> bytes:
 def serve() -> None:
     """As the child, answer each kernel's name with its machine code."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    gc.disable()
     names: SimpleQueue[str] = SimpleQueue()
     answers, sys.stdout = sys.stdout.buffer, sys.stderr
 

@@ -25,13 +25,14 @@ def for_kernels(function: Any, options: dict[str, Any]) -> Any:
 
 
 class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """A callee's code. numba would optimise it and make machine code again at each level."""
+    """A callee's code. numba would optimise it and make machine code again at each level.
 
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
+    Only one that calls no kernel is optimised here, as its loops may otherwise lose vector code.
+    """
 
     def _optimize_final_module(self) -> None:
-        pass
+        if not any(isinstance(each, _Unfinished) for each in self._linking_libraries):
+            super()._optimize_final_module()
 
     def _finalize_final_module(self) -> None:
         self._finalized = True

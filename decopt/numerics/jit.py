@@ -3,7 +3,7 @@
 Importing numba takes longer than a small solve, and compiling takes seconds. So once uncompiled
 calls have added up, the kernel is loaded or compiled beside the caller, who goes on in Python.
 Only a call that would take longer than that waits, and a search with a time limit avoids such a
-call by asking :func:`ready` or :func:`in_time`.
+call by asking :func:`ready` first, or by running under :func:`limited`.
 
 ``DECOPT_COMPILE=always`` compiles at the first call, with the clock of time limits stopped, for
 tests and benchmarks.
@@ -18,8 +18,10 @@ import pkgutil
 import sys
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property, update_wrapper
 from importlib import import_module
 from inspect import unwrap
@@ -39,7 +41,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 #: Up to this size, kernels keep to arithmetic that gives the same bits both ways.
 SMALL = 4096
 #: Seconds of uncompiled work that pay for loading numba, and of one call that pay for waiting.
-_REQUEST_AFTER, _WAIT_FROM = 0.5, 3.0
+_REQUEST_AFTER, _WAIT_FROM = 0.5, 2.0
+#: The deadline of :func:`limited`, and the seconds by which that may be missed.
+_LIMIT, _GRACE = ContextVar("limit", default=Deadline()), 0.25  # noqa: B039
 #: About the seconds that an uncompiled call takes for each unit of its size, and numpy's gain.
 _SECONDS_PER_ENTRY, _NUMPY_GAIN = 2e-4, 1e4
 #: ``fastmath`` is spelled out, as a callee would otherwise take its first caller's.
@@ -130,7 +134,7 @@ def ready(*kernels: Any, within: float = 0.0) -> bool:
             break
     else:
         return True
-    deadline = Deadline(within)
+    deadline = _LIMIT.get().within(within)
     with uncompiled():
         for arrival in [each.request() for each in kernels if not each.is_compiled]:
             while not (arrival.done() or deadline.passed):
@@ -138,13 +142,18 @@ def ready(*kernels: Any, within: float = 0.0) -> bool:
     return all(each.is_compiled for each in kernels)
 
 
-def in_time(deadline: Deadline, kernel: Any, *arguments: Any) -> bool:
-    """Tell whether a call may be made: it is quick in Python, or the kernel arrives in time."""
-    if kernel.is_compiled:
-        return True
-    if kernel.seconds(*arguments) < min(deadline.left / 4 + 0.02, _WAIT_FROM):
-        return True
-    return ready(kernel, within=deadline.left) or deadline.left == math.inf
+class NotReady(Exception):
+    """Under :func:`limited`, a call could be neither run in Python nor compiled in time."""
+
+
+@contextmanager
+def limited(deadline: Deadline) -> Iterator[None]:
+    """Make this thread's uncompiled calls keep to a deadline, or raise :class:`NotReady`."""
+    token = _LIMIT.set(Deadline(deadline.left + _GRACE))
+    try:
+        yield
+    finally:
+        _LIMIT.reset(token)
 
 
 def compile() -> None:
@@ -239,20 +248,19 @@ class Kernel:
         function.__qualname__ += f"_{self.checksum:08x}"
         return Entry(function, self._types, self._options)
 
-    def seconds(self, *arguments: Any) -> float:
-        """Guess, on the high side, how long a call takes uncompiled."""
-        return self._size(*arguments) * _SECONDS_PER_ENTRY
-
     def _choose(self, *arguments: Any) -> Any:
-        seconds, run = self.seconds(*arguments), self.uncompiled
+        seconds, run = self._size(*arguments) * _SECONDS_PER_ENTRY, self.uncompiled
         if self._meanwhile and seconds > SMALL * _SECONDS_PER_ENTRY:
             run, seconds = self._meanwhile, seconds / _NUMPY_GAIN
         # Kernels work together, so one that takes a fair share of their time is worth having.
         pays = Kernel._total + seconds > _REQUEST_AFTER or "numba" in sys.modules
         is_due = pays and self._spent + seconds > _REQUEST_AFTER / 10
-        is_due = is_due or os.environ.get("DECOPT_COMPILE") == "always"
-        if is_due and ready(self, within=math.inf if seconds > _WAIT_FROM else 0.0):
+        left = _LIMIT.get().left
+        waits = seconds >= min(left, _WAIT_FROM) or os.environ.get("DECOPT_COMPILE") == "always"
+        if (is_due or waits) and ready(self, within=math.inf if waits else 0.0):
             return self._run(*arguments)
+        if waits and left < math.inf:
+            raise NotReady
         start = time.thread_time()
         with uncompiled():
             returned = run(*arguments)

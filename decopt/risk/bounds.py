@@ -205,7 +205,7 @@ class RiskLowerBound(Result):
         return f"{what[0].upper()}{what[1:]}: at least {at_least(self.value)}, for {who}"
 
     def _rows(self) -> Rows:
-        return [*self._details(), *(("note", note) for note in self.notes)]
+        return [*self._details(), *(("note", note) for note in self._notes())]
 
     def _details(self) -> Rows:
         names = self.models.model_names
@@ -286,5 +286,5 @@ class RegretUpperBound(Result):
             ),
             ("DEC", f"at most {at_most(self.dec)}, at {self.reference}"),
             *assumes(self.assumptions),
-            *(("note", note) for note in self.notes),
+            *(("note", note) for note in self._notes()),
         ]

@@ -69,6 +69,7 @@ def regret_upper_bound(
     estimator, references, error = _estimator(table, rounds)
     constant = _hellinger_constant(table) * (1 + 16 * EPS)
     search = _GammaSearch(table, rounds, constant * error, tolerance)
+    clock = Deadline()
     search.run(time_limit)
     gamma = search.price * constant
     upper = (rounds * search.dec + gamma * error) * (1 + 8 * EPS)
@@ -81,6 +82,7 @@ def regret_upper_bound(
         upper=upper,
         converged=converged,
         searched=True,
+        cold=clock.cold,
         notes=() if converged else ("The bound holds; a longer time_limit may lower it.",),
         rounds=rounds,
         gamma=gamma,

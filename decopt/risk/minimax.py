@@ -15,6 +15,7 @@ from decopt.core.display import at_least, at_most
 from decopt.core.errors import InputError
 from decopt.core.experiment import Allowed, as_terms
 from decopt.core.inputs import as_choice, as_count, as_number, as_prior, as_rng, as_tolerance
+from decopt.numerics.jit import NotReady, limited
 from decopt.risk.blind import blind_end
 from decopt.risk.method import Method, Question
 from decopt.risk.methods import METHODS
@@ -214,21 +215,26 @@ def search(question: Question, plan: list[Method], progress: bool | None = None)
 
     question.offer(blind_end(question))
     deadline, hidden = question.deadline, None if progress is None else not progress
-    layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"
+    layout, turns = "{desc} {percentage:3.0f}%|{bar}| {elapsed}", [*plan]
     with tqdm(total=deadline.left + 1e-9, disable=hidden, leave=False, bar_format=layout) as bar:
-        for at, method in enumerate(plan):
+        for at, method in enumerate(turns):
             is_late = deadline.passed and (method.side != "lower" or question.low.value > 0)
             if question.closed or (is_late and not method.is_formula) or method.declines(question):
                 continue
-            ends = method.run(question, deadline.share(method.time(question, plan[at + 1 :])))
-            while not question.closed:
-                bar.n = bar.total - deadline.left
-                shown = f"{at_least(question.low.value, 3)} to {at_most(question.high.value, 3)}"
-                bar.set_description_str(f"{shown}; trying {method.name}", refresh=False)
-                bar.update(0)
-                if (end := next(ends, None)) is None:
-                    break
-                question.offer(end)
+            share = deadline.share(method.time(question, turns[at + 1 :]))
+            try:
+                with limited(share):
+                    ends = method.run(question, share)
+                    while not question.closed:
+                        bar.n, low, high = bar.total - deadline.left, question.low, question.high
+                        shown = f"{at_least(low.value, 3)} to {at_most(high.value, 3)}"
+                        bar.set_description_str(f"{shown}; trying {method.name}", refresh=False)
+                        bar.update(0)
+                        if (end := next(ends, None)) is None:
+                            break
+                        question.offer(end)
+            except NotReady:  # Its kernels are still compiling, so it gets a second turn.
+                turns += [method] * (at < len(plan))
     if question.low.witness is None:
         question.offer(question.proved("staged", None))
     low, high = question.low, question.high
@@ -237,6 +243,7 @@ def search(question: Question, plan: list[Method], progress: bool | None = None)
         lower=low.value,
         upper=high.value,
         converged=question.closed,
+        cold=deadline.cold,
         notes=() if high.value <= _WIDE * low.value else _advice(question, plan),
         rounds=question.rounds,
         terms=question.terms,

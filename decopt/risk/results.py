@@ -119,7 +119,7 @@ class RiskBracket(Result):
         ]
         if self.lower > 0 and not self.lower_bound.bayes:
             rows.append(("hard models", heaviest(*self.hard_models())))
-        return [*rows, *assumes(self.assumptions), *(("note", note) for note in self.notes)]
+        return [*rows, *assumes(self.assumptions), *(("note", note) for note in self._notes())]
 
 
 class MinimaxRisk(RiskBracket):

@@ -69,9 +69,26 @@ def _size(constants: Floats, initial: Floats, kernels: Floats, *rest: Any) -> fl
     return len(rest[-1]) * kernels.size / int(kernels.shape[2]) / 64
 
 
+def _walk_by_numpy(
+    constants: Floats, initial: Floats, kernels: Floats, costs: Floats, _: Mask, policies: Ints,
+    out: Floats,
+) -> None:  # fmt: skip
+    count, horizon, states = policies.shape
+    out[:], mass = constants, np.broadcast_to(initial, (count, *initial.shape))
+    for step in range(horizon):
+        following = np.zeros(mass.shape)
+        for state in range(states):
+            here, actions = mass[:, state], policies[:, step, state]
+            out += here * np.where(here > 0, costs[step, state, actions], 0.0)
+            if step + 1 < horizon:
+                following += here[:, None] * kernels[step, state, actions]
+        mass = following
+
+
 @kernel(
     *(reads(1), reads(2), reads(5), reads(4), reads(4, "boolean"), reads(3, "int32"), writes(2)),
     size=_size,
+    meanwhile=_walk_by_numpy,
 )
 def walk(
     constants: Floats,

@@ -261,6 +261,7 @@ class PolicySearch:
             policies=policies,
             searched=True,
             notes=(note,),
+            cold=deadline.cold,
         )
 
     def bracket(self, p: Floats, prior: Floats) -> tuple[float, float]:

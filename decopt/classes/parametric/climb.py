@@ -6,7 +6,6 @@ Gauss-Newton step. Its multipliers ``z_k = 2 w_k (c_k + g_k.t)`` give a bound, s
 the squares whole, which is why boxes need not shrink as gamma grows.
 """
 
-import math
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,16 +13,16 @@ import numpy as np
 from decopt.core.arrays import EPS, Floats, Ints, Mask
 from decopt.numerics.games.program import GameProgram
 from decopt.numerics.intervals.affine import Affine
-from decopt.numerics.jit import BOOL, FLOAT, INT, inner, kernel, reads, record, writes
+from decopt.numerics.jit import BOOL, FLOAT, INT, SMALL, inner, kernel, reads, record, writes
 
 _FORM = record(Affine, *[writes(2)] * 4, *[writes(3)] * 2)
 #: How often the weights are softened to suit the last multipliers.
 _REWEIGHINGS = 3
 
 
-def _always(*arguments: Any) -> float:
-    """No search is small enough to run uncompiled."""
-    return math.inf
+def _never_waits(*arguments: Any) -> float:
+    """The search asks whether these kernels are ready, and gives them little work until then."""
+    return SMALL / 16
 
 
 @inner
@@ -111,7 +110,7 @@ def _maximise(
             point[blocked], fixed[blocked] = limits[1 if move[blocked] > 0 else 0, blocked], True
 
 
-@kernel(reads(2), reads(2), reads(3), reads(1), reads(3), size=_always)
+@kernel(reads(2), reads(2), reads(3), reads(1), reads(3), size=_never_waits)
 def trust_steps(
     gains: Floats, roots: Floats, slopes: Floats, weights: Floats, limits: Floats
 ) -> Floats:
@@ -148,7 +147,7 @@ def _dual(
 
 @kernel(
     _FORM, _FORM, _FORM, reads(2), reads(1), reads(1, INT), FLOAT, writes(2, BOOL), reads(2),
-    size=_always,
+    size=_never_waits,
 )  # fmt: skip
 def box_bounds(
     rewards: Affine,

@@ -10,7 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.classes.parametric.climb import Enclosure, Landscape, Rows, box_bounds, climb
+from decopt.classes.parametric.climb import (
+    Enclosure,
+    Landscape,
+    Rows,
+    box_bounds,
+    climb,
+    trust_steps,
+)
 from decopt.classes.parametric.result import ParametricResult
 from decopt.core.arrays import EPS, Floats, Mask
 from decopt.core.deadline import Deadline
@@ -21,6 +28,7 @@ from decopt.core.program import Adjustable, Rules, Solution
 from decopt.numerics.games.program import GameProgram
 from decopt.numerics.intervals import affine
 from decopt.numerics.intervals.affine import Affine
+from decopt.numerics.jit import ready
 
 #: The numbers in one array of a batch of boxes, which then stays near the cache.
 _BATCH_CELLS = 60_000
@@ -42,6 +50,7 @@ _MOST_STARTS = 24
 #: A tree that has found a better member goes on for this many batches, and half as many as it
 #: took, to find the best.
 _FURTHER_BATCHES = 8
+_UNCOMPILED_BATCH = 8
 
 
 class _Boxes(NamedTuple):
@@ -99,8 +108,8 @@ class Tree:
             order = np.argpartition(-boxes.bounds, count - 1)
             self._due, self._open = boxes.take(order[:count]), boxes.take(order[count:])
             self._halves = []
-        boxes = self._due.take(slice(self._batch))
-        self._due = self._due.take(slice(self._batch, None))
+        batch = self._batch if ready(box_bounds) else _UNCOMPILED_BATCH
+        boxes, self._due = self._due.take(slice(batch)), self._due.take(slice(batch, None))
         self.boxes += len(boxes.bounds)
         with np.errstate(all="ignore"):
             enclosure = self._landscape.enclose(boxes.lows, boxes.highs, self._played)
@@ -275,7 +284,7 @@ class ParametricProgram(Adjustable):
                 break
         found = float(rows.payoffs(p, self.gamma)[:, self._comparators].max())
         notes = ["The proof is unfinished."] if upper - plan.lower > plan.tolerance else []
-        return self._solution(rows, plan, upper, p, found, *notes)
+        return self._solution(rows, plan, upper, p, found, *notes).but(cold=deadline.cold)
 
     def _crude(self, p: Floats) -> float:
         """Bound the payoff with no enclosure: ``p`` may lose the widest gap, and learn nothing."""
@@ -315,6 +324,8 @@ class ParametricProgram(Adjustable):
             plan = self._plan(rows, held, tolerance, share)
             # A few steps from the best rows do for most rounds. The last one looks harder.
             starts, steps = (2, 3) if not thorough else (3, 12) if self._proves else (12, 30)
+            if len(self.landscape.low) > 2 and not ready(trust_steps, within=deadline.left):
+                starts, steps = 2, 1
             new = self._climb(rows, plan.p, starts, steps, plan.tolerance / 50)
             found = float(new.payoffs(plan.p, self.gamma)[:, self._comparators].max())
             settled = found <= plan.lower + _FOUND * plan.tolerance

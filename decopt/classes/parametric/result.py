@@ -72,7 +72,7 @@ class ParametricResult(DecResult):
         bracket = interval(self.lower, self.upper) + ("" if self.converged else ", not closed")
         if branched and not self.converged:
             proof.append(("estimate", estimated(self.estimate)))
-        notes = [("note", note) for note in self.notes]
+        notes = [("note", note) for note in self._notes()]
         return [("bracket", bracket), *proof, *self._details(), *notes]
 
     def _details(self) -> Rows:
