@@ -1,12 +1,11 @@
-"""Kernels made ready beside their caller: a thread loads each, and a child process compiles.
+"""Kernels made ready beside their caller: a thread loads each, and a child process compiles it.
 
-Compiling holds the GIL for long stretches, so it needs a process. The child ends when nothing is
-left to compile, and with its parent. Runs that are all shorter than a compilation would then never
-fill the cache, so the third run that wants the same kernel finishes it before exiting.
+Compiling holds the GIL for long stretches, so it needs a process. A child ends with its kernel or
+with its parent. Runs that are all shorter than a compilation would then never fill the cache, so
+the third run that lacks the same kernel finishes it before exiting.
 """
 
 import atexit
-import base64
 import gc
 import logging
 import os
@@ -17,29 +16,31 @@ import sys
 import threading
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from queue import SimpleQueue
 from typing import Any
 
 ARRIVED: Future[None] = Future()
 ARRIVED.set_result(None)
 _FINISH_FROM = 3
-_END = b" compiled."
+#: With one child, a long compilation would hold up the short ones.
+_MOST_CHILDREN = 2
 #: Unlike multiprocessing, this never imports the user's script.
-_CHILD = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as it; it.serve()"
+_CHILD = f"import sys; sys.path[:] = sys.argv[3:]; import {__name__} as it; it.serve()"
+#: The exit codes after Ctrl-C, on POSIX and on Windows.
+_INTERRUPTED = (-signal.SIGINT, 0xC000013A)
+_LOG = logging.getLogger("decopt")
 
 
 class _Workshop:
-    """One process's requests, and its child."""
+    """One process's requests, and its children."""
 
     def __init__(self) -> None:
         self.arrivals: dict[Any, Future[None]] = {}
-        #: The kernels that the cache lacks, and whether each is to be finished before exiting.
-        self.missing: dict[Any, bool] = {}
-        self.child: subprocess.Popen[bytes] | None = None
-        self.current: Any = None
+        #: Each child, and whether it is to finish before this process exits.
+        self.children: dict[Any, bool] = {}
         self.is_exiting = False
-        #: The first is held wherever a fork would copy half-done work, the second to use the child.
-        self.busy, self.turn = threading.RLock(), threading.Lock()
+        #: Held wherever a fork would copy half-done work.
+        self.busy = threading.RLock()
+        self.room = threading.Semaphore(_MOST_CHILDREN)
 
     def fetch(self, kernel: Any, arrival: Future[None]) -> None:
         try:
@@ -47,57 +48,55 @@ class _Workshop:
                 if compiled := kernel.entry.load():
                     kernel.adopt(compiled)
                     return
-                self.missing[kernel] = kernel.entry.count_try() >= _FINISH_FROM
-            with self.turn:
-                self._compile(kernel)
+                is_overdue = kernel.entry.count_try() >= _FINISH_FROM
+            with self.room:
+                code, printed = self._run_child(kernel, is_overdue)
+            with self.busy:
+                if code == 0:
+                    kernel.adopt(kernel.entry.unpack(bytes.fromhex(printed.split()[-1].decode())))
+                elif code in _INTERRUPTED:  # The next call asks again.
+                    del self.arrivals[kernel]
+                elif not self.is_exiting:  # No child can do it, as in an embedded Python.
+                    kernel.compile()
         except Exception:
-            logging.getLogger("decopt").exception("%s stays uncompiled.", kernel.name)
+            _LOG.exception("%s stays uncompiled.", kernel.name)
         finally:
             arrival.set_result(None)
 
-    def _compile(self, kernel: Any) -> None:
-        try:
-            with self.busy:
-                if self.is_exiting and not self.missing[kernel]:
-                    return
-                self.current, self.child = kernel, self.child or _start()
-            packed = _ask(self.child, f"{kernel.name} {kernel.checksum}")
-            with self.busy:
-                kernel.adopt(kernel.entry.unpack(packed))
-        except (OSError, EOFError, RuntimeError):
-            if self._dismiss() < 0:  # A signal, such as Ctrl-C. The next call asks again.
-                del self.arrivals[kernel]
-            elif not self.is_exiting:  # There is no child to be had, as in an embedded Python.
-                with self.busy:
-                    kernel.compile()
-        finally:
-            with self.busy:
-                del self.missing[kernel]
-                if not self.missing:
-                    self._dismiss()
-
-    def _dismiss(self) -> int:
-        """End the child by closing its pipes, and return its exit code."""
+    def _run_child(self, kernel: Any, is_overdue: bool) -> tuple[int, bytes]:
+        """Return a child's exit code and output."""
+        line = [sys.executable, "-c", _CHILD, kernel.name, kernel.checksum, *sys.path]
         with self.busy:
-            child, self.child = self.child, None
-            if child is None:
-                return 0
-            child.communicate()
-            return child.returncode
+            if (self.is_exiting and not is_overdue) or getattr(sys, "frozen", False):
+                return 1, b""
+            try:
+                # The pipes have no buffers, whose locks a fork would copy.
+                child: Any = subprocess.Popen(
+                    list(map(str, line)), bufsize=0,
+                    stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
+                )  # fmt: skip
+            except (OSError, RuntimeError):
+                return 1, b""
+            self.children[child] = is_overdue
+        with child:
+            printed = child.stdout.read()
+            code = child.wait()
+        with self.busy:
+            del self.children[child]
+        return code, printed
 
     def close(self) -> None:
-        """At exit, stop the child unless its kernel is overdue, and let the threads end."""
-        with self.busy:
-            self.is_exiting = True
-            if self.child and not self.missing.get(self.current):
-                self.child.kill()
-        arrivals = list(self.arrivals.values())
+        """At exit, stop each child whose kernel is not overdue, and let the threads end."""
         with suppress(KeyboardInterrupt):
-            if wait(arrivals, 2.0).not_done:
-                logging.getLogger("decopt").warning(
-                    "decopt is finishing its kernels, once, so that later runs are faster."
-                )
-                wait(arrivals)
+            with self.busy:
+                self.is_exiting = True
+                for child, is_overdue in self.children.items():
+                    if not is_overdue:
+                        child.kill()
+            arrivals = list(self.arrivals.values())
+            if wait(arrivals, 2.0).not_done and any(self.children.copy().values()):
+                _LOG.warning("decopt is finishing its kernels, once, so that later runs are fast.")
+            wait(arrivals)
 
 
 _workshop = _Workshop()
@@ -105,71 +104,45 @@ _workshop = _Workshop()
 
 def request(kernel: Any) -> Future[None]:
     """Start fetching a kernel, unless that has begun. Return what tells when it has ended."""
+    if known := _workshop.arrivals.get(kernel):
+        return known
+    # numba imports this, and two threads that import one package can deadlock.
+    import scipy  # noqa: F401
+
     arrival: Future[None] = Future()
-    if (known := _workshop.arrivals.setdefault(kernel, arrival)) is arrival:
-        # numba imports this, and two threads that import one package can deadlock.
-        import scipy  # noqa: F401
-
-        threading.Thread(target=_workshop.fetch, args=(kernel, arrival), daemon=True).start()
-    return known
-
-
-def _start() -> "subprocess.Popen[bytes]":
-    if getattr(sys, "frozen", False) or not sys.executable:
-        raise OSError("There is no interpreter to start.")
-    return subprocess.Popen(
-        [sys.executable, "-c", _CHILD, *map(str, sys.path)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        bufsize=0,
-    )
-
-
-def _ask(child: Any, question: str) -> bytes:
-    """Send a line and read the answer. The pipes have no buffers, whose locks a fork would copy."""
-    child.stdin.write(f"{question}\n".encode())
-    answer = b""
-    while not answer.endswith(_END):
-        if not (part := child.stdout.read(2**16)):
-            raise EOFError
-        answer += part
-    return base64.b64decode(answer.split()[-2])
+    try:
+        if _workshop.arrivals.setdefault(kernel, arrival) is arrival:
+            threading.Thread(target=_workshop.fetch, args=(kernel, arrival), daemon=True).start()
+    except RuntimeError:  # No thread may start, as when Python is exiting.
+        arrival.set_result(None)
+    return _workshop.arrivals.get(kernel, arrival)
 
 
 def serve() -> None:
-    """As the child, answer each kernel's name with its machine code."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    gc.disable()
-    names: SimpleQueue[str] = SimpleQueue()
-    answers, sys.stdout = sys.stdout.buffer, sys.stderr
+    """As the child, compile the kernel that the arguments name, and print its machine code."""
 
-    def listen() -> None:
-        for line in sys.stdin:
-            names.put(line)
-        os._exit(0)  # The parent has finished, or is gone.
-
-    threading.Thread(target=listen, daemon=True).start()
-    try:
-        while True:
-            name, checksum = names.get().split()
-            kernel = pkgutil.resolve_name(name)
-            if kernel.checksum != int(checksum):  # The source has changed since the parent read it.
-                break
-            kernel.compile()
-            answers.write(b"\n" + base64.b64encode(kernel.entry.packed()) + _END)
-            answers.flush()
-    finally:
+    def end_with_parent() -> None:
+        os.read(0, 1)
         os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    gc.disable()
+    kernel = pkgutil.resolve_name(sys.argv[1])
+    if kernel.checksum != int(sys.argv[2]):
+        sys.exit("The source has changed since the parent read it.")
+    kernel.compile()
+    print("\n" + kernel.entry.packed().hex(), flush=True)
+    os._exit(0)
 
 
 def _forget() -> None:
-    """After a fork, leave the child to the parent, and start afresh."""
+    """After a fork, leave the children to the parent, and start afresh."""
     global _workshop
-    if child := _workshop.child:
+    for child in _workshop.children:
         child.returncode = 0
-        for pipe in filter(None, (child.stdin, child.stdout)):
-            pipe.close()
+        child.stdin.close()
+        child.stdout.close()
     _workshop = _Workshop()
 
 

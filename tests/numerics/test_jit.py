@@ -4,7 +4,6 @@ import itertools
 import math
 import os
 import pickle
-import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -48,7 +47,7 @@ import os, sys, time, numpy
 from caller import first
 from decopt.numerics import background, jit
 print(first(numpy.ones(jit.SMALL)), first.is_compiled, flush=True)
-while not (background._workshop.child or first.is_compiled):
+while not (background._workshop.children or first.is_compiled):
     time.sleep(0.01)
 if not (twin := os.fork()):
     sys.exit(first(numpy.ones(1)) != 2)
@@ -207,18 +206,15 @@ def test_short_runs_fill_the_cache_by_the_third(beside, tmp_path):
             kernel.request()
         background._workshop.close()
         cached.append(len(list(tmp_path.rglob("*.nbc"))))
-        assert background._workshop.child is None
+        assert not background._workshop.children
     assert cached == [0, 0, 1]
 
 
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 def test_an_interrupted_child_is_asked_again_and_a_missing_one_is_done_without(beside, monkeypatch):
-    def interrupt(child, question):
-        child.send_signal(signal.SIGTERM)
-        raise EOFError
-
-    kernel = beside()
-    monkeypatch.setattr(background, "_ask", interrupt)
-    assert os.name != "posix" or not jit.ready(kernel, within=math.inf)
+    kernel, interrupted = beside(), "import signal as s; s.signal(2, s.SIG_DFL); s.raise_signal(2)"
+    monkeypatch.setattr(background, "_CHILD", interrupted)
+    assert not jit.ready(kernel, within=math.inf)
     monkeypatch.setattr(sys, "executable", "")
     assert jit.ready(kernel, within=math.inf)
     assert kernel(np.ones(1)) == 2

@@ -37,6 +37,7 @@ def _lift(prior: Floats, floor: float) -> None:
 @kernel(
     *(reads(1, "uint32"), reads(1, "uint32"), reads(1), reads(1, "int64"), reads(1), FLOAT, INT),
     *(writes(1), writes(1), writes(1), writes(2), writes(1)),
+    size=lambda starts, columns, chances, *rest: rest[3] * (len(columns) + 8 * len(chances)) / 200,
     fastmath={"reassoc"},
 )
 def multiply(
