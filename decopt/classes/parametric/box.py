@@ -1,5 +1,6 @@
 """The box of parameters: its names, and points that are spread over it."""
 
+from collections import Counter
 from collections.abc import Mapping
 from itertools import product
 from typing import Any
@@ -62,8 +63,13 @@ class Box:
 
     def spelled(self, points: Floats) -> list[str]:
         """Name points by their parameters, to enough digits that they differ."""
+        names = [""] * len(points)
         for digits in (4, 7, 10, 17):
-            names = [spelled(self.names, point, digits) for point in points]
+            counts = Counter(names)
+            names = [
+                name if name and counts[name] == 1 else spelled(self.names, point, digits)
+                for name, point in zip(names, points, strict=True)
+            ]
             if len(set(names)) == len(names):
                 return names
         return [f"{name} #{at}" for at, name in enumerate(names)]
