@@ -58,6 +58,8 @@ def outline(models: ModelClass, sigma: float | None) -> Outline:
     if models.is_finite:
         table = models.finite()
         return Outline(largest_gaps(table), *_noise(table, table.means, None))
+    if (bounds := models.episode_bounds()) is not None:
+        return Outline(bounds[0] * MARGIN, bounds[1] / 2 * MARGIN)  # By Hoeffding's lemma.
     extent, (features, graph, observations) = models.extent(), models.feedback
     assumed = (f"the noise is Gaussian of standard deviation {sigma:g}",)
     if extent.table is not None and "hellinger" in extent.table.distributions.divergence_names:

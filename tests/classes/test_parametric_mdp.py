@@ -6,7 +6,7 @@ import pytest
 
 import decopt
 from decopt import InputError, MDPClass, ParametricMDPClass, TabularMDP, dec, families, verify
-from decopt.online import E2D, ParticleFilter, ThompsonSampling, simulate
+from decopt.online import E2D, ParticleFilter, simulate
 
 BOUNDS = {"arrival": (0.1, 0.7), "service": (0.2, 0.9)}
 GRID = [*product(np.linspace(0.1, 0.7, 13), np.linspace(0.2, 0.9, 13))]
@@ -143,13 +143,14 @@ def test_agents_learn_the_parameters_and_resume(queues, tmp_path):
     assert (decopt.load(tmp_path / "agent.json", models=queues).act().p == agent.act().p).all()
 
 
-def test_regret_is_bounded_below_and_simulated():
-    models = ParametricMDPClass(coins, [(0.1, 0.9)])
-    bound = decopt.regret_lower_bound(models, 30, method="change-of-measure")
-    assert verify(bound)
-    runs = simulate(models, {"Thompson": ThompsonSampling}, 30, 2, truth=models.at(0.9), rng=0)
-    assert 0.2 < bound.value < 30 * 0.2
-    assert runs.totals.mean() < 30 * 0.2
+def test_regret_is_bracketed_over_the_whole_box():
+    models, rounds = ParametricMDPClass(coins, [(0.1, 0.9)]), 300
+    bracket = decopt.minimax_regret(models, rounds, time_limit=0.3)
+    assert verify(bracket)
+    assert 0 < bracket.lower <= bracket.upper < rounds * 0.2 / 2  # Half of a blind design's.
+    agents = {"its": lambda models, rounds, rng: bracket.agent(rng=rng)}
+    runs = simulate(models, agents, rounds, 3, truth=models.at(0.6), rng=0)
+    assert runs.totals.mean() < bracket.upper
 
 
 def test_a_class_loads_with_its_function_and_no_other(queues, tmp_path):

@@ -104,6 +104,10 @@ class ParametricMDPClass(Printable, ModelClass):
         self.policies: Ints = listed
         self.decision_names = as_names(None, len(listed), "policies")
 
+    @property
+    def listed_policies(self) -> Ints:
+        return self.policies
+
     def at(self, theta: Any) -> TabularMDP:
         """Pick one member, to use as a reference or a truth, as :meth:`ParametricClass.at` does."""
         return self._members.at(self._box.checked(theta))
