@@ -1,6 +1,7 @@
 """What every agent keeps of its outcomes: each decision's count, total and scatter."""
 
 from contextlib import suppress
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from decopt.online.fit.misfit import Tally
 from decopt.online.state import State
 from decopt.online.totals import scale_of
 
-_NUMBERS = (int, float, np.number)
+_NUMBERS, _PLAIN = (int, float, np.number), frozenset((int, float))
 
 
 class Seen:
@@ -29,19 +30,21 @@ class Seen:
         #: Whether an outcome of the class is a number that needs no reading, once that is known.
         self._plain: bool | None = None
 
-    def add(self, models: ModelClass, decision: int, outcome: Any, count: int = 1) -> None:
+    def add(self, models: ModelClass, decision: int, outcome: Any, count: float = 1.0) -> None:
         """Count an outcome that an agent has taken, ``count`` times."""
         if self._plain is None:
             self._plain = (scale := scale_of(models, None)) is not None and not scale.symbols
-        shown = reward = outcome
-        if not (self._plain and type(outcome) in (int, float) and outcome - outcome == 0):
+        reward: float | None
+        if self._plain and type(outcome) in _PLAIN and isfinite(outcome):
+            shown = reward = float(outcome)
+        else:
             shown, reward = _read(models, decision, outcome)
         if (sums := self.sums.get(decision)) is None:
             sums = self.sums[int(decision)] = [0.0, 0.0]
         sums[0] += count
         if reward is not None:
             sums[1] += count * shown
-            self.tally.add(decision, reward + 0.0, count)
+            self.tally.add(decision, reward, count)
 
     def counts(self, size: int) -> tuple[Ints, Floats]:
         """Return the pulls and the totals of all ``size`` decisions."""
@@ -95,6 +98,6 @@ def _read(models: ModelClass, decision: int, outcome: Any) -> tuple[Any, float |
         elif models.feedback.graph is not None:
             with suppress(InputError):
                 reward = by_node(outcome, models.decision_names).item(decision)
-    if reward is None or not np.isfinite(reward):
+    if reward is None or not isfinite(reward):
         return None, None
     return float(shown) if isinstance(shown, _NUMBERS) else reward, reward

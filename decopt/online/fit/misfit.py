@@ -39,7 +39,7 @@ class Tally:
         self.sums: dict[int, list[float]] = {}
         self.low, self.high = math.inf, -math.inf
 
-    def add(self, key: int, value: float = 1.0, count: float = 1) -> None:
+    def add(self, key: int, value: float = 1.0, count: float = 1.0) -> None:
         """Count one outcome, ``count`` times."""
         if (sums := self.sums.get(key)) is None:
             sums = self.sums[int(key)] = [0.0, value, 0.0]
