@@ -7,6 +7,7 @@ import pytest
 
 from decopt import FiniteClass, InputError, LinearClass, ParametricClass, no_skipping, online
 from decopt.online import E2D, UCB, TallyAgent, ThompsonSampling, simulate
+from tests.online.test_saved_agents import FOLDER
 
 MEANS = np.array([[0.6, 0.4, 0.2], [0.3, 0.6, 0.4], [0.2, 0.4, 0.7]])
 COINS = FiniteClass.bernoulli(MEANS, decision_names=["low", "mid", "high"])
@@ -209,3 +210,10 @@ def test_a_trial_counts_toxicities_and_a_graph_its_own_node():
     assert agent.act().p[2] == 0
     (agent := E2D(LinearClass.from_graph(np.ones((2, 2))))).fit([0, 1], [[0.1, 0.5], {0: 0.2}])
     assert (agent.pulls.tolist(), agent.totals.tolist()) == ([1, 1], [0.1, 0])
+
+
+@pytest.mark.parametrize("name", ["e2d", "e2d-linear", "thompson-arms", "ucb"])
+def test_an_agent_from_an_old_file_answers_from_what_it_had_learned(name):
+    agent = online.load(FOLDER.with_name("version2") / f"{name}.json")
+    assert agent.recommend() == agent.decision_names[0]
+    assert agent.posterior()["chance_best"].iloc[0] > 0.8

@@ -500,8 +500,12 @@ class Agent(Printable, Stateful):
         # A policy's mean needs no context, and an action's does.
         needed = self.contextual if self._known.contexts else self._observed.with_context > 0
         blind = needed and context is None
-        asks = isinstance(self.estimator, EstimatorBase) and self.decision_names
-        found = self.estimator.mean_rewards(context, blind) if asks else None
+        estimator = self.estimator
+        asks = isinstance(estimator, EstimatorBase) and bool(self.decision_names)
+        if context is None and isinstance(estimator, Regression) and estimator.discount == 1:
+            # With no features it has only averages, which the tally judges better if it has all.
+            asks = estimator.feedback.table is not None or self._tallies()[0].sum() < self.updates
+        found = estimator.mean_rewards(context, blind) if asks else None
         return self._unrelated(context) if found is None else found
 
     def _unrelated(self, context: Any) -> MeanRewards:

@@ -124,8 +124,8 @@ class LeastSquares(LinearRegression):
 
     def mean_rewards(self, context: Any, blind: bool) -> MeanRewards | None:
         feedback, count = self.feedback, self._totals[3] / self._totals[4]
-        unrelated = feedback.table is None and self.discount == 1
-        if not count or (context is None and (blind or unrelated)):
+        blind |= feedback.table is None and feedback.reader.width > 0
+        if not count or (context is None and blind):
             return None
         grows = feedback.features(context).new != ((), ())
         means, root = (deepcopy(self) if grows else self).posterior(context)
