@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from decopt.classes.base import Chart
+from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.arrays import Floats
 from decopt.core.deadline import Deadline
 from decopt.core.program import End
@@ -13,13 +15,15 @@ from decopt.risk.finer import ABSOLUTE_ERROR, RELATIVE_ERROR, finer, has_finer
 from decopt.risk.lattice import MAX_ENTRIES, Moves, finest, lattice_risk
 from decopt.risk.method import Method, Question
 from decopt.risk.rivals import Rivals
+from decopt.risk.setting import finite_outcomes
+from decopt.risk.subfamily import climbed
 
 MAX_MEMBERS = 4
 #: The most decisions x outcomes.
 MAX_COLUMNS = 2000
 MAX_FINAL_ROUNDS = 100_000
 #: The entries of the lattices on which families are compared, and then of the finer ones.
-_TRIAL_ENTRIES = {2: 4000, 3: 30_000, 4: 150_000}
+_TRIAL_ENTRIES = {2: 12_000, 3: 30_000, 4: 150_000}
 _FINER_ENTRIES = (100_000, 500_000, 2_500_000, MAX_ENTRIES)
 #: The entries x rounds of all the recursions of a search with no clock: about a second.
 DEFAULT_WORK = 1e9
@@ -29,6 +33,8 @@ _FEWEST_BINS, _MOST_BINS = 6, 48
 _OVERHEAD, _FEWEST_ROUNDS = 10_000, 1000
 #: Building a lattice costs as much as this many rounds on it.
 _BUILDING = 100
+#: The work of listing a few members of an infinite class.
+_TABULATING = 3e6
 _CANDIDATES = 8
 #: Families are compared while one takes at most this share of the work that is left.
 _TRIAL_SHARE = 0.04
@@ -36,22 +42,12 @@ _TRIAL_SHARE = 0.04
 _CLOSE_ENOUGH = 1e-3
 
 
-def bayes_bounds(
-    rivals: Rivals,
-    chances: Floats | None,
-    deadline: Deadline,
-    work: float = DEFAULT_WORK,
-    to_beat: float = 0.0,
-) -> Iterator[Proof]:
-    """Yield bounds with their certificates, which mostly rise, until the time or the ideas end.
-
-    With no ``chances``, the outcomes are those of a finer experiment.
-    """
-    search = _Search(rivals, chances, deadline, work)
+def _refined(search: "_Search", to_beat: float) -> Iterator[Proof]:
+    """Yield bounds with their certificates, which mostly rise, until the time or the ideas end."""
     leaders = []
     for leader in search.families():
         # A finer lattice adds little to a pair, and seldom doubles a bound on more.
-        is_pair = len(leader.certificate.members) == 2 and rivals.rounds <= _FEWEST_ROUNDS
+        is_pair = len(leader.certificate.members) == 2 and search.rivals.rounds <= _FEWEST_ROUNDS
         leaders.append((leader, leader.lower * (0.25 if is_pair else 1.5) or math.inf))
         yield leader
     for entries in _FINER_ENTRIES:
@@ -67,10 +63,12 @@ def bayes_bounds(
 
 
 class _Search:
-    def __init__(
-        self, rivals: Rivals, chances: Floats | None, deadline: Deadline, work: float
-    ) -> None:
-        self.rivals, self.chances, self.deadline, self.work = rivals, chances, deadline, work
+    """Lattices on some members of a table, and the ``work`` that is left for them."""
+
+    def __init__(self, rivals: Rivals, deadline: Deadline, work: float) -> None:
+        self.rivals, self.deadline, self.work = rivals, deadline, work
+        #: With none, the outcomes are those of a finer experiment.
+        self.chances = finite_outcomes(rivals.table)
         self.final = rivals.terms.loss.is_final
 
     def trial(self, members: list[int]) -> int:
@@ -138,6 +136,26 @@ class _Search:
         )
         return Proof(lower, weights, certificate)
 
+    def on(self, table: FiniteClass, deadline: Deadline, work: float) -> "_Search":
+        """Start a search on other members of the same class."""
+        rivals = Rivals(table, self.rivals.rounds, deadline, self.rivals.terms)
+        return _Search(rivals, deadline, work)
+
+    def moved(self, chart: Chart, points: Floats, share: float) -> Floats:
+        """Move a family to where it proves the most, with a share of what is left."""
+        deadline, members = self.deadline.share(share), [*range(len(points))]
+        floor = self.work * (1 - share) + _cost(self.trial(members), 0)
+
+        def value(points: Floats) -> float:
+            search = self.on(chart.table(points), self.deadline, self.work)
+            if search.chances is None and not has_finer(search.rivals.table):
+                return 0.0
+            lower = search.solve(members, self.trial(members)).lower
+            self.work = search.work - _TABULATING
+            return lower
+
+        return climbed(chart, points, value, lambda: self.work > floor and not deadline.passed)
+
     def _enlarged(self, members: list[int], count: int) -> list[list[int]]:
         scores = self.rivals.newcomers(members)
         order = np.argsort(-scores, kind="stable")[:count].tolist()
@@ -181,6 +199,17 @@ class Bayes(Method):
         if not question.rivals.conflict or len(question.table.means) < 2:
             return
         work = DEFAULT_WORK * (1 if deadline.left == math.inf else 100)
-        rivals, to_beat = question.rivals, question.low.value
-        for proof in bayes_bounds(rivals, question.chances, deadline, work, to_beat):
-            yield question.proved(self.name, proof)
+        search, members = _Search(question.rivals, deadline, work), question.members
+        if (chart := members.chart) is not None and members.parameters is not None:
+            rough, parts = _Search(question.rivals, deadline.share(0.7), 0.7 * work), []
+            for proof in rough.families():
+                yield question.proved(self.name, proof)
+                parts.append(rough.moved(chart, members.parameters[proof.certificate.members], 0.4))
+            if len(points := np.unique(np.vstack(parts), axis=0)) < 2:
+                return
+            members = members._replace(table=chart.table(points), parameters=points)
+            search = search.on(members.table, deadline, 0.3 * work + rough.work)
+            if search.chances is None and not has_finer(members.table):
+                return
+        for proof in _refined(search, question.low.value):
+            yield question.proved(self.name, proof, members=members)

@@ -108,7 +108,7 @@ def regret_lower_bound(
         raise InputError("An infinite class's bound chooses its reference. Leave it out.")
     question = Question(known, rounds, sigma=sigma, deadline=deadline)
     if not known.is_finite:
-        models, note, reference, parameters = question.members
+        models, note, reference, parameters, _ = question.members
         if reference is not None and method not in (None, "change-of-measure"):
             raise InputError(
                 'A linear class with observations or a graph takes method="change-of-measure".'

@@ -170,7 +170,7 @@ class OneReference(Method):
         return None if "kl" in question.table.distributions.divergence_names else "needs KL"
 
     def run(self, question: Question, deadline: Deadline) -> Iterator[End]:
-        table, note, reference, parameters = question.members
+        table, note, reference, parameters, _ = question.members
         models = question.models if question.models.is_finite else table
         bound = change_of_measure(models, table, question.rounds, deadline, reference)[0]
         notes = (*bound.notes, note) if note else bound.notes

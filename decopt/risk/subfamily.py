@@ -7,6 +7,7 @@ from the reference.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from decopt.classes.base import Chart, ModelClass
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.arrays import Floats
 from decopt.core.deadline import Deadline
-from decopt.core.display import counted, exactly
+from decopt.core.display import exactly
 from decopt.core.errors import InputError
 from decopt.core.experiment import REGRET, Loss
 from decopt.core.inputs import MAX_MAGNITUDE, as_number
@@ -31,6 +32,9 @@ _MOST_HARD = 64
 _PAIRS, _OFFSPRING, _GENERATIONS = 6, 4, 40
 #: The cells of divergences that all the generations may take.
 _MOST_CELLS = 2 * 10**8
+#: The most directions that a climb tries for each coordinate of each member.
+_STEPS = 12
+_GAIN = 1 + 1e-5
 #: Each pair is also offered stretched by these factors, as its estimate is rough.
 _STRETCHES = (0.7, 1.0, 1.3, 1.8)
 
@@ -43,6 +47,8 @@ class Subfamily(NamedTuple):
     reference: int | None
     #: The members' coordinates in the class's chart.
     parameters: Floats | None = None
+    #: The chart, if the members can be moved in it.
+    chart: Chart | None = None
 
 
 def subfamily(
@@ -73,8 +79,8 @@ def subfamily(
     points = points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
     table = chart.table(points)
     note = (
-        f"The bound is proved on {counted(len(table.means), 'member')} of the {models.label}, as "
-        "floating point gives them, and so holds for the whole class"
+        f"The bound is proved on some members of the {models.label}, as floating point gives "
+        "them, and so holds for the whole class"
     )
     if chart.sigma is not None:
         note += f" under Gaussian noise of standard deviation {exactly(chart.sigma)}"
@@ -82,7 +88,36 @@ def subfamily(
         note += (
             ". Each decision's readings stand as one number, with the same KL from the reference"
         )
-    return Subfamily(table, f"{note}.", 0 if chart.from_start_alone else None, points)
+    reference, movable = 0 if chart.from_start_alone else None, chart if chart.inside else None
+    return Subfamily(table, f"{note}.", reference, points, movable)
+
+
+def climbed(
+    chart: Chart, points: Floats, value: Callable[[Floats], float], goes_on: Callable[[], bool]
+) -> Floats:
+    """Move a few members while that raises a value. A step that gains is tried again."""
+    assert chart.inside is not None
+    rng, best, scale = np.random.default_rng(0), value(points), 0.5
+    step = 0.2 * (points - points.mean(axis=0))
+    for tried in range(_STEPS * points.size):
+        for sign in (1, -1):
+            start = best
+            while goes_on():
+                if (found := value(moved := chart.inside(points + sign * step))) <= best * _GAIN:
+                    break
+                points, best, step = moved, found, step * 1.3
+            if best > start:
+                break
+        if not goes_on():
+            break
+        scale = min(max(scale * (1.3 if best > start else 0.85), 0.05), 1.0)
+        # By turns the whole family shifts, one member moves, and each coordinate is stretched.
+        spread = points - points.mean(axis=0)
+        sizes = spread if tried % 3 == 2 else np.abs(spread).max(axis=0)
+        step = rng.normal(0, scale, points.shape[1]) * sizes
+        if tried % 3 == 1:
+            step = np.outer(np.arange(len(points)) == rng.integers(len(points)), step)
+    return points
 
 
 def _by_dec(

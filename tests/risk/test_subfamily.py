@@ -60,7 +60,7 @@ def test_two_opposite_coins_stay_below_their_minimax_regret():
 def test_the_hardest_pair_of_two_arms_is_at_the_known_gap():
     # The worst simple regret of two arms is 0.170 * 2 sigma / sqrt(T), at a gap of 1.5 / sqrt(T).
     arms = ParametricClass(lambda theta: theta, [(0, 1), (0, 1)], noise="gaussian")
-    table, _, _, points = subfamily(arms, 10**6, None, Loss("simple"))
+    table, _, _, points, _ = subfamily(arms, 10**6, None, Loss("simple"))
     assert (table.means == points).all()
     apart = np.abs(points[:, None] - points).max(axis=2)
     sums = (table.gaps[:, None] + table.gaps).min(axis=2)
