@@ -93,7 +93,33 @@ def rates(seconds: float) -> None:
         measure.row(name, f"{rounds:,}", f"{staged:.4g}", taken, f"{simple:.3g}")
 
 
-PARTS = {"few": few, "many": many, "rates": rates}
+def hard(seconds: float) -> None:
+    """Time the search for hard members of infinite classes, with no clock and with one."""
+    points, angles = np.linspace(0, 1, 101), np.arange(8) * np.pi / 4
+    arms = decopt.ParametricClass(lambda theta: theta, [(0, 1), (0, 1)], noise="bernoulli")
+    quadratic = decopt.ParametricClass(
+        lambda theta: theta[2] - theta[1] * (points - theta[0]) ** 2,
+        [(0, 1), (0.5, 2), (0, 1)],
+        noise="gaussian",
+    )
+    ball = decopt.LinearClass(np.column_stack([np.cos(angles), np.sin(angles)]), radius=1)
+    cases = [
+        ("Two Bernoulli arms", arms, 100),
+        ("Quadratic bandit", quadratic, 10**5),
+        ("Quadratic bandit", quadratic, 10**6),
+        ("Linear ball in the plane", ball, ROUNDS),
+        ("Apple tasting", decopt.families.apple_tasting(), ROUNDS),
+    ]
+    measure.table("Lower bounds over sqrt(T)", "Class", "T", "No clock", "Time", f"{seconds:g} s")
+    for name, models, rounds in cases:
+        start = time.perf_counter()
+        quick = decopt.regret_lower_bound(models, rounds).value / math.sqrt(rounds)
+        taken = measure.duration(time.perf_counter() - start)
+        long = decopt.regret_lower_bound(models, rounds, time_limit=seconds).value
+        measure.row(name, f"{rounds:,}", f"{quick:.4g}", taken, f"{long / math.sqrt(rounds):.4g}")
+
+
+PARTS = {"hard": hard, "few": few, "many": many, "rates": rates}
 
 
 def main(parts: tuple[str, ...] = tuple(PARTS), seconds: float = 10.0) -> None:

@@ -33,8 +33,10 @@ _FEWEST_BINS, _MOST_BINS = 6, 48
 _OVERHEAD, _FEWEST_ROUNDS = 10_000, 1000
 #: Building a lattice costs as much as this many rounds on it.
 _BUILDING = 100
-#: The work of listing a few members of an infinite class.
-_TABULATING = 3e6
+#: The work of listing a few members of an infinite class, and of setting up one outcome's moves.
+_TABULATING, _COLUMN = 3e6, 1e5
+#: With no clock, an infinite class's members are moved only if they prove this share of the best.
+_WITHIN_REACH = 0.7
 _CANDIDATES = 8
 #: Families are compared while one takes at most this share of the work that is left.
 _TRIAL_SHARE = 0.04
@@ -128,7 +130,7 @@ class _Search:
         lower, weights, done = lattice_risk(
             moves, losses, rounds, error, self.deadline, final=self.final, prior=prior
         )
-        self.work -= _cost(moves.shares.size, done)
+        self.work -= _cost(moves.shares.size, done) + _COLUMN * moves.chances[0].size
         if edges is not None:
             lower = max(lower - ABSOLUTE_ERROR * done * float(losses.max()), 0.0)
         certificate = BayesCertificate(
@@ -199,11 +201,16 @@ class Bayes(Method):
         if not question.rivals.conflict or len(question.table.means) < 2:
             return
         work = DEFAULT_WORK * (1 if deadline.left == math.inf else 100)
+        to_beat, is_short = question.low.value, deadline.left == math.inf
+        if to_beat and question.rivals.patience() * _FINER_ENTRIES[0] > work:
+            return  # No lattice that fits would follow the run for long enough.
         search, members = _Search(question.rivals, deadline, work), question.members
         if (chart := members.chart) is not None and members.parameters is not None:
             rough, parts = _Search(question.rivals, deadline.share(0.7), 0.7 * work), []
             for proof in rough.families():
                 yield question.proved(self.name, proof)
+                if is_short and proof.lower < _WITHIN_REACH * to_beat:
+                    return
                 parts.append(rough.moved(chart, members.parameters[proof.certificate.members], 0.4))
             if len(points := np.unique(np.vstack(parts), axis=0)) < 2:
                 return
