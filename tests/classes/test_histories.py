@@ -31,8 +31,7 @@ def test_a_policy_has_the_value_that_the_hidden_paths_give():
     assert mdp.value(policy) == pytest.approx(total)
 
 
-@pytest.mark.parametrize("gamma", [0.3, 2.0])
-def test_full_observation_gives_the_mdps_own_dec(gamma):
+def test_full_observation_gives_the_mdps_own_dec_until_memory_helps():
     def both(horizon):
         tables = [random_tables(seed) for seed in range(4)]
         plain = [TabularMDP(*each, [1, 0], horizon=horizon) for each in tables]
@@ -40,13 +39,13 @@ def test_full_observation_gives_the_mdps_own_dec(gamma):
         assert [it.optimal_value for it in seen] == pytest.approx(
             [it.optimal_value for it in plain]
         )
-        return [dec(MDPClass(mdps), gamma, reference=0).value for mdps in (plain, seen)]
+        return [dec(MDPClass(mdps), 0.3, reference=0).value for mdps in (plain, seen)]
 
     markov, remembering = both(2)
     assert remembering == pytest.approx(markov, abs=1e-10)
     # From three steps on a policy can remember, and so learn within the episode.
     markov, remembering = both(3)
-    assert remembering <= markov + 1e-10
+    assert 0 < remembering < markov - 0.1
 
 
 def test_a_lock_with_no_observations_is_a_needle_among_all_codes():
