@@ -128,11 +128,11 @@ def schedule_of(models: ModelClass, estimator: EstimatorBase, divergence: str) -
 def linear_prices(horizon: float, sigma: float, means: Floats) -> tuple[float, float]:
     """Return gamma and tau for a linear class. Its dimension is in both ``c`` and ``Est``.
 
-    Where the estimated ``means`` lie far apart for the noise, a few outcomes settle each doubt. So
+    Where the best of the ``means`` leads by more than the noise, few outcomes settle a doubt. So
     gamma is up to halved, which gets them early, and tau up to doubled, which then stops.
     """
     lead = float(means.max() - np.median(means)) / sigma
-    clarity = 2 ** min(max((lead - 1) / 2, 0.0), 1.0)
+    clarity = 2 ** min(max(lead - 0.25, 0.0), 1.0)
     gamma = _LINEAR_GAMMA_FACTOR * math.sqrt(horizon) / sigma
     return gamma / clarity, clarity * _LINEAR_TAU_FACTOR * gamma / horizon
 
