@@ -45,7 +45,7 @@ def test_a_run_is_the_agents_own(name, policy):
         expected = by_hand(agent, models, truth, 150, noise())
         generators = map(np.random.default_rng, (truth, 99))
         found = loop.run(getattr(loop, policy), PRIOR, 1.0, models.model(truth), 150, *generators)
-        np.testing.assert_allclose(found, expected, atol=1e-9)
+        np.testing.assert_allclose(found.regrets[:2], expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("policy", AGENTS)
@@ -67,7 +67,7 @@ def test_a_member_comes_back_from_below_the_least_weight(policy):
     found = loop.run(play, prior, 1.0, truth, 10, np.random.default_rng(0), Scripted())
     assert expected[3] < 1e-100
     assert expected[-1] == 1
-    np.testing.assert_allclose(2 * found[1], expected, atol=1e-12)
+    np.testing.assert_allclose(2 * found.regrets[1], expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(
