@@ -38,10 +38,13 @@ from decopt.io.tables.designs import read_log
 from decopt.numerics.inverse_gap import inverse_gap_weighting
 from decopt.numerics.jit import compile
 from decopt.risk.bounds import RegretLowerBound, RegretUpperBound, RiskLowerBound
+from decopt.risk.curve import RiskCurve, risk_curve
 from decopt.risk.e2d import regret_upper_bound
 from decopt.risk.lower import lower_bound_program, regret_lower_bound
-from decopt.risk.minimax import bayes_risk, minimax_regret, minimax_risk
+from decopt.risk.minimax import minimax_regret, minimax_risk
+from decopt.risk.priors import bayes_risk
 from decopt.risk.results import BayesRisk, MinimaxRegret, MinimaxRisk, RiskBracket
+from decopt.risk.sample_size import SampleSize, sample_size
 from decopt.store.claims import verify
 from decopt.store.form import load, save
 from decopt.structure.allocation import GravesLai
@@ -94,7 +97,9 @@ __all__ = [
     "RegretUpperBound",
     "Result",
     "RiskBracket",
+    "RiskCurve",
     "RiskLowerBound",
+    "SampleSize",
     "Score",
     "StepSolver",
     "TabularMDP",
@@ -128,6 +133,8 @@ __all__ = [
     "read_log",
     "regret_lower_bound",
     "regret_upper_bound",
+    "risk_curve",
+    "sample_size",
     "save",
     "score",
     "structure",

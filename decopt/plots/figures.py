@@ -10,6 +10,7 @@ from decopt.coefficients.curve import DecCurve
 from decopt.core.arrays import Floats
 from decopt.core.display import confidence
 from decopt.core.errors import InputError
+from decopt.core.experiment import REGRET
 from decopt.core.inputs import as_number
 from decopt.core.names import Names
 from decopt.core.results import DecResult
@@ -17,8 +18,9 @@ from decopt.families.rates import RateTable
 from decopt.online.simulation.runs import Simulation
 from decopt.pac.designs.results import DesignResult
 from decopt.plots.canvas import AS_TEXT, BLUE, GREY, ORANGE, Axes, axes, label, legend, name_ticks
-from decopt.risk.bounds import RegretLowerBound, RegretUpperBound
-from decopt.risk.results import MinimaxRegret
+from decopt.risk.bounds import RegretUpperBound, RiskLowerBound
+from decopt.risk.curve import RiskCurve
+from decopt.risk.results import RiskBracket
 
 _MOST_BARS = 12
 #: Occupancies below this share of the largest get the palest colour.
@@ -219,14 +221,14 @@ def plot_regret(simulation: Simulation, *, ax: "Axes | None" = None) -> Axes:
 
 
 def plot_bounds(
-    bounds: Sequence[MinimaxRegret | RegretLowerBound | RegretUpperBound],
+    bounds: RiskCurve | Sequence[RiskBracket | RiskLowerBound | RegretUpperBound],
     *,
     ax: "Axes | None" = None,
 ) -> Axes:
-    """Draw bounds on regret against T. The minimax regret lies in the shaded band.
+    """Draw bounds on a risk against T. The minimax risk lies in the shaded band.
 
-    ``bounds`` is one list, in any order, of results of ``minimax_regret``, ``regret_lower_bound``
-    or ``regret_upper_bound``.
+    ``bounds`` is a ``risk_curve``, whose fitted exponent is drawn too, or one list of results of
+    ``minimax_risk``, ``regret_lower_bound`` or ``regret_upper_bound``.
 
     Examples
     --------
@@ -236,16 +238,27 @@ def plot_bounds(
     >>> len(plot_bounds(brackets).lines)
     2
     """
+    curve = bounds if isinstance(bounds, RiskCurve) else None
+    bounds = bounds.results if isinstance(bounds, RiskCurve) else bounds
     if not isinstance(bounds, Sequence) or not bounds:
         raise InputError("bounds is not a list of results; give one bound for each T.")
-    kinds = MinimaxRegret, RegretLowerBound, RegretUpperBound
+    kinds = RiskBracket, RiskLowerBound, RegretUpperBound
     for bound in bounds:
-        ax = axes(ax, bound, kinds, "minimax_regret, regret_lower_bound or regret_upper_bound")
+        ax = axes(ax, bound, kinds, "minimax_risk, regret_lower_bound or regret_upper_bound")
     assert ax is not None
-    brackets = [bound for bound in bounds if isinstance(bound, MinimaxRegret)]
-    others = [bound for bound in bounds if not isinstance(bound, MinimaxRegret)]
+    brackets = [bound for bound in bounds if isinstance(bound, RiskBracket)]
+    others = [bound for bound in bounds if not isinstance(bound, RiskBracket)]
     if brackets:
-        rounds, lower, upper = np.transpose(sorted((b.rounds, b.lower, b.upper) for b in brackets))
+        axis = [b.rounds for b in brackets] if curve is None or curve.sizes is None else curve.sizes
+        ends = zip(axis, brackets, strict=True)
+        rounds, lower, upper = np.transpose(sorted((at, b.lower, b.upper) for at, b in ends))
+        if curve is not None and curve.exponent is not None:
+            used = (lower > 0) & (upper < np.inf)
+            level = np.exp(
+                np.log(np.sqrt(lower * upper)[used] / rounds[used] ** curve.exponent).mean()
+            )
+            slope = f"exponent {curve.exponent:.2f}"
+            ax.plot(rounds, level * rounds**curve.exponent, "--", color=GREY, label=slope)
         delta = max(bracket.delta or 0.0 for bracket in brackets)
         sure = f", each with confidence {confidence(delta)}" if delta else ""
         ax.plot(
@@ -262,6 +275,8 @@ def plot_bounds(
         ax.plot(*np.transpose(points), marker=marker, linestyle=dash, color=color, label=name)
     least = [bracket.lower for bracket in brackets] + [bound.value for bound in others]
     ax.set(xscale="log", yscale="log" if min(least) > 0 else "linear")
-    ax.set(xlabel="rounds, T", ylabel="worst expected regret")
+    loss = brackets[0].terms.loss if brackets else REGRET
+    ax.set(xlabel="rounds, T" if curve is None or curve.sizes is None else "size")
+    ax.set(ylabel=f"worst {'expected ' * (loss.kind != 'error')}{loss.words}")
     ax.legend(frameon=False)
     return ax

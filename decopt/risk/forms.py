@@ -147,6 +147,7 @@ for _tag in ("minimax-regret", "minimax-risk"):
         checks_one_end=True,
         when=lambda result, tag=_tag: (  # type: ignore[misc]
             forms.is_table(result.lower_bound.models)
+            and not result.draws
             and result.terms.loss.is_final == (tag == "minimax-risk")
         ),
     )

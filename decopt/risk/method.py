@@ -1,7 +1,7 @@
 """What one way to bound a risk is asked, and what it answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -48,6 +48,10 @@ class Question:
     #: The chance that a simulated end may be false, if one is allowed.
     delta: float | None = None
     rng: "np.random.Generator" = field(default_factory=np.random.default_rng)
+    #: Whether ``models`` has only some of the class's decisions, each member's best among them.
+    is_cut: bool = False
+    #: A risk such that it is enough to know on which side of it the answer lies.
+    target: float | None = None
     #: The witness of the first is a ``RiskLowerBound``, and of the second a ``Guarantee``.
     low: End = field(default=End(0.0), init=False)
     high: End = field(default=End(np.inf), init=False)
@@ -117,6 +121,12 @@ class Question:
 
     @property
     def closed(self) -> bool:
+        """Whether there is no more to find out."""
+        is_settled = self.target is not None and not self.low.value <= self.target < self.high.value
+        return is_settled or self.is_narrow
+
+    @property
+    def is_narrow(self) -> bool:
         """Whether the ends are within the tolerance."""
         return self.high.value <= self.ratio * self.low.value + self.tolerance + _UNDERFLOW
 
@@ -203,6 +213,8 @@ class Method(ABC):
             return f"does not bound the {terms.loss.words}"
         if question.prior is not None and self.side != "upper" and not self.takes_prior:
             return "chooses its own prior"
+        if question.is_cut and self.side != "upper":
+            return "needs a list of all the decisions"
         if is_upper and not (self.takes_infinite or question.models.is_finite):
             return "needs finitely many models"
         if terms.has_rules and not self.obeys_rules:
@@ -238,7 +250,8 @@ class Guarantee(Record):
 
     ``method`` names the proof, and ``words`` describes the agent. ``delta`` is the chance
     that a simulated bound is false, and ``None`` for a proved one. ``proof`` holds whatever
-    else its check needs.
+    else its check needs. ``risks`` bounds the agent's
+    risk on each member of any other table, where that can be computed.
     """
 
     upper: float
@@ -248,6 +261,7 @@ class Guarantee(Record):
     options: dict[str, Any] = field(metadata={"json": False})
     delta: float | None = None
     assumptions: tuple[str, ...] = ()
+    risks: Callable[[FiniteClass], Floats] | None = field(default=None, metadata={"json": False})
     proof: dict[str, Any] = field(default_factory=dict, metadata={"json": False})
 
     @property

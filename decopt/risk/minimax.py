@@ -1,7 +1,6 @@
-"""``minimax_risk`` and ``bayes_risk``: every method in turn, and the best end of each side."""
+"""``minimax_risk``: every method in turn, and the best end of each side."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from decopt.core.deadline import Deadline
 from decopt.core.display import at_least, at_most
 from decopt.core.errors import InputError
 from decopt.core.experiment import Allowed, as_terms
-from decopt.core.inputs import as_choice, as_count, as_number, as_prior, as_rng, as_tolerance
+from decopt.core.inputs import as_choice, as_count, as_number, as_rng, as_tolerance
 from decopt.numerics.jit import NotReady, limited
 from decopt.risk.blind import blind_end
 from decopt.risk.method import Method, Question
@@ -100,9 +99,7 @@ def minimax_risk(
         "ratio": ratio,
         "method": method,
     }
-    return _bracket(
-        models, rounds, None, **terms, **effort, delta=delta, rng=rng, progress=progress
-    )
+    return bracket(models, rounds, None, **terms, **effort, delta=delta, rng=rng, progress=progress)
 
 
 def minimax_regret(models: ModelClass, rounds: int, **options: Any) -> RiskBracket:
@@ -120,30 +117,6 @@ def minimax_regret(models: ModelClass, rounds: int, **options: Any) -> RiskBrack
     if "loss" in options:
         raise InputError("minimax_regret takes no loss. Call minimax_risk.")
     return minimax_risk(models, rounds, **options)
-
-
-def bayes_risk(models: ModelClass, rounds: int, prior: Any, **options: Any) -> RiskBracket:
-    """Bracket ``min over designs`` of the expected loss, on average over a prior.
-
-    Parameters
-    ----------
-    models, rounds, **options
-        As in :func:`minimax_risk`.
-    prior
-        A weight for each member, in any unit.
-
-    Examples
-    --------
-    >>> from decopt import FiniteClass
-    >>> coins = FiniteClass.bernoulli([[0.8, 0.2], [0.2, 0.8]])
-    >>> round(bayes_risk(coins, 1, [1, 1], loss="error").value, 6)
-    0.2
-    """
-    if not (known := declared(models)).is_finite:
-        raise InputError(
-            f"A prior on a {known.label} needs a list of members. Give a finite class."
-        )
-    return _bracket(models, rounds, as_prior(prior, "prior", "model", known.model_names), **options)
 
 
 def ask(
@@ -168,13 +141,27 @@ def ask(
         delta = as_number(delta, "delta", high=1.0, strict=True)
     width = as_tolerance(tolerance) or 0.0
     ratio = 1.0 if width else as_number(ratio, "ratio", low=1.0)
+    if is_cut := isinstance(models, MDPClass) and models.policies is None:
+        models = _own_policies(models, allowed)
     known, sigma = with_noise(declared(models), sigma)
     rounds = as_count(rounds, "rounds", high=MAX_ROUNDS)
     terms = as_terms(loss, epsilon, cohort, allowed, known.model_names, known.decision_names)
-    return Question(known, rounds, terms, prior, sigma, deadline, ratio, width, delta, as_rng(rng))
+    return Question(
+        known,
+        rounds,
+        terms,
+        prior,
+        sigma,
+        deadline,
+        ratio,
+        width,
+        delta,
+        as_rng(rng),
+        is_cut=is_cut,
+    )
 
 
-def _bracket(
+def bracket(
     models: ModelClass,
     rounds: int,
     prior: Any,
@@ -183,22 +170,20 @@ def _bracket(
     progress: bool | None = None,
     **options: Any,
 ) -> RiskBracket:
-    if is_cut := isinstance(models, MDPClass) and models.policies is None:
-        models = _own_policies(models, options.get("allowed"))
+    """Answer a question as a user puts it."""
     question = ask(models, rounds, prior, **options)
     if question.models.is_finite:
         checked(question.models, rounds, "minimax_risk", "hellinger")
+    return search(question, plan_of(method, question.delta), progress)
+
+
+def plan_of(method: str | Sequence[str] | None, delta: float | None) -> list[Method]:
+    """Check the option ``method``, and list those methods in their order."""
     given = [*METHODS] if method is None else [method] if isinstance(method, str) else method
     chosen = [as_choice(name, "method", [*METHODS]) for name in given]
-    if method is not None and "simulation" in chosen and question.delta is None:
+    if method is not None and "simulation" in chosen and delta is None:
         raise InputError('method has "simulation", which needs delta. Give one, such as 0.01.')
-    plan = [METHODS[name] for name in METHODS if name in chosen]
-    if not is_cut:
-        return search(question, plan, progress)
-    # A lower end on some of the policies says nothing of the others.
-    found = search(question, [it for it in plan if it.side == "upper"], progress)
-    note = "The policies are too many to list, so the lower end is 0. Give MDPClass policies=."
-    return replace(found, notes=(note, *found.notes))
+    return [METHODS[name] for name in METHODS if name in chosen]
 
 
 def _own_policies(models: Any, allowed: Any) -> MDPClass:
@@ -242,7 +227,7 @@ def search(question: Question, plan: list[Method], progress: bool | None = None)
         value=high.value,
         lower=low.value,
         upper=high.value,
-        converged=question.closed,
+        converged=question.is_narrow,
         cold=deadline.cold,
         notes=() if high.value <= _WIDE * low.value else _advice(question, plan),
         rounds=question.rounds,
@@ -257,6 +242,8 @@ def search(question: Question, plan: list[Method], progress: bool | None = None)
 def _advice(question: Question, plan: list[Method]) -> tuple[str, ...]:
     """Say what would narrow a wide bracket."""
     notes = [note for method in plan if (note := method.advice(question))]
+    if question.is_cut:
+        notes.append("The policies are too many to list for a lower end. Give MDPClass policies=.")
     if question.delta is None:
         notes.append("With delta=0.01 the upper end may be simulated, which is often tighter.")
     elif question.deadline.left < 1:

@@ -9,8 +9,10 @@ from decopt.classes.base import ModelClass
 from decopt.classes.forms import CLASSES
 from decopt.classes.parametric.model_class import ParametricClass
 from decopt.core.arrays import Floats
+from decopt.core.display import counted, exactly
 from decopt.core.names import Names
 from decopt.noise import as_noise
+from decopt.risk.bounds import RiskLowerBound
 from decopt.store.fields import Fields, Withheld
 from decopt.store.form import Saved
 
@@ -74,3 +76,34 @@ def read_region(fields: Fields) -> Region:
             arguments["function"], box, noise=built, rewards=arguments["rewards"]
         )
     return Region(label, models, names, bounds, arguments)
+
+
+def class_words(members: ModelClass, region: Region | None) -> str:
+    """Say in a sentence what a class is, given its members or else some hard ones."""
+    table = members.finite()
+    decisions = counted(len(table.decision_names), "decision")
+    shown = f"{decisions} with {table.distributions.kind} outcomes"
+    if region is None:
+        return f"The class has {counted(len(table.model_names), 'model')} of {shown}."
+    if region.bounds is None:
+        return f"The class is a {region.label} of {shown}."
+    sides = zip(region.parameter_names, region.bounds.tolist(), strict=True)
+    box = ", ".join(f"{name} in [{exactly(low)}, {exactly(high)}]" for name, (low, high) in sides)
+    return f"The class has a model of {shown} for each {box}."
+
+
+def hard_words(bound: RiskLowerBound, most: int = 6) -> str:
+    """List a bound's hard models in a sentence. Those with no name are given by their means."""
+    names, weights = bound.hard_models()
+    if not bound.lower > 0:
+        return ""
+    table, parts = bound.models.finite(), []
+    for name, weight in zip(names[:most], weights, strict=False):
+        if name == str(at := table.model_names.index(name)):
+            shown = table.distributions.observed_means()[at, :8]
+            means = shown[:, 0] if shown.shape[1] == 1 else table.means[at, :8]
+            listed = [f"{mean:.4g}" for mean in means] + ["..."] * (len(table.decision_names) > 8)
+            name = f"means ({', '.join(listed)})"
+        parts.append(f"{name} with weight {weight:.3g}")
+    rest = f"; and {len(names) - most:,} more" * (len(names) > most)
+    return f"The hard models are {'; '.join(parts)}{rest}."

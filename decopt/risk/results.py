@@ -14,7 +14,7 @@ from decopt.online.agents.base import Agent
 from decopt.risk.bounds import RiskLowerBound
 from decopt.risk.method import Guarantee
 from decopt.risk.methods import METHODS
-from decopt.risk.region import Region
+from decopt.risk.region import Region, class_words, hard_words
 from decopt.risk.setting import regret_wording
 
 
@@ -52,6 +52,8 @@ class RiskBracket(Result):
     region: Region | None = field(default=None, metadata={"json": False})
     lower_bound: RiskLowerBound = field(metadata={"json": False})
     guarantee: Guarantee = field(metadata={"json": False})
+    #: For a prior that was sampled, the number of its draws. Then neither end is proved.
+    draws: int = 0
     lower_method: str = field(init=False)
     upper_method: str = field(init=False)
     delta: float | None = field(init=False)
@@ -95,14 +97,30 @@ class RiskBracket(Result):
         """Name the members that carry the lower end, with their shares, the largest first."""
         return self.lower_bound.hard_models()
 
+    def to_frame(self) -> Any:
+        """List the hard models: a row each, with its weight in ``prior`` and any parameters."""
+        import pandas as pd
+
+        names, weights = self.hard_models()
+        frame = pd.DataFrame({"weight": weights}, index=pd.Index(names, name="model"))
+        if (parameters := self.parameters) is not None and len(names):
+            columns = (self.region and self.region.parameter_names) or range(parameters.shape[1])
+            rows = [self.members.model_names.index(name) for name in names]
+            frame[[*columns]] = parameters[rows]
+        return frame
+
     def statement(self) -> str:
-        """State the claim and its assumptions, as for a paper."""
+        """State the class, the claim, its hard models and its assumptions, as for a paper."""
         bayes, wording = self.lower_bound.bayes, regret_wording(self.members)
         claim = wording.claim(self.rounds, at_least(self.lower), self.terms, bayes=bayes)
         sure = f"With confidence {confidence(self.delta)} from simulation, t" if self.delta else "T"
         where = "on that average" if bayes else "on every model"
         agent = f"{sure}hat of {self.guarantee.words} is at most {at_most(self.upper)} {where}."
-        return f"{claim} {agent} This assumes that {'; '.join(self.assumptions)}."
+        if self.draws:
+            claim = f"With confidence {confidence(self.delta or 0.0)}: {claim}"
+        hard = "" if bayes else hard_words(self.lower_bound)
+        parts = class_words(self.members, self.region), claim, hard, agent
+        return " ".join([*filter(None, parts), f"This assumes that {'; '.join(self.assumptions)}."])
 
     def _title(self) -> str:
         what = f"{'Bayes' if self.lower_bound.bayes else 'Minimax'} {self.terms.loss.words}"
@@ -113,8 +131,12 @@ class RiskBracket(Result):
     def _rows(self) -> Rows:
         who = f"any algorithm{regret_wording(self.members).restriction}"
         how = f"simulated, with confidence {confidence(self.delta)}," if self.delta else "proved"
+        basis = "sampled" if self.draws else "proved"
         rows = [
-            ("lower", f"proved for {who}, by {METHODS[self.lower_method].words}"),
+            (
+                "lower",
+                f"{basis} for {who}, by {METHODS[self.lower_method].words}",
+            ),
             ("upper", f"{how} for {self.guarantee.words}" if self.upper < math.inf else "none"),
         ]
         if self.lower > 0 and not self.lower_bound.bayes:

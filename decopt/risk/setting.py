@@ -44,6 +44,14 @@ def with_noise(models: ModelClass, sigma: float | None) -> tuple[ModelClass, flo
     return FiniteClass.gaussian(table.means, sigma, **names), None
 
 
+def sample_of(models: ModelClass) -> FiniteClass:
+    """Return a class's members or, of a box or a hull, some that show its noise."""
+    table: FiniteClass | None = models.finite() if models.is_finite else models.extent().table
+    if table is None:
+        raise InputError(f"This needs a list of some members, and a {models.label} gives none.")
+    return table
+
+
 def least_gaps(table: FiniteClass, rows: list[int] | slice = slice(None)) -> Floats:
     """Return the gaps of these members, rounded down."""
     return np.maximum(table.gaps[rows] * (1 - 2 * EPS) - 2 * table.distributions.mean_error, 0.0)

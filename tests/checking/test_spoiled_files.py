@@ -65,6 +65,7 @@ def test_neither_end_can_pass_the_other(sample):
         ("minimax-risk", "terms.cohort", lambda n: n + 1, "another experiment"),
         ("tally", "class.means", lambda x: x**1.1 * [[1.1, 1], [1, 1.1]], "falls short"),
         ("tally", "certificate.rounds", lambda n: n - 2, "other rounds"),
+        ("pac-dec", "gamma", lambda x: x * 2, "lower"),
         ("localized-mdp-fixed", "class.mdps.0.amounts", lambda x: x + 1, "outside [0, 1]"),
         ("exploration-step", "estimates", lambda x: x * 1.05, "more than upper"),
         ("exploration-step", "prior", lambda x: x + 0.01, "less than lower"),

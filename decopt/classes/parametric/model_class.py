@@ -31,6 +31,7 @@ from decopt.core.inputs import as_floats, as_number, as_vector
 from decopt.core.names import Labels, as_names, listing
 from decopt.core.references import Point, ReferenceLike, Weighted
 from decopt.noise import Bernoulli, Binomial, Categorical, Gaussian, Noise, as_noise
+from decopt.noise.base import MeansAlone
 from decopt.numerics.games.program import check_scale
 from decopt.numerics.intervals.affine import Affine
 from decopt.numerics.intervals.tracing import Traced
@@ -233,6 +234,27 @@ class ParametricClass(Printable, ModelClass):
         theta = Traced.of_boxes(self._box.at(lows), self._box.at(highs), self._box.names)
         form = self._members.shown.enclose(theta).form
         return [np.atleast_3d(np.moveaxis(end, -1, 0)) for end in (form.low, form.high)]
+
+    def point_of(self, theta: Any) -> Floats:
+        """Check a point of the box.
+
+        :meta private:
+        """
+        return self._box.checked(theta)
+
+    def largest_gap(self) -> float:
+        """Bound every member's gaps from above.
+
+        :meta private:
+        """
+        low, high = (self.noise or MeansAlone()).mean_range
+        crude = high - low if self.sees_rewards else math.inf
+        if self.fault is not None:
+            return crude
+        theta = Traced.of_boxes(self._box.low[None], self._box.high[None], self._box.names)
+        with np.errstate(all="ignore"):
+            form = self._members.paid.enclose(theta).form
+        return float(np.fmin(crude, (form.high.max() - form.low.min()) * (1 + 1e-9)))
 
     def table_of(self, points: Floats) -> FiniteClass:
         """List the members at some points of the box, with no checks and no names.

@@ -22,6 +22,7 @@ from decopt import __version__
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.display import plain
 from decopt.core.errors import AccuracyError, DecoptWarning, InputError, require
+from decopt.core.experiment import no_skipping
 from decopt.core.inputs import as_choice
 from decopt.core.spelling import composed
 from decopt.io.tables.cells import Layout
@@ -203,6 +204,32 @@ class ClassFile:
         """Read the class."""
         given = dict(vars(self))
         return read_class(given.pop("file"), **given, **vars(layout))
+
+
+@dataclass(kw_only=True)
+class Experiment:
+    """The loss and the rules."""
+
+    loss: Annotated[str, Option(help="regret, simple or error.", metavar="NAME")] = "regret"
+    epsilon: Annotated[
+        float | None,
+        Option(help="For --loss error, the largest gap that is no error.", metavar="E"),
+    ] = None
+    cohort: Annotated[
+        int | None, Option(help="Rounds in a row that share a decision.", metavar="N")
+    ] = None
+    no_skipping: Annotated[
+        bool, Option("--no-skipping", help="Allow a decision only after the one to its left.")
+    ] = False
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keywords of ``minimax_risk`` that were given."""
+        allowed = no_skipping if self.no_skipping else None
+        given = {"epsilon": self.epsilon, "cohort": self.cohort, "allowed": allowed}
+        return {"loss": self.loss.lower()} | {
+            key: it for key, it in given.items() if it is not None
+        }
 
 
 @dataclass(kw_only=True)

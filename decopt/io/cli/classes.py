@@ -18,6 +18,7 @@ from decopt.io.cli.application import (
     FALSE_CLAIM,
     ClassFile,
     Divergence,
+    Experiment,
     Gamma,
     Json,
     LayoutOptions,
@@ -40,7 +41,7 @@ from decopt.plots import (
 )
 from decopt.risk.e2d import regret_upper_bound
 from decopt.risk.lower import LOWER_METHODS, regret_lower_bound
-from decopt.risk.minimax import minimax_regret
+from decopt.risk.minimax import minimax_risk
 from decopt.store.claims import RESULTS, verify
 
 _PLOTTED_HORIZONS = 7
@@ -147,6 +148,7 @@ def bounds_command(
     *,
     source: ClassFile,
     rounds: Rounds,
+    experiment: Experiment,
     delta: Annotated[
         float | None,
         Option(help="Let the upper end rest on simulation, with this chance of error."),
@@ -168,21 +170,25 @@ def bounds_command(
     output: Output,
     layout: LayoutOptions,
 ) -> None:
-    """Bracket the minimax regret after T rounds. --save writes the lower bound."""
+    """Bracket the least worst risk of any design in T rounds."""
     models, is_named = source.read(layout), reference is not None or method is not None
+    options: dict[str, Any] = experiment.options | {"delta": delta, "rng": seed}
+    is_plain = experiment == Experiment()
+    if is_named and not is_plain:
+        raise InputError("--method and --reference are for regret with no rules. Leave them out.")
 
     def bounds(rounds: int, seconds: float) -> list[Any]:
         """Return the lower bound that was asked for by name, if any, and then the bracket."""
         named = []
         if is_named:
             named.append(regret_lower_bound(models, rounds, reference=reference, method=method))
-        return [*named, minimax_regret(models, rounds, delta=delta, time_limit=seconds, rng=seed)]
+        return [*named, minimax_risk(models, rounds, time_limit=seconds, **options)]
 
     found = bounds(rounds, time_limit)
     bracket = found[-1]
     lower = found[0] if len(found) > 1 else bracket.lower_bound
     if save:
-        RESULTS.save(lower, save)
+        RESULTS.save(lower if is_plain else bracket, save)
     data = {
         "lower": lower.value,
         "upper": bracket.upper,
@@ -190,7 +196,10 @@ def bounds_command(
         "lower_bound": lower,
     }
     if output.as_json:
-        data |= {"upper_bound": regret_upper_bound(models, rounds), "minimax": bracket}
+        data |= {
+            "upper_bound": regret_upper_bound(models, rounds) if is_plain else None,
+            "minimax": bracket,
+        }
     output.show(data, text="\n".join(map(str, found)))
     if output.plot:
         for fewer in np.unique(np.geomspace(1, rounds, _PLOTTED_HORIZONS).round())[:-1].tolist():

@@ -32,9 +32,14 @@ def cores() -> int:
     return min(int(cpu_count()), 8)
 
 
+def threads_for(operations: float) -> int:
+    """Return how many threads are worth starting for this much work."""
+    return 1 if operations < _LEAST_SHARED_WORK else cores()
+
+
 def in_threads(work: Callable[[Any], Any], parts: Sequence[Any], operations: float) -> list[Any]:
     """Do some work on each part, on several cores if there is enough of it."""
-    if min(len(parts), cores()) == 1 or operations < _LEAST_SHARED_WORK:
+    if min(len(parts), threads_for(operations)) == 1:
         return [*map(work, parts)]
     with ThreadPoolExecutor(cores()) as pool:
         return [*pool.map(work, parts)]

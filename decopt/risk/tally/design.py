@@ -17,7 +17,7 @@ from decopt.online.agents.base import Agent
 from decopt.online.agents.tally import TallyAgent
 from decopt.online.choice import Choice
 from decopt.online.state import State, stored_as
-from decopt.risk.setting import finite_outcomes
+from decopt.risk.setting import finite_outcomes, sample_of
 from decopt.risk.tally.counts import Counts
 from decopt.risk.tally.space import MAX_MOVES, Space, Steps, unravelled
 
@@ -40,7 +40,11 @@ def mixed(designs: Sequence[Sequence[Steps]], weights: Floats) -> list[Steps]:
         distinct, places = np.unique(np.concatenate(keys), return_inverse=True)
         states, moves = np.divmod(distinct, MAX_MOVES + 1)
         joined.append(
-            Steps(states, moves.astype(np.uint8), np.bincount(places, np.concatenate(flows)))
+            Steps(
+                states,
+                moves.astype(np.uint8),
+                np.bincount(places, np.concatenate(flows)).astype(float),
+            )
         )
     return joined
 
@@ -259,7 +263,7 @@ class TabledDesign(TallyAgent):
             p = moves[: len(pulls)] * (1 if marks is None else marks)
             if p.any():
                 return np.asarray(p / p.sum())
-        return np.eye(1, len(pulls), self._greedy(counts, marks))[0]
+        return np.eye(1, len(pulls), self._greedy(counts, marks)).ravel()
 
     def _greedy(self, counts: Ints, marks: Mask | None) -> int:
         chances, means = self._members
@@ -283,8 +287,7 @@ class TabledDesign(TallyAgent):
 
 def _some(models: ModelClass) -> tuple[Floats, Floats]:
     """Return the chances and the mean rewards of a class's members, or of a sample of them."""
-    known = declared(models)
-    table = known.finite() if known.is_finite else known.extent().table
-    if table is None or (chances := finite_outcomes(table)) is None:
+    table = sample_of(known := declared(models))
+    if (chances := finite_outcomes(table)) is None:
         raise InputError(f"A {known.label} lists no outcomes, so no table of counts can be for it.")
     return chances, table.means

@@ -6,20 +6,23 @@ worst prior the next one to answer. That is averaged with the best prior so far,
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.parametric.box import spread
-from decopt.core.arrays import Floats, Ints
+from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.deadline import Deadline, now
 from decopt.core.display import counted
+from decopt.core.experiment import Loss
 from decopt.core.program import End
 from decopt.numerics.games.program import GameProgram
 from decopt.risk.bounds import Proof, TallyCertificate
 from decopt.risk.covering import Covering
 from decopt.risk.method import Guarantee, Method, Question
-from decopt.risk.setting import finite_outcomes, rounded_losses
+from decopt.risk.setting import finite_outcomes, rounded_losses, sample_of
 from decopt.risk.subfamily import Subfamily
 from decopt.risk.tally.counts import Endings
 from decopt.risk.tally.design import TabledDesign, mixed, table_of, whole_table
@@ -34,7 +37,7 @@ MAX_GAME_STATES = 25 * 10**6
 _MOST_LISTED, _MOST_KEPT_STEPS = 5 * 10**6, 6 * 10**7
 #: The models that a game starts with, those that join it at a time, and the passes in between.
 _FIRST_MODELS, _NEWCOMERS, _PASSES = 64, 24, 12
-_MOST_PASSES = 5000
+_MOST_PASSES, _MANY_MODELS = 5000, 1000
 #: Covers the flows that underflow.
 _TINY = 1e-200
 
@@ -42,13 +45,16 @@ _TINY = 1e-200
 class _Models(NamedTuple):
     """Some members: their positions or parameters, chances, and losses rounded down and up."""
 
-    labels: Floats | Ints
+    labels: Any
     chances: Floats
     least: Floats
     most: Floats
 
     def take(self, rows: Ints) -> "_Models":
-        return _Models(*(part[rows] for part in self))
+        return self._make(part[rows] for part in self)
+
+    def then(self, others: "_Models") -> "_Models":
+        return self._make(map(np.concatenate, zip(self, others, strict=True)))
 
 
 class Tallies(Method):
@@ -81,11 +87,10 @@ class Tallies(Method):
         covering = None if question.models.is_finite else Covering.of(question.models)
         if covering is None and not question.models.is_finite:
             return
-        table = question.table if covering is None else question.models.extent().table
-        chances = finite_outcomes(table)
+        chances = finite_outcomes(sample_of(question.models))
         assert chances is not None
         is_box = not (question.models.is_finite or question.models.extent().mixes)
-        space = _space(question, (chances > 0).any(axis=0) | is_box, deadline)
+        space = _space(question, np.asarray((chances > 0).any(axis=0) | is_box), deadline)
         if not space.layers:
             return
         is_whole = space.rounds == question.rounds
@@ -98,7 +103,7 @@ class Tallies(Method):
             yield from game.play(deadline if is_whole else deadline.share(0.3))
 
 
-def _space(question: Question, possible: Floats, deadline: Deadline) -> Space:
+def _space(question: Question, possible: Mask, deadline: Deadline) -> Space:
     """Lay out as many rounds as the time allows, if those are enough to be worth it.
 
     Regret rises with the rounds, so fewer give a lower end. A final choice's risk falls, so there
@@ -107,11 +112,21 @@ def _space(question: Question, possible: Floats, deadline: Deadline) -> Space:
     terms, is_game = question.terms, question.prior is None
     cohort = min(terms.cohort, question.rounds, 10**4)
     outcomes = min(math.comb(cohort + int(possible.sum(axis=1).max()) - 1, cohort), 10**9)
-    seconds = _SECONDS_A_MOVE * len(possible) * outcomes / 2 * (_FEWEST_PASSES if is_game else 0.8)
+    passes = 0.8 if not is_game else _FEWEST_PASSES if question.target is None else 6
+    seconds = _SECONDS_A_MOVE * len(possible) * outcomes / 2 * passes
     most = min(max(deadline.left / seconds, 1e4), MAX_GAME_STATES if is_game else MAX_STATES)
     fewest = math.ceil(question.rounds * (0.3 if terms.loss.is_final else 0.5))
-    marks = possible.astype(bool)
-    return Space(marks, question.rounds, terms, most, fewest, Deadline(deadline.left / 2 + 0.1))
+    return Space(possible, question.rounds, terms, most, fewest, Deadline(deadline.left / 2 + 0.1))
+
+
+def _on_table(endings: Endings, loss: Loss, error: float, table: FiniteClass) -> Floats:
+    """Bound a design's risk on each member. A run that leaves its table gets the largest loss."""
+    chances, losses = finite_outcomes(table), rounded_losses(table, loss)[1]
+    assert chances is not None
+    counts, rounds = endings.bound(chances, loss.is_final, error), endings.counts.rounds
+    strays = rounds * (chances * ~endings.counts.possible).sum(axis=2).max(axis=1)
+    strays *= losses.max(axis=1) * (1 if loss.is_final else rounds)
+    return np.asarray((counts[:, : losses.shape[1]] * losses).sum(axis=1) + strays)
 
 
 class _Game:
@@ -150,11 +165,13 @@ class _Game:
                 max(value * (1 - error) - rounding * (1 + error), 0.0), used, prior[used]
             )
         if self.has_upper:
-            if self.space.states > _MOST_LISTED:
-                table = whole_table(self.space, moves)
-            else:
-                table = table_of(self.space, self.space.follow(moves))
-            yield self._upper(value * (1 + error) + _TINY * steps * most.max(), table)
+            upper = value * (1 + error) + _TINY * steps * most.max()
+            if self.space.states > _MOST_LISTED and len(used) < _MANY_MODELS:
+                yield self._upper(upper, whole_table(self.space, moves))
+                return
+            design = self.space.follow(moves)
+            risks = partial(_on_table, self.space.endings(design, self.options), self.loss, error)
+            yield self._upper(upper, table_of(self.space, design), risks=risks)
 
     def play(self, deadline: Deadline) -> Iterator[End]:
         """Yield both ends, once they meet or the time is nearly up."""
@@ -176,7 +193,15 @@ class _Game:
             risks = np.column_stack([risks, self._risks(self.designs[-1][1], models)])
             game = GameProgram.from_payoff(risks).solve()
             enough = lower + slack * ((question.ratio - 1) * lower + question.tolerance)
-            enough = max(enough, lower * (1 + 8 * self.error) + 2 * _TINY * everyone.most.max())
+            enough = max(
+                enough, lower * (1 + 8 * self.error) + 2 * _TINY * everyone.most.sum(axis=1).max()
+            )
+            if question.target is not None:
+                enough = (
+                    math.inf
+                    if lower > question.target
+                    else max(enough, lower + slack * (question.target - lower))
+                )
             seconds = now() - start
             is_over = searching.left < 2 * seconds or passes == _MOST_PASSES
             worst = game.prior
@@ -190,7 +215,7 @@ class _Game:
                 if upper <= enough or is_over or (game.upper <= enough and not len(harder.labels)):
                     break
                 kept = np.flatnonzero((best + worst > 0) | (risks @ game.p > 0.98 * game.upper))
-                models = _Models(*map(np.concatenate, zip(models.take(kept), harder, strict=True)))
+                models = models.take(kept).then(harder)
                 best = np.append(best[kept], np.zeros(len(harder.labels)))
                 self._forget(game.p, 40)
                 risks = np.column_stack([self._risks(ends, models) for _, ends in self.designs])
@@ -226,8 +251,8 @@ class _Game:
 
     def _risks(self, endings: Endings, models: _Models) -> Floats:
         counts = endings.bound(models.chances, self.loss.is_final, self.error)
-        risks: Floats = (counts[:, : models.most.shape[1]] * models.most).sum(axis=1)
-        return risks + _TINY * models.most.max(axis=1)
+        risks: Floats = ((counts[:, : models.most.shape[1]] + _TINY) * models.most).sum(axis=1)
+        return risks
 
     def _hardest(self, endings: Endings, hard: _Models) -> tuple[float, _Models]:
         """Return a design's worst risk, and the models that are worse for it than the hard ones."""
@@ -242,7 +267,7 @@ class _Game:
                 moves = step * self._rng.standard_normal((4, *points.shape))
                 tried = models.labels + moves * (covering.high - covering.low)
                 near = self._at(tried.reshape(-1, points.shape[1]))
-                models = _Models(*map(np.concatenate, zip(models, near, strict=True)))
+                models = models.then(near)
                 risks = np.append(risks, self._risks(endings, near))
                 rows = risks.reshape(5, -1).argmax(axis=0) * len(points) + np.arange(len(points))
                 models, risks = models.take(rows), risks[rows]
@@ -269,6 +294,8 @@ class _Game:
         if self.covering is None:
             return self._upper(upper, table)
         target = max(question.ratio * lower + question.tolerance, upper * 1.002)
+        if question.target is not None:
+            target = question.target if upper < question.target else math.inf
         cover = self.covering.cover(
             lambda chances: endings.bound(chances, self.loss.is_final, self.error) + _TINY,
             self.loss,
@@ -276,9 +303,9 @@ class _Game:
             target,
             deadline,
         )
-        return self._upper(cover.upper, table, parents=cover.parents, axes=cover.axes)
+        return self._upper(cover.upper, table, proof={"parents": cover.parents, "axes": cover.axes})
 
-    def _lower(self, lower: float, labels: Floats | Ints, weights: Floats) -> End:
+    def _lower(self, lower: float, labels: Any, weights: Floats) -> End:
         members: Subfamily | None = None
         if self.covering is not None:
             members, labels = self.covering.members(labels), np.arange(len(labels))
@@ -286,7 +313,7 @@ class _Game:
         proof, terms = Proof(lower, weights, certificate), self.question.terms
         return self.question.proved(Tallies.name, proof, terms=terms, members=members)
 
-    def _upper(self, upper: float, table: dict[str, object], **proof: Ints) -> End:
+    def _upper(self, upper: float, table: dict[str, object], **rest: Any) -> End:
         words = f"a design that is tabled over {counted(self.space.rounds, 'round')}"
         return Guarantee(
             upper=float(upper),
@@ -294,5 +321,5 @@ class _Game:
             words=words,
             kind=TabledDesign,
             options=table,
-            proof=proof,
+            **rest,
         ).end

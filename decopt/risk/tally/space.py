@@ -22,7 +22,7 @@ from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.deadline import Deadline
 from decopt.core.experiment import Terms, no_skipping, permitted
 from decopt.risk.tally import kernels
-from decopt.risk.tally.counts import Cohort, Counts, Endings, cores, in_threads
+from decopt.risk.tally.counts import Cohort, Counts, Endings, in_threads, threads_for
 
 #: The most states, which take a byte each, and the most in one layer or blocks in all.
 MAX_STATES, MAX_LAYER, MAX_BLOCKS = 5 * 10**8, 2 * 10**7, 3 * 10**5
@@ -242,7 +242,5 @@ def unravelled(places: Ints, sizes: Ints) -> Ints:
 def _share(work: Callable[[Ints, Floats], None], layer: Layer, blocks: Ints, cost: int) -> None:
     """Deal some blocks out to the cores, each with room for the largest block."""
     room, operations = int(np.diff(layer.offsets).max()), layer.size * cost
-    parts = (
-        [blocks[at :: cores()].copy() for at in range(cores())] if operations > 1e6 else [blocks]
-    )
-    in_threads(lambda part: work(part, np.empty(room)), parts, operations)
+    count = threads_for(operations)
+    in_threads(lambda at: work(blocks[at::count].copy(), np.empty(room)), range(count), operations)

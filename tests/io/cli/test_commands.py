@@ -34,9 +34,17 @@ def test_bounds_gives_the_minimax_bracket_under_its_old_keys(run):
     assert answer["lower"] < answer["upper"] < 1.01 * answer["lower"]
     assert answer["lower_bound"]["value"] == answer["lower"] == answer["minimax"]["lower"]
     assert answer["upper"] < answer["upper_bound"]["value"]
-    assert (answer["minimax"]["upper_method"], answer["delta"]) == ("controller", None)
+    assert (answer["minimax"]["upper_method"], answer["delta"]) == ("tally", None)
     line = "bounds coins.csv --noise bernoulli --rounds 20 --method change-of-measure --json"
     assert json.loads(run(line))["lower_bound"]["method"] == "change-of-measure"
+
+
+def test_bounds_takes_a_loss_and_rules(run):
+    Path("coins.csv").write_text("model,a,b\nleft,0.7,0.3\nright,0.3,0.7\n")
+    line = "bounds coins.csv --noise bernoulli --rounds 3 --loss error --cohort 3 --no-skipping"
+    answer = json.loads(run(f"{line} --save risk.json --json"))
+    assert answer["lower"] <= 0.3**3 + 3 * 0.7 * 0.3**2 <= answer["upper"] < 0.22
+    assert "with no skipping" in run("verify risk.json")
 
 
 def test_bounds_are_in_order_and_match_the_library(run):
