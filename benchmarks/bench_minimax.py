@@ -1,8 +1,8 @@
 """The width of ``minimax_regret``'s bracket, and the staged bound on families of known rate.
 
 ``python -m benchmarks.bench_minimax [PART ...] [--seconds S]`` runs some of the parts ``few``,
-``many`` and ``rates``, with that time limit. At 60 seconds the first two take six minutes each at
-most.
+``many``, ``long``, ``whole`` and ``rates``, with that time limit. At 60 seconds the first two take
+six minutes each at most.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import decopt
 from benchmarks import measure
 from benchmarks.bench_e2d import tables
 from decopt import FiniteClass
+from decopt.classes.base import ModelClass
 
 ROUNDS = 1000
 #: The Bernoulli means of the README's class, and of classes of 8 to 1,024 models.
@@ -60,6 +61,43 @@ def many(seconds: float) -> None:
     """The classes of more than 30 models."""
     classes = CLASSES.items()
     brackets([(name, means, 0.01) for name, means in classes if len(means) > 30], seconds)
+
+
+def ratios(title: str, cases: dict[str, ModelClass], rounds: int, seconds: float) -> None:
+    """Print each simulated bracket beside the upper end that formulas prove."""
+    columns = "Class", "Lower", "Upper", "Ratio", "Method", "Proved upper"
+    measure.table(f"{title}, T = {rounds:,}, time_limit = {seconds:g}", *columns)
+    for name, models in cases.items():
+        found = decopt.minimax_regret(models, rounds, delta=0.01, time_limit=seconds, rng=0)
+        proved = decopt.minimax_regret(models, rounds, method=["elimination", "index", "split"])
+        ends = (f"{end:.4g}" for end in (found.lower, found.upper, found.upper / found.lower))
+        measure.row(name, *ends, found.upper_method, f"{proved.upper:.4g}")
+
+
+def long(seconds: float) -> None:
+    """The classes of up to 45 models, over ten million rounds."""
+    tables = {"Trial": TRIAL} | {name: means for name, means in CLASSES.items() if len(means) <= 45}
+    ratios(
+        "Long runs",
+        {name: FiniteClass.bernoulli(it) for name, it in tables.items()},
+        10**7,
+        seconds,
+    )
+
+
+def whole(seconds: float) -> None:
+    """Infinite classes, on all of which the upper end holds."""
+    angles = np.arange(8) * np.pi / 4
+    cases = {
+        "Two arms in [0, 1]": decopt.ParametricClass(
+            lambda theta: theta, [(0, 1)] * 2, noise="bernoulli"
+        ),
+        "A ball in the plane, 8 arms": decopt.LinearClass(
+            np.c_[np.cos(angles), np.sin(angles)], radius=1.0
+        ),
+        "Apple tasting": decopt.PartialMonitoring([[0, 1], [1, 0]], [[0, 0], [0, 1]]),
+    }
+    ratios("Infinite classes", cases, ROUNDS, seconds)
 
 
 def rates(seconds: float) -> None:
@@ -119,7 +157,7 @@ def hard(seconds: float) -> None:
         measure.row(name, f"{rounds:,}", f"{quick:.4g}", taken, f"{long / math.sqrt(rounds):.4g}")
 
 
-PARTS = {"hard": hard, "few": few, "many": many, "rates": rates}
+PARTS = {"hard": hard, "few": few, "many": many, "long": long, "whole": whole, "rates": rates}
 
 
 def main(parts: tuple[str, ...] = tuple(PARTS), seconds: float = 10.0) -> None:

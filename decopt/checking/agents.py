@@ -160,7 +160,7 @@ def _losses(claim: Claim, table: Table, agent: Claim) -> Floats:
     if "region" not in claim:
         return np.asarray(losses_of(FLOATS, terms.loss, table, np.arange(table.models)).high)
     gaps: Floats = claim["outline"].gaps
-    return 1.0 * (gaps > terms.loss.epsilon) if terms.loss.kind == "error" else gaps
+    return (gaps > terms.loss.epsilon).astype(float) if terms.loss.kind == "error" else gaps
 
 
 def _gaps_under_known_rules(claim: Claim, table: Table, agent: Claim) -> Floats:

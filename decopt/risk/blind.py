@@ -39,9 +39,9 @@ class FixedPlay(Design):
     def _decide(self, available: Mask | None) -> Floats:
         if available is None:
             return self.p
-        return self.p * available + sum(
-            self.p[at] * self._only(at, available) for at in np.flatnonzero(~available)
-        )
+        closed = np.flatnonzero(~available).tolist()
+        moved = sum(self.p[at] * self._only(at, available) for at in closed)
+        return np.asarray(self.p * available + moved)
 
     def _expected_losses(self) -> Floats | None:
         final = self._own.get("final")
@@ -61,7 +61,7 @@ def blind_end(question: Question) -> End:
         return blind_guarantee(regret, {"p": p, **rule_options(terms)}).end
     losses = question.losses[1] if models.is_finite else question.outline.gaps
     if not models.is_finite and loss.kind == "error":
-        losses = 1.0 * (losses > loss.epsilon)
+        losses = (losses > loss.epsilon).astype(float)
     elif not models.is_finite and question.outline.corners is not None:
         losses = question.outline.corners
     p = _best_mixture(losses, prior)

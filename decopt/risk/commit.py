@@ -178,10 +178,10 @@ def _by_means(question: Question, scale: float) -> _Splitter:
     def split(rounds: int) -> _Split | None:
         found = []
         for arms, miss in subsets:
-            counts = _counts(question, 1.0 * np.isin(np.arange(gaps.shape[1]), arms), rounds)
+            counts = _counts(question, np.isin(range(gaps.shape[1]), arms).astype(float), rounds)
             if counts is not None and counts[arms].all():
                 deviation = scale * math.sqrt(2 / counts[counts > 0].min())
-                loss = _choice_loss(question, miss, deviation, np.count_nonzero(counts) - 1, light)
+                loss = _choice_loss(question, miss, deviation, len(counts[counts > 0]) - 1, light)
                 found.append(_Split(counts, loss, {}))
         return min(found, key=lambda it: it.losses, default=None)
 
@@ -240,7 +240,10 @@ def _by_nearest_cell(question: Question, readings: Readings) -> _Splitter:
         gaps.argmin(axis=1),
         question.terms.loss,
     )
-    losses, apart = 1.0 * (gaps > loss.epsilon) if loss.kind == "error" else gaps, cdist(flat, flat)
+    losses, apart = (
+        (gaps > loss.epsilon).astype(float) if loss.kind == "error" else gaps,
+        cdist(flat, flat),
+    )
     # The noise that it takes to reach each answer from each cell, the worst answer first.
     needed = np.array(
         [apart[:, answers == at].min(axis=1, initial=np.inf) for at in range(gaps.shape[1])]
@@ -273,7 +276,8 @@ def _splitters(question: Question, deadline: Deadline) -> Iterator[tuple[str, _S
     if scale is not None and question.terms.loss.table is None:
         yield "mean reward", _by_means(question, scale)
     if question.models.is_finite:
-        if len(gaps) * gaps.size <= MOST_NUMBERS and question.table.has_likelihood:
+        most = MOST_NUMBERS / 200 if deadline.passed else MOST_NUMBERS
+        if len(gaps) * gaps.size <= most and question.table.has_likelihood:
             yield "likelihood", _by_likelihood(question, deadline)
     elif readings is not None and readings.kind == "cells":
         if np.isfinite(readings.paid).all():
@@ -301,7 +305,7 @@ class Commit(Method):
         if not is_finite and loss.kind == "error" and not loss.epsilon:
             return "Where decisions tie, no design can find the best. Give an epsilon above 0."
         if question.high.value == math.inf:
-            return "No bound on the gaps is known. Bound the class, as by a radius."
+            return "No bound on the gaps is known. Give the class a radius or finite ranges."
         return None
 
     def run(self, question: Question, deadline: Deadline) -> Iterator[End]:

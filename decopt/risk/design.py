@@ -38,10 +38,6 @@ class Design(Agent):
         self._own: dict[str, Any] = {}
         self._held = 0
 
-    @property
-    def stopped(self) -> bool:
-        return not self.played % self.cohort and super().stopped
-
     def recommend(
         self, context: Any = None, *, available: Iterable[Any] | None = None
     ) -> str | None:
@@ -74,6 +70,9 @@ class Design(Agent):
     def _expected_losses(self) -> Floats | None:
         """Score each final choice, of which the least is made, or leave that to the base."""
         return None
+
+    def _has_stopped(self) -> bool:
+        return not self.played % self.cohort and super()._has_stopped()
 
     def _playable(self, context: Any, available: Any) -> Mask | None:
         if self.played % self.cohort:  # The rules were asked when the cohort began.

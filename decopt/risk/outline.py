@@ -1,5 +1,6 @@
 """What a formula needs to know of a class of any kind: its gaps, its noise, and what it shows."""
 
+from contextlib import suppress
 from itertools import product
 from typing import Any, Literal, NamedTuple
 
@@ -71,11 +72,16 @@ def outline(models: ModelClass, sigma: float | None) -> Outline:
             return _of_hull(extent.table, sigma)._replace(assumptions=assumed)
     if extent.inequalities is not None:
         return Outline(_of_polytope(models, *extent.inequalities), sigma, assumptions=assumed)
-    if not models.is_linear or features is None or size * size > MOST_NUMBERS:
+    if not models.is_linear or features is None:
         return Outline(np.full((1, size), np.inf if size > 1 else 0.0))
     from scipy.spatial.distance import cdist
 
-    radius, apart = extent.radius or np.inf, cdist(features, features)
+    radius = extent.radius or np.inf
+    if size * size <= MOST_NUMBERS:
+        apart = cdist(features, features)
+    else:  # One row then stands for all, by way of the features' mean.
+        apart = cdist(features.mean(axis=0, keepdims=True), features)
+        apart += apart.max()
     gaps = np.multiply(apart, radius * MARGIN, out=np.zeros_like(apart), where=apart > 0)
     rows = features[:, None] if observations is None else observations
     if graph is not None:  # An edge that may fail gives no bound on an unbounded class.
@@ -148,9 +154,11 @@ def _of_polytope(models: ModelClass, matrix: Floats, bound: Floats) -> Floats:
         gaps = np.minimum(gaps, gaps[:, via, None] + gaps[via])
     gaps = gaps[:size, :size].clip(0.0) * MARGIN
     if np.isinf(gaps).any():
-        program = models.program(0.0, models.chart(1.0).starts(1.0)[0], "squared")  # type: ignore[union-attr]
-        gaps = np.minimum(gaps, [max(program.worst_case(p).upper, 0.0) for p in np.eye(size)])
-    return gaps
+        chart: Any = models.chart(1.0)
+        with suppress(InputError):  # An unbounded polytope has no such program.
+            program = models.program(0.0, chart.starts[0], "squared")
+            gaps = np.minimum(gaps, [max(program.worst_case(p).upper, 0.0) for p in np.eye(size)])
+    return np.asarray(gaps)
 
 
 def _of_box(box: ParametricClass, table: FiniteClass, sigma: float) -> Outline:
@@ -162,7 +170,7 @@ def _of_box(box: ParametricClass, table: FiniteClass, sigma: float) -> Outline:
         return Outline(np.where(np.eye(size), 0.0, span), scale if is_light else None)
     most = min(_MOST_CELLS, MOST_NUMBERS / (size * size * count))
     steps = max(int(most ** (1 / count)), 1)
-    edges = np.linspace(*box.bounds.T, steps + 1)
+    edges = np.linspace(box.bounds[:, 0], box.bounds[:, 1], steps + 1)
     places = np.array([*product(range(steps), repeat=count)]), np.arange(count)
     shown, paid = box.enclose_means(edges[places], edges[places[0] + 1, places[1]])
     center, slopes, error = paid.center, paid.slopes, paid.error

@@ -80,7 +80,9 @@ def test_a_member_comes_back_from_below_the_least_weight(policy):
 )
 def test_many_outcomes_have_the_agents_mean_regret(models):
     totals = simulate(models, {"own": ThompsonSampling}, 15, runs=300, truth=5, rng=0).totals[0]
-    found = Loop.of(models).regrets("thompson", np.full(12, 1 / 12), [5] * 1500, 15, RNG)
+    loop, prior, truth = Loop.of(models), np.full(12, 1 / 12), models.distributions.member(5)
+    runs = [loop.run(loop.thompson, prior, 1.0, truth, 15, RNG, RNG) for _ in range(1500)]
+    found = np.array([run.regrets[1].sum() for run in runs])
     assert found.mean() == pytest.approx(totals.mean(), abs=4 * totals.std() / 300**0.5)
 
 

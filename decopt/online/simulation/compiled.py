@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -112,11 +112,6 @@ class Loop:
     With the same generators, a Bernoulli, Gaussian or exponential run makes the agent's own
     decisions, unless E2D has several minimisers to choose from. Other outcomes are drawn in another
     way, from the same distribution.
-
-    >>> from decopt import FiniteClass
-    >>> loop = Loop.of(FiniteClass.bernoulli([[1, 0], [0, 1]]))
-    >>> loop.regrets("thompson", np.array([0.75, 0.25]), [0, 1], 9, np.random.default_rng(0))
-    array([0.25, 0.75])
     """
 
     def __init__(self, outcomes: OutcomeTables) -> None:
@@ -136,25 +131,6 @@ class Loop:
         """Return a class's loop, or ``None`` if its outcomes are of another kind."""
         outcomes = OutcomeTables.of(models)
         return None if outcomes is None else cls(outcomes)
-
-    def regrets(
-        self,
-        policy: Literal["thompson", "directed"],
-        prior: Floats,
-        members: Ints,
-        rounds: int,
-        rng: _Generator,
-    ) -> Floats:
-        """Play one run against each listed member, and return each run's ``sum_t p_t.gaps``.
-
-        That has the mean of the regret, and less variance. ``prior`` is positive and sums to 1.
-        """
-        play, totals = self.thompson if policy == "thompson" else self.directed, []
-        for truth in map(self.models.distributions.member, members):
-            run = self.run(play, prior, 1.0, truth, rounds, rng, rng)
-            assert run is not None, "no outcome rules out the member that gave it"
-            totals.append(run.regrets[1].sum())
-        return np.array(totals)
 
     def run(
         self,

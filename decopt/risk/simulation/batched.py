@@ -61,13 +61,14 @@ class Planner:
         # A slight tilt settles ties, which rounding would settle differently for one run and many.
         self.unit = float(self.losses.max()) or 1.0
         tilt = np.linspace(1, 1.001, self.losses.shape[1])
-        self._losses = np.float32((self.losses / self.unit * tilt).T * factors)
-        self.shares = np.asarray(self.losses / self.unit, np.float32)
+        self._losses = ((self.losses / self.unit * tilt).T * factors).astype(np.float32)
+        self.shares: Any = np.asarray(self.losses / self.unit, np.float32)
         answers, shown = self.losses.argmin(axis=1), features(table)
-        rows = np.float32(np.c_[np.ones(len(shown)), shown.reshape(len(shown), -1)].T * factors)
+        rows = np.c_[np.ones(len(shown)), shown.reshape(len(shown), -1)] * factors[:, None]
         self._answers = np.unique(answers)
         self._groups = [
-            (own := np.flatnonzero(answers == at), rows[:, own]) for at in self._answers
+            (own := np.flatnonzero(answers == at), rows[own].T.astype(np.float32))
+            for at in self._answers
         ]
 
     def options(self) -> dict[str, Any]:

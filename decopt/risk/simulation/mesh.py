@@ -24,6 +24,7 @@ from decopt.risk.setting import finite_outcomes
 from decopt.risk.simulation.batched import Planner, support
 from decopt.risk.simulation.measuring import Means
 from decopt.risk.simulation.runs import SINGLE, Simulator
+from decopt.risk.simulation.statistics import Statistics
 
 MAX_PARAMETERS = 3
 #: The members that the agent weighs for each parameter, and the points that they are picked from.
@@ -63,11 +64,14 @@ def cells_of(question: Question) -> Space | None:
     (features, graph, observations), extent = models.feedback, models.extent()
     space, box, radius = None, extent.box, extent.radius or np.inf
     if (covering := Covering.of(models)) is not None:
-        space = _listed(question, covering) if covering.can_prove else None
+        is_counted = Statistics(covering.box.members([covering.low])).kind == "listed"
+        space = _listed(question, covering) if covering.can_prove and is_counted else None
     elif isinstance(box, ParametricClass) and box.fault is None:
         if box.noise is None or type(box.noise) is Gaussian:
-            own = sigma if box.noise is None else box.noise.sigma  # type: ignore[attr-defined]
-            space = _gaussian(question, *box.bounds.T, _enclosure(box), own, np.inf)
+            own = sigma if box.noise is None else box.noise.sigma
+            space = _gaussian(
+                question, box.bounds[:, 0], box.bounds[:, 1], _enclosure(box), own, np.inf
+            )
     elif features is not None and graph is None and observations is None and radius < np.inf:
 
         def linear(lows: Floats, highs: Floats) -> list[Any]:
@@ -159,14 +163,12 @@ class _Mesh:
     def trivial(self, cells: Cells) -> Floats:
         """Bound the loss of any run on each cell."""
         times = 1 if self.question.terms.loss.is_final else self.question.rounds
-        return np.nan_to_num(
-            cells.losses.max(axis=(1, 2)) * times * SINGLE, nan=np.inf, posinf=np.inf
-        )
+        return np.asarray(np.fmin(cells.losses.max(axis=(1, 2)) * times * SINGLE, np.inf))
 
     def excess(self, cells: Cells) -> Floats:
         """Return the log of the most that a run can weigh."""
         logs = self.question.rounds * cells.inflations.max(axis=(1, 2)).clip(0.0)
-        return np.nan_to_num(logs, nan=np.inf)
+        return np.asarray(np.fmin(logs, np.inf))
 
     def draws(self, cells: Cells, runs: int) -> Floats:
         """Return (cells, pairs of corners, runs) draws, whose largest mean bounds a cell's risk."""
@@ -175,7 +177,7 @@ class _Mesh:
         rows, size = np.arange(len(truths)).repeat(runs), self.simulator.batch
         parts = np.array_split(rows, -(-len(rows) // size))
         played = [self.simulator.play(self.planner, truths[part])[:2] for part in parts]
-        pulls = np.hstack([it[0] for it in played]).T.reshape(count, corners, runs, -1)
+        pulls: Any = np.hstack([it[0] for it in played]).T.reshape(count, corners, runs, -1)
         weights = np.exp(np.einsum("cura,cua->cur", pulls, cells.inflations))
         if self.question.terms.loss.is_final:
             pulls = np.eye(pulls.shape[3])[np.hstack([it[1] for it in played])].reshape(pulls.shape)
@@ -219,7 +221,7 @@ class _Mesh:
                 if not (chosen := costs.min(axis=0) < 0.8 * costs[0]).any():
                     break
             halves = self.halves(cells.take(chosen))
-            cells = Cells(*map(np.concatenate, zip(cells.take(~chosen), halves, strict=True)))
+            cells = Cells._make(map(np.concatenate, zip(cells.take(~chosen), halves, strict=True)))
             risks = np.append(risks[~chosen], np.full(len(halves.lows), np.nan))
             if not chosen.any() or not self.trivial(cells).max() > 0:
                 break

@@ -70,7 +70,7 @@ class Simulator:
         cap, proved = self.cap / planner.unit, self.proved / planner.unit
         pulls = np.zeros((len(self.table.decision_names), runs), np.int64)
         sums, totals = self.statistics.draw(truths, pulls, rng)
-        spent = np.zeros((1 if planner.pooled or not weighs else len(gaps), runs), np.float32)
+        spent: Any = np.zeros((1 if planner.pooled or not weighs else len(gaps), runs), np.float32)
         going, start = np.ones(runs, dtype=bool), now()
         while True:
             logs = self.statistics.logs(sums)
@@ -121,7 +121,8 @@ class Simulator:
 
     def measured(self, planner: Planner, most: int, deadline: Deadline) -> tuple[Means, float]:
         """Run until the time or the runs are used up. Also return a high weighted regret."""
-        means, peaks = self.means(planner), []
+        means = self.means(planner)
+        peaks: list[Floats] = []
         while not peaks or (means.counts[0] < most and not deadline.passed):
             runs = min(self.batch, most, max(deadline.left / self.seconds, self.batch / 8, 1))
             means.add(risks := self.risks(planner, int(runs)))

@@ -27,7 +27,8 @@ class Statistics:
     def __init__(self, table: FiniteClass, *, needs_totals: bool = False) -> None:
         self.table, own = table, table.distributions
         noise = None if table.contexts else own.noise
-        self.kind, self.truths = "each", np.arange(len(table.means))
+        self.kind = "each"
+        self.truths: Any = np.arange(len(table.means))
         chances, self._scores = finite_outcomes(table), np.eye(0)
         if type(noise) in (Gaussian, Poisson, Exponential):
             means: Any = own.observed_means()[:, :, 0]
@@ -66,7 +67,7 @@ class Statistics:
             return self._episodes(truths[runs], at, runs, pulls, rng), np.zeros(pulls.shape)
         count, own = pulls[at, runs], truths[runs, at]
         if self.kind != "listed":
-            parts = self._sums(count, *own.T, self._center[at, 0], rng)
+            parts = self._sums(count, own[:, 0], own[:, 1], self._center[at, 0], rng)
         elif own.shape[1] == 2:
             ones = rng.binomial(count, own[:, 1])
             parts = [count - ones, ones, ones]
@@ -100,7 +101,7 @@ class Statistics:
         visits = _shared(pulls[at, runs], own.laws.initial.T[truths], rng)
         np.add.at(starts, runs, visits)
         for step in range(horizon):
-            place = step, np.arange(states), own.policies[at, step]
+            place: Any = step, np.arange(states), own.policies[at, step]
             chances = own.laws.joint[(*place, ..., truths[:, None])]
             seen = _shared(visits, chances.reshape(len(at), states, states * rewards), rng)
             np.add.at(moves, (runs[:, None], *place), seen)
