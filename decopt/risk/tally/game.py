@@ -116,6 +116,8 @@ def _space(question: Question, possible: Mask, deadline: Deadline) -> Space:
     seconds = _SECONDS_A_MOVE * len(possible) * outcomes / 2 * passes
     most = min(max(deadline.left / seconds, 1e4), MAX_GAME_STATES if is_game else MAX_STATES)
     fewest = math.ceil(question.rounds * (0.3 if terms.loss.is_final else 0.5))
+    if terms.loss.is_final and terms.allowed is not None and question.delta is None:
+        fewest = 1  # No other proof keeps to every rule, so any rounds are better than none.
     return Space(possible, question.rounds, terms, most, fewest, Deadline(deadline.left / 2 + 0.1))
 
 
