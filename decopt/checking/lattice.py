@@ -240,7 +240,7 @@ def _finer(table: Table, members: Ints, edges: Floats) -> Floats:
                 mass[0] * (heights[at] - heights[at + 1])
             )
     floats = np.maximum(chances.astype(float).reshape(count, table.decisions, -1) - 1e-60, 0.0)
-    return floats[..., floats.any(axis=(0, 1))] * (1 - 8 * EPS)
+    return np.asarray(floats[..., floats.any(axis=(0, 1))] * (1 - 8 * EPS))
 
 
 def _bins(table: FiniteTable, members: Ints, edges: Floats) -> Any:
