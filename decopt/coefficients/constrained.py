@@ -144,6 +144,7 @@ def constrained_dec(
             f"at most {MAX_CELLS:,} cells and {MAX_DECISIONS:,} decisions. Use a smaller class, "
             "or bound it by dec(models, gamma) + gamma * radius^2."
         )
+    clock = Deadline()
     if reference is None:
         reference, found = problem.worst_member(time_limit)
     else:
@@ -155,6 +156,7 @@ def constrained_dec(
         upper=upper,
         converged=found.closed,
         searched=found.searched,
+        cold=clock.cold,
         notes=found.notes,
         p=p,
         q=q,

@@ -147,14 +147,19 @@ def solve(
     """
     models, decisions = gaps.shape
     pairs = gaps.size
-    rows = np.hstack((chances, gaps, np.full((models, 1), -1.0)))
+    # Joining arrays, or assigning one to a slice, would add seconds to compiling.
+    cells = chances.shape[1]
+    rows = np.full((models, cells + decisions + 1), -1.0)
+    for model in range(models):
+        for at in range(cells + decisions):
+            rows[model, at] = chances[model, at] if at < cells else gaps[model, at - cells]
     point, slacks = np.full(pairs + decisions, 1 / decisions), np.empty(pairs + decisions)
     prior, p = point[:pairs].reshape(decisions, models), point[pairs:]
     for b in range(decisions):
         prior[b] = weights[b] + min(gaps.max(), 1.0) ** 2 / decisions + absolute
     best, narrowest, level = point.copy(), np.inf, np.zeros(2)
     for step in range(_MAX_STEPS):
-        point[:pairs] /= prior.sum()
+        prior /= prior.sum()
         p /= p.sum()
         masses = prior @ chances
         roots, ratios = _best_estimator(weights, masses)
@@ -168,12 +173,13 @@ def solve(
         if step == 0:
             level[0], level[1] = upper + width, lower - width
         # What the slacks would be, if the last step had been exactly linear.
-        room = np.concatenate((level[0] - payoffs[:pairs], payoffs[pairs:] - level[1]))
-        if step == 0:
-            slacks = room.copy()
-        stiffness = point / slacks
-        stiffness[:pairs] /= 1 + damping * stiffness[:pairs]
-        stiffness[pairs:] /= 1 + _LEAST_CURVATURE * stiffness[pairs:]
+        room, stiffness = np.empty(len(point)), np.empty(len(point))
+        for at in range(len(point)):
+            room[at] = level[0] - payoffs[at] if at < pairs else payoffs[at] - level[1]
+            if step == 0:
+                slacks[at] = room[at]
+            ratio = point[at] / slacks[at]
+            stiffness[at] = ratio / (1 + (damping if at < pairs else _LEAST_CURVATURE) * ratio)
         blocks, shared, pivots = factor(
             rows, shown, p, stiffness[pairs:], stiffness[:pairs].reshape(decisions, models),
             masses, roots, ratios,

@@ -228,7 +228,7 @@ def search(question: Question, plan: list[Method], progress: bool | None = None)
         lower=low.value,
         upper=high.value,
         converged=question.is_narrow,
-        cold=deadline.cold,
+        cold=deadline.cold or len(turns) > len(plan),
         notes=() if high.value <= _WIDE * low.value else _advice(question, plan),
         rounds=question.rounds,
         terms=question.terms,

@@ -8,6 +8,7 @@ fewer rounds come first. With two kinds the rank is the number of ones.
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -41,8 +42,9 @@ def in_threads(work: Callable[[Any], Any], parts: Sequence[Any], operations: flo
     """Do some work on each part, on several cores if there is enough of it."""
     if min(len(parts), threads_for(operations)) == 1:
         return [*map(work, parts)]
+    context = copy_context()  # It holds the deadline of uncompiled kernels.
     with ThreadPoolExecutor(cores()) as pool:
-        return [*pool.map(work, parts)]
+        return [*pool.map(lambda part: context.copy().run(work, part), parts)]
 
 
 class Cohort(NamedTuple):
