@@ -222,14 +222,14 @@ def search(question: Question, plan: list[Method], progress: bool | None = None)
                 turns += [method] * (at < len(plan))
     if question.low.witness is None:
         question.offer(question.proved("staged", None))
-    low, high = question.low, question.high
+    low, high, cold = question.low, question.high, deadline.cold or len(turns) > len(plan)
     return result_type(question.terms, question.prior is not None)(
         value=high.value,
         lower=low.value,
         upper=high.value,
         converged=question.is_narrow,
-        cold=deadline.cold or len(turns) > len(plan),
-        notes=() if high.value <= _WIDE * low.value else _advice(question, plan),
+        cold=cold,
+        notes=() if cold or high.value <= _WIDE * low.value else _advice(question, plan),
         rounds=question.rounds,
         terms=question.terms,
         models=question.models,

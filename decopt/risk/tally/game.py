@@ -19,11 +19,13 @@ from decopt.core.display import counted
 from decopt.core.experiment import Loss
 from decopt.core.program import End
 from decopt.numerics.games.program import GameProgram
+from decopt.numerics.jit import SMALL, ready
 from decopt.risk.bounds import Proof, TallyCertificate
 from decopt.risk.covering import Covering
 from decopt.risk.method import Guarantee, Method, Question
 from decopt.risk.setting import finite_outcomes, rounded_losses, sample_of
 from decopt.risk.subfamily import Subfamily
+from decopt.risk.tally import kernels
 from decopt.risk.tally.counts import Endings
 from decopt.risk.tally.design import TabledDesign, mixed, table_of, whole_table
 from decopt.risk.tally.space import MAX_MOVES, MAX_STATES, Space, Steps
@@ -93,6 +95,8 @@ class Tallies(Method):
         space = _space(question, np.asarray((chances > 0).any(axis=0) | is_box), deadline)
         if not space.layers:
             return
+        if space.states > SMALL:  # Asked for together, these are compiled side by side.
+            ready(kernels.step_back, kernels.add_losses, kernels.step_forward, kernels.add_endings)
         is_whole = space.rounds == question.rounds
         if is_whole or space.stops:
             question.may_stop = space.stops
