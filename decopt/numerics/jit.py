@@ -76,6 +76,11 @@ def largest_array(*arguments: Any) -> int:
     return max(sizes + inside, default=0)
 
 
+def never_small(*arguments: Any) -> int:
+    """Size a kernel whose ``meanwhile`` gives the same bits, and so may take every call."""
+    return SMALL + 1 + largest_array(*arguments)
+
+
 def kernel(
     *types: Any,
     size: Callable[..., float] = largest_array,

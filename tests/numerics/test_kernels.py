@@ -9,6 +9,7 @@ import pytest
 
 import decopt
 from decopt import FiniteClass, LinearClass, Mixture, PolytopeClass, dec, online, pac
+from decopt.classes.mdp import planning
 from decopt.numerics.games import engine
 from decopt.numerics.jit import Kernel
 from tests.oracles.saved_classes import random_mdp
@@ -74,6 +75,7 @@ BRACKETS = {
 }
 NUMBERS = {
     "runs": runs,
+    "planning": lambda: random_mdp(np.random.default_rng(0)).q_values,
     "ridge": lambda: rounds_of(online.SquareCB(3, rounds=6, rng=0)),
     "staged": lambda: (
         decopt.regret_lower_bound(FiniteClass.bernoulli(MEANS[:2, :2]), 4, method="staged").value
@@ -122,3 +124,12 @@ def test_the_bank_reaches_every_kernel_that_python_calls():
     missed = kernels.difference(*(interpreted(name)[1] for name in BRACKETS | NUMBERS))
     missed = sorted(f"{it.__module__}.{it.__name__}" for it in missed if it._types)
     assert not missed, f"Add a problem that calls {', '.join(missed)}."
+
+
+@pytest.mark.parametrize("steps", [1, 5])
+def test_planning_gives_the_same_bits_before_it_is_compiled(steps):
+    rng = np.random.default_rng(0)
+    transitions, values = rng.dirichlet(np.ones(19), (steps, 19, 3)), rng.random((5, 19, 3))
+    compiled = planning.action_values(transitions, values)
+    planning._back_up_by_numpy(transitions, values)
+    np.testing.assert_array_equal(compiled, values)

@@ -31,6 +31,7 @@ _OPTIONS = {
 _SLACK = 1e-11
 #: Each pass at least quarters a product of two floats, so this many cannot be reached.
 _MAX_PASSES = 2_200
+_UNSETTLED = 'The policy cover did not settle. Use a smaller gamma, or solver="lp".'
 #: A block of targets keeps one step's tables in the cache, and its routes small.
 _BLOCK_CELLS, _BLOCK_ACTIONS = 2**17, 2**22
 _SPARSE_STATES, _SPARSE_SHARE = 48, 0.08
@@ -184,7 +185,7 @@ def _improve(
         rising = rising[better]
         ranks[: len(found), :, rising] = found[:, :, better]
         reach[rising], cost[rising] = new_reach[better], new_cost[better]
-    raise AccuracyError('The policy cover did not settle. Use a smaller gamma, or solver="lp".')
+    raise AccuracyError(_UNSETTLED)
 
 
 def _backward(tables: _RouteTables, targets: Ints, prices: Floats) -> tuple[Ints, Floats]:
@@ -257,14 +258,31 @@ def by_drawing(
     if index >= mdp.gaps.size:
         return optimal[None], np.ones(1)
     step, state, action = map(int, np.unravel_index(index, mdp.shape))
-    tables, price = (mdp.transitions[: step + 1], mdp.gaps[: step + 1]), eta / offset
-    routes = best_routes(mdp.initial, *tables, np.array([[step, state]]), price)
-    policy = optimal.copy()
-    policy[:step], policy[step, state] = routes.policies[0, :step], action
-    if not routes.reach[0] or (policy == optimal).all():
+    route, reach, cost = _best_route(mdp, step, state, price := eta / offset)
+    policies = np.array([optimal, optimal])
+    policies[1, :step], policies[1, step, state] = route, action
+    if not reach or policies[1].tobytes() == optimal.tobytes():
         return optimal[None], np.ones(1)
-    chance = 1 / (1 + price * (routes.cost[0] + routes.reach[0] * mdp.gaps[step, state, action]))
-    return np.stack([optimal, policy]), np.array([1 - chance, chance])
+    chance = 1 / (1 + price * (cost + reach * mdp.gaps[step, state, action]))
+    return policies, np.array([1 - chance, chance])
+
+
+def _best_route(mdp: TabularMDP, step: int, state: int, price: float) -> tuple[Ints, float, float]:
+    """Do as :func:`best_routes` does for one target, where a backward pass is plain planning."""
+    transitions, gaps, optimal = mdp.transitions, mdp.gaps[: step + 1], mdp.optimal_policy[:step]
+    cells = np.arange(step)[:, None], np.arange(mdp.shape[1])
+    route, to_beat, best = optimal, -1.0, (optimal, 0.0, 0.0)
+    for _ in range(_MAX_PASSES):
+        chances = planning.state_chances(mdp.initial, transitions[(*cells, route)])
+        reach, cost = chances.item(step, state), float(np.vdot(chances[:-1], gaps[(*cells, route)]))
+        if (ratio := reach / (1 + price * cost)) <= to_beat:
+            return best
+        best = np.where(chances[:-1] > 0, route, optimal), reach, cost
+        to_beat = (1 + _SLACK) * ratio
+        rewards = gaps * (-price * to_beat)
+        rewards[step], rewards[step, state] = 0.0, 1.0
+        route = planning.action_values(transitions[: step + 1], rewards)[:step].argmax(axis=-1)
+    raise AccuracyError(_UNSETTLED)
 
 
 def by_programs(mdp: TabularMDP, offset: float, eta: float) -> Candidates:

@@ -25,6 +25,7 @@ from decopt.core.names import Labels, Names, along, as_names, is_labelled, label
 
 _LAYOUT = ("steps", "states", "actions", "next states")
 _COIN = frozen(np.array([0.0, 1.0]).reshape(1, 1, 1, 1, 2))
+_CERTAIN = frozen(np.ones((1,) * 5))
 _MAX_CELLS = 2 * 10**8
 #: Gymnasium's own wrappers that change no state, action or reward.
 _PASSIVE_WRAPPERS = (
@@ -121,9 +122,14 @@ def as_payouts(rewards: Any, shape: tuple[int, ...], noise: str) -> tuple[str, P
         remedy = 'Bernoulli means lie in [0, 1]. Use noise="fixed" for other rewards.'
         refuse_where(outside, means, "rewards", remedy)
     means = means.reshape(-1, *shape[-3:-1], shape[-1] if means.ndim == len(shape) else 1, 1)
+    return noise, payouts_of(means, noise)
+
+
+def payouts_of(means: Floats, noise: str) -> Payouts:
+    """Pay checked, read-only means that have five axes."""
     if noise == "fixed":
-        return noise, Payouts(means, frozen(np.ones((1,) * 5)))
-    return noise, Payouts(_COIN, frozen(np.concatenate([1 - means, means], axis=-1)))
+        return Payouts(means, _CERTAIN)
+    return Payouts(_COIN, frozen(np.concatenate([1 - means, means], axis=-1)))
 
 
 def as_policy(policy: Any, shape: tuple[int, int, int], names: Naming | None = None) -> Ints:
@@ -139,7 +145,7 @@ def as_policy(policy: Any, shape: tuple[int, int, int], names: Naming | None = N
             f"policy has shape {actions.shape}; give an action for each step and state, here "
             f"{shape[:2]}, or one for each state."
         )
-    return np.broadcast_to(actions, shape[:2])
+    return actions if actions.ndim == 2 else np.broadcast_to(actions, shape[:2])
 
 
 def as_policies(policies: Any, shape: tuple[int, int, int], names: Naming | None = None) -> Ints:

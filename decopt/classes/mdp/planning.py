@@ -6,6 +6,7 @@ each quantity choose the remaining actions for itself, and is exact once all are
 beam overflows, the best bound that it drops still caps what was missed.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.deadline import Deadline
-from decopt.numerics.jit import kernel, reads, writes
+from decopt.numerics.jit import SMALL, kernel, never_small, reads, writes
 
 _BLOCK_CELLS = 2**18
 
@@ -24,11 +25,53 @@ def action_type(actions: int) -> Any:
 
 
 def action_values(transitions: Floats, rewards: Floats) -> Floats:
-    """Return the (H, S, A) optimal action values. Rows of ``transitions`` may sum below 1."""
+    """Return the (H, S, A) optimal action values. Rows of ``transitions`` may sum below 1.
+
+    One step's transitions may stand for all.
+    """
     values = np.array(rewards, order="C")
-    for step in reversed(range(len(values) - 1)):
-        values[step] += transitions[step] @ values[step + 1].max(axis=-1)
+    steps = transitions if transitions.strides[0] else transitions[:1]
+    if math.prod(steps.shape[1:]) > SMALL:
+        _back_up_by_numpy(steps, values, np.matmul)
+    else:
+        _back_up(np.ascontiguousarray(steps), values)
     return values
+
+
+def _in_order(table: Floats, ahead: Floats) -> Floats:
+    """Multiply, and add as a plain loop does, so that ties fall the same way in both."""
+    return np.add.accumulate(table * ahead, axis=-1)[..., -1]
+
+
+def _back_up_by_numpy(transitions: Floats, values: Floats, product: Any = _in_order) -> None:
+    for step in reversed(range(len(values) - 1)):
+        values[step] += product(transitions[step % len(transitions)], values[step + 1].max(axis=-1))
+
+
+@kernel(reads(4), writes(3), size=never_small, meanwhile=_back_up_by_numpy)
+def _back_up(transitions: Floats, values: Floats) -> None:
+    horizon, states, actions = values.shape
+    ahead = np.empty(states)
+    for step in range(horizon - 2, -1, -1):
+        table = transitions[step % len(transitions)]
+        for state in range(states):
+            ahead[state] = values[step + 1, state, 0]
+            for action in range(1, actions):
+                ahead[state] = max(ahead[state], values[step + 1, state, action])
+        for state in range(states):
+            for action in range(actions):
+                total = 0.0
+                for following in range(states):
+                    total += table[state, action, following] * ahead[following]
+                values[step, state, action] += total
+
+
+def state_chances(initial: Floats, moves: Floats) -> Floats:
+    """Return a chain's chance of each state at each step, from its (steps, S, S) ``moves``."""
+    chances = np.zeros((len(moves) + 1, len(initial), 1))
+    chances[-1, :, 0] = initial
+    # With time reversed and one action, planning adds up what flows into each state.
+    return action_values(moves[::-1].transpose(0, 2, 1)[:, :, None], chances)[::-1, :, 0]
 
 
 def reachable(first: Mask, transitions: Floats | Mask) -> Mask:

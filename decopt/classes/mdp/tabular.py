@@ -15,7 +15,7 @@ from decopt.core.arrays import Floats, Ints, Mask, Seed, StaysFrozen, frozen
 from decopt.core.display import Printable, Rows, counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, as_rng, as_weights, check_size
-from decopt.core.names import Labels, Names, along, labels, listing
+from decopt.core.names import Labels, Names, along, as_names, labels, listing
 from decopt.core.references import Foreign
 
 MAX_HORIZON = 100_000
@@ -103,6 +103,23 @@ class TabularMDP(Printable, StaysFrozen, Foreign):
         self._transitions = table.reshape(-1, states, actions, states)
         self.noise, self.payouts = mdp_inputs.as_payouts(rewards, table.shape, noise)
         self.noise_is_guessed = noise == "auto" and self.noise == "fixed"
+
+    @classmethod
+    def owning(
+        cls, transitions: Floats, rewards: Floats, initial: Floats, horizon: int, noise: str
+    ) -> Self:
+        """Wrap valid tables of H steps or one, as an estimator does every episode.
+
+        :meta private:
+        """
+        mdp, (_, states, actions) = object.__new__(cls), rewards.shape
+        mdp.horizon, mdp.shape, mdp.noise = horizon, (horizon, states, actions), noise
+        mdp.state_names = as_names(None, states, "state_names")
+        mdp.action_names = as_names(None, actions, "action_names")
+        payouts = mdp_inputs.payouts_of(frozen(rewards)[..., None, None], noise)
+        mdp.restore(frozen(transitions), frozen(initial), payouts)
+        mdp.rewards = frozen(rewards.repeat(horizon // len(rewards), axis=0))
+        return mdp
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -195,13 +212,15 @@ class TabularMDP(Printable, StaysFrozen, Foreign):
     @cached_property
     def q_values(self) -> Floats:
         """The (H, S, A) reward still to come after an action, under optimal play from then on."""
-        return frozen(planning.action_values(self.transitions, self.rewards))
+        return frozen(planning.action_values(self._transitions, self.rewards))
 
     @cached_property
     def gaps(self) -> Floats:
         """The (H, S, A) shortfall of each action from the best one at its step and state."""
-        gaps: Floats = self.q_values.max(axis=-1, keepdims=True) - self.q_values
-        return frozen(gaps)
+        values = self.q_values.reshape(-1, self.shape[2])
+        # Quicker than max(), along so short an axis.
+        best = values[np.arange(len(values)), self.optimal_policy.ravel()]
+        return frozen((best[:, None] - values).reshape(self.shape))
 
     @cached_property
     def optimal_policy(self) -> Ints:

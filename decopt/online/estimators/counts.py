@@ -8,7 +8,7 @@ from decopt.classes.mdp.inputs import Steps, as_episode, as_policy
 from decopt.classes.mdp.model_class import MDPClass
 from decopt.classes.mdp.planning import action_values
 from decopt.classes.mdp.tabular import TabularMDP
-from decopt.core.arrays import Floats, Ints, Mask
+from decopt.core.arrays import Floats, Mask
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, as_range, check_size, refuse_where
 from decopt.online.estimators.base import EstimatorBase
@@ -67,23 +67,24 @@ class EpisodeCounts(EstimatorBase, Stateful):
     def predict(self, context: Any = None) -> TabularMDP:
         """Return the MDP of the frequencies so far, with the made-up visits."""
         (horizon, states, _), (low, high) = self.shape, self.reward_range
-        rewards = np.clip((self._totals + high) / (self._visits + 1), low, high)
+        rewards = np.maximum(np.minimum((self._totals + high) / (self._visits + 1), high), low)
         moves, starts = self._moves.copy(), self._starts + 1 / states
-        has_ended = bool(moves[..., -1].any())
         if self.optimistic:
-            moves[np.arange(len(moves)), :, :, self._best_states(rewards, has_ended)] += 1
-            moves[self._may_end()] = np.arange(states + 1) == states
+            for table, best in zip(moves, self._best_states(rewards), strict=True):
+                table[..., best] += 1
+            if high < 0:
+                moves[self._may_end()] = np.arange(states + 1) == states
         else:
             moves[..., :-1] += 1 / states
-        if moves[..., -1].any():
-            moves = np.concatenate([moves, np.zeros_like(moves[:, :1])], axis=1)
-            rewards = np.concatenate([rewards, np.zeros_like(rewards[:, :1])], axis=1)
-            moves[:, -1, :, -1], starts = 1.0, np.append(starts, 0.0)
-        moves = moves[..., : len(starts)] / moves.sum(axis=-1, keepdims=True)
-        steps = 0 if self.stationary else slice(None)
+        moves /= moves.sum(axis=-1, keepdims=True)
+        if np.count_nonzero(moves[..., -1]):
+            ended = np.zeros((len(moves), 1, *moves.shape[2:]))
+            rewards = np.concatenate([rewards, ended[..., 0]], axis=1)
+            ended[..., -1] = 1.0
+            moves, starts = np.concatenate([moves, ended], axis=1), np.append(starts, 0.0)
+        moves = np.ascontiguousarray(moves[..., : len(starts)])
         noise = "bernoulli" if (low, high) == (0, 1) else "fixed"
-        starts /= starts.sum()
-        return TabularMDP(moves[steps], rewards[steps], starts, horizon=horizon, noise=noise)
+        return TabularMDP.owning(moves, rewards, starts / starts.sum(), horizon, noise)
 
     def draw_values(self, rng: "np.random.Generator") -> Floats:
         """Return the (H, S, A) optimal action values of an MDP drawn from the posterior.
@@ -137,24 +138,23 @@ class EpisodeCounts(EstimatorBase, Stateful):
         """Mark the untried triples, if every step costs: the best that they can do is to end."""
         return np.asarray((self._visits == 0) & (self.reward_range[1] < 0))
 
-    def _best_states(self, rewards: Floats, has_ended: bool) -> Ints:
+    def _best_states(self, rewards: Floats) -> list[int]:
         """Find, for each table of counts, the next state of most value among those visited.
 
         A state that cannot be reached keeps the largest value for ever, and so is left out.
         """
-        is_new = ~self._moves.any(axis=-1, keepdims=True)
-        moves = self._moves + is_new * (np.arange(self.shape[1] + 1) < self.shape[1])
+        moves = self._moves.copy()
+        moves[~moves.any(axis=-1), :-1] = 1.0
         values = self._values(moves, rewards)[: len(moves)].max(axis=-1)
         values[~self._visits.any(axis=-1)] = -np.inf
-        end = np.full((len(values), 1), 0.0 if has_ended else -np.inf)
-        best: Ints = np.roll(np.hstack([values, end]).argmax(axis=1), -1)
-        return best
+        end = 0.0 if np.count_nonzero(self._moves[..., -1]) else -np.inf
+        best = [row.index(max(row)) for row in ([*row, end] for row in values.tolist())]
+        return best[1:] + best[:1]
 
     def _values(self, moves: Floats, rewards: Floats) -> Floats:
         """Plan with unnormalised rows, whose last entry is the end."""
         chances = moves[..., :-1] / moves.sum(axis=-1, keepdims=True)
-        steps = np.broadcast_to(chances, (*self.shape, self.shape[1]))
-        return action_values(steps, rewards[self._steps])
+        return action_values(chances, rewards.take(self._steps, axis=0))
 
 
 def checked_episode(
