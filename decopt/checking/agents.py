@@ -5,19 +5,37 @@ Losses and distances are enclosed in intervals. The formulas only add and multip
 """
 
 import math
+from collections.abc import Callable
+from functools import wraps
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from decopt.checking.classes import losses_of, terms_of
-from decopt.checking.proving import FLOATS, Claim, numbers, require, weights
+from decopt.checking.proving import FLOATS, Claim, Rejection, numbers, precisions, require, weights
 from decopt.checking.tables import Table
 from decopt.core.arrays import Floats, Ints
 from decopt.core.experiment import no_skipping
 
 _ROUNDING = 1 + 1e-10
+_Check = Callable[[Claim, Table, Claim], None]
 
 
+def _retried(check: _Check) -> _Check:
+    """Try once more in finer arithmetic, as the rounding of computed means can exceed a tiny risk."""
+
+    @wraps(check)
+    def retried(claim: Claim, table: Table, agent: Claim) -> None:
+        try:
+            check(claim, table, agent)
+        except Rejection:
+            check(claim | {"arithmetic": [*islice(precisions(), 2)][1]}, table, agent)
+
+    return retried
+
+
+@_retried
 def check_blind(claim: Claim, table: Table, agent: Claim) -> None:
     """Check a fixed distribution of decisions, or of final choices."""
     terms, losses = terms_of(claim), _losses(claim, table, agent)
@@ -34,6 +52,7 @@ def check_blind(claim: Claim, table: Table, agent: Claim) -> None:
     )
 
 
+@_retried
 def check_index(claim: Claim, table: Table, agent: Claim) -> None:
     """Check ``T sigma^2 / (2 bonus)``, and for each other arm the bonus and its overshoot."""
     gaps, scale, rounds = (
@@ -51,6 +70,7 @@ def check_index(claim: Claim, table: Table, agent: Claim) -> None:
     _conclude(claim, np.full(len(gaps), regret))
 
 
+@_retried
 def check_elimination(claim: Claim, table: Table, agent: Claim) -> None:
     """Check the plays that each decision can get, given what the agent does under each leader."""
     gaps, rounds = _gaps_under_known_rules(claim, table, agent), claim["rounds"]
@@ -72,6 +92,7 @@ def check_elimination(claim: Claim, table: Table, agent: Claim) -> None:
     _conclude(claim, following + _detours(claim, gaps))
 
 
+@_retried
 def check_split(claim: Claim, table: Table, agent: Claim) -> None:
     """Check the loss of the choice after a fixed split, and for regret the cost of that split."""
     terms, losses = terms_of(claim), _losses(claim, table, agent)
@@ -158,7 +179,8 @@ def _losses(claim: Claim, table: Table, agent: Claim) -> Floats:
     terms = terms_of(claim)
     require(agent.get("cohort", 1) == terms.cohort, "The agent has other cohorts.")
     if "region" not in claim:
-        return np.asarray(losses_of(FLOATS, terms.loss, table, np.arange(table.models)).high)
+        iv = claim.get("arithmetic", FLOATS)
+        return np.asarray(losses_of(iv, terms.loss, table, np.arange(table.models)).high, float)
     gaps: Floats = claim["outline"].gaps
     return (gaps > terms.loss.epsilon).astype(float) if terms.loss.kind == "error" else gaps
 

@@ -90,7 +90,7 @@ def prove(
         )
     reason = otherwise if callable(otherwise) else lambda _: otherwise
     rows = np.arange(count)
-    for iv in _precisions() if count else ():
+    for iv in precisions() if count else ():
         still_open, size = [], max(iv.rounding.block // max(cost, 1), 1)
         for block in (rows[start : start + size] for start in range(0, len(rows), size)):
             with np.errstate(all="ignore"):
@@ -112,7 +112,7 @@ def _rows_with(marks: Any, block: Ints) -> Ints:
     return marked
 
 
-def _precisions() -> Iterator[Arithmetic]:
+def precisions() -> Iterator[Arithmetic]:
     yield FLOATS
     if np.finfo(np.longdouble).nmant in (63, 112):  # The wider formats that IEEE 754 covers.
         yield Arithmetic(FloatRounding(np.longdouble))

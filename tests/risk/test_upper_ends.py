@@ -9,6 +9,7 @@ import pytest
 from decopt import (
     FiniteClass,
     LinearClass,
+    LQRClass,
     MDPClass,
     ParametricClass,
     PartialMonitoring,
@@ -138,6 +139,12 @@ def test_formulas_have_their_closed_forms():
     coins = FiniteClass.bernoulli([[0.8, 0.2], [0.2, 0.8]])
     assert bracket(coins, 40, "split", loss="error").upper == pytest.approx(0.8**40, rel=1e-5)
     assert bracket(LinearClass.bandit(2), 100, "split").upper == np.inf
+
+
+def test_a_risk_as_small_as_the_rounding_of_the_means_is_verified():
+    result = bracket(LQRClass([(0.3, 1), (0.9, 1)], [-0.1, -0.35], 3), 10**5, "split", loss="simple")
+    assert result.upper < 1e-12
+    assert verify(result)
 
 
 def test_a_table_of_losses_and_a_prior_name_their_own_choices():
