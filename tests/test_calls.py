@@ -51,7 +51,7 @@ CALLS = {
     "E2D": simulated(online.E2D),
     "reference=None": lambda c, r: decopt.dec(c, 2),
     "regret_lower_bound": lambda c, r: decopt.regret_lower_bound(c, 5),
-    "minimax_regret": lambda c, r: decopt.minimax_regret(c, 3, ratio=2),
+    "minimax_regret": lambda c, r: decopt.minimax_regret(c, 3, ratio=2, time_limit=0.1),
     "regret_upper_bound": lambda c, r: decopt.regret_upper_bound(c, 5),
     "mixture_dec": lambda c, r: decopt.mixture_dec(c, 2, divergence="squared"),
     "localized_dec": lambda c, r: decopt.localized_dec(c, 2, 0.1, reference=r),

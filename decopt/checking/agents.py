@@ -23,7 +23,7 @@ _Check = Callable[[Claim, Table, Claim], None]
 
 
 def _retried(check: _Check) -> _Check:
-    """Try once more in finer arithmetic, as the rounding of computed means can exceed a tiny risk."""
+    """Try again in finer arithmetic, as the rounding of computed means can exceed a tiny risk."""
 
     @wraps(check)
     def retried(claim: Claim, table: Table, agent: Claim) -> None:
@@ -77,7 +77,7 @@ def check_elimination(claim: Claim, table: Table, agent: Claim) -> None:
     threshold = float(numbers(agent["threshold"], "threshold", signed=False))
     cohort, following = terms_of(claim).cohort, np.zeros(table.models)
     rates, testing = np.full(gaps.shape, np.inf), np.full(gaps.shape[1], np.inf)
-    for leader, answer, plain, hidden, tests in claim["leaders"]:
+    for leader, answer, plain, hidden, tests in claim["leaders"]():
         halves = _half_hellinger(table, leader)
         following += gaps[:, answer] * (1 / np.maximum(halves[:, answer], 1 / rounds) + cohort - 1)
         require(threshold or not len(hidden), "An agent that follows the likeliest makes no tests.")

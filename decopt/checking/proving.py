@@ -113,6 +113,7 @@ def _rows_with(marks: Any, block: Ints) -> Ints:
 
 
 def precisions() -> Iterator[Arithmetic]:
+    """Yield the arithmetics, from floats up."""
     yield FLOATS
     if np.finfo(np.longdouble).nmant in (63, 112):  # The wider formats that IEEE 754 covers.
         yield Arithmetic(FloatRounding(np.longdouble))

@@ -1,5 +1,6 @@
 """The saved form of a bracket on a risk: its lower bound, and the agent behind its upper end."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -130,7 +131,7 @@ def _described(claim: Claim, models: ModelClass | None) -> Claim:
         return {}
     if method == "elimination":
         require(is_finite, "The agent is for a finite class.")
-        return {"leaders": leaders(models.finite(), claim["agent"]["caution"])}
+        return {"leaders": partial(leaders, models.finite(), claim["agent"]["caution"])}
     sigma = claim["class"].get("sigma")
     return {"outline": outline(models, None if sigma is None else float(np.max(sigma)))}
 

@@ -142,7 +142,9 @@ def test_formulas_have_their_closed_forms():
 
 
 def test_a_risk_as_small_as_the_rounding_of_the_means_is_verified():
-    result = bracket(LQRClass([(0.3, 1), (0.9, 1)], [-0.1, -0.35], 3), 10**5, "split", loss="simple")
+    result = bracket(
+        LQRClass([(0.3, 1), (0.9, 1)], [-0.1, -0.35], 3), 10**5, "split", loss="simple"
+    )
     assert result.upper < 1e-12
     assert verify(result)
 

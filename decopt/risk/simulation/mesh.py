@@ -218,6 +218,8 @@ class _Mesh:
                     costs = (runs + _FEWEST_RUNS) * 2.0**depths * (trivial > level)
                     if costs.min(axis=0).sum() <= afforded:
                         break
+                if level > 2 * self.question.high.value:
+                    return None
                 if not (chosen := costs.min(axis=0) < 0.8 * costs[0]).any():
                     break
             halves = self.halves(cells.take(chosen))
