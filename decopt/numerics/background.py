@@ -14,8 +14,9 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 ARRIVED: Future[None] = Future()
@@ -44,14 +45,14 @@ class _Workshop:
 
     def fetch(self, kernel: Any, arrival: Future[None]) -> None:
         try:
-            with self.busy:
+            with self.busy, _yielding():
                 if compiled := kernel.entry.load():
                     kernel.adopt(compiled)
                     return
                 is_overdue = kernel.entry.count_try() >= _FINISH_FROM
             with self.room:
                 code, printed = self._run_child(kernel, is_overdue)
-            with self.busy:
+            with self.busy, _yielding():
                 if code == 0:
                     kernel.adopt(kernel.entry.unpack(bytes.fromhex(printed.split()[-1].decode())))
                 elif code in _INTERRUPTED:  # The next call asks again.
@@ -116,6 +117,17 @@ def request(kernel: Any) -> Future[None]:
     except RuntimeError:  # No thread may start, as when Python is exiting.
         arrival.set_result(None)
     return _workshop.arrivals.get(kernel, arrival)
+
+
+@contextmanager
+def _yielding() -> Iterator[None]:
+    """Hand the GIL back at once. The caller would wait 5 ms for it after each large numpy call."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(min(usual, 1e-4))
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
 def serve() -> None:
