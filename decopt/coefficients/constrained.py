@@ -17,6 +17,7 @@ from decopt.core.arrays import Floats, Mask
 from decopt.core.deadline import Deadline
 from decopt.core.display import Rows, counted, exactly, heaviest
 from decopt.core.errors import InputError
+from decopt.core.frames import PLAY, Tabular
 from decopt.core.inputs import MAX_MAGNITUDE, as_choice, as_number, as_tolerance
 from decopt.core.names import Names, Position
 from decopt.core.program import Bracket, End, is_closed
@@ -29,7 +30,7 @@ _NO_MIXTURE = "Under p, no mixture of models with any regret is within the radiu
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ConstrainedResult(Result):
+class ConstrainedResult(Result, Tabular):
     """The constrained DEC at one radius.
 
     Attributes
@@ -60,6 +61,8 @@ class ConstrainedResult(Result):
     models: ModelClass = field(metadata={"json": False})
     gamma: float | None = None
     estimate: float | None = field(default=None, metadata={"json": False})
+
+    _tables = (PLAY._replace(columns=("p", "q")),)
 
     def _title(self) -> str:
         value = f"{self.value:.6g}" if self.estimate is None else estimated(self.estimate)

@@ -11,13 +11,14 @@ from decopt.classes.parametric.result import estimated
 from decopt.coefficients.offset import dec
 from decopt.core.arrays import Floats, Ints
 from decopt.core.display import Rows, exactly, interval
+from decopt.core.frames import Table, Tabular
 from decopt.core.inputs import as_floats, as_jobs, refuse_where
 from decopt.core.references import ReferenceLike
 from decopt.core.results import DecResult, Record, setting
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class DecCurve(Record):
+class DecCurve(Record, Tabular):
     """The DEC at several gammas.
 
     Attributes
@@ -55,6 +56,8 @@ class DecCurve(Record):
     divergence: str
     reference: ReferenceLike
     results: tuple[DecResult, ...] = field(metadata={"json": False})
+
+    _tables = (Table("gamma", "gammas", ("value", "lower", "upper", "estimate")),)
 
     def _title(self) -> str:
         return f"DEC for gamma from {self.gammas.min():g} to {self.gammas.max():g}"

@@ -18,6 +18,7 @@ from decopt.coefficients import exploration_solver
 from decopt.core.arrays import Floats, Ints, Mask, sum_error
 from decopt.core.display import Rows, exactly, heaviest
 from decopt.core.errors import InputError
+from decopt.core.frames import PLAY, Table, Tabular
 from decopt.core.inputs import as_number, as_tolerance, as_weights, check_size, refuse_where
 from decopt.core.names import Names
 from decopt.core.program import Bracket, End
@@ -153,7 +154,7 @@ class ExplorationProgram:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ExplorationStep(Result):
+class ExplorationStep(Result, Tabular):
     """One step of exploration by optimisation.
 
     Attributes
@@ -186,6 +187,11 @@ class ExplorationStep(Result):
     decisions: Names
     model_names: Names
     models: MemberTable = field(metadata={"json": False})
+
+    _tables = (
+        PLAY._replace(columns=("p", "weights")),
+        Table("model", "model_names", lambda step: {"prior": step.prior.sum(axis=1)}),
+    )
 
     def to_cvxpy(self) -> Any:
         """State what was solved as a cvxpy second-order cone program, with a variable ``p``."""

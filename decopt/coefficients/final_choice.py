@@ -12,6 +12,7 @@ from decopt.core.arrays import EPS, Floats, Ints, Mask
 from decopt.core.display import Rows, exactly, heaviest
 from decopt.core.errors import InputError
 from decopt.core.experiment import Loss, as_loss
+from decopt.core.frames import PLAY, PRIOR, Table, Tabular
 from decopt.core.names import Names
 from decopt.core.program import Solution
 from decopt.core.references import ReferenceLike
@@ -23,7 +24,7 @@ from decopt.numerics.games.program import GameProgram
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class PacDecResult(Result):
+class PacDecResult(Result, Tabular):
     """The PAC DEC at one gamma.
 
     Attributes
@@ -52,6 +53,8 @@ class PacDecResult(Result):
     reference: ReferenceLike
     models: FiniteClass = field(metadata={"json": False})
     responses: Floats | None = field(default=None, metadata={"json": False})
+
+    _tables = (PLAY._replace(columns=("q",)), Table("choice", "choices", ("p",)), PRIOR)
 
     def _title(self) -> str:
         return f"PAC DEC at gamma {exactly(self.gamma)}: {self.value:.6g}"

@@ -14,6 +14,7 @@ from decopt.classes.parametric.model_class import ParametricClass
 from decopt.core.arrays import EPS, Floats, Mask, Seed, sum_error
 from decopt.core.display import Rows, heaviest
 from decopt.core.errors import InputError
+from decopt.core.frames import PLAY, PRIOR, Tabular
 from decopt.core.inputs import as_choice, as_number, as_prior, as_rng
 from decopt.core.names import Names
 from decopt.core.results import Result, report_open
@@ -169,7 +170,7 @@ def _outcomes(models: FiniteClass) -> Floats:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class InformationRatio(Result):
+class InformationRatio(Result, Tabular):
     """The least information ratio under one prior.
 
     Attributes
@@ -201,6 +202,8 @@ class InformationRatio(Result):
     estimate: float | None = None
     _least_regrets: Floats = field(metadata={"json": False})
     _most_gains: Floats = field(metadata={"json": False})
+
+    _tables = (PLAY._replace(columns=("p", "thompson_p", "regrets", "gains")), PRIOR)
 
     def hull_dec_lower_bound(self, gamma: float) -> float:
         """Return ``min_a regrets[a] - gamma * gains[a]``.

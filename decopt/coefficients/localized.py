@@ -15,6 +15,7 @@ from decopt.coefficients.searching import GAIN, ROUNDS, Search
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.display import Rows, counted, exactly, heaviest
 from decopt.core.errors import AccuracyError
+from decopt.core.frames import PLAY, PRIOR, Tabular
 from decopt.core.inputs import as_choice, as_number
 from decopt.core.names import Names
 from decopt.core.program import is_closed
@@ -24,7 +25,7 @@ from decopt.numerics.games.program import GameProgram
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class LocalizedResult(Result):
+class LocalizedResult(Result, Tabular):
     """The offset DEC over the members near the reference.
 
     Attributes
@@ -56,6 +57,8 @@ class LocalizedResult(Result):
     reference: ReferenceLike
     models: FiniteClass = field(metadata={"json": False})
     estimate: float | None = None
+
+    _tables = (PLAY, PRIOR._replace(columns=("prior", "kept")))
 
     def _title(self) -> str:
         where = f"gamma {exactly(self.gamma)}, radius {exactly(self.radius)}"

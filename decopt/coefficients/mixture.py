@@ -19,6 +19,7 @@ from decopt.core.arrays import EPS, Floats
 from decopt.core.deadline import Deadline
 from decopt.core.display import Rows, exactly, heaviest
 from decopt.core.errors import InputError
+from decopt.core.frames import PLAY, PRIOR, Tabular
 from decopt.core.inputs import as_number, as_tolerance
 from decopt.core.names import Names
 from decopt.core.program import Solution
@@ -218,7 +219,7 @@ def _affine_rank(means: Floats) -> tuple[int, float]:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class MixtureDecResult(Result):
+class MixtureDecResult(Result, Tabular):
     """The largest DEC over mixtures as the reference. ``value`` is ``lower``, which one achieves.
 
     Attributes
@@ -242,6 +243,8 @@ class MixtureDecResult(Result):
     divergence: str
     boxes: int
     models: ModelClass = field(metadata={"json": False})
+
+    _tables = (PLAY, PRIOR._replace(columns=("prior", "weights")))
 
     def _title(self) -> str:
         return f"DEC at the worst mixture, gamma {exactly(self.gamma)}: {self.value:.6g}"

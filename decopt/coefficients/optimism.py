@@ -8,6 +8,7 @@ from decopt.classes.adapter import finite_table, reference_of
 from decopt.classes.base import ModelClass
 from decopt.core.arrays import EPS, Floats
 from decopt.core.display import DIVERGENCES, Rows, at_most, exactly
+from decopt.core.frames import PLAY, Tabular
 from decopt.core.inputs import as_number
 from decopt.core.names import Names
 from decopt.core.references import Mixture, Randomized, ReferenceLike, snapshot
@@ -15,7 +16,7 @@ from decopt.core.results import Record
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class OptimisticBound(Record):
+class OptimisticBound(Record, Tabular):
     """An upper bound on the DEC, from playing the decision with the highest mean in any model.
 
     Attributes
@@ -44,6 +45,8 @@ class OptimisticBound(Record):
     decisions: Names
     gamma: float
     reference: ReferenceLike
+
+    _tables = (PLAY._replace(columns=("p", "lcb", "ucb")),)
 
     def _title(self) -> str:
         return f"Optimism bounds the DEC at gamma {exactly(self.gamma)} by {at_most(self.value)}"

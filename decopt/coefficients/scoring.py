@@ -13,6 +13,7 @@ from decopt.classes.parametric.result import estimated
 from decopt.core.arrays import Floats, Ints
 from decopt.core.display import Rows, at_most, exactly, heaviest
 from decopt.core.errors import InputError
+from decopt.core.frames import PLAY, Tabular
 from decopt.core.inputs import as_number, as_weights
 from decopt.core.names import Names
 from decopt.core.references import ReferenceLike, snapshot, spelled
@@ -20,7 +21,7 @@ from decopt.core.results import Record, Result, report_open, setting
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Score(Result):
+class Score(Result, Tabular):
     """What the adversary gets against ``p``, which is an upper bound on the DEC.
 
     Attributes
@@ -54,6 +55,8 @@ class Score(Result):
     estimate: float | None = None
     proved: bool = True
     model_names: Names | None = field(default=None, metadata={"json": False})
+
+    _tables = (PLAY,)
 
     def _title(self) -> str:
         value = f"{self.value:.6g}" if self.proved else estimated(self.estimate or 0.0)

@@ -21,6 +21,7 @@ from decopt.coefficients.tables import divergence_bounds
 from decopt.core.arrays import EPS, Floats, Ints, Mask
 from decopt.core.display import Rows, at_most, heaviest
 from decopt.core.errors import InputError
+from decopt.core.frames import PLAY, PRIOR, Tabular
 from decopt.core.inputs import as_choice, as_number
 from decopt.core.names import Names
 from decopt.core.program import Bracket, End
@@ -227,7 +228,7 @@ def _uniform(among: Mask) -> Floats:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class WorstRatio(Result):
+class WorstRatio(Result, Tabular):
     """The worst information ratio against a reference. It may be infinite.
 
     Attributes
@@ -254,6 +255,8 @@ class WorstRatio(Result):
     divergence: str
     reference: ReferenceLike
     models: FiniteClass = field(metadata={"json": False})
+
+    _tables = (PLAY, PRIOR)
 
     def dec_upper_bound(self, gamma: float) -> float:
         """Return ``upper / (4 gamma)``, which the DEC at this reference never exceeds."""

@@ -35,8 +35,10 @@ class Printable:
 
     def _repr_html_(self) -> str:
         left = 'style="text-align:left"'
+        # Some rows line up their columns by spaces.
+        cell = 'style="text-align:left;white-space:pre-wrap;font-family:monospace"'
         body = "".join(
-            f"<tr><th {left}>{escape(label)}</th><td {left}>{escape(text)}</td></tr>"
+            f"<tr><th {left}>{escape(label)}</th><td {cell}>{escape(text)}</td></tr>"
             for label, text in self._rows()
         )
         # The class stops MathJax from typesetting a name that holds dollar signs.

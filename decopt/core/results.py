@@ -9,6 +9,7 @@ import numpy as np
 from decopt.core.arrays import Floats, Ints, Mask, frozen
 from decopt.core.display import DIVERGENCES, Printable, Rows, at_least, exactly, heaviest, interval
 from decopt.core.errors import AccuracyError, warn
+from decopt.core.frames import PLAY, Table, Tabular
 from decopt.core.names import Names, as_names
 from decopt.core.references import describe
 
@@ -126,7 +127,7 @@ class Result(Record):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class DecResult(Result):
+class DecResult(Result, Tabular):
     """The offset DEC at one gamma.
 
     Attributes
@@ -183,12 +184,17 @@ class DecResult(Result):
     hardest: bool = field(default=False, metadata={"json": False})
     estimate: float | None = field(default=None, metadata={"json": False})
 
+    _tables = (PLAY, Table("model", None, lambda result: result._hard_columns()))
+
     def hard_models(self) -> tuple[Names, Floats]:
         """Return the prior's names and weights. A witness is named by its best decision."""
         if self.witness is None:
             return self.model_names or as_names(None, len(self.prior), "models"), self.prior
         weights = np.bincount(self.witness.argmax(axis=1), self.prior, len(self.decisions))
         return [f"best at {name}" for name in self.decisions], weights.astype(float)
+
+    def _hard_columns(self) -> dict[str, Any]:
+        return dict(zip(("model", "prior"), map(list, self.hard_models()), strict=True))
 
     def _title(self) -> str:
         is_floor = self.hardest and not self.converged

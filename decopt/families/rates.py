@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from decopt.coefficients.offset import dec
 from decopt.core.arrays import Floats
 from decopt.core.display import Rows, at_least
 from decopt.core.errors import AccuracyError
+from decopt.core.frames import Table, Tabular, coordinates
 from decopt.core.inputs import as_choice
 from decopt.core.results import Record
 from decopt.families import bandits, linear_bandits, mdps
@@ -34,7 +35,7 @@ _Problem = tuple[ModelClass, int]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Rate(Record):
+class Rate(Record, Tabular):
     """One setting's claimed rate and its computed one, as the exponent of each factor.
 
     Attributes
@@ -67,6 +68,14 @@ class Rate(Record):
     note: str
     constant: float = 0.0
 
+    _tables = (
+        Table(
+            "case",
+            None,
+            lambda rate: coordinates(rate.points, [*rate.claimed]) | {rate.quantity: rate.values},
+        ),
+    )
+
     def _title(self) -> str:
         return f"{self.setting}: {self.quantity}"
 
@@ -75,7 +84,7 @@ class Rate(Record):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class RateTable(Record):
+class RateTable(Record, Tabular):
     """Several settings' rates.
 
     Attributes
@@ -85,6 +94,8 @@ class RateTable(Record):
     """
 
     rates: tuple[Rate, ...]
+
+    _tables = (Table("setting", None, lambda table: table._exponents()),)
 
     def _title(self) -> str:
         source = "verified lower bounds on regret" if self._has(REGRET) else "certified DECs"
@@ -103,6 +114,16 @@ class RateTable(Record):
         rows = [(name, f"{a:<{first}}  {b:<{second}}  {c}") for name, a, b, c in lines]
         notes += [f"{rate.setting}: {rate.note}" for rate in self.rates if rate.note]
         return rows + [("note", note) for note in notes]
+
+    def _exponents(self) -> dict[str, Any]:
+        """List a row for each factor of each setting."""
+        rows = [
+            (rate.setting, rate.quantity, factor, claimed, rate.computed[factor])
+            for rate in self.rates
+            for factor, claimed in rate.claimed.items()
+        ]
+        keys = "setting", "quantity", "factor", "claimed", "computed"
+        return dict(zip(keys, zip(*rows, strict=True), strict=True))
 
     def _has(self, quantity: str) -> bool:
         return any(rate.quantity == quantity for rate in self.rates)

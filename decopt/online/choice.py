@@ -10,6 +10,7 @@ import numpy as np
 from decopt.core.arrays import Floats, Ints
 from decopt.core.display import Rows, at_most, heaviest, interval
 from decopt.core.errors import InputError
+from decopt.core.frames import PLAY, Tabular
 from decopt.core.inputs import as_count, as_floats, as_indices, as_number, is_sparse
 from decopt.core.names import Names, Position, as_names, is_labelled
 from decopt.core.results import Record
@@ -20,7 +21,7 @@ _NUMBERS = ("gamma", "dec", "dec_lower")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Choice(Record):
+class Choice(Record, Tabular):
     """One round's decision, with all that ``update`` needs, however late it is called.
 
     Attributes
@@ -71,6 +72,8 @@ class Choice(Record):
     dec_lower: float | None = None
     policy: Ints | None = None
     memo: Floats | None = None
+
+    _tables = (PLAY,)
 
     @property
     def name(self) -> str:

@@ -1,17 +1,20 @@
 """The results of the two regret bounds."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from decopt.classes.adapter import finite_table
 from decopt.classes.base import ModelClass
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.display import DIVERGENCES, Rows, assumes, at_least, at_most, counted, heaviest
 from decopt.core.experiment import PLAIN, Terms
+from decopt.core.frames import Table, Tabular, coordinates
 from decopt.core.names import Names
 from decopt.core.references import ReferenceLike, describe
 from decopt.core.results import Record, Result
+from decopt.risk.region import Region, class_words
 from decopt.risk.setting import regret_wording
 
 
@@ -116,7 +119,7 @@ SEARCHES = ("staged", "bayes", "tally")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class RiskLowerBound(Result):
+class RiskLowerBound(Result, Tabular):
     """Every algorithm has a risk of at least ``value`` on some model.
 
     ``value`` is ``lower``. ``upper`` is the regret of playing ``p`` in every round where that was
@@ -143,8 +146,9 @@ class RiskLowerBound(Result):
         The ``loss``, ``cohort`` and ``allowed`` that the bound is for.
     bayes
         Whether ``prior`` was given, so that the bound is on its average.
-    parameters
-        For some members of an infinite class, their (models, coordinates) parameters.
+    parameters, region
+        For some members of an infinite class, their (models, coordinates) parameters, and that
+        class's ``label`` with any box's ``parameter_names`` and ``bounds``.
     assumptions
         What the bound rests on, in words.
     """
@@ -159,12 +163,15 @@ class RiskLowerBound(Result):
     terms: Terms = field(default=PLAIN, metadata={"json": False})
     bayes: bool = False
     parameters: Floats | None = None
+    region: Region | None = field(default=None, metadata={"json": False})
     ceiling: float | None = None
     multipliers: Floats | None = None
     gamma: float | None = None
     kept: Mask | None = None
     certificate: Certificate | None = field(default=None, metadata={"json": False})
     assumptions: tuple[str, ...] = field(init=False)
+
+    _tables = (Table("model", None, lambda bound: bound._hard_columns()),)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -181,23 +188,51 @@ class RiskLowerBound(Result):
         names, weights
             Their names and their shares, the largest first.
         """
+        order, weights = self._hard()
+        return tuple(self.models.model_names[int(member)] for member in order), weights
+
+    def _hard(self) -> tuple[Ints, Floats]:
         # A member as the reference takes nearly all the prior, at a multiplier near 0.
         pull = self.prior if self.multipliers is None else self.prior * self.multipliers
         order = np.argsort(-pull, kind="stable")[: np.count_nonzero(pull)]
-        names = tuple(self.models.model_names[int(member)] for member in order)
-        return names, pull[order] / (pull.sum() or 1.0)
+        return order, pull[order] / (pull.sum() or 1.0)
+
+    def _hard_columns(self) -> dict[str, Any]:
+        names, weights = self.hard_models()
+        points = None if self.parameters is None else self.parameters[self._hard()[0]]
+        columns = coordinates(points, self.region and self.region.parameter_names)
+        return {"model": names, "weight": weights, **columns}
+
+    def hard_words(self, most: int = 6) -> str:
+        """List the hard models in a sentence, if the bound rests on a choice of them.
+
+        :meta private:
+        """
+        if self.bayes or not self.lower > 0:
+            return ""
+        order, weights = self._hard()
+        shown = zip(order[:most].tolist(), weights, strict=False)
+        parts = [f"{self._member_words(at)} with weight {weight:.3g}" for at, weight in shown]
+        rest = f"; and {len(order) - most:,} more" * (len(order) > most)
+        return f"The hard models are {'; '.join(parts)}{rest}."
+
+    def _member_words(self, at: int) -> str:
+        """Give a member by its name or parameters or, if it has neither, by its means."""
+        table = finite_table(self.models, "A statement")
+        if self.parameters is not None and not (self.region and self.region.parameter_names):
+            return f"parameters {_listed(self.parameters[at])}"
+        if (name := table.model_names[at]) != str(at):
+            return name
+        seen = None if table.sees_rewards else table.distributions.observed_means()[at]
+        means = table.means[at] if seen is None or seen.shape[1] > 1 else seen[:, 0]
+        return f"means {_listed(means)}"
 
     def statement(self) -> str:
-        """State the claim and its assumptions, as for a paper.
-
-        Returns
-        -------
-        str
-            Two sentences.
-        """
+        """State the claim, its assumptions, the class and its hard models, as for a paper."""
         wording = regret_wording(self.models)
         claim = wording.claim(self.rounds, at_least(self.value), self.terms, bayes=self.bayes)
-        return f"{claim} This assumes that {'; '.join(self.assumptions)}."
+        about = f"{class_words(self.models, self.region)} {self.hard_words()}".rstrip()
+        return f"{claim} This assumes that {'; '.join(self.assumptions)}. {about}"
 
     def _title(self) -> str:
         who = "any algorithm" + regret_wording(self.models).restriction
@@ -222,6 +257,16 @@ class RiskLowerBound(Result):
         return rows + assumes(self.assumptions)
 
 
+def _listed(numbers: Floats, most: int = 12) -> str:
+    """Write a vector. A long one is given by its commonest entry, if few differ from that."""
+    values, counts = np.unique(numbers, return_counts=True)
+    others = np.flatnonzero(numbers != (usual := values[counts.argmax()]))
+    if len(numbers) > most >= len(others):
+        parts = [f"{numbers[at]:.4g} at position {at}" for at in others]
+        return f"({', '.join([*parts, f'{usual:.4g} elsewhere' if parts else f'all {usual:.4g}'])})"
+    return f"({', '.join(f'{it:.4g}' for it in numbers[:most])}{', ...' * (len(numbers) > most)})"
+
+
 class RegretLowerBound(RiskLowerBound):
     """A :class:`RiskLowerBound` on the regret."""
 
@@ -232,7 +277,7 @@ def lower_bound_type(terms: Terms) -> type[RiskLowerBound]:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class RegretUpperBound(Result):
+class RegretUpperBound(Result, Tabular):
     """E2D at ``gamma`` has an expected regret of at most ``value`` on every model.
 
     ``value`` is ``upper``, which is ``rounds * dec + gamma * estimation_error``. ``lower`` is

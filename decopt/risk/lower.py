@@ -14,6 +14,7 @@ from decopt.risk.localized import localized_bound
 from decopt.risk.method import Method, Question
 from decopt.risk.methods import METHODS, require
 from decopt.risk.one_reference import change_of_measure, checked_program
+from decopt.risk.region import Region
 from decopt.risk.setting import MAX_ROUNDS, checked, with_noise
 
 _LOWER = [name for name in METHODS if METHODS[name].side == "lower"]
@@ -137,7 +138,8 @@ def regret_lower_bound(
         return _best(question, [METHODS[name] for name in _LOWER])
     if known.is_finite:
         return result
-    return replace(result, parameters=parameters, notes=(*result.notes, note))
+    notes = (*result.notes, note)
+    return replace(result, parameters=parameters, region=Region.bare(known), notes=notes)
 
 
 def _best(question: Question, plan: list[Method]) -> RegretLowerBound:

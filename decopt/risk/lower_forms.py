@@ -10,6 +10,7 @@ import numpy as np
 from decopt.checking import change_of_measure, minimax
 from decopt.checking.proving import Claim, Statement
 from decopt.classes import forms
+from decopt.core.errors import InputError
 from decopt.core.experiment import LOSSES, PLAIN, Loss, Terms, as_allowed, rule_name
 from decopt.core.inputs import MAX_MAGNITUDE
 from decopt.core.names import Names, as_names
@@ -24,6 +25,7 @@ from decopt.risk.bounds import (
     TallyCertificate,
     lower_bound_type,
 )
+from decopt.risk.region import read_region
 from decopt.risk.setting import MAX_ROUNDS
 from decopt.store.claims import RESULTS, ClaimForm, read_bracket, write_bracket
 from decopt.store.fields import Fields
@@ -80,6 +82,12 @@ def read_bound(method: str, fields: Fields, models: Any, names: Names) -> RiskLo
         own["reference"] = forms.read_reference(fields.part("reference"), models)
     if fields.has("parameters"):
         own["parameters"] = fields.numbers("parameters", count, None)
+    if fields.has("origin"):
+        own["region"] = region = read_region(fields.part("origin"))
+        if region.bounds is not None:
+            own["parameters"] = points = fields.numbers("parameters", count, len(region.bounds))
+            if ((points < region.bounds[:, 0]) | (points > region.bounds[:, 1])).any():
+                raise InputError("parameters has a point outside the bounds of origin.")
     return lower_bound_type(terms := read_terms(fields, count))(
         terms=terms,
         bayes=fields.has("bayes") and fields.flag("bayes"),
@@ -175,6 +183,7 @@ def write(result: RiskLowerBound) -> Claim:
     claim = (_write_bound if result.method in SEARCHES else _write)(result)
     optional = {"terms": write_terms(result.terms), "parameters": result.parameters}
     optional["bayes"] = result.bayes or None
+    optional["origin"] = result.region and result.region.record
     return claim | {key: value for key, value in optional.items() if value is not None}
 
 

@@ -1,18 +1,19 @@
 """An infinite class as a bracket keeps it: its box and its functions, or else its saved form."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from decopt.classes.adapter import finite_table
 from decopt.classes.base import ModelClass
 from decopt.classes.forms import CLASSES
 from decopt.classes.parametric.model_class import ParametricClass
+from decopt.classes.parametric_mdp.model_class import ParametricMDPClass
 from decopt.core.arrays import Floats
 from decopt.core.display import counted, exactly
 from decopt.core.names import Names
 from decopt.noise import as_noise
-from decopt.risk.bounds import RiskLowerBound
 from decopt.store.fields import Fields, Withheld
 from decopt.store.form import Saved
 
@@ -42,6 +43,15 @@ class Region:
             saved = None if noise is None else noise.saved()
             arguments = {"function": models.function, "rewards": models.rewards, "noise": saved}
         return cls(models.label, models, models.parameter_names, models.bounds, arguments)
+
+    @classmethod
+    def bare(cls, models: ModelClass) -> "Region | None":
+        """Describe an infinite class without its functions, which a lower bound does not need."""
+        if models.is_finite:
+            return None
+        is_box = isinstance(models, (ParametricClass, ParametricMDPClass))
+        bounds = cast(ParametricClass, models).bounds if is_box else None
+        return cls(models.label, None, models.parameter_names, bounds)
 
     @property
     def record(self) -> Saved:
@@ -80,9 +90,9 @@ def read_region(fields: Fields) -> Region:
 
 def class_words(members: ModelClass, region: Region | None) -> str:
     """Say in a sentence what a class is, given its members or else some hard ones."""
-    table = members.finite()
+    table = finite_table(members, "A statement")
     decisions = counted(len(table.decision_names), "decision")
-    shown = f"{decisions} with {table.distributions.kind} outcomes"
+    shown = f"{decisions} (outcomes: {table.distributions.kind})"
     if region is None:
         return f"The class has {counted(len(table.model_names), 'model')} of {shown}."
     if region.bounds is None:
@@ -90,20 +100,3 @@ def class_words(members: ModelClass, region: Region | None) -> str:
     sides = zip(region.parameter_names, region.bounds.tolist(), strict=True)
     box = ", ".join(f"{name} in [{exactly(low)}, {exactly(high)}]" for name, (low, high) in sides)
     return f"The class has a model of {shown} for each {box}."
-
-
-def hard_words(bound: RiskLowerBound, most: int = 6) -> str:
-    """List a bound's hard models in a sentence. Those with no name are given by their means."""
-    names, weights = bound.hard_models()
-    if not bound.lower > 0:
-        return ""
-    table, parts = bound.models.finite(), []
-    for name, weight in zip(names[:most], weights, strict=False):
-        if name == str(at := table.model_names.index(name)):
-            shown = table.distributions.observed_means()[at, :8]
-            means = shown[:, 0] if shown.shape[1] == 1 else table.means[at, :8]
-            listed = [f"{mean:.4g}" for mean in means] + ["..."] * (len(table.decision_names) > 8)
-            name = f"means ({', '.join(listed)})"
-        parts.append(f"{name} with weight {weight:.3g}")
-    rest = f"; and {len(names) - most:,} more" * (len(names) > most)
-    return f"The hard models are {'; '.join(parts)}{rest}."

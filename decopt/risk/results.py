@@ -8,18 +8,19 @@ from decopt.classes.base import ModelClass
 from decopt.core.arrays import Floats, Seed
 from decopt.core.display import Rows, assumes, at_least, at_most, confidence, counted, heaviest
 from decopt.core.experiment import PLAIN, Terms, no_skipping
+from decopt.core.frames import Table, Tabular
 from decopt.core.names import Names
 from decopt.core.results import Result
 from decopt.online.agents.base import Agent
 from decopt.risk.bounds import RiskLowerBound
 from decopt.risk.method import Guarantee
 from decopt.risk.methods import METHODS
-from decopt.risk.region import Region, class_words, hard_words
+from decopt.risk.region import Region, class_words
 from decopt.risk.setting import regret_wording
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class RiskBracket(Result):
+class RiskBracket(Result, Tabular):
     """A bracket on the least risk of any design.
 
     ``value`` is ``upper``, which :meth:`agent` achieves. ``converged`` says whether the two ends
@@ -60,6 +61,8 @@ class RiskBracket(Result):
     prior: Floats = field(init=False)
     assumptions: tuple[str, ...] = field(init=False)
 
+    _tables = (Table("model", None, lambda result: result.lower_bound._hard_columns()),)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         lower, upper = self.lower_bound, self.guarantee
@@ -97,18 +100,6 @@ class RiskBracket(Result):
         """Name the members that carry the lower end, with their shares, the largest first."""
         return self.lower_bound.hard_models()
 
-    def to_frame(self) -> Any:
-        """List the hard models: a row each, with its weight in ``prior`` and any parameters."""
-        import pandas as pd
-
-        names, weights = self.hard_models()
-        frame = pd.DataFrame({"weight": weights}, index=pd.Index(names, name="model"))
-        if (parameters := self.parameters) is not None and len(names):
-            columns = (self.region and self.region.parameter_names) or range(parameters.shape[1])
-            rows = [self.members.model_names.index(name) for name in names]
-            frame[[*columns]] = parameters[rows]
-        return frame
-
     def statement(self) -> str:
         """State the class, the claim, its hard models and its assumptions, as for a paper."""
         bayes, wording = self.lower_bound.bayes, regret_wording(self.members)
@@ -118,8 +109,7 @@ class RiskBracket(Result):
         agent = f"{sure}hat of {self.guarantee.words} is at most {at_most(self.upper)} {where}."
         if self.draws:
             claim = f"With confidence {confidence(self.delta or 0.0)}: {claim}"
-        hard = "" if bayes else hard_words(self.lower_bound)
-        parts = class_words(self.members, self.region), claim, hard, agent
+        parts = class_words(self.members, self.region), claim, self.lower_bound.hard_words(), agent
         return " ".join([*filter(None, parts), f"This assumes that {'; '.join(self.assumptions)}."])
 
     def _title(self) -> str:

@@ -89,7 +89,8 @@ def subfamily(
             ". Each decision's readings stand as one number, with the same KL from the reference"
         )
     reference, movable = 0 if chart.from_start_alone else None, chart if chart.inside else None
-    return Subfamily(table, f"{note}.", reference, points, movable)
+    is_charted = len(points) == len(table.means)  # A hull's own members may stand in for it.
+    return Subfamily(table, f"{note}.", reference, points if is_charted else None, movable)
 
 
 def climbed(

@@ -15,6 +15,7 @@ from decopt.coefficients.searching import GAIN, ROUNDS, Search
 from decopt.coefficients.tables import divergence_bounds
 from decopt.core.arrays import Floats, Mask, sum_error
 from decopt.core.display import Rows, heaviest
+from decopt.core.frames import PRIOR, Table, Tabular
 from decopt.core.names import Names
 from decopt.core.references import ReferenceLike, describe, snapshot
 from decopt.core.results import Result, report_open
@@ -29,7 +30,7 @@ _SAME = 1e-10
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class GravesLai(Result):
+class GravesLai(Result, Tabular):
     """The Graves-Lai coefficient of one model within a class.
 
     Attributes
@@ -55,6 +56,11 @@ class GravesLai(Result):
     reference: ReferenceLike
     models: FiniteClass = field(metadata={"json": False})
     estimate: float | None = None
+
+    _tables = (
+        Table("decision", "decisions", ("allocation",)),
+        PRIOR._replace(columns=("prior", "alternatives")),
+    )
 
     def _title(self) -> str:
         value = f"{self.value:.6g}" if self.estimate is None else estimated(self.estimate)

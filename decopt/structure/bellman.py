@@ -14,6 +14,7 @@ from decopt.core.arrays import EPS, Floats, Ints, sum_error
 from decopt.core.deadline import Deadline
 from decopt.core.display import Rows, counted, exactly
 from decopt.core.errors import InputError
+from decopt.core.frames import Table, Tabular
 from decopt.core.inputs import as_choice, as_floats, as_number, check_size
 from decopt.core.references import ReferenceLike
 from decopt.core.results import Record, Result, report_open
@@ -24,7 +25,7 @@ MAX_CELLS = 2 * 10**7
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class BellmanRank(Record):
+class BellmanRank(Record, Tabular):
     """A numerical rank: singular values that rounding could explain are not counted.
 
     Attributes
@@ -47,6 +48,8 @@ class BellmanRank(Record):
     thresholds: Floats
     measure: str = "Bellman"
     kind: str = "v"
+
+    _tables = (Table("step", None, ("ranks", "thresholds")),)
 
     def _title(self) -> str:
         return f"{self.measure} rank{' of Q-type' * (self.kind == 'q')}: {self.value}"
@@ -131,7 +134,7 @@ def witness_rank(
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class BellmanEluderDimension(Result):
+class BellmanEluderDimension(Result, Tabular):
     """The Bellman-eluder dimension. ``value`` is ``lower``, the length of ``sequence``.
 
     Attributes
@@ -149,6 +152,8 @@ class BellmanEluderDimension(Result):
     functions: tuple[int, ...]
     epsilon: float
     kind: str
+
+    _tables = (Table("position", None, ("sequence", "functions")),)
 
     def _title(self) -> str:
         size = self.value if self.converged else f"at least {self.value}"

@@ -13,6 +13,7 @@ from decopt.core.arrays import EPS, Floats, Ints
 from decopt.core.deadline import Deadline
 from decopt.core.display import Rows, exactly
 from decopt.core.errors import InputError
+from decopt.core.frames import Table, Tabular
 from decopt.core.inputs import as_number
 from decopt.core.names import Names, listing
 from decopt.core.results import Result, report_open
@@ -22,7 +23,7 @@ MAX_CELLS = 10**7
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class EluderDimension(Result):
+class EluderDimension(Result, Tabular):
     """The eluder dimension. ``value`` is ``lower``, the length of ``sequence``.
 
     Attributes
@@ -39,6 +40,8 @@ class EluderDimension(Result):
     sequence: Names
     pairs: tuple[tuple[str, str], ...]
     epsilon: float
+
+    _tables = (Table("decision", "sequence", ("pairs",)),)
 
     def _title(self) -> str:
         size = self.value if self.converged else f"at least {self.value}"

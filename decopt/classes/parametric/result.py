@@ -7,6 +7,7 @@ import numpy as np
 
 from decopt.core.arrays import Floats
 from decopt.core.display import Rows, exactly, interval
+from decopt.core.frames import coordinates
 from decopt.core.names import Names
 from decopt.core.results import DecResult
 
@@ -60,6 +61,9 @@ class ParametricResult(DecResult):
 
     def hard_models(self) -> tuple[Names, Floats]:
         return self.members.model_names, self.prior
+
+    def _hard_columns(self) -> dict[str, Any]:
+        return super()._hard_columns() | coordinates(self.parameters, self.models.parameter_names)
 
     def _title(self) -> str:
         if self.proved or self.hardest:

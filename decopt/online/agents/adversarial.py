@@ -15,6 +15,7 @@ from decopt.core.arrays import Floats, Mask, Seed, sum_error
 from decopt.core.display import Rows, assumes, at_most, confidence, counted
 from decopt.core.errors import InputError
 from decopt.core.experiment import Allowed, as_allowed
+from decopt.core.frames import Tabular
 from decopt.core.inputs import MAX_MAGNITUDE, as_number, as_range
 from decopt.core.results import Record
 from decopt.online.agents.base import Agent, Choice
@@ -163,7 +164,7 @@ class Exp4(Exp3):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class AdversarialCertificate(Record):
+class AdversarialCertificate(Record, Tabular):
     """What a run of ``ExO`` has proved about ``max_b sum_t f_t(b) - p_t.f_t``.
 
     If decisions were unavailable, the sum for b is over the rounds in which b was available.

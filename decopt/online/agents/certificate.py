@@ -6,6 +6,7 @@ from decimal import ROUND_FLOOR, Context, Decimal
 
 from decopt.core.arrays import EPS
 from decopt.core.display import Rows, assumes, at_most, counted
+from decopt.core.frames import Tabular
 from decopt.core.names import listing
 from decopt.core.results import Record
 from decopt.online.estimators.base import ErrorBound
@@ -13,7 +14,7 @@ from decopt.online.state import State
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class RegretCertificate(Record):
+class RegretCertificate(Record, Tabular):
     """What a run has proved of its regret, ``sum_t p_t.gaps``, if the truth lies in the class.
 
     On every path that regret is at most ``dec_sum``, plus the truth's penalties, plus

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from decopt.core.arrays import EPS, Floats, Ints
 from decopt.core.display import Rows, assumes, heaviest
 from decopt.core.errors import InputError
+from decopt.core.frames import PLAY, Table, Tabular
 from decopt.core.inputs import (
     as_count,
     as_floats,
@@ -46,7 +47,7 @@ _VARIANCE = SampleRatio(floor=1.0)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class OptimalDesign(Result):
+class OptimalDesign(Result, Tabular):
     """The least worst-case variance of the targets, for one sample with unit noise.
 
     Attributes
@@ -70,6 +71,8 @@ class OptimalDesign(Result):
     targets: Floats = field(metadata={"json": False})
     #: The design before its traces were dropped, at which ``weights`` prove ``lower``.
     interior: Floats | None = field(default=None, metadata={"json": False})
+
+    _tables = (PLAY, Table("target", "target_names", ("weights",)))
 
     def variance(self, counts: ArrayLike) -> float:
         """Return the targets' largest variance after so many samples of each decision.
