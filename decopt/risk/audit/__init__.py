@@ -1,0 +1,1 @@
+"""The worst risk of one given design: exactly over tallies, or by simulation."""
