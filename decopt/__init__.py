@@ -37,6 +37,8 @@ from decopt.io.tables.classes import read_class
 from decopt.io.tables.designs import read_log
 from decopt.numerics.inverse_gap import inverse_gap_weighting
 from decopt.numerics.jit import compile
+from decopt.risk.audit.call import audit
+from decopt.risk.audit.results import Audit
 from decopt.risk.bounds import RegretLowerBound, RegretUpperBound, RiskLowerBound
 from decopt.risk.curve import RiskCurve, risk_curve
 from decopt.risk.e2d import regret_upper_bound
@@ -57,6 +59,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "AccuracyError",
+    "Audit",
     "BayesRisk",
     "BellmanEluderDimension",
     "BellmanRank",
@@ -105,6 +108,7 @@ __all__ = [
     "TabularMDP",
     "Verification",
     "WorstRatio",
+    "audit",
     "bayes_risk",
     "compile",
     "constrained_dec",

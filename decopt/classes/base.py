@@ -75,6 +75,10 @@ class WithContexts(Sampled):
         super().__init__(model.means, lambda policy, rng: contexts.sample(model, policy, rng))
         self.contexts, self._cells = contexts, model.parameters
         self._best_actions = contexts.policies[np.argmin(self.gaps)]
+        means = self._cells.means.reshape(-1, contexts.actions)
+        gaps = means[np.arange(len(means)), self._best_actions, None] - means
+        #: The least and the largest gap of an action at any context.
+        self.gap_range = float(gaps.min()), float(gaps.max())
 
     def play_action(
         self, context: int, action: int, rng: "np.random.Generator"

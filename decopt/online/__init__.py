@@ -1,5 +1,6 @@
 """Agents that learn round by round, their estimators, and simulation."""
 
+from decopt.online import designs
 from decopt.online.agents.adversarial import AdversarialCertificate, ExO, Exp3, Exp4
 from decopt.online.agents.bandit import UCB, LinUCB
 from decopt.online.agents.base import Agent
@@ -10,7 +11,7 @@ from decopt.online.agents.olive import OLIVE
 from decopt.online.agents.posterior import InformationDirectedSampling, ThompsonSampling
 from decopt.online.agents.squarecb import AdaCB, SquareCB
 from decopt.online.agents.tabular import PosteriorSampling, TabularE2D
-from decopt.online.agents.tally import TallyAgent
+from decopt.online.agents.tally import FromCurrent, TallyAgent
 from decopt.online.choice import Choice
 from decopt.online.estimators.base import Estimator
 from decopt.online.estimators.counts import EpisodeCounts
@@ -38,6 +39,7 @@ __all__ = [
     "Exp3",
     "Exp4",
     "ExponentialWeights",
+    "FromCurrent",
     "GradientDescent",
     "InformationDirectedSampling",
     "LeastSquares",
@@ -53,6 +55,7 @@ __all__ = [
     "TabularE2D",
     "TallyAgent",
     "ThompsonSampling",
+    "designs",
     "load",
     "simulate",
     "stored_as",

@@ -169,7 +169,9 @@ def _interval_step(
 ) -> Position | None:
     rate = float(totals[current] / pulls[current]) if pulls[current] else target
     kept = _kept(target, pulls, totals)
-    return Position(min(max(current + (rate <= low) - (rate >= high), 0), kept - 1)) if kept else None
+    return (
+        Position(min(max(current + (rate <= low) - (rate >= high), 0), kept - 1)) if kept else None
+    )
 
 
 def _isotonic_choice(target: float, pulls: Ints, totals: Floats) -> Position | None:

@@ -1,7 +1,7 @@
 """A design that is written as its protocol words it: rules on the pulls and the totals."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -21,6 +21,33 @@ from decopt.online.state import State, stored_as
 from decopt.online.totals import Repeated
 
 Rule: TypeAlias = Callable[[Ints, Floats], Any]
+
+
+@dataclass(frozen=True)
+class FromCurrent:
+    """Marks a ``play`` that takes a third argument: the position of the current decision.
+
+    That is the one played last, or 0 at the start. A rule that steps up or down from it needs this,
+    as the pulls and the totals do not tell it.
+
+    Examples
+    --------
+    >>> TallyAgent(2, FromCurrent(lambda pulls, totals, current: 1 - current)).act().name
+    '1'
+    """
+
+    rule: Callable[[Ints, Floats, int], Any]
+
+    def __call__(self, pulls: Ints, totals: Floats, current: int = 0) -> Any:
+        return self.rule(pulls, totals, current)
+
+
+def barred_error(name: str, pulls: Ints, totals: Floats) -> InputError:
+    """Return the error for a decision that breaks the rules."""
+    return InputError(
+        f'The design plays "{name}" at {state_words(pulls, totals)}, where it is not allowed. '
+        "Change the design or the rules."
+    )
 
 
 @stored_as("TallyAgent")
@@ -72,21 +99,25 @@ class TallyAgent(Agent):
         ):
             if not callable(rule):
                 raise InputError(f"{argument} is {rule!r:.40}; give a function of (pulls, totals).")
-        self.models, self._play, self._recommend = storable(decisions, known), play, recommend
+        self.models, self.play, self._recommend = storable(decisions, known), play, recommend
         self.cohort = as_count(cohort, "cohort")
         #: The rounds left in this cohort, its decision, and what that was drawn from.
         self._left, self._decision, self._p = 0, 0, frozen(np.zeros(len(self.decision_names)))
 
-    def distribution(self, pulls: Ints, totals: Floats) -> Floats | None:
+    def distribution(
+        self, pulls: Ints, totals: Floats, current: int | None = None
+    ) -> Floats | None:
         """Return each decision's chance of being played in a state, or ``None`` if it stops."""
-        names = self.decision_names
+        names, play = self.decision_names, self.play
+        if isinstance(play, FromCurrent):
+            play = partial(play, current=self._decision if current is None else current)
 
         def checked(answer: Any) -> Floats:
             if np.isscalar(answer) or not (np.ndim(answer) or np.iterable(answer)):
                 return np.eye(1, len(names), position(answer, names, "its answer")).ravel()
             return as_weights(answer, "its answer", "decision", names)
 
-        p: Floats | None = _asked(self._play, "play", pulls, totals, checked)
+        p: Floats | None = _asked(play, "play", pulls, totals, checked)
         return p
 
     def choice(self, pulls: Ints, totals: Floats, choices: Names | None = None) -> int | None:
@@ -109,7 +140,7 @@ class TallyAgent(Agent):
         return None if at is None or not (marks is None or marks[at]) else self.decision_names[at]
 
     def options(self) -> dict[str, Any]:
-        rules = {"play": self._play, "recommend": self._recommend, "cohort": self.cohort}
+        rules = {"play": self.play, "recommend": self._recommend, "cohort": self.cohort}
         return super().options() | {"decisions": self.models} | rules
 
     def state(self) -> dict[str, Any]:
@@ -127,6 +158,11 @@ class TallyAgent(Agent):
     def repeat(self, choice: Choice) -> Choice:
         self._left = max(self._left - 1, 0)
         return super().repeat(choice)
+
+    def _fit(self, decisions: list[Any], outcomes: list[Any], contexts: list[Any]) -> None:
+        super()._fit(decisions, outcomes, contexts)
+        if decisions and not self._left:
+            self._decision = int(position(decisions[-1], self.decision_names, "decision"))
 
     def _has_stopped(self) -> bool:
         return not self._left and self.distribution(*self._tallies()) is None
@@ -149,11 +185,7 @@ class TallyAgent(Agent):
         if (p := sure if self._left else self.distribution(*counts)) is None:
             raise Stopped(f"play stops at {state_words(*counts)}. Call recommend().")
         if available is not None and (barred := (p > 0) & ~available).any():
-            name = self.decision_names[int(barred.argmax())]
-            raise InputError(
-                f'play gives "{name}" at {state_words(*counts)}, '
-                "where it is not allowed. Change the protocol or the rules."
-            )
+            raise barred_error(self.decision_names[int(barred.argmax())], *counts)
         choice = self._choose(p)
         if self._left:
             self._left -= 1

@@ -28,6 +28,8 @@ from decopt.online.simulation.kernels import EXPONENTIAL, GAUSSIAN, LISTED, e2d
 _MAX_COUNT_CELLS = 2**22
 #: Shorter runs are left to the agent, which is ready without compiling.
 _LEAST_ROUNDS = 200
+#: Bounds the chance that an agent refutes a class that holds the truth.
+SKIPPED_RISK = 1e-3
 _AGENTS = (E2D, InformationDirectedSampling, ThompsonSampling)
 #: Plays a run, and returns how many rounds it completed.
 Policy: TypeAlias = Callable[[kernels.Run], int]
@@ -202,6 +204,24 @@ class Loop:
         return np.array(table[self._order].transpose(*range(1, table.ndim), 0), order="C")
 
 
+def compiled_policy(agent: Any, models: MemberTable, rounds: int) -> tuple[Loop, Policy] | None:
+    """Return the loop that plays as an agent does until it refutes the class, if there is one."""
+    if not (rounds >= _LEAST_ROUNDS and type(agent) in _AGENTS):
+        return None
+    weights = agent.estimator
+    if not (type(weights) is ExponentialWeights and weights.models is models):
+        return None
+    fresh = not agent.played and np.array_equal(weights.weights, weights.prior)
+    if agent.allowed is not None:
+        return None
+    if not fresh or agent.options().get("floor") or weights.discount != 1 or weights.loss != "log":
+        return None
+    loop = Loop.of(models)
+    if loop is None or (policy := _policy(agent, loop, rounds)) is None:
+        return None
+    return loop, policy
+
+
 def compiled_run(
     agent: Any, world: Environment, rounds: int, rng: "np.random.Generator"
 ) -> tuple[Floats, Floats, int | None] | None:
@@ -210,19 +230,11 @@ def compiled_run(
     ``None`` leaves the run to the agent, which like ``rng`` is as it was. So is a run that
     refutes the class. On a member, where that has a chance below 0.001, the test is skipped.
     """
-    if not (rounds >= _LEAST_ROUNDS and type(agent) in _AGENTS and isinstance(world, OneModel)):
+    if not isinstance(world, OneModel) or not (
+        found := compiled_policy(agent, world.models, rounds)
+    ):
         return None
-    weights = agent.estimator
-    if not (type(weights) is ExponentialWeights and weights.models is world.models):
-        return None
-    fresh = not agent.played and np.array_equal(weights.weights, weights.prior)
-    if agent.allowed is not None:
-        return None
-    if not fresh or agent.options().get("floor") or weights.discount != 1 or weights.loss != "log":
-        return None
-    loop = Loop.of(world.models)
-    if loop is None or (policy := _policy(agent, loop, rounds)) is None:
-        return None
+    (loop, policy), weights = found, agent.estimator
     truth = world.model
     tested = world.models.distributions.divergences(truth, "hellinger").max(axis=1).min() > 1e-12
     if tested and not loop.draws_as_the_class:

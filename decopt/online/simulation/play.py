@@ -12,7 +12,7 @@ from decopt.core.errors import InputError
 from decopt.core.experiment import Allowed, Loss, permitted
 from decopt.core.names import listing, named
 from decopt.online.agents.base import Agent, Stopped
-from decopt.online.agents.tally import TallyAgent
+from decopt.online.agents.tally import TallyAgent, barred_error
 from decopt.online.seen import Seen
 from decopt.online.simulation.compiled import compiled_run
 
@@ -121,6 +121,9 @@ def _rounds(
                 choice = agent.act(*context)
             elif (marks := permitted(allowed, *seen.counts(len(models.decision_names)))).any():
                 choice = agent.act(*context, available=marks)
+                if not marks[choice.decision]:
+                    name = models.decision_names[choice.decision]
+                    raise barred_error(name, *seen.counts(len(marks)))
             else:
                 raise Stopped
         except Stopped:

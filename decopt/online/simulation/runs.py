@@ -362,23 +362,30 @@ def _names_of(agents: Any) -> Names:
         found = "empty" if isinstance(agents, Mapping) else f"a {type(agents).__name__}"
         raise InputError(f'agents is {found}; give a dict by name, such as {{"E2D": E2D}}.')
     for name, agent in agents.items():
-        try:
-            if not _is_agent(agent):
-                inspect.signature(agent).bind(None, rounds=1, rng=None)
-        except (TypeError, ValueError):
-            raise InputError(
-                f"agents[{name!r}] is {agent!r}; give an agent, or a factory such as E2D that can "
-                "be called as factory(models, rounds=rounds, rng=rng)."
-            ) from None
+        check_player(agent, f"agents[{name!r}]")
     return as_names(agents, len(agents), "agents")
 
 
-def _is_agent(player: Any) -> bool:
+def check_player(player: Any, argument: str) -> None:
+    """Refuse what is neither an agent nor a factory."""
+    try:
+        if not is_agent(player):
+            inspect.signature(player).bind(None, rounds=1, rng=None)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{argument} is {player!r:.80}; give an agent, or a factory such as E2D that can be "
+            "called as factory(models, rounds=rounds, rng=rng)."
+        ) from None
+
+
+def is_agent(player: Any) -> bool:
+    """Tell an agent from a factory."""
     return not isinstance(player, type) and hasattr(player, "act") and hasattr(player, "update")
 
 
-def _check_agent(agent: Any, models: ModelClass | TabularMDP) -> None:
-    if not _is_agent(agent):
+def check_agent(agent: Any, models: ModelClass | TabularMDP) -> None:
+    """Refuse an agent that was built for other decisions."""
+    if not is_agent(agent):
         raise InputError(f"A factory returned {agent!r}; return an agent, with act and update.")
     if not (ours := getattr(agent, "decision_names", ())):
         return
@@ -411,12 +418,12 @@ def _run(nature: Nature, terms: Terms, players: list[Any], entropy: list[int], r
     comparator = np.broadcast_to(nature.comparator_regret(worlds), rounds)
     rows, fixed = [], nature.truths is None and nature.contexts is None
     for player in players:
-        if _is_agent(player):
+        if is_agent(player):
             agent = copy.deepcopy(player, {id(models): models})
             agent.rng = as_rng(agent_seed)
         else:
             agent = player(models, rounds=rounds, rng=as_rng(agent_seed))
-        _check_agent(agent, models)
+        check_agent(agent, models)
         if isinstance(agent, Refutable):
             agent.warns = False  # Whoever chose the truth knows whether it is in the class.
         played = play(agent, worlds, terms, fixed, as_rng(noise_seed))

@@ -73,7 +73,9 @@ def audit(
     check_agent(built, known)
     if isinstance(built, TallyAgent) and terms.cohort < built.cohort:
         if terms.cohort > 1:
-            raise InputError(f"cohort is {cohort}, and the design's is {built.cohort}. Leave it out.")
+            raise InputError(
+                f"cohort is {cohort}, and the design's is {built.cohort}. Leave it out."
+            )
         question.terms = terms = replace(terms, cohort=built.cohort)
     try:
         if not isinstance(built, TallyAgent):

@@ -114,7 +114,9 @@ def _members(question: Question) -> Subfamily:
         raise InputError(f"A {models.label} does not say how to pick members. Give a finite class.")
     chart, count = models.chart(scale), len(hard.parameters)
     others = grid(*models.bounds.T, _POINTS) if models.coordinates else chart.starts[:_POINTS]
-    rows = np.unique(np.linspace(0, count - 1, _HARD_MEMBERS if len(others) > 1 else _POINTS, dtype=int))
+    rows = np.unique(
+        np.linspace(0, count - 1, _HARD_MEMBERS if len(others) > 1 else _POINTS, dtype=int)
+    )
     points = np.vstack([hard.parameters[rows], others])
     points = points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
     return Subfamily(chart.table(points), "", None, points)
@@ -127,7 +129,9 @@ def simulated_findings(player: Any, agent: Any, question: Question, deadline: De
     member's does, so those share their half of ``delta``. All hold however the runs are dealt out.
     """
     if question.rounds > MAX_ROUNDS:
-        raise InputError(f"rounds is {question.rounds:,}; a simulation takes {MAX_ROUNDS:,} at most.")
+        raise InputError(
+            f"rounds is {question.rounds:,}; a simulation takes {MAX_ROUNDS:,} at most."
+        )
     members = _members(question)
     runner, is_finite = _Runs(player, agent, question, members), question.models.is_finite
     count, delta = len(runner.truths), question.delta or 0.0
@@ -144,7 +148,9 @@ def simulated_findings(player: Any, agent: Any, question: Question, deadline: De
         variances = np.maximum(above.errors**2 * done - above.estimates**2, 0.0)
         errors = np.sqrt(variances / np.where(done > 1, done - 1, np.nan))
         # An infinite class's upper end does not rest on the runs, so rivals need no proof there.
-        hopes = uppers if is_finite else estimates + np.fmin(3 * errors + ranges / (done + 1), ranges)
+        hopes = (
+            uppers if is_finite else estimates + np.fmin(3 * errors + ranges / (done + 1), ranges)
+        )
         is_closed = uppers.max() <= question.ratio * lowers.max() + question.tolerance
         if turn and (is_closed or deadline.passed or done.sum() >= _MOST_RUNS):
             break

@@ -12,7 +12,7 @@ from decopt.core.arrays import Floats, Ints, Mask, Seed
 from decopt.core.errors import InputError
 from decopt.core.experiment import Allowed, as_allowed, permitted
 from decopt.core.inputs import as_count, as_floats, as_indices, as_shaped
-from decopt.core.names import Position, as_names
+from decopt.core.names import Names, Position, as_names
 from decopt.online.agents.base import Agent
 from decopt.online.agents.tally import TallyAgent
 from decopt.online.choice import Choice
@@ -173,6 +173,39 @@ class TabledDesign(TallyAgent):
         weights = np.bincount(self._moves[entries], chances, len(pulls) + len(self.choices))
         return weights / weights.sum() if weights.any() else None
 
+    def moves_under(self, counts: Ints, marks: Mask, choices: Names | None) -> Floats:
+        """Return what the agent does in many states, given the decisions that each one allows.
+
+        A row holds the chance of each decision, of each of a loss's ``choices``, and of none.
+
+        :meta private:
+        """
+        size, is_open = len(self.decision_names), marks.any(axis=1)
+        moves = np.zeros((len(counts), size + len(self.choices) + 1))
+        pulls = counts.sum(axis=2)
+        blocks = np.array([self._places.get(row.tobytes(), -1) for row in pulls])
+        rows = np.flatnonzero((blocks >= 0) & ~(counts * ~self.possible).any(axis=(1, 2)))
+        sizes, (starts, keys) = self._order.sizes[np.arange(size), pulls[rows]], self._keys
+        places = (self._order.ranks(counts[rows]) * (sizes.cumprod(axis=1) // sizes)).sum(axis=1)
+        first, end = keys.searchsorted(starts[blocks[rows]] + places + [[0], [1]])
+        entries = np.arange((end - first).sum()) + (end - (end - first).cumsum()).repeat(
+            end - first
+        )
+        chances = 1.0 if self._chances is None else self._chances[entries]
+        np.add.at(moves, (rows.repeat(end - first), self._moves[entries]), chances)
+        moves[:, :size] *= marks
+        moves[:, size:] *= (~is_open & self.is_final)[:, None]
+        for row in np.flatnonzero(~moves.any(axis=1)).tolist():
+            if is_open[row]:
+                moves[row, self._greedy(counts[row], marks[row])] = 1.0
+            else:
+                moves[
+                    row, -1 if self._named_choices else size + self._greedy(counts[row], None)
+                ] = 1
+        if tuple(choices or self.decision_names) != tuple(self.choices):
+            raise InputError("The design's final choices are not those of loss. Give its own loss.")
+        return moves / moves.sum(axis=1, keepdims=True)
+
     def recommend(self, context: Any = None, *, available: Any = None) -> str | None:
         """Name the table's final choice or, where it has none, the likeliest best decision."""
         is_short = self.rounds is not None and self.depth < self.rounds
@@ -246,6 +279,15 @@ class TabledDesign(TallyAgent):
     @cached_property
     def _order(self) -> Counts:
         return Counts(self.possible, self.depth)
+
+    @cached_property
+    def _keys(self) -> tuple[Ints, Ints]:
+        """Where each block starts if all states are numbered in turn, and each entry's number."""
+        sizes = self._order.sizes[np.arange(self._blocks.shape[1]), self._blocks].prod(axis=1)
+        starts = sizes.cumsum() - sizes
+        if self._states is None:
+            return starts, np.arange(len(self._moves))
+        return starts, starts.repeat(self._lengths) + self._states
 
     @cached_property
     def _places(self) -> dict[bytes, int]:
