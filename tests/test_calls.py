@@ -53,6 +53,7 @@ CALLS = {
     "regret_lower_bound": lambda c, r: decopt.regret_lower_bound(c, 5),
     "minimax_regret": lambda c, r: decopt.minimax_regret(c, 3, ratio=2, time_limit=0.1),
     "regret_upper_bound": lambda c, r: decopt.regret_upper_bound(c, 5),
+    "audit": lambda c, r: decopt.audit(online.designs.equal_split, c, 2, time_limit=0.05),
     "mixture_dec": lambda c, r: decopt.mixture_dec(c, 2, divergence="squared"),
     "localized_dec": lambda c, r: decopt.localized_dec(c, 2, 0.1, reference=r),
     "constrained_dec": lambda c, r: decopt.constrained_dec(c, 0.1, reference=r),

@@ -1,5 +1,6 @@
 """Figures, as functions of a result. Each takes ``ax=`` and returns it; they need matplotlib."""
 
+from decopt.plots.audits import plot_audit
 from decopt.plots.figures import (
     plot_bounds,
     plot_cover,
@@ -11,6 +12,7 @@ from decopt.plots.figures import (
 )
 
 __all__ = [
+    "plot_audit",
     "plot_bounds",
     "plot_cover",
     "plot_curve",

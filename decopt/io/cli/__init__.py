@@ -1,7 +1,7 @@
 """The command line: parse arguments, call one function, print."""
 
 # Importing a module registers its commands, and --help lists them in this order.
-from decopt.io.cli import classes, designs
+from decopt.io.cli import audits, classes, designs
 from decopt.io.cli.application import app, main
 
-__all__ = ["app", "classes", "designs", "main"]
+__all__ = ["app", "audits", "classes", "designs", "main"]

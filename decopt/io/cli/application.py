@@ -23,7 +23,7 @@ from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.display import plain
 from decopt.core.errors import AccuracyError, DecoptWarning, InputError, require
 from decopt.core.experiment import no_skipping
-from decopt.core.inputs import as_choice
+from decopt.core.inputs import as_choice, as_number
 from decopt.core.spelling import composed
 from decopt.io.tables.cells import Layout
 from decopt.io.tables.classes import read_class
@@ -199,11 +199,27 @@ class ClassFile:
         Path | None,
         Option(help="A table of mean rewards, if they are not the outcomes.", metavar="FILE"),
     ] = None
+    target: Annotated[
+        float | None,
+        Option(help="Read chances of toxicity; the best dose is nearest to this.", metavar="P"),
+    ] = None
 
     def read(self, layout: Layout) -> FiniteClass:
         """Read the class."""
         given = dict(vars(self))
-        return read_class(given.pop("file"), **given, **vars(layout))
+        if given.pop("target") is None:
+            return read_class(given.pop("file"), **given, **vars(layout))
+        if self.rewards is not None or (self.noise or "bernoulli").lower() != "bernoulli":
+            raise InputError("--target is for a table of chances. Leave out --noise and --rewards.")
+        target = as_number(self.target, "--target", high=1.0)
+        table = read_class(given.pop("file"), **given | {"noise": "bernoulli"}, **vars(layout))
+        return FiniteClass(
+            table.means,
+            noise="bernoulli",
+            rewards=-np.abs(table.means - target),
+            model_names=table.model_names,
+            decision_names=table.decision_names,
+        )
 
 
 @dataclass(kw_only=True)

@@ -45,7 +45,7 @@ from decopt.risk.minimax import minimax_risk
 from decopt.store.claims import RESULTS, verify
 
 _PLOTTED_HORIZONS = 7
-_AGENTS = {
+AGENTS = {
     "e2d": ("E2D", online.E2D),
     "thompson": ("Thompson sampling", online.ThompsonSampling),
     "ucb": ("UCB", online.UCB),
@@ -240,8 +240,8 @@ def simulate_command(
     layout: LayoutOptions,
 ) -> None:
     """Measure the regret of E2D and the baselines on a table."""
-    chosen = [as_choice(name.lower(), "--agent", [*_AGENTS]) for name in agent or [*_AGENTS][:3]]
-    models, agents = source.read(layout), dict(_AGENTS[name] for name in chosen)
+    chosen = [as_choice(name.lower(), "--agent", [*AGENTS]) for name in agent or [*AGENTS][:3]]
+    models, agents = source.read(layout), dict(AGENTS[name] for name in chosen)
     result = online.simulate(
         models, agents, rounds, runs, truth=truth, n_jobs=jobs, progress=progress, rng=seed
     )

@@ -1,6 +1,8 @@
 """The bases of the bandit agents, and those that play the highest upper confidence bound."""
 
+import copy
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from decopt.classes.adapter import Decisions, decision_set
 from decopt.classes.base import ModelClass
 from decopt.classes.finite.distributions import unseen_rewards
-from decopt.core.arrays import Floats, Mask, Seed
+from decopt.core.arrays import Floats, Ints, Mask, Seed
 from decopt.core.experiment import Allowed, as_allowed
 from decopt.core.inputs import MAX_MAGNITUDE, as_number
 from decopt.core.names import Names, Position, position
@@ -163,6 +165,38 @@ class UCB(Baseline):
         self._totals = state.array("totals", like=np.zeros_like(self._totals))
         self._spread = state.array("spread", like=self._spread)
         self._repeats.restore(state.part("repeats"))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether :meth:`side_by_side` plays as this agent would.
+
+        :meta private:
+        """
+        has_options = self.floor or self.discount < 1 or self.allowed is not None
+        return type(self) is UCB and bool(self._known_sigma) and not (has_options or self.played)
+
+    def side_by_side(
+        self, draw: Callable[[Ints], Floats], runs: int, rounds: int, rng: "np.random.Generator"
+    ) -> tuple[Floats, list[str | None]]:
+        """Play many runs at once, given a way to draw rewards. Return their pulls and choices.
+
+        :meta private:
+        """
+        counts, totals = np.zeros((2, len(self.decision_names), runs))
+        means, roots, each = np.full(counts.shape, np.inf), np.ones(counts.shape), np.arange(runs)
+        for played in range(rounds):
+            bounds = means + self.sigma * _deviations(played + 1, 1.0) / roots
+            best = (bounds == bounds.max(axis=0)) * (1 + rng.random(bounds.shape))
+            at = best.argmax(axis=0), each
+            counts[at] = count = counts[at] + 1
+            totals[at] = total = totals[at] + draw(at[0])
+            means[at], roots[at] = total / count, np.sqrt(count)
+        choices = []
+        for sums in zip(counts.T, totals.T, strict=True):
+            agent = copy.deepcopy(self, {id(it): it for it in (self.models, self._declared)})
+            agent.fit_totals(*sums)
+            choices.append(agent.recommend())
+        return counts.T, choices
 
     def _mean_rewards(self, context: Any) -> MeanRewards:
         if self.discount == 1 and self._tallies()[0].sum() == self.updates:

@@ -63,6 +63,7 @@ class TallyAgent(Agent):
         A class, the number of decisions, or their names.
     play
         Returns a decision's position or name, a probability for each, or ``None`` to stop.
+        Wrapped in :class:`FromCurrent`, it also gets the decision that was played last.
     recommend
         Returns the final choice's position or name, or ``None`` for no choice. Without it, no
         choice is made.
@@ -100,7 +101,7 @@ class TallyAgent(Agent):
             if not callable(rule):
                 raise InputError(f"{argument} is {rule!r:.40}; give a function of (pulls, totals).")
         self.models, self.play, self._recommend = storable(decisions, known), play, recommend
-        self.cohort = as_count(cohort, "cohort")
+        self.cohort, self.has_choice_rule = as_count(cohort, "cohort"), recommend is not None
         #: The rounds left in this cohort, its decision, and what that was drawn from.
         self._left, self._decision, self._p = 0, 0, frozen(np.zeros(len(self.decision_names)))
 

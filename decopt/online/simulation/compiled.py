@@ -28,8 +28,6 @@ from decopt.online.simulation.kernels import EXPONENTIAL, GAUSSIAN, LISTED, e2d
 _MAX_COUNT_CELLS = 2**22
 #: Shorter runs are left to the agent, which is ready without compiling.
 _LEAST_ROUNDS = 200
-#: Bounds the chance that an agent refutes a class that holds the truth.
-SKIPPED_RISK = 1e-3
 _AGENTS = (E2D, InformationDirectedSampling, ThompsonSampling)
 #: Plays a run, and returns how many rounds it completed.
 Policy: TypeAlias = Callable[[kernels.Run], int]

@@ -75,7 +75,7 @@ def play(
 
 def _final(agent: Any, loss: Loss, decisions: tuple[str, ...]) -> int | None:
     """Return the position of an agent's final choice."""
-    if isinstance(agent, TallyAgent):
+    if isinstance(agent, TallyAgent) and agent.has_choice_rule:
         return agent.choice(agent.pulls, agent.totals, loss.choices)
     if not hasattr(agent, "recommend"):
         if loss.is_final:

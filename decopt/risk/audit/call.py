@@ -13,7 +13,7 @@ from decopt.core.inputs import as_number
 from decopt.online.agents.tally import TallyAgent
 from decopt.online.simulation.runs import check_agent, check_player, is_agent
 from decopt.risk.audit.exact import NotExact, exact_findings
-from decopt.risk.audit.findings import truth_of
+from decopt.risk.audit.findings import names_of, truth_of
 from decopt.risk.audit.results import Audit
 from decopt.risk.audit.simulated import simulated_findings
 from decopt.risk.minimax import ask, minimax_risk
@@ -43,7 +43,8 @@ def audit(
     Parameters
     ----------
     agent
-        An agent, which is left as it is, or a factory as in ``simulate``.
+        An agent, which is left as it is, or a factory as in ``simulate``. An exact audit calls a
+        factory once, so any randomness belongs in the probabilities that ``play`` returns.
     models, rounds, loss, allowed, epsilon, sigma, time_limit, tolerance, ratio
         As in :func:`minimax_risk`.
     cohort
@@ -65,7 +66,7 @@ def audit(
     effort: dict[str, Any] = {"delta": delta, "rng": rng, "tolerance": tolerance, "ratio": ratio}
     check_player(agent, "agent")
     question = ask(models, rounds, loss=loss, epsilon=epsilon, cohort=cohort, **given, **effort)
-    known, terms, notes = question.models, question.terms, ()
+    known, terms, notes = question.models, question.terms, []
     if known.needs_context:
         raise InputError("models is contextual. Give models.given(context), the class at one.")
     seed = int(question.rng.integers(2**63))
@@ -73,21 +74,17 @@ def audit(
     check_agent(built, known)
     if isinstance(built, TallyAgent) and terms.cohort < built.cohort:
         if terms.cohort > 1:
-            raise InputError(
-                f"cohort is {cohort}, and the design's is {built.cohort}. Leave it out."
-            )
+            raise InputError(f"cohort is {cohort}, below the design's {built.cohort}. Omit it.")
         question.terms = terms = replace(terms, cohort=built.cohort)
-    try:
-        if not isinstance(built, TallyAgent):
-            raise NotExact("it is no TallyAgent")
-        if built.played:
-            raise NotExact("it has played already")
-        found = exact_findings(built, question)
-    except NotExact as reason:
+    found, reason = None, "it is no TallyAgent"
+    if isinstance(built, TallyAgent):
+        try:
+            found = exact_findings(built, question)
+        except NotExact as why:
+            reason, notes = str(why), [f"The design was simulated, as {why}."]
+    if found is None:
         if question.delta is None:
-            raise InputError(f"The design must be simulated, as {reason}. Give delta.") from None
-        if isinstance(built, TallyAgent):
-            notes = (f"The design was simulated, as {reason}.",)
+            raise InputError(f"The design must be simulated, as {reason}. Give delta.")
         least = as_number(time_limit, "time_limit") / 3
         deadline = Deadline(max(question.deadline.left, least))
         found = simulated_findings(agent, built, question, deadline)
@@ -99,7 +96,7 @@ def audit(
         lower=found.lower,
         upper=found.upper,
         converged=found.upper <= question.ratio * found.lower + question.tolerance + 1e-180,
-        notes=notes,
+        notes=tuple(notes),
         rounds=question.rounds,
         models=known,
         terms=terms,
@@ -111,7 +108,7 @@ def audit(
         hard_model=truth_of(known, members, found.hardest),
         hardest=found.hardest,
         estimate=float(found.risks[found.hardest]),
-        member_names=members.table.model_names,
+        member_names=names_of(known, members),
         parameters=members.parameters,
         risks=found.risks,
         risk_errors=found.errors,

@@ -153,7 +153,9 @@ def _distinct(rows: Ints) -> tuple[Ints, Ints]:
 
 
 def exact_findings(agent: TallyAgent, question: Question) -> Findings:
-    """Audit a design that has seen nothing yet, or raise ``NotExact``."""
+    """Audit a design, or raise ``NotExact``."""
+    if agent.played:
+        raise NotExact("it has played already")
     models, loss = question.models, question.terms.loss
     covering = None if models.is_finite else Covering.of(models)
     table = models.finite() if models.is_finite else covering and covering.box.extent().table

@@ -9,7 +9,10 @@ import numpy as np
 from decopt.classes.base import ModelClass
 from decopt.classes.parametric.box import spread
 from decopt.classes.parametric.model_class import ParametricClass
+from decopt.classes.parametric_mdp.model_class import ParametricMDPClass
 from decopt.core.arrays import Floats
+from decopt.core.display import heaviest
+from decopt.core.names import Names
 from decopt.core.references import Mixture
 from decopt.risk.method import Question
 from decopt.risk.subfamily import Subfamily
@@ -31,11 +34,26 @@ class Findings(NamedTuple):
     runs: int = 0
 
 
+def box_of(models: ModelClass) -> Floats | None:
+    """Return the (parameters, 2) ranges of a class that is stated on a box."""
+    return models.bounds if isinstance(models, (ParametricClass, ParametricMDPClass)) else None
+
+
+def names_of(models: ModelClass, members: Subfamily) -> Names:
+    """Name the members: by their own names, their parameters, their weights or their means."""
+    if members.parameters is None or box_of(models) is not None:
+        return members.table.model_names
+    if (names := models.member_names) and len(names) == members.parameters.shape[1]:
+        return tuple(f"the mixture of {heaviest(names, weights)}" for weights in members.parameters)
+    rows = (", ".join(f"{mean:.4g}" for mean in means[:8]) for means in members.table.means)
+    return tuple(f"means {row}{', ...' * (len(models.decision_names) > 8)}" for row in rows)
+
+
 def truth_of(models: ModelClass, members: Subfamily, at: int) -> Any:
     """Return one of the members as ``simulate`` takes a truth."""
     if members.parameters is None:
         return members.table.model_names[at]
-    if models.coordinates:
+    if box_of(models) is not None:
         box: Any = models
         return box.at(members.parameters[at])
     return members.table.means[at] if models.sees_rewards else Mixture(members.parameters[at])

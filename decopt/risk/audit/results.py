@@ -14,6 +14,7 @@ from decopt.core.errors import InputError
 from decopt.core.experiment import Terms
 from decopt.core.names import Names
 from decopt.core.results import Result
+from decopt.risk.audit.findings import box_of
 from decopt.risk.results import RiskBracket
 
 #: The most members, and the most decisions of each, that are printed.
@@ -79,7 +80,7 @@ class Audit(Result):
         """Return a row for each member: any parameters, its risk, its choices and its pulls."""
         import pandas as pd
 
-        names = self.models.parameter_names if self.models.coordinates else ()
+        names = self.models.parameter_names if box_of(self.models) is not None else ()
         labels = [*names, "risk", *["standard_error"] * (not self.exact)]
         labels += [*(f"chooses {name}" for name in self.choice_names), "no choice"]
         labels += [f"pulls of {name}" for name in self.decisions]
@@ -94,9 +95,8 @@ class Audit(Result):
         where = f"the {counted(len(self.risks), 'model')}"
         if not models.is_finite:
             where = f"the {models.label}"
-        if models.coordinates:
-            box: Any = models
-            ends = zip(models.parameter_names, box.bounds, strict=True)
+        if (box := box_of(models)) is not None:
+            ends = zip(models.parameter_names, box, strict=True)
             where = "the models with " + ", ".join(
                 f"{name} in [{exactly(low)}, {exactly(high)}]" for name, (low, high) in ends
             )

@@ -1,5 +1,6 @@
 """The audit by simulation: a race among the members, whose runs go to those that may be worst."""
 
+import itertools
 import math
 from functools import partial
 from typing import Any
@@ -9,24 +10,25 @@ import numpy as np
 from decopt.classes.base import Sampled, WithContexts
 from decopt.classes.finite.table import OneModel
 from decopt.classes.mdp.tabular import Episodes
-from decopt.core.arrays import Floats
+from decopt.core.arrays import Floats, Ints
 from decopt.core.deadline import Deadline, now
 from decopt.core.errors import InputError
+from decopt.core.inputs import as_count
 from decopt.core.names import Position
-from decopt.online.simulation.compiled import SKIPPED_RISK, compiled_policy
+from decopt.noise import Bernoulli, Gaussian
+from decopt.online.agents.bandit import UCB
+from decopt.online.fit.misfit import FALSE_ALARM
+from decopt.online.simulation.compiled import compiled_policy
 from decopt.online.simulation.play import sees_context
 from decopt.online.simulation.runs import is_agent, simulate
-from decopt.risk.audit.findings import Findings, ceiling, grid, truth_of
+from decopt.risk.audit.betting import bounds, histogram
+from decopt.risk.audit.findings import Findings, box_of, ceiling, grid, truth_of
 from decopt.risk.method import Question
-from decopt.risk.simulation.measuring import Means
 from decopt.risk.subfamily import Subfamily, subfamily
 
 MAX_ROUNDS, _MOST_RUNS = 10**7, 10**6
-#: The hard members of an infinite class that are raced, and about the further points of a box.
-_HARD_MEMBERS, _POINTS = 12, 27
-#: A lower bound is taken on the loss cut off at each of these shares of its range, as a lower
-#: cut needs fewer runs.
-_CUTS = np.array([1.0, 0.25, 0.06, 0.015])
+#: The members that are run in turn before the race, and the most of those that are spread evenly.
+_FIRST_MEMBERS, _POINTS = 48, 27
 
 
 class _Runs:
@@ -45,8 +47,18 @@ class _Runs:
         is_one = is_agent(player) or isinstance(getattr(player, "func", player), type)
         is_plain = is_one and models.is_finite and not (terms.has_rules or terms.loss.choices)
         world, self.compiled = self.worlds[0], None
+        #: Gives a member's losses in some runs, and the sums of their pulls and of their choices.
+        self.play, self.batch = self._simulated, 4
         if is_plain and isinstance(world, OneModel):
             self.compiled = compiled_policy(agent, world.models, question.rounds)
+            is_simple = world.models.sees_rewards and type(world.models.noise) in (
+                Bernoulli,
+                Gaussian,
+            )
+            if is_simple and isinstance(agent, UCB) and agent.is_plain:
+                self.play, self.batch = self._side_by_side, 400
+            elif self.compiled is not None:
+                self.play = self._compiled
 
     def span(self, at: int) -> tuple[float, float]:
         """Return the least and the largest loss of a run."""
@@ -62,14 +74,30 @@ class _Runs:
             raise InputError("A final choice among MDPs' policies cannot be simulated.")
         return 0.0, float(loss.of(np.array(world.gaps)).max()) * (1 if loss.is_final else rounds)
 
-    def play(self, at: int, runs: int) -> tuple[Floats, Floats]:
-        """Return some runs' losses, and the sums of their pulls and then of their choices."""
+    def _side_by_side(self, at: int, runs: int) -> tuple[Floats, Floats]:
+        table, loss, rng = self.question.table, self.question.terms.loss, self.question.rng
+        means, names, noise = table.means[at], [*table.decision_names, None], table.noise
+        sigma = np.broadcast_to(
+            noise.sigma if isinstance(noise, Gaussian) else 0, table.means.shape
+        )
+
+        def draw(decisions: Ints) -> Floats:
+            if isinstance(noise, Gaussian):
+                return rng.normal(means[decisions], sigma[at, decisions])
+            return 1.0 * (rng.random(runs) < means[decisions])
+
+        pulls, chosen = self.agent.side_by_side(draw, runs, self.question.rounds, rng)
+        choices, costs = np.array([*map(names.index, chosen)]), loss.of(table.gaps)[at]
+        losses = np.append(costs, costs.max())[choices] if loss.is_final else pulls @ costs
+        return losses, np.append(pulls.sum(axis=0), np.bincount(choices, minlength=len(names)))
+
+    def _compiled(self, at: int, runs: int) -> tuple[Floats, Floats]:
         question, terms, world = self.question, self.question.terms, self.worlds[at]
-        if self.compiled is None or not isinstance(world, OneModel):
-            return self._simulated(at, runs)
+        assert self.compiled is not None
+        assert isinstance(world, OneModel)
         (loop, policy), weights, rng = self.compiled, self.agent.estimator, question.rng
         size, losses = len(world.gaps), np.zeros(runs)
-        sums, costs = np.zeros(2 * size + 1), terms.loss.of(np.array(world.gaps))
+        sums, costs = np.zeros(2 * size + 1), terms.loss.of(question.table.gaps)[at]
         play = partial(loop.run, policy, weights.prior, weights.rate, world.model, question.rounds)
         for each in range(runs):
             if (run := play(rng, rng)) is None:
@@ -112,13 +140,11 @@ def _members(question: Question) -> Subfamily:
     hard = subfamily(models, question.rounds, question.sigma, question.terms.loss, limit)
     if hard is None or hard.parameters is None:
         raise InputError(f"A {models.label} does not say how to pick members. Give a finite class.")
-    chart, count = models.chart(scale), len(hard.parameters)
-    others = grid(*models.bounds.T, _POINTS) if models.coordinates else chart.starts[:_POINTS]
-    rows = np.unique(
-        np.linspace(0, count - 1, _HARD_MEMBERS if len(others) > 1 else _POINTS, dtype=int)
-    )
-    points = np.vstack([hard.parameters[rows], others])
-    points = points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
+    chart, box, count = models.chart(scale), box_of(models), len(hard.parameters)
+    others = chart.starts[:_POINTS] if box is None else grid(box[:, 0], box[:, 1], _POINTS)
+    rows = np.linspace(0, count - 1, _FIRST_MEMBERS - len(others), dtype=int)
+    points = np.vstack([hard.parameters[rows if box is None else rows[::2]], others])
+    points = np.unique(points, axis=0)
     return Subfamily(chart.table(points), "", None, points)
 
 
@@ -128,44 +154,46 @@ def simulated_findings(player: Any, agent: Any, question: Question, deadline: De
     The upper end fails only if the worst member's own bound does. The lower end fails if any
     member's does, so those share their half of ``delta``. All hold however the runs are dealt out.
     """
-    if question.rounds > MAX_ROUNDS:
-        raise InputError(
-            f"rounds is {question.rounds:,}; a simulation takes {MAX_ROUNDS:,} at most."
-        )
+    as_count(question.rounds, "rounds, in a simulation,", high=MAX_ROUNDS)
     members = _members(question)
     runner, is_finite = _Runs(player, agent, question, members), question.models.is_finite
-    count, delta = len(runner.truths), question.delta or 0.0
+    count, half = len(runner.truths), (question.delta or 0.0) / 2
     floors, tops = np.array([runner.span(at) for at in range(count)]).T
     ranges = (tops - floors) * (1 + 1e-9)
-    cuts, skipped = np.outer(ranges, _CUTS), SKIPPED_RISK * ranges * (runner.compiled is not None)
-    above, below = Means(ranges, delta / 2), Means(cuts, delta / 2 / cuts.size)
+    # A compiled run leaves out the agent's test of fit, which rarely changes what it plays.
+    skipped = FALSE_ALARM * (runner.compiled is not None)
+    lowers, uppers, done = floors.copy(), floors + ranges, np.zeros(count)
+    risks, errors = np.full((2, count), np.nan)
+    #: For each member that was run, the sums of: its losses, their squares, its pulls and choices.
     sums: dict[int, Floats] = {}
-    seconds, turn = math.inf, 0
-    while True:
-        estimates, done = floors + above.estimates, above.counts
-        uppers = floors + np.minimum(above.upper() + skipped, ranges)
-        lowers = floors + np.maximum((cuts - below.upper()).max(axis=1) - skipped, 0.0)
-        variances = np.maximum(above.errors**2 * done - above.estimates**2, 0.0)
-        errors = np.sqrt(variances / np.where(done > 1, done - 1, np.nan))
-        # An infinite class's upper end does not rest on the runs, so rivals need no proof there.
-        hopes = (
-            uppers if is_finite else estimates + np.fmin(3 * errors + ranges / (done + 1), ranges)
-        )
+    counts: dict[int, Floats] = {}
+    seconds, order = math.inf, np.argsort(-ranges, kind="stable")[:_FIRST_MEMBERS]
+    for turn in itertools.count():
         is_closed = uppers.max() <= question.ratio * lowers.max() + question.tolerance
         if turn and (is_closed or deadline.passed or done.sum() >= _MOST_RUNS):
             break
-        at = int((hopes if turn % 3 < 2 else estimates).argmax())
-        at = turn if turn < min(count, _POINTS + _HARD_MEMBERS) else at
-        start, runs = now(), int(max(min(4 + done[at] / 8, deadline.left / seconds / 8), 1))
+        if turn < len(order):
+            at = int(order[turn])
+        elif turn % 3 == 0:
+            at = int(np.nanargmax(risks))
+        else:
+            # An infinite class's upper end does not rest on the runs, so rivals need no proof.
+            hopes = np.fmin(uppers, risks + 3 * errors + np.nanmax(risks) / (done + 1))
+            at = int((uppers if is_finite else hopes).argmax())
+        runs = int(min(runner.batch + done[at] / 8, deadline.left / seconds / 8))
+        start, runs = now(), max(runs, runner.batch // 4)
         losses, own = runner.play(at, runs)
-        draws, row = (losses - floors[at]).clip(0.0, ranges[at]), np.array([at])
-        above.add(draws[None], row)
-        below.add(np.maximum(cuts[at, :, None] - draws, 0.0)[None], row)
-        sums[at], seconds, turn = sums.get(at, 0.0) + own, (now() - start + 1e-6) / runs, turn + 1
-    tables = np.full((count, len(sums[0])), np.nan)
-    tables[[*sums]] = np.array([*sums.values()]) / done[[*sums], None]
-    size, risks = len(question.models.decision_names), np.where(done > 0, estimates, np.nan)
-    hardest = int(np.nanargmax(risks - 2 * np.fmin(errors, ranges)))
+        seconds, done[at] = (now() - start + 1e-6) / runs, done[at] + runs
+        sums[at] = sums.get(at, 0.0) + np.append([losses.sum(), losses @ losses], own)
+        risks[at], square = sums[at][:2] / done[at]
+        errors[at] = math.sqrt(max(square - risks[at] ** 2, 0.0) / (done[at] - 1 or math.nan))
+        shares = ((losses - floors[at]) / (ranges[at] or 1.0)).clip(0.0, 1.0)
+        counts[at] = counts.get(at, 0.0) + histogram(shares)
+        ends = np.add(bounds(counts[at], half / count, half), [-skipped, skipped]).clip(0.0, 1.0)
+        lowers[at], uppers[at] = floors[at] + ranges[at] * ends
+    tables = np.full((count, len(own)), np.nan)
+    tables[[*sums]] = np.array([*sums.values()])[:, 2:] / done[[*sums], None]
+    size, hardest = len(question.models.decision_names), int(np.lexsort([done, lowers])[-1])
     upper = float(uppers.max()) if is_finite else ceiling(question)
     found = members, hardest, risks, tables[:, :size], tables[:, size:], errors
     return Findings(min(float(lowers.max()), upper), upper, is_finite, *found, runs=int(done.sum()))

@@ -188,20 +188,15 @@ class TabledDesign(TallyAgent):
         sizes, (starts, keys) = self._order.sizes[np.arange(size), pulls[rows]], self._keys
         places = (self._order.ranks(counts[rows]) * (sizes.cumprod(axis=1) // sizes)).sum(axis=1)
         first, end = keys.searchsorted(starts[blocks[rows]] + places + [[0], [1]])
-        entries = np.arange((end - first).sum()) + (end - (end - first).cumsum()).repeat(
-            end - first
-        )
+        lengths = end - first
+        entries = np.arange(lengths.sum()) + (end - lengths.cumsum()).repeat(lengths)
         chances = 1.0 if self._chances is None else self._chances[entries]
-        np.add.at(moves, (rows.repeat(end - first), self._moves[entries]), chances)
+        np.add.at(moves, (rows.repeat(lengths), self._moves[entries]), chances)
         moves[:, :size] *= marks
         moves[:, size:] *= (~is_open & self.is_final)[:, None]
         for row in np.flatnonzero(~moves.any(axis=1)).tolist():
-            if is_open[row]:
-                moves[row, self._greedy(counts[row], marks[row])] = 1.0
-            else:
-                moves[
-                    row, -1 if self._named_choices else size + self._greedy(counts[row], None)
-                ] = 1
+            best = self._greedy(counts[row], marks[row] if is_open[row] else None)
+            moves[row, best if is_open[row] else -1 if self._named_choices else size + best] = 1.0
         if tuple(choices or self.decision_names) != tuple(self.choices):
             raise InputError("The design's final choices are not those of loss. Give its own loss.")
         return moves / moves.sum(axis=1, keepdims=True)
