@@ -1,11 +1,16 @@
 """The figure of an audit."""
 
+from typing import Any
+
 import numpy as np
 
 from decopt.core.errors import InputError
 from decopt.plots.canvas import AS_TEXT, BLUE, GREY, ORANGE, Axes, axes, label, legend, name_ticks
 from decopt.risk.audit.findings import box_of
 from decopt.risk.audit.results import Audit
+
+
+_STAR: dict[str, Any] = {"marker": "*", "color": ORANGE, "ms": 13, "ls": "", "clip_on": False}
 
 
 def plot_audit(result: Audit, *, ax: "Axes | None" = None) -> Axes:
@@ -26,28 +31,28 @@ def plot_audit(result: Audit, *, ax: "Axes | None" = None) -> Axes:
     free = [] if box is None else np.flatnonzero(box[:, 0] < box[:, 1]).tolist()
     if len(free) > 2:
         raise InputError(f"The box has {len(free)} parameters. Audit a slice of one or two.")
-    points = np.arange(len(risks))[:, None]
+    points: Any = np.arange(len(risks))[:, None]
     if free and result.parameters is not None:
         points = result.parameters[:, free]
         for axis, at in zip((ax.xaxis, ax.yaxis), free, strict=False):
             axis.set_label_text(label(result.models.parameter_names[at]), **AS_TEXT)
-    star = {"marker": "*", "color": ORANGE, "markersize": 13, "linestyle": "", "clip_on": False}
+    handles: list[Any]
     if len(free) == 2:
         if result.exact:
-            shading = ax.tricontourf(*points.T, risks, levels=14, cmap="Blues")
+            shading: Any = ax.tricontourf(points[:, 0], points[:, 1], risks, levels=14, cmap="Blues")
         else:
-            shading = ax.scatter(*points.T, c=risks, cmap="Blues", edgecolors=GREY)
+            shading = ax.scatter(points[:, 0], points[:, 1], c=risks, cmap="Blues", edgecolors=GREY)
         ax.figure.colorbar(shading, ax=ax, label=words)
-        handles, names = ax.plot(*points[result.hardest], **star, zorder=3), ["hard model"]
+        handles, names = ax.plot(*points[result.hardest], **_STAR, zorder=3), ["hard model"]
     else:
         errors = None if result.exact else 2 * result.risk_errors
         if free:
             style = "-" if result.exact else "o"
-            own = ax.errorbar(points[:, 0], risks, errors, fmt=style, color=BLUE)
+            own: Any = ax.errorbar(points[:, 0], risks, errors, fmt=style, color=BLUE)
         else:
             own = ax.bar(points[:, 0], risks, yerr=errors, color=BLUE)
             name_ticks(ax.xaxis, result.member_names)
-        handles = [own, *ax.plot(points[result.hardest], result.estimate, **star, zorder=3)]
+        handles = [own, *ax.plot(points[result.hardest], result.estimate, **_STAR, zorder=3)]
         names, best = ["this design", "hard model"], result.minimax
         if np.isfinite(best.upper):
             handles.append(ax.axhspan(best.lower, best.upper, color=GREY, alpha=0.5, linewidth=1.5))

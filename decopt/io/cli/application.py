@@ -212,7 +212,8 @@ class ClassFile:
         if self.rewards is not None or (self.noise or "bernoulli").lower() != "bernoulli":
             raise InputError("--target is for a table of chances. Leave out --noise and --rewards.")
         target = as_number(self.target, "--target", high=1.0)
-        table = read_class(given.pop("file"), **given | {"noise": "bernoulli"}, **vars(layout))
+        given["noise"] = "bernoulli"
+        table = read_class(given.pop("file"), **given, **vars(layout))
         return FiniteClass(
             table.means,
             noise="bernoulli",

@@ -43,7 +43,7 @@ def audit_command(
     if name == "3+3" and source.target is None and source.rewards is None:
         raise InputError("3+3 is for a table of toxicities. Say which dose is best with --target.")
     if name in AGENTS:
-        agent = AGENTS[name][1]
+        agent: Any = AGENTS[name][1]
     else:
         own = {"cohort": experiment.cohort, "target": None if name == "3+3" else source.target}
         agent = partial(_DESIGNS[name], **{key: it for key, it in own.items() if it is not None})

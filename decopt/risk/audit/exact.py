@@ -10,12 +10,14 @@ from decopt.classes.mdp.policy_table import PolicyTable
 from decopt.core.arrays import EPS, Floats, Ints, Mask
 from decopt.core.deadline import Deadline, now
 from decopt.core.experiment import permitted
+from decopt.numerics.jit import ready
 from decopt.online.agents.tally import FromCurrent, TallyAgent, barred_error
 from decopt.risk.audit.findings import Findings, ceiling, grid
 from decopt.risk.covering import Covering
 from decopt.risk.method import Question
 from decopt.risk.setting import finite_outcomes, rounded_losses
 from decopt.risk.subfamily import Subfamily
+from decopt.risk.tally import kernels
 from decopt.risk.tally.counts import Counts, Endings
 from decopt.risk.tally.design import TabledDesign
 
@@ -181,13 +183,16 @@ def exact_findings(agent: TallyAgent, question: Question) -> Findings:
         )
         return least, most, pulls, choices
 
-    members = Subfamily(table, "", None)
+    members, deadline = Subfamily(table, "", None), question.deadline
     if covering is not None:
+        left = deadline.left
+        ready(kernels.fill_chances, kernels.add_endings, within=math.inf)
+        deadline = Deadline(left)  # Waiting for a kernel must not use up the cover's time.
 
         def risks_at(points: Floats) -> Floats:
             return figures(Subfamily(covering.box.table_of(points), "", None))[0]
 
-        points = _searched(risks_at, covering.low, covering.high, question.deadline.share(0.3))
+        points = _searched(risks_at, covering.low, covering.high, deadline.share(0.3))
         members = covering.members(points)
     least, most, pulls, choices = figures(members)
     lower, upper = float(least.max()) * (1 - error), float(most.max()) * (1 + error) + _TINY
@@ -200,7 +205,7 @@ def exact_findings(agent: TallyAgent, question: Question) -> Findings:
             loss,
             walk.rounds,
             target,
-            question.deadline,
+            deadline,
         )
         upper = min(upper, cover.upper)
         if risks_at(cover.worst).max() > least.max():  # The cover found a peak that was missed.

@@ -168,7 +168,10 @@ def simulated_findings(player: Any, agent: Any, question: Question, deadline: De
     sums: dict[int, Floats] = {}
     counts: dict[int, Floats] = {}
     seconds, order = math.inf, np.argsort(-ranges, kind="stable")[:_FIRST_MEMBERS]
+    limit = deadline.left
     for turn in itertools.count():
+        if deadline.cold:  # Waiting for a kernel must not use up the runs' time.
+            deadline = Deadline(limit)
         is_closed = uppers.max() <= question.ratio * lowers.max() + question.tolerance
         if turn and (is_closed or deadline.passed or done.sum() >= _MOST_RUNS):
             break
