@@ -85,11 +85,11 @@ def boin(decisions: Decisions, target: float, *, cohort: int = 3, **options: Any
     (True, None)
     """
     target = as_number(target, "target", high=0.7, strict=True)
-    ends = [
+    low, high = [
         math.log((1 - other) / (1 - target)) / math.log(target * (1 - other) / other / (1 - target))
         for other in (0.6 * target, 1.4 * target)
     ]
-    play = FromCurrent(partial(_interval_step, target, *ends))
+    play = FromCurrent(partial(_interval_step, target, low, high))
     return TallyAgent(decisions, play, partial(_isotonic_choice, target), cohort=cohort, **options)
 
 

@@ -9,7 +9,6 @@ from decopt.plots.canvas import AS_TEXT, BLUE, GREY, ORANGE, Axes, axes, label, 
 from decopt.risk.audit.findings import box_of
 from decopt.risk.audit.results import Audit
 
-
 _STAR: dict[str, Any] = {"marker": "*", "color": ORANGE, "ms": 13, "ls": "", "clip_on": False}
 
 
@@ -39,7 +38,9 @@ def plot_audit(result: Audit, *, ax: "Axes | None" = None) -> Axes:
     handles: list[Any]
     if len(free) == 2:
         if result.exact:
-            shading: Any = ax.tricontourf(points[:, 0], points[:, 1], risks, levels=14, cmap="Blues")
+            shading: Any = ax.tricontourf(
+                points[:, 0], points[:, 1], risks, levels=14, cmap="Blues"
+            )
         else:
             shading = ax.scatter(points[:, 0], points[:, 1], c=risks, cmap="Blues", edgecolors=GREY)
         ax.figure.colorbar(shading, ax=ax, label=words)

@@ -20,7 +20,8 @@ def histogram(draws: Floats) -> Floats:
     """
     left = (_GRID.searchsorted(draws, "right") - 1).clip(0, len(_GRID) - 2)
     share = (draws - _GRID[left]) / np.diff(_GRID)[left]
-    return np.bincount(left, 1 - share, len(_GRID)) + np.bincount(left + 1, share, len(_GRID))
+    places, weights = np.append(left, left + 1), np.append(1 - share, share)
+    return np.bincount(places, weights, len(_GRID)).astype(float)
 
 
 def bounds(counts: Floats, delta_below: float, delta_above: float) -> tuple[float, float]:

@@ -91,7 +91,7 @@ class _Pass:
         if isinstance(agent, TabledDesign):
             moves = agent.moves_under(counts, marks, self.terms.loss.choices)
         else:
-            moves = self._asked(pulls, totals, layer.current, marks.any(axis=1))
+            moves = self._asked(pulls, totals, layer.current, np.asarray(marks.any(axis=1)))
         if len(barred := np.argwhere((moves[:, :size] > 0) & ~marks)):
             row, decision = barred[0].tolist()
             raise barred_error(agent.decision_names[decision], pulls[row], totals[row])
@@ -121,7 +121,7 @@ class _Pass:
         from scipy.special import gammaln
 
         if not plays.any():
-            return _Layer(*(part[:0] for part in layer))
+            return _Layer(layer.counts[:0], layer.current[:0], layer.flows[:0])
         cohorts, parts = self._table(step), []
         if (plays > 0).sum(axis=0) @ cohorts.sizes[:, step] * self.possible.size > _MAX_COUNTS:
             raise NotExact("its states are too many for memory")
@@ -142,7 +142,7 @@ class _Pass:
         counts, current, flows = map(np.concatenate, zip(*parts, strict=True))
         keys = counts.reshape(len(counts), -1)
         firsts, places = _distinct(np.column_stack([keys, current]) if remembers else keys)
-        return _Layer(counts[firsts], current[firsts], np.bincount(places, flows))
+        return _Layer(counts[firsts], current[firsts], np.bincount(places, flows).astype(float))
 
 
 def _distinct(rows: Ints) -> tuple[Ints, Ints]:
@@ -166,7 +166,8 @@ def exact_findings(agent: TallyAgent, question: Question) -> Findings:
     if isinstance(table, PolicyTable) and not isinstance(agent, TabledDesign):
         raise NotExact("the outcomes are episodes")
     is_box = covering is not None and not models.extent().mixes
-    walk = _Pass(agent, question, (listed > 0).any(axis=0) | is_box, question.deadline.share(0.9))
+    possible = np.asarray((listed > 0).any(axis=0) | is_box)
+    walk = _Pass(agent, question, possible, question.deadline.share(0.9))
     endings, final = walk.endings(), loss.is_final
     # A share's logs are of the size of a decision's pulls, and the cohorts' errors add up.
     error = endings.counts.error(walk.cohorts) + walk.states * walk.options * EPS

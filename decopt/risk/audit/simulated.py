@@ -81,7 +81,7 @@ class _Runs:
             noise.sigma if isinstance(noise, Gaussian) else 0, table.means.shape
         )
 
-        def draw(decisions: Ints) -> Floats:
+        def draw(decisions: Ints) -> Any:
             if isinstance(noise, Gaussian):
                 return rng.normal(means[decisions], sigma[at, decisions])
             return 1.0 * (rng.random(runs) < means[decisions])

@@ -180,7 +180,7 @@ class TabledDesign(TallyAgent):
 
         :meta private:
         """
-        size, is_open = len(self.decision_names), marks.any(axis=1)
+        size, is_open = len(self.decision_names), np.asarray(marks.any(axis=1))
         moves = np.zeros((len(counts), size + len(self.choices) + 1))
         pulls = counts.sum(axis=2)
         blocks = np.array([self._places.get(row.tobytes(), -1) for row in pulls])
@@ -199,7 +199,7 @@ class TabledDesign(TallyAgent):
             moves[row, best if is_open[row] else -1 if self._named_choices else size + best] = 1.0
         if tuple(choices or self.decision_names) != tuple(self.choices):
             raise InputError("The design's final choices are not those of loss. Give its own loss.")
-        return moves / moves.sum(axis=1, keepdims=True)
+        return np.asarray(moves / moves.sum(axis=1, keepdims=True))
 
     def recommend(self, context: Any = None, *, available: Any = None) -> str | None:
         """Name the table's final choice or, where it has none, the likeliest best decision."""
