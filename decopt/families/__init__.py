@@ -41,6 +41,7 @@ from decopt.families.mdps import (
     river_swim,
     tree,
 )
+from decopt.families.published import catalogue
 from decopt.families.rates import reproduce
 from decopt.families.structured_mdps import block_mdp, factored, linear_mixture, state_aggregation
 
@@ -53,6 +54,7 @@ __all__ = [
     "bandit_game",
     "blind_pennies",
     "block_mdp",
+    "catalogue",
     "cheating_code",
     "combination_lock",
     "deterministic_linear_q",

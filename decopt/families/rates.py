@@ -387,7 +387,7 @@ def _halving_gamma(family: Family) -> float:
 
     def value(gamma: float) -> float:
         options = {"reference": family.reference, "divergence": family.divergence}
-        return dec(family.models, gamma, **options).value
+        return float(dec(family.models, gamma, **options).value)
 
     half = value(0.0) / 2
     return float(brentq(lambda gamma: value(gamma) - half, 0, 1e5, rtol=1e-6))

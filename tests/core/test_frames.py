@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,6 +81,13 @@ def test_a_lower_bound_on_a_box_keeps_it_without_the_function(tmp_path):
         decopt.load(path)
 
 
+def test_a_stored_bound_on_a_box_still_opens():
+    bound = decopt.load(Path(__file__).parent.parent / "store/version3/staged-box.json")
+    assert "for each a in [0.2, 0.8], b in [0.3, 0.7]" in bound.statement()
+    assert [*bound.to_frame()] == ["weight", "a", "b"]
+    assert decopt.verify(bound)
+
+
 @pytest.mark.parametrize(
     ("models", "words"),
     [
@@ -89,4 +97,5 @@ def test_a_lower_bound_on_a_box_keeps_it_without_the_function(tmp_path):
     ],
 )
 def test_a_lower_bound_never_names_a_model_by_its_index(models, words):
-    assert words in decopt.regret_lower_bound(models, 20, method="staged").statement()
+    method = "change-of-measure" if models.is_finite else "staged"
+    assert words in decopt.regret_lower_bound(models, 20, method=method).statement()

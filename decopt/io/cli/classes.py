@@ -13,6 +13,7 @@ from decopt.coefficients.curve import dec_curve
 from decopt.coefficients.offset import dec
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_count, as_number
+from decopt.families.published import catalogue
 from decopt.families.rates import reproduce
 from decopt.io.cli.application import (
     FALSE_CLAIM,
@@ -258,10 +259,18 @@ def reproduce_command(
     regret: Annotated[
         bool, Option("--regret", help="Give the table of lower bounds on regret, each verified.")
     ] = False,
+    published: Annotated[
+        bool, Option("--published", help="Give published values of small experiments instead.")
+    ] = False,
     progress: Progress = True,
     output: Output,
 ) -> None:
-    """Set the tutorial's claimed rates beside computed ones."""
+    """Set the tutorial's claimed rates, or published values, beside computed ones."""
+    if published:
+        if regret or output.plot is not None:
+            raise InputError("--published takes neither --regret nor --plot. Leave that out.")
+        output.show(catalogue(settings, progress=progress))
+        return
     table = reproduce(settings, regret=regret, progress=progress)
     output.show(table)
     output.draw(plot_rates, table)

@@ -132,10 +132,22 @@ def test_every_result_is_drawn_and_is_strict_json(run, line):
         ("dec doses.csv --gamma 1 --plot absent/figure.png", "folder"),
         ("dec doses.csv --gamma 1 --save absent/claim.json", "folder"),
         ("reproduce chess", "ReLU"),
+        ("reproduce --published chess", "one-armed"),
+        ("reproduce --published --regret", "--regret"),
     ],
 )
 def test_bad_input_names_its_cause(run, line, cause):
     assert cause in run(line, 2)
+
+
+def test_published_values_stand_beside_brackets_that_agree(run):
+    table = json.loads(run("reproduce --published bayes-60 3+3 simple --json"))
+    assert table["is_limit"] == [False, False, True]
+    for at, width in enumerate((1e-6, 1e-6, 2e-3)):
+        known, lower, upper = (table[key][at] for key in ("published", "lower", "upper"))
+        assert known - width < lower <= upper < known + width
+        assert table["is_limit"][at] or lower <= known <= upper
+    assert "0.494263" in run("reproduce --published 3+3")
 
 
 def test_a_plot_that_fails_leaves_the_old_picture(run, monkeypatch):
