@@ -12,7 +12,7 @@ from decopt.checking.proving import Claim, numbers, require
 from decopt.checking.tables import FiniteTable, Table
 from decopt.core.arrays import Ints
 from decopt.core.display import counted, exactly, interval
-from decopt.core.experiment import LOSSES, PLAIN, TIE, Loss, Terms, as_allowed
+from decopt.core.experiment import LOSSES, PLAIN, TIE, WIDEST_TIE, Loss, Terms, as_allowed
 
 
 def table_of(claim: Claim, references: Sequence[Claim]) -> Table:
@@ -91,7 +91,7 @@ def losses_of(iv: Arithmetic, loss: Loss, table: Table, members: Ints) -> Interv
     gaps = table.gaps(iv, members[:, None], np.arange(table.decisions))
     if loss.kind != "error":
         return gaps
-    threshold = (gaps.max() * TIE + loss.epsilon)[:, None]
+    threshold = ((gaps.max() * TIE).clip(0.0, WIDEST_TIE) + loss.epsilon)[:, None]
     surely, maybe = gaps.low > threshold.high, gaps.high > threshold.low
     return Interval(iv, iv(1.0 * surely.astype(bool)).low, iv(1.0 * maybe.astype(bool)).high)
 

@@ -11,7 +11,7 @@ from decopt.checking.proving import Claim, Statement, bracket, numbers, prove, r
 from decopt.checking.tables import support
 from decopt.core.arrays import Floats, Ints
 from decopt.core.display import exactly
-from decopt.core.experiment import TIE
+from decopt.core.experiment import TIE, WIDEST_TIE
 
 
 def state(claim: Claim) -> Statement:
@@ -20,8 +20,8 @@ def state(claim: Claim) -> Statement:
     loss = "its gap" if claim["loss"] == "simple" else "the given loss"
     if claim["loss"] == "error":
         loss = f"1 if its gap is over {exactly(claim['epsilon'])}"
-        ties = f"{TIE:g} of the model's largest gap, plus {claim['slack']:.2g}, of that is not over"
-        assumptions += (f"a gap within {ties}",)
+        tie = f"{TIE:g} of the model's largest gap (at most {WIDEST_TIE:g})"
+        assumptions += (f"a gap within {tie}, plus {claim['slack']:.2g}, of that is not over",)
     of = f" over the {len(saved['policies']):,} listed policies" if "policies" in saved else ""
     return Statement(dec_words(claim, f"{of} for a final choice that costs {loss},"), assumptions)
 
@@ -75,5 +75,5 @@ def _losses(game: Game, iv: Arithmetic, members: Any, choices: Any) -> Interval:
     if claim["loss"] == "simple":
         return gaps
     least, best = table.extremes(iv, members)
-    over = gaps - (TIE * (best - least) + claim["epsilon"] + claim["slack"])
+    over = gaps - ((TIE * (best - least)).clip(0.0, WIDEST_TIE) + claim["epsilon"] + claim["slack"])
     return Interval(iv, np.where(over.low > 0, 1.0, 0.0), np.where(over.high > 0, 1.0, 0.0))

@@ -117,11 +117,13 @@ class Loss:
 
         Gaps that are equal as typed, such as 0.4 - 0.3 and 0.1, differ by rounding alone.
         """
-        return self.epsilon + TIE * largest_gap
+        return self.epsilon + np.minimum(TIE * largest_gap, WIDEST_TIE)
 
 
 #: A gap counts as epsilon, or as a tie, if it is within this share of the model's largest gap.
 TIE = 1e-9
+#: No tie is wider, or one ruinous decision would make all the others best.
+WIDEST_TIE = 1e-6
 REGRET = Loss()
 
 
