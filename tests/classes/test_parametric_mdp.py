@@ -110,6 +110,29 @@ def test_an_action_that_differs_only_between_the_samples_is_listed():
     assert decopt.score(models, 0.0, [1, 0], reference=models.at(0)).lower > 0.39
 
 
+def test_actions_with_equal_enclosures_are_not_taken_for_one():
+    def spikes(theta):
+        lifts = [np.maximum(0.4 - 4000 * abs(theta[0] - at), 0) for at in (0.31234, 0.68766)]
+        return TabularMDP(
+            [[[1], [1]]], [[0.5 + np.minimum(it, 0.3) for it in lifts]], [1], horizon=1
+        )
+
+    models = ParametricMDPClass(spikes, [(0, 1)])
+    assert len(models.policies) == 2
+
+
+def test_a_list_that_is_read_from_a_sample_proves_no_end():
+    def window(theta):
+        second = 0.9 if 0.3123 < theta[0] < 0.3124 else 0.5
+        return TabularMDP([[[1], [1]]], [[0.5, second]], [1], horizon=1)
+
+    models = ParametricMDPClass(window, [(0, 1)])
+    assert dec(models, 0.0, reference=models.at(0)).upper >= 0.4
+    assert models.episode_bounds()[0].min() >= 0.4
+    with pytest.raises(InputError, match="tells apart policies"):
+        models.at(0.31235)
+
+
 def test_a_branch_on_theta_gives_an_estimate():
     models = ParametricMDPClass(lambda it: coins(it if it[0] > 0 else -it), [(0.1, 0.9)])
     result = dec(models, 20.0, reference=models.at(0.45))

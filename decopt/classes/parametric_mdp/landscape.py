@@ -98,7 +98,7 @@ class PolicyLandscape:
         """Bound the policies' gaps on each cell of a grid or, if there is a fault, all at once."""
         count, size = len(self.policies), len(self.low)
         if self.fault is not None:
-            return np.full((1, count), self.widest_gap * (count > 1))
+            return np.full((1, count), self.widest_gap)
         steps = int(min(_MOST_CELLS, _MOST_GAPS / count) ** (1 / size))
         edges = np.linspace(self.low, self.high, steps + 1)
         places, sides, rows = np.indices([steps] * size).reshape(size, -1).T, np.arange(size), []

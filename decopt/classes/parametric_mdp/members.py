@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.classes.mdp.policy_table import Branching, branching_from
+from decopt.classes.mdp.policy_table import Branching, branching_from, branching_of
 from decopt.classes.mdp.tabular import TRACING, TabularMDP, check_mdp
 from decopt.classes.mdp.trajectories import Laws
 from decopt.classes.parametric.box import Box
@@ -19,10 +19,8 @@ from decopt.numerics.intervals.calling import Rebinding, call, watched
 from decopt.numerics.intervals.tracing import Traced
 
 _SAMPLE = 64
-#: Ends of enclosures that agree to this many decimals are taken for the same.
-_DECIMALS = 13
-#: What that, in one cell of a table, may hide.
-HIDDEN = 10.0**-_DECIMALS
+#: What one cell of a table may hide, where it is taken for 0 or for another action's.
+HIDDEN = 1e-11
 
 
 class Tables(NamedTuple):
@@ -46,6 +44,8 @@ class MDPMembers:
     """The function with its box, checked on a sample of members."""
 
     _rebinds = Rebinding.NOTHING
+    #: Where the choices that matter were read from the sample, those that members must keep to.
+    sampled: Branching | None = None
 
     def __init__(self, function: Callable[[Any], TabularMDP], box: Box) -> None:
         if not callable(function):
@@ -77,11 +77,23 @@ class MDPMembers:
                 "visit would reveal theta. Scale mean rewards that depend on theta into [0, 1], "
                 "where they are Bernoulli, or let a fixed reward depend on the next state."
             )
+        if self.sampled and not self.sampled.serves(branching_of(Laws([mdp])), "squared"):
+            raise InputError(
+                f"{self._at(point)} tells apart policies that are alike in all the members that "
+                f"were sampled, and {self.fault}. Give the class policies=."
+            )
         mdp.theta, mdp.words = frozen(point.copy()), spelled(self.box.names, point)
         return mdp
 
     def enclose(self, lows: Floats, highs: Floats) -> Tables:
         """Run on boxes. The forms hold at every theta at which the MDP is valid."""
+        initial, moves, chances = self._factors(lows, highs)
+        if self.center.noise == "fixed":
+            return Tables(initial, moves, chances)
+        return Tables(initial, moves.like((moves * chances).inside(0.0, 1.0)), chances)
+
+    def _factors(self, lows: Floats, highs: Floats) -> tuple[Traced, Traced, Traced]:
+        """Enclose the chances of the first state, of the next state, and of a payout given that."""
         theta, given = Traced.of_boxes(lows, highs, self.box.names), list[Traced]()
         _, states, actions = self.center.shape
 
@@ -99,25 +111,28 @@ class MDPMembers:
         if self.center.noise == "fixed":
             if not np.allclose(rewards.form.low, rewards.form.high, rtol=1e-13, atol=1e-100):
                 theta.run.refuse("a fixed reward that may depend on theta")
-            return Tables(_normalised(initial), moves, theta.holding(self.center.payouts.chances))
+            return _normalised(initial), moves, theta.holding(self.center.payouts.chances)
         wins = theta.like(rewards.inside(0.0, 1.0)).reshape(*self.center.payouts[1].shape[:4], 1)
         chances = theta.like((wins * np.array([-1, 1]) + np.array([1, 0])).inside(0.0, 1.0))
-        return Tables(_normalised(initial), theta.like((moves * chances).inside(0.0, 1.0)), chances)
+        return _normalised(initial), moves, chances
 
     def branching(self) -> Branching:
-        """Find which choices matter in the sample or, by the enclosures, anywhere in the box."""
+        """Find which choices matter anywhere in the box or, if there is a fault, in the sample."""
         laws = self.laws
-        first, joint = laws.initial, laws.joint.reshape(*laws.joint.shape[:4], -1)
-        if self.fault is None:
-            with np.errstate(all="ignore"):
-                initial, whole, chances = self.enclose(self.box.low[None], self.box.high[None])
-            first = np.hstack([first, initial.form.high.round(_DECIMALS)])
-            ends = np.concatenate([whole.form.low, whole.form.high], -1)
-            ends = np.broadcast_to(ends, (len(joint), *ends.shape[1:])).copy()
-            if not self.pays_by_move:  # The last next state is unseen, and tells nothing.
-                ends[-1] = np.concatenate([chances.form.low, chances.form.high], -1)[-1]
-            joint = np.concatenate([joint, ends.reshape(*joint.shape[:4], -1).round(_DECIMALS)], -1)
-        return branching_from(first, joint + 0.0, laws.amounts)
+        if self.fault is not None:
+            return branching_of(laws)
+        with np.errstate(all="ignore"):
+            initial, moves, chances = self._factors(self.box.low[None], self.box.high[None])
+        joint = laws.joint.reshape(*laws.joint.shape[:4], -1)
+        may_move = np.broadcast_to(~(moves.form.high[..., 0] <= HIDDEN / 8), (*joint.shape[:4], 1))
+        may_move, own = may_move.copy(), [_identity(it, joint.shape[:3]) for it in (moves, chances)]
+        if not self.pays_by_move:  # The last next state is unseen, and tells nothing.
+            may_move[-1], own[0][-1] = False, 0.0
+        return branching_from(
+            np.hstack([laws.initial, ~(initial.form.high <= HIDDEN / 8)]),
+            np.concatenate([joint, may_move], -1),
+            np.concatenate([laws.amounts, *own], -1),
+        )
 
     def _fault(self) -> str | None:
         faults = {}
@@ -149,6 +164,20 @@ class MDPMembers:
 
     def _at(self, point: Floats) -> str:
         return f"function at {spelled(self.box.names, point)}"
+
+
+def _identity(table: Traced, shape: tuple[int, ...]) -> Floats:
+    """Describe each (step, state, action), so that two are equal only if they are on the whole box.
+
+    Equal enclosures prove that where a table is affine in theta. Any other gets a mark of its own.
+    """
+    form = table.form
+    terms = np.concatenate([form.center[..., None, :], form.slopes], axis=-2)
+    terms = (terms * (4 * terms.shape[-2] / HIDDEN)).round().reshape(*terms.shape[:3], -1)
+    is_affine = (form.error <= HIDDEN / 8).all(axis=(3, 4, 5))
+    marks = np.where(is_affine, 0.0, 1.0 + np.arange(shape[2]))
+    parts = np.broadcast_to(terms, (*shape, terms.shape[-1])), np.broadcast_to(marks, shape)
+    return np.concatenate([parts[0] + 0.0, parts[1][..., None]], axis=-1)
 
 
 def _normalised(chances: Traced) -> Traced:

@@ -97,6 +97,10 @@ class ParametricMDPClass(Printable, ModelClass):
             listed = as_policies(policies, self.shape, members.center.naming)
             check_size(listed.shape[:1], "The list of policies", MAX_CELLS)
         self._is_whole = listed is not None
+        #: Whether the list holds every decision, as is proved unless it rests on the sample.
+        self._is_proved = self._is_whole and (self.lists_policies or self.fault is None)
+        if self._is_whole and not self._is_proved:
+            members.sampled = self._branching
         if listed is None:
             best = np.unique([mdp.optimal_policy for mdp in members.laws.mdps], axis=0)
             listed = frozen(best.astype(action_type(self.shape[2])))
@@ -168,7 +172,7 @@ class ParametricMDPClass(Printable, ModelClass):
         blind = program.solve(tolerance=_ROUGH * self._sample.max_gap or None).upper
         span = self._landscape(self._members.center, "squared", self.policies).widest_gap
         weighted = (1.0 if divergence == "squared" else span**2) * (len(self.policies) - 1) / 4
-        return min(blind, weighted / gamma * (1 + 32 * EPS)) if gamma and self._is_whole else blind
+        return min(blind, weighted / gamma * (1 + 32 * EPS)) if gamma and self._is_proved else blind
 
     def episode_bounds(self) -> tuple[Floats, float]:
         self._require_list()

@@ -32,6 +32,10 @@ class ListedProgram(ParametricProgram):
         """Solve the program over the listed policies."""
         return super().solve(**options).but(policies=self.landscape.policies)
 
+    def _crude(self, p: Floats) -> float:
+        """Allow for a best policy that the list lacks, as it may be read from a sample."""
+        return self.landscape.widest_gap * (1 + (len(p) + 8) * EPS)
+
 
 class ScoringProgram(ListedProgram):
     """Scores a ``p`` on the first few of the policies. The rest only serve to measure gaps."""
