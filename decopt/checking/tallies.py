@@ -164,14 +164,17 @@ def check_design(claim: Claim, table: Table, agent: Claim) -> None:
     same = (agent["cohort"], agent["is_final"]) == (terms.cohort, terms.loss.is_final)
     require(same, "The design is for other terms.")
     members = np.arange(table.models)
+    chances = _chances(table, members).high
+    require(np.shape(agent["possible"]) == chances.shape[1:], "The design is for another class.")
     losses = losses_of(FLOATS, terms.loss, table, members).high
     design = _Design(agent, claim["rounds"], terms, losses.shape[1])
     if "region" in claim:
+        require(terms.loss.table is None, "A table of losses is for a finite class.")
         require("box" in claim, "The class cannot be enclosed on cells.")
         worst = _over_box(design, claim["box"], claim["guarantee"]["proof"])
         require(worst <= claim["upper"], "On some cell of the box, the design exceeds upper.")
         return
-    risks = (design.counts(_chances(table, members).high) * design.padded(losses)).sum(axis=1)
+    risks = (design.counts(chances) * design.padded(losses)).sum(axis=1)
     if claim.get("bayes"):
         prior = weights(claim["prior"], "prior", table.models)
         mean = risks @ (prior / prior.max()) / (prior / prior.max()).sum()
@@ -192,6 +195,8 @@ class _Design:
         ends = positions(lengths, "lengths", MAX_STATES).cumsum().tolist()
         spans = dict(zip(map(tuple, listed), map(slice, [0, *ends], ends), strict=False))
         require(len(spans) == len(ends), "A block is listed twice.")
+        # The agent makes its final choice where the table is deepest, unless the rules stop it.
+        depth = max(map(sum, listed), default=0)
         self.endings: list[tuple[Pulls, Any, Ints, Floats]] = []
         #: Bounds the chance of the states that the table leaves out.
         self.left_out, layer = _UNDERFLOW, {(0,) * size: np.ones((1,) * size)}
@@ -205,7 +210,8 @@ class _Design:
                 flows[at] = 0.0
                 self.left_out += float(flows.max())
                 plays, is_live = moves < size, shares > 0
-                obeys = np.where(plays, marks[np.arange(len(moves)), moves * plays], self.is_final)
+                may_end = self.is_final and sum(pulls) == depth
+                obeys = np.where(plays, marks[np.arange(len(moves)), moves * plays], may_end)
                 obeys |= ~plays & ~marks.any(axis=1)
                 require(
                     obeys[is_live].all(), f"The design breaks the rules after the pulls {pulls}."

@@ -109,13 +109,25 @@ def _check(claim: Claim) -> str:
     covering = None if models is None else Covering.of(models)
     if isinstance(models, ParametricClass):
         hard = CLASSES.record(models.members(claim["lower_bound"]["parameters"]))
-        for key in {"means", "probabilities", "mean_rewards"} & {*hard, *claim["class"]}:
-            same = np.allclose(hard[key], claim["class"][key], rtol=1e-12, atol=0)
-            require(same, "The hard models are not those of the function at their parameters.")
+        same = _are_same(hard, claim["class"])
+        require(same, "The hard models are not those of the function at their parameters.")
+    elif "region" in claim:
+        require(claim["region"].get("arguments") is None, "The class's functions are not given.")
     claim = claim | _described(claim, models)
     if covering is None or not covering.can_prove:
         return minimax.check(claim)
     return minimax.check(claim | {"box": (covering.low, covering.high, covering.enclose)})
+
+
+def _are_same(one: Claim, other: Claim) -> bool:
+    """Tell whether two saved tables have the same noise and, but for rounding, the same numbers."""
+    keys = {*one, *other} - {"model_names", "decision_names", "tables"}
+    return keys <= {*one} & {*other} and all(
+        one[key] == other[key]
+        if isinstance(one[key], str)
+        else np.allclose(one[key], other[key], rtol=1e-12, atol=0)
+        for key in keys
+    )
 
 
 def _described(claim: Claim, models: ModelClass | None) -> Claim:
@@ -127,7 +139,6 @@ def _described(claim: Claim, models: ModelClass | None) -> Claim:
         return {}
     models = forms.read_table(Fields(claim)) if is_finite else models
     if models is None:
-        require(claim["region"].get("arguments") is None, "The class's functions are not given.")
         return {}
     if method == "elimination":
         require(is_finite, "The agent is for a finite class.")

@@ -13,13 +13,21 @@ def stop_at_two(pulls, totals):
     return (totals < 2) & no_skipping(pulls, totals)
 
 
+def close_by_count(pulls, totals):
+    """Allow a decision by the parity of what was seen, so that states of one block differ."""
+    return (totals.sum(axis=-1, keepdims=True) + pulls + np.arange(pulls.shape[-1])) % 3 > 0
+
+
 def check_exact_risk(seed: int) -> None:
     """Both ends hold the exact risk, meet, and are verified, and neither can be moved past it."""
     rng = np.random.default_rng(seed)
-    count, decisions, outcomes = rng.integers(2, 5), rng.integers(1, 4), 2 + (seed % 5 == 0)
+    count, decisions, outcomes = rng.integers(1, 5), rng.integers(1, 4), 2 + (seed % 5 == 0)
     chances = rng.dirichlet(np.ones(outcomes), (count, decisions))
     if seed % 7 == 0:
         chances[:, 0] = np.eye(outcomes)[-1]  # A decision that shows nothing.
+    if rng.random() < 0.4:  # Outcomes that only some models can show.
+        chances *= (rng.random(chances.shape) < 0.6) | (chances == chances.max(2, keepdims=True))
+        chances /= chances.sum(axis=2, keepdims=True)
     rewards = rng.random((count, decisions)).round(1)
     models = FiniteClass(chances, noise="categorical", rewards=rewards)
     gaps, own = models.gaps, rng.random((count, 4))
@@ -31,10 +39,12 @@ def check_exact_risk(seed: int) -> None:
     ][seed % 4]
     rules = {
         "cohort": int(rng.integers(1, 4)),
-        "allowed": [None, no_skipping, stop_at_two][seed % 3],
+        "allowed": [None, no_skipping, stop_at_two, close_by_count][rng.integers(4)],
     }
     rounds = int(rng.integers(1, 7 - outcomes))
     prior = rng.dirichlet(np.ones(count)) if rng.random() < 0.3 else None
+    if prior is not None and count > 2:
+        prior = np.append(0.0, prior[1:] / prior[1:].sum())
     exact = least_risk(chances, losses, rounds, final=seed % 4 > 0, prior=prior, **rules)
     options |= {**rules, "method": "tally", "ratio": 1.001, "time_limit": 1e4}
     if prior is None:

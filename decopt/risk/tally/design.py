@@ -56,7 +56,8 @@ def table_of(space: Space, design: Sequence[Steps]) -> dict[str, Any]:
         blocks = layer.offsets.searchsorted(states, "right") - 1
         used, counts = np.unique(blocks, return_counts=True)
         places = np.unique(states, return_inverse=True)[1]
-        chances = flows / np.maximum(np.bincount(places, flows)[places], 5e-324)
+        flows = np.maximum(flows, 5e-324)  # A mixture's weight can round a flow to 0.
+        chances = flows / np.bincount(places, flows)[places]
         parts.append((layer.pulls[used], counts, states - layer.offsets[blocks], moves, chances))
     pulls, counts, states, moves, chances = map(np.concatenate, zip(*parts, strict=True))
     own = {"states": states, "moves": moves, "chances": None if chances.min() == 1 else chances}

@@ -122,7 +122,12 @@ def _space(question: Question, possible: Mask, deadline: Deadline) -> Space:
     fewest = math.ceil(question.rounds * (0.3 if terms.loss.is_final else 0.5))
     if terms.loss.is_final and terms.allowed is not None and question.delta is None:
         fewest = 1  # No other proof keeps to every rule, so any rounds are better than none.
-    return Space(possible, question.rounds, terms, most, fewest, Deadline(deadline.left / 2 + 0.1))
+    lay_out = partial(Space, possible, question.rounds, terms, most)
+    space = lay_out(fewest, Deadline(deadline.left / 2 + 0.1))
+    if space.layers or terms.loss.is_final or not question.may_stop:
+        return space
+    # No other lower end holds where the rules can stop a run.
+    return lay_out(1, Deadline(deadline.left / 2 + 0.1))
 
 
 def _on_table(endings: Endings, loss: Loss, error: float, table: FiniteClass) -> Floats:
