@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from decopt.checking import agents, change_of_measure, lattice, staged, tallies
+from decopt.checking import agents, change_of_measure, lattice, staged, tallies, two_point
 from decopt.checking.change_of_measure import check_blind_play, regret_table
 from decopt.checking.classes import regret_statement, terms_of
 from decopt.checking.proving import Claim, Statement, bracket, require
@@ -38,6 +38,7 @@ LOWER_CHECKS: dict[str, Callable[[Claim], str]] = {
     "change-of-measure": change_of_measure.check,
     "staged": staged.check,
     "bayes": lattice.check_bayes,
+    "two-point": two_point.check,
 }
 UPPER_CHECKS: dict[str, Callable[[Claim, Table, Claim], None]] = {
     "tally": tallies.check_design,
@@ -103,8 +104,9 @@ def _relaxes(inner: Claim, outer: Claim) -> bool:
     return bool(
         (own.loss.kind, own.loss.epsilon) == (asked.loss.kind, asked.loss.epsilon)
         and np.array_equal(np.asarray(own.loss.table), np.asarray(asked.loss.table))
-        and own.cohort in (1, asked.cohort)
         and own.allowed in (None, asked.allowed)
+        # A rule that is asked after every round can bar what it allows to whole cohorts.
+        and (own.cohort == asked.cohort or (own.cohort == 1 and own.allowed is None))
         and inner["rounds"] == outer["rounds"]
         and bool(inner.get("bayes")) == bool(outer.get("bayes"))
     )

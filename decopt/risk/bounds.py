@@ -39,6 +39,14 @@ class TallyCertificate(Certificate):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PairCertificate(Certificate):
+    """The two ``members`` of a two-point bound."""
+
+    def _title(self) -> str:
+        return "2 models"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class StagedCertificate(Certificate):
     """What proves a staged bound.
 
@@ -115,7 +123,7 @@ _LOCALIZED = (
     "Theorem 3.2 of Foster, Kakade, Qian and Rakhlin",
 )
 #: The methods that choose their own members and references.
-SEARCHES = ("staged", "bayes", "tally")
+SEARCHES = ("staged", "bayes", "tally", "two-point")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -17,7 +17,7 @@ from decopt.risk.one_reference import change_of_measure, checked_program
 from decopt.risk.region import Region
 from decopt.risk.setting import MAX_ROUNDS, checked, with_noise
 
-_LOWER = [name for name in METHODS if METHODS[name].side == "lower"]
+_LOWER = [name for name in METHODS if METHODS[name].side == "lower" and not METHODS[name].takes_cut]
 #: What ``method`` may be. The localized bound proves too little to be tried unasked.
 LOWER_METHODS = (*_LOWER, "localized")
 

@@ -20,6 +20,7 @@ from decopt.risk.bounds import (
     SEARCHES,
     BayesCertificate,
     Certificate,
+    PairCertificate,
     RiskLowerBound,
     StagedCertificate,
     TallyCertificate,
@@ -104,6 +105,8 @@ def read_bound(method: str, fields: Fields, models: Any, names: Names) -> RiskLo
 
 def _read_certificate(method: str, fields: Fields, models: Any, decisions: int) -> Certificate:
     members = fields.positions("members", len(models.model_names), None)
+    if method == "two-point":
+        return PairCertificate(members=members)
     if method == "tally":
         return TallyCertificate(members=members, rounds=fields.count("rounds"))
     if method == "bayes":
@@ -235,6 +238,5 @@ def _declare(
 
 _declare("change-of-measure", change_of_measure.state, change_of_measure.check)
 _declare("localized", change_of_measure.state_localized, change_of_measure.check_localized)
-_declare("staged", change_of_measure.state, minimax.LOWER_CHECKS["staged"])
-_declare("bayes", change_of_measure.state, minimax.LOWER_CHECKS["bayes"])
-_declare("tally", change_of_measure.state, minimax.LOWER_CHECKS["tally"])
+for _method in SEARCHES:
+    _declare(_method, change_of_measure.state, minimax.LOWER_CHECKS[_method])

@@ -25,7 +25,7 @@ from decopt.risk.rivals import Rivals
 from decopt.risk.setting import finite_outcomes, rounded_losses
 from decopt.risk.subfamily import Subfamily, subfamily
 
-#: The random runs, and their most cohorts, on which a user's rules are tried for a stop.
+#: The random runs, and the cohorts of each stretch, on which a user's rules are tried for a stop.
 _PROBES, _PROBED_COHORTS = 256, 200
 #: An upper end below this is only the allowance for underflow.
 _UNDERFLOW = 1e-180
@@ -109,15 +109,20 @@ class Question:
         pulls, runs = np.zeros((_PROBES, means.shape[1]), np.int64), np.arange(_PROBES)
         # Each run's outcomes keep to one mean at each decision, from far below the class to above.
         means = means[rng.integers(len(means), size=_PROBES)]
-        means = np.where(rng.random(means.shape) < 0.5, means, rng.integers(2, size=means.shape))
-        habits = rng.random(means.shape) ** 4
-        for _ in range(min(-(-self.rounds // cohort), _PROBED_COHORTS)):
+        if self.chances is None:
+            far = rng.standard_cauchy(means.shape) * (1 + np.abs(means).max())
+        else:
+            far = rng.integers(2, size=means.shape) * (self.chances.shape[2] - 1.0)
+        means = np.where(rng.random(means.shape) < 0.5, means, far)
+        habits, last = rng.random(means.shape) ** 4, (self.rounds - 1) // cohort
+        # The first cohorts are taken one by one, and the rest in strides that reach the last.
+        strides = np.geomspace(min(_PROBED_COHORTS, last + 1), last + 1, _PROBED_COHORTS).round()
+        starts = np.union1d(np.arange(min(_PROBED_COHORTS, last + 1)), strides.astype(np.int64) - 1)
+        for step in np.diff(starts, append=last) * cohort:
             marks = permitted(allowed, pulls, np.round(pulls * means))
             if not marks.any(axis=1).all():
                 return True
-            pulls[runs, (marks * (habits * rng.random(means.shape) + 1e-9)).argmax(axis=1)] += (
-                cohort
-            )
+            pulls[runs, (marks * (habits * rng.random(means.shape) + 1e-9)).argmax(axis=1)] += step
         return False
 
     @property
@@ -205,6 +210,8 @@ class Method(ABC):
     takes_prior: ClassVar[bool] = False
     #: Whether its upper end covers an infinite class, and not only the question's table.
     takes_infinite: ClassVar[bool] = False
+    #: Whether its lower end holds for the decisions that a cut class leaves out.
+    takes_cut: ClassVar[bool] = False
     #: Whether it is quick enough to run even when the time is up.
     is_formula: ClassVar[bool] = False
 
@@ -215,7 +222,7 @@ class Method(ABC):
             return f"does not bound the {terms.loss.words}"
         if question.prior is not None and self.side != "upper" and not self.takes_prior:
             return "chooses its own prior"
-        if question.is_cut and self.side != "upper":
+        if question.is_cut and self.side != "upper" and not self.takes_cut:
             return "needs a list of all the decisions"
         if is_upper and not (self.takes_infinite or question.models.is_finite):
             return "needs finitely many models"

@@ -12,6 +12,7 @@ from decopt.risk.one_reference import OneReference
 from decopt.risk.simulation.method import Simulate
 from decopt.risk.staged.search import Staged
 from decopt.risk.tally.game import Tallies
+from decopt.risk.two_point import TwoPoint
 
 #: By name, in the order in which they run.
 METHODS: dict[str, Method] = {
@@ -20,6 +21,7 @@ METHODS: dict[str, Method] = {
         Tallies(),
         Staged(),
         OneReference(),
+        TwoPoint(),
         Eliminate(),
         ByIndex(),
         Commit(),

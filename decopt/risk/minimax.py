@@ -242,8 +242,6 @@ def search(question: Question, plan: list[Method], progress: bool | None = None)
 def _advice(question: Question, plan: list[Method]) -> tuple[str, ...]:
     """Say what would narrow a wide bracket."""
     notes = [note for method in plan if (note := method.advice(question))]
-    if question.is_cut:
-        notes.append("The policies are too many to list for a lower end. Give MDPClass policies=.")
     if question.delta is None:
         notes.append("With delta=0.01 the upper end may be simulated, which is often tighter.")
     elif question.deadline.left < 1:

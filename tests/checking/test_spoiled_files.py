@@ -55,6 +55,8 @@ def test_neither_end_can_pass_the_other(sample):
         ("bayes", "certificate.steps", lambda n: 3, "falls short"),
         ("bayes", "certificate.rounds", lambda n: n + 1, "too long"),
         ("bayes", "prior", lambda x: x * [1, 2], "falls short"),
+        ("two-point", "rounds", lambda n: n // 2, "falls short"),
+        ("two-point", "certificate.members", lambda x: 0 * x, "not a pair"),
         ("minimax-regret", "agent.decisions", lambda x: 0 * x, "exceeds upper"),
         ("minimax-regret", "agent.lengths", lambda x: x + 1, "do not add up"),
         ("minimax-regret", "lower", lambda x: x * 1.001, "proves less"),

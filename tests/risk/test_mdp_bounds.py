@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -8,11 +10,13 @@ from decopt import (
     TabularMDP,
     dec,
     load,
+    minimax_risk,
     regret_lower_bound,
     regret_upper_bound,
     save,
     verify,
 )
+from tests.oracles.histories import least_risk
 from tests.oracles.minimax_regret import minimax_regret
 
 
@@ -86,3 +90,18 @@ def test_claims_about_mdps_are_saved_and_verified(tmp_path):
     ):
         save(result, tmp_path / "bound.json")
         assert verify(load(tmp_path / "bound.json"))
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_two_members_bound_the_risk_of_policies_that_are_not_listed(seed):
+    models, loss = random_class(seed), ("regret", "simple", "error")[seed % 3]
+    chances = np.array([[episode_chances(m, it) for it in models.policies] for m in models.mdps])
+    gaps, rounds = models.finite().gaps, 2 if loss == "regret" else 1
+    losses = 1.0 * (gaps > 1e-9) if loss == "error" else gaps
+    exact = least_risk(chances, losses, rounds, final=loss != "regret")
+    unlisted = MDPClass(models.mdps, max_policies=0)
+    result = minimax_risk(unlisted, rounds, loss=loss, method="two-point", time_limit=1e4)
+    assert exact / 5 <= result.lower <= exact + 1e-9
+    assert verify(result)
+    above = replace(result.lower_bound, lower=10 * exact + 1, value=10 * exact + 1)
+    assert not verify(above)

@@ -1,13 +1,15 @@
 """The exact recursion, the design behind its upper end, and their saved forms."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import decopt
 from decopt import FiniteClass, InputError, bayes_risk, minimax_risk, no_skipping, verify
-from decopt.noise import Binomial
+from decopt.noise import Binomial, Gaussian
+from decopt.risk.region import Region
 from tests.campaigns import tallies as campaigns
 
 EXACT = {"method": "tally", "time_limit": 1e4}
@@ -164,3 +166,58 @@ def test_rules_that_stop_the_run_are_not_dropped_for_a_lower_end():
 def test_refusals(options, message):
     with pytest.raises(InputError, match=message):
         minimax_risk(COINS, 3, **options)
+
+
+def test_a_ruinous_decision_does_not_turn_the_others_into_ties():
+    means = [[0.7, 0.4, 0.5], [0.4, 0.7, 0.5]]
+    models = FiniteClass(means, noise="bernoulli", rewards=np.add(means, [0, 0, -1e12]))
+    result = minimax_risk(models, 1, loss="error", **EXACT)
+    assert result.lower == pytest.approx((0.3 + 0.4) / 2)
+    assert verify(result)
+    chosen = decopt.dec(models, 0.0, reference=0, kind="pac", losses="error")
+    assert chosen.value == pytest.approx(0.5)
+    assert verify(chosen)
+
+
+def stop_late(pulls, totals):
+    return np.broadcast_to(pulls.sum(axis=-1, keepdims=True) < 300, pulls.shape)
+
+
+def stop_after_losses(pulls, totals):
+    return np.broadcast_to(totals.sum(axis=-1, keepdims=True) > -3, pulls.shape)
+
+
+@pytest.mark.parametrize("rule", [stop_late, stop_after_losses])
+def test_a_stop_is_found_late_in_the_run_and_far_from_the_means(rule):
+    models = FiniteClass.gaussian([[0.01, 0], [0, 0.01]], 1.0)
+    result = minimax_risk(models, 10**5, allowed=rule, method="change-of-measure", time_limit=1e4)
+    assert result.lower == 0  # The method ignores the rules, so it must decline.
+
+
+def test_a_rule_for_single_rounds_proves_nothing_of_cohorts():
+    def once(pulls, totals):
+        return pulls < 1
+
+    single = minimax_risk(COINS, 6, loss="error", allowed=once, **EXACT)
+    triple = minimax_risk(COINS, 6, loss="error", allowed=once, cohort=3, **EXACT)
+    assert triple.upper < single.lower
+    false = replace(single, terms=triple.terms, upper=np.inf, value=np.inf)
+    assert "another experiment" in verify(false).reason
+
+
+def test_the_hard_models_must_have_the_noise_of_the_box():
+    loud, quiet = (
+        decopt.ParametricClass(tilted, [(-0.4, 0.4)], noise=Gaussian(sigma)) for sigma in (9, 0.1)
+    )
+    result = minimax_risk(loud, 20, method="change-of-measure", time_limit=1e4)
+    assert verify(result)
+    assert "hard models" in verify(replace(result, region=Region.of(quiet))).reason
+
+
+def test_a_table_may_not_choose_before_its_agent_would():
+    result = minimax_risk(COINS, 1, loss="error", **EXACT)
+    early = {"blocks": [[0, 0], [1, 0]], "lengths": [2, 1], "states": [0, 0, 0], "moves": [2, 3, 2]}
+    options = result.guarantee.options | {"chances": None} | early
+    edited = replace(result, upper=0.6, value=0.6)
+    edited = replace(edited, guarantee=replace(result.guarantee, options=options))
+    assert "breaks the rules" in verify(edited).reason
