@@ -134,7 +134,12 @@ _ENTRIES = {
         "Bayes regret of two arms with uniform priors, T = 60",
         partial(_uniform_priors, 60),
     ),
-    "bayes-200": _Entry(2.23925, False, "the same at T = 200", partial(_uniform_priors, 200)),
+    "bayes-200": _Entry(
+        2.23925,
+        False,
+        "Bayes regret of two arms with uniform priors, T = 200",
+        partial(_uniform_priors, 200),
+    ),
     "3+3": _Entry(
         0.7**3 + 3 * 0.3 * 0.7**5,
         False,

@@ -179,7 +179,7 @@ class RiskLowerBound(Result, Tabular):
     certificate: Certificate | None = field(default=None, metadata={"json": False})
     assumptions: tuple[str, ...] = field(init=False)
 
-    _tables = (Table("model", None, lambda bound: bound._hard_columns()),)
+    _tables = (Table("model", None, lambda bound: bound.hard_columns()),)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -205,7 +205,11 @@ class RiskLowerBound(Result, Tabular):
         order = np.argsort(-pull, kind="stable")[: np.count_nonzero(pull)]
         return order, pull[order] / (pull.sum() or 1.0)
 
-    def _hard_columns(self) -> dict[str, Any]:
+    def hard_columns(self) -> dict[str, Any]:
+        """Return the columns of the frame of hard models.
+
+        :meta private:
+        """
         names, weights = self.hard_models()
         points = None if self.parameters is None else self.parameters[self._hard()[0]]
         columns = coordinates(points, self.region and self.region.parameter_names)

@@ -61,7 +61,7 @@ class RiskBracket(Result, Tabular):
     prior: Floats = field(init=False)
     assumptions: tuple[str, ...] = field(init=False)
 
-    _tables = (Table("model", None, lambda result: result.lower_bound._hard_columns()),)
+    _tables = (Table("model", None, lambda result: result.lower_bound.hard_columns()),)
 
     def __post_init__(self) -> None:
         super().__post_init__()
