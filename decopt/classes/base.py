@@ -183,7 +183,19 @@ class ModelClass(StaysFrozen, ABC):
     """A class of models. Every call of decopt sees a class through these members alone.
 
     A subclass sets ``decision_names`` and defines ``program``. One with finitely many members also
-    sets ``model_names`` and defines ``finite``, from which it is then learned and simulated.
+    sets ``model_names`` and defines ``finite``, from which it is then learned and simulated. Its
+    ``program`` accepts the keyword ``kept``, which is ``None`` unless it sets ``can_mask``.
+
+    A class of your own need inherit nothing, and may then set these too.
+
+    - ``divergences``: those that ``program`` gives, by default ``default_divergence`` alone. Lower
+      bounds on regret need ``"kl"``.
+    - ``references``: which of ``"mixture"`` and ``"randomized"`` ``program`` takes, by default
+      neither. ``E2D`` prefers them to a member, in that order. Given ``means``, decopt itself
+      averages Hellinger or KL over a ``Randomized``.
+    - ``scale``: the outcomes' sub-Gaussian scale, for the test of fit. By default it is guessed
+      generously from the outcomes so far.
+    - ``sees_rewards``: ``False`` if an outcome is not the reward. There is then no test of fit.
 
     Examples
     --------

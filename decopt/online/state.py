@@ -152,6 +152,45 @@ def stored_as(tag: str, *, migrations: Sequence[Migration] = ()) -> Callable[[_K
         One function for each change to the options or the state, oldest first. Each takes a dict
         with the keys "options" and "state", and returns it as the next version would write it.
 
+    Notes
+    -----
+    An estimator that derives from ``Stateful`` declares a tag in the same way. Without one, its
+    state is stored, and you give the estimator again to ``load``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from decopt import online
+    >>> @online.stored_as("my-lab/leader")
+    ... class Leader(online.Agent):
+    ...     def __init__(self, names, rounds=None, rng=None):
+    ...         super().__init__(tuple(names), rounds, rng)
+    ...         self.wins = np.zeros(len(names))
+    ...
+    ...     def _act(self, context, available):
+    ...         wins = np.where(True if available is None else available, self.wins, -np.inf)
+    ...         return self._choose(np.eye(len(wins))[wins.argmax()])
+    ...
+    ...     def _observe(self, decision, outcome, context):
+    ...         self.wins[decision] += outcome
+    ...
+    ...     def options(self):
+    ...         return super().options() | {"names": self.decision_names}
+    ...
+    ...     def state(self):
+    ...         return super().state() | {"wins": self.wins}
+    ...
+    ...     def restore(self, state):
+    ...         super().restore(state)
+    ...         self.wins = state.array("wins", self.wins)
+    >>> agent = Leader(["old", "new"])
+    >>> agent.fit(["new"], [1.0])
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     agent.save(f"{folder}/agent.json")
+    ...     online.load(f"{folder}/agent.json").act().name
+    'new'
+
     Examples
     --------
     >>> from decopt.online import UCB

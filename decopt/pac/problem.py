@@ -182,6 +182,11 @@ class ContextualBandit(Printable):
     ) -> "ContextualBandit":
         """Estimate the contexts' probabilities and the mean rewards from a row for each sample.
 
+        A blank context is one more context, ``(blank)``, but is refused among numbers that are cut
+        or searched by trees. Spaces, the capitals of a word and the form of a date do not matter,
+        and pairs that could be two values, such as ``Aa`` and ``AA``, are refused. Rows of totals
+        at the end of a file are left out, and elsewhere refused.
+
         Parameters
         ----------
         log

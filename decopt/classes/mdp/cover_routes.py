@@ -1,5 +1,9 @@
 """The ways to find a cover's policies: by Dinkelbach's method, or by linear programs.
 
+A policy's gap is its expected sum of ``V* - Q*``. So the best policy for ``(h, s, a)`` is optimal
+after step h, and reaches ``(h, s)`` in the same way for every a. The search stops when no policy is
+better by one part in 1e11, and a pass takes ``H^2 S^3 A`` operations.
+
 Dinkelbach's method treats every (step, state) at once. A route to ``(h, s)`` has a reach ``d``, its
 chance of being there, and a cost ``G``, the gaps that it expects to pay before step h. The best
 route maximises ``d / (1 + price * G)``. One backward pass maximises ``d - ratio * price * G``; its

@@ -1,4 +1,10 @@
-"""The game engine: the compiled simplex first, then slower routes until the bracket closes."""
+"""The game engine: the compiled simplex first, then slower routes until the bracket closes.
+
+The simplex's last scan is the certificate. Each row is padded by its own rounding error, not by the
+table's largest entry, which is why gamma does not enter the tolerance. ``p`` is never thresholded,
+as optimal weights go down to 1e-23. If the bracket is open, the engine rebuilds the tableau, then
+tries other thresholds for cancellation, and last solves the working set exactly in integers.
+"""
 
 import math
 from collections.abc import Callable

@@ -44,6 +44,10 @@ class Repeats:
     These say nothing of the others' noise. If they counted, a safe decision would drive the
     estimate to 0, and a risky one that began badly would never be tried again. Nor do they
     show that the decision never pays more, so :meth:`undertried` asks for further trials.
+
+    After t outcomes of K decisions, such a decision has had about ``3 sqrt(t / K)`` trials, in at
+    most an eighth of the rounds. Clicks need none: if the rewards have only two values, and one
+    decision has paid both, these are taken to be all that there are.
     """
 
     def __init__(self, decisions: int) -> None:

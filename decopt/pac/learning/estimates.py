@@ -1,4 +1,8 @@
-"""Each policy's value and its lift over a baseline, with intervals from the learner's own bets."""
+"""Each policy's value and its lift over a baseline, with intervals from the learner's own bets.
+
+The bets are made on each value and each lift, from both sides, and a delta of their own is shared
+among those ends. With an oracle, half is shared among all policies, which covers whichever leads.
+"""
 
 import math
 from typing import Any

@@ -235,6 +235,12 @@ class PACLearner(Printable):
         its plan or its propensities is refused, and so are samples that were plainly told before.
         Series and frames are paired by their index.
 
+        A repeat is noticed if it is a whole round, or overlaps recent samples for too long and too
+        irregularly to be chance. Short, sorted or periodic batches can be equal honestly, so they
+        count each time. With ``sigma`` or features, contexts that contradict their probabilities
+        are refused. If the data does not fit, start a learner with the true probabilities, and
+        tell it this one's :meth:`log` with the true propensities.
+
         Parameters
         ----------
         plan

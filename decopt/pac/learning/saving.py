@@ -9,6 +9,7 @@ Version 3 keeps each round's samples with it, and logged ones apart with their p
 ``kept`` lists the policies not yet ruled out, and ``unspent`` is the share of delta in use.
 Version 2 has the same fields, but its models did not weigh logged samples, so its bets on those
 cannot be repeated. Version 1 has one list of samples, which the rounds' ``start`` divides.
+Its claims fail with probability at most ``0.823 delta``, and the rest of delta covers later ones.
 """
 
 import math
