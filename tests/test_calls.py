@@ -52,6 +52,8 @@ CALLS = {
     "reference=None": lambda c, r: decopt.dec(c, 2),
     "regret_lower_bound": lambda c, r: decopt.regret_lower_bound(c, 5),
     "minimax_regret": lambda c, r: decopt.minimax_regret(c, 3, ratio=2, time_limit=0.1),
+    "minimax_risk": lambda c, r: decopt.minimax_risk(c, 3, loss="simple", ratio=2, time_limit=0.1),
+    "audit": lambda c, r: decopt.audit(online.E2D, c, 2, ratio=2, time_limit=0.1, rng=0),
     "regret_upper_bound": lambda c, r: decopt.regret_upper_bound(c, 5),
     "audit": lambda c, r: decopt.audit(online.designs.equal_split, c, 2, time_limit=0.05),
     "mixture_dec": lambda c, r: decopt.mixture_dec(c, 2, divergence="squared"),
@@ -68,6 +70,8 @@ CALLS = {
     "ThompsonSampling": simulated(online.ThompsonSampling),
     "SquareCB": simulated(online.SquareCB),
     "UCB": simulated(online.UCB),
+    "fit_totals": lambda c, r: online.E2D(c).fit_totals([2, 2], [1, 1]),
+    "merge": lambda c, r: online.E2D(c).merge(online.E2D(c)),
 }
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference" / "calls.md"
