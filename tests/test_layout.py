@@ -1,6 +1,7 @@
 """The rules of the code map that import-linter and ruff do not check."""
 
 import ast
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -27,6 +28,12 @@ def imports_of(tree):
 def test_no_import_cycle():
     graph = {name: {module for module, _ in imports_of(tree)} for name, tree in TREES.items()}
     assert len(list(TopologicalSorter(graph).static_order())) == len(TREES)
+
+
+def test_no_two_classes_share_a_name():
+    nodes = (node for tree in TREES.values() for node in tree.body)
+    names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_no_private_name_is_imported():

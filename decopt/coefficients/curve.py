@@ -11,7 +11,7 @@ from decopt.classes.parametric.result import estimated
 from decopt.coefficients.offset import dec
 from decopt.core.arrays import Floats, Ints
 from decopt.core.display import Rows, exactly, interval
-from decopt.core.frames import Table, Tabular
+from decopt.core.frames import FrameLayout, Tabular
 from decopt.core.inputs import as_floats, as_jobs, refuse_where
 from decopt.core.references import ReferenceLike
 from decopt.core.results import DecResult, Record, setting
@@ -57,7 +57,7 @@ class DecCurve(Record, Tabular):
     reference: ReferenceLike
     results: tuple[DecResult, ...] = field(metadata={"json": False})
 
-    _tables = (Table("gamma", "gammas", ("value", "lower", "upper", "estimate")),)
+    _tables = (FrameLayout("gamma", "gammas", ("value", "lower", "upper", "estimate")),)
 
     def _title(self) -> str:
         return f"DEC for gamma from {self.gammas.min():g} to {self.gammas.max():g}"

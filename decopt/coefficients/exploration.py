@@ -18,7 +18,7 @@ from decopt.coefficients import exploration_solver
 from decopt.core.arrays import Floats, Ints, Mask, sum_error
 from decopt.core.display import Rows, exactly, heaviest
 from decopt.core.errors import InputError
-from decopt.core.frames import PLAY, Table, Tabular
+from decopt.core.frames import PLAY, FrameLayout, Tabular
 from decopt.core.inputs import as_number, as_tolerance, as_weights, check_size, refuse_where
 from decopt.core.names import Names
 from decopt.core.program import Bracket, End
@@ -190,7 +190,7 @@ class ExplorationStep(Result, Tabular):
 
     _tables = (
         PLAY._replace(columns=("p", "weights")),
-        Table("model", "model_names", lambda step: {"prior": step.prior.sum(axis=1)}),
+        FrameLayout("model", "model_names", lambda step: {"prior": step.prior.sum(axis=1)}),
     )
 
     def to_cvxpy(self) -> Any:

@@ -12,7 +12,7 @@ from decopt.core.arrays import EPS, Floats, Ints, Mask
 from decopt.core.display import Rows, exactly, heaviest
 from decopt.core.errors import InputError
 from decopt.core.experiment import Loss, as_loss
-from decopt.core.frames import PLAY, PRIOR, Table, Tabular
+from decopt.core.frames import PLAY, PRIOR, FrameLayout, Tabular
 from decopt.core.names import Names
 from decopt.core.program import Solution
 from decopt.core.references import ReferenceLike
@@ -54,7 +54,7 @@ class PacDecResult(Result, Tabular):
     models: FiniteClass = field(metadata={"json": False})
     responses: Floats | None = field(default=None, metadata={"json": False})
 
-    _tables = (PLAY._replace(columns=("q",)), Table("choice", "choices", ("p",)), PRIOR)
+    _tables = (PLAY._replace(columns=("q",)), FrameLayout("choice", "choices", ("p",)), PRIOR)
 
     def _title(self) -> str:
         return f"PAC DEC at gamma {exactly(self.gamma)}: {self.value:.6g}"

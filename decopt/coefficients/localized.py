@@ -11,7 +11,7 @@ from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.parametric.model_class import ParametricClass
 from decopt.classes.parametric.result import estimated
 from decopt.coefficients.offset import dec
-from decopt.coefficients.searching import GAIN, ROUNDS, Search
+from decopt.coefficients.searching import GAIN, ROUNDS, MemberSearch
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.display import Rows, counted, exactly, heaviest
 from decopt.core.errors import AccuracyError
@@ -128,7 +128,7 @@ def _searched(
     divergence: str | None, kind: str,
 ) -> LocalizedResult:  # fmt: skip
     """Solve a table of members, add the near ones that earn most against its ``p``, and repeat."""
-    search = Search(models, reference, "localized_dec")
+    search = MemberSearch(models, reference, "localized_dec")
     solve = partial(localized_dec, gamma=gamma, radius=radius, divergence=divergence, kind=kind)
     points, found = search.points, solve(search.sample, reference=0)
 

@@ -22,7 +22,7 @@ ROUNDS, GAIN = 40, 1e-4
 _SAMPLE, _STEP = 256, 1e-7
 
 
-class Search:
+class MemberSearch:
     """Members of a box, as tables whose first member is the reference."""
 
     def __init__(self, models: ParametricClass, reference: ReferenceLike, purpose: str) -> None:

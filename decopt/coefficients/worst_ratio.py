@@ -35,7 +35,7 @@ _MOST_GAMES = 1000
 _MOST_CUTTING_ROUNDS = 300
 
 
-class Tables(NamedTuple):
+class RatioTables(NamedTuple):
     """(models, decisions) gaps, and bounds on the divergences."""
 
     gaps: Floats
@@ -48,7 +48,7 @@ class Tables(NamedTuple):
         return 2 * (int(self.gaps.shape[1]) + 8) * EPS
 
 
-class _Game(NamedTuple):
+class _RatioGame(NamedTuple):
     """The game at one gamma: its ``4 gamma dec``, and each model's averages under its ``p``."""
 
     gamma: float
@@ -64,7 +64,7 @@ def _ratio(
     return Bracket(End(lower, (prior, at)), End(upper, p), RATIO_TOLERANCE * lower)
 
 
-def bayesian(tables: Tables) -> Bracket:
+def bayesian(tables: RatioTables) -> Bracket:
     """Bracket ``max_prior min_p (prior' gaps p)^2 / (prior' divergences p) = sup 4 gamma dec``.
 
     Each game's prior bounds the supremum from below. From above, the games' distributions are
@@ -77,7 +77,7 @@ def bayesian(tables: Tables) -> Bracket:
         return _ratio(0.0, 0.0, _uniform(free), _uniform(np.ones(len(gaps), dtype=bool)), 0.0)
     nearest = gaps[high.max(axis=1).argmin()]
     limits = [_averages(tables, _uniform(among)) for among in (nearest == 0, ~free)]
-    nodes: list[_Game] = []
+    nodes: list[_RatioGame] = []
     lower, witness, upper, warm = -1.0, (np.empty(0), 0.0), math.inf, None
     wanted = [float(gaps.max()) / (float(high.max()) or 1.0)]
     while wanted and len(nodes) < _MOST_GAMES:
@@ -92,7 +92,7 @@ def bayesian(tables: Tables) -> Bracket:
                 lower, witness = bound, (prior, peak)
             regrets, gains = _averages(tables, solution.p)
             height = 4 * gamma * float((regrets - gamma * gains).max())
-            insort(nodes, _Game(gamma, height, regrets, gains), key=lambda node: node.gamma)
+            insort(nodes, _RatioGame(gamma, height, regrets, gains), key=lambda node: node.gamma)
         if lower == math.inf:
             break
         target = lower * (1 + RATIO_TOLERANCE)
@@ -113,7 +113,7 @@ def bayesian(tables: Tables) -> Bracket:
 
 
 def _peaks(
-    nodes: list[_Game], limits: list[tuple[Floats, Floats]], target: float, pad: float
+    nodes: list[_RatioGame], limits: list[tuple[Floats, Floats]], target: float, pad: float
 ) -> list[float]:
     """Bound ``4 gamma dec`` before the first node, between each two, and after the last."""
     # A node below the target serves a somewhat larger gamma than its own. There it explores more
@@ -129,7 +129,7 @@ def _peaks(
     return [peak * (1 + pad) for peak in (*(_stretch(*ends) for ends in stretches), tail)]
 
 
-def _stretch(start: _Game, end: _Game) -> float:
+def _stretch(start: _RatioGame, end: _RatioGame) -> float:
     """Maximise ``first (1 - t) + last t + bulge t (1 - t)`` over models and t in [0, 1]."""
     first, last = (4 * n.gamma * (n.regrets - n.gamma * n.gains) for n in (start, end))
     bulge = 4 * (end.gamma - start.gamma) * (end.gamma * end.gains - start.gamma * start.gains)
@@ -138,7 +138,7 @@ def _stretch(start: _Game, end: _Game) -> float:
     return float((np.maximum(first, last) + rise).max())
 
 
-def _tail(last: _Game, regrets: Floats, gains: Floats) -> float:
+def _tail(last: _RatioGame, regrets: Floats, gains: Floats) -> float:
     """Bound the stretch to infinite gamma, along which ``p`` tends to one with these averages."""
     slope = np.maximum(regrets - last.gamma * (last.gains + gains), 0.0)
     with np.errstate(divide="ignore", over="ignore"):
@@ -146,7 +146,7 @@ def _tail(last: _Game, regrets: Floats, gains: Floats) -> float:
     return float((4 * last.gamma * (last.regrets - last.gamma * last.gains) + rise).max())
 
 
-def frequentist(tables: Tables) -> Bracket:
+def frequentist(tables: RatioTables) -> Bracket:
     """Bracket ``min_p max_M (p.gaps_M)^2 / (p.divergences_M)`` by cutting planes.
 
     A model's ratio is ``max_w 2 w regret - w^2 gain``, so each pair of a model and a ``w`` is one
@@ -155,7 +155,7 @@ def frequentist(tables: Tables) -> Bracket:
     allowed, forcing = _playable(tables)
     if not allowed.any():
         return _ratio(math.inf, math.inf, _uniform(~allowed), _uniform(forcing))
-    tables = Tables(*(table[:, allowed] for table in tables))
+    tables = RatioTables(*(table[:, allowed] for table in tables))
     best = trial = _uniform(allowed)[allowed]
     lower, upper, prior = 0.0, math.inf, _uniform(np.ones(len(forcing), dtype=bool))
     rows, owners = np.empty((0, len(best))), np.empty(0, dtype=np.int64)
@@ -186,7 +186,7 @@ def frequentist(tables: Tables) -> Bracket:
     return _ratio(lower, upper, p, prior)
 
 
-def _planes(tables: Tables, p: Floats, lower: float, upper: float) -> tuple[Ints, Floats]:
+def _planes(tables: RatioTables, p: Floats, lower: float, upper: float) -> tuple[Ints, Floats]:
     """Return the models whose ratios at ``p`` are highest, and a row that supports each."""
     ratios = _ratios(tables, p)
     worst = np.argsort(-ratios)[: 2 * len(p) + 8]
@@ -196,7 +196,7 @@ def _planes(tables: Tables, p: Floats, lower: float, upper: float) -> tuple[Ints
     return worst, 2 * slopes * gaps * (1 - 4 * EPS) - slopes * (slopes * high) * (1 + 4 * EPS)
 
 
-def _playable(tables: Tables) -> tuple[Mask, Mask]:
+def _playable(tables: RatioTables) -> tuple[Mask, Mask]:
     """Mark the decisions that a ``p`` of finite ratio may play, and the models that forbid others.
 
     A model that no playable decision reveals must lose nothing at any of them.
@@ -212,13 +212,13 @@ def _playable(tables: Tables) -> tuple[Mask, Mask]:
     return allowed, hidden
 
 
-def _ratios(tables: Tables, p: Floats) -> Floats:
+def _ratios(tables: RatioTables, p: Floats) -> Floats:
     regrets, gains = _averages(tables, p)
     with np.errstate(divide="ignore", over="ignore"):
         return regrets / np.where(regrets > 0, gains, 1.0) * regrets
 
 
-def _averages(tables: Tables, p: Floats) -> tuple[Floats, Floats]:
+def _averages(tables: RatioTables, p: Floats) -> tuple[Floats, Floats]:
     """Return each model's regret under ``p``, rounded up, and its divergence, rounded down."""
     return tables.gaps @ p * (1 + tables.pad), tables.low @ p * (1 - tables.pad)
 
@@ -324,7 +324,7 @@ def worst_information_ratio(
     dec_program(table, 1e-3, reference=reference, divergence=divergence)  # Refuses an infinite KL.
     # The frequentist ratio is infinite at the least hidden gap, so rounding must not make one.
     gaps = table.gaps * (table.gaps > 2 * table.distributions.mean_error)
-    found = solve(Tables(gaps, *divergence_bounds(table, reference, divergence)))
+    found = solve(RatioTables(gaps, *divergence_bounds(table, reference, divergence)))
     prior, gamma = found.low.witness
     result = WorstRatio(
         value=found.upper,

@@ -10,7 +10,7 @@ import numpy as np
 from decopt.core.inputs import as_choice
 
 
-class Table(NamedTuple):
+class FrameLayout(NamedTuple):
     """What the rows are, the attribute that names them, and those that are the columns.
 
     Rows with no names are numbered, and an attribute that is ``None`` gives no column. In place of
@@ -22,14 +22,14 @@ class Table(NamedTuple):
     columns: tuple[str, ...] | Callable[[Any], dict[str, Any]]
 
 
-PLAY = Table("decision", "decisions", ("p",))
-PRIOR = Table("model", "models.model_names", ("prior",))
+PLAY = FrameLayout("decision", "decisions", ("p",))
+PRIOR = FrameLayout("model", "models.model_names", ("prior",))
 
 
 class Tabular:
     """A record that lists its ``_tables``, the main one first."""
 
-    _tables: ClassVar[tuple[Table, ...]] = ()
+    _tables: ClassVar[tuple[FrameLayout, ...]] = ()
 
     def to_frame(self, by: str | None = None) -> Any:
         """Return one of the result's tables as a pandas frame, by default its main one.

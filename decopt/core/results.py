@@ -9,7 +9,7 @@ import numpy as np
 from decopt.core.arrays import Floats, Ints, Mask, frozen
 from decopt.core.display import DIVERGENCES, Printable, Rows, at_least, exactly, heaviest, interval
 from decopt.core.errors import AccuracyError, warn
-from decopt.core.frames import PLAY, Table, Tabular
+from decopt.core.frames import PLAY, FrameLayout, Tabular
 from decopt.core.names import Names, as_names
 from decopt.core.references import describe
 
@@ -184,7 +184,7 @@ class DecResult(Result, Tabular):
     hardest: bool = field(default=False, metadata={"json": False})
     estimate: float | None = field(default=None, metadata={"json": False})
 
-    _tables = (PLAY, Table("model", None, lambda result: result._hard_columns()))
+    _tables = (PLAY, FrameLayout("model", None, lambda result: result._hard_columns()))
 
     def hard_models(self) -> tuple[Names, Floats]:
         """Return the prior's names and weights. A witness is named by its best decision."""

@@ -12,7 +12,7 @@ import numpy as np
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.core.arrays import Floats
 from decopt.core.display import Rows, interval
-from decopt.core.frames import Table, Tabular
+from decopt.core.frames import FrameLayout, Tabular
 from decopt.core.inputs import as_choice
 from decopt.core.names import Names
 from decopt.core.results import Record, Result
@@ -46,7 +46,9 @@ class Catalogue(Record, Tabular):
     upper: Floats
     is_limit: tuple[bool, ...]
 
-    _tables = (Table("entry", "entries", ("published", "lower", "upper", "is_limit", "problems")),)
+    _tables = (
+        FrameLayout("entry", "entries", ("published", "lower", "upper", "is_limit", "problems")),
+    )
 
     def _title(self) -> str:
         return "Published values, and proved brackets"

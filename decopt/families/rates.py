@@ -14,7 +14,7 @@ from decopt.coefficients.offset import dec
 from decopt.core.arrays import Floats
 from decopt.core.display import Rows, at_least
 from decopt.core.errors import AccuracyError
-from decopt.core.frames import Table, Tabular, coordinates
+from decopt.core.frames import FrameLayout, Tabular, coordinates
 from decopt.core.inputs import as_choice
 from decopt.core.results import Record
 from decopt.families import bandits, linear_bandits, mdps
@@ -69,7 +69,7 @@ class Rate(Record, Tabular):
     constant: float = 0.0
 
     _tables = (
-        Table(
+        FrameLayout(
             "case",
             None,
             lambda rate: coordinates(rate.points, [*rate.claimed]) | {rate.quantity: rate.values},
@@ -95,7 +95,7 @@ class RateTable(Record, Tabular):
 
     rates: tuple[Rate, ...]
 
-    _tables = (Table("setting", None, lambda table: table._exponents()),)
+    _tables = (FrameLayout("setting", None, lambda table: table._exponents()),)
 
     def _title(self) -> str:
         source = "verified lower bounds on regret" if self._has(REGRET) else "certified DECs"

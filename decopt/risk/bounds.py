@@ -10,11 +10,11 @@ from decopt.classes.base import ModelClass
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.display import DIVERGENCES, Rows, assumes, at_least, at_most, counted, heaviest
 from decopt.core.experiment import PLAIN, Terms
-from decopt.core.frames import Table, Tabular, coordinates
+from decopt.core.frames import FrameLayout, Tabular, coordinates
 from decopt.core.names import Names
 from decopt.core.references import ReferenceLike, describe
 from decopt.core.results import Record, Result
-from decopt.risk.region import Region, class_words
+from decopt.risk.region import StatedRegion, class_words
 from decopt.risk.setting import regret_wording
 
 
@@ -171,7 +171,7 @@ class RiskLowerBound(Result, Tabular):
     terms: Terms = field(default=PLAIN, metadata={"json": False})
     bayes: bool = False
     parameters: Floats | None = None
-    region: Region | None = field(default=None, metadata={"json": False})
+    region: StatedRegion | None = field(default=None, metadata={"json": False})
     ceiling: float | None = None
     multipliers: Floats | None = None
     gamma: float | None = None
@@ -179,7 +179,7 @@ class RiskLowerBound(Result, Tabular):
     certificate: Certificate | None = field(default=None, metadata={"json": False})
     assumptions: tuple[str, ...] = field(init=False)
 
-    _tables = (Table("model", None, lambda bound: bound.hard_columns()),)
+    _tables = (FrameLayout("model", None, lambda bound: bound.hard_columns()),)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -16,7 +16,7 @@ from decopt.online.state import State, stored_as
 from decopt.risk.design import Design, rule_options, unknown_rule
 from decopt.risk.index import nets, paid
 from decopt.risk.method import Guarantee, Method, Question
-from decopt.risk.outline import MARGIN, MOST_NUMBERS, Readings, reading
+from decopt.risk.outline import MARGIN, MOST_NUMBERS, Measurements, reading
 
 _STEPS = 30
 
@@ -188,7 +188,7 @@ def _by_means(question: Question, scale: float) -> _Splitter:
     return split
 
 
-def _by_least_squares(question: Question, readings: Readings) -> _Splitter:
+def _by_least_squares(question: Question, readings: Measurements) -> _Splitter:
     """Estimate the differences of the rewards linearly, on a design that lowers their variances."""
     kind, shown, rewards, radius, sigma = readings
     rewards, p = rewards - rewards[0], np.full(len(shown), 1 / len(shown))
@@ -230,7 +230,7 @@ def _by_least_squares(question: Question, readings: Readings) -> _Splitter:
     return split
 
 
-def _by_nearest_cell(question: Question, readings: Readings) -> _Splitter:
+def _by_nearest_cell(question: Question, readings: Measurements) -> _Splitter:
     """Answer as the cell whose center is nearest to the mean readings."""
     from scipy.spatial.distance import cdist
 

@@ -14,7 +14,7 @@ from decopt.risk.localized import localized_bound
 from decopt.risk.method import Method, Question
 from decopt.risk.methods import METHODS, require
 from decopt.risk.one_reference import change_of_measure, checked_program
-from decopt.risk.region import Region
+from decopt.risk.region import StatedRegion
 from decopt.risk.setting import MAX_ROUNDS, checked, with_noise
 
 _LOWER = [name for name in METHODS if METHODS[name].side == "lower" and not METHODS[name].takes_cut]
@@ -139,7 +139,7 @@ def regret_lower_bound(
     if known.is_finite:
         return result
     notes = (*result.notes, note)
-    return replace(result, parameters=parameters, region=Region.bare(known), notes=notes)
+    return replace(result, parameters=parameters, region=StatedRegion.bare(known), notes=notes)
 
 
 def _best(question: Question, plan: list[Method]) -> RegretLowerBound:

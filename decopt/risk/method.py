@@ -20,7 +20,7 @@ from decopt.core.results import Record
 from decopt.online.agents.base import Agent
 from decopt.risk.bounds import Proof, lower_bound_type
 from decopt.risk.outline import Outline, outline
-from decopt.risk.region import Region
+from decopt.risk.region import StatedRegion
 from decopt.risk.rivals import Rivals
 from decopt.risk.setting import finite_outcomes, rounded_losses
 from decopt.risk.subfamily import Subfamily, subfamily
@@ -187,7 +187,7 @@ class Question:
             decisions=members.table.decision_names,
             models=self.models if self.models.is_finite else members.table,
             parameters=members.parameters,
-            region=Region.bare(self.models),
+            region=StatedRegion.bare(self.models),
         )
         return End(lower, bound)
 

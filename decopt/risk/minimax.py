@@ -18,7 +18,7 @@ from decopt.numerics.jit import NotReady, limited
 from decopt.risk.blind import blind_end
 from decopt.risk.method import Method, Question
 from decopt.risk.methods import METHODS
-from decopt.risk.region import Region
+from decopt.risk.region import StatedRegion
 from decopt.risk.results import RiskBracket, result_type
 from decopt.risk.setting import MAX_ROUNDS, checked, with_noise
 
@@ -233,7 +233,7 @@ def search(question: Question, plan: list[Method], progress: bool | None = None)
         rounds=question.rounds,
         terms=question.terms,
         models=question.models,
-        region=None if question.models.is_finite else Region.of(question.models),
+        region=None if question.models.is_finite else StatedRegion.of(question.models),
         lower_bound=low.witness,
         guarantee=high.witness,
     )

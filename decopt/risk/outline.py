@@ -20,7 +20,7 @@ _MOST_CELLS, MOST_NUMBERS = 2048, 2 * 10**7
 MARGIN = 1 + 1e-8
 
 
-class Readings(NamedTuple):
+class Measurements(NamedTuple):
     """What the decisions show, as vectors: a symbol is a unit vector, and a number is itself.
 
     For ``"ball"`` and ``"simplex"`` the mean readings and the rewards are linear in a point of
@@ -47,7 +47,7 @@ class Outline(NamedTuple):
     gaps: Floats
     scale: float | None = None
     is_light: bool = True
-    readings: Readings | None = None
+    readings: Measurements | None = None
     assumptions: tuple[str, ...] = ()
     #: For a hull, its members' gaps. A gap is convex, so any mixture of gaps is largest at one.
     corners: Floats | None = None
@@ -89,7 +89,7 @@ def outline(models: ModelClass, sigma: float | None) -> Outline:
     width, readings = max(max(map(len, rows)), 1), None
     if size * width * features.shape[1] <= MOST_NUMBERS:
         shown = np.array([np.pad(own, ((0, width - len(own)), (0, 0))) for own in rows])
-        readings = Readings("ball", shown, features, radius, sigma)
+        readings = Measurements("ball", shown, features, radius, sigma)
     is_bandit = graph is None and observations is None
     return Outline(gaps, sigma if is_bandit else None, True, readings, assumed)
 
@@ -137,7 +137,7 @@ def _of_hull(table: FiniteClass, sigma: float) -> Outline:
         scale = float(np.hypot(scale, np.ptp(means, axis=0).max() / 2))  # The member is random too.
     readings = None
     if chances is not None and table.distributions.noise is not None:
-        readings = Readings("simplex", chances.transpose(1, 2, 0), means.T, 1.0, None)
+        readings = Measurements("simplex", chances.transpose(1, 2, 0), means.T, 1.0, None)
     return Outline(gaps * MARGIN, scale, is_light, readings, corners=largest_gaps(table))
 
 
@@ -188,5 +188,7 @@ def _of_box(box: ParametricClass, table: FiniteClass, sigma: float) -> Outline:
             low, high, spread = np.moveaxis(form.low, -1, 0), np.moveaxis(form.high, -1, 0), None
         if low.shape[2] > 1 or spread is not None:
             radius = np.linalg.norm(high - low, axis=(1, 2)) / 2 * MARGIN
-            readings = Readings("cells", low / 2 + high / 2, ahead.max(axis=0).T, radius, spread)
+            readings = Measurements(
+                "cells", low / 2 + high / 2, ahead.max(axis=0).T, radius, spread
+            )
     return Outline(ahead.max(axis=2), *_noise(table, high, sigma), readings)

@@ -18,7 +18,7 @@ from decopt.core.inputs import as_prior
 from decopt.online.simulation.runs import simulate
 from decopt.risk.method import Question
 from decopt.risk.minimax import ask, bracket, plan_of, search
-from decopt.risk.region import Region
+from decopt.risk.region import StatedRegion
 from decopt.risk.results import RiskBracket
 from decopt.risk.setting import finite_outcomes, sample_of, with_noise
 from decopt.risk.simulation.measuring import Means
@@ -113,7 +113,7 @@ def _sampled(
         ),
         guarantee=replace(found.guarantee, upper=upper, delta=question.delta),
         draws=count,
-        region=Region.of(box),
+        region=StatedRegion.of(box),
     )
 
 

@@ -19,7 +19,7 @@ from decopt.store.form import Saved
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class StatedRegion:
     """What a file says of the class from which the hard models were taken.
 
     ``models`` is ``None`` if no file can hold the class and its functions were not given again.
@@ -33,7 +33,7 @@ class Region:
     arguments: Saved | None = None
 
     @classmethod
-    def of(cls, models: ModelClass) -> "Region":
+    def of(cls, models: ModelClass) -> "StatedRegion":
         """Describe a class."""
         if not isinstance(models, ParametricClass):
             return cls(models.label, models, models.parameter_names)
@@ -45,7 +45,7 @@ class Region:
         return cls(models.label, models, models.parameter_names, models.bounds, arguments)
 
     @classmethod
-    def bare(cls, models: ModelClass) -> "Region | None":
+    def bare(cls, models: ModelClass) -> "StatedRegion | None":
         """Describe an infinite class without its functions, which a lower bound does not need."""
         if models.is_finite:
             return None
@@ -66,13 +66,13 @@ class Region:
         }
 
 
-def read_region(fields: Fields) -> Region:
+def read_region(fields: Fields) -> StatedRegion:
     """Read a region. Its class is rebuilt if the functions are there."""
     label, names = fields.value("label", str), tuple(fields.list_of("parameter_names", str))
     models = CLASSES.read(fields.part("class")) if fields.has("class") else None
     bounds = fields.numbers("bounds", len(names), 2) if fields.has("bounds") else None
     if not fields.has("arguments") or bounds is None:
-        return Region(label, models, names, bounds)
+        return StatedRegion(label, models, names, bounds)
     saved = fields.part("arguments")
     arguments: dict[str, Any] = {"noise": saved.value("noise", (dict, type(None)))}
     for key in ("function", "rewards"):
@@ -85,10 +85,10 @@ def read_region(fields: Fields) -> Region:
         models = ParametricClass(
             arguments["function"], box, noise=built, rewards=arguments["rewards"]
         )
-    return Region(label, models, names, bounds, arguments)
+    return StatedRegion(label, models, names, bounds, arguments)
 
 
-def class_words(members: ModelClass, region: Region | None) -> str:
+def class_words(members: ModelClass, region: StatedRegion | None) -> str:
     """Say in a sentence what a class is, given its members or else some hard ones."""
     table = finite_table(members, "A statement")
     decisions = counted(len(table.decision_names), "decision")

@@ -8,14 +8,14 @@ from decopt.classes.base import ModelClass
 from decopt.core.arrays import Floats, Seed
 from decopt.core.display import Rows, assumes, at_least, at_most, confidence, counted, heaviest
 from decopt.core.experiment import PLAIN, Terms, no_skipping
-from decopt.core.frames import Table, Tabular
+from decopt.core.frames import FrameLayout, Tabular
 from decopt.core.names import Names
 from decopt.core.results import Result
 from decopt.online.agents.base import Agent
 from decopt.risk.bounds import RiskLowerBound
 from decopt.risk.method import Guarantee
 from decopt.risk.methods import METHODS
-from decopt.risk.region import Region, class_words
+from decopt.risk.region import StatedRegion, class_words
 from decopt.risk.setting import regret_wording
 
 
@@ -50,7 +50,7 @@ class RiskBracket(Result, Tabular):
     rounds: int
     models: ModelClass = field(metadata={"json": False})
     terms: Terms = field(default=PLAIN, metadata={"json": False})
-    region: Region | None = field(default=None, metadata={"json": False})
+    region: StatedRegion | None = field(default=None, metadata={"json": False})
     lower_bound: RiskLowerBound = field(metadata={"json": False})
     guarantee: Guarantee = field(metadata={"json": False})
     #: For a prior that was sampled, the number of its draws. Then neither end is proved.
@@ -61,7 +61,7 @@ class RiskBracket(Result, Tabular):
     prior: Floats = field(init=False)
     assumptions: tuple[str, ...] = field(init=False)
 
-    _tables = (Table("model", None, lambda result: result.lower_bound.hard_columns()),)
+    _tables = (FrameLayout("model", None, lambda result: result.lower_bound.hard_columns()),)
 
     def __post_init__(self) -> None:
         super().__post_init__()

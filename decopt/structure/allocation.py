@@ -11,11 +11,11 @@ from decopt.classes.base import ModelClass
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.parametric.model_class import ParametricClass
 from decopt.classes.parametric.result import estimated
-from decopt.coefficients.searching import GAIN, ROUNDS, Search
+from decopt.coefficients.searching import GAIN, ROUNDS, MemberSearch
 from decopt.coefficients.tables import divergence_bounds
 from decopt.core.arrays import Floats, Mask, sum_error
 from decopt.core.display import Rows, heaviest
-from decopt.core.frames import PRIOR, Table, Tabular
+from decopt.core.frames import PRIOR, FrameLayout, Tabular
 from decopt.core.names import Names
 from decopt.core.references import ReferenceLike, describe, snapshot
 from decopt.core.results import Result, report_open
@@ -58,7 +58,7 @@ class GravesLai(Result, Tabular):
     estimate: float | None = None
 
     _tables = (
-        Table("decision", "decisions", ("allocation",)),
+        FrameLayout("decision", "decisions", ("allocation",)),
         PRIOR._replace(columns=("prior", "alternatives")),
     )
 
@@ -101,7 +101,7 @@ def graves_lai(models: ModelClass, *, reference: ReferenceLike) -> GravesLai:
     (1.0, [0.0, 2.0])
     """
     if isinstance(models, ParametricClass):
-        return _searched(Search(models, reference, "graves_lai"), reference)
+        return _searched(MemberSearch(models, reference, "graves_lai"), reference)
     shown = snapshot(reference_of(models, reference))
     table = finite_table(models, "graves_lai")
     reference = table.resolve(reference)
@@ -142,7 +142,7 @@ def graves_lai(models: ModelClass, *, reference: ReferenceLike) -> GravesLai:
     return result
 
 
-def _searched(search: Search, reference: ReferenceLike) -> GravesLai:
+def _searched(search: MemberSearch, reference: ReferenceLike) -> GravesLai:
     """Seek each decision's rival that the allocation tells least about, add it, and repeat."""
     gaps = search.sample.gaps[0]
     best = gaps <= 2 * search.sample.distributions.mean_error

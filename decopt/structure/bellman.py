@@ -14,7 +14,7 @@ from decopt.core.arrays import EPS, Floats, Ints, sum_error
 from decopt.core.deadline import Deadline
 from decopt.core.display import Rows, counted, exactly
 from decopt.core.errors import InputError
-from decopt.core.frames import Table, Tabular
+from decopt.core.frames import FrameLayout, Tabular
 from decopt.core.inputs import as_choice, as_floats, as_number, check_size
 from decopt.core.references import ReferenceLike
 from decopt.core.results import Record, Result, report_open
@@ -49,7 +49,7 @@ class BellmanRank(Record, Tabular):
     measure: str = "Bellman"
     kind: str = "v"
 
-    _tables = (Table("step", None, ("ranks", "thresholds")),)
+    _tables = (FrameLayout("step", None, ("ranks", "thresholds")),)
 
     def _title(self) -> str:
         return f"{self.measure} rank{' of Q-type' * (self.kind == 'q')}: {self.value}"
@@ -153,7 +153,7 @@ class BellmanEluderDimension(Result, Tabular):
     epsilon: float
     kind: str
 
-    _tables = (Table("position", None, ("sequence", "functions")),)
+    _tables = (FrameLayout("position", None, ("sequence", "functions")),)
 
     def _title(self) -> str:
         size = self.value if self.converged else f"at least {self.value}"

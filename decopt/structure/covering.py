@@ -8,7 +8,7 @@ from decopt.coefficients.final_choice import losses_of
 from decopt.core.arrays import EPS, Floats
 from decopt.core.display import Rows, exactly, heaviest
 from decopt.core.experiment import Loss
-from decopt.core.frames import PLAY, Table, Tabular
+from decopt.core.frames import PLAY, FrameLayout, Tabular
 from decopt.core.inputs import as_number
 from decopt.core.names import Names
 from decopt.core.results import Result, report_open
@@ -34,7 +34,7 @@ class FractionalCovering(Result, Tabular):
     decisions: Names
     model_names: Names
 
-    _tables = (PLAY, Table("model", "model_names", ("prior",)))
+    _tables = (PLAY, FrameLayout("model", "model_names", ("prior",)))
 
     def _title(self) -> str:
         return f"Fractional covering number at epsilon {exactly(self.epsilon)}: {self.value:.6g}"

@@ -13,7 +13,7 @@ from decopt.core.arrays import EPS, Floats, Ints
 from decopt.core.deadline import Deadline
 from decopt.core.display import Rows, exactly
 from decopt.core.errors import InputError
-from decopt.core.frames import Table, Tabular
+from decopt.core.frames import FrameLayout, Tabular
 from decopt.core.inputs import as_number
 from decopt.core.names import Names, listing
 from decopt.core.results import Result, report_open
@@ -41,7 +41,7 @@ class EluderDimension(Result, Tabular):
     pairs: tuple[tuple[str, str], ...]
     epsilon: float
 
-    _tables = (Table("decision", "sequence", ("pairs",)),)
+    _tables = (FrameLayout("decision", "sequence", ("pairs",)),)
 
     def _title(self) -> str:
         size = self.value if self.converged else f"at least {self.value}"

@@ -10,7 +10,7 @@ from decopt.classes.finite.model_class import FiniteClass
 from decopt.coefficients.tables import divergence_table, radius_range
 from decopt.core.arrays import EPS, Floats
 from decopt.core.display import Rows, exactly
-from decopt.core.frames import Table, Tabular
+from decopt.core.frames import FrameLayout, Tabular
 from decopt.core.inputs import MAX_MAGNITUDE, as_number
 from decopt.core.names import Names
 from decopt.core.references import ReferenceLike, snapshot
@@ -41,7 +41,9 @@ class Modulus(Result, Tabular):
     reference: ReferenceLike
     models: FiniteClass = field(metadata={"json": False})
 
-    _tables = (Table("decision", "decisions", lambda result: {"modulus": result.by_decision}),)
+    _tables = (
+        FrameLayout("decision", "decisions", lambda result: {"modulus": result.by_decision}),
+    )
 
     def _title(self) -> str:
         return f"Modulus of continuity at radius {exactly(self.radius)}: {self.value:.6g}"

@@ -6,8 +6,8 @@ import numpy as np
 
 from decopt import pac
 from decopt.pac.learning.bets import Wealth, pairs_of
-from decopt.pac.learning.samples import Batch
-from decopt.pac.learning.tally import SampleTally, Scale
+from decopt.pac.learning.samples import SampleBatch
+from decopt.pac.learning.tally import RewardScale, SampleTally
 
 
 def some_problem(rng, kinds=("table", "linear", "transductive", "oracle")):
@@ -65,8 +65,8 @@ def check_fair_bets(seed):
     p = true * rng.choice([1, 0.5], true.shape) if seed % 2 else true
     # A few samples that have nothing to do with the truth, for a model that is wrong.
     cells = rng.choice(np.flatnonzero(p), 9)
-    tally = SampleTally.empty(problem, Scale(0.0, 1.0, sigma)).opened(p)
-    tally = tally.added(Batch(cells, rng.random(9).round(), np.ones(9))).opened(p)
+    tally = SampleTally.empty(problem, RewardScale(0.0, 1.0, sigma)).opened(p)
+    tally = tally.added(SampleBatch(cells, rng.random(9).round(), np.ones(9))).opened(p)
     pairs = pairs_of(problem, table[0], table[1:])
     gaps = problem.value(table[0]) - np.array([*map(problem.value, table[1:])])
     start, mean = Wealth.start(pairs, tally, 0.0), 0.0
@@ -80,7 +80,9 @@ def check_fair_bets(seed):
             outcomes = zip(centre + sigma * nodes, masses / masses.sum(), strict=True)
         for reward, mass in outcomes:
             share = p[context, action] / true[context, action]
-            after = tally.added(Batch(np.array([cell]), np.array([reward]), np.array([share])))
+            after = tally.added(
+                SampleBatch(np.array([cell]), np.array([reward]), np.array([share]))
+            )
             wealth = start.after(pairs, after, after.stages[-1])
             missed = (wealth.shortfall * pairs.at(problem.rewards)).sum(axis=1) / wealth.information
             logs = wealth.gains - start.gains - wealth.stakes * (gaps - missed)[:, None]

@@ -6,8 +6,8 @@ import pytest
 from decopt import DecoptWarning, InputError, pac
 from decopt.pac.designs.search import Budget, Search
 from decopt.pac.learning.judges import Envelope
-from decopt.pac.learning.samples import Batch
-from decopt.pac.learning.tally import SampleTally, Scale
+from decopt.pac.learning.samples import SampleBatch
+from decopt.pac.learning.tally import RewardScale, SampleTally
 from tests.campaigns import learners
 
 ARMS = pac.ContextualBandit([1], [[0.7, 0.8]], [[0], [1]])
@@ -32,10 +32,13 @@ def test_least_squares_stays_within_its_bound(linear):
     problem = pac.ContextualBandit([1], [[5, 6, 7]], [[0], [1]], features=features)
     rng, worst = np.random.default_rng(0), []
     for _ in range(100):
-        tally, share = SampleTally.empty(problem, Scale(0, 1, 2.0)).opened(problem.uniform), 0.0
+        tally, share = (
+            SampleTally.empty(problem, RewardScale(0, 1, 2.0)).opened(problem.uniform),
+            0.0,
+        )
         for size in (30, 30, 100, 300):
             cells = rng.permutation(np.arange(size) % 3)
-            tally = tally.added(Batch(cells, rng.normal(5 + cells, 2), np.ones(size)))
+            tally = tally.added(SampleBatch(cells, rng.normal(5 + cells, 2), np.ones(size)))
             bound = tally.linear_errors(np.eye(3), 0.1) if linear else tally.cell_errors(0.1)
             share = max(share, (np.abs(tally.means - problem.rewards) / bound).max())
         worst.append(share)

@@ -9,7 +9,7 @@ import pytest
 import decopt
 from decopt import FiniteClass, InputError, bayes_risk, minimax_risk, no_skipping, verify
 from decopt.noise import Binomial, Gaussian
-from decopt.risk.region import Region
+from decopt.risk.region import StatedRegion
 from tests.campaigns import tallies as campaigns
 
 EXACT = {"method": "tally", "time_limit": 1e4}
@@ -211,7 +211,7 @@ def test_the_hard_models_must_have_the_noise_of_the_box():
     )
     result = minimax_risk(loud, 20, method="change-of-measure", time_limit=1e4)
     assert verify(result)
-    assert "hard models" in verify(replace(result, region=Region.of(quiet))).reason
+    assert "hard models" in verify(replace(result, region=StatedRegion.of(quiet))).reason
 
 
 def test_a_table_may_not_choose_before_its_agent_would():

@@ -19,7 +19,7 @@ from decopt.classes.mdp.trajectories import same_law
 from decopt.core.arrays import Floats, Ints, Mask, Seed, frozen
 from decopt.core.display import Rows, at_least, at_most, counted, exactly
 from decopt.core.errors import AccuracyError, InputError
-from decopt.core.frames import Table, Tabular
+from decopt.core.frames import FrameLayout, Tabular
 from decopt.core.inputs import MAX_MAGNITUDE, as_choice, as_count, as_decision_rng, as_number
 from decopt.core.names import position
 from decopt.core.references import ReferenceLike, Weighted
@@ -123,7 +123,7 @@ class PolicyCover(Record, Tabular):
     notes: tuple[str, ...]
     mdp: TabularMDP = field(metadata={"json": False})
 
-    _tables = (Table("policy", None, ("p", "gaps")),)
+    _tables = (FrameLayout("policy", None, ("p", "gaps")),)
 
     @cached_property
     def occupancy(self) -> Floats:

@@ -49,7 +49,7 @@ class Payouts(NamedTuple):
     chances: Floats
 
 
-class Steps(NamedTuple):
+class EpisodeSteps(NamedTuple):
     """A checked episode of H steps or fewer."""
 
     states: Ints
@@ -165,7 +165,9 @@ def as_policies(policies: Any, shape: tuple[int, int, int], names: Naming | None
     return frozen(actions.astype(action_type(shape[2])))
 
 
-def as_episode(outcome: Any, shape: tuple[int, int, int], names: Naming | None = None) -> Steps:
+def as_episode(
+    outcome: Any, shape: tuple[int, int, int], names: Naming | None = None
+) -> EpisodeSteps:
     """Copy ``(states, actions, rewards)``, which ``terminated, truncated`` may follow."""
     if not isinstance(outcome, (tuple, list)) or len(outcome) not in (3, 5):
         size = f" of {len(outcome)}" if isinstance(outcome, (tuple, list)) else ""
@@ -200,7 +202,7 @@ def as_episode(outcome: Any, shape: tuple[int, int, int], names: Naming | None =
             f"outcome is truncated after {steps} steps. Give {steps + 1} states, ending with the "
             "one that the last action led to."
         )
-    return Steps(states[:steps], actions, rewards, last, truncated)
+    return EpisodeSteps(states[:steps], actions, rewards, last, truncated)
 
 
 def is_truncated(outcome: Any, horizon: int) -> bool:

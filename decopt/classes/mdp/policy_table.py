@@ -8,7 +8,7 @@ import numpy as np
 from decopt.classes.base import Extent
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.mdp import planning
-from decopt.classes.mdp.inputs import ENDED, Steps, as_episode, is_truncated
+from decopt.classes.mdp.inputs import ENDED, EpisodeSteps, as_episode, is_truncated
 from decopt.classes.mdp.program import PolicyTableProgram
 from decopt.classes.mdp.tabular import Episode, TabularMDP, check_mdp
 from decopt.classes.mdp.trajectories import Laws
@@ -204,7 +204,7 @@ class PolicyTable(FiniteClass):
         return self.program(gamma, reference, divergence), self.decision_names
 
 
-def followed(laws: Laws, policy: Ints, outcome: Any) -> Steps:
+def followed(laws: Laws, policy: Ints, outcome: Any) -> EpisodeSteps:
     """Check an episode, and that the policy took its actions. One that ended is filled up."""
     episode = as_episode(outcome, laws.mdps[0].shape, laws.mdps[0].naming)
     states, actions, rewards, _, truncated = episode
@@ -218,10 +218,10 @@ def followed(laws: Laws, policy: Ints, outcome: Any) -> Steps:
     rest, end = np.arange(len(states), len(policy)), final_state(laws, episode)
     states = np.append(states, np.full(len(rest), end))
     actions = np.append(actions, policy[rest, end])
-    return Steps(states, actions, np.append(rewards, np.zeros(len(rest))), None, False)
+    return EpisodeSteps(states, actions, np.append(rewards, np.zeros(len(rest))), None, False)
 
 
-def final_state(laws: Laws, episode: Steps) -> int:
+def final_state(laws: Laws, episode: EpisodeSteps) -> int:
     """Find the state to which ``laws.joint`` has an episode's last action lead."""
     step, last, names = len(episode.states), episode.last, laws.mdps[0].state_names
     if step == len(laws.joint):
@@ -248,7 +248,7 @@ def final_state(laws: Laws, episode: Steps) -> int:
     )
 
 
-def total_reward(episode: Steps) -> float:
+def total_reward(episode: EpisodeSteps) -> float:
     """Add up the rewards of a whole episode."""
     if episode.truncated:
         raise InputError(

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from decopt.classes.mdp.inputs import Steps
+from decopt.classes.mdp.inputs import EpisodeSteps
 from decopt.classes.mdp.planning import Chains
 from decopt.classes.mdp.tabular import TabularMDP
 from decopt.core.arrays import Floats, Ints, sum_error
@@ -82,7 +82,7 @@ class Laws:
         initial = np.sqrt(one) * np.sqrt(other) if hellinger else one
         return Chains(terms(one, other, one - other).sum(axis=0), initial, kernels, costs)
 
-    def log_likelihood(self, episode: Steps) -> Floats:
+    def log_likelihood(self, episode: EpisodeSteps) -> Floats:
         """Return each MDP's log-likelihood of an episode, given its actions."""
         states, actions, rewards, last, truncated = episode
         steps, following = np.arange(len(states)), np.array([*states[1:], last if truncated else 0])
@@ -93,7 +93,7 @@ class Laws:
             total: Floats = np.log(self.initial[states[0]]) + logs.sum(axis=0)
         return total
 
-    def visits(self, episode: Steps) -> list[tuple[int, float]]:
+    def visits(self, episode: EpisodeSteps) -> list[tuple[int, float]]:
         """List an episode's flat places in (H, S, A, S) with their rewards. A start is below 0."""
         states, actions, rewards, last, truncated = episode
         following = np.array([*states[1:], last if truncated else 0])

@@ -27,7 +27,7 @@ from decopt.numerics.intervals.tracing import Traced
 _MOST_CELLS, _MOST_GAPS = 1024, 10**5
 
 
-class _Layer(NamedTuple):
+class _Continuations(NamedTuple):
     """The distinct ways to go on from a state at one step. Policies share most of them."""
 
     states: Ints
@@ -124,7 +124,7 @@ class PolicyLandscape:
         return Rows(points, values[:count], np.sqrt(apart.clip(0.0))[..., None])
 
     @cached_property
-    def _layers(self) -> tuple[list[_Layer], Ints]:
+    def _layers(self) -> tuple[list[_Continuations], Ints]:
         """Return the layers, last step first, and the (policies, S) ways from the first step."""
         count, horizon, states = self.policies.shape
         layers, ways = [], np.zeros((count, states), dtype=np.int64)
@@ -137,7 +137,7 @@ class PolicyLandscape:
             keys = np.dstack([every, actions, ahead]).reshape(ways.size, -1)
             keys, inverse = np.unique(keys, axis=0, return_inverse=True)
             ways, pair = inverse.reshape(ways.shape), (keys[:, 0], keys[:, 1])
-            layers.append(_Layer(*pair, order[pair], keys[:, 2:], used[pair]))
+            layers.append(_Continuations(*pair, order[pair], keys[:, 2:], used[pair]))
         return layers, ways
 
     def _values(self, tables: Tables) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from decopt.classes.base import Chart, Environment, ModelClass, heavy
-from decopt.classes.mdp.inputs import Steps, as_policies, as_policy, is_truncated
+from decopt.classes.mdp.inputs import EpisodeSteps, as_policies, as_policy, is_truncated
 from decopt.classes.mdp.model_class import MDPClass
 from decopt.classes.mdp.planning import action_type
 from decopt.classes.mdp.policy_table import (
@@ -238,7 +238,7 @@ class ParametricMDPClass(Printable, ModelClass):
         program = ListedProgram(self._landscape(mdp, divergence, self.policies), gamma)
         return program.estimate(_ROUGH, None, deadline)
 
-    def _episode(self, policy: Any, outcome: Any) -> Steps:
+    def _episode(self, policy: Any, outcome: Any) -> EpisodeSteps:
         if is_member(policy):
             policy = self.policies[position(policy, self.decision_names, "policy")]
         actions = as_policy(policy, self.shape, self._members.center.naming)

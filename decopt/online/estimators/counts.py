@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from decopt.classes.mdp.inputs import Steps, as_episode, as_policy
+from decopt.classes.mdp.inputs import EpisodeSteps, as_episode, as_policy
 from decopt.classes.mdp.model_class import MDPClass
 from decopt.classes.mdp.planning import action_values
 from decopt.classes.mdp.tabular import TabularMDP
@@ -159,7 +159,7 @@ class EpisodeCounts(EstimatorBase, Stateful):
 
 def checked_episode(
     policy: Any, outcome: Any, shape: tuple[int, int, int], reward_range: tuple[float, float]
-) -> Steps:
+) -> EpisodeSteps:
     """Check an episode against the range of rewards, and against its policy if it has one."""
     states, actions, rewards, _, _ = episode = as_episode(outcome, shape)
     if policy is not None:

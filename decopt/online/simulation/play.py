@@ -17,7 +17,7 @@ from decopt.online.seen import Seen
 from decopt.online.simulation.compiled import compiled_run
 
 
-class Terms(NamedTuple):
+class RunTerms(NamedTuple):
     """The checked arguments of ``simulate`` that say how a run goes. One MDP is no class."""
 
     models: ModelClass | None
@@ -42,7 +42,7 @@ def sees_context(agent: Any) -> bool:
 
 
 def play(
-    agent: Any, worlds: list[Environment], terms: Terms, fixed: bool, rng: "np.random.Generator"
+    agent: Any, worlds: list[Environment], terms: RunTerms, fixed: bool, rng: "np.random.Generator"
 ) -> Played:
     """Play a run. Its truth is ``fixed`` if all the worlds are one."""
     names = terms.models.decision_names if terms.models else ()
@@ -91,7 +91,7 @@ def _final(agent: Any, loss: Loss, decisions: tuple[str, ...]) -> int | None:
 
 
 def _rounds(
-    agent: Any, worlds: list[Environment], terms: Terms, rng: "np.random.Generator"
+    agent: Any, worlds: list[Environment], terms: RunTerms, rng: "np.random.Generator"
 ) -> tuple[list[float], list[int]]:
     """Return the gap and the decision of each round that was played."""
     models, _, cohort, delay, allowed, _ = terms

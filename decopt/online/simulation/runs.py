@@ -33,7 +33,7 @@ from decopt.core.references import is_member
 from decopt.core.results import Record
 from decopt.online.agents.estimating import Refutable
 from decopt.online.setting import action_names_of, as_rows, decision_names_of
-from decopt.online.simulation.play import Terms, play, sees_context
+from decopt.online.simulation.play import RunTerms, play, sees_context
 
 #: The most points in the regret curves, agents x rounds, and in the totals, agents x runs.
 MAX_POINTS = 10**8
@@ -300,7 +300,7 @@ def simulate(
     entropy = as_rng(rng).integers(2**63, size=2).tolist()
     known = None if isinstance(models, TabularMDP) else declared(models)
     decisions, members = (known.decision_names, known.model_names) if known else ((), ())
-    terms = Terms(
+    terms = RunTerms(
         known,
         rounds,
         as_count(cohort, "cohort"),
@@ -404,7 +404,7 @@ def check_agent(agent: Any, models: ModelClass | TabularMDP) -> None:
         )
 
 
-def _run(nature: Nature, terms: Terms, players: list[Any], entropy: list[int], run: int) -> _Run:
+def _run(nature: Nature, terms: RunTerms, players: list[Any], entropy: list[int], run: int) -> _Run:
     """Play one run of every agent."""
     truth_seed, noise_seed, agent_seed = np.random.SeedSequence([*entropy, run]).spawn(3)
     rounds, models, loss = terms.rounds, nature.models, terms.loss

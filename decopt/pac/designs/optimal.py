@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from decopt.core.arrays import EPS, Floats, Ints
 from decopt.core.display import Rows, assumes, heaviest
 from decopt.core.errors import InputError
-from decopt.core.frames import PLAY, Table, Tabular
+from decopt.core.frames import PLAY, FrameLayout, Tabular
 from decopt.core.inputs import (
     as_count,
     as_floats,
@@ -72,7 +72,7 @@ class OptimalDesign(Result, Tabular):
     #: The design before its traces were dropped, at which ``weights`` prove ``lower``.
     interior: Floats | None = field(default=None, metadata={"json": False})
 
-    _tables = (PLAY, Table("target", "target_names", ("weights",)))
+    _tables = (PLAY, FrameLayout("target", "target_names", ("weights",)))
 
     def variance(self, counts: ArrayLike) -> float:
         """Return the targets' largest variance after so many samples of each decision.

@@ -31,7 +31,7 @@ _IRREGULAR = 20
 _REACH, _MOST_REACH = 200, 10**6
 
 
-class Batch(NamedTuple):
+class SampleBatch(NamedTuple):
     """Samples. A cell is ``context * actions + action``."""
 
     cells: Ints
@@ -39,9 +39,9 @@ class Batch(NamedTuple):
     #: The stage's ``p`` over the true propensity: 1, except in logged data.
     shares: Floats
 
-    def take(self, rows: Ints) -> "Batch":
+    def take(self, rows: Ints) -> "SampleBatch":
         """Keep some of the samples."""
-        return Batch(self.cells[rows], self.rewards[rows], self.shares[rows])
+        return SampleBatch(self.cells[rows], self.rewards[rows], self.shares[rows])
 
 
 @dataclass
@@ -116,7 +116,7 @@ def logged_design(problem: ContextualBandit, cells: Ints, propensities: Floats) 
     return p
 
 
-def is_one_design(problem: ContextualBandit, batch: Batch, p: Floats) -> bool:
+def is_one_design(problem: ContextualBandit, batch: SampleBatch, p: Floats) -> bool:
     """Tell whether a log gave each cell one propensity. If not, check that it is in order."""
     most = np.zeros(p.size)
     np.maximum.at(most, batch.cells, batch.shares)

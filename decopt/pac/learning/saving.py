@@ -30,7 +30,7 @@ from decopt.core.inputs import (
 from decopt.core.names import Positions
 from decopt.pac.columns import Column, ContextTable, tests
 from decopt.pac.inputs import counts_of
-from decopt.pac.learning.samples import Batch, PlannedRound, Samples, misfit
+from decopt.pac.learning.samples import PlannedRound, SampleBatch, Samples, misfit
 from decopt.pac.learning.state import LearnerState, as_propensities
 from decopt.pac.learning.tally import counted
 from decopt.pac.oracles import AllMapsOracle, Oracle, TableOracle
@@ -227,7 +227,7 @@ def _read(learner: LearnerState, samples: Samples, stored: Saved, propensities: 
 
 def _recount(learner: LearnerState, designs: list[Floats]) -> None:
     """Put each counted sample back in its stage."""
-    parts: dict[int, list[tuple[Floats, Batch]]] = {}
+    parts: dict[int, list[tuple[Floats, SampleBatch]]] = {}
     for samples, p in [(learner.logged, None), *((one.samples, one.p) for one in learner.rounds)]:
         stages, cells, rewards = map(np.array, (samples.stages, samples.cells, samples.rewards))
         numbers, sizes = np.unique(stages, return_counts=True)
@@ -237,7 +237,7 @@ def _recount(learner: LearnerState, designs: list[Floats]) -> None:
         for number, rows, design in zip(numbers.tolist(), groups, used, strict=True):
             shares = design.take(cells[rows]) / chances[rows]
             stage = parts.setdefault(number, [])
-            stage.append((design, Batch(cells[rows], rewards[rows], shares)))
+            stage.append((design, SampleBatch(cells[rows], rewards[rows], shares)))
             if not np.array_equal(design, stage[0][0]) or design.min() < 0 or shares.max() > 1:
                 raise InputError("its stages do not match its data. Use an earlier copy.")
     for number in range(len(parts)):
@@ -279,7 +279,7 @@ def _count_again(learner: LearnerState, document: Saved) -> None:
             )
             withdrawn = True
             continue
-        batch = Batch(cells, rewards, np.ones(len(cells)))
+        batch = SampleBatch(cells, rewards, np.ones(len(cells)))
         learner.tally, stages = counted(learner.tally, each.p, batch, True)
         each.samples.record(cells[:0], none, none, stages)
     if withdrawn:

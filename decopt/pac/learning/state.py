@@ -12,8 +12,8 @@ from decopt.pac.columns import respelled
 from decopt.pac.inputs import as_chances, as_samples, counts_of, listed
 from decopt.pac.learning.judges import Judge, Judgement, ListedJudge, SearchedJudge
 from decopt.pac.learning.samples import (
-    Batch,
     PlannedRound,
+    SampleBatch,
     Samples,
     drift,
     fewest_to_test,
@@ -25,7 +25,7 @@ from decopt.pac.learning.samples import (
     overturned,
     surprising,
 )
-from decopt.pac.learning.tally import SampleTally, Scale, counted
+from decopt.pac.learning.tally import RewardScale, SampleTally, counted
 from decopt.pac.problem import check_problem
 
 #: Logged samples wait until there are this many, from which to read the logger's design.
@@ -109,12 +109,12 @@ class LearnerState:
             if source is not None:
                 if (full or self._is_due(source, len(cells))) and self._fits(source, cells, full):
                     pending = samples.pending(cells, rewards, chances)
-                    batch = Batch(pending[0].astype(np.int64), pending[1], np.ones(waiting))
+                    batch = SampleBatch(pending[0].astype(np.int64), pending[1], np.ones(waiting))
                     tally, stages = counted(tally, source.p, batch, True)
             elif waiting >= _LEAST_LOGGED:
                 pending = samples.pending(cells, rewards, chances)
                 p = logged_design(self.problem, logged := pending[0].astype(np.int64), pending[2])
-                batch = Batch(logged, pending[1], p.take(logged) / pending[2])
+                batch = SampleBatch(logged, pending[1], p.take(logged) / pending[2])
                 tally, stages = counted(tally, p, batch, is_one_design(self.problem, batch, p))
         # Part of a round may be one context's samples, which says nothing of the frequencies.
         whole = full or source is None or len(samples) + len(cells) >= source.size
@@ -210,7 +210,7 @@ def as_propensities(propensities: Any, size: int) -> Floats:
     return np.resize(chances, size)
 
 
-def as_scale(reward_range: Any, sigma: Any) -> Scale:
+def as_scale(reward_range: Any, sigma: Any) -> RewardScale:
     """Check what is assumed of the rewards."""
     ends = as_floats(reward_range, "reward_range", ("2",)).tolist()
     if len(ends) != 2 or not 1e-50 <= ends[1] - ends[0] <= 1e50:
@@ -219,7 +219,7 @@ def as_scale(reward_range: Any, sigma: Any) -> Scale:
             "order, from 1e-50 to 1e50 apart."
         )
     if sigma is None:
-        return Scale(ends[0], ends[1], None)
+        return RewardScale(ends[0], ends[1], None)
     if ends != [0.0, 1.0]:
         raise InputError("sigma and reward_range are both given. Give the one that you know.")
-    return Scale(0.0, 1.0, as_number(sigma, "sigma", low=1e-50, high=1e50))
+    return RewardScale(0.0, 1.0, as_number(sigma, "sigma", low=1e-50, high=1e50))

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from decopt.core.arrays import Floats, Ints
-from decopt.pac.learning.samples import Batch, drift
+from decopt.pac.learning.samples import SampleBatch, drift
 from decopt.pac.problem import ContextualBandit
 from decopt.pac.programs.contrasts import Span
 
 
-class Scale(NamedTuple):
+class RewardScale(NamedTuple):
     """What is assumed of a reward: that it lies in a range or, given ``sigma``, is sub-Gaussian."""
 
     low: float
@@ -53,14 +53,14 @@ class SampleTally:
     """Adding samples makes a new tally, so a step that fails leaves the old one whole."""
 
     problem: ContextualBandit
-    scale: Scale
+    scale: RewardScale
     #: Each cell's sums of ``q``, ``q r`` and ``q r^2``, where the share ``q`` undoes a logger's
     #: preferences. A bounded reward ``r`` is measured from its low end.
     totals: Floats
     stages: tuple[Stage, ...] = ()
 
     @classmethod
-    def empty(cls, problem: ContextualBandit, scale: Scale) -> "SampleTally":
+    def empty(cls, problem: ContextualBandit, scale: RewardScale) -> "SampleTally":
         """Start with no samples."""
         return cls(problem, scale, np.zeros((3, *problem.shape)))
 
@@ -80,7 +80,7 @@ class SampleTally:
         stage = Stage(p, means, self.variances, self.size, 0, np.zeros((4, *p.shape)))
         return replace(self, stages=(*self.stages, stage))
 
-    def added(self, batch: Batch) -> "SampleTally":
+    def added(self, batch: SampleBatch) -> "SampleTally":
         """Put samples in the last stage."""
         (cells, rewards, shares), last, sigma = batch, self.stages[-1], self.scale.sigma
         errors = shares * (rewards - last.means.take(cells))
@@ -209,7 +209,7 @@ def _summed(tables: Floats, cells: Ints, terms: list[Floats | float]) -> Floats:
 
 
 def counted(
-    tally: SampleTally, p: Floats, batch: Batch, shuffled: bool
+    tally: SampleTally, p: Floats, batch: SampleBatch, shuffled: bool
 ) -> tuple[SampleTally, Ints]:
     """Count a batch, with a new model whenever the data has doubled. Return each sample's stage.
 

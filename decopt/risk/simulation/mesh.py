@@ -33,7 +33,7 @@ _MEMBERS, _CANDIDATES = 64, 4096
 _PILOT_RUNS, _FEWEST_RUNS, _MOST_RUNS = 12, 32, 2 * 10**7
 
 
-class Cells(NamedTuple):
+class MeshCells(NamedTuple):
     """Some cells, with their corners' (cells, corners, ...) truths, log weights and losses."""
 
     lows: Floats
@@ -45,20 +45,20 @@ class Cells(NamedTuple):
     #: The KL of a whole run from a member to the nearest model that the corners span.
     strays: Floats
 
-    def take(self, rows: Any) -> "Cells":
-        return Cells(*(field[rows] for field in self))
+    def take(self, rows: Any) -> "MeshCells":
+        return MeshCells(*(field[rows] for field in self))
 
 
-class Space(NamedTuple):
+class Domain(NamedTuple):
     """A class as a box: its ends, its members at some points, and the cells with given ends."""
 
     low: Floats
     high: Floats
     members: Callable[[Floats], dict[str, Any]]
-    cells: Callable[[Floats, Floats], Cells]
+    cells: Callable[[Floats, Floats], MeshCells]
 
 
-def cells_of(question: Question) -> Space | None:
+def cells_of(question: Question) -> Domain | None:
     """Describe a class of few parameters whose outcomes are listed, or one Gaussian number."""
     models, sigma = question.models, question.sigma or 1.0
     (features, graph, observations), extent = models.feedback, models.extent()
@@ -91,7 +91,7 @@ def _enclosure(box: ParametricClass) -> Callable[[Floats, Floats], list[Any]]:
     return enclose
 
 
-def _listed(question: Question, covering: Covering) -> Space:
+def _listed(question: Question, covering: Covering) -> Domain:
     def members(points: Floats) -> dict[str, Any]:
         table = covering.box.members(points)
         chances: Any = finite_outcomes(table)
@@ -99,19 +99,19 @@ def _listed(question: Question, covering: Covering) -> Space:
         chances = (chances + 1e-9) / (chances + 1e-9).sum(axis=2, keepdims=True)
         return {"shown": chances, "rewards": np.array(table.means), "sigma": None}
 
-    def cells(lows: Floats, highs: Floats) -> Cells:
+    def cells(lows: Floats, highs: Floats) -> MeshCells:
         chances, losses, axes = covering.corners(lows, highs, question.terms.loss, question.rounds)
         sums = chances.sum(axis=3, keepdims=True)
-        return Cells(
+        return MeshCells(
             lows, highs, chances / sums, np.log(sums[..., 0]), losses, axes, 0 * lows[:, 0]
         )
 
-    return Space(covering.low, covering.high, members, cells)
+    return Domain(covering.low, covering.high, members, cells)
 
 
 def _gaussian(
     question: Question, low: Floats, high: Floats, enclose: Any, sigma: Any, radius: float
-) -> Space:
+) -> Domain:
     loss, size = question.terms.loss, len(question.models.decision_names)
     sigma = np.broadcast_to(np.ravel(sigma), size)
 
@@ -120,7 +120,7 @@ def _gaussian(
         shown, paid = enclose(points, points)
         return {"shown": shown[0], "rewards": paid[0], "sigma": np.array(sigma)}
 
-    def cells(lows: Floats, highs: Floats) -> Cells:
+    def cells(lows: Floats, highs: Floats) -> MeshCells:
         is_inside = np.linalg.norm(np.clip(0.0, lows, highs), axis=1) <= radius * SINGLE
         lows, highs = lows[is_inside], highs[is_inside]
         signs = np.array([*product((-1.0, 1.0), repeat=len(low))])
@@ -138,15 +138,15 @@ def _gaussian(
         axes = np.nan_to_num(reach + widths * (error / sigma).max(axis=1)[:, None]).argmax(axis=1)
         axes = np.where(np.isfinite(error).all(axis=1), axes, widths.argmax(axis=1))
         strays = question.rounds * np.square(error / sigma).max(axis=1) / 2
-        return Cells(lows, highs, truths, np.square(shifts / sigma) / 2, gaps, axes, strays)
+        return MeshCells(lows, highs, truths, np.square(shifts / sigma) / 2, gaps, axes, strays)
 
-    return Space(low, high, members, cells)
+    return Domain(low, high, members, cells)
 
 
 class _Mesh:
     """Cuts a class into cells by pilot runs, and then measures them on fresh ones."""
 
-    def __init__(self, question: Question, space: Space, deadline: Deadline) -> None:
+    def __init__(self, question: Question, space: Domain, deadline: Deadline) -> None:
         self.question, self.space, loss = question, space, question.terms.loss
         shares = spread(_CANDIDATES, len(space.low))
         members = space.members(space.low + shares * (space.high - space.low))
@@ -160,17 +160,17 @@ class _Mesh:
         self.simulator = Simulator(question, table, np.array(loss.of(table.gaps)), deadline)
         self.planner: Planner = self.simulator.tuned(deadline.share(0.1), 0.02 * deadline.left)[0]
 
-    def trivial(self, cells: Cells) -> Floats:
+    def trivial(self, cells: MeshCells) -> Floats:
         """Bound the loss of any run on each cell."""
         times = 1 if self.question.terms.loss.is_final else self.question.rounds
         return np.asarray(np.fmin(cells.losses.max(axis=(1, 2)) * times * SINGLE, np.inf))
 
-    def excess(self, cells: Cells) -> Floats:
+    def excess(self, cells: MeshCells) -> Floats:
         """Return the log of the most that a run can weigh."""
         logs = self.question.rounds * cells.inflations.max(axis=(1, 2)).clip(0.0)
         return np.asarray(np.fmin(logs, np.inf))
 
-    def draws(self, cells: Cells, runs: int) -> Floats:
+    def draws(self, cells: MeshCells, runs: int) -> Floats:
         """Return (cells, pairs of corners, runs) draws, whose largest mean bounds a cell's risk."""
         count, corners = cells.losses.shape[:2]
         truths = cells.truths.reshape(-1, *cells.truths.shape[2:])
@@ -185,14 +185,14 @@ class _Mesh:
         first, second = np.triu_indices(corners)
         return np.asarray((pairs[:, first, second] + pairs[:, second, first]) / 2)
 
-    def halves(self, cells: Cells) -> Cells:
+    def halves(self, cells: MeshCells) -> MeshCells:
         lows, highs = cells.lows.repeat(2, axis=0), cells.highs.repeat(2, axis=0)
         at = np.arange(0, len(lows), 2), cells.axes
         highs[at] = lows[at[0] + 1, at[1]] = lows[at] / 2 + highs[at] / 2
         with np.errstate(all="ignore"):
             return self.space.cells(lows, highs)
 
-    def cut(self, deadline: Deadline, seconds: float) -> Cells | None:
+    def cut(self, deadline: Deadline, seconds: float) -> MeshCells | None:
         """Split each cell whose halves would take fewer runs to bring below the level in reach."""
         size, floor = len(self.space.low), self.question.low.value
         with np.errstate(all="ignore"):
@@ -223,7 +223,9 @@ class _Mesh:
                 if not (chosen := costs.min(axis=0) < 0.8 * costs[0]).any():
                     break
             halves = self.halves(cells.take(chosen))
-            cells = Cells._make(map(np.concatenate, zip(cells.take(~chosen), halves, strict=True)))
+            cells = MeshCells._make(
+                map(np.concatenate, zip(cells.take(~chosen), halves, strict=True))
+            )
             risks = np.append(risks[~chosen], np.full(len(halves.lows), np.nan))
             if not chosen.any() or not self.trivial(cells).max() > 0:
                 break

@@ -33,7 +33,7 @@ _TUNING_STEPS = 16
 _LEAST_PRIOR = 0.02
 
 
-class Played(NamedTuple):
+class RunTotals(NamedTuple):
     """Some runs' (decisions, runs) pulls, final choices and weights, and weighted regrets."""
 
     pulls: Ints
@@ -63,7 +63,7 @@ class Simulator:
         self.cap, self.proved = math.inf, math.inf
         self.seconds = math.inf
 
-    def play(self, planner: Planner, truths: Any, *, weighs: bool = False) -> Played:
+    def play(self, planner: Planner, truths: Any, *, weighs: bool = False) -> RunTotals:
         """Play one run against each truth, as ``BatchedPosterior`` would."""
         rounds, terms, rng = self.question.rounds, self.question.terms, self.question.rng
         runs, played, gaps = len(truths), 0, planner.shares
@@ -77,7 +77,7 @@ class Simulator:
             weights = planner.weights(logs + planner.start[:, None] if planner.pooled else logs)
             if played >= rounds or not going.any():
                 self.seconds = (now() - start + 1e-6) / runs
-                return Played(pulls, planner.expected(weights).argmin(axis=0), weights, spent)
+                return RunTotals(pulls, planner.expected(weights).argmin(axis=0), weights, spent)
             if self._end.passed:
                 raise Late
             marks = None if terms.allowed is None else permitted(terms.allowed, pulls.T, totals.T).T
