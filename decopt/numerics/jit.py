@@ -77,7 +77,7 @@ def largest_array(*arguments: Any) -> int:
 
 
 def never_small(*arguments: Any) -> int:
-    """Size a kernel whose ``meanwhile`` gives the same bits, and so may take every call."""
+    """Size a kernel whose ``meanwhile`` may take every call."""
     return SMALL + 1 + largest_array(*arguments)
 
 

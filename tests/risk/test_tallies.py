@@ -10,6 +10,7 @@ import decopt
 from decopt import FiniteClass, InputError, bayes_risk, minimax_risk, no_skipping, verify
 from decopt.noise import Binomial, Gaussian
 from decopt.risk.region import StatedRegion
+from decopt.risk.tally import kernels, stand_ins
 from tests.campaigns import tallies as campaigns
 
 EXACT = {"method": "tally", "time_limit": 1e4}
@@ -26,6 +27,13 @@ def tilted(theta):
 
 @pytest.mark.parametrize("seed", range(48))
 def test_the_exact_risk_is_in_the_bracket(seed):
+    campaigns.check_exact_risk(seed)
+
+
+@pytest.mark.parametrize("seed", range(48, 72))
+def test_the_numpy_stand_ins_give_it_too(seed, monkeypatch):
+    for name in ("fill_chances", "add_losses", "step_back", "step_forward", "add_endings"):
+        monkeypatch.setattr(kernels, name, getattr(stand_ins, name))
     campaigns.check_exact_risk(seed)
 
 

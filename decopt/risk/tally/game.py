@@ -19,7 +19,7 @@ from decopt.core.display import counted
 from decopt.core.experiment import Loss
 from decopt.core.program import End
 from decopt.numerics.games.program import GameProgram
-from decopt.numerics.jit import SMALL, ready
+from decopt.numerics.jit import ready
 from decopt.risk.bounds import Proof, TallyCertificate
 from decopt.risk.covering import Covering
 from decopt.risk.method import Guarantee, Method, Question
@@ -40,6 +40,7 @@ _MOST_LISTED, _MOST_KEPT_STEPS = 5 * 10**6, 6 * 10**7
 #: The models that a game starts with, those that join it at a time, and the passes in between.
 _FIRST_MODELS, _NEWCOMERS, _PASSES = 64, 24, 12
 _MOST_PASSES, _MANY_MODELS = 5000, 1000
+_WORTH_COMPILING = 10**5
 #: Covers the flows that underflow.
 _TINY = 1e-200
 
@@ -95,7 +96,7 @@ class Tallies(Method):
         space = _space(question, np.asarray((chances > 0).any(axis=0) | is_box), deadline)
         if not space.layers:
             return
-        if space.states > SMALL:  # Asked for together, these are compiled side by side.
+        if space.states > _WORTH_COMPILING:  # Asked for together, these are compiled side by side.
             ready(kernels.step_back, kernels.add_losses, kernels.step_forward, kernels.add_endings)
         is_whole = space.rounds == question.rounds
         if is_whole or space.stops:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from decopt.core.arrays import Floats, Ints, Mask
-from decopt.numerics.jit import BOOL, INT, inlined, kernel, reads, writes
+from decopt.numerics.jit import BOOL, INT, inlined, kernel, never_small, reads, writes
+from decopt.risk.tally import stand_ins
 
 _MOVES = "uint8"
 
@@ -28,7 +29,10 @@ def _keep_least(values: Floats, moves: Ints, offers: Floats, move: int, count: i
         values[at] = offers[at] if is_less else values[at]
 
 
-@kernel(reads(3), reads(1, INT), reads(2, INT), reads(2, INT), reads(3, INT), writes(2), _nrt=False)
+@kernel(
+    reads(3), reads(1, INT), reads(2, INT), reads(2, INT), reads(3, INT), writes(2),
+    size=never_small, meanwhile=stand_ins.fill_chances, _nrt=False,
+)  # fmt: skip
 def fill_chances(
     chances: Floats, kinds: Ints, sizes: Ints, cells: Ints, following: Ints, table: Floats
 ) -> None:
@@ -52,7 +56,7 @@ def fill_chances(
 @kernel(
     reads(1, INT), reads(2, INT), reads(1, INT), reads(2, INT), reads(2, INT), reads(2), reads(3),
     writes(1), writes(2),
-    size=lambda blocks, *rest: rest[-1].size * len(rest[4]), _nrt=False, fastmath={"contract"},
+    size=never_small, meanwhile=stand_ins.add_losses, _nrt=False, fastmath={"contract"},
 )  # fmt: skip
 def add_losses(
     blocks: Ints,
@@ -104,7 +108,7 @@ def add_losses(
     reads(1, INT), reads(2, INT), reads(1, INT), reads(2, INT), reads(1, INT), reads(2, BOOL),
     reads(2, INT), INT, reads(1, INT), reads(3, INT), reads(2, INT), reads(2), reads(1), writes(1),
     writes(1), writes(1, _MOVES),
-    size=lambda *given: 4 * given[-1].size * given[1].shape[1], _nrt=False, fastmath={"contract"},
+    size=never_small, meanwhile=stand_ins.step_back, _nrt=False, fastmath={"contract"},
 )  # fmt: skip
 def step_back(
     blocks: Ints,
@@ -170,7 +174,7 @@ def step_back(
     reads(1, INT), reads(1, _MOVES), reads(1), reads(2, INT), reads(1, INT), reads(2, INT),
     reads(1, INT), reads(2, INT), INT, reads(1, INT), reads(3, INT), reads(2, INT), reads(2),
     writes(1),
-    size=lambda states, *rest: 4 * len(states), _nrt=False,
+    size=never_small, meanwhile=stand_ins.step_forward, _nrt=False,
 )  # fmt: skip
 def step_forward(
     states: Ints,
@@ -209,7 +213,7 @@ def step_forward(
 
 @kernel(
     reads(2, INT), reads(1), reads(1, INT), reads(2), writes(1), writes(2),
-    size=lambda cells, *rest: cells.size * len(rest[-2]) / 8, _nrt=False, fastmath={"contract"},
+    size=never_small, meanwhile=stand_ins.add_endings, _nrt=False, fastmath={"contract"},
 )  # fmt: skip
 def add_endings(
     cells: Ints, flows: Floats, groups: Ints, table: Floats, joint: Floats, totals: Floats
