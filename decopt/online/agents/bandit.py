@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -177,7 +177,7 @@ class UCB(Baseline):
 
     def side_by_side(
         self, draw: Callable[[Ints], Floats], runs: int, rounds: int, rng: "np.random.Generator"
-    ) -> tuple[Floats, list[str | None]]:
+    ) -> tuple[Floats, Iterator[str | None]]:
         """Play many runs at once, given a way to draw rewards. Return their pulls and choices.
 
         :meta private:
@@ -191,12 +191,13 @@ class UCB(Baseline):
             counts[at] = count = counts[at] + 1
             totals[at] = total = totals[at] + draw(at[0])
             means[at], roots[at] = total / count, np.sqrt(count)
-        choices = []
-        for sums in zip(counts.T, totals.T, strict=True):
+
+        def choice(pulls: Floats, sums: Floats) -> str | None:
             agent = copy.deepcopy(self, {id(it): it for it in (self.models, self._declared)})
-            agent.fit_totals(*sums)
-            choices.append(agent.recommend())
-        return counts.T, choices
+            agent.fit_totals(pulls, sums)
+            return agent.recommend()
+
+        return counts.T, map(choice, counts.T, totals.T)
 
     def _mean_rewards(self, context: Any) -> MeanRewards:
         if self.discount == 1 and self._tallies()[0].sum() == self.updates:

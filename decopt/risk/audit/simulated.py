@@ -87,9 +87,12 @@ class _Runs:
             return 1.0 * (rng.random(runs) < means[decisions])
 
         pulls, chosen = self.agent.side_by_side(draw, runs, self.question.rounds, rng)
-        choices, costs = np.array([*map(names.index, chosen)]), loss.of(table.gaps)[at]
+        # A final choice takes longer than its run, so for the regret a sample of them is made.
+        asked = runs if loss.is_final else runs // 16
+        choices = np.array([*map(names.index, itertools.islice(chosen, asked))])
+        costs, shares = loss.of(table.gaps)[at], np.bincount(choices, minlength=len(names)) / asked
         losses = np.append(costs, costs.max())[choices] if loss.is_final else pulls @ costs
-        return losses, np.append(pulls.sum(axis=0), np.bincount(choices, minlength=len(names)))
+        return losses, np.append(pulls.sum(axis=0), runs * shares)
 
     def _compiled(self, at: int, runs: int) -> tuple[Floats, Floats]:
         question, terms, world = self.question, self.question.terms, self.worlds[at]
