@@ -302,7 +302,8 @@ class StepSolver:
                 models, gamma, self.divergence, mask, self.solver, self.tolerance
             )
             return self._result(gamma, member, solution, {"kept": mask, "responses": responses})
-        reference = reference_of(models, reference)
+        if type(reference) is not np.ndarray or models.joins_references:
+            reference = reference_of(models, reference)
         extras: dict[str, Any] = {}
         program: Solvable
         if mask is not None and models.is_finite:

@@ -16,6 +16,8 @@ EPS = sys.float_info.epsilon
 LEAST_LOG_WEIGHT = -500.0
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
+#: Makes a named tuple from a tuple of all its fields, in a third of its constructor's time.
+packed = tuple.__new__
 
 
 def frozen(array: _Array) -> _Array:

@@ -31,7 +31,8 @@ def as_number(
     value: Any, argument: str, *, low: float = 0.0, high: float = math.inf, strict: bool = False
 ) -> float:
     """Check a finite number from ``low`` to ``high``; ``strict`` leaves the ends out."""
-    if type(value) is float or (isinstance(value, (Real, Decimal)) and not isinstance(value, bool)):
+    # The kinds are tried in order, and the abstract one takes far the longest.
+    if isinstance(value, (float, int, Real, Decimal)) and type(value) is not bool:
         try:
             number = float(value)
         except (OverflowError, ValueError):  # Past the largest float, or a signalling NaN.

@@ -123,7 +123,7 @@ def position(item: Any, names: Names, argument: str) -> Position:
     """Find one item, by the rule of :func:`positions`."""
     kind = type(item)
     if kind is Position and 0 <= item < len(names):
-        return cast(Position, item)
+        return item  # type: ignore[no-any-return]
     if kind is int and 0 <= item < len(names) and names[item] == str(item):
         return Position(item)
     if kind is str and item in names:

@@ -1,6 +1,7 @@
 """Inverse gap weighting: the DEC's minimiser for bandits, in closed form."""
 
 import math
+from inspect import unwrap
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from decopt.core.arrays import Floats
 from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_MAGNITUDE, as_choice, as_floats, as_number
+from decopt.numerics.jit import BOOL, FLOAT, reads, same_as, writes
 
 RULES = ("exact", "tutorial", "squarecb")
 
@@ -56,7 +58,9 @@ def inverse_gap_weighting(
         raise InputError(f"floor is {floor:g}; with {size} decisions give at most 1/{size}.")
     scale = 4 * gamma if rule == "exact" else gamma
     if table.ndim == 1 and size <= _SHORT:
-        return np.array(_weigh_short(table.tolist(), scale, rule == "squarecb", floor))
+        weights = np.empty(size)
+        _weigh_short(np.ascontiguousarray(table), scale, rule == "squarecb", floor, weights)
+        return weights
     scaled_gaps = scale * (table.max(axis=-1, keepdims=True) - table)
     if rule != "squarecb":
         return weigh_gaps(scaled_gaps, floor)
@@ -97,18 +101,21 @@ def weigh_gaps(scaled_gaps: Floats, floor: float = 0.0) -> Floats:
     return normalised
 
 
-def _weigh_short(means: list[float], scale: float, squarecb: bool, floor: float) -> list[float]:
+def _weigh_list(means: Floats, *rest: Any) -> None:
+    unwrap(_weigh_short)(means.tolist(), *rest)
+
+
+@same_as(_weigh_list, reads(1), FLOAT, BOOL, FLOAT, writes(1))
+def _weigh_short(means: Floats, scale: float, squarecb: bool, floor: float, p: Floats) -> None:
     """Do the same for one short vector, which an agent brings every round."""
-    best = max(means)
-    gaps = [scale * (best - mean) for mean in means]
-    if squarecb:
-        p = [max(1 / (len(gaps) + gap), floor) for gap in gaps]
-        p[means.index(best)] += max(1 - sum(p), 0.0)
-        return p
-    offset = 1.0
-    for _ in range(_MAX_STEPS):
+    leader = 0
+    for at in range(len(means)):
+        leader = at if means[at] > means[leader] else leader
+    offset = float(len(means)) if squarecb else 1.0
+    for _ in range(0 if squarecb else _MAX_STEPS):
         total, squares, mass = 0.0, 0.0, 1.0
-        for gap in gaps:
+        for mean in means:
+            gap = scale * (means[leader] - mean)
             weight = 1 / (offset + gap)
             if weight < floor and gap:
                 mass -= floor
@@ -119,8 +126,12 @@ def _weigh_short(means: list[float], scale: float, squarecb: bool, floor: float)
         offset += excess * total / squares
         if excess <= _LAST_EXCESS:
             break
-    p = [1 / (offset + gap) for gap in gaps]
-    return [max(weight, floor) for weight in p] if floor else p
+    total = 0.0
+    for at in range(len(means)):
+        p[at] = max(1 / (offset + scale * (means[leader] - means[at])), floor)
+        total += p[at]
+    if squarecb:
+        p[leader] += max(1 - total, 0.0)
 
 
 def _as_means(means: Any) -> Floats:

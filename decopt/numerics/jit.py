@@ -42,6 +42,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 SMALL = 4096
 #: Seconds of uncompiled work that pay for loading numba, and of one call that pay for waiting.
 _REQUEST_AFTER, _WAIT_FROM = 0.5, 2.0
+#: Calls that pay for a :func:`same_as` kernel once numba is loaded, and that pay for loading it.
+_CALLS_BESIDE_NUMBA, _CALLS_ALONE = 256, 2**14
 #: The deadline of :func:`limited`, and the seconds by which that may be missed.
 _LIMIT, _GRACE = ContextVar("limit", default=Deadline()), 0.25  # noqa: B039
 #: About the seconds that an uncompiled call takes for each unit of its size, and numpy's gain.
@@ -105,6 +107,20 @@ def kernel(
 
     def wrap(function: _Function) -> _Function:
         return cast(_Function, Kernel(function, types, size, meanwhile, _OPTIONS | options))
+
+    return wrap
+
+
+def same_as(plain: Callable[..., Any], *types: Any) -> Callable[[_Function], _Function]:
+    """Make a kernel that only spares the overhead of ``plain``, which gives the same bits.
+
+    No call waits for it, and it is requested only once there have been many.
+    """
+
+    def wrap(function: _Function) -> _Function:
+        made = Kernel(function, types, largest_array, plain, _OPTIONS)
+        made._run = made._count
+        return cast(_Function, made)
 
     return wrap
 
@@ -186,6 +202,8 @@ class Kernel:
     typed: ClassVar[list["Kernel"]] = []
     #: The seconds that all kernels have run uncompiled.
     _total = 0.0
+    #: The uncompiled calls of a kernel that :func:`same_as` made.
+    _calls = 0
 
     def __init__(
         self,
@@ -273,6 +291,14 @@ class Kernel:
         self._spent += seconds
         Kernel._total += seconds
         return returned
+
+    def _count(self, *arguments: Any) -> Any:
+        calls, self._calls = self._calls, self._calls + 1
+        if not calls % _CALLS_BESIDE_NUMBA:
+            is_due = calls >= (_CALLS_BESIDE_NUMBA if "numba" in sys.modules else _CALLS_ALONE)
+            if is_due or os.environ.get("DECOPT_COMPILE") == "always":
+                self.request()
+        return self._meanwhile(*arguments)  # type: ignore[misc]
 
     @cached_property
     def _in_python(self) -> Any:

@@ -115,6 +115,17 @@ def test_games_give_the_same_bits_both_ways():
     assert compiled == uncompiled
 
 
+def test_a_kernel_that_only_spares_overhead_is_requested_after_many_calls(monkeypatch):
+    asked = []
+    monkeypatch.delenv("DECOPT_COMPILE")
+    monkeypatch.setattr(background, "request", asked.append)
+    size = jit.same_as(abs)(lambda x: max(x, -x))
+    assert {size(-2.0) for _ in range(jit._CALLS_BESIDE_NUMBA)} == {2.0}
+    assert not asked
+    assert size(-3.0) == 3.0
+    assert asked == [size]
+
+
 def test_uncompiled_arithmetic_neither_warns_nor_raises_in_any_thread():
     @jit.kernel(jit.FLOAT, jit.FLOAT)
     def ratio(top, bottom):

@@ -6,10 +6,12 @@ from importlib import import_module
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import decopt
 from decopt import FiniteClass, LinearClass, Mixture, PolytopeClass, dec, online, pac
 from decopt.classes.mdp import planning
+from decopt.numerics import weighing
 from decopt.numerics.games import engine
 from decopt.numerics.jit import Kernel
 from tests.oracles.saved_classes import random_mdp
@@ -45,9 +47,9 @@ def runs():
     return online.simulate(coins(), agents, 200, 1, rng=0).regret
 
 
-def rounds_of(agent):
+def rounds_of(agent, contextual=True):
     for at in range(6):
-        choice = agent.act(np.array([1.0, at % 3]))
+        choice = agent.act(np.array([1.0, at % 3]) if contextual else None)
         agent.update(choice, at % 2)
     return choice.p
 
@@ -76,6 +78,7 @@ BRACKETS = {
 NUMBERS = {
     "runs": runs,
     "planning": lambda: random_mdp(np.random.default_rng(0)).q_values,
+    "weights": lambda: rounds_of(online.E2D(coins(), rounds=6, rng=0), contextual=False),
     "ridge": lambda: rounds_of(online.SquareCB(3, rounds=6, rng=0)),
     "staged": lambda: (
         decopt.regret_lower_bound(FiniteClass.bernoulli(MEANS[:2, :2]), 4, method="staged").value
@@ -130,6 +133,24 @@ def test_the_bank_reaches_every_kernel_that_python_calls():
 def test_planning_gives_the_same_bits_before_it_is_compiled(steps):
     rng = np.random.default_rng(0)
     transitions, values = rng.dirichlet(np.ones(19), (steps, 19, 3)), rng.random((5, 19, 3))
+    planning._back_up.compile()
     compiled = planning.action_values(transitions, values)
     planning._back_up_by_numpy(transitions, values)
     np.testing.assert_array_equal(compiled, values)
+
+
+@pytest.mark.parametrize("spoiled", [-1.0, -900.0, -np.inf, np.inf, np.nan])
+def test_weights_and_penalties_have_the_same_bits_before_they_are_compiled(spoiled):
+    before, scores = -np.random.default_rng(0).exponential(30, (2, 200))
+    scores[7] = spoiled
+    compiled, plain = np.zeros((2, 3, 200))
+    weighing.reweigh.compile()
+    weighing.price.compile()
+    least = weighing.reweigh(before, scores, 0.3, *compiled[:2])
+    np.testing.assert_equal(weighing.reweigh_by_numpy(before, scores, 0.3, *plain[:2]), least)
+    assert (least <= 0) == (spoiled < 0)
+    if spoiled < 0:
+        weighing.price(compiled[0], 2.0, compiled[2])
+        weighing._price_by_numpy(plain[0], 2.0, plain[2])
+        np.testing.assert_array_equal(compiled, plain)
+        np.testing.assert_allclose(plain[1], softmax(before + 0.3 * scores), 1e-12, 1e-200)

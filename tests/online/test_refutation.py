@@ -437,3 +437,10 @@ def test_a_new_kind_of_class_is_tested_by_the_extent_that_it_declares():
         wrong.fit([0, 1] * 20, [1.0, 0.0] * 20)
     assert wrong.refuted
     assert not right.refuted
+
+
+def test_coins_give_the_evidence_of_their_frequencies():
+    counts, wins, means = np.array([[1, 7, 400], [0, 7, 130], [0.2, 0.999, 0.4]])
+    seen = evidence.Frequencies(np.column_stack([counts - wins, wins]), 1)
+    total = sum(map(evidence.against_coin, counts, wins, means))
+    assert total == pytest.approx(seen.total(seen.columns(means[:, None])), abs=1e-10)

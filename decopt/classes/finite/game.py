@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from decopt.core.arrays import EPS, Floats, Ints, Mask, sum_error
+from decopt.core.arrays import EPS, Floats, Ints, Mask, packed, sum_error
 from decopt.core.errors import InputError
 from decopt.core.names import Names
 from decopt.core.references import Mixture, Randomized, ReferenceLike
@@ -80,7 +80,7 @@ class GameCompiler:
             members.means.T, members.best_means, center, spread, table, mask, float(gamma),
             members.max_gap, rounding, self._gap_error, drift, NO_VECTOR,
         )  # fmt: skip
-        return GameProgram(tuple.__new__(Payoff, parts))
+        return GameProgram(packed(Payoff, parts))
 
     @cached_property
     def roots(self) -> Floats:
@@ -98,7 +98,7 @@ class GameCompiler:
         """Tell whether a reference mixes several members. One member has no rounding."""
         if type(reference) is not Mixture:
             return False
-        weights = reference.over(self._names[0])
+        weights = reference.among(self._names[0]).weights
         return weights.item(0) not in (0.0, 1.0) or int(np.count_nonzero(weights)) > 1
 
     def _center(self, reference: ReferenceLike, resolve: Resolve) -> tuple[Floats, float, float]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.deadline import Deadline
-from decopt.numerics.jit import SMALL, kernel, never_small, reads, writes
+from decopt.numerics.jit import SMALL, kernel, reads, same_as, writes
 
 _BLOCK_CELLS = 2**18
 
@@ -48,7 +48,7 @@ def _back_up_by_numpy(transitions: Floats, values: Floats, product: Any = _in_or
         values[step] += product(transitions[step % len(transitions)], values[step + 1].max(axis=-1))
 
 
-@kernel(reads(4), writes(3), size=never_small, meanwhile=_back_up_by_numpy)
+@same_as(_back_up_by_numpy, reads(4), writes(3))
 def _back_up(transitions: Floats, values: Floats) -> None:
     horizon, states, actions = values.shape
     ahead = np.empty(states)

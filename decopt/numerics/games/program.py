@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from decopt.core.arrays import Floats, Mask
+from decopt.core.arrays import Floats, Mask, packed
 from decopt.core.deadline import Deadline
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_floats, as_number, as_weights, refuse_where
@@ -34,13 +34,12 @@ class Restricted(NamedTuple):
         if self.available is not None:
             p = np.zeros(len(self.available))
             p[self.available] = chances
-        return _new(Solution, (solution.low, _new(End, (upper, p, None)), *solution[2:]))
+        return packed(Solution, (solution.low, packed(End, (upper, p, None)), *solution[2:]))
 
 
 #: A named solver must close the bracket to this share of the largest gap.
 _NAMED_SOLVER_SHARE = 1e-6
 _MAX_PAYOFF = 1e300
-_new = tuple.__new__
 
 
 class GameProgram(Adjustable):
@@ -97,9 +96,8 @@ class GameProgram(Adjustable):
         """Solve the game. Whoever proposes ``p`` and the prior, the bracket is recomputed."""
         if solver == "auto":
             lower, upper, p, prior, width, warm = engine.solve(self.payoff, tolerance, warm, cutoff)
-            # The constructors of named tuples would cost a warm step a twentieth of its time.
-            low, high = _new(End, (lower, prior, None)), _new(End, (upper, p, None))
-            return _new(Solution, (low, high, width, False, (), warm, {}))
+            low, high = packed(End, (lower, prior, None)), packed(End, (upper, p, None))
+            return packed(Solution, (low, high, width, False, (), warm, {}))
         p, prior = self._propose(solver)
         lower, upper = engine.bracket(self.payoff, p, prior)
         if tolerance is None:
@@ -122,7 +120,9 @@ class GameProgram(Adjustable):
         :meta private:
         """
         penalties, available, floor = rules
-        payoff = self.payoff if penalties is None else Payoff(*self.payoff[:-1], penalties)
+        payoff = self.payoff
+        if penalties is not None:
+            payoff = packed(Payoff, (*payoff[:-1], penalties))
         if available is None and not floor:
             return self.of(payoff)
         if available is not None:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, Generic, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
 
@@ -45,6 +46,8 @@ from decopt.store.files import FilePath
 Gamma: TypeAlias = float | Callable[[int], float] | None
 #: The most choices that ``act_many`` draws from a count.
 MAX_BATCH = 10**7
+#: Up to this many chances, Python sums them sooner than numpy has begun.
+_SHORT = 64
 _BOOLEANS = frozenset((bool, np.bool_))
 _Value = TypeVar("_Value")
 
@@ -698,9 +701,9 @@ class Agent(Printable, Stateful):
         **details: Any,
     ) -> Choice:
         """Draw from ``p`` and start the next round."""
-        totals = np.add.accumulate(p)
+        totals = [*accumulate(p.tolist())] if len(p) <= _SHORT else np.add.accumulate(p).data
         draw, details["id"] = self._draws.next(self.played)
-        decision = bisect_right(totals.data, draw * totals.item(-1))
+        decision = bisect_right(totals, draw * totals[-1])
         self.played += 1
         details["decision"], details["probability"] = Position(decision), p.item(decision)
         details["p"], details["decisions"] = frozen(p), decisions or self.decision_names

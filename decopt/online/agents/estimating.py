@@ -128,7 +128,7 @@ class Refutable(Agent):
 
     def _model_free(self, context: Any, available: Mask | None) -> Floats | None:
         """Return this round's ``p`` if the agent has handed over."""
-        if self._misfit is None or not self.handed_over:
+        if self._misfit is None or not (self._misfit.reason and self.handed_over):
             return None
         if (posterior := self._misfit.unrelated(context)) is None:
             return None

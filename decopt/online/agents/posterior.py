@@ -113,7 +113,7 @@ class ThompsonSampling(_Bayesian):
             chances = np.bincount(best, self.estimator.weights, len(self.decision_names))
             return self._play(np.asarray(chances, float), available, context)
         means, root = self.estimator.posterior(context)
-        posterior = Posterior((means - means.max()) / self.estimator.sigma, root)
+        posterior = Posterior((means - means.item(means.argmax())) / self.estimator.sigma, root)
         p = chances_of_best(posterior, available, self.rng)
         p = retrying(p, self.estimator.undertried(self.updates), available)
         return self._play(p, available, context)

@@ -9,14 +9,15 @@ import numpy as np
 from decopt.classes.base import AtContext, ModelClass
 from decopt.classes.linear.model_class import LinearClass
 from decopt.coefficients.offset import under
-from decopt.core.arrays import EPS, Floats, Ints, Mask, frozen
+from decopt.core.arrays import EPS, Floats, Ints, Mask, frozen, packed
 from decopt.core.display import interval
 from decopt.core.errors import InputError, warn
-from decopt.core.inputs import MAX_MAGNITUDE, as_choice, as_tolerance
+from decopt.core.inputs import as_choice, as_tolerance
 from decopt.core.names import Names
 from decopt.core.program import Adjustable, Rules, Solvable, is_closed
 from decopt.core.references import Reference, snapshot
 from decopt.numerics.backends import SOLVERS
+from decopt.numerics.weighing import price
 from decopt.online.contexts import ContextReader, is_table, rows_of
 from decopt.online.estimators.base import Belief, EstimatorBase
 from decopt.online.estimators.least_squares import LeastSquares
@@ -66,9 +67,7 @@ class Stepper:
         else:
             program, kept = models.program(gamma, reference, self.divergence), None
         if tau and log_weights is not None:
-            penalties = log_weights * -tau
-            if penalties.item(penalties.argmax()) > MAX_MAGNITUDE:  # An infinite one is not kept.
-                penalties = np.where(penalties < math.inf, penalties, 0).clip(max=MAX_MAGNITUDE)
+            price(log_weights, tau, penalties := np.empty(len(log_weights)))
             frozen(penalties)
         if at.columns is not None:
             cells = np.zeros(len(models.decision_names), dtype=bool)
@@ -78,7 +77,8 @@ class Stepper:
         mixed_in = floor and not isinstance(program, Adjustable)
         ruled: Solvable = program
         if penalties is not None or available is not None or (floor and not mixed_in):
-            ruled = under(Rules(penalties, available, 0.0 if mixed_in else floor), program, models)
+            rules = packed(Rules, (penalties, available, 0.0 if mixed_in else floor))
+            ruled = under(rules, program, models)
         found = ruled.solve(
             solver=self.solver,
             tolerance=self.tolerance,
@@ -97,11 +97,11 @@ class Stepper:
             p = floor + (1 - floor * len(p)) * p
             least, upper = upper, program.worst_case(frozen(p)).upper
             closed = closed and upper <= least
-        return SolvedStep(
+        return packed(SolvedStep, (
             p if at.columns is None else p[at.columns].copy(),
             lower, upper, closed, gamma, tau, snapshot(reference), kept, penalties,
             details.get("decisions"), details.get("policies"),
-        )  # fmt: skip
+        ))  # fmt: skip
 
 
 class InformedStepper:

@@ -7,12 +7,14 @@ import numpy as np
 
 from decopt.classes.adapter import divergence_of, finite_table, tabulated
 from decopt.classes.base import ModelClass
-from decopt.core.arrays import LEAST_LOG_WEIGHT, Floats, Mask, frozen
+from decopt.core.arrays import LEAST_LOG_WEIGHT, Floats, Mask, frozen, packed
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_choice, as_count, as_number, as_prior, refuse_where
 from decopt.core.names import Position, position
 from decopt.core.references import Mixture, Randomized, Reference, is_member
 from decopt.noise.distributions import Distributions
+from decopt.numerics.jit import SMALL
+from decopt.numerics.weighing import reweigh, reweigh_by_numpy
 from decopt.online.estimators.base import Belief, ErrorBound, EstimatorBase, RuledOut
 from decopt.online.estimators.noise import noise_scale
 from decopt.online.estimators.summary import MeanRewards
@@ -156,7 +158,7 @@ class ExponentialWeights(EstimatorBase, Stateful):
 
     def belief(self, context: Any, delta: float | None) -> Belief:
         kept = self._possible if delta is None else self.active(delta)
-        return Belief(self.predict(context), kept, self.log_weights)
+        return packed(Belief, (self.predict(context), kept, self.log_weights, None))
 
     def mean_rewards(self, context: Any, blind: bool) -> MeanRewards | None:
         if blind:
@@ -183,31 +185,26 @@ class ExponentialWeights(EstimatorBase, Stateful):
             self._reweigh(count * self._losses.scores(decision, outcome, None), outcome, count)
 
     def _reweigh(self, scores: Floats, outcome: Any, count: int) -> None:
-        losses = self._losses
+        losses, before = self._losses, self.log_weights
         if losses.estimates:
-            logs = self._log_prior + self.rate * losses.summed(scores, count)
-        else:
-            logs = self.log_weights
-            if self.discount < 1:  # The discount moves them towards the prior's.
-                logs = self.discount * logs + (1 - self.discount) * self._log_prior
-            logs = logs + (scores if self.rate == 1 else self.rate * scores)
-        top = logs.item(logs.argmax())  # Quicker than max(), and a NaN still shows.
-        if not -math.inf < top < math.inf:
-            raise (RuledOut if top < 0 and self.loss == "log" else InputError)(
+            before, scores = self._log_prior, losses.summed(scores, count)
+        elif self.discount < 1:  # The discount moves them towards the prior's.
+            before = self.discount * before + (1 - self.discount) * self._log_prior
+        logs, weights = np.empty(size := self.member_count), np.empty(size)
+        step = reweigh if size <= SMALL else reweigh_by_numpy
+        # The kernel trusts its lengths, and a class of the user's may give any array.
+        scores = np.ascontiguousarray(scores, float).reshape(size)
+        least = step(before, scores, self.rate, logs, weights)
+        if not least <= 0:
+            raise (RuledOut if least > 0 and self.loss == "log" else InputError)(
                 f"outcome is {outcome!r}, which every model rules out, given the outcomes so far. "
                 "It was not used. Check it, or use a class that gives every outcome some chance."
             )
-        logs -= top
-        if (least := logs.item(logs.argmin())) >= LEAST_LOG_WEIGHT:
-            weights = np.exp(logs)
-        else:
-            weights = np.exp(np.maximum(logs, LEAST_LOG_WEIGHT))
-            if self.discount < 1:  # Under drift, no member is ruled out for good.
-                np.maximum(logs, LEAST_LOG_WEIGHT, out=logs)
-            elif least == -math.inf:
-                self._possible = frozen(logs > -math.inf)
-                weights *= self._possible
-        weights /= np.add.reduce(weights)
+        if self.discount < 1:  # Under drift, no member is ruled out for good.
+            np.maximum(logs, LEAST_LOG_WEIGHT, out=logs)
+        elif least == -math.inf:  # Their weights were too small to show in the sum.
+            self._possible = frozen(logs > -math.inf)
+            weights *= self._possible
         self.log_weights, self.weights = frozen(logs), frozen(weights)
         self._truncated |= self._declared.is_truncated(outcome)
 

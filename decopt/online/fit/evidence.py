@@ -102,6 +102,14 @@ class Errors(Evidence):
         return np.square(self.roots * (means - self.averages))
 
 
+def against_coin(count: float, wins: float, mean: float) -> float:
+    """Bound one cell's evidence, for outcomes of 0 or 1. It is exact unless the mean is 0 or 1."""
+    if not 0 < mean < 1:
+        return math.inf
+    mixture = math.lgamma(wins + 0.5) + math.lgamma(count - wins + 0.5) - math.lgamma(count + 1)
+    return mixture - math.log(math.pi) - wins * math.log(mean) - (count - wins) * math.log1p(-mean)
+
+
 def _log_gammas(values: Floats) -> float:
     return sum(map(math.lgamma, values.ravel().tolist()))
 

@@ -164,7 +164,16 @@ class _Members(Misfit):
                     f"Context {at} has come with frequency {seen.averages[0, at]:.4g}, where the "
                     f"class has {chances[0, at]:.4g}."
                 )
-        return super()._verdict(limit)
+        return None if self._still_fits(limit) else super()._verdict(limit)
+
+    def _still_fits(self, limit: float) -> bool:
+        """Tell whether the coins that fitted last time still do, which spares most searches."""
+        if self._trials != 1 or self._box is not None or self._start is None:
+            return False
+        means, total = self._means[self._start, :, 0].tolist(), 0.0
+        for cell, (count, average, _) in self.tally.sums.items():
+            total += evidence.against_coin(count, round(count * average), means[cell])
+        return total <= limit
 
 
 class _Polytope(Misfit):

@@ -1,7 +1,5 @@
 """What the rewards alone say of decisions that are taken to be unrelated, and which is best."""
 
-from typing import Any
-
 import numpy as np
 
 from decopt.core.arrays import Floats, Mask
@@ -37,11 +35,13 @@ def chances_of_best(
 ) -> Floats:
     """Return each decision's chance of having the greatest mean among those available."""
     means, root = posterior
-    kept: Any = slice(None) if available is None else available
-    p, posterior = np.zeros(len(means)), Posterior(means[kept] - means[kept].max(), root[kept])
-    integrated = root.ndim == 1 and len(posterior.means) <= _MOST_INTEGRATED
-    p[kept] = _integrated(*posterior) if integrated else _sampled(posterior, rng)
-    return p
+    if available is not None:
+        p = np.zeros(len(means))
+        p[available] = chances_of_best(Posterior(means[available], root[available]), None, rng)
+        return p
+    posterior = Posterior(means - means.item(means.argmax()), root)
+    integrated = root.ndim == 1 and len(means) <= _MOST_INTEGRATED
+    return _integrated(*posterior) if integrated else _sampled(posterior, rng)
 
 
 def _integrated(means: Floats, deviations: Floats) -> Floats:
@@ -77,5 +77,5 @@ def _sampled(posterior: Posterior, rng: "np.random.Generator") -> Floats:
     leader = int(means.argmax())
     smooth = ndtr(means / np.maximum(posterior.deviations(leader), 1e-100))
     smooth[leader] = 0.0
-    smooth[leader] = 1 - smooth.max()
+    smooth[leader] = 1 - smooth.item(smooth.argmax())
     return np.asarray((1 - _SMOOTH_SHARE) / _DRAWS * wins + _SMOOTH_SHARE / smooth.sum() * smooth)
