@@ -109,6 +109,8 @@ def _check(claim: Claim) -> str:
     covering = None if models is None else Covering.of(models)
     if isinstance(models, ParametricClass):
         hard = CLASSES.record(models.members(claim["lower_bound"]["parameters"]))
+        if models.noise is None:  # The question gave it Gaussian noise.
+            hard |= {"noise": "gaussian", "sigma": claim["class"].get("sigma")}
         same = _are_same(hard, claim["class"])
         require(same, "The hard models are not those of the function at their parameters.")
     elif "region" in claim:

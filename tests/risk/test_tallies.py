@@ -220,6 +220,8 @@ def test_the_hard_models_must_have_the_noise_of_the_box():
     result = minimax_risk(loud, 20, method="change-of-measure", time_limit=1e4)
     assert verify(result)
     assert "hard models" in verify(replace(result, region=StatedRegion.of(quiet))).reason
+    bare = decopt.ParametricClass(tilted, [(-0.4, 0.4)])
+    assert verify(minimax_risk(bare, 20, sigma=9, method="change-of-measure", time_limit=1e4))
 
 
 def test_a_table_may_not_choose_before_its_agent_would():
