@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.tree import DecisionTreeRegressor
 
 from decopt import (
     FiniteClass,
@@ -16,9 +17,15 @@ from decopt import (
     TabularMDP,
     families,
     minimax_regret,
+    minimax_risk,
     online,
 )
 from decopt.online.state import AGENTS
+from decopt.risk.blind import FixedPlay
+from decopt.risk.commit import ExploreThenCommit
+from decopt.risk.elimination import Elimination
+from decopt.risk.index import IndexPolicy
+from decopt.risk.simulation.batched import BatchedPosterior, Planner
 
 FOLDER = Path(__file__).with_name("version4")
 FILES = sorted(FOLDER.parent.glob("version*/*.json"))
@@ -29,7 +36,12 @@ POLICIES = FiniteClass.contextual(
 )
 MDP = TabularMDP([[[1, 0], [0, 1]], [[0, 1], [1, 0]]], [[0, 0], [1, 0]], [1, 0], horizon=2)
 GAME = families.apple_tasting()
-GIVEN = {"tally": {"play": lambda pulls, totals: (totals + 1) / (totals + 1).sum()}}
+GIVEN = {
+    "tally": {"play": lambda pulls, totals: (totals + 1) / (totals + 1).sum()},
+    "squarecb-tree": {"regressor": DecisionTreeRegressor()},
+}
+WITH_CONTEXTS = ("squarecb", "squarecb-tree", "adacb", "linucb")
+PLAN = {"style": "directed", "greed": 1.0, "growth": 0.5, "first": 1, "pooled": False}
 SAMPLES = {
     "e2d": lambda: online.E2D(COINS, rounds=50, floor=0.01, rng=0),
     "e2d-anytime": lambda: online.E2D(COINS, gamma="anytime", rng=0),
@@ -40,6 +52,9 @@ SAMPLES = {
     ),
     "squarecb": lambda: online.SquareCB(["left", "right"], rng=0),
     "squarecb-gradient": lambda: online.SquareCB(2, estimator=online.GradientDescent(2), rng=0),
+    "squarecb-tree": lambda: online.SquareCB(
+        2, estimator=online.SklearnRegressor(2, **GIVEN["squarecb-tree"]), rng=0
+    ),
     "adacb": lambda: online.AdaCB(2, rng=0),
     "ucb": lambda: online.UCB(2, rng=0),
     "linucb": lambda: online.LinUCB(2, rng=0),
@@ -55,6 +70,19 @@ SAMPLES = {
     "lsvi-ucb": lambda: online.LSVIUCB(np.eye(4).reshape(2, 2, 4), 2, rng=0),
     "olive": lambda: online.OLIVE([MDP.q_values, 2 - MDP.q_values], kind="v", rng=0),
     "minimax": lambda: minimax_regret(COINS, 50, time_limit=1.0, rng=0).agent(rng=0),
+    "tabled": lambda: minimax_risk(COINS, 24, cohort=4, method="tally").agent(rng=0),
+    "fixed-play": lambda: FixedPlay(COINS, p=[0.3, 0.7], final=[0.5, 0.5], cohort=3, rng=0),
+    "elimination": lambda: Elimination(COINS, threshold=2.0, caution=0.1, rng=0),
+    "index": lambda: IndexPolicy(COINS, bonus=2.5, arms=[0, 1], rng=0),
+    "commit": lambda: ExploreThenCommit(COINS, counts=[15, 15], answers=[0, 1], rng=0),
+    "batched": lambda: BatchedPosterior(
+        COINS,
+        plan=Planner(COINS, COINS.gaps, [0.5, 0.5], **PLAN).options(),
+        cap=5.0,
+        fallback={"threshold": 2.0},
+        rounds=50,
+        rng=0,
+    ),
 }
 
 
@@ -69,7 +97,7 @@ def outcome_of(choice, name, rng):
 def play(agent, name, rounds):
     rng, records = np.random.default_rng(1), []
     for _ in range(rounds):
-        context = {"age": rng.normal()} if name in ("squarecb", "adacb", "linucb") else None
+        context = {"age": rng.normal()} if name in WITH_CONTEXTS else None
         choice = agent.act(context)
         agent.update(choice, outcome_of(choice, name, rng))
         records.append(choice.to_dict())
@@ -127,6 +155,12 @@ def test_every_agent_has_a_sample():
     public = [getattr(online, name) for name in online.__all__]
     agents = {kind for kind in public if isinstance(kind, type) and issubclass(kind, online.Agent)}
     assert agents - {AGENTS.forms[tag].type for tag in kinds} == {online.Agent}
+
+
+def test_every_stored_agent_and_estimator_has_a_sample():
+    text = "".join(path.read_text() for path in FILES)
+    own = [tag for tag, form in AGENTS.forms.items() if form.type.__module__.startswith("decopt.")]
+    assert [tag for tag in own if f'"kind": "{tag}"' not in text] == []
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import pytest
 import decopt
 from decopt import FiniteClass, InputError, Result, dec, load, online, pac, save, verify
 from decopt.checking.proving import Statement, require
+from decopt.classes.forms import CLASSES
 from decopt.core.names import Positions
 from decopt.noise import Noise
 from decopt.online.state import AGENTS
@@ -49,6 +50,20 @@ def test_everything_comes_back_as_it_was_saved(make, path):
 def test_the_samples_of_a_class_and_of_a_choice_open():
     assert load(SAMPLES / "class-1.json").means.tolist() == COINS.means.tolist()
     assert load(SAMPLES / "choice-2.json").p.tolist() == [0.5, 0.5]
+
+
+def test_the_samples_of_an_mdp_and_of_a_table_of_policies_open():
+    mdp = decopt.TabularMDP(
+        [[[1, 0], [0, 1]], [[0, 1], [1, 0]]], [[0, 0], [1, 0]], [1, 0], horizon=2
+    )
+    assert load(SAMPLES / "tabular-mdp.json").q_values.tolist() == mdp.q_values.tolist()
+    table = decopt.MDPClass([mdp]).finite()
+    assert load(SAMPLES / "mdp-table.json").means.tolist() == table.means.tolist()
+
+
+def test_every_kind_of_class_is_in_a_sample():
+    text = "".join(path.read_text() for path in SAMPLES.parents[1].rglob("*.json"))
+    assert [tag for tag in CLASSES.forms if f'"kind": "{tag}"' not in text] == []
 
 
 def test_what_a_file_would_lose_is_refused(path):
