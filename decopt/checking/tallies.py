@@ -145,7 +145,8 @@ def _least(
     for decision in _anywhere(marks).tolist():
         child = np.moveaxis(later[blocks.after(pulls, decision)], decision, -1)
         moves = blocks.moves(blocks.kinds[decision], pulls[decision], blocks.step(pulls))
-        offer = np.moveaxis(sum(child[..., to] * shares for to, shares in moves), -1, decision)
+        mean = np.asarray(sum(child[..., to] * shares for to, shares in moves))
+        offer = np.moveaxis(mean, -1, decision)
         np.minimum(values, offer, out=values, where=marks[..., decision])
     if (ended := ~marks.any(axis=-1)).any():
         costs = losses if blocks.terms.loss.is_final else (losses @ pulls)[:, None]

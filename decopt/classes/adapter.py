@@ -116,7 +116,7 @@ class _Adapter(ModelClass):
     takes_penalties = False
 
     def __init__(self, given: Any) -> None:
-        self.given, self.model_names = given, tuple(getattr(given, "model_names", ()))
+        self._wrapped, self.model_names = given, tuple(getattr(given, "model_names", ()))
         self.sees_rewards = bool(getattr(given, "sees_rewards", True))
         self._has_table = self.is_finite and (hasattr(given, "means") or hasattr(given, "finite"))
         if self.is_finite:
@@ -124,16 +124,16 @@ class _Adapter(ModelClass):
 
     def needed(self, member: str) -> Any:
         """Return a member of the user's class, or say that it is missing."""
-        if not hasattr(self.given, member):
+        if not hasattr(self._wrapped, member):
             raise InputError(
                 f"This needs the class's {member}, and a {self.label} has none. Add that member, "
                 "or state the class as FiniteClass(means, noise=...)."
             )
-        return getattr(self.given, member)
+        return getattr(self._wrapped, member)
 
     @property
     def label(self) -> str:
-        return type(self.given).__name__
+        return type(self._wrapped).__name__
 
     @property
     def decision_names(self) -> Any:  # type: ignore[override]
@@ -145,28 +145,30 @@ class _Adapter(ModelClass):
 
     @property
     def dimension(self) -> float:
-        return min(super().dimension, max(getattr(self.given, "rank", np.inf), 1))
+        return min(super().dimension, max(getattr(self._wrapped, "rank", np.inf), 1))
 
     @property
     def hellinger_constant(self) -> float | None:
-        return getattr(self.given, "hellinger_constant", None)
+        return getattr(self._wrapped, "hellinger_constant", None)
 
     @property
     def scale(self) -> float | None:
-        scale = getattr(self.given, "scale", None)
+        scale = getattr(self._wrapped, "scale", None)
         return as_number(scale, "scale", strict=True) if isinstance(scale, Real) else None
 
     @property
     def feedback(self) -> LinearFeedback:
-        return LinearFeedback(*(getattr(self.given, name, None) for name in LinearFeedback._fields))
+        return LinearFeedback(
+            *(getattr(self._wrapped, name, None) for name in LinearFeedback._fields)
+        )
 
     @property
     def has_likelihood(self) -> bool:
-        return hasattr(self.given, "log_likelihood")
+        return hasattr(self._wrapped, "log_likelihood")
 
     def listed(self, member: str, choices: Sequence[str], always: str) -> tuple[str, ...]:
         """Return those of ``choices`` that the class lists as ``member``, and ``always``."""
-        given = getattr(self.given, member, ())
+        given = getattr(self._wrapped, member, ())
         # A class that passes on a FiniteClass's members has methods of these names.
         names = [given] if isinstance(given, str) else given if isinstance(given, Iterable) else ()
         found = {always, *(as_choice(name, member, choices) for name in names)}
@@ -199,7 +201,7 @@ class _Adapter(ModelClass):
         return program
 
     def reward(self, decision: Any, outcome: Any) -> float:
-        return float(getattr(self.given, "reward", super().reward)(decision, outcome))
+        return float(getattr(self._wrapped, "reward", super().reward)(decision, outcome))
 
     def log_likelihood(self, decision: Any, outcome: Any) -> Floats:
         return np.asarray(self.needed("log_likelihood")(decision, outcome), dtype=float)
@@ -220,8 +222,8 @@ class _Adapter(ModelClass):
 
     @cached_property
     def _table(self) -> FiniteClass:
-        if hasattr(self.given, "finite"):
-            return finite_table(self.given.finite(), "finite()")
+        if hasattr(self._wrapped, "finite"):
+            return finite_table(self._wrapped.finite(), "finite()")
         means = as_floats(self.needed("means"), "means", ("models", "decisions"))
         models = as_names(self.model_names, len(means), "model_names")
         decisions = as_names(self.decision_names, means.shape[1], "decision_names")

@@ -109,7 +109,7 @@ class Loss:
         if self.table is not None:
             return self.table
         if self.kind == "error":
-            return (gaps > self.threshold(gaps.max(axis=-1, keepdims=True))).astype(float)
+            return np.asarray(gaps > self.threshold(gaps.max(axis=-1, keepdims=True)), float)
         return gaps
 
     def threshold(self, largest_gap: Any) -> Any:
@@ -146,11 +146,11 @@ def as_loss(loss: Any, epsilon: Any, model_names: Names, decision_names: Names) 
     rows, columns = as_shaped(loss, "loss", layout).shape
     if rows != len(model_names):
         raise InputError(f"loss has {rows} rows; give one for each of {len(model_names)} models.")
-    choices: Names | None = as_names(labels(loss, "columns"), columns, "loss's columns")
-    if {*choices} == {*decision_names}:
+    names = as_names(labels(loss, "columns"), columns, "loss's columns")
+    if {*names} == {*decision_names}:
         loss = along(loss, "columns", decision_names, "loss", "decision")
-    if columns == len(decision_names) and {*choices} in ({*decision_names}, _counting(columns)):
-        choices = None
+    is_same = columns == len(decision_names) and {*names} in ({*decision_names}, _counting(columns))
+    choices = None if is_same else names
     axes = [("model", model_names), ("choice", choices or decision_names)]
     table = as_floats(loss, "loss", layout, axes)
     refuse_where(table < 0, table, "loss", "losses are at least 0. Add a constant to all.", axes)

@@ -69,7 +69,7 @@ class Covering:
         """Return a class's covering, if its outcomes are listed and its parameters are few."""
         table, box, mixes = (extent := models.extent()).table, extent.box, extent.mixes
         chances = None if table is None or table.contexts else finite_outcomes(table)
-        if chances is None:
+        if table is None or chances is None:
             return None
         if isinstance(box, ParametricClass):
             return cls(box, models.label, False) if len(box.bounds) <= MAX_PARAMETERS else None
@@ -201,4 +201,4 @@ def _best_other(rewards: Floats) -> Floats:
     if rewards.shape[-1] == 1:
         return np.full(rewards.shape, -math.inf)
     second, first = np.moveaxis(np.sort(rewards, axis=-1)[..., -2:, None], -2, 0)
-    return np.where(rewards == first, second, first)
+    return np.asarray(np.where(rewards == first, second, first))

@@ -39,8 +39,8 @@ class StatedRegion:
             return cls(models.label, models, models.parameter_names)
         noise = models.noise
         arguments = None
-        if noise is None or noise.saved is not None:
-            saved = None if noise is None else noise.saved()
+        saved = None if noise is None or noise.saved is None else noise.saved()
+        if noise is None or saved is not None:
             arguments = {"function": models.function, "rewards": models.rewards, "noise": saved}
         return cls(models.label, models, models.parameter_names, models.bounds, arguments)
 

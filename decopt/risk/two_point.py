@@ -62,7 +62,7 @@ def _conflict(laws: Laws, one: int, other: int, shortfalls: Floats) -> float:
     shared = np.minimum(first.transitions, second.transitions)
     ahead = -action_values(shared, -shortfalls)[0].max(axis=-1)
     least = float(np.minimum(first.initial, second.initial) @ ahead)
-    return least * (1 - laws.rounding) - 8 * len(shared) * laws.mean_error
+    return float(least * (1 - laws.rounding) - 8 * len(shared) * laws.mean_error)
 
 
 def _distance(laws: Laws, one: int, other: int) -> float:

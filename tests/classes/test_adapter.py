@@ -29,6 +29,11 @@ def test_a_reference_of_the_wrong_length_is_called_a_reference():
         decopt.constrained_dec(PoissonClass(MEANS), 0.1, reference=[0.5] * 9)
 
 
+def test_a_context_is_refused_in_words():
+    with pytest.raises(InputError, match="this PoissonClass has none"):
+        decopt.dec(PoissonClass(MEANS), 1.0, reference=0, context=[1.0])
+
+
 def test_it_has_an_upper_bound_and_every_agent():
     models = PoissonClass(MEANS)
     bound = decopt.regret_upper_bound(models, 200, time_limit=0.05)

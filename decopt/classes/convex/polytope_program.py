@@ -1,7 +1,7 @@
 """The offset DEC of a polytope of mean rewards, under squared error.
 
 For each decision b, the adversary picks a model and is paid as if b were best in it. For the
-polytope ``C f <= c`` and the reference r, duality gives one cone program, with e_b the unit vector::
+polytope ``C f <= c`` and the reference r, duality gives one cone program (e_b is a unit vector)::
 
     min_{p, y >= 0} max_b  r_b - p.r + (c - C r).y_b + sum_j (e_b - p - C'y_b)_j^2 / (4 gamma p_j)
 

@@ -111,7 +111,7 @@ class PolicyLandscape:
                 leads += np.abs(slopes[:, best, None] - slopes[:, None]).sum(axis=0)
                 leads = np.fmin(leads, high[best, None] - low) + 64 * EPS * np.abs(high).max()
                 rows.append(np.where(best[:, None] == np.arange(count), 0.0, leads).max(axis=0))
-        return np.clip(rows, 0.0, self.widest_gap)
+        return np.array(rows, float).clip(0.0, self.widest_gap)
 
     def _rows(self, points: Floats, laws: Laws) -> Rows:
         (laws, at), count = laws.including(self.reference), len(points)

@@ -54,10 +54,10 @@ class _Models(NamedTuple):
     most: Floats
 
     def take(self, rows: Ints) -> "_Models":
-        return self._make(part[rows] for part in self)
+        return _Models(*(part[rows] for part in self))
 
     def then(self, others: "_Models") -> "_Models":
-        return self._make(map(np.concatenate, zip(self, others, strict=True)))
+        return _Models(*map(np.concatenate, zip(self, others, strict=True)))
 
 
 class Tallies(Method):

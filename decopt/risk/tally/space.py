@@ -14,9 +14,10 @@ Every term lies in [0, 1] times a loss, so nothing overflows, and rounding error
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from decopt.core.arrays import Floats, Ints, Mask
 from decopt.core.deadline import Deadline
@@ -133,8 +134,8 @@ class Space:
             if at + 1 < len(self.layers):
                 later = np.zeros(self.layers[at + 1].size)
                 kernels.step_forward(
-                    states, design[-1].moves, flows, *layer[:3], self.layers[at + 1].offsets,
-                    self.counts.sizes, *self._cohort(at), later,
+                    states, design[-1].moves, flows, layer.pulls, layer.offsets, layer.children,
+                    self.layers[at + 1].offsets, self.counts.sizes, *self._cohort(at), later,
                 )  # fmt: skip
                 flows = later[states := np.flatnonzero(later != 0)]
         return design
@@ -198,16 +199,17 @@ class Space:
 
     def _step_back(self, at: int, later: Floats) -> tuple[Floats, Ints]:
         layer, cohort = self.layers[at], self._cohort(at)
-        values, moves = np.empty(layer.size), np.empty(layer.size, np.uint8)
+        values = np.empty(layer.size)
+        moves: NDArray[Any] = np.empty(layer.size, np.uint8)
 
         def work(blocks: Ints, scratch: Floats) -> None:
             kernels.step_back(
-                blocks, *layer[:3], self.layers[at + 1].offsets, layer.barred, self.counts.sizes,
-                *cohort, later, scratch, values, moves,
+                blocks, layer.pulls, layer.offsets, layer.children, self.layers[at + 1].offsets,
+                layer.barred, self.counts.sizes, *cohort, later, scratch, values, moves,
             )  # fmt: skip
 
         _share(work, layer, np.arange(len(layer.pulls)), 2 * int(cohort.widths.sum()))
-        return values, moves  # type: ignore[return-value]
+        return values, moves
 
     def _ending(
         self, layer: Layer, blocks: Ints, chances: Floats, losses: Floats
@@ -228,7 +230,7 @@ class Space:
         for choice, total in enumerate(totals[1:], self.decisions + 1):
             np.putmask(moves, total < values, choice)
             np.minimum(values, total, out=values)
-        return values, moves  # type: ignore[return-value]
+        return values, moves
 
 
 def unravelled(places: Ints, sizes: Ints) -> Ints:
