@@ -230,7 +230,7 @@ class Space:
         for choice, total in enumerate(totals[1:], self.decisions + 1):
             np.putmask(moves, total < values, choice)
             np.minimum(values, total, out=values)
-        return values, moves
+        return values, moves  # type: ignore[return-value]
 
 
 def unravelled(places: Ints, sizes: Ints) -> Ints:
