@@ -130,7 +130,9 @@ class Rivals:
 
     def _row(self, member: int) -> Floats:
         information, final = self.divergences.hellinger(member), self.terms.loss.is_final
-        return pair_risks(self.losses + self.losses[member], information, self.rounds, final)
+        risks = pair_risks(self.losses + self.losses[member], information, self.rounds, final)
+        risks[member] = 0.0  # In a table of losses, even its best choice may cost something.
+        return risks
 
 
 def pair_risks(sums: Floats, information: Floats, rounds: float, final: bool) -> Floats:

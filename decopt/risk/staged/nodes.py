@@ -56,6 +56,7 @@ class Nodes:
     def nearest(self, member: int, count: int) -> list[int]:
         """List the nearest members that share no best decision with one."""
         rivals = np.flatnonzero((self.gaps + self.gaps[member]).min(axis=1) > 0)
+        rivals = rivals[rivals != member]
         order = np.argsort(self.hellinger[member, rivals].mean(axis=1), kind="stable")
         nearest: list[int] = rivals[order[:count]].tolist()
         return nearest
