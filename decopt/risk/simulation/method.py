@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from decopt.core.arrays import EPS
 from decopt.core.deadline import Deadline
 from decopt.core.program import End
 from decopt.risk.design import unknown_rule
 from decopt.risk.method import Method, Question
 from decopt.risk.simulation.mesh import cells_of, mesh_ends
-from decopt.risk.simulation.runs import Late, finite_ends
+from decopt.risk.simulation.runs import SINGLE, Late, finite_ends
+from decopt.risk.simulation.statistics import Statistics
 
 #: The most members x decisions.
 MAX_CELLS = 10**6
@@ -31,6 +33,8 @@ class Simulate(Method):
             return "needs a likelihood and a way to sample"
         if table.means.size > MAX_CELLS:
             return f"has a limit of {MAX_CELLS:,} models x decisions"
+        if Statistics(table).magnitude * question.rounds * EPS > (SINGLE - 1) / 2:
+            return "would lose the likelihoods to rounding in so many rounds"
         return None
 
     def advice(self, question: Question) -> str | None:

@@ -70,7 +70,9 @@ class Simulator:
         cap, proved = self.cap / planner.unit, self.proved / planner.unit
         pulls = np.zeros((len(self.table.decision_names), runs), np.int64)
         sums, totals = self.statistics.draw(truths, pulls, rng)
-        spent: Any = np.zeros((1 if planner.pooled or not weighs else len(gaps), runs), np.float32)
+        shape = 1 if planner.pooled or not weighs else len(gaps), runs
+        # Stages that do not grow are too many to be summed in single precision.
+        spent: Any = np.zeros(shape, np.float32 if planner.growth else float)
         going, start = np.ones(runs, dtype=bool), now()
         while True:
             logs = self.statistics.logs(sums)
@@ -151,12 +153,11 @@ class Simulator:
             planner = Planner(self.table, self.losses, style=style, greed=greed, **plan)
             trial = deadline.share(0.1 + 0.012 * at)
             means, peak = self.measured(planner, _MOST_TRIAL_RUNS * count, trial)
-            scores.append(
-                (np.sort(means.estimates)[-(count // 3 + 1) :].mean(), peak, self.seconds, at)
-            )
+            worst = np.sort(means.estimates)[-(count // 3 + 1) :].mean()
+            scores.append((worst, peak, at, self.seconds))
             if deadline.passed:
                 break
-        _, peak, each, at = min(scores)
+        _, peak, at, each = min(scores)
         plan |= dict(zip(("style", "greed"), styles[at], strict=True))
         # Longer stages cost a little risk, and buy more runs.
         afforded = seconds / (each * (1 if pooled else count))

@@ -30,6 +30,8 @@ class Statistics:
         self.kind = "each"
         self.truths: Any = np.arange(len(table.means))
         chances, self._scores = finite_outcomes(table), np.eye(0)
+        #: About the largest term that a round adds to a log-likelihood, and so to its rounding.
+        self.magnitude = 1.0
         if type(noise) in (Gaussian, Poisson, Exponential):
             means: Any = own.observed_means()[:, :, 0]
             sigma = np.broadcast_to(
@@ -46,6 +48,8 @@ class Statistics:
                 is_count = self.kind == "Poisson"
                 scores = [-means, _log(means)] if is_count else [-_log(means), -1 / means]
             self._scores = np.hstack(scores)
+            terms = means * np.log1p(means) if self.kind == "Poisson" else scores[0]
+            self.magnitude = float(np.abs(terms).max())
         elif (
             chances is not None and chances[0].size <= _MOST_COUNTS and (noise or not needs_totals)
         ):
