@@ -7,7 +7,7 @@ Losses and distances are enclosed in intervals. The formulas only add and multip
 import math
 from collections.abc import Callable
 from functools import wraps
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -62,12 +62,36 @@ def check_index(claim: Claim, table: Table, agent: Claim) -> None:
     )
     arms, cohort = _places(agent["arms"], "arms", gaps.shape[1]), terms_of(claim).cohort
     bonus, others = float(numbers(agent["bonus"], "bonus", signed=False)), len(arms) - 1
-    regret = rounds * _miss(gaps, arms) + _detours(claim, gaps).max()
+    regret, dip = rounds * _miss(gaps, arms), scale**2 / (2 * bonus + 1e-300)
+    overshoot = scale * math.sqrt(2 * cohort * math.log(rounds / cohort + 2))
+    bonus += min(overshoot, cohort * claim["outline"].span)
     if others:
-        overshoot = scale * math.sqrt(2 * cohort * math.log(rounds / cohort + 2))
-        regret += others * (bonus + overshoot + cohort * gaps[:, arms].max())
-        regret += rounds * scale**2 / (2 * bonus + 1e-300)
-    _conclude(claim, np.full(len(gaps), regret))
+        regret += others * (bonus + cohort * gaps[:, arms].max()) + rounds * dip
+    detours = _detours(claim, gaps).max()
+    if (regret + detours) * _ROUNDING > claim["upper"] and len({*arms}) == gaps.shape[1]:
+        regret = min(regret, _by_dips(claim, table, gaps, bonus, dip))
+    _conclude(claim, np.full(len(gaps), regret + detours))
+
+
+def _by_dips(claim: Claim, table: Table, most: Floats, bonus: float, dip: float) -> float:
+    """Bound the index's regret for each range of gaps, and each fall of the best one's index."""
+    terms, levels = terms_of(claim), [*np.square(np.arange(128) / 20), math.inf]
+    if "region" not in claim:
+        iv = claim.get("arithmetic", FLOATS)
+        least = np.asarray(losses_of(iv, terms.loss, table, np.arange(table.models)).low, float)
+    elif most.shape[1] == 2 and most.max() < math.inf:
+        most = most.max() * 1.01 ** -np.arange(1601.0)[:, None]
+        least = np.vstack([most[1:], [0.0]])
+    else:
+        return math.inf
+    risks = np.zeros(len(most))
+    for low, high in pairwise(levels):
+        margins = least - dip * high
+        plays = np.divide(bonus, margins, out=np.full(most.shape, np.inf), where=margins > 1e-200)
+        risks += (math.exp(-low) - math.exp(-high)) * _filled(
+            most, plays + terms.cohort, claim["rounds"]
+        )
+    return float(risks.max())
 
 
 @_retried

@@ -15,6 +15,12 @@ from decopt.online.state import State, stored_as
 from decopt.risk.design import Design, detours, rule_options, unknown_rule
 from decopt.risk.method import Guarantee, Method, Question
 from decopt.risk.outline import MARGIN, MOST_NUMBERS
+from decopt.risk.setting import least_gaps
+
+#: How far the best decision's index may fall below its mean, over the average of that. It passes
+#: each with a chance of ``exp(-dip)``. The bonuses that are tried are shares of the usual one.
+_DIPS = np.append(np.square(np.arange(128) / 20), np.inf)
+_BONUSES = np.array([0.3, 0.4, 0.5, 0.62, 0.8, 1.1])
 
 
 @stored_as("IndexPolicy")
@@ -71,25 +77,43 @@ def index_bound(question: Question) -> Guarantee | None:
         return None
     rounds, largest = question.rounds, gaps.max(axis=0)
     overshoot = scale * math.sqrt(2 * terms.cohort * math.log(rounds / terms.cohort + 2))
-    found = []
+    overshoot, found = min(overshoot, terms.cohort * question.outline.span), []
     for arms, miss in nets(gaps):
         others = len(arms) - 1
         firsts = others * terms.cohort * largest[arms].max() if others else 0.0
         regret = scale * math.sqrt(2 * others * rounds) + others * overshoot + firsts
-        found.append((regret + rounds * miss, arms))
-    regret, arms = min(found)
+        found.append((regret + rounds * miss, arms, scale * math.sqrt(rounds / 2 / (others or 1))))
+    if (ranges := _gap_ranges(question, scale)) is not None:
+        (least, most), (_, arms, bonus) = ranges, found[-1]
+        order = np.argsort(-most, axis=1)
+        least, most = (np.take_along_axis(it, order, axis=1)[..., None] for it in (least, most))
+        steps, chances = -np.diff(most, axis=1, append=0.0), -np.diff(np.exp(-_DIPS))
+        for own in (bonus * _BONUSES).tolist():
+            with np.errstate(divide="ignore", over="ignore"):
+                plays = (own + overshoot) / np.maximum(least - scale**2 / (2 * own) * _DIPS[1:], 0)
+            regrets = np.minimum((plays + terms.cohort).cumsum(axis=1), rounds) * steps
+            found.append(((regrets.sum(axis=1) @ chances).max(), arms, own))
+    regret, arms, bonus = min(found)
     return Guarantee(
         upper=float(regret + detours(terms, gaps).max()) * MARGIN,
         method="index",
         words=f"an optimistic index on {len(arms):,} of the decisions",
         kind=IndexPolicy,
-        options={
-            "bonus": scale * math.sqrt(rounds / (2 * max(len(arms) - 1, 1))),
-            "arms": np.array(arms),
-            **rule_options(terms),
-        },
+        options={"bonus": bonus, "arms": np.array(arms), **rule_options(terms)},
         assumptions=question.outline.assumptions,
     )
+
+
+def _gap_ranges(question: Question, scale: float) -> tuple[Floats, Floats] | None:
+    """Return two tables such that each model's gaps, in some order, lie between a row of each."""
+    gaps = question.outline.gaps
+    if question.models.is_finite:
+        fits = gaps.size * len(_DIPS) * len(_BONUSES) <= MOST_NUMBERS
+        return (least_gaps(question.table), gaps) if fits and scale > 0 else None
+    if gaps.shape[1] != 2 or not 0 < gaps.max() < math.inf:
+        return None
+    edges = np.outer(np.append(0.0, gaps.max() * 1.01 ** np.arange(-1600, 1)), [1.0, 0.0])
+    return edges[:-1], edges[1:]
 
 
 class ByIndex(Method):

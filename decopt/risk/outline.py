@@ -12,6 +12,7 @@ from decopt.classes.parametric.model_class import ParametricClass
 from decopt.core.arrays import EPS, Floats
 from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_MAGNITUDE, as_floats, as_number
+from decopt.noise import Bernoulli
 from decopt.risk.setting import finite_outcomes, largest_gaps
 
 #: The most cells that a box is cut into, and the most numbers in a table made here.
@@ -51,6 +52,8 @@ class Outline(NamedTuple):
     assumptions: tuple[str, ...] = ()
     #: For a hull, its members' gaps. A gap is convex, so any mixture of gaps is largest at one.
     corners: Floats | None = None
+    #: The length of an interval that holds every reward.
+    span: float = np.inf
 
 
 def outline(models: ModelClass, sigma: float | None) -> Outline:
@@ -58,7 +61,7 @@ def outline(models: ModelClass, sigma: float | None) -> Outline:
     sigma, size = sigma or 1.0, len(models.decision_names)
     if models.is_finite:
         table = models.finite()
-        return Outline(largest_gaps(table), *_noise(table, table.means, None))
+        return Outline(largest_gaps(table), *_noise(table, table.means, None), span=_span(table))
     if (bounds := models.episode_bounds()) is not None:
         return Outline(bounds[0] * MARGIN, bounds[1] / 2 * MARGIN)  # By Hoeffding's lemma.
     extent, (features, graph, observations) = models.extent(), models.feedback
@@ -67,9 +70,11 @@ def outline(models: ModelClass, sigma: float | None) -> Outline:
         assumed = ()  # type: ignore[assignment]
     with np.errstate(all="ignore"):
         if isinstance(extent.box, ParametricClass) and extent.table is not None:
-            return _of_box(extent.box, extent.table, sigma)._replace(assumptions=assumed)
+            found = _of_box(extent.box, extent.table, sigma)
+            return found._replace(assumptions=assumed, span=_span(extent.table))
         if extent.mixes and extent.table is not None:
-            return _of_hull(extent.table, sigma)._replace(assumptions=assumed)
+            found = _of_hull(extent.table, sigma)
+            return found._replace(assumptions=assumed, span=_span(extent.table))
     if extent.inequalities is not None:
         return Outline(_of_polytope(models, *extent.inequalities), sigma, assumptions=assumed)
     if not models.is_linear or features is None:
@@ -124,6 +129,10 @@ def _noise(table: FiniteClass, highest: Floats, sigma: float | None) -> tuple[fl
         return table.scale, True
     # Poisson and exponential outcomes have light lower tails, and a variance that never falls.
     return float(np.sqrt(np.max(noise.variance(highest)))) * MARGIN, False
+
+
+def _span(table: FiniteClass) -> float:
+    return 1.0 if type(table.distributions.noise) is Bernoulli else np.inf
 
 
 def _of_hull(table: FiniteClass, sigma: float) -> Outline:

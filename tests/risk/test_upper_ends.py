@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from decopt import (
     save,
     verify,
 )
+from decopt.core import deadline
 from decopt.core.deadline import Deadline
 from decopt.noise import Exponential, Poisson
 from decopt.risk.methods import METHODS
@@ -30,6 +32,7 @@ from decopt.risk.minimax import ask, search
 from decopt.risk.simulation import mesh, runs
 from decopt.risk.simulation.batched import BatchedPosterior, Planner
 from decopt.risk.simulation.measuring import Means
+from tests.campaigns import risks as campaigns
 
 MEANS = np.array([[0.8, 0.3, 0.1], [0.4, 0.9, 0.3], [0.1, 0.4, 0.8]])
 COINS = FiniteClass.bernoulli(MEANS)
@@ -51,14 +54,20 @@ MDPS = [
 RULES = {"cohort": 3, "allowed": no_skipping}
 
 
+@pytest.fixture(autouse=True)
+def stopped_clock(monkeypatch):
+    """Leave every search to end by its count of work, so that each machine does the same."""
+    monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=lambda: 0.0))
+
+
 def cautious(pulls, totals):
     """Close a decision once it has failed twice, which may stop the run."""
     return pulls - totals < 2
 
 
 def bracket(models, rounds, method, **options):
-    """Run one method. An infinite class gets a short search for hard models."""
-    return search(ask(models, rounds, time_limit=1e4, **options), [METHODS[method]], False)
+    """Run one method."""
+    return search(ask(models, rounds, **options), [METHODS[method]], False)
 
 
 def played(agent, models, truth, rounds, rng, sigma=1.0):
@@ -141,6 +150,48 @@ def test_formulas_have_their_closed_forms():
     assert bracket(LinearClass.bandit(2), 100, "split").upper == np.inf
 
 
+@pytest.mark.parametrize("seed", range(15))
+def test_a_formula_covers_the_exact_risk_of_its_agent(seed):
+    campaigns.check_agents(seed)
+
+
+@pytest.mark.parametrize(("seed", "method"), [(9, "staged"), (44, "bayes"), (3, "split")])
+def test_a_method_holds_the_exact_risk(seed, method):
+    """In the first two, no choice is free of loss, which once made a member its own rival."""
+    campaigns.check_every_method(seed, [method])
+
+
+@pytest.mark.parametrize(
+    ("models", "means"),
+    [(PolytopeClass.box(0, [1, 1]), [0, 0.15]), (None, [0, 0.15]), (None, [0, 0, 0.1, 0.3])],
+)
+def test_the_index_bound_is_near_the_regret_of_its_agent(models, means):
+    models = models or FiniteClass.gaussian([np.roll(means, at) for at in range(len(means))])
+    result = bracket(models, 1000, "index")
+    rng, runs, means = np.random.default_rng(0), np.arange(400), np.array(means)
+    pulls = np.ones((len(runs), len(means)))
+    sums = rng.normal(means, 1, pulls.shape) + result.guarantee.options["bonus"]
+    for _ in range(1000 - len(means)):
+        arms = (sums / pulls).argmax(axis=1)
+        pulls[runs, arms] += 1
+        sums[runs, arms] += rng.normal(means[arms])
+    regret = (pulls @ (means.max() - means)).mean()
+    assert regret < result.upper < 2.5 * regret
+    assert verify(result)
+    assert not verify(replace(result, upper=0.99 * result.upper, value=0.99 * result.upper))
+
+
+@pytest.mark.parametrize(
+    "models",
+    [
+        FiniteClass.gaussian([[0.1, 0, -1], [0, 0.1, -1], [0, 0, 1]], [[1, 1, 1e-9]] * 3),
+        FiniteClass(1e12 + 1e4 * np.eye(2), noise="poisson"),
+    ],
+)
+def test_likelihoods_that_rounding_would_spoil_are_not_simulated(models):
+    assert "rounding" in METHODS["simulation"].declines(ask(models, 1000, delta=0.01))
+
+
 def test_a_risk_as_small_as_the_rounding_of_the_means_is_verified():
     result = bracket(
         LQRClass([(0.3, 1), (0.9, 1)], [-0.1, -0.35], 3), 10**5, "split", loss="simple"
@@ -211,7 +262,7 @@ def few_runs(monkeypatch):
 
 
 def test_a_long_run_falls_back_on_a_proved_agent_and_stays_narrow(few_runs, tmp_path):
-    methods = {"method": ["staged", "elimination", "simulation"], "time_limit": 1e4}
+    methods = {"method": ["staged", "elimination", "simulation"]}
     result = minimax_risk(COINS, 10**9, delta=0.01, ratio=4, rng=0, **methods)
     assert result.upper_method == "simulation"
     assert result.upper <= 4 * result.lower
@@ -223,7 +274,7 @@ def test_a_long_run_falls_back_on_a_proved_agent_and_stays_narrow(few_runs, tmp_
 
 
 def test_a_prior_weighs_the_simulated_risks(few_runs):
-    options = {"delta": 0.01, "ratio": 1.1, "rng": 0, "time_limit": 1e4, "method": "simulation"}
+    options = {"delta": 0.01, "ratio": 1.1, "rng": 0, "method": "simulation"}
     result = bayes_risk(COINS, 4, [0, 1, 1], loss="error", **options)
     seen = np.r_[[losses(result.agent, COINS, at, 4, result.terms.loss, 100) for at in (1, 2)]]
     assert result.upper == pytest.approx(seen.mean(), abs=0.06)
@@ -240,7 +291,7 @@ def test_a_prior_weighs_the_simulated_risks(few_runs):
 def test_a_mesh_covers_models_that_it_never_ran(models, truths, few_runs, monkeypatch, tmp_path):
     monkeypatch.setattr(mesh, "_MOST_RUNS", 20_000)
     question = ask(models, 12, delta=0.01, rng=0)
-    *_, end = islice(mesh.mesh_ends(question, Deadline(1e4)), 200)
+    *_, end = islice(mesh.mesh_ends(question, Deadline()), 200)
 
     def build(rng):
         return BatchedPosterior(models, rounds=12, rng=rng, **end.witness.options)
@@ -252,9 +303,7 @@ def test_a_mesh_covers_models_that_it_never_ran(models, truths, few_runs, monkey
 
 def test_mdps_with_too_many_policies_get_an_upper_end(few_runs):
     models = MDPClass(MDPS, max_policies=0)
-    result = minimax_risk(
-        models, 30, delta=0.01, method="simulation", ratio=1.2, time_limit=1e4, rng=0
-    )
+    result = minimax_risk(models, 30, delta=0.01, method="simulation", ratio=1.2, rng=0)
     assert (result.lower, result.upper_method) == (0, "simulation")
     seen = np.array([losses(result.agent, models, at, 30, result.terms.loss, 8) for at in range(3)])
     assert (seen.mean(axis=1) - seen.std(axis=1)).max() <= result.upper
