@@ -339,6 +339,12 @@ def reproduce(
 ) -> RateTable:
     """Solve each setting of Foster and Rakhlin's tutorial at several sizes, and fit its exponents.
 
+    In the table of regret, a row's constant is the least ratio of a bound to its rate, and holds
+    for those sizes. Constants are still rising there, which lifts the fitted exponents. The ReLU
+    class hides ``2^d`` needles of height ``2 / d``, so its regret has a further factor of d. For
+    linear Q*, a regret of ``2^d`` needs far too many policies to list, so that row shows growth
+    in the number m of nearly orthogonal features alone, with ``d = m + 1``.
+
     Parameters
     ----------
     settings

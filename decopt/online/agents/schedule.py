@@ -1,4 +1,12 @@
-"""E2D's default: how much information is worth, and what evidence costs."""
+"""E2D's default: how much information is worth, and what evidence costs.
+
+With no planned length, the horizon T in round t is about ``4 t + 100``. Where the DEC falls more
+slowly than ``1 / gamma``, gamma is raised.
+
+On a linear class with noise sigma, as the best estimated mean's lead over the median grows from
+0.25 sigma to 1.25 sigma, gamma is halved and tau doubled, so that the agent explores early and then
+stops. A solved p is reused until t has grown by an eighth, and is scored at each new estimate.
+"""
 
 import math
 from typing import Any

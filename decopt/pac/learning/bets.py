@@ -3,6 +3,22 @@
 A sample gives each pair an unbiased estimate ``Y`` of its gap, with ``Y >= -R``. For any bet
 ``b < 1 / R`` fixed before the sample, ``exp(b (Y - gap) - curvature(b R) b^2 Y^2)`` has mean at
 most 1. With ``sigma``, ``R`` is 0 and the noise's part of ``Y^2`` is replaced by its bound.
+
+Unbounded rewards. With ``sigma`` the model m is 0, and for the weight w and the noise e the factor
+is ``exp(b w e - b^2 w^2 sigma^2 / 2)``. That bounds a weighted sum of the means that were sampled.
+Its difference from the gap is a known linear function of the means. Least squares bounds this, by
+the ellipsoid of Abbasi-Yadkori, Pal and Szepesvari, or cell by cell, at a cost of ``delta / 10``.
+
+Contexts. With bounded rewards and no features, the mean of Y is the gap under the contexts' true
+distribution, so the stated probabilities only guide the choice of leader and design. With ``sigma``
+or features, they define the gap. Counts that refute them, at a level of 1e-9, are refused. Short of
+that, a new bound is held back while the counts significantly favour a rival which, at twice the
+observed drift, would beat the leader by more than the bound.
+
+Logs. Let p be each action's least propensity, and scale w by p over the sample's own. The mean is
+still the gap. This treats those least values as floors that the logger fixed in advance. The model
+is fitted with the same weights, so the logger may have acted on things that the contexts leave out.
+With ``sigma``, the noise must be sub-Gaussian about the cell's mean at each propensity.
 """
 
 import math
