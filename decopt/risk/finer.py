@@ -2,7 +2,16 @@
 
 Within a bin, the likelihood ratios to the model of least mean stay in one simplex, whose corners
 take each ratio from one end of the bin or the other. An outcome of the finer experiment is a
-corner. The two tails reveal the model. ``docs/theory/regret.md`` has the proof.
+corner. The two tails reveal the model.
+
+Proof. Order the members at a decision by their means, and let ``L_i(x)`` be the likelihood ratio of
+the i-th to the first. It is a constant times ``exp(d_i x)``, with ``d_i`` rising in i. In a bin
+from x0 to x1, write ``L_i(x) = L_i(x0) + u_i(x) (L_i(x1) - L_i(x0))``, with ``u_1 = 1`` and
+``u_{N+1} = 0``. A larger ``d_i`` makes ``u_i`` more convex between the same ends, so
+``u_i >= u_{i+1}``. Hence ``L(x)`` is the average, with weights ``u_k - u_{k+1}``, of the corners
+that take the first k ratios from x1 and the rest from x0. As the Bayes risk is concave in the
+weights, putting the corners in place of the outcome can only lower it, and so can letting the tails
+reveal the model. The mean of ``u_i`` in the bin follows from the members' chances of that bin.
 """
 
 from typing import Any
