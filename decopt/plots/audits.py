@@ -6,7 +6,6 @@ import numpy as np
 
 from decopt.core.errors import InputError
 from decopt.plots.canvas import AS_TEXT, BLUE, GREY, ORANGE, Axes, axes, label, legend, name_ticks
-from decopt.risk.audit.findings import box_of
 from decopt.risk.audit.results import Audit
 
 _STAR: dict[str, Any] = {"marker": "*", "color": ORANGE, "ms": 13, "ls": "", "clip_on": False}
@@ -26,15 +25,16 @@ def plot_audit(result: Audit, *, ax: "Axes | None" = None) -> Axes:
     'regret'
     """
     ax = axes(ax, result, Audit, "audit")
-    box, risks, words = box_of(result.models), result.risks, result.terms.loss.words
+    region, risks, words = result.region, result.risks, result.terms.loss.words
+    box = None if region is None else region.bounds
     free = [] if box is None else np.flatnonzero(box[:, 0] < box[:, 1]).tolist()
     if len(free) > 2:
         raise InputError(f"The box has {len(free)} parameters. Audit a slice of one or two.")
     points: Any = np.arange(len(risks))[:, None]
-    if free and result.parameters is not None:
+    if region and free and result.parameters is not None:
         points = result.parameters[:, free]
         for axis, at in zip((ax.xaxis, ax.yaxis), free, strict=False):
-            axis.set_label_text(label(result.models.parameter_names[at]), **AS_TEXT)
+            axis.set_label_text(label(region.parameter_names[at]), **AS_TEXT)
     handles: list[Any]
     if len(free) == 2:
         if result.exact:
@@ -54,8 +54,8 @@ def plot_audit(result: Audit, *, ax: "Axes | None" = None) -> Axes:
             own = ax.bar(points[:, 0], risks, yerr=errors, color=BLUE)
             name_ticks(ax.xaxis, result.member_names)
         handles = [own, *ax.plot(points[result.hardest], result.estimate, **_STAR, zorder=3)]
-        names, best = ["this design", "hard model"], result.minimax
-        if np.isfinite(best.upper):
+        names, best = ["this design", "hard model"], result.best_known()
+        if best is not None and np.isfinite(best.upper):
             handles.append(ax.axhspan(best.lower, best.upper, color=GREY, alpha=0.5, linewidth=1.5))
             names.append("best design's worst")
         ax.set(ylabel=words, ylim=(0, None))

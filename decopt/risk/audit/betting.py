@@ -10,6 +10,8 @@ import numpy as np
 from decopt.core.arrays import Floats
 
 _STAKES = np.array([0.9999, 0.97, 0.85, 0.6, 0.35, 0.15, 0.05, 0.01])[:, None]
+#: Their shares of the capital. A risk mostly lies low in its range, so from above the boldest wins.
+_EVEN, _BOLD = np.full(8, 1 / 8), np.array([0.65, *[0.05] * 7])
 _GRID = np.concatenate([[0.0], np.geomspace(1e-6, 0.2, 96), np.linspace(0.21, 1.0, 32)])
 
 
@@ -28,17 +30,18 @@ def bounds(counts: Floats, delta_below: float, delta_above: float) -> tuple[floa
     """Bound the mean from below and from above, each with its own chance of being wrong.
 
     >>> np.round(bounds(histogram(np.full(50, 0.2)), 0.01, 0.01), 2).tolist()
-    [0.18, 0.29]
+    [0.18, 0.27]
     """
     values, counts = _GRID[counts > 0], counts[counts > 0]
-    return _least(values, counts, delta_below), 1 - _least(1 - values, counts, delta_above)
+    below = _least(values, counts, _EVEN, delta_below)
+    return below, 1 - _least(1 - values, counts, _BOLD, delta_above)
 
 
-def _least(values: Floats, counts: Floats, delta: float) -> float:
+def _least(values: Floats, counts: Floats, shares: Floats, delta: float) -> float:
     low, high = 0.0, float(values @ counts / counts.sum())
     for _ in range(24 if high else 0):
         middle = (low + high) / 2
         capitals = np.log1p(_STAKES * (values / middle - 1)) @ counts
-        is_refuted = np.logaddexp.reduce(capitals) >= np.log(len(_STAKES) / delta)
+        is_refuted = np.logaddexp.reduce(capitals + np.log(shares)) >= -np.log(delta)
         low, high = (middle, high) if is_refuted else (low, middle)
     return low

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from decopt.classes.base import ModelClass
+from decopt.classes.forms import is_table
 from decopt.core.arrays import Seed
 from decopt.core.deadline import Deadline
 from decopt.core.errors import InputError
@@ -13,10 +14,11 @@ from decopt.core.inputs import as_number
 from decopt.online.agents.tally import TallyAgent
 from decopt.online.simulation.runs import check_agent, check_player, is_agent
 from decopt.risk.audit.exact import NotExact, exact_findings
-from decopt.risk.audit.findings import names_of, truth_of
+from decopt.risk.audit.findings import box_of, names_of, truth_of
 from decopt.risk.audit.results import Audit
 from decopt.risk.audit.simulated import simulated_findings
 from decopt.risk.minimax import ask, minimax_risk
+from decopt.risk.region import StatedRegion
 
 
 def audit(
@@ -85,10 +87,10 @@ def audit(
     if found is None:
         if question.delta is None:
             raise InputError(f"The design must be simulated, as {reason}. Give delta.")
-        least = as_number(time_limit, "time_limit") / 3
+        least = as_number(time_limit, "time_limit") / 5
         deadline = Deadline(max(question.deadline.left, least))
         found = simulated_findings(agent, built, question, deadline)
-    exact, members = not found.runs, found.members
+    exact, members = found.states > 0, found.members
     given |= {"loss": terms.loss, "cohort": terms.cohort, "rng": seed}
     delta = None if exact else question.delta
     return Audit(
@@ -100,6 +102,12 @@ def audit(
         rounds=question.rounds,
         models=known,
         terms=terms,
+        sigma=question.sigma,
+        members=known if is_table(known) else members.table,
+        region=None if known.is_finite else replace(StatedRegion.of(known), bounds=box_of(known)),
+        witness=found.witness,
+        depth=found.depth,
+        cold=found.cold,
         exact=exact,
         states=found.states,
         runs=found.runs,

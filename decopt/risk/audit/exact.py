@@ -1,8 +1,7 @@
 """The exact audit: one forward pass over the states that a design reaches serves every model."""
 
-import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +22,8 @@ from decopt.risk.tally.design import TabledDesign
 
 #: The most states at which a design's functions are called, and the most counts in one layer.
 MAX_STATES, _MAX_COUNTS = 10**6, 6 * 10**7
+#: The most counts in the table that is kept for ``verify``, and in a product that numpy takes.
+_MOST_KEPT, _NUMPY_SIZE = 3 * 10**7, 10**6
 #: About the points of a box that are evaluated first, and how many of those are climbed from.
 _POINTS, _CLIMBERS = 1100, 16
 #: Covers the flows that underflow.
@@ -51,10 +52,43 @@ class _Pass:
         self.deadline, self.rounds, self.size = deadline, question.rounds, len(possible)
         self.options = len(self.terms.loss.choices or agent.decision_names)
         self.states = self.calls = self.cohorts = 0
-        if isinstance(agent, TabledDesign) and agent.is_final and self.terms.loss.is_final:
+        is_tabled = isinstance(agent, TabledDesign) and agent.is_final and self.terms.loss.is_final
+        if isinstance(agent, TabledDesign) and is_tabled and agent.depth < (agent.rounds or 0):
             self.rounds = min(self.rounds, agent.depth)  # Later outcomes do not sway its choice.
+        self.remembers = isinstance(agent.play, FromCurrent)
+        self._entries: list[tuple[Ints, Ints, Ints, Floats]] = []
+        self.endings = self._follow()
 
-    def endings(self) -> Endings:
+    def witness(self) -> dict[str, Any]:
+        """Return the design as a table, with a row for each state and move, unless it is huge."""
+        if self.states * self.possible.size > _MOST_KEPT:
+            return {}
+        counts, current, moves, chances = map(np.concatenate, zip(*self._entries, strict=True))
+        table = {
+            "counts": counts,
+            "moves": moves,
+            "chances": chances,
+            "possible": self.possible * 1,
+        }
+        return {"design": table | {"current": current if self.remembers else None}}
+
+    def expected(self, chances: Floats) -> tuple[Floats, Floats]:
+        """Do as ``Endings.expected``, with numpy if the work is small or its kernels are cold."""
+        counts, flows, picks = self._ends
+        is_small = len(flows) * len(chances) < _NUMPY_SIZE // 10
+        if not is_small and ready(kernels.fill_chances, kernels.add_endings):
+            return self.endings.expected(chances)
+        logs = np.log(chances, out=np.full(chances.shape, -1e9), where=chances > 0)
+        sums = np.zeros((len(chances), self.size + self.options + 1))
+        step = max(_NUMPY_SIZE // len(chances), 1)
+        for part in (slice(at, at + step) for at in range(0, len(flows), step)):
+            own = counts[part].astype(float)
+            joint = np.exp(np.tensordot(logs, own, [(1, 2), (1, 2)]) + _log_ways(own).sum(axis=1))
+            marks = picks[part, None] == np.arange(self.options + 1)
+            sums += joint @ (np.column_stack([own.sum(axis=2), marks]) * flows[part, None])
+        return sums[:, : self.size], sums[:, self.size :]
+
+    def _follow(self) -> Endings:
         """Return where the runs end."""
         start = np.zeros((1, *self.possible.shape), np.min_scalar_type(self.rounds))
         layer, played, ends = _Layer(start, np.zeros(1, np.int64), np.ones(1)), 0, []
@@ -62,6 +96,10 @@ class _Pass:
         while len(layer.flows):
             began, step = now(), min(self.terms.cohort, self.rounds - played)
             moves = self._moves(layer, step > 0)
+            if self.states * self.possible.size <= _MOST_KEPT:
+                rows, picks = np.nonzero(moves)
+                entries = layer.counts[rows], layer.current[rows], picks, moves[rows, picks]
+                self._entries.append(entries)
             rows, picks = np.nonzero(moves[:, self.size :])
             flows = layer.flows[rows] * moves[rows, self.size + picks]
             ends.append((layer.counts[rows], flows, picks))
@@ -71,7 +109,7 @@ class _Pass:
             if len(layer.flows) >= len(moves) and patience.passed and needed > self.deadline.left:
                 raise NotExact("its states are too many for time_limit")
         counts, flows, picks = map(np.concatenate, zip(*ends, strict=True))
-        pulls = counts.sum(axis=2, dtype=np.int64)
+        self._ends, pulls = (counts, flows, picks), counts.sum(axis=2, dtype=np.int64)
         order, table = np.lexsort(pulls.T), self._table(int(pulls.max()))
         ranks = table.ranks(counts[order].astype(np.int64))
         return Endings(table, pulls[order], ranks, flows[order], picks[order], self.options)
@@ -118,23 +156,17 @@ class _Pass:
 
     def _following(self, layer: _Layer, plays: Floats, step: int) -> _Layer:
         """Play a cohort from each state, and merge the states that meet."""
-        from scipy.special import gammaln
-
         if not plays.any():
             return _Layer(layer.counts[:0], layer.current[:0], layer.flows[:0])
         cohorts, parts = self._table(step), []
         if (plays > 0).sum(axis=0) @ cohorts.sizes[:, step] * self.possible.size > _MAX_COUNTS:
             raise NotExact("its states are too many for memory")
-        remembers = isinstance(self.agent.play, FromCurrent)
-
-        def log_ways(tallies: Ints) -> Floats:
-            return np.asarray(gammaln(tallies.sum(axis=-1) + 1) - gammaln(tallies + 1).sum(axis=-1))
-
+        remembers = self.remembers
         for decision, chances in enumerate(plays.T):
             rows = np.flatnonzero(chances)
             shown = cohorts.tallies(decision, step, np.arange(cohorts.sizes[decision, step]))
             before = layer.counts[rows, decision, None].astype(np.int64)
-            shares = np.exp(log_ways(before) + log_ways(shown) - log_ways(before + shown))
+            shares = np.exp(_log_ways(before) + _log_ways(shown) - _log_ways(before + shown))
             counts = layer.counts[rows].repeat(len(shown), axis=0)
             counts[:, decision] = (before + shown).reshape(-1, shown.shape[1])
             flows = (layer.flows[rows] * chances[rows])[:, None] * shares
@@ -143,6 +175,12 @@ class _Pass:
         keys = counts.reshape(len(counts), -1)
         firsts, places = _distinct(np.column_stack([keys, current]) if remembers else keys)
         return _Layer(counts[firsts], current[firsts], np.bincount(places, flows).astype(float))
+
+
+def _log_ways(tallies: Any) -> Floats:
+    from scipy.special import gammaln
+
+    return np.asarray(gammaln(tallies.sum(axis=-1) + 1) - gammaln(tallies + 1).sum(axis=-1))
 
 
 def _distinct(rows: Ints) -> tuple[Ints, Ints]:
@@ -168,16 +206,17 @@ def exact_findings(agent: TallyAgent, question: Question) -> Findings:
     is_box = covering is not None and not models.extent().mixes
     possible = np.asarray((listed > 0).any(axis=0) | is_box)
     walk = _Pass(agent, question, possible, question.deadline.share(0.9))
-    endings, final = walk.endings(), loss.is_final
+    endings, final, witness = walk.endings, loss.is_final, walk.witness()
     # A share's logs are of the size of a decision's pulls, and the cohorts' errors add up.
-    error = endings.counts.error(walk.cohorts) + walk.states * walk.options * EPS
+    error = endings.counts.error(walk.cohorts) + 8 * walk.states * walk.options * EPS
+    error += 20 * possible.size * (endings.counts.rounds * possible.size + 750) * EPS
     error += walk.rounds * (1e-13 if covering else 4 * table.distributions.probability_error)
 
     def figures(members: Subfamily) -> tuple[Floats, Floats, Floats, Floats]:
         """Return the members' risks, from below and from above, their pulls and their choices."""
         chances = finite_outcomes(members.table)
         assert chances is not None
-        pulls, choices = endings.expected(chances)
+        pulls, choices = walk.expected(chances)
         least, most = (
             (np.c_[it, it.max(axis=1)] * choices if final else it * pulls).sum(axis=1)
             for it in rounded_losses(members.table, loss)
@@ -186,9 +225,6 @@ def exact_findings(agent: TallyAgent, question: Question) -> Findings:
 
     members, deadline = Subfamily(table, "", None), question.deadline
     if covering is not None:
-        left = deadline.left
-        ready(kernels.fill_chances, kernels.add_endings, within=math.inf)
-        deadline = Deadline(left)  # Waiting for a kernel must not use up the cover's time.
 
         def risks_at(points: Floats) -> Floats:
             return figures(Subfamily(covering.box.table_of(points), "", None))[0]
@@ -202,21 +238,24 @@ def exact_findings(agent: TallyAgent, question: Question) -> Findings:
     if covering is not None and covering.can_prove:
         target = question.ratio * lower + question.tolerance + 2 * _TINY
         cover = covering.cover(
-            lambda chances: endings.bound(chances, final, error) + _TINY,
+            lambda chances: walk.expected(chances)[final] * (1 + error) + _TINY,
             loss,
             walk.rounds,
             target,
             deadline,
         )
-        upper = min(upper, cover.upper)
+        if cover.upper <= upper:
+            upper, cells = cover.upper, {"parents": cover.parents, "axes": cover.axes}
+            witness["cover"] = {key: each.tolist() for key, each in cells.items()}
         if risks_at(cover.worst).max() > least.max():  # The cover found a peak that was missed.
-            members = covering.members(np.unique(np.vstack([points, cover.worst]), axis=0))
+            points = np.unique(np.vstack([points, cover.worst]), axis=0)
+            members = covering.members(points)
             least, most, pulls, choices = figures(members)
             lower = float(least.max()) * (1 - error)
-    if walk.rounds < question.rounds:
-        pulls = pulls * math.nan
     covered, hardest = covering is None or covering.can_prove, int(least.argmax())
-    tables = (least + most) / 2, pulls, choices, np.zeros(len(least))
+    tables = (least + most) / 2, pulls, choices, np.zeros(len(least)), walk.rounds, witness
+    if covering is not None:
+        witness["point"] = points[hardest]
     return Findings(lower, upper, covered, members, hardest, *tables, states=walk.states)
 
 

@@ -30,8 +30,11 @@ class Findings(NamedTuple):
     pulls: Floats
     choices: Floats
     errors: Floats
+    depth: int
+    witness: dict[str, Any]
     states: int = 0
     runs: int = 0
+    cold: bool = False
 
 
 def box_of(models: ModelClass) -> Floats | None:

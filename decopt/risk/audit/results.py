@@ -14,7 +14,7 @@ from decopt.core.errors import InputError
 from decopt.core.experiment import Terms
 from decopt.core.names import Names
 from decopt.core.results import Result
-from decopt.risk.audit.findings import box_of
+from decopt.risk.region import StatedRegion
 from decopt.risk.results import RiskBracket
 
 #: The most members, and the most decisions of each, that are printed.
@@ -27,8 +27,10 @@ class Audit(Result):
 
     Attributes
     ----------
-    rounds, models, terms
-        The experiment.
+    rounds, models, terms, sigma
+        The experiment. After ``load`` without a box's functions, ``models`` is only ``members``.
+    members, region
+        The members that were examined, and what a file says of an infinite class.
     exact, states, runs, delta
         Whether the design was followed through all its ``states``. If not, it was run ``runs``
         times, and the two ends hold together with probability ``1 - delta``.
@@ -43,7 +45,8 @@ class Audit(Result):
     risks, risk_errors : (members,)
         Each member's risk and its standard error. A member that got no run has NaN.
     pulls : (members, decisions)
-        The expected rounds of each of ``decisions``.
+        The expected rounds of each of ``decisions``, among the first ``depth``. That is
+        ``rounds``, unless a tabled design has settled its final choice sooner.
     choices : (members, choices + 1)
         The chance of each of ``choice_names``, and last of no choice.
     """
@@ -51,6 +54,12 @@ class Audit(Result):
     rounds: int
     models: ModelClass = field(metadata={"json": False})
     terms: Terms = field(metadata={"json": False})
+    sigma: float | None = field(metadata={"json": False})
+    members: ModelClass = field(metadata={"json": False})
+    region: StatedRegion | None = field(metadata={"json": False})
+    #: For ``verify``: the ``design`` as a table and, on a box, the hard ``point`` and a ``cover``.
+    witness: dict[str, Any] = field(metadata={"json": False})
+    depth: int
     exact: bool
     states: int
     runs: int
@@ -80,7 +89,9 @@ class Audit(Result):
         """Return a row for each member: any parameters, its risk, its choices and its pulls."""
         import pandas as pd
 
-        names = self.models.parameter_names if box_of(self.models) is not None else ()
+        names = (
+            self.region.parameter_names if self.region and self.region.bounds is not None else ()
+        )
         labels = [*names, "risk", *["standard_error"] * (not self.exact)]
         labels += [*(f"chooses {name}" for name in self.choice_names), "no choice"]
         labels += [f"pulls of {name}" for name in self.decisions]
@@ -91,12 +102,12 @@ class Audit(Result):
 
     def statement(self) -> str:
         """State the claim, as for a paper."""
-        models, best = self.models, self._minimax()
+        region, best = self.region, self.best_known()
         where = f"the {counted(len(self.risks), 'model')}"
-        if not models.is_finite:
-            where = f"the {models.label}"
-        if (box := box_of(models)) is not None:
-            ends = zip(models.parameter_names, box, strict=True)
+        if region:
+            where = f"the {region.label}"
+        if region and region.bounds is not None:
+            ends = zip(region.parameter_names, region.bounds, strict=True)
             where = "the models with " + ", ".join(
                 f"{name} in [{exactly(low)}, {exactly(high)}]" for name, (low, high) in ends
             )
@@ -108,7 +119,11 @@ class Audit(Result):
         ]
         return " ".join([*parts, *self._caveats()])
 
-    def _minimax(self) -> RiskBracket | None:
+    def best_known(self) -> RiskBracket | None:
+        """Return ``minimax``, if the class has one.
+
+        :meta private:
+        """
         try:
             return self.minimax
         except InputError:  # Not every class that can be simulated has such a bracket.
@@ -129,6 +144,11 @@ class Audit(Result):
                 f"Only {counted(len(self.risks), 'member')} of the class were examined, so the "
                 "upper end is the most that any design could lose."
             )
+        if self.depth < self.rounds:
+            caveats.append(
+                f"The design's choice is settled after {counted(self.depth, 'round')}, and the "
+                "pulls count only those."
+            )
         played = self.pulls.sum(axis=1)
         if not self.terms.loss.is_final and (short := played < self.rounds * (1 - 1e-6)).any():
             caveats.append(
@@ -144,12 +164,12 @@ class Audit(Result):
     def _rows(self) -> Rows:
         hard = f"{self.member_names[self.hardest]}, {'at' if self.exact else 'about'}"
         rows = [("found", self._how()), ("hard model", f"{hard} {self.estimate:.4g}")]
-        if (best := self._minimax()) is not None:
+        if (best := self.best_known()) is not None:
             times = self.lower / best.upper if best.upper > 0 else 0.0
             worse = f"; this one is at least {at_least(times, 3)} times that" * (times >= 1.01)
             rows.append(("best design", _between(best) + worse))
         worst = np.sort(np.argsort(-self.risks, kind="stable")[:_MOST_PRINTED])
-        for at in worst.tolist() if self.models.is_finite else [self.hardest]:
+        for at in worst.tolist() if self.region is None else [self.hardest]:
             parts = [f"{self.risks[at]:<9.4g}"]
             if len(self.choice_names) <= _MOST_PRINTED and np.isfinite(self.choices[at]).all():
                 *chances, none = (f"{chance:.2f}" for chance in self.choices[at])
@@ -157,9 +177,9 @@ class Audit(Result):
             if len(self.decisions) <= _MOST_PRINTED and np.isfinite(self.pulls[at]).all():
                 width = len(str(self.rounds)) + 2
                 parts.append("pulls " + " ".join(f"{n:{width}.1f}" for n in self.pulls[at]))
-            label = f"under {self.member_names[at]}" if self.models.is_finite else "there"
+            label = f"under {self.member_names[at]}" if self.region is None else "there"
             rows.append((label, " ".join(parts)))
-        return [*rows, *(("note", note) for note in (*self._caveats(), *self.notes))]
+        return [*rows, *(("note", note) for note in (*self._caveats(), *self._notes()))]
 
 
 def _between(result: Audit | RiskBracket) -> str:

@@ -16,6 +16,7 @@ from decopt.core.errors import InputError
 from decopt.core.inputs import as_count
 from decopt.core.names import Position
 from decopt.noise import Bernoulli, Gaussian
+from decopt.numerics.jit import NotReady, limited
 from decopt.online.agents.bandit import UCB
 from decopt.online.fit.misfit import FALSE_ALARM
 from decopt.online.simulation.compiled import compiled_policy
@@ -25,6 +26,7 @@ from decopt.risk.audit.betting import bounds, histogram
 from decopt.risk.audit.findings import Findings, box_of, ceiling, grid, truth_of
 from decopt.risk.method import Question
 from decopt.risk.subfamily import Subfamily, subfamily
+from decopt.risk.tally.counts import in_threads, threads_for
 
 MAX_ROUNDS, _MOST_RUNS = 10**7, 10**6
 #: The members that are run in turn before the race, and the most of those that are spread evenly.
@@ -95,17 +97,26 @@ class _Runs:
         return losses, np.append(pulls.sum(axis=0), runs * shares)
 
     def _compiled(self, at: int, runs: int) -> tuple[Floats, Floats]:
+        work = 30.0 * runs * self.question.rounds * self.question.table.means.size
+        count = threads_for(work)
+        parts = [*enumerate(self.question.rng.spawn(count))]
+        found = in_threads(lambda it: self._part(at, (runs + it[0]) // count, it[1]), parts, work)
+        losses, sums = np.concatenate([it[0] for it in found]), sum(it[1] for it in found)
+        if (left := np.isnan(losses)).any():  # The loop left these runs to the agent.
+            losses[left], own = self._simulated(at, int(left.sum()))
+            sums += own
+        return losses, sums
+
+    def _part(self, at: int, runs: int, rng: "np.random.Generator") -> tuple[Floats, Floats]:
         question, terms, world = self.question, self.question.terms, self.worlds[at]
         assert self.compiled is not None
         assert isinstance(world, OneModel)
-        (loop, policy), weights, rng = self.compiled, self.agent.estimator, question.rng
-        size, losses = len(world.gaps), np.zeros(runs)
+        (loop, policy), weights = self.compiled, self.agent.estimator
+        size, losses = len(world.gaps), np.full(runs, np.nan)
         sums, costs = np.zeros(2 * size + 1), terms.loss.of(question.table.gaps)[at]
         play = partial(loop.run, policy, weights.prior, weights.rate, world.model, question.rounds)
         for each in range(runs):
             if (run := play(rng, rng)) is None:
-                losses[each : each + 1], own = self._simulated(at, 1)
-                sums += own
                 continue
             choice = loop.recommendation(run, weights.prior)
             sums[:size] += np.bincount(run.regrets[2].astype(np.int64), minlength=size)
@@ -171,10 +182,8 @@ def simulated_findings(player: Any, agent: Any, question: Question, deadline: De
     sums: dict[int, Floats] = {}
     counts: dict[int, Floats] = {}
     seconds, order = math.inf, np.argsort(-ranges, kind="stable")[:_FIRST_MEMBERS]
-    limit = deadline.left
+    cold = False
     for turn in itertools.count():
-        if deadline.cold:  # Waiting for a kernel must not use up the runs' time.
-            deadline = Deadline(limit)
         is_closed = uppers.max() <= question.ratio * lowers.max() + question.tolerance
         if turn and (is_closed or deadline.passed or done.sum() >= _MOST_RUNS):
             break
@@ -188,7 +197,12 @@ def simulated_findings(player: Any, agent: Any, question: Question, deadline: De
             at = int((uppers if is_finite else hopes).argmax())
         runs = int(min(runner.batch + done[at] / 8, deadline.left / seconds / 8))
         start, runs = now(), max(runs, runner.batch // 4)
-        losses, own = runner.play(at, runs)
+        try:
+            with limited(deadline):
+                losses, own = runner.play(at, runs)
+        except NotReady:
+            cold = True
+            break
         seconds, done[at] = (now() - start + 1e-6) / runs, done[at] + runs
         sums[at] = sums.get(at, 0.0) + np.append([losses.sum(), losses @ losses], own)
         risks[at], square = sums[at][:2] / done[at]
@@ -197,9 +211,11 @@ def simulated_findings(player: Any, agent: Any, question: Question, deadline: De
         counts[at] = counts.get(at, 0.0) + histogram(shares)
         ends = np.add(bounds(counts[at], half / count, half), [-skipped, skipped]).clip(0.0, 1.0)
         lowers[at], uppers[at] = floors[at] + ranges[at] * ends
-    tables = np.full((count, len(own)), np.nan)
-    tables[[*sums]] = np.array([*sums.values()])[:, 2:] / done[[*sums], None]
     size, hardest = len(question.models.decision_names), int(np.lexsort([done, lowers])[-1])
+    tables = np.full((count, size + len(question.terms.loss.choices or range(size)) + 1), np.nan)
+    for at, own in sums.items():
+        tables[at] = own[2:] / done[at]
     upper = float(uppers.max()) if is_finite else ceiling(question)
-    found = members, hardest, risks, tables[:, :size], tables[:, size:], errors
-    return Findings(min(float(lowers.max()), upper), upper, is_finite, *found, runs=int(done.sum()))
+    found = members, hardest, risks, tables[:, :size], tables[:, size:], errors, question.rounds
+    lower, cold = min(float(lowers.max()), upper), cold or deadline.cold
+    return Findings(lower, upper, is_finite, *found, {}, runs=int(done.sum()), cold=cold)
