@@ -76,6 +76,12 @@ def test_an_unstable_pair_does_not_blur_the_others():
     assert verify(result)
 
 
+def test_a_bracket_that_rounding_swamps_is_not_called_closed():
+    models = LQRClass([(0.9, 1), (0.5, 1)], [-0.54, -0.27, 1.5], 30)
+    with pytest.raises(decopt.AccuracyError, match="did not close"):
+        dec(models, 0.05, divergence="squared")
+
+
 def test_e2d_learns_and_its_regret_is_bracketed(tmp_path):
     models = LQRClass([(0.3, 1), (0.9, 1)], [-0.1, -0.35], 3)
     bracket = decopt.minimax_regret(models, 50, method=["change-of-measure"])

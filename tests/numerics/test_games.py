@@ -187,3 +187,12 @@ def test_the_integer_simplex_matches_fractions_and_heeds_its_allowance():
         assert [(prior @ payoff).min(), (payoff @ p).max()] == pytest.approx([value] * 2, abs=1e-15)
     with pytest.raises(OutOfWork):
         ExactSimplex(10).solve(rng.random((9, 9)))
+
+
+@pytest.mark.parametrize("gamma", [0.0, 0.05, 1.0])
+def test_a_ruinous_decision_does_not_widen_the_tolerance(gamma):
+    gaps, divergences = [[0, 9, 1e22], [7, 0, 2e22]], [[0, 0, 0], [2, 1, 0]]
+    found = GameProgram.from_tables(gaps, divergences, gamma).solve()
+    value = 9 * (7 - 2 * gamma) / (16 - gamma)
+    assert found.lower <= value <= found.upper
+    assert found.upper - found.lower <= found.tolerance < 1e-8

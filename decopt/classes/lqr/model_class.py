@@ -10,35 +10,16 @@ from decopt.classes.base import Extent
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.finite.table import MemberTable
 from decopt.classes.lqr.rollouts import Rollouts, Task, as_matrix, as_system
-from decopt.core.arrays import Floats, Mask, frozen
+from decopt.core.arrays import Floats, frozen
 from decopt.core.display import counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, as_number, check_size
 from decopt.core.names import Names, as_names
-from decopt.core.program import Solution
 from decopt.core.references import ReferenceLike
-from decopt.numerics.games.payoff import Payoff
-from decopt.numerics.games.program import GameProgram
 
 MAX_HORIZON = 10_000
 #: The most systems x gains x steps x states^3, which takes some seconds for each reference.
 MAX_WORK = 2 * 10**7
-
-
-class _WideGame(GameProgram):
-    """A game whose largest gap, that of an unstable loop, may be no measure of its value."""
-
-    def of(self, payoff: Payoff) -> GameProgram:
-        return _WideGame(payoff)
-
-    def solve(self, *, tolerance: float | None = None, **options: Any) -> Solution:
-        found = super().solve(tolerance=tolerance, **options)
-        wanted = 1e-9 * (abs(found.lower) + float(np.abs(self.payoff.best).max()))
-        if tolerance is not None or not 0 < wanted < (widest := found.tolerance):
-            return found
-        if found.upper - found.lower > wanted:
-            found = super().solve(tolerance=wanted, **options)
-        return found.but(tolerance=min(widest, max(wanted, found.upper - found.lower)))
 
 
 class LQRClass(FiniteClass):
@@ -109,11 +90,6 @@ class LQRClass(FiniteClass):
         )
         rollouts = Rollouts(frozen(np.array(systems)), task)
         MemberTable.__init__(self, rollouts, model_names, decision_names)
-
-    def program(
-        self, gamma: float, reference: ReferenceLike, divergence: str, *, kept: Mask | None = None
-    ) -> GameProgram:
-        return _WideGame(super().program(gamma, reference, divergence, kept=kept).payoff)
 
     def outside(self, reference: ReferenceLike, argument: str) -> Floats:
         return as_system(reference, argument, self.distributions.systems.shape[1:])

@@ -123,6 +123,12 @@ _GRACE = 0.25
 _FIRST_REPLIES = 32
 
 Warm: TypeAlias = tuple[tuple[int, ...], Ints]
+#: A default tolerance below this is left as it is.
+NARROW = 1e-9
+#: The largest gap counts as at most this many times those that an answer meets.
+_FELT, _MOST_NARROWINGS = 1e4, 4
+#: No error of the inputs excuses a width above this share of what the safest decision may lose.
+_USELESS = 1e-3
 
 
 class Answer(NamedTuple):
@@ -207,6 +213,30 @@ def solve_by(game: Payoff, tolerance: float | None, cutoff: float, deadline: Dea
     lower, upper = bracket(game, p, prior)
     allowed = tolerance or default_tolerance(game, lower, upper)
     return Answer(lower, upper, p, prior, allowed, (game.means.shape, _COLD))
+
+
+def narrowed(game: Payoff, answer: Answer, cutoff: float) -> Answer:
+    """Hold an answer to the default tolerance of the gaps that its ends are sums of.
+
+    The largest gap is no measure of the value where it is that of a ruinous decision that is never
+    played. The bracket may come back open.
+    """
+    safest = float((game.best - game.means).max(axis=1).min()) or math.inf
+    for _ in range(_MOST_NARROWINGS):
+        rows = row_bounds(game, answer.p, 1.0) >= answer.lower
+        columns = _column_bounds(game, answer.prior) <= answer.upper
+        regrets = answer.p @ (game.best[rows] - game.means[:, rows])
+        costs = (game.best - game.means[columns]) @ answer.prior
+        felt = _FELT * float(max(regrets.max(initial=0.0), costs.max(initial=0.0)))
+        wanted = default_tolerance(game._replace(max_gap=felt), answer.lower, answer.upper)
+        wanted = min(wanted, _USELESS * (safest + max(answer.lower, -answer.upper, 0.0)))
+        if not (wanted := max(wanted, NARROW)) < answer.tolerance:
+            break
+        answer = answer._replace(tolerance=wanted)
+        if _settled(answer, cutoff):
+            break
+        answer = _tighter(game, answer, Answer(*solve(game, wanted, None, cutoff)), wanted)
+    return answer
 
 
 def default_tolerance(game: Payoff, lower: float, upper: float) -> float:

@@ -96,6 +96,9 @@ class GameProgram(Adjustable):
         """Solve the game. Whoever proposes ``p`` and the prior, the bracket is recomputed."""
         if solver == "auto":
             lower, upper, p, prior, width, warm = engine.solve(self.payoff, tolerance, warm, cutoff)
+            if tolerance is None and width > engine.NARROW + 1e-8 * abs(upper) and upper > cutoff:
+                answer = engine.Answer(lower, upper, p, prior, width, warm)
+                lower, upper, p, prior, width, warm = engine.narrowed(self.payoff, answer, cutoff)
             low, high = packed(End, (lower, prior, None)), packed(End, (upper, p, None))
             return packed(Solution, (low, high, width, False, (), warm, {}))
         p, prior = self._propose(solver)
