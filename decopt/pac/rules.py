@@ -13,7 +13,7 @@ from decopt.core.display import Printable, Rows
 from decopt.core.errors import InputError
 from decopt.core.inputs import as_count, as_floats, as_shaped
 from decopt.core.names import Names, as_names, labels, listing
-from decopt.numerics.jit import INT, inner, kernel, reads
+from decopt.numerics.jit import INT, SMALL, inner, kernel, reads
 from decopt.pac.columns import (
     Column,
     ContextTable,
@@ -56,11 +56,34 @@ def _add(table: Floats, totals: Floats, bins: Ints, scores: Floats, sign: float)
 
 
 def _work(scores: Floats, bins: Ints, starts: Ints, order: Ints) -> float:
-    actions = int(scores.shape[1])
-    return float(starts[-1] ** 2 + bins.size * len(order)) * actions / 30
+    """Size a call, so that numpy takes each one until the kernel is compiled."""
+    return SMALL + 10.0 * int(starts[-1] ** 2 + bins.size * len(order)) * int(scores.shape[1])
 
 
-@kernel(reads(2), reads(2, INT), reads(1, INT), reads(2, INT), size=_work)
+def _root_by_numpy(scores: Floats, bins: Ints, starts: Ints, order: Ints) -> tuple[int, int]:
+    firsts = np.repeat(starts[:-1], np.diff(starts))
+
+    def add(table: Floats, contexts: Ints) -> None:
+        np.add.at(table, bins[contexts], scores[contexts, None])
+
+    def best_stump(table: Floats) -> float:
+        running = table.cumsum(axis=0)
+        below = running - (running - table)[firsts]
+        return float((below.max(axis=1) + (below[-1] - below).max(axis=1)).max())
+
+    whole = np.zeros((starts[-1], scores.shape[1]))
+    add(whole, order[0])
+    best, root, last = -np.inf, -1, -1
+    for feature, ranked in enumerate(order):
+        left = np.zeros(whole.shape)
+        for alike in np.split(ranked, np.flatnonzero(np.diff(bins[ranked, feature])) + 1)[:-1]:
+            add(left, alike)
+            if (total := best_stump(left) + best_stump(whole - left)) > best:
+                best, root, last = total, feature, int(alike[-1])
+    return root, last
+
+
+@kernel(reads(2), reads(2, INT), reads(1, INT), reads(2, INT), size=_work, meanwhile=_root_by_numpy)
 def best_root(scores: Floats, bins: Ints, starts: Ints, order: Ints) -> tuple[int, int]:
     """Return the root's feature, or -1 if none varies, and a context that is on its threshold.
 

@@ -14,6 +14,7 @@ from decopt.classes.mdp import planning
 from decopt.numerics import weighing
 from decopt.numerics.games import engine
 from decopt.numerics.jit import Kernel
+from decopt.pac import rules
 from tests.oracles.saved_classes import random_mdp
 
 MEANS = np.array([[0.7, 0.4, 0.3], [0.45, 0.65, 0.35], [0.4, 0.5, 0.8]])
@@ -154,3 +155,11 @@ def test_weights_and_penalties_have_the_same_bits_before_they_are_compiled(spoil
         weighing._price_by_numpy(plain[0], 2.0, plain[2])
         np.testing.assert_array_equal(compiled, plain)
         np.testing.assert_allclose(plain[1], softmax(before + 0.3 * scores), 1e-12, 1e-200)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_numpy_finds_the_same_root_of_a_tree(seed):
+    rng = np.random.default_rng(seed)
+    oracle = pac.TreeOracle(rng.integers(1 + seed, size=(30, 3)))
+    arguments = rng.integers(-9, 9, (30, 3)) * 1.0, oracle._bins, oracle._starts, oracle._order
+    assert rules._root_by_numpy(*arguments) == rules.best_root.uncompiled(*arguments)
