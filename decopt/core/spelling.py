@@ -1,4 +1,4 @@
-"""Text as people type it: when two spellings are one, and the words that head a summary."""
+"""Text as people type it: when two spellings are one, and the words that head no data."""
 
 import re
 import unicodedata
@@ -10,6 +10,8 @@ SUMS = r"(sub)?totals?|sums?|summe|gesamt|totale|totaal|somme|suma|合計|合计
 MEANS = r"averages?|avg|means?|median|mittelwert|durchschnitt|moyenne|promedio|平均"
 POOLED = r"overall|all|pooled|margins?|summary"
 SUMMARIES = f"{SUMS}|{MEANS}|{POOLED}"
+#: The pattern of the words for a column of remarks.
+REMARKS = r"remarks?|(foot)?notes?|comments?|descriptions?|memo|details"
 
 _DATE_LIKE = re.compile(r"\b\d{4}\b|\d/\d+/\d|\d-[A-Za-z]{3}-\d")
 _ORDERS = ("%d %m", "%m %d", "%d %b", "%b %d", "%d %B", "%B %d")
@@ -24,6 +26,11 @@ def composed(text: str) -> str:
 def words(heading: object) -> str:
     """Return a heading without its capitals and punctuation."""
     return " ".join(re.findall(r"[^\W_]+|%", composed(str(heading)).casefold()))
+
+
+def is_aside(heading: object) -> bool:
+    """Tell whether a heading is that of remarks, or of the row numbers that pandas writes."""
+    return bool(re.fullmatch(rf"|unnamed \d+|{REMARKS}", words(heading)))
 
 
 def folded(text: str) -> str:

@@ -11,7 +11,7 @@ from decopt.core.arrays import Floats
 from decopt.core.errors import InputError, warn
 from decopt.core.inputs import as_choice, as_count, as_floats, check_size
 from decopt.core.names import is_labelled, listing
-from decopt.core.spelling import SUMMARIES, words
+from decopt.core.spelling import SUMMARIES, is_aside, words
 from decopt.pac.columns import (
     MAX_LEVELS,
     Column,
@@ -30,7 +30,6 @@ _SYNONYMS = {"action": "actions|arm|treatment|variant", "reward": "rewards", "co
 _PROPENSITY = re.compile(r"(?!inv).*(propensit(y|ies)( ?scores?)?|p ?score)").fullmatch
 _CHANCE = re.compile(r"p|ps|(.* )?(prob|probs|proba|probabilit(y|ies)|chances?)( .*)?").fullmatch
 _GROUP = re.compile(r"context ?\w+|(\w+ )?(segment|cohort|stratum|audience)").fullmatch
-_ASIDE = re.compile(r"|unnamed \d+|(note|remark|comment|description)s?").fullmatch
 TREES = ("stumps", "trees")
 #: How many thresholds a tree may try on a measurement, by default.
 _QUANTILES = 15
@@ -46,11 +45,6 @@ class Roles(NamedTuple):
     action: Any
     reward: Any
     propensity: Any | None
-
-
-def is_aside(heading: object) -> bool:
-    """Tell whether a heading is that of remarks, or of the row numbers that pandas writes."""
-    return bool(_ASIDE(words(heading)))
 
 
 def headed(name: Any, headings: Iterable[Any]) -> list[Any]:

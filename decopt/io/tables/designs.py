@@ -14,13 +14,13 @@ from decopt.core.arrays import Floats
 from decopt.core.errors import InputError, warn
 from decopt.core.inputs import as_choice
 from decopt.core.names import as_names, listing
-from decopt.core.spelling import words
+from decopt.core.spelling import is_aside, words
 from decopt.io.tables.cells import TITLE_HINT, Layout, looks_numeric, read_cells, reading
 from decopt.io.tables.classes import read_numbers, read_table
 from decopt.io.tables.margins import names_summary
 from decopt.io.tables.numbers import as_numbers
 from decopt.pac.columns import respelled
-from decopt.pac.logs import Roles, find_roles, headed, is_aside
+from decopt.pac.logs import Roles, find_roles, headed
 from decopt.pac.problem import ContextualBandit
 
 #: What a float would spoil: leading zeros, the digits of a long id, and a date with points.

@@ -9,14 +9,12 @@ import numpy as np
 from decopt.core.arrays import Floats
 from decopt.core.errors import InputError, warn
 from decopt.core.names import Names, listing
-from decopt.core.spelling import MEANS, POOLED, SUMMARIES, SUMS
+from decopt.core.spelling import MEANS, POOLED, REMARKS, SUMMARIES, SUMS
 from decopt.io.tables.cells import Layout, looks_numeric
 
 #: Matches what stands in for a number that is missing.
 is_missing = re.compile(r"(?i)|[-+]?(nan|inf|infinity)|n/?a|null|#[\w/]+[!?]?|[-?]").fullmatch
-_REMARKS = re.compile(
-    r"(?i)(?<![a-z])(remarks?|(foot)?notes?|comments?|descriptions?|memo|details)(?![a-z])"
-).search
+_REMARKS = re.compile(rf"(?i)(?<![a-z])({REMARKS})(?![a-z])").search
 #: A number with a word or a unit beside it, or a word that stands for one.
 _FAULTY = re.compile(r"(?is)\W*\d.*|\D{1,8}\d[\d.,]*\W?|tb[acd]|none|missing|true|false|yes|no")
 #: A name starts with a letter, and is no stand-in for a number.

@@ -13,6 +13,7 @@ from decopt.classes.mdp.tabular import TabularMDP
 from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_CELLS, SUM_TOLERANCE, as_choice, check_size
 from decopt.core.names import listing
+from decopt.core.spelling import is_aside
 from decopt.io.tables.cells import TITLE_HINT, WORKBOOKS, Layout, TextCells, read_cells, reading
 from decopt.io.tables.numbers import as_numbers
 
@@ -24,8 +25,7 @@ _MEANINGS = {
     **{heading.replace(" ", ""): heading for heading in _HEADINGS},
     "prob": "probability",
     **dict.fromkeys(("done", "isdone", "terminal", "isterminal", "terminated"), "done"),
-    **dict.fromkeys(("", "unnamed:0", "index", "id", "row", "description"), "note"),
-    **dict.fromkeys(("note", "notes", "comment", "comments", "remark", "remarks"), "note"),
+    **dict.fromkeys(("index", "id", "row"), "note"),
 }
 _FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
@@ -116,7 +116,8 @@ def _in_order(cells: list[list[str]], layout: Layout) -> list[list[str]]:
     if len(header) in (5, 6) and (layout.columns is not None or layout.header is False):
         rows = cells[layout.header is not False :]
     elif all(header.count(heading) == 1 for heading in _HEADINGS) and header.count("done") < 2:
-        if others := [cell for cell, known in zip(cells[0], header, strict=True) if not known]:
+        unknown = (cell for cell, known in zip(cells[0], header, strict=True) if not known)
+        if others := [cell for cell in unknown if not is_aside(cell)]:
             raise InputError(
                 f"it also has {listing(others)}, which may change the MDP but cannot be read. Head "
                 'a column of endings "done", or give --columns with the headings to read.'
