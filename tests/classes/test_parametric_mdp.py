@@ -6,7 +6,7 @@ import pytest
 
 import decopt
 from decopt import InputError, MDPClass, ParametricMDPClass, TabularMDP, dec, families, verify
-from decopt.online import E2D, ParticleFilter, simulate
+from decopt.online import E2D, ParticleFilter, ThompsonSampling, simulate
 
 BOUNDS = {"arrival": (0.1, 0.7), "service": (0.2, 0.9)}
 GRID = [*product(np.linspace(0.1, 0.7, 13), np.linspace(0.2, 0.9, 13))]
@@ -164,6 +164,17 @@ def test_agents_learn_the_parameters_and_resume(queues, tmp_path):
     assert agent.estimator.predict() == pytest.approx([*map(truth.value, queues.policies)], abs=0.1)
     decopt.save(agent, tmp_path / "agent.json")
     assert (decopt.load(tmp_path / "agent.json", models=queues).act().p == agent.act().p).all()
+
+
+@pytest.mark.parametrize("is_box", [True, False])
+def test_thompson_sampling_gives_the_policy_to_play(queues, is_box):
+    truth = queues.at([0.6, 0.8])
+    models = queues if is_box else MDPClass([truth, queues.at([0.2, 0.3])])
+    agent = ThompsonSampling(models, rng=0)
+    for seed in range(3):
+        choice = agent.act()
+        assert (choice.policy == models.policies[choice.decision]).all()
+        agent.update(choice, truth.sample(choice.policy, rng=seed))
 
 
 def test_regret_is_bracketed_over_the_whole_box():

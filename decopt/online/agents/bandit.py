@@ -54,6 +54,9 @@ class BanditAgent(Agent):
 class Baseline(BanditAgent):
     """An agent that finds its ``p`` without a DEC, and mixes the floor in afterwards."""
 
+    #: For MDPs, what the decisions stand for, if the estimator can learn from a policy.
+    _policies: Ints | None = None
+
     def __init__(
         self,
         models: Decisions,
@@ -73,7 +76,7 @@ class Baseline(BanditAgent):
     def _play(self, p: Floats, available: Mask | None, context: Any = None) -> Choice:
         p = floored(p, self.floor, available)
         if context is None:
-            return self._choose(p)
+            return self._choose(p, policies=self._policies)
         return self._choose(p, self._names_at(context), context=copied_context(context))
 
 

@@ -81,6 +81,7 @@ class ThompsonSampling(_Bayesian):
     ) -> None:
         self.allowed = as_allowed(allowed)
         known = decision_set(models)
+        self._policies = known.listed_policies
         self.contextual = known.needs_context or not (known.is_finite or known.coordinates)
         if known.is_finite:
             table = finite_table(known, "ThompsonSampling")
@@ -102,7 +103,7 @@ class ThompsonSampling(_Bayesian):
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
         if (p := self._model_free(context, available)) is not None:
-            return self._choose(p)
+            return self._choose(p, policies=self._policies)
         moving = type(self.estimator) is ParticleFilter
         if moving or not self.contextual:
             if moving and self._means is not (means := self.estimator.table_at(context).means):
@@ -157,6 +158,7 @@ class InformationDirectedSampling(_Bayesian):
         self._table = finite_table(models, "InformationDirectedSampling")
         super().__init__(models, self._table, self._table.decision_names, rounds, floor, rng)
         self.gain = as_choice(gain, "gain", GAINS)
+        self._policies = decision_set(models).listed_policies
         self._weigh(models, prior, sigma, discount)
 
     def options(self) -> dict[str, Any]:
@@ -164,6 +166,6 @@ class InformationDirectedSampling(_Bayesian):
 
     def _act(self, context: Any, available: Mask | None) -> Choice:
         if (p := self._model_free(context, available)) is not None:
-            return self._choose(p)
+            return self._choose(p, policies=self._policies)
         p = information_directed(self._table, self.estimator.weights, self.gain, available)
         return self._play(p, available)
