@@ -306,7 +306,7 @@ class StepSolver:
             reference = reference_of(models, reference)
         extras: dict[str, Any] = {}
         program: Solvable
-        if mask is not None and models.is_finite:
+        if mask is not None:
             program = models.program(gamma, reference, self.divergence, kept=mask)
             extras["kept"] = mask
         else:

@@ -86,20 +86,23 @@ def minimax_risk(
     >>> round(result.lower, 2), round(result.upper, 2)
     (0.3, 0.3)
     """
-    terms: dict[str, Any] = {
-        "loss": loss,
-        "epsilon": epsilon,
-        "cohort": cohort,
-        "allowed": allowed,
-        "sigma": sigma,
-    }
-    effort: dict[str, Any] = {
-        "time_limit": time_limit,
-        "tolerance": tolerance,
-        "ratio": ratio,
-        "method": method,
-    }
-    return bracket(models, rounds, None, **terms, **effort, delta=delta, rng=rng, progress=progress)
+    return bracket(
+        models,
+        rounds,
+        None,
+        loss=loss,
+        cohort=cohort,
+        allowed=allowed,
+        delta=delta,
+        time_limit=time_limit,
+        rng=rng,
+        epsilon=epsilon,
+        sigma=sigma,
+        tolerance=tolerance,
+        ratio=ratio,
+        method=method,
+        progress=progress,
+    )
 
 
 def minimax_regret(models: ModelClass, rounds: int, **options: Any) -> RiskBracket:

@@ -52,9 +52,9 @@ def sample_of(models: ModelClass) -> FiniteClass:
     return table
 
 
-def least_gaps(table: FiniteClass, rows: list[int] | slice = slice(None)) -> Floats:
-    """Return the gaps of these members, rounded down."""
-    return np.maximum(table.gaps[rows] * (1 - 2 * EPS) - 2 * table.distributions.mean_error, 0.0)
+def least_gaps(table: FiniteClass) -> Floats:
+    """Return the gaps, rounded down."""
+    return np.maximum(table.gaps * (1 - 2 * EPS) - 2 * table.distributions.mean_error, 0.0)
 
 
 def largest_gaps(table: FiniteClass) -> Floats:
