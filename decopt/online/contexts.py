@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decopt.core.arrays import Floats, Ints
+from decopt.core.arrays import Floats, Ints, packed
 from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_MAGNITUDE, as_floats, as_number, check_size, is_sparse
 from decopt.core.names import Names, as_names, is_labelled, listing, named
@@ -215,7 +215,7 @@ class ContextReader:
         is_usual = type(context) is np.ndarray and context.dtype.char == "d" and not self.tables
         if is_usual and context.shape == (self.width,) and 0 < self.width < 200:  # noqa: SIM102
             if hypot(*context.tolist()) <= MAX_MAGNITUDE:
-                return Features(context, self.width)
+                return packed(Features, (context, self.width, None, ((), ())))
         has_entries = is_labelled(context) or is_sparse(context) or np.iterable(context)
         if not has_entries or isinstance(context, (str, set)):
             raise InputError(

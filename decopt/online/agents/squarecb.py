@@ -9,7 +9,7 @@ import numpy as np
 
 from decopt.classes.adapter import Decisions, decision_set, finite_table
 from decopt.classes.finite.distributions import unseen_rewards
-from decopt.core.arrays import EPS, Floats, Mask, Seed, frozen
+from decopt.core.arrays import EPS, Floats, Mask, Seed, frozen, packed
 from decopt.core.errors import InputError
 from decopt.core.experiment import Allowed, as_allowed
 from decopt.core.inputs import as_choice, as_number, as_vector
@@ -183,7 +183,7 @@ class SquareCB(BanditAgent, EstimatingAgent):
                 means[playable], rest * gamma, rule=self.rule, floor=floor
             )
         dec = _worst_case(means, p, gamma, playable)
-        return Weighing(self._names_at(context), means, p, gamma, dec, count, kept)
+        return packed(Weighing, (self._names_at(context), means, p, gamma, dec, count, kept))
 
     def _steps_at_once(self, contexts: list[Any]) -> list[Weighing]:
         """Weigh plain vectors in one pass. For other contexts, return nothing."""

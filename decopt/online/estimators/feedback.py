@@ -7,7 +7,7 @@ import numpy as np
 
 from decopt.classes.base import ModelClass
 from decopt.classes.finite.distributions import unseen_rewards
-from decopt.core.arrays import Floats, Ints, frozen
+from decopt.core.arrays import Floats, Ints, frozen, packed
 from decopt.core.display import counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_MAGNITUDE, as_count, as_floats, as_number, refuse_where
@@ -81,7 +81,7 @@ class Feedback:
             return _seen(self.observations[played], outcome)
         reward = np.array([self.reward(played, outcome)])
         if values.ndim == 1:
-            return Examples(played, values[None], reward)
+            return packed(Examples, (played, values[None], reward))
         return Examples(0, values[played : played + 1], reward)
 
     def vectors(self, contexts: Any) -> Floats | None:

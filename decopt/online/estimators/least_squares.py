@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decopt.classes.adapter import Decisions
-from decopt.core.arrays import Floats, Ints
+from decopt.core.arrays import Floats, Ints, packed
 from decopt.core.errors import InputError, warn
 from decopt.core.inputs import MAX_MAGNITUDE, as_number
 from decopt.online.contexts import Features
@@ -112,7 +112,7 @@ class LeastSquares(LinearRegression):
         if values.ndim > 1:
             return Posterior(self._predict(features), values @ self._roots[0].T * self._faded())
         out = self._separate(np.ascontiguousarray(values[None]))
-        return Posterior(out[0, 0], out[1, 0])
+        return packed(Posterior, (out[0, 0], out[1, 0]))
 
     def posteriors(self, contexts: Floats) -> Posterior:
         """Do the same for a checked array of vectors, with one row of the result for each.

@@ -68,14 +68,15 @@ def _sampled(posterior: Posterior, rng: "np.random.Generator") -> Floats:
     Without the second, a decision that could be played would often have a logged chance of 0,
     and importance weighting would be biased.
     """
-    from scipy.special import ndtr
+    import scipy.special
 
     means, root = posterior
     noise = rng.standard_normal((_DRAWS, root.shape[-1]))
     draws = means + (noise * root if root.ndim == 1 else noise @ root.T)
     wins = np.bincount(draws.argmax(axis=1), minlength=len(means))
     leader = int(means.argmax())
-    smooth = ndtr(means / np.maximum(posterior.deviations(leader), 1e-100))
+    smooth = scipy.special.ndtr(means / np.maximum(posterior.deviations(leader), 1e-100))
     smooth[leader] = 0.0
     smooth[leader] = 1 - smooth.item(smooth.argmax())
-    return np.asarray((1 - _SMOOTH_SHARE) / _DRAWS * wins + _SMOOTH_SHARE / smooth.sum() * smooth)
+    share = _SMOOTH_SHARE / np.add.reduce(smooth)
+    return np.asarray((1 - _SMOOTH_SHARE) / _DRAWS * wins + share * smooth)
