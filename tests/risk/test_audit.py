@@ -149,7 +149,7 @@ def test_a_box_that_is_only_searched_says_so_and_keeps_a_true_upper_end():
         return [0.5, 1.0 if abs(theta[0] - 0.123456) < 1e-9 else 0.6]
 
     box = ParametricClass(spiked, [(0, 1)], noise="bernoulli")
-    found = audit(TallyAgent(2, lambda pulls, totals: 0), box, 4)
+    found = audit(TallyAgent(2, lambda pulls, totals: 0), box, 4, **PATIENT)
     assert (found.exact, found.covered, found.upper) == (True, False, math.inf)
     assert found.estimate == pytest.approx(0.4)
     line = ParametricClass(lambda theta: theta * [1, -1], [(-1, 1)])
