@@ -35,6 +35,8 @@ def _write(result: RiskBracket) -> Claim:
     inner = lower_forms.write(lower)
     claim: Claim = {key: inner.pop(key) for key in ("class", "policies") if key in inner}
     lower_forms.with_chances(claim["class"], lower.models)
+    if upper.method in ("elimination", "split") and result.region is None:
+        lower_forms.with_distances(claim["class"], result.models)
     if sum(np.size(value) for value in upper.options.values()) > _MOST_NUMBERS:
         raise InputError(
             f"result's agent has over {_MOST_NUMBERS:,} numbers, which is too large to save or "

@@ -167,6 +167,14 @@ def with_chances(saved: Claim, models: Any) -> Claim:
     return saved
 
 
+def with_distances(saved: Claim, models: Any) -> None:
+    """Add the Hellinger distances between all members, under a user's own noise."""
+    if saved.get("noise") == "own":
+        means, tables = saved["means"], saved["tables"]
+        rows = divergence_rows(models.finite().noise, "hellinger", means[:, None], means)
+        tables["hellinger"] = np.unique(np.vstack([rows, tables.get("hellinger", rows)]), axis=0)
+
+
 def _own_divergences(noise: Noise, means: Any, certificate: StagedCertificate) -> Claim:
     """Tabulate a user's own formulas among the members, and from the blend."""
     targets = means[certificate.members]

@@ -10,8 +10,12 @@ import numpy as np
 from decopt import FiniteClass, load, no_skipping, online, save, verify
 from decopt.core.deadline import Deadline
 from decopt.risk.blind import blind_end
+from decopt.risk.design import rule_options
 from decopt.risk.methods import METHODS
 from decopt.risk.minimax import ask, search
+from decopt.risk.simulation.batched import STYLES, BatchedPosterior, Planner
+from decopt.risk.simulation.runs import Simulator
+from tests.campaigns.minimax import NOISES, tiny_class
 from tests.campaigns.tallies import stop_at_two
 from tests.oracles.histories import least_risk
 
@@ -95,3 +99,54 @@ def check_agents(seed: int) -> None:
             agent = proof.kind(models, rounds=rounds, allowed=terms["allowed"], **proof.options)
             risks = listed_risks(agent, chances, losses, rounds, question.terms.loss.is_final)
             assert question.overall(risks) <= end.value + 1e-12, (method.name, risks, end.value)
+
+
+def check_other_noises(seed: int) -> None:
+    """A final choice is bounded under each noise. Reading outcomes in bins raises the risk."""
+    rng = np.random.default_rng(seed)
+    models, chances, _ = tiny_class(rng, NOISES[seed % len(NOISES)])
+    count, is_binned = len(chances), chances.shape[2] > 20
+    rounds, cohort = 1 if is_binned else 2, int(rng.integers(1, 3))
+    losses = rng.random((count, 3)) * (rng.random((count, 3)) < 0.7)
+    prior = rng.dirichlet(np.ones(count)) if rng.random() < 0.5 else None
+    exact = least_risk(chances, losses, rounds, final=True, cohort=cohort, prior=prior)
+    for name in ("staged", "bayes", "split", "simulation"):
+        terms = {"loss": losses, "cohort": cohort, "delta": 1e-6, "rng": seed}
+        result = search(ask(models, rounds, prior, time_limit=0.1, **terms), [METHODS[name]], False)
+        assert result.lower <= exact + 1e-6, (name, result.lower, exact)
+        assert exact - 1e-3 * is_binned - 1e-7 <= result.upper, (name, result.upper, exact)
+        assert (report := verify(result)), (name, report)
+
+
+def check_simulated_agent(seed: int) -> None:
+    """The weighed runs have the risk of the agent itself, played one round at a time."""
+    models, losses, rounds, prior, terms = experiment(seed, 12)
+    question, rng = ask(models, rounds, prior, rng=seed, **terms), np.random.default_rng(seed)
+    final, weights = question.terms.loss.is_final, rng.dirichlet(np.ones(len(losses)))
+    planner = Planner(
+        models,
+        question.losses[1],
+        weights if prior is None else prior,
+        style="informative" if seed % 5 == 4 else [*STYLES][rng.integers(3)],
+        greed=1.0,
+        growth=0.0 if terms["allowed"] is stop_at_two else 0.7,
+        first=1,
+        pooled=prior is not None,
+    )
+    draws = Simulator(question, models, question.losses[1], Deadline()).risks(planner, 20_000)[0]
+    options = {"plan": planner.options(), "allowed": terms["allowed"], "rounds": rounds, "rng": rng}
+    seen = np.zeros(200)
+    for run in range(len(seen)):
+        agent = BatchedPosterior(models, **options, **rule_options(question.terms))
+        truth = 0 if prior is None else rng.choice(len(prior), p=prior)
+        while agent.played < rounds and not agent.stopped:
+            choice = agent.act()
+            agent.update(choice, models.sample(truth, choice.decision, rng=rng))
+            seen[run] += 0.0 if final else losses[truth, choice.decision]
+        if final:
+            seen[run] = losses[
+                truth, (agent.choices or agent.decision_names).index(agent.recommend())
+            ]
+    error = seen.std() / len(seen) ** 0.5 + draws.std() / len(draws) ** 0.5
+    rare = losses.max() * (1 if final else rounds) * 4 / len(seen)
+    assert abs(seen.mean() - draws.mean()) <= 4 * error + rare, (seen.mean(), draws.mean())

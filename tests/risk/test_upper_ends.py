@@ -33,6 +33,7 @@ from decopt.risk.simulation import mesh, runs
 from decopt.risk.simulation.batched import BatchedPosterior, Planner
 from decopt.risk.simulation.measuring import Means
 from tests.campaigns import risks as campaigns
+from tests.campaigns.minimax import Coin
 
 MEANS = np.array([[0.8, 0.3, 0.1], [0.4, 0.9, 0.3], [0.1, 0.4, 0.8]])
 COINS = FiniteClass.bernoulli(MEANS)
@@ -198,6 +199,14 @@ def test_a_risk_as_small_as_the_rounding_of_the_means_is_verified():
     )
     assert result.upper < 1e-12
     assert verify(result)
+
+
+@pytest.mark.parametrize("method", ["elimination", "split"])
+def test_a_formula_is_verified_under_a_noise_of_ones_own(method, tmp_path):
+    result = bracket(FiniteClass(MEANS, noise=Coin()), 1000, method)
+    save(result, tmp_path / "result.json")
+    assert result.upper_method == method
+    assert "computed again" in verify(load(tmp_path / "result.json")).reason
 
 
 def test_a_table_of_losses_and_a_prior_name_their_own_choices():
