@@ -132,7 +132,11 @@ def check_split(claim: Claim, table: Table, agent: Claim) -> None:
         require("region" not in claim, "Likelihoods cover only a finite class.")
         answers = _places(agent["answers"], "answers", losses.shape[1])
         exponents = [np.log1p(-_half_hellinger(table, at)) @ counts for at in range(table.models)]
-        risks = _filled(losses[:, answers], np.exp(exponents), 1.0)
+        chances = np.exp(exponents)
+        if claim["outline"].is_normal:  # Rounding may decide between likelihoods that nearly agree.
+            tails = np.vectorize(math.erfc)(np.sqrt(np.negative(exponents))) / 2
+            chances = np.where(np.less(exponents, -5e-7), tails, 1.0)
+        risks = _filled(losses[:, answers], chances, 1.0)
     else:
         require(terms.loss.table is None, "Mean rewards say nothing of a table of losses.")
         arms, outline = np.flatnonzero(counts), claim["outline"]
@@ -189,12 +193,16 @@ def _by_weights(claim: Claim, agent: Claim, counts: Floats) -> Any:
 
 
 def _best_estimate(claim: Claim, bias: float, deviation: float, rivals: int, light: bool) -> float:
-    loss = terms_of(claim).loss
+    loss, is_normal = terms_of(claim).loss, claim["outline"].is_normal
     if loss.kind != "error":
-        return bias + deviation * math.sqrt(2 * math.log(1 + rivals) if light else rivals)
+        one_by_one = rivals * (0.1699713 if is_normal else math.exp(-0.5))
+        together = math.sqrt(2 * math.log(1 + rivals))
+        return bias + deviation * (min(one_by_one, together) if light else math.sqrt(rivals))
     if loss.epsilon <= bias:
         return 1.0
     square = min((loss.epsilon - bias) / (deviation + 1e-300), 1e100) ** 2
+    if is_normal:
+        return rivals * math.erfc(math.sqrt(square / 2)) / 2
     return rivals * math.exp(-square / 2) if light else rivals / (1 + square)
 
 

@@ -19,6 +19,10 @@ from decopt.risk.method import Guarantee, Method, Question
 from decopt.risk.outline import MARGIN, MOST_NUMBERS, Measurements, reading
 
 _STEPS = 30
+#: The largest value of z times the tail beyond z, for Gaussian and for sub-Gaussian noise.
+_NORMAL_PEAK, _LIGHT_PEAK = 0.169972, 0.606531
+#: Below this exponent, rounding may decide between two Gaussian likelihoods.
+_LEAST_EXPONENT = 1e-6
 
 
 @stored_as("ExploreThenCommit")
@@ -120,7 +124,12 @@ def _steps(losses: Floats, order: Ints) -> Floats:
 
 
 def _by_likelihood(question: Question, deadline: Deadline) -> _Splitter:
-    """A member is likelier than the truth with at most the product of their affinities."""
+    """A member is likelier than the truth with at most the product of their affinities.
+
+    Under Gaussian noise that product gives the chance exactly.
+    """
+    from scipy.special import erfc
+
     table, losses = question.table, question.losses[1]
     own, answers = table.distributions, losses.argmin(axis=1)
     members = [own.member(at) for at in range(len(losses))]
@@ -139,7 +148,11 @@ def _by_likelihood(question: Question, deadline: Deadline) -> _Splitter:
             if (counts := _counts(question, shares, rounds)) is None:
                 return None
             exponents = rates @ counts
-            chances = np.exp(-np.minimum(np.take_along_axis(exponents, order, axis=1), 600))
+            apart = np.minimum(np.take_along_axis(exponents, order, axis=1), 600)
+            if question.outline.is_normal:
+                chances = np.where(apart > _LEAST_EXPONENT, erfc(np.sqrt(apart)) / 2, 1.0)
+            else:
+                chances = np.exp(-apart)
             risks = (np.minimum(chances.cumsum(axis=1), 1.0) * steps).sum(axis=1)
             if (risk := question.overall(risks)) < best[0]:
                 best = risk, _Split(counts, risks, {"answers": answers})  # type: ignore[assignment]
@@ -161,12 +174,17 @@ def _choice_loss(
     question: Question, bias: float, deviation: float, rivals: int, light: bool
 ) -> float:
     """Bound the loss of the best estimate, where each difference has this bias and deviation."""
-    loss = question.terms.loss
+    loss, is_normal = question.terms.loss, question.outline.is_normal
     if loss.kind != "error":
-        return bias + deviation * math.sqrt(2 * math.log(rivals + 1) if light else rivals)
+        if not light:
+            return bias + deviation * math.sqrt(rivals)
+        each = _NORMAL_PEAK if is_normal else _LIGHT_PEAK
+        return bias + deviation * min(math.sqrt(2 * math.log(rivals + 1)), rivals * each)
     if not loss.epsilon > bias:
         return 1.0
     score = min((loss.epsilon - bias) / (deviation + 1e-300), 30.0 if light else 1e100)
+    if is_normal:
+        return rivals * math.erfc(score / math.sqrt(2)) / 2
     return rivals * (math.exp(-score * score / 2) if light else 1 / (1 + score * score))
 
 

@@ -13,6 +13,7 @@ from decopt.core.arrays import EPS, Floats
 from decopt.core.errors import InputError
 from decopt.core.inputs import MAX_MAGNITUDE, as_floats, as_number
 from decopt.noise import Bernoulli
+from decopt.noise.gaussian import Gaussians
 from decopt.risk.setting import finite_outcomes, largest_gaps
 
 #: The most cells that a box is cut into, and the most numbers in a table made here.
@@ -54,6 +55,8 @@ class Outline(NamedTuple):
     corners: Floats | None = None
     #: The length of an interval that holds every reward.
     span: float = np.inf
+    #: Whether the noise is Gaussian, and the same under every model.
+    is_normal: bool = False
 
 
 def outline(models: ModelClass, sigma: float | None) -> Outline:
@@ -61,7 +64,8 @@ def outline(models: ModelClass, sigma: float | None) -> Outline:
     sigma, size = sigma or 1.0, len(models.decision_names)
     if models.is_finite:
         table = models.finite()
-        return Outline(largest_gaps(table), *_noise(table, table.means, None), span=_span(table))
+        found = Outline(largest_gaps(table), *_noise(table, table.means, None))
+        return found._replace(span=_span(table), is_normal=_is_normal(table))
     if (bounds := models.episode_bounds()) is not None:
         return Outline(bounds[0] * MARGIN, bounds[1] / 2 * MARGIN)  # By Hoeffding's lemma.
     extent, (features, graph, observations) = models.extent(), models.feedback
@@ -71,12 +75,16 @@ def outline(models: ModelClass, sigma: float | None) -> Outline:
     with np.errstate(all="ignore"):
         if isinstance(extent.box, ParametricClass) and extent.table is not None:
             found = _of_box(extent.box, extent.table, sigma)
-            return found._replace(assumptions=assumed, span=_span(extent.table))
+            is_normal = bool(assumed) or _is_normal(extent.table)
+            return found._replace(
+                assumptions=assumed, span=_span(extent.table), is_normal=is_normal
+            )
         if extent.mixes and extent.table is not None:
             found = _of_hull(extent.table, sigma)
             return found._replace(assumptions=assumed, span=_span(extent.table))
     if extent.inequalities is not None:
-        return Outline(_of_polytope(models, *extent.inequalities), sigma, assumptions=assumed)
+        gaps = _of_polytope(models, *extent.inequalities)
+        return Outline(gaps, sigma, assumptions=assumed, is_normal=True)
     if not models.is_linear or features is None:
         return Outline(np.full((1, size), np.inf if size > 1 else 0.0))
     from scipy.spatial.distance import cdist
@@ -96,7 +104,7 @@ def outline(models: ModelClass, sigma: float | None) -> Outline:
         shown = np.array([np.pad(own, ((0, width - len(own)), (0, 0))) for own in rows])
         readings = Measurements("ball", shown, features, radius, sigma)
     is_bandit = graph is None and observations is None
-    return Outline(gaps, sigma if is_bandit else None, True, readings, assumed)
+    return Outline(gaps, sigma if is_bandit else None, True, readings, assumed, is_normal=True)
 
 
 def reading(models: ModelClass, decision: int, outcome: Any, size: int, symbol: bool) -> Floats:
@@ -133,6 +141,11 @@ def _noise(table: FiniteClass, highest: Floats, sigma: float | None) -> tuple[fl
 
 def _span(table: FiniteClass) -> float:
     return 1.0 if type(table.distributions.noise) is Bernoulli else np.inf
+
+
+def _is_normal(table: FiniteClass) -> bool:
+    own = table.distributions
+    return isinstance(own, Gaussians) and len(own.sigma) == 1 and not table.contexts
 
 
 def _of_hull(table: FiniteClass, sigma: float) -> Outline:

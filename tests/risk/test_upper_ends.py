@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.stats import norm
 
 from decopt import (
     FiniteClass,
@@ -316,3 +317,19 @@ def test_mdps_with_too_many_policies_get_an_upper_end(few_runs):
     assert (result.lower, result.upper_method) == (0, "simulation")
     seen = np.array([losses(result.agent, models, at, 30, result.terms.loss, 8) for at in range(3)])
     assert (seen.mean(axis=1) - seen.std(axis=1)).max() <= result.upper
+
+
+@pytest.mark.parametrize(
+    ("models", "options", "truth"),
+    [
+        (FiniteClass.gaussian([[0.075, -0.075], [-0.075, 0.075]], 1.0), {}, 0.15 * norm.sf(0.75)),
+        (LinearClass(np.eye(2)), {}, 0.2 * max(z * norm.sf(z) for z in np.arange(0.7, 0.8, 1e-3))),
+        (LinearClass(np.eye(2)), {"loss": "error", "epsilon": 0.3}, norm.sf(1.5)),
+    ],
+)
+def test_an_equal_split_of_two_gaussian_arms_gets_its_exact_risk(models, options, truth):
+    found = minimax_risk(models, 100, **{"loss": "simple"} | options, method="split")
+    assert truth <= found.upper <= truth * 1.0001
+    assert verify(found)
+    too_low = replace(found.guarantee, upper=truth * 0.999)
+    assert not verify(replace(found, guarantee=too_low, upper=too_low.upper, value=too_low.upper))
