@@ -196,3 +196,4 @@ def test_a_ruinous_decision_does_not_widen_the_tolerance(gamma):
     value = 9 * (7 - 2 * gamma) / (16 - gamma)
     assert found.lower <= value <= found.upper
     assert found.upper - found.lower <= found.tolerance < 1e-8
+    assert GameProgram.from_tables(gaps, divergences, gamma).solve(solver="highs").tolerance < 0.1

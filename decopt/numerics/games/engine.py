@@ -221,7 +221,6 @@ def narrowed(game: Payoff, answer: Answer, cutoff: float) -> Answer:
     The largest gap is no measure of the value where it is that of a ruinous decision that is never
     played. The bracket may come back open.
     """
-    safest = float((game.best - game.means).max(axis=1).min()) or math.inf
     for _ in range(_MOST_NARROWINGS):
         rows = row_bounds(game, answer.p, 1.0) >= answer.lower
         columns = _column_bounds(game, answer.prior) <= answer.upper
@@ -229,14 +228,20 @@ def narrowed(game: Payoff, answer: Answer, cutoff: float) -> Answer:
         costs = (game.best - game.means[columns]) @ answer.prior
         felt = _FELT * float(max(regrets.max(initial=0.0), costs.max(initial=0.0)))
         wanted = default_tolerance(game._replace(max_gap=felt), answer.lower, answer.upper)
-        wanted = min(wanted, _USELESS * (safest + max(answer.lower, -answer.upper, 0.0)))
-        if not (wanted := max(wanted, NARROW)) < answer.tolerance:
+        wanted = min(max(wanted, NARROW), widest(game, answer.lower, answer.upper))
+        if not wanted < answer.tolerance:
             break
         answer = answer._replace(tolerance=wanted)
         if _settled(answer, cutoff):
             break
         answer = _tighter(game, answer, Answer(*solve(game, wanted, None, cutoff)), wanted)
     return answer
+
+
+def widest(game: Payoff, lower: float, upper: float) -> float:
+    """Return the width above which a bracket says too little to be closed by default."""
+    safest = float((game.best - game.means).max(axis=1).min()) or math.inf
+    return max(_USELESS * (safest + max(lower, -upper, 0.0)), NARROW)
 
 
 def default_tolerance(game: Payoff, lower: float, upper: float) -> float:

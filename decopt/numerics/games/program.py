@@ -106,6 +106,7 @@ class GameProgram(Adjustable):
         if tolerance is None:
             default_tolerance = engine.default_tolerance(self.payoff, lower, upper)
             tolerance = default_tolerance + _NAMED_SOLVER_SHARE * self.payoff.max_gap
+            tolerance = min(tolerance, engine.widest(self.payoff, lower, upper))
         return Solution(lower, upper, p, prior, tolerance)
 
     def solve_by(
