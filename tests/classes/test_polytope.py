@@ -189,6 +189,19 @@ def test_ordered_means_have_no_dec():
         check_ordered_means(seed)
 
 
+@pytest.mark.parametrize("gamma", [0.1, 10.0, 1e6])
+@pytest.mark.parametrize("reference", [[0.9, 0.5, 0.0, 0.88], [1.2, 0.5, -0.3, 0.2]])
+def test_a_box_needs_no_path_and_agrees_with_it(gamma, reference, monkeypatch):
+    box = PolytopeClass.box([0, 0.1, -np.inf, 0], [1, 0.6, 1, np.inf])
+    # A row that never binds hides that this is a box.
+    hidden = PolytopeClass(np.vstack([box.matrix, [1, 1, 0, 0]]), np.append(box.bound, 5))
+    other = dec(hidden, gamma, reference=reference)
+    monkeypatch.delattr(saddle._Path, "advance")
+    result = dec(box, gamma, reference=reference)
+    assert max(result.lower, other.lower) <= min(result.upper, other.upper)
+    assert_bracket(result)
+
+
 def test_a_warm_step_takes_fewer_iterations_to_the_same_value(monkeypatch):
     points, steps, advance = np.linspace(0, 1, 24), [], saddle._Path.advance
     smooth, reference = PolytopeClass.lipschitz(points), 0.5 + 0.1 * np.sin(6 * points)

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from decopt.classes.convex.box import box_saddle
 from decopt.classes.convex.program import (
     ConvexProgram,
     checkpoints,
@@ -36,7 +37,7 @@ _HORIZON = 100.0
 #: A bracket that is open at this many times the method's own gap is held open by rounding.
 _ROUNDING_RULES = 100.0
 #: Iterates are kept for the next solve at gaps between these shares of the value, this far apart.
-_WARM_FROM, _WARM_TO, _WARM_SPACING = 10.0, 1e-3, 4.0
+_WARM_FROM, _WARM_TO, _WARM_SPACING = 10.0, 1e-3, 2.0
 _MOST_WARM_STEPS = 25
 
 
@@ -150,9 +151,14 @@ class PolytopeProgram(ConvexProgram):
     def _candidates(
         self, tolerance: float | None, p: Floats | None, prior: Floats | None, careful: bool
     ) -> Iterator[Solution]:
-        scale = self._step or 1.0
+        shape, scale = self.shape, self._step or 1.0
+        if p is prior is None and self.gamma and not careful and shape.is_single.all():
+            ends = shape.lowest - self.reference, shape.highest - self.reference
+            # A box needs no multipliers, as the scores keep each mean within its range.
+            unused = np.zeros((self.decisions, len(shape.matrix)))
+            yield self._certify(*box_saddle(self.reference, *ends, self.gamma), unused, tolerance)
         path = follow_path(self, *self._start(), scale, p=p, prior=prior, careful=careful)
-        return self._along(path, tolerance, (), p, prior, careful)
+        yield from self._along(path, tolerance, (), p, prior, careful)
 
     def _resumed(self, warm: Any, tolerance: float | None) -> Iterator[Solution]:
         """Start from the latest of some earlier iterates that is still near the path."""
@@ -185,7 +191,9 @@ class PolytopeProgram(ConvexProgram):
                 yield point
 
         for point in checkpoints(watched(), tolerance, self._scale):
-            solution = self._certify(point, tolerance, p, prior, careful)
+            multipliers = self.shape.multipliers(point.multipliers, point.equality_multipliers)
+            found = point.p, point.position, multipliers
+            solution = self._certify(*found, tolerance, p, prior, careful, point.gap)
             yield solution.but(warm=kept if p is prior is None else None)
 
     def _start(self) -> tuple[Floats, Floats]:
@@ -206,25 +214,27 @@ class PolytopeProgram(ConvexProgram):
 
     def _certify(
         self,
-        point: Iterate,
+        proposed: Floats,
+        position: Floats,
+        multipliers: Floats,
         tolerance: float | None,
-        p: Floats | None,
-        prior: Floats | None,
-        careful: bool,
+        p: Floats | None = None,
+        prior: Floats | None = None,
+        careful: bool = False,
+        gap: float = math.inf,
     ) -> Solution:
-        witness, game = self._witness(point.position)
+        witness, game = self._witness(position)
         lower, weights = lower_bound(game, p, prior)
-        p = point.p / point.p.sum() if p is None else p
-        multipliers = self.shape.multipliers(point.multipliers, point.equality_multipliers)
-        scores, assumed = self._scores(p, multipliers, point.position, careful)
+        p = proposed / proposed.sum() if p is None else p
+        scores, assumed = self._scores(p, multipliers, position, careful)
         upper = float(scores.max())
         if tolerance is None:
             scale = max(self._scale, float((weights @ np.abs(witness)).max()))
             tolerance = default_tolerance(min(abs(lower), abs(upper)), scale)
-        if upper - lower > tolerance > _ROUNDING_RULES * point.gap:
+        if upper - lower > tolerance > _ROUNDING_RULES * gap:
             rows = np.flatnonzero(scores > lower + tolerance)
-            polished = self._polished(p, multipliers, point.position, rows)
-            again, _ = self._scores(p, polished, point.position, careful)
+            polished = self._polished(p, multipliers, position, rows)
+            again, _ = self._scores(p, polished, position, careful)
             multipliers = np.where((again < scores)[:, None], polished, multipliers)
             upper = float(np.minimum(again, scores).max())
         solution = Solution(lower, upper, p, weights, tolerance, None, witness, searched=assumed)

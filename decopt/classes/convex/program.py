@@ -22,7 +22,7 @@ _VALUE_SHARE = 1e-6
 _SCALE_SHARE = 1e-12
 _NAMED_SOLVER_SHARE = 1e-6
 #: The path is left after this many late iterates, as rounding has taken over by then.
-_PATIENCE = 6
+_PATIENCE = 7
 #: What is added to a distribution whose entries must be positive.
 _FLOOR = 1e-13
 #: The parts of a certificate that prove the lower end.
@@ -174,7 +174,7 @@ def checkpoints(
     """Yield the iterates that are worth certifying: the late ones, and at least the last."""
     point, checks = None, 0
     for point in path:
-        if point.gap <= (tolerance or default_tolerance(point.value, scale)) / 4:
+        if point.gap <= (tolerance or default_tolerance(point.value, scale)):
             yield point
             if (checks := checks + 1) > _PATIENCE:
                 return

@@ -24,7 +24,7 @@ _MAX_STEPS = 200
 _CAREFUL_CENTERING = 0.3
 _CAREFUL_CHANGE = 0.6
 #: A path is resumed where its equations miss by at most this many times their slack.
-_MOST_MISS = 20.0
+_MOST_MISS = 50.0
 
 
 class Region(NamedTuple):
@@ -154,7 +154,6 @@ class _Path:
         self.holds = p is not None, prior is not None
         shares = np.append([_weight(faces)] * 2, np.ones(faces))
         self.faces, self.shares = faces, shares / (len(state) * shares.sum())
-        self.products = slice(steps.P_PRODUCT, steps.PRODUCTS + faces)
         self._settle(state, position)
 
     def follow(self, careful: bool) -> Iterator[Iterate]:
@@ -172,10 +171,7 @@ class _Path:
         region = adversary.region
         slopes, curvature = adversary.derivatives(self.position, self.p)
         local = region.band, *steps.factor_points(*region, state, curvature)
-        products = np.ascontiguousarray(now[:, self.products])
-        joint = steps.factor_joint(
-            *local, state, self.p, self.payoff, slopes, products, *self.holds
-        )
+        joint = steps.factor_joint(*local, state, self.p, self.payoff, slopes, now, *self.holds)
         system, change = (
             (*region[1:4], *local, *joint, state, self.p, slopes),
             np.empty_like(state),
@@ -185,19 +181,18 @@ class _Path:
         else:
             points, reach = steps.step(*system, now, change)
             ease = min(1.0, 0.99 * reach)
-            _, _, trial, gap = self._measure(
-                state + ease * change, self.position + ease * adversary.shift(points)
-            )
+            change *= ease
+            change += state
+            _, _, aim, gap = self._measure(change, self.position + ease * adversary.shift(points))
             centering = min(1.0, abs(gap) / self.gap) ** 2
-            # What the trial shows beyond the linear model is the equations' curvature on the step.
-            aim = 2 * now + np.divide(trial - now, ease)
-        aim[:, self.products] -= centering * self.gap * self.shares
+        steps.correct(aim, now, ease, centering * self.gap * self.shares)
         points, reach = steps.step(*system, aim, change)
         length = min(1.0, (0.9 + 0.099 * min(ease, reach) ** 4) * reach)
         if careful:
             both = slice(steps.P, steps.PRIOR + 1)
             length = min(length, _CAREFUL_CHANGE / np.abs(change[:, both] / state[:, both]).max())
-        state = state + length * change
+        change *= length
+        state = np.add(change, state, out=change)
         self._settle(state, self.position + length * adversary.shift(points))
         rest, faces = state[:, steps.SLACKS :], self.faces
         parts = rest[:, :faces], rest[:, faces : 2 * faces], rest[:, 2 * faces :]

@@ -8,7 +8,8 @@ With ``G`` the payoffs, ``mu`` the prior, ``A`` and ``E`` the inequalities and t
     mu.G(a) - excess_a = floor                      p_a excess_a = target
 
 The unknowns, their steps and the residuals are tables with one row for each decision. Each point's
-own system is banded, so a class such as Lipschitz functions on a line costs little.
+own system is banded, so a class such as Lipschitz functions on a line costs little. A tridiagonal
+one is kept as two columns: its diagonal, and the entries left of that.
 """
 
 from typing import Any
@@ -16,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from decopt.core.arrays import Floats, Ints
-from decopt.numerics.jit import BOOL, INT, inlined, inner, kernel, reads, writes
+from decopt.numerics.jit import BOOL, FLOAT, INT, inlined, inner, kernel, reads, writes
 from decopt.numerics.linear_algebra import decompose, dot, solve_many, solve_one, subtract
 
 #: Columns of the unknowns. Then come the slacks, their multipliers, and the equalities' ones. The
@@ -60,6 +61,19 @@ def measure(
     return residuals, gap
 
 
+@kernel(writes(2), reads(2), FLOAT, reads(1))
+def correct(trial: Floats, now: Floats, length: float, targets: Floats) -> None:
+    """Turn the residuals after a trial step, of any length but 0, into those to cancel.
+
+    What the trial shows beyond the linear model is the equations' curvature on the step.
+    """
+    for b in range(len(now)):
+        own, before = trial[b], now[b]
+        for at in range(len(own) if length else 0):
+            own[at] = 2 * before[at] + (own[at] - before[at]) / length
+        subtract(own[P_PRODUCT : P_PRODUCT + len(targets)], 1.0, targets)
+
+
 @inner
 def _add_product(
     target: Floats, sign: float, into: Ints, entries: Floats, out_of: Ints, vector: Floats
@@ -82,6 +96,54 @@ def _slope(slopes: Floats, b: int, at: int, a: int) -> Any:
     return slopes[b, at, 0] if a == at else 1.0
 
 
+@inner
+def _factor_tridiagonal(
+    rows: Ints, columns: Ints, entries: Floats, weights: Floats, bends: Floats, matrix: Floats
+) -> None:
+    """Fill in the inverse of each pivot, and the multiple of the row before that was taken off."""
+    whole, inverse = bends.shape[1] > 1, 0.0
+    for j in range(len(matrix)):
+        matrix[j, 0], matrix[j, 1] = bends[j, j * whole], bends[j, j - 1] if whole and j else 0.0
+    for at in range(len(entries)):
+        j, factor = np.uint64(columns[at]), weights[np.uint64(rows[at])] * entries[at]
+        matrix[j, 0] += factor * entries[at]
+        if at and rows[at - 1] == rows[at]:
+            matrix[j, 1] += factor * entries[at - 1]
+    for j in range(len(matrix)):
+        diagonal, ratio = matrix[j, 0], matrix[j, 1] * inverse
+        inverse = 1 / (diagonal + (1e-15 * diagonal + 1e-300) - ratio * matrix[j, 1])
+        matrix[j, 0], matrix[j, 1] = inverse, ratio
+
+
+@inner
+def _solve_point(factors: Floats, band: int, pivots: Ints, side: Floats) -> None:
+    if factors.shape[1] == len(factors):
+        solve_one(factors, band, pivots, side)
+        return
+    carried = 0.0
+    for at in range(len(side)):
+        side[at] = carried = side[at] - factors[at, 1] * carried
+    carried = 0.0
+    for back in range(len(side)):
+        j = np.uint64(len(side) - 1 - back)
+        side[j] = carried = side[j] * factors[j, 0] - carried
+        carried *= factors[j, 1]
+
+
+@inner
+def _solve_sides(factors: Floats, band: int, pivots: Ints, sides: Floats) -> None:
+    if factors.shape[1] == len(factors):
+        solve_many(factors, band, pivots, sides)
+        return
+    for at in range(1, len(sides)):
+        subtract(sides[at], factors[at, 1], sides[at - 1])
+    for at in range(len(sides) - 1, -1, -1):
+        after = (at + 1) % len(sides)  # The first row's multiple is 0.
+        side, later, inverse, ratio = sides[at], sides[after], factors[at, 0], factors[after, 1]
+        for column in range(len(side)):
+            side[column] = side[column] * inverse - ratio * later[column]
+
+
 @kernel(*_REGION, reads(1, "int64"), INT, reads(2), reads(3))
 def factor_points(
     inequalities: Floats, rows: Ints, columns: Ints, entries: Floats, equalities: Floats,
@@ -90,17 +152,22 @@ def factor_points(
     """Factor each point's own system, and return the inequalities' push on each point too."""
     count, (faces, size) = len(state), inequalities.shape
     full = size + len(equalities)
-    factors, pivots = np.empty((count, full, full)), np.empty((count, full), dtype=np.int64)
+    width = 2 if band <= 1 and full > 2 else full
+    factors, pivots = np.empty((count, full, width)), np.empty((count, full), dtype=np.int64)
     push, weights = np.zeros((count, size)), np.empty(faces)
     for b in range(count):
         matrix, slacks, multipliers = factors[b], state[b, SLACKS:], state[b, SLACKS + faces :]
+        _add_product(push[b], 1.0, columns, entries, rows, multipliers)
+        for face in range(faces):
+            weights[face] = multipliers[face] / slacks[face]
+        bends = curvature[b % len(curvature)]
+        if width < full:
+            _factor_tridiagonal(rows, columns, entries, weights, bends, matrix)
+            continue
         for j in range(full):
             within = matrix[j, max(j - band, 0) : j + band + 1]
             for column in range(len(within)):
                 within[column] = 0.0
-        _add_product(push[b], 1.0, columns, entries, rows, multipliers)
-        for face in range(faces):
-            weights[face] = multipliers[face] / slacks[face]
         for at in range(len(entries)):
             face, row = rows[at], np.uint64(columns[at])
             factor, first, last = weights[face] * entries[at], starts[face], starts[face + 1]
@@ -110,7 +177,6 @@ def factor_points(
             while first < last:
                 matrix[row, np.uint64(columns[first])] += factor * entries[first]
                 first += 1
-        bends = curvature[b % len(curvature)]
         for j in range(size):
             if bends.shape[1] > 1:
                 subtract(matrix[j, :size], -1.0, bends[j])
@@ -127,7 +193,7 @@ def factor_points(
 @kernel(*_POINTS, reads(2), reads(1), reads(2), reads(3), reads(2), BOOL, BOOL)
 def factor_joint(
     band: int, factors: Floats, pivots: Ints, push: Floats, state: Floats, p: Floats,
-    payoff: Floats, slopes: Floats, products: Floats, hold_p: bool, hold_prior: bool,
+    payoff: Floats, slopes: Floats, residuals: Floats, hold_p: bool, hold_prior: bool,
 ) -> tuple[Floats, Ints, Floats]:  # fmt: skip
     """Eliminate the points, and factor what is left: relative steps in ``p`` and the prior.
 
@@ -147,8 +213,8 @@ def factor_joint(
             first, stop = _span(slopes, b, at) if at < size else (0, 0)
             for a in range(first, stop):
                 move[a] = _slope(slopes, b, at, a) * p[a]
-        solve_many(factors[b], band, pivots[b], moves)
-        solve_one(factors[b], band, pivots[b], pushed)
+        _solve_sides(factors[b], band, pivots[b], moves)
+        _solve_point(factors[b], band, pivots[b], pushed)
         for at in range(size):
             first, stop = _span(slopes, b, at)
             for a in range(first, stop):
@@ -160,8 +226,8 @@ def factor_joint(
         for a in range(count):
             joint[a, count + b] += prior * p[a] * payoff[b, a]
             own[a] += prior * p[a] * payoff[b, a]
-        joint[b, b] += products[b, 0]
-        own[count + b] -= _total(products[b, 1:])
+        joint[b, b] += residuals[b, P_PRODUCT]
+        own[count + b] -= _total(residuals[b, PRIOR_PRODUCT : residuals.shape[1] - size])
         joint[b, last], joint[last, b] = -p[b], p[b]
         own[last - 1], joint[last - 1, count + b] = -prior, prior
     for row in range(last + 1):
@@ -211,7 +277,7 @@ def step(
         for face in range(faces):
             by_face[face] = products[face] / (prior * slacks[face])
         _add_product(drift, 1.0, columns, entries, rows, by_face)
-        solve_one(factors[b], band, pivots[b], drift)
+        _solve_point(factors[b], band, pivots[b], drift)
         for at in range(size):
             first, stop = _span(slopes, b, at)
             for a in range(first, stop):
@@ -236,7 +302,7 @@ def step(
             for a in range(first, stop):
                 force += _slope(slopes, b, at, a) * p[a] * right[a]
             more[at] = force
-        solve_one(factors[b], band, pivots[b], more)
+        _solve_point(factors[b], band, pivots[b], more)
         for at in range(size):
             point[at] = local[b, at] + more[at]
         for at in range(size, len(more)):
@@ -253,8 +319,17 @@ def step(
         for face in range(faces):
             force = -multipliers[face] * of_slacks[face] - products[face] / prior
             of_multipliers[face] = force / slacks[face] - multipliers[face] * of_prior
-        values, steps = own[P : SLACKS + 2 * faces], out[P:]
-        for at in range(len(values)):
-            if -steps[at] > steepest * values[at]:
-                steepest = -steps[at] / values[at]
+        steepest = _steepest(own[P : SLACKS + 2 * faces], out[P:], steepest)
     return points, 1 / steepest
+
+
+@inner
+def _steepest(values: Floats, steps: Floats, steepest: float) -> float:
+    """Raise ``steepest`` to the largest relative fall. A vector loop first looks for any."""
+    steeper = 0
+    for at in range(len(values)):
+        steeper += -steps[at] > steepest * values[at]
+    for at in range(len(values) if steeper else 0):
+        if -steps[at] > steepest * values[at]:
+            steepest = -steps[at] / values[at]
+    return steepest

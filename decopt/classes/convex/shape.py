@@ -215,7 +215,7 @@ class Shape:
         inequalities, bound = self.region.inequalities, self.bound[~self.is_equality]
         rounding = row_rounding(inequalities, bound, points)
         misses = np.where(
-            self._is_single[~self.is_equality], 0.0, points @ inequalities.T - bound + 2 * rounding
+            self.is_single[~self.is_equality], 0.0, points @ inequalities.T - bound + 2 * rounding
         )
         if (misses > 0).any():
             misses = np.maximum(misses, 0.0)
@@ -231,14 +231,14 @@ class Shape:
         return points, misses @ np.abs(self._inverse)
 
     @cached_property
-    def _is_single(self) -> Mask:
+    def is_single(self) -> Mask:
         """Mark the rows that bound one coordinate by an exact number."""
         alone = np.count_nonzero(self.matrix, axis=1) == 1
         single: Mask = alone & (np.abs(self.matrix).max(axis=1) == 1)
         return single
 
     def _stated_range(self) -> tuple[Floats, Floats]:
-        rows, bound = self.matrix[self._is_single], self.bound[self._is_single, None]
+        rows, bound = self.matrix[self.is_single], self.bound[self.is_single, None]
         lowest = np.where(rows == -1, -bound, -np.inf).max(axis=0, initial=-np.inf)
         return lowest, np.where(rows == 1, bound, np.inf).min(axis=0, initial=np.inf)
 
