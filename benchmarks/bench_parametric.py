@@ -26,6 +26,15 @@ def logistic(size: int, seed: int = 1) -> tuple[ParametricClass, Floats, Floats]
     return models, features, rng.uniform(-1, 1, size)
 
 
+def mixed(size: int) -> tuple[ParametricClass, Floats, Floats]:
+    """Mix in a tenth of another decision's chance, so that each depends on two linear forms."""
+    _, features, theta = logistic(size)
+    shares = 0.9 * np.eye(10) + 0.1 * np.roll(np.eye(10), 1, axis=0)
+    bounds = [(-SIDE, SIDE)] * size
+    models = ParametricClass(lambda at: shares @ expit(features @ at), bounds, noise="bernoulli")
+    return models, features, theta
+
+
 def on_grid(features: Floats, theta: Floats, gamma: float, points: int) -> float:
     """Solve an even grid with the reference added, evaluated in one call."""
     size = len(theta)
@@ -97,17 +106,17 @@ def main() -> None:
             cells = measure.duration(ours), width, f"{grid / result.lower:.3f}", peer
             measure.row(size, f"{gamma:g}", *cells)
 
-    measure.table(
-        "Up to the time limit, at gamma 1000", "Parameters", "Time", "Upper / lower", "MB"
-    )
-    for size in (6, 10):
-        models, _, theta = logistic(size)
+    columns = "Class", "Parameters", "Time", "Upper / lower", "MB"
+    measure.table("Up to the time limit, at gamma 1000", *columns)
+    for build, size in [(logistic, 7), (logistic, 10), (logistic, 16), (mixed, 6), (mixed, 10)]:
+        models, _, theta = build(size)
         results, start = [], time.perf_counter()
         with warnings.catch_warnings(category=DecoptWarning, action="ignore"):
             solve = partial(dec, models, 1e3, reference=models.at(theta))
             peak = measure.peak_bytes(lambda: results.append(solve()))  # noqa: B023
         ratio = f"{results[0].upper / results[0].lower:.4g}"
-        measure.row(size, measure.duration(time.perf_counter() - start), ratio, f"{peak / 1e6:.0f}")
+        spent = measure.duration(time.perf_counter() - start)
+        measure.row(build.__name__, size, spent, ratio, f"{peak / 1e6:.0f}")
 
     measure.table(f"A round of E2D, over {ROUNDS:,}", "Two parameters", "1,000 of them", "Ratio")
     models, _, theta = logistic(2)

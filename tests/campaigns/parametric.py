@@ -222,9 +222,43 @@ def random_class(rng):
     return models, middle, width
 
 
+#: Rising curves, and then two that turn, against which the adversary has many local maxima.
+CURVES = [
+    expit,
+    ndtr,
+    lambda z: np.exp(2 * z) / (1 + np.exp(2 * z)),
+    lambda z: np.clip(0.5 + z / 4, 0.02, 0.98),
+    lambda z: 0.05 + 0.9 * np.exp(-z * z),
+    lambda z: expit(z + np.sin(3 * z)),
+]
+
+
+def linked_class(rng, size, count, curve):
+    """Return a class whose decisions each depend on one linear form."""
+    slopes, shifts = rng.normal(size=(size, count)) / np.sqrt(size), rng.normal(size=count)
+    kind, top = NOISES[rng.integers(len(NOISES) - 1)]
+    prices = rng.uniform(0.5, 1.5, count)
+
+    def shown(theta):
+        return top * curve(theta @ slopes + shifts)
+
+    rewards = (lambda theta: prices * shown(theta)) if rng.random() < 0.4 else None
+    return ParametricClass(shown, [(-1, 1)] * size, noise=kind, rewards=rewards, time_limit=20)
+
+
+def check_linked(seed):
+    rng = np.random.default_rng(seed)
+    size, kind = rng.integers(6, 13), rng.integers(len(CURVES))
+    models = linked_class(rng, size, rng.integers(2, 14 if kind < 4 else 5), CURVES[kind])
+    assert_dec(rng, models, np.zeros(size), 1.0)
+
+
 def check_dec(seed):
     rng = np.random.default_rng(seed)
-    models, middle, width = random_class(rng)
+    assert_dec(rng, *random_class(rng))
+
+
+def assert_dec(rng, models, middle, width):
     size, gamma = len(middle), 10 ** rng.uniform(-0.5, 5)
     divergence = "squared" if models.noise is None else rng.choice(["squared", "hellinger", "kl"])
     reference = models.at(rng.uniform(-1, 1, size))

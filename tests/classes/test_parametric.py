@@ -7,7 +7,8 @@ from scipy.special import expit
 
 import decopt
 from decopt import DecoptWarning, InputError, ParametricClass, StepSolver, dec, noise, score
-from tests.campaigns.parametric import check_dec, check_forms
+from decopt.classes.parametric import program
+from tests.campaigns.parametric import CURVES, check_dec, check_forms, check_linked, linked_class
 
 X = np.linspace(0.0, 1.0, 5)
 BOX = {"level": (-1, 1), "slope": (0.5, 3)}
@@ -32,6 +33,57 @@ def test_forms_hold_the_exact_values():
 @pytest.mark.parametrize("seed", [0, 1, 2, 3, 4, 6, 7])
 def test_no_sampled_model_beats_the_upper_end(seed):
     check_dec(seed)
+
+
+@pytest.mark.parametrize("seed", [2, 3, 11])
+def test_curves_of_linear_forms_are_proved_in_many_parameters(seed):
+    check_linked(seed)
+
+
+@pytest.mark.parametrize("kind", range(len(CURVES)))
+def test_splitting_predictors_agrees_with_splitting_parameters(kind, monkeypatch):
+    rng = np.random.default_rng(kind)
+    models, p = linked_class(rng, 2, 4, CURVES[kind]), rng.dirichlet(np.ones(4))
+    given = {"reference": models.at([0.3, -0.5])}
+    worst = score(models, 20, p, **given)
+    monkeypatch.setattr(program, "_FEW_PARAMETERS", 0)
+    monkeypatch.delattr(program, "Tree")
+    # With no local search, the tree alone must find the worst member.
+    monkeypatch.setattr(program.ParametricProgram, "_climb", lambda _, rows, *__: rows.take([0]))
+    again = score(models, 20, p, **given)
+    assert again.converged
+    assert max(worst.lower, again.lower) <= min(worst.upper, again.upper)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda z: expit(z) * expit(z[::-1]),
+        lambda z: expit(z)[::-1],
+        lambda z: np.exp(z) / np.exp(z).sum(),
+        lambda z: expit(z) * expit(z[0]),
+        lambda z: np.eye(3)[::-1] @ expit(z),
+        lambda z: expit(z[:1]) * np.arange(3),
+    ],
+)
+def test_decisions_that_share_predictors_are_not_bounded_apart(function):
+    models = ParametricClass(function, [(-1, 1)] * 3)
+    assert (
+        decopt.dec_program(models, 1, reference=models.at([0, 0, 0])).landscape.predictors is None
+    )
+
+
+def test_an_unfinished_proof_falls_back_on_the_bound_of_unrelated_arms(monkeypatch):
+    monkeypatch.setattr(program, "MAX_OPEN_CELLS", 1)
+    models = ParametricClass(lambda theta: np.tanh(theta[:4] + theta[1:] ** 2), [(-1, 1)] * 5)
+    reference = models.at([0.0, 0.0, 0.1, 0.2, 0.3])
+    monkeypatch.setattr(program, "_MAX_ROUNDS", 1)
+    monkeypatch.setattr(program, "_FOUND", math.inf)
+    with pytest.warns(DecoptWarning, match="did not close"):
+        result = dec(models, 50, reference=reference)
+    assert result.upper == pytest.approx(3 / (4 * 50))
+    arms = decopt.PolytopeClass.box(-1, [1] * 4)
+    assert score(arms, 50, result.p, reference=reference.means).lower <= result.upper
 
 
 @pytest.mark.parametrize("gamma", [30.0, 1e5])

@@ -6,6 +6,7 @@ Gauss-Newton step. Its multipliers ``z_k = 2 w_k (c_k + g_k.t)`` give a bound, s
 the squares whole, which is why boxes need not shrink as gamma grows.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -290,6 +291,14 @@ class Enclosure(NamedTuple):
     roots: Affine
 
 
+class Predictors(NamedTuple):
+    """Decision ``a`` depends on ``slopes[a] . t`` alone, where ``t`` runs over the unit box."""
+
+    slopes: Floats
+    #: Takes a row of edges for each predictor, and the played decisions. Its boxes are the cells.
+    enclose: Callable[[Floats, Ints], Enclosure]
+
+
 class Landscape(Protocol):
     """The rewards and divergences as functions on the box from ``low`` to ``high``."""
 
@@ -313,6 +322,10 @@ class Landscape(Protocol):
 
     def enclose(self, lows: Floats, highs: Floats, played: Ints) -> Enclosure:
         """Enclose the members in each of some boxes."""
+
+    @property
+    def predictors(self) -> Predictors | None:
+        """The linear forms, if each decision depends on one alone."""
 
     def game(self, points: Floats, gamma: float) -> GameProgram:
         """Return the game of these members alone, padded for rounding."""

@@ -16,6 +16,7 @@ from decopt.core.names import Names, as_names
 from decopt.core.references import spelled
 from decopt.numerics.intervals.affine import Affine, within
 from decopt.numerics.intervals.calling import Rebinding, call, watched
+from decopt.numerics.intervals.link import Link
 from decopt.numerics.intervals.tracing import Traced, UntraceableError, is_users
 
 #: How far past its range a value may be rounded, as a share of the range's end or of 1.
@@ -108,6 +109,14 @@ class Formula:
         """Run on boxes. The enclosures hold at every theta at which the function is valid."""
         found = call(self.function, theta, *self._rest, rebinds=self._rebinds)
         return found.like(found.inside(*self._limits))
+
+    def link(self, slopes: Floats | None = None) -> Link | None:
+        """Write the function, which has no fault, as curves of linear forms, if it is such."""
+        theta = Traced.of_boxes(self._box.low[None], self._box.high[None], self._box.names)
+        theta.run.steps = []
+        with np.errstate(all="ignore"):
+            found = call(self.function, theta, *self._rest, rebinds=self._rebinds)
+            return Link.of(found.form, theta.run.steps, slopes)
 
     def fault(self, points: Floats, values: Floats) -> str | None:
         """Say why the function, which gave these values, cannot be run on boxes, if it cannot."""

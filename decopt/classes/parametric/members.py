@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property, singledispatch
+from functools import cached_property, partial, singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from decopt.classes.finite.model_class import FiniteClass
 from decopt.classes.parametric.box import Box, spread
-from decopt.classes.parametric.climb import Enclosure, Rows
+from decopt.classes.parametric.climb import Enclosure, Predictors, Rows
 from decopt.classes.parametric.formula import Formula, describe_fault, disagreement
 from decopt.core.arrays import Floats, Ints, frozen
 from decopt.core.deadline import Deadline
@@ -23,6 +23,7 @@ from decopt.numerics.games.program import GameProgram
 from decopt.numerics.intervals import affine
 from decopt.numerics.intervals.affine import ROUNDING, Affine
 from decopt.numerics.intervals.calling import call, watched
+from decopt.numerics.intervals.link import Link
 from decopt.numerics.intervals.tracing import Traced
 
 #: The most decisions, counting each outcome of a categorical noise.
@@ -261,10 +262,32 @@ class AtReference:
         return self._members.named(points).program(gamma, self._reference, self._divergence)
 
     def enclose(self, lows: Floats, highs: Floats, played: Ints) -> Enclosure:
-        members, reference = self._members, self._reference
+        members = self._members
         theta = Traced.of_boxes(lows, highs, members.box.names)
         means = members.shown.enclose(theta)
         rewards = (means if members.paid is members.shown else members.paid.enclose(theta)).form
+        return self._enclosure(means, rewards, played)
+
+    @cached_property
+    def predictors(self) -> Predictors | None:
+        members = self._members
+        # Nothing says that a user's own divergence treats each decision apart.
+        is_built_in = self._formula is None or members.noise.saved is not None
+        if not is_built_in or (shown := members.shown.link()) is None:
+            return None
+        paid = shown if members.paid is members.shown else members.paid.link(shown.slopes)
+        if paid is None:
+            return None
+        return Predictors(shown.slopes, partial(self._on_cells, shown, paid))
+
+    def _on_cells(self, shown: Link, paid: Link, edges: Floats, played: Ints) -> Enclosure:
+        means = shown.enclose(edges)
+        means = means.like(means.inside(*self._members.noise.mean_range))
+        rewards = means if paid is shown else paid.enclose(edges)
+        return self._enclosure(means, rewards.form, played)
+
+    def _enclosure(self, means: Traced, rewards: Affine, played: Ints) -> Enclosure:
+        members, reference = self._members, self._reference
         if self._formula is None:
             errors = (means[played] - reference[played]).reshape(len(played), -1)
             return Enclosure(rewards, *Squares(list(errors.T)).lower_bound())

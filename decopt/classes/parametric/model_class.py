@@ -305,7 +305,15 @@ class ParametricClass(Printable, ModelClass):
         means, point = self._means(reference, "reference"), self._point(reference)
         landscape = AtReference(self._members, means, point, divergence, self.time_limit)
         check_scale(gamma, float(landscape.sample.divergences.max()))
-        return ParametricProgram(landscape, gamma)
+
+        def arms() -> tuple[Floats, float]:
+            if divergence == "squared":
+                return means, gamma
+            # An unbounded noise's constant holds between members alone.
+            holds = point is not None or self._members.noise.probabilities is not None
+            return means, gamma / self._box_constant() if holds else 0.0
+
+        return ParametricProgram(landscape, gamma, arms=arms if self.sees_rewards else None)
 
     def hard_reference(self, gamma: float, divergence: str) -> Point:
         self._table.distributions.require(divergence)

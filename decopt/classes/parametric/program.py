@@ -5,6 +5,7 @@ that hurt ``p``. Once it finds none, branch and bound proves the upper end, or f
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from decopt.classes.parametric.climb import (
     climb,
     trust_steps,
 )
+from decopt.classes.parametric.link_tree import LinkTree
 from decopt.classes.parametric.result import ParametricResult
 from decopt.core.arrays import EPS, Floats, Mask
 from decopt.core.deadline import Deadline
@@ -28,6 +30,7 @@ from decopt.core.program import Adjustable, Rules, Solution
 from decopt.numerics.games.program import GameProgram
 from decopt.numerics.intervals import affine
 from decopt.numerics.intervals.affine import Affine
+from decopt.numerics.inverse_gap import inverse_gap_weighting
 from decopt.numerics.jit import ready
 
 #: The numbers in one array of a batch of boxes, which then stays near the cache.
@@ -51,6 +54,8 @@ _MOST_STARTS = 24
 #: took, to find the best.
 _FURTHER_BATCHES = 8
 _UNCOMPILED_BATCH = 8
+#: Up to this many parameters, splitting them is quicker than splitting predictors.
+_FEW_PARAMETERS = 5
 
 
 class _Boxes(NamedTuple):
@@ -184,6 +189,16 @@ def _packed(form: Affine) -> Affine:
     return Affine(*(np.require(part, requirements=("C", "W")) for part in form))
 
 
+def _of_arms(rewards: Floats, gamma: float) -> tuple[float, Floats]:
+    """Bound ``max_b r(b) - p.r + (1 / p_b - 1) / (4 gamma)`` at inverse gap weighting's p."""
+    if not gamma:
+        return math.inf, rewards
+    gaps, rounding = rewards.max() - rewards, (len(rewards) + 8) * EPS
+    p = inverse_gap_weighting(rewards, gamma)
+    scores = (p @ gaps + 1 / (4 * gamma * p)) * (1 + 4 * rounding) - (gaps + 1 / (4 * gamma))
+    return float(scores.max()), p
+
+
 class _Plan(NamedTuple):
     """The working set's answer."""
 
@@ -197,10 +212,18 @@ class ParametricProgram(Adjustable):
     """``min_p max_theta max_b  r(b) - p.r - gamma p.D``, for theta in a box.
 
     A solution's ``warm`` is the (members, parameters) points of its witness. If the landscape has a
-    fault, the upper end rests on the range of the rewards alone.
+    fault, the upper end rests on the range of the rewards alone. ``arms`` gives the reference's
+    rewards, and a gamma at which unrelated arms under squared error are at least as hard.
     """
 
-    def __init__(self, landscape: Landscape, gamma: float, rules: Rules | None = None) -> None:
+    def __init__(
+        self,
+        landscape: Landscape,
+        gamma: float,
+        rules: Rules | None = None,
+        arms: Callable[[], tuple[Floats, float]] | None = None,
+    ) -> None:
+        self._arms = arms
         self.landscape, self.gamma, self._rules = landscape, gamma, rules or Rules()
         self._proves = landscape.fault is None
         self._sample = landscape.sample
@@ -282,8 +305,11 @@ class ParametricProgram(Adjustable):
             hurt = max(tree.best, found) > plan.lower + _FOUND * plan.tolerance
             if upper - plan.lower <= plan.tolerance or deadline.passed or not hurt:
                 break
-        found = float(rows.payoffs(p, self.gamma)[:, self._comparators].max())
         notes = ["The proof is unfinished."] if upper - plan.lower > plan.tolerance else []
+        if notes and held is None and self._arms and (other := _of_arms(*self._arms()))[0] < upper:
+            upper, p = other
+            notes.append("So p and the upper end are those of inverse gap weighting.")
+        found = float(rows.payoffs(p, self.gamma)[:, self._comparators].max())
         return self._solution(rows, plan, upper, p, found, *notes).but(cold=deadline.cold)
 
     def _crude(self, p: Floats) -> float:
@@ -385,9 +411,11 @@ class ParametricProgram(Adjustable):
             accuracy=accuracy,
         )
 
-    def _prove(self, plan: _Plan, found: float, deadline: Deadline) -> Tree:
+    def _prove(self, plan: _Plan, found: float, deadline: Deadline) -> Tree | LinkTree:
         """Grow a tree until it is done, or has found a member that calls for another ``p``."""
-        tree = Tree(self.landscape, plan.p, self.gamma, self._comparators)
+        landscape, given = self.landscape, (plan.p, self.gamma, self._comparators)
+        linear = landscape.predictors if len(landscape.low) > _FEW_PARAMETERS else None
+        tree = Tree(landscape, *given) if linear is None else LinkTree(landscape, linear, *given)
         target, further = plan.lower + _PROVED * plan.tolerance, float(_FURTHER_BATCHES)
         # Past this moment, a new tree would have no time to get as far as this one.
         restart_by = deadline.share(0.5)

@@ -41,6 +41,8 @@ class _Continuations(NamedTuple):
 class PolicyLandscape:
     """The ``Landscape`` of some policies at a reference. A ``fault`` stops any proof."""
 
+    predictors = None
+
     def __init__(
         self,
         members: MDPMembers,

@@ -54,7 +54,12 @@ class Affine(NamedTuple):
 def of_boxes(lows: Floats, highs: Floats) -> Affine:
     """Enclose the parameters themselves, given the (boxes, parameters) corners."""
     low, high = np.ascontiguousarray(lows.T), np.ascontiguousarray(highs.T)
-    slopes = np.eye(len(low))[:, :, None] * ((high - low) / 2)
+    return between(low, high, np.eye(len(low))[:, :, None])
+
+
+def between(low: Floats, high: Floats, axes: Floats) -> Affine:
+    """Enclose (entries, boxes) numbers, which each span a range as the ``t`` in ``axes`` does."""
+    slopes = axes * ((high - low) / 2)[:, None]
     error = 4 * EPS * (np.abs(low) + np.abs(high)) + _TINY
     return Affine((low + high) / 2, error, low, high, slopes, np.zeros(slopes.shape))
 

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partialmethod, reduce
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -46,6 +46,14 @@ class UntraceableError(TypeError):
     """An operation has no rule on forms. The message names it."""
 
 
+class Step(NamedTuple):
+    """A ufunc that was applied to forms, and to arrays of floats."""
+
+    result: Affine
+    name: str
+    operands: list[Any]
+
+
 @dataclass
 class TracedRun:
     """What all the arrays that come from one theta share."""
@@ -55,6 +63,8 @@ class TracedRun:
     doubts: Mask
     #: It is kept, since the function may catch it and go on by a way that numbers do not take.
     refusal: UntraceableError | None = None
+    #: If this is a list, the steps are recorded in it.
+    steps: list[Step] | None = None
 
     def refuse(self, operation: str) -> NoReturn:
         """Stop the proof."""
@@ -147,7 +157,10 @@ class Traced(NDArrayOperatorsMixin):
             return ufunc(*_entries(inputs))  # pandas pairs the entries, by their labels.
         operands = [self._operand(each) for each in inputs]
         if any(isinstance(each, Traced) for each in operands):
-            found = self._compute(name, *operands)
+            found = self.compute(name, *operands)
+            if self.run.steps is not None:
+                forms = [each.form if isinstance(each, Traced) else each for each in operands]
+                self.run.steps.append(Step(found.form, name, forms))
         else:
             pairs = zip(inputs, operands, strict=True)
             found = ufunc(*(new if isinstance(old, Traced) else old for old, new in pairs))
@@ -186,6 +199,7 @@ class Traced(NDArrayOperatorsMixin):
         return found if any(found is each for each in given) else self._adopt(found, sources)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        """Apply the ufunc of this name to forms of this run, and to arrays of floats."""
         if dtype is not None and np.dtype(dtype) != object:
             float(self)
         if copy or isinstance(self._places, np.integer):
@@ -303,7 +317,8 @@ class Traced(NDArrayOperatorsMixin):
     def _apply(self, name: str, *given: Any, **options: Any) -> Any:
         return vars(np)[name](self, *given, **options)
 
-    def _compute(self, name: str, x: Any, y: Any = None) -> Any:
+    def compute(self, name: str, x: Any, y: Any = None) -> Any:
+        """Apply the ufunc of this name to forms of this run, and to arrays of floats."""
         if name in affine.UNARY:
             least = affine.DOMAINS.get(name)
             return self.like(affine.UNARY[name](x.form if least is None else x.inside(least)))
