@@ -121,3 +121,9 @@ def test_an_agent_with_other_settings_plays_for_itself():
     agents.append(ThompsonSampling(CLASSES["certain outcomes"]))
     for agent in agents:
         assert compiled_run(agent, models.environment(0, 1.0, RNG), 200, RNG) is None
+
+
+def test_a_ruinous_decision_does_not_change_a_simulated_regret():
+    classes = [FiniteClass.gaussian([[0, -0.3, -big], [-0.3, 0, -big]]) for big in (50, 1e22)]
+    mild, ruinous = (simulate(it, {"E2D": E2D}, rounds=200, runs=2, rng=0) for it in classes)
+    np.testing.assert_allclose(ruinous.regret, mild.regret)

@@ -34,6 +34,8 @@ Policy: TypeAlias = Callable[[kernels.Run], int]
 _Generator: TypeAlias = "np.random.Generator"
 #: The most numbers in the tables of distances between all pairs of members.
 _MAX_PAIR_CELLS = 2**20
+#: E2D plays by itself where a gap is above the first, and this many times another.
+_LARGE_GAP, _GAP_RATIO = 1e4, 1e9
 
 
 class OutcomeTables(NamedTuple):
@@ -266,6 +268,10 @@ def _policy(agent: Any, loop: Loop, rounds: int) -> Policy | None:
     usual = {"divergence": "hellinger", "solver": "auto", "tolerance": None, "delta": None}
     options = agent.options()
     if any(options[name] != value for name, value in usual.items()):
+        return None
+    gaps, largest = loop.models.gaps, loop.models.max_gap
+    # The loop's tolerance grows with the largest gap, and only the agent's solver narrows it.
+    if largest > _LARGE_GAP and largest > _GAP_RATIO * gaps[gaps > 0].min():
         return None
     if isinstance(agent.gamma, float):
         steps = [(agent.gamma, 0.0)]
