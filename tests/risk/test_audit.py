@@ -11,8 +11,9 @@ from scipy.stats import binom
 
 import decopt
 from decopt import FiniteClass, InputError, ParametricClass, audit, no_skipping, online
+from decopt.numerics.jit import NotReady
 from decopt.online import FromCurrent, TallyAgent, designs
-from decopt.risk.audit import betting, exact
+from decopt.risk.audit import betting, exact, simulated
 
 RISKS = np.array([[0.25, 0.4, 0.55], [0.1, 0.25, 0.4], [0.0, 0.1, 0.25]])
 TRIAL = FiniteClass(
@@ -182,6 +183,27 @@ def test_the_fast_runs_agree_with_plain_simulation(kind, models, rounds):
     assert abs(runs.risks[0] - found.estimate) < 4 * error
     np.testing.assert_allclose(found.choices[found.hardest], runs.choices[0], atol=0.2)
     assert found.pulls[found.hardest].sum() == pytest.approx(rounds)
+
+
+def test_the_agent_plays_while_its_loop_compiles(monkeypatch):
+    def cold(*arguments, **options):
+        raise NotReady
+
+    monkeypatch.setattr("decopt.online.simulation.kernels.thompson", cold)
+    found = audit(online.ThompsonSampling, ARMS, 200, tolerance=59, **PATIENT)
+    assert found.cold
+    assert np.nansum(found.pulls, axis=1)[found.hardest] == 200
+    monkeypatch.setattr(simulated, "simulate", cold)
+    found = audit(online.ThompsonSampling, ARMS, 200, **PATIENT)
+    assert (found.exact, found.cold, found.runs, found.lower) == (False, True, 0, 0)
+
+
+def test_numpy_and_the_kernels_weigh_the_endings_alike(monkeypatch):
+    design = partial(designs.boin, target=0.25)
+    plain = audit(design, TRIAL, 9)
+    monkeypatch.setattr(exact, "_NUMPY_SIZE", 1)
+    monkeypatch.setattr(exact, "ready", lambda *kernels: True)
+    np.testing.assert_allclose(audit(design, TRIAL, 9).to_frame(), plain.to_frame(), atol=1e-13)
 
 
 @pytest.mark.parametrize("mean", [0.02, 0.4, 0.97])

@@ -55,7 +55,7 @@ def _read(fields: Fields) -> Audit:
     if [own[key].shape for key in _FIGURES] != shapes or len(own["member_names"]) != count:
         raise InputError("The figures do not fit the members, the decisions and the choices.")
     models = table if region is None else region.models
-    rules = {"loss": terms.loss, "cohort": terms.cohort, "allowed": terms.allowed}
+    rules: Claim = {"loss": terms.loss, "cohort": terms.cohort, "allowed": terms.allowed}
     members = Subfamily(table, "", None, None if models is None else points)
     return Audit(
         **own,

@@ -48,7 +48,7 @@ class _Runs:
         # Another factory might build a different agent for each run.
         is_one = is_agent(player) or isinstance(getattr(player, "func", player), type)
         is_plain = is_one and models.is_finite and not (terms.has_rules or terms.loss.choices)
-        world, self.compiled = self.worlds[0], None
+        world, self.compiled, self.cold = self.worlds[0], None, False
         #: Gives a member's losses in some runs, and the sums of their pulls and of their choices.
         self.play, self.batch = self._simulated, 4
         if is_plain and isinstance(world, OneModel):
@@ -60,7 +60,7 @@ class _Runs:
             if is_simple and isinstance(agent, UCB) and agent.is_plain:
                 self.play, self.batch = self._side_by_side, 400
             elif self.compiled is not None:
-                self.play = self._compiled
+                self.play, self.batch = self._warming, 8
 
     def span(self, at: int) -> tuple[float, float]:
         """Return the least and the largest loss of a run."""
@@ -96,6 +96,17 @@ class _Runs:
         losses = np.append(costs, costs.max())[choices] if loss.is_final else pulls @ costs
         return losses, np.append(pulls.sum(axis=0), runs * shares)
 
+    def _warming(self, at: int, runs: int) -> tuple[Floats, Floats]:
+        """Let the agent itself play, until a trial run shows that the loop needs no wait."""
+        try:
+            with limited(Deadline(0.0)):
+                self._part(at, 1, self.question.rng)
+        except NotReady:  # Under a rule, even one that bars nothing, the loop is not used.
+            self.cold = True
+            return self._simulated(at, 1, lambda pulls, _: pulls >= 0)
+        self.play, self.cold = self._compiled, False
+        return self.play(at, runs)
+
     def _compiled(self, at: int, runs: int) -> tuple[Floats, Floats]:
         work = 30.0 * runs * self.question.rounds * self.question.table.means.size
         count = threads_for(work)
@@ -126,7 +137,7 @@ class _Runs:
             losses[each] = final if terms.loss.is_final else run.regrets[1].sum()
         return losses, sums
 
-    def _simulated(self, at: int, runs: int) -> tuple[Floats, Floats]:
+    def _simulated(self, at: int, runs: int, rule: Any = None) -> tuple[Floats, Floats]:
         question, terms = self.question, self.question.terms
         found = simulate(
             question.models,
@@ -136,7 +147,7 @@ class _Runs:
             truth=self.truths[at],
             sigma=self.sigma,
             cohort=terms.cohort,
-            allowed=terms.allowed,
+            allowed=rule or terms.allowed,
             loss=terms.loss,
             n_jobs=1,
             progress=False,
@@ -182,28 +193,27 @@ def simulated_findings(player: Any, agent: Any, question: Question, deadline: De
     sums: dict[int, Floats] = {}
     counts: dict[int, Floats] = {}
     seconds, order = math.inf, np.argsort(-ranges, kind="stable")[:_FIRST_MEMBERS]
-    cold = False
     for turn in itertools.count():
         is_closed = uppers.max() <= question.ratio * lowers.max() + question.tolerance
         if turn and (is_closed or deadline.passed or done.sum() >= _MOST_RUNS):
             break
         if turn < len(order):
             at = int(order[turn])
-        elif turn % 3 == 0:
+        elif done[np.nanargmax(risks)] < done.sum() / (6 if is_finite else 2):
             at = int(np.nanargmax(risks))
         else:
             # An infinite class's upper end does not rest on the runs, so rivals need no proof.
             hopes = np.fmin(uppers, risks + 3 * errors + np.nanmax(risks) / (done + 1))
             at = int((uppers if is_finite else hopes).argmax())
-        runs = int(min(runner.batch + done[at] / 8, deadline.left / seconds / 8))
+        runs = int(min(runner.batch + done[at] / 5, deadline.left / seconds / 8))
         start, runs = now(), max(runs, runner.batch // 4)
         try:
             with limited(deadline):
                 losses, own = runner.play(at, runs)
         except NotReady:
-            cold = True
+            runner.cold = True
             break
-        seconds, done[at] = (now() - start + 1e-6) / runs, done[at] + runs
+        seconds, done[at] = (now() - start + 1e-6) / len(losses), done[at] + len(losses)
         sums[at] = sums.get(at, 0.0) + np.append([losses.sum(), losses @ losses], own)
         risks[at], square = sums[at][:2] / done[at]
         errors[at] = math.sqrt(max(square - risks[at] ** 2, 0.0) / (done[at] - 1 or math.nan))
@@ -211,11 +221,14 @@ def simulated_findings(player: Any, agent: Any, question: Question, deadline: De
         counts[at] = counts.get(at, 0.0) + histogram(shares)
         ends = np.add(bounds(counts[at], half / count, half), [-skipped, skipped]).clip(0.0, 1.0)
         lowers[at], uppers[at] = floors[at] + ranges[at] * ends
-    size, hardest = len(question.models.decision_names), int(np.lexsort([done, lowers])[-1])
+    size, hardest = (
+        len(question.models.decision_names),
+        int(np.lexsort([np.nan_to_num(risks, nan=-np.inf), lowers])[-1]),
+    )
     tables = np.full((count, size + len(question.terms.loss.choices or range(size)) + 1), np.nan)
     for at, own in sums.items():
         tables[at] = own[2:] / done[at]
     upper = float(uppers.max()) if is_finite else ceiling(question)
     found = members, hardest, risks, tables[:, :size], tables[:, size:], errors, question.rounds
-    lower, cold = min(float(lowers.max()), upper), cold or deadline.cold
+    lower, cold = min(float(lowers.max()), upper), runner.cold or deadline.cold
     return Findings(lower, upper, is_finite, *found, {}, runs=int(done.sum()), cold=cold)
