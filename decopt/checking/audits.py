@@ -88,12 +88,12 @@ class _Protocol:
         """Return the (models, choices + 1) expected pulls or choices, and last that of none."""
         logs = np.log(chances, out=np.full(chances.shape, -1e9), where=chances > 0)
         parts = np.array_split(logs, min(len(logs), 1 + len(logs) * len(self._logs) // 10**6))
-        joints = (np.tensordot(part, self._counts, [(1, 2), (1, 2)]) for part in parts)
+        joints = (np.tensordot(part, self._counts, ((1, 2), (1, 2))) for part in parts)
         return np.concatenate([np.exp(joint + self._logs) @ self._weights for joint in joints])
 
     def most(self, chances: Floats) -> Floats:
         """Bound those from above. A run with an outcome that is not listed gets the last column."""
-        counts = self.counts(chances) * (1 + self.error)
+        counts: Floats = self.counts(chances) * (1 + self.error)
         growth = np.maximum(chances.sum(axis=2).max(axis=1), 1.0) ** self.depth
         strays = self.depth * (chances * ~self.possible).sum(axis=2).max(axis=1)
         counts[:, -1] += 2 * growth * (strays + _TINY) * (1 if self.loss.is_final else self.rounds)

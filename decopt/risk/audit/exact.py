@@ -83,7 +83,7 @@ class _Pass:
         step = max(_NUMPY_SIZE // len(chances), 1)
         for part in (slice(at, at + step) for at in range(0, len(flows), step)):
             own = counts[part].astype(float)
-            joint = np.exp(np.tensordot(logs, own, [(1, 2), (1, 2)]) + _log_ways(own).sum(axis=1))
+            joint = np.exp(np.tensordot(logs, own, ((1, 2), (1, 2))) + _log_ways(own).sum(axis=1))
             marks = picks[part, None] == np.arange(self.options + 1)
             sums += joint @ (np.column_stack([own.sum(axis=2), marks]) * flows[part, None])
         return sums[:, : self.size], sums[:, self.size :]

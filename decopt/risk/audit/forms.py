@@ -30,7 +30,7 @@ def _write(result: Audit) -> Claim:
     claim |= {key: list(getattr(result, key)) for key in _NAMES}
     for key in _FIGURES:  # JSON has no NaN, so a member that got no run has null.
         figures = getattr(result, key)
-        claim[key] = np.where(np.isnan(figures), None, figures).tolist()  # type: ignore[call-overload]
+        claim[key] = np.where(np.isnan(figures), np.array(None), figures).tolist()
     claim |= {"class": _record(result.members), "terms": write_terms(result.terms)}
     claim["region"] = result.region and result.region.record
     return {key: value for key, value in claim.items() if value is not None}

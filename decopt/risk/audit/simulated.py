@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -50,7 +51,8 @@ class _Runs:
         is_plain = is_one and models.is_finite and not (terms.has_rules or terms.loss.choices)
         world, self.compiled, self.cold = self.worlds[0], None, False
         #: Gives a member's losses in some runs, and the sums of their pulls and of their choices.
-        self.play, self.batch = self._simulated, 4
+        self.play: Callable[[int, int], tuple[Floats, Floats]] = self._simulated
+        self.batch = 4
         if is_plain and isinstance(world, OneModel):
             self.compiled = compiled_policy(agent, world.models, question.rounds)
             is_simple = world.models.sees_rewards and type(world.models.noise) in (
@@ -112,7 +114,7 @@ class _Runs:
         count = threads_for(work)
         parts = [*enumerate(self.question.rng.spawn(count))]
         found = in_threads(lambda it: self._part(at, (runs + it[0]) // count, it[1]), parts, work)
-        losses, sums = np.concatenate([it[0] for it in found]), sum(it[1] for it in found)
+        losses, sums = np.concatenate([it[0] for it in found]), np.sum([it[1] for it in found], 0)
         if (left := np.isnan(losses)).any():  # The loop left these runs to the agent.
             losses[left], own = self._simulated(at, int(left.sum()))
             sums += own
