@@ -156,8 +156,10 @@ class _TwoPlays:
     def __init__(self, choosing: Payoff, exploring: Payoff) -> None:
         self._parts = choosing, exploring
         losses, gains = -choosing.means.T, exploring.gamma * exploring.table.T
-        # The multiplier is twice the prior's least loss, less the value.
-        self._price = 3 * choosing.max_gap + 2 * float(gains.max(axis=1).min())
+        # The multiplier is twice the prior's least loss, less the value. That least loss is at most
+        # the safest choice's worst.
+        safest = float(losses.max(axis=0).min()) or choosing.max_gap
+        self._price = 3 * safest + 2 * float(gains.max(axis=1).min())
         rows = 2 * np.hstack([losses, -gains])
         signs = np.repeat([-1.0, 1.0], [losses.shape[1], gains.shape[1]])
         self._game = GameProgram.from_payoff(np.vstack([rows, rows + self._price * signs]))

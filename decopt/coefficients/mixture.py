@@ -25,6 +25,7 @@ from decopt.core.names import Names
 from decopt.core.program import Solution
 from decopt.core.references import Mixture, Randomized
 from decopt.core.results import Result, report_open, setting
+from decopt.numerics.games.engine import NARROW, USELESS
 from decopt.numerics.games.program import GameProgram, check_scale
 
 #: The default width is this share of the value, plus ``GAP_SHARE`` of the largest gap.
@@ -77,6 +78,7 @@ class MixtureSearch:
         self.means = self.cells.distributions.means
         self.low, self.high = self.means.min(axis=0), self.means.max(axis=0)
         self.pad = self._pad(table.distributions.mean_error, self.cells.distributions.mean_error)
+        self._safest = float(table.gaps.max(axis=0).min()) or np.inf
         # A member as the reference scores 0 at its best decision.
         self.weights, self.best = np.eye(1, len(self.means))[0], 0.0
         self.upper = self._closed_form_bound(seconds)
@@ -88,7 +90,8 @@ class MixtureSearch:
         """Return the widest bracket around ``value`` that counts as closed."""
         if self.tolerance is not None:
             return self.tolerance
-        return VALUE_SHARE * abs(value) + GAP_SHARE * self.table.max_gap + 4 * self.pad
+        width = VALUE_SHARE * abs(value) + GAP_SHARE * self.table.max_gap + 4 * self.pad
+        return min(width, max(USELESS * (self._safest + abs(value)), NARROW))
 
     def run(self, deadline: Deadline) -> None:
         """Split the worst box until the bracket closes or the deadline passes."""

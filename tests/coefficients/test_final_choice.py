@@ -87,3 +87,9 @@ def test_a_class_of_mdps_has_one(losses, tmp_path):
 def test_bad_options_are_refused(models, options, message):
     with pytest.raises(InputError, match=message):
         dec(models, 1.0, **options)
+
+
+def test_a_ruinous_choice_leaves_the_pac_dec_as_it_is():
+    classes = [FiniteClass.gaussian([[0, -0.3, -big], [-0.3, 0, -big]]) for big in (50, 1e22)]
+    mild, ruinous = (dec(it, 1.0, kind="pac") for it in classes)
+    assert (ruinous.lower, ruinous.upper) == pytest.approx((mild.lower, mild.upper))

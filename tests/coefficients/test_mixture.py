@@ -124,3 +124,9 @@ def test_a_refusal_names_the_limit_that_was_passed(monkeypatch):
     monkeypatch.setattr("decopt.coefficients.mixture.MAX_CELLS", 8)
     with pytest.raises(InputError, match="3 models x 3 decisions, and mixture_dec's limit is 8 "):
         mixture_dec(FiniteClass(np.eye(3)), 1)
+
+
+def test_a_ruinous_decision_closes_no_wide_bracket():
+    models = FiniteClass([[0, -0.3, -1e22], [-0.3, 0, -1e22], [-0.1, -0.2, -1e22]])
+    found = mixture_dec(models, 1.0, time_limit=60)
+    assert found.lower <= 0.15 - 0.15**2 <= found.upper < found.lower + 1e-3

@@ -128,7 +128,7 @@ NARROW = 1e-9
 #: The largest gap counts as at most this many times those that an answer meets.
 _FELT, _MOST_NARROWINGS = 1e4, 4
 #: No error of the inputs excuses a width above this share of what the safest decision may lose.
-_USELESS = 1e-3
+USELESS = 1e-3
 
 
 class Answer(NamedTuple):
@@ -241,7 +241,7 @@ def narrowed(game: Payoff, answer: Answer, cutoff: float) -> Answer:
 def widest(game: Payoff, lower: float, upper: float) -> float:
     """Return the width above which a bracket says too little to be closed by default."""
     safest = float((game.best - game.means).max(axis=1).min()) or math.inf
-    return max(_USELESS * (safest + max(lower, -upper, 0.0)), NARROW)
+    return max(USELESS * (safest + max(lower, -upper, 0.0)), NARROW)
 
 
 def default_tolerance(game: Payoff, lower: float, upper: float) -> float:
