@@ -46,7 +46,8 @@ def test_no_private_member_is_used_from_another_module():
         nodes = list(ast.walk(tree))
         members = [node for node in nodes if isinstance(node, ast.Attribute)]
         own = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
-        own |= {node.attr for node in members if ast.unparse(node.value) in ("self", "super()")}
+        owners = {"self", "super()"} | {it.name for it in nodes if isinstance(it, ast.ClassDef)}
+        own |= {node.attr for node in members if ast.unparse(node.value) in owners}
         own |= {"_make", "_replace", "_fields", "_asdict"}  # A named tuple's public methods.
         own |= {"_getframe", "_max_episode_steps"}  # Of sys and of gymnasium, not of decopt.
         used = {node.attr for node in members if node.attr[0] == "_" and node.attr[1] != "_"}

@@ -433,6 +433,14 @@ class Agent(Printable, Stateful):
         except InputError:  # It has none, or a user's agent keeps something else by that name.
             return decision_set(len(self.decision_names) or 1)
 
+    @property
+    def seen_so_far(self) -> Seen:
+        """The running record of the outcomes.
+
+        :meta private:
+        """
+        return self._observed
+
     def _tallies(self) -> tuple[Ints, Floats]:
         return self._observed.counts(len(self.decision_names))
 

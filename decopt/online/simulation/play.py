@@ -99,7 +99,7 @@ def _rounds(
         cohort = agent.cohort
     is_ours, is_mdp = isinstance(agent, Agent), isinstance(worlds[0], Episodes)
     contextual = sees_context(agent) and isinstance(worlds[0], WithContexts)
-    seen = agent._observed if is_ours else Seen()
+    seen = agent.seen_so_far if is_ours else Seen()
     gaps: list[float] = []
     decisions: list[int] = []
     #: Each cohort that is out: the round at which it is due, and its choices and outcomes.
