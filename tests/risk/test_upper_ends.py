@@ -157,9 +157,9 @@ def test_a_formula_covers_the_exact_risk_of_its_agent(seed):
     campaigns.check_agents(seed)
 
 
-@pytest.mark.parametrize(("seed", "method"), [(9, "staged"), (44, "bayes"), (3, "split")])
+@pytest.mark.parametrize(("seed", "method"), [(9, "staged"), (44, "bayes"), (1039, "tally")])
 def test_a_method_holds_the_exact_risk(seed, method):
-    """In the first two, no choice is free of loss, which once made a member its own rival."""
+    """In the first two, every choice has a loss. The last saves an agent with named choices."""
     campaigns.check_every_method(seed, [method])
 
 
@@ -263,6 +263,10 @@ def test_weighed_runs_have_the_risk_of_the_agent_itself(models, options):
     seen = losses(build, models, 2, 8, question.terms.loss, 120)
     risk = simulator.risks(planner, 20_000)[2].mean()
     assert risk == pytest.approx(seen.mean(), abs=3.5 * seen.std() / 120**0.5)
+
+
+def test_weighed_runs_follow_a_prior_and_a_table_of_losses():
+    campaigns.check_simulated_agent(39)
 
 
 @pytest.fixture

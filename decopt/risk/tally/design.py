@@ -127,11 +127,12 @@ class TabledDesign(TallyAgent):
         super().__init__(models, self._look_up, cohort=cohort, rounds=rounds, rng=rng)
         self.models, self.allowed, self._members = models, as_allowed(allowed), _some(models)
         size, layout = len(self.decision_names), ("blocks", "decisions")
-        self.is_final, self._named_choices = bool(is_final), choices
+        self.is_final = bool(is_final)
         #: The names of the final choices.
         self.choices = (
             self.decision_names if choices is None else as_names(choices, len(choices), "choices")
         )
+        self._named_choices = None if choices is None else list(self.choices)
         self.possible = as_indices(possible, "possible", ("decisions", "outcomes"), 2, "mark") > 0
         self._blocks = as_indices(blocks, "blocks", layout, 10**6, "number of pulls")
         self._lengths = as_indices(lengths, "lengths", layout[:1], 2**40, "length")
