@@ -50,5 +50,6 @@ def test_no_private_member_is_used_from_another_module():
         own |= {node.attr for node in members if ast.unparse(node.value) in owners}
         own |= {"_make", "_replace", "_fields", "_asdict"}  # A named tuple's public methods.
         own |= {"_getframe", "_exit", "_max_episode_steps"}  # Of sys, os and gymnasium.
+        own |= {"_load_overload", "_locator_classes", "_rebuild", "_reduce"}  # Of numba.
         used = {node.attr for node in members if node.attr[0] == "_" and node.attr[1] != "_"}
         assert used <= own, name
