@@ -222,7 +222,7 @@ def random_class(rng):
     return models, middle, width
 
 
-#: Rising curves, and then two that turn, against which the adversary has many local maxima.
+#: Rising curves, then three that go flat or turn, where the adversary has many local maxima.
 CURVES = [
     expit,
     ndtr,
@@ -249,7 +249,7 @@ def linked_class(rng, size, count, curve):
 def check_linked(seed):
     rng = np.random.default_rng(seed)
     size, kind = rng.integers(6, 13), rng.integers(len(CURVES))
-    models = linked_class(rng, size, rng.integers(2, 14 if kind < 4 else 5), CURVES[kind])
+    models = linked_class(rng, size, rng.integers(2, 14 if kind < 3 else 5), CURVES[kind])
     assert_dec(rng, models, np.zeros(size), 1.0)
 
 

@@ -105,10 +105,10 @@ def _factor_tridiagonal(
     for j in range(len(matrix)):
         matrix[j, 0], matrix[j, 1] = bends[j, j * whole], bends[j, j - 1] if whole and j else 0.0
     for at in range(len(entries)):
-        j, factor = np.uint64(columns[at]), weights[np.uint64(rows[at])] * entries[at]
-        matrix[j, 0] += factor * entries[at]
+        row, factor = np.uint64(columns[at]), weights[np.uint64(rows[at])] * entries[at]
+        matrix[row, 0] += factor * entries[at]
         if at and rows[at - 1] == rows[at]:
-            matrix[j, 1] += factor * entries[at - 1]
+            matrix[row, 1] += factor * entries[at - 1]
     for j in range(len(matrix)):
         diagonal, ratio = matrix[j, 0], matrix[j, 1] * inverse
         inverse = 1 / (diagonal + (1e-15 * diagonal + 1e-300) - ratio * matrix[j, 1])

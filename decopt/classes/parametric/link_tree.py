@@ -33,7 +33,7 @@ class LinkTree:
         self._comparators, self._closed = comparators, -math.inf
         reach = np.abs(linear.slopes).sum(axis=1) * (1 + affine.ROUNDING)
         #: A heap of minus the bound, a serial number, the comparator, and the ends of the ranges.
-        self._open = [(-math.inf, -1, b, -reach, reach) for b in np.flatnonzero(comparators)]
+        self._open = [(-math.inf, -1, int(b), -reach, reach) for b in np.flatnonzero(comparators)]
         self.found: list[Rows] = []
         self.best, self.boxes = -math.inf, 0
 

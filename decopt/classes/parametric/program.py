@@ -305,11 +305,11 @@ class ParametricProgram(Adjustable):
             hurt = max(tree.best, found) > plan.lower + _FOUND * plan.tolerance
             if upper - plan.lower <= plan.tolerance or deadline.passed or not hurt:
                 break
+        found = float(rows.payoffs(p, self.gamma)[:, self._comparators].max())
         notes = ["The proof is unfinished."] if upper - plan.lower > plan.tolerance else []
         if notes and held is None and self._arms and (other := _of_arms(*self._arms()))[0] < upper:
             upper, p = other
             notes.append("So p and the upper end are those of inverse gap weighting.")
-        found = float(rows.payoffs(p, self.gamma)[:, self._comparators].max())
         return self._solution(rows, plan, upper, p, found, *notes).but(cold=deadline.cold)
 
     def _crude(self, p: Floats) -> float:

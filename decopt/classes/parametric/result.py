@@ -33,8 +33,8 @@ class ParametricResult(DecResult):
         Whether the function could be run on intervals, for a proof over the whole box. If not,
         ``upper`` and ``value`` are the crude bound that the noise's range gives, or infinite.
     estimate
-        The most that any model which the search met earns against ``p``. It is the DEC if the
-        search missed nothing, and is no bound.
+        The most that any model which the search met earns against its own ``p``. It is the DEC if
+        the search missed nothing, and is no bound.
 
     Examples
     --------
