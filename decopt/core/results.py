@@ -13,6 +13,8 @@ from decopt.core.frames import PLAY, FrameLayout, Tabular
 from decopt.core.names import Names, as_names
 from decopt.core.references import describe
 
+COLD = "Kernels were still compiling, so a second run will be tighter. See decopt.compile."
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Record(Printable):
@@ -113,8 +115,7 @@ class Result(Record):
         return []
 
     def _notes(self) -> list[str]:
-        cold = "Kernels were still compiling, so a second run will be tighter. See decopt.compile."
-        return [*self.notes, cold] if self.cold and not self.converged else [*self.notes]
+        return [*self.notes, COLD] if self.cold and not self.converged else [*self.notes]
 
     def _rows(self) -> Rows:
         bracket = interval(self.lower, self.upper) + ("" if self.converged else ", not closed")

@@ -13,7 +13,7 @@ from decopt.core.experiment import PLAIN, Terms
 from decopt.core.frames import FrameLayout, Tabular, coordinates
 from decopt.core.names import Names
 from decopt.core.references import ReferenceLike, describe
-from decopt.core.results import Record, Result
+from decopt.core.results import COLD, Record, Result
 from decopt.risk.region import StatedRegion, class_words
 from decopt.risk.setting import regret_wording
 
@@ -252,7 +252,8 @@ class RiskLowerBound(Result, Tabular):
         return f"{what[0].upper()}{what[1:]}: at least {at_least(self.value)}, for {who}"
 
     def _rows(self) -> Rows:
-        return [*self._details(), *(("note", note) for note in self._notes())]
+        notes = (*self.notes, COLD) if self.cold else self.notes
+        return [*self._details(), *(("note", note) for note in notes)]
 
     def _details(self) -> Rows:
         names = self.models.model_names

@@ -1,5 +1,6 @@
 """What a class proves about the regret of every algorithm."""
 
+import math
 from dataclasses import replace
 
 from decopt.classes.adapter import declared, reference_of
@@ -8,6 +9,7 @@ from decopt.core.deadline import Deadline
 from decopt.core.errors import AccuracyError, InputError
 from decopt.core.inputs import as_choice, as_count, as_number, as_tolerance
 from decopt.core.references import ReferenceLike
+from decopt.numerics.jit import NotReady, limited
 from decopt.risk.bounds import RegretLowerBound
 from decopt.risk.change_of_measure import ChangeOfMeasure
 from decopt.risk.localized import localized_bound
@@ -145,12 +147,18 @@ def regret_lower_bound(
 def _best(question: Question, plan: list[Method]) -> RegretLowerBound:
     """Run the methods that fit. With no clock, each does a fixed amount of work."""
     question.offer(question.proved(plan[0].name, None))
+    skipped = False
     for at, method in enumerate(plan if question.rivals.conflict else ()):
         if not (method.declines(question) or (question.deadline.passed and question.low.value)):
             deadline = question.deadline.share(method.time(question, plan[at + 1 :]))
-            for end in method.run(question, deadline):
-                question.offer(end)
-    bound: RegretLowerBound = question.low.witness
+            try:
+                with limited(deadline):
+                    for end in method.run(question, deadline):
+                        question.offer(end)
+            except NotReady:
+                skipped = True
+    cold = question.deadline.left < math.inf and (skipped or question.deadline.cold)
+    bound: RegretLowerBound = replace(question.low.witness, cold=cold)
     if not question.rivals.conflict:
         found = "" if question.models.is_finite else " that was found"
         return replace(bound, notes=(f"One decision is best for every model{found}.", *bound.notes))
