@@ -22,8 +22,12 @@ _SETTINGS: dict[str, dict[str, float]] = {
 }
 CONIC_SOLVERS = tuple(_SETTINGS)
 SOLVERS = ("auto", "highs", *CONIC_SOLVERS)
-#: These two take Ctrl-C themselves, and report it so.
-_INTERRUPTED = {"scs": {"status_val": -5}, "ecos": {"exitFlag": -4}}
+#: These two take Ctrl-C themselves, and report it so. Stopped before its first step, ECOS may call
+#: its starting point "close to optimal".
+_INTERRUPTED = {
+    "scs": [{"status_val": -5}],
+    "ecos": [{"exitFlag": -4}, {"exitFlag": 10, "iter": 0}],
+}
 _OPTIONS = {
     "primal_feasibility_tolerance": 1e-10,
     "dual_feasibility_tolerance": 1e-10,
@@ -101,7 +105,7 @@ def run(problem: Any, solver: str) -> bool:
             raw = interruptibly(lambda: chain.solve_via_data(problem, data, solver_opts=settings))
         except cvxpy.SolverError:
             return False
-        if solver in _INTERRUPTED and _INTERRUPTED[solver].items() <= raw["info"].items():
+        if any(sign.items() <= raw["info"].items() for sign in _INTERRUPTED.get(solver, ())):
             raise KeyboardInterrupt
         solution = chain.invert(raw, inverse)
         if solution.status in cvxpy.settings.ERROR:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import decopt
 from decopt.numerics.backends import interruptibly
 
 SCRIPT = """
@@ -47,6 +48,13 @@ def test_ctrl_c_raises_keyboard_interrupt(solver, size):
             assert child.wait(120) == 42
         finally:
             child.kill()
+
+
+def test_ctrl_c_before_the_first_step_of_ecos_is_not_taken_for_an_answer(monkeypatch):
+    stopped = {"info": {"exitFlag": 10, "iter": 0}}
+    monkeypatch.setattr(pytest.importorskip("ecos"), "solve", lambda *_, **__: stopped)
+    with pytest.raises(KeyboardInterrupt):
+        decopt.dec(decopt.FiniteClass([[0, 1], [1, 0]]), 1, reference=0, solver="ecos")
 
 
 def test_a_thread_that_ran_a_solver_does_not_end():
