@@ -123,3 +123,15 @@ def test_labelled_rewards_are_matched_by_name(tmp_path):
         FiniteClass(means, rewards=rewards.rename(columns={"a": "d"}))
     with pytest.raises(InputError, match=r"here \(3, 3\)"):
         FiniteClass(means, rewards=REWARDS[:2])
+
+
+def test_a_categorical_hull_is_simulated_by_its_members_outcomes():
+    chances = [[[1, 0, 0], [0, 1, 0]], [[0, 0, 1], [0, 1, 0]]]
+    hull = FiniteClass.categorical(chances, payouts=[0, 1, 8]).convex_hull()
+    rng = np.random.default_rng(0)
+    world = hull.environment(Mixture([0.75, 0.25]), 1.0, rng)
+    rewards = [hull.reward(0, world.play(0, None, rng)[0]) for _ in range(2000)]
+    assert set(rewards) == {0, 8}
+    assert np.mean(rewards) == pytest.approx(2, abs=0.3)
+    with pytest.raises(InputError, match="Give truth as a Mixture"):
+        hull.environment([2, 1], 1.0, rng)

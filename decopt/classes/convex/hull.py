@@ -14,7 +14,7 @@ from decopt.core.deadline import Deadline
 from decopt.core.display import Printable, Rows, counted
 from decopt.core.errors import InputError
 from decopt.core.inputs import check_size
-from decopt.core.names import Names, as_names, listing
+from decopt.core.names import Names, Position, as_names, listing
 from decopt.core.references import Foreign, Mixture, Randomized, ReferenceLike
 from decopt.noise import Categorical, Gaussian
 from decopt.noise.distributions import Distributions
@@ -76,11 +76,24 @@ class ConvexHull(Printable, ModelClass):
         return self.members.model_names
 
     def reward(self, decision: Any, outcome: Any) -> float:
-        pay = self.members.reward if self.is_binary else super().reward
+        is_number = not self.is_binary and self.default_estimator is not None
+        pay = super().reward if is_number else self.members.reward
         return pay(decision, outcome)
 
     def environment(self, truth: Any, sigma: float, rng: "np.random.Generator") -> Environment:
+        if isinstance(truth, Mixture):
+            weights = self.resolve(truth, "truth").weights  # type: ignore[union-attr]
+
+            def sample(decision: int, rng: "np.random.Generator") -> Any:
+                member = Position(rng.choice(len(weights), p=weights))
+                return self.members.sample(member, Position(decision), rng=rng)
+
+            return Sampled(weights @ self.members.means, sample)
         if not self.is_binary:
+            if self.default_estimator is None:
+                raise InputError(
+                    "Mean rewards do not settle this hull's outcomes. Give truth as a Mixture."
+                )
             return super().environment(truth, sigma, rng)
         means = self.true_means(truth)
         return Sampled(means, lambda decision, rng: self.members.sample(means, decision, rng=rng))
