@@ -121,7 +121,8 @@ class Covering:
         widths = (highs - lows) / (self.high - self.low + 1e-300)
         spread = np.nan_to_num(spread, posinf=0.0)
         # A parameter may have no slope in a cell, and still cause its error.
-        scores = spread + widths * (spread.max(axis=1, keepdims=True) / widths.max(axis=1)[:, None])
+        shares = widths / (widths.max(axis=1, keepdims=True) + 1e-300)  # A cell may be one point.
+        scores = spread + shares * spread.max(axis=1, keepdims=True)
         return Corners(chances, gaps, np.nan_to_num(scores + widths * 1e-9).argmax(axis=1))
 
     def cover(

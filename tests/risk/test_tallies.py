@@ -8,7 +8,9 @@ import pytest
 
 import decopt
 from decopt import FiniteClass, InputError, bayes_risk, minimax_risk, no_skipping, verify
+from decopt.core.experiment import REGRET
 from decopt.noise import Binomial, Gaussian
+from decopt.risk.covering import Covering
 from decopt.risk.region import StatedRegion
 from decopt.risk.tally import kernels, stand_ins
 from tests.campaigns import tallies as campaigns
@@ -23,6 +25,13 @@ COINS = FiniteClass.bernoulli([[0.7, 0.4], [0.4, 0.7]])
 
 def tilted(theta):
     return 0.5 + theta * [1, -1]
+
+
+def test_a_cell_that_was_halved_to_a_point_has_that_models_gaps():
+    covering = Covering.of(decopt.ParametricClass(tilted, [(0, 0.25)], noise="bernoulli"))
+    point = np.array([[0.25]])
+    _, gaps, _ = covering.corners(point, point, REGRET, 3)
+    assert gaps[0] == pytest.approx(np.array([[0, 0.5]] * 2))
 
 
 @pytest.mark.parametrize("seed", range(48))
