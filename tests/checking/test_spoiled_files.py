@@ -100,6 +100,8 @@ def test_neither_end_can_pass_the_other(sample):
         ("complexity", "baseline", lambda x: 0 * x, "better than the baseline"),
         ("complexity", "samples", lambda x: x + 1, "samples is above"),
         ("complexity-features", "p", lambda x: x + 0.1, "above upper"),
+        ("audit", "lower", lambda x: x + 1e-8, "falls short of lower"),
+        ("audit", "hardest", lambda x: 0 * x, "falls short of lower"),
         ("round-design", "samples", lambda n: n + 1, "fall short"),
         ("round-design", "delta", lambda x: x / 2, "above upper"),
     ],
