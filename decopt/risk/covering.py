@@ -144,6 +144,9 @@ class Covering:
         parents, cuts, size = [ids[:0]], [ids[:0]], 1
         most, seconds = max(_BATCH // len(self._signs), 8), 0.0
         while bounds.max() > target and size < MAX_CELLS and deadline.left > seconds:
+            worst = bounds.argmax()
+            if (highs[worst] - lows[worst] <= 1e-13 * (self.high - self.low)).all():
+                break  # No split can lower the bound of a point.
             start, count = now(), int(min((bounds > target).sum(), most))
             chosen = np.argpartition(-bounds, count - 1)[:count]
             low, high = lows[chosen].repeat(2, axis=0), highs[chosen].repeat(2, axis=0)
@@ -157,13 +160,14 @@ class Covering:
                 size + np.arange(2 * count),
                 *self._bounds(low, high, counts, loss, rounds),
             )
-            lows, highs, ids, bounds, axes = (
+            joined: list[Any] = [
                 np.concatenate([np.delete(old, chosen, axis=0), new])
                 for old, new in zip((lows, highs, ids, bounds, axes), fresh, strict=True)
-            )
+            ]
+            lows, highs, ids, bounds, axes = joined
             size, seconds = size + 2 * count, now() - start
-        worst = np.argsort(-bounds)[:64]
-        middles = lows[worst] / 2 + highs[worst] / 2
+        hardest = np.argsort(-bounds)[:64]
+        middles = lows[hardest] / 2 + highs[hardest] / 2
         return Cover(float(bounds.max()), np.concatenate(parents), np.concatenate(cuts), middles)
 
     def _bounds(
