@@ -32,6 +32,7 @@ CALLS = {
 
 
 @pytest.mark.parametrize("call", CALLS)
+@pytest.mark.slow
 def test_each_table_is_a_frame_that_keeps_the_names(call):
     result = CALLS[call]()
     for table in result._tables:
@@ -96,6 +97,7 @@ def test_a_stored_bound_on_a_box_still_opens():
         (FiniteClass.bernoulli(0.5 + np.eye(14) / 5), "(0.7 at position "),
     ],
 )
+@pytest.mark.slow
 def test_a_lower_bound_never_names_a_model_by_its_index(models, words):
     method = "change-of-measure" if models.is_finite else "staged"
     assert words in decopt.regret_lower_bound(models, 20, method=method).statement()
