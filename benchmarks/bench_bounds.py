@@ -57,7 +57,7 @@ def beside_cvxpy(spread: float) -> tuple[str, ...]:
             excess = program.bracket(p, result.prior, result.multipliers)[1] / result.value - 1
             runs.append((excess > 1e-3, total, solver, problem.solver_stats.solve_time, excess))
     label = f"means within {spread:g} of 1/2"
-    width = f"{result.upper / result.lower - 1:.1e}"
+    width = f"{result.ceiling / result.lower - 1:.1e}"
     if not runs:
         measure.row(label, measure.duration(our_time), "every solver failed", "", "", "")
         return label, f"{result.value:.6g}", width, "", ""

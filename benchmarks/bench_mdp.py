@@ -120,6 +120,7 @@ def every_policy() -> None:
 def episodes() -> None:
     """Time ``act`` and ``update`` over 300 episodes, without the sampling of the episodes."""
     measure.table("An episode", "MDP", "TabularE2D", "PosteriorSampling", "Ratio")
+    decopt.compile()
     lake = decopt.TabularMDP.from_gymnasium("FrozenLake-v1", 30)
     for name, mdp in (("RiverSwim", decopt.families.river_swim()), ("FrozenLake", lake)):
         times = []

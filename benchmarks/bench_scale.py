@@ -25,9 +25,10 @@ CLOSE = decopt.FiniteClass.bernoulli(0.5 + 0.02 * np.eye(3))
 
 
 def regulators() -> decopt.Result:
-    """Solve the DEC of 200 scalar systems under 20 gains."""
+    """Solve the DEC at one of 200 scalar systems, under 20 gains."""
     systems = {str(a): (a, 1.0) for a in np.linspace(0.1, 0.9, 200)}
-    return decopt.dec(decopt.LQRClass(systems, np.linspace(-0.8, -0.1, 20), horizon=50), 10)
+    models = decopt.LQRClass(systems, np.linspace(-0.8, -0.1, 20), horizon=50)
+    return decopt.dec(models, 10, reference="0.1")
 
 
 LARGE: dict[str, Callable[[], Any]] = {

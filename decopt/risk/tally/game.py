@@ -120,7 +120,9 @@ def _space(question: Question, possible: Mask, deadline: Deadline) -> Space:
     passes = 0.8 if not is_game else _FEWEST_PASSES if question.target is None else 6
     seconds = _SECONDS_A_MOVE * len(possible) * outcomes / 2 * passes
     most = min(max(deadline.left / seconds, 1e4), MAX_GAME_STATES if is_game else MAX_STATES)
-    fewest = math.ceil(question.rounds * (0.3 if terms.loss.is_final else 0.5))
+    # Without rules, the staged bound proves as much as the regret of most of the rounds.
+    part = 0.3 if terms.loss.is_final else 0.9 if terms.allowed is None else 0.5
+    fewest = math.ceil(question.rounds * part)
     if terms.loss.is_final and terms.allowed is not None and question.delta is None:
         fewest = 1  # No other proof keeps to every rule, so any rounds are better than none.
     lay_out = partial(Space, possible, question.rounds, terms, most)
