@@ -149,9 +149,7 @@ class Covering:
                 break  # No split can lower the bound of a point.
             start, count = now(), int(min((bounds > target).sum(), most))
             chosen = np.argpartition(-bounds, count - 1)[:count]
-            low, high = lows[chosen].repeat(2, axis=0), highs[chosen].repeat(2, axis=0)
-            at = np.arange(0, 2 * count, 2), axes[chosen]
-            high[at] = low[at[0] + 1, at[1]] = low[at] / 2 + high[at] / 2
+            low, high = halved(lows[chosen], highs[chosen], axes[chosen])
             parents.append(ids[chosen])
             cuts.append(axes[chosen])
             fresh = (
@@ -183,6 +181,14 @@ class Covering:
             bounds = (pairs + pairs.swapaxes(1, 2)).max(axis=(1, 2)) / 2
             bounds = np.fmin(bounds, largest.max(axis=(1, 2)) * (1 if loss.is_final else rounds))
         return np.where(np.isnan(bounds), math.inf, bounds) * (1 + 1e-9), axes
+
+
+def halved(lows: Floats, highs: Floats, axes: Ints) -> tuple[Floats, Floats]:
+    """Halve each cell along its axis. Cell ``i`` becomes the rows ``2 i`` and ``2 i + 1``."""
+    lows, highs = lows.repeat(2, axis=0), highs.repeat(2, axis=0)
+    at = np.arange(0, len(lows), 2), axes
+    highs[at] = lows[at[0] + 1, at[1]] = lows[at] / 2 + highs[at] / 2
+    return lows, highs
 
 
 def _mixed(vertices: Floats, shares: Any) -> Any:

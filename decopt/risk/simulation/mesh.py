@@ -18,7 +18,7 @@ from decopt.core.arrays import Floats, Ints
 from decopt.core.deadline import Deadline
 from decopt.core.program import End
 from decopt.noise import Gaussian
-from decopt.risk.covering import Covering
+from decopt.risk.covering import Covering, halved
 from decopt.risk.method import Question
 from decopt.risk.setting import finite_outcomes
 from decopt.risk.simulation.batched import Planner, support
@@ -186,9 +186,7 @@ class _Mesh:
         return np.asarray((pairs[:, first, second] + pairs[:, second, first]) / 2)
 
     def halves(self, cells: MeshCells) -> MeshCells:
-        lows, highs = cells.lows.repeat(2, axis=0), cells.highs.repeat(2, axis=0)
-        at = np.arange(0, len(lows), 2), cells.axes
-        highs[at] = lows[at[0] + 1, at[1]] = lows[at] / 2 + highs[at] / 2
+        lows, highs = halved(cells.lows, cells.highs, cells.axes)
         with np.errstate(all="ignore"):
             return self.space.cells(lows, highs)
 
